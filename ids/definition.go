@@ -1,0 +1,120 @@
+package ids
+
+import (
+	"math"
+	"time"
+)
+
+// Position counts the values of a sequence: the value at position k is
+// Start + k × Increment. A sequence's mark is the position of its first value
+// that has not been reserved. It is unsigned because a sequence that starts at
+// 0 has 2^63 values.
+type Position uint64
+
+// Definition describes a sequence. Begin with [NewDefinition]: no zero field
+// stands for a default.
+type Definition struct {
+	// Name, Mode, Start and Increment never change, not even when the sequence
+	// is deleted and created again.
+	Name      string
+	Mode      Mode
+	Start     int64
+	Increment int64
+
+	// Max is the highest ID that the sequence may issue.
+	Max int64
+	// RangeSize is the size of a range when the caller names none.
+	RangeSize int64
+	// MaxRange is the largest range that one request may take.
+	MaxRange int64
+	// KeyRetention is how long a Gapless sequence keeps a request key.
+	KeyRetention time.Duration
+	// Description is free text for people.
+	Description string
+}
+
+// NewDefinition returns the default definition: a Unique counter 1, 2, 3, ….
+func NewDefinition(name string) Definition {
+	return Definition{
+		Name:         name,
+		Start:        1,
+		Increment:    1,
+		Max:          math.MaxInt64,
+		RangeSize:    1000,
+		MaxRange:     10_000_000,
+		KeyRetention: 24 * time.Hour,
+	}
+}
+
+// Validate reports the first fault of the definition as [ErrInvalid]. The other
+// methods assume a valid one.
+func (d Definition) Validate() error {
+	if err := CheckName(d.Name); err != nil {
+		return err
+	}
+	switch {
+	case d.Mode > Gapless:
+		return ErrInvalid.Errorf("unknown %v: use unique, ordered or gapless", d.Mode)
+	case d.Start < 0:
+		return ErrInvalid.Errorf("start %d is negative, and IDs never are", d.Start)
+	case d.Increment < 1:
+		return ErrInvalid.Errorf("increment must be at least 1, not %d", d.Increment)
+	case d.Start > d.Max:
+		return ErrInvalid.Errorf("start %d is above max %d", d.Start, d.Max)
+	case d.RangeSize < 1:
+		return ErrInvalid.Errorf("range size must be at least 1, not %d", d.RangeSize)
+	case d.RangeSize > d.MaxRange:
+		return ErrInvalid.Errorf("range size %d is above max range %d", d.RangeSize, d.MaxRange)
+	case d.KeyRetention < time.Second:
+		return ErrInvalid.Errorf("key retention must be at least 1s, not %v", d.KeyRetention)
+	}
+	return checkText("the description", d.Description, MaxDescriptionBytes)
+}
+
+// Capacity returns how many values the sequence has in all.
+func (d Definition) Capacity() Position {
+	return Position((d.Max-d.Start)/d.Increment) + 1
+}
+
+// Value returns the ID at p, which must be below the capacity.
+func (d Definition) Value(p Position) int64 {
+	return d.Start + int64(p)*d.Increment
+}
+
+// Ceiling returns the position of the lowest value that is at least id. It is
+// at or past the capacity if there is none.
+func (d Definition) Ceiling(id int64) Position {
+	if id <= d.Start {
+		return 0
+	}
+	return Position((id-d.Start-1)/d.Increment) + 1
+}
+
+// Range returns the IDs at the positions from, up to but not including to.
+func (d Definition) Range(from, to Position) Range {
+	return Range{First: d.Value(from), Count: int64(to - from), Increment: d.Increment}
+}
+
+// CheckCount reports why one request cannot take count IDs.
+func (d Definition) CheckCount(count int64) error {
+	switch {
+	case count < 1:
+		return ErrInvalid.Errorf("count must be at least 1, not %d", count)
+	case count > d.MaxRange:
+		return ErrInvalid.Errorf("count %d is above the max range of sequence %q, %d: ask for less, or raise its max range",
+			count, d.Name, d.MaxRange)
+	}
+	return nil
+}
+
+// CheckRoom returns [ErrExhausted] unless count values are left from p onwards.
+func (d Definition) CheckRoom(p Position, count int64) error {
+	switch capacity := d.Capacity(); {
+	case p >= capacity:
+		return ErrExhausted.Errorf("sequence %q is exhausted: it has reached its max, %d", d.Name, d.Max)
+	case Position(count) > capacity-p:
+		return ErrExhausted.Errorf("sequence %q is nearly exhausted: %d IDs were asked for and %d are left up to its max, %d",
+			d.Name, count, capacity-p, d.Max)
+	}
+	return nil
+}

@@ -1,0 +1,6 @@
+// Package ids holds the vocabulary that idraft's servers and clients share:
+// sequence definitions, ranges, limits and error values. It does no I/O.
+//
+// IDs are signed 64-bit integers and never negative. All arithmetic on them is
+// checked, so a sequence ends with [ErrExhausted] and never wraps.
+package ids

@@ -1,0 +1,53 @@
+package ids
+
+import (
+	"unicode"
+	"unicode/utf8"
+)
+
+// Limits that every cluster enforces.
+const (
+	// MaxNameBytes bounds the name of a sequence.
+	MaxNameBytes = 512
+	// MaxKeyBytes bounds a request key.
+	MaxKeyBytes = 256
+	// MaxDescriptionBytes bounds the description of a sequence.
+	MaxDescriptionBytes = 1024
+	// MaxListed bounds a reply that lists its IDs one by one.
+	MaxListed = 100_000
+	// MaxBatch bounds the range requests in one message.
+	MaxBatch = 1024
+)
+
+// CheckName reports why name cannot name a sequence.
+func CheckName(name string) error {
+	if name == "" {
+		return ErrInvalid.Errorf("the sequence name is empty")
+	}
+	return checkText("the sequence name", name, MaxNameBytes)
+}
+
+// CheckKey reports why key cannot be a request key.
+func CheckKey(key string) error {
+	if key == "" {
+		return ErrInvalid.Errorf("the request key is empty")
+	}
+	return checkText("the request key", key, MaxKeyBytes)
+}
+
+// checkText admits printable UTF-8 only, so that users' text cannot drive a
+// terminal or break a line of output.
+func checkText(what, text string, maxBytes int) error {
+	if len(text) > maxBytes {
+		return ErrInvalid.Errorf("%s is %d bytes long; the limit is %d", what, len(text), maxBytes)
+	}
+	if !utf8.ValidString(text) {
+		return ErrInvalid.Errorf("%s %q is not valid UTF-8", what, text)
+	}
+	for _, r := range text {
+		if !unicode.IsGraphic(r) {
+			return ErrInvalid.Errorf("%s %q contains the unprintable character %U", what, text, r)
+		}
+	}
+	return nil
+}
