@@ -1,0 +1,144 @@
+package client
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// blocksPerRunway is how often, while a runway is used up, a caller leaves the
+// fast path to measure demand and start a refill.
+const blocksPerRunway = 8
+
+// block is the head of the stock, laid open to callers who take no lock.
+type block struct {
+	ids.Range
+	_ [40]byte // keeps the contended counter on a cache line of its own
+	// taken passes Count by at most one for each goroutine, since whoever finds
+	// the block spent goes on to retire it. So it cannot overflow.
+	taken atomic.Int64
+	_     [56]byte
+}
+
+// take claims len(out) IDs, or none.
+func (b *block) take(out []int64) bool {
+	for n := int64(len(out)); ; {
+		taken := b.taken.Load()
+		if taken+n > b.Count {
+			return false
+		}
+		if b.taken.CompareAndSwap(taken, taken+n) {
+			list(out, ids.Range{First: b.At(taken), Count: n, Increment: b.Increment})
+			return true
+		}
+	}
+}
+
+// buffer holds the runway of a unique sequence. IDs leave it in rising order: a
+// block is sealed before any ID above it is handed out.
+type buffer struct {
+	open     atomic.Pointer[block]
+	sequence *Sequence
+
+	mu sync.Mutex
+	// stock includes the whole of the open block.
+	stock  stock
+	demand demand
+	// awaited is how many IDs blocked callers want.
+	awaited int64
+	// reached is the end of the last refill; 0 before the first.
+	reached ids.Position
+
+	refilling *flight
+	// restUntil holds back background refills after a refusal.
+	restUntil time.Time
+	// alarm is an ErrBackwards that no caller has seen yet. Refills stop until
+	// one has, so that a cluster that catches up cannot hide it.
+	alarm error
+}
+
+// take fills out, waiting for refills if the stock is short.
+func (b *buffer) take(ctx context.Context, out []int64) error {
+	c, n := b.sequence.client, int64(len(out))
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.serve(out) {
+		return nil
+	}
+
+	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	for stale := b.refilling; ; {
+		switch {
+		case b.alarm != nil:
+			alarm := b.alarm
+			b.alarm = nil
+			return alarm
+		case ctx.Err() != nil:
+			return gaveUp(ctx.Err(), c.router.trouble.Load())
+		}
+		b.awaited += n
+		if b.refilling == nil {
+			b.startRefill(deadline)
+		}
+		f := b.refilling
+		b.mu.Unlock()
+		err := c.await(ctx, f)
+		b.mu.Lock()
+		b.awaited -= n
+
+		switch {
+		case b.serve(out):
+			return nil
+		case err != nil:
+			return err
+		case f != stale && f.refusal != nil && b.alarm == nil:
+			return f.refusal
+		}
+	}
+}
+
+// serve fills out if the stock suffices. The caller holds mu.
+func (b *buffer) serve(out []int64) bool {
+	var used int64
+	if open := b.open.Load(); open != nil {
+		if open.take(out) {
+			return true
+		}
+		b.open.Store(nil)
+		used = min(open.taken.Swap(open.Count), open.Count)
+		b.stock.drop(used)
+	}
+	enough := b.stock.count >= int64(len(out))
+	if enough {
+		b.stock.pop(out)
+		used += int64(len(out))
+	}
+	now, config := time.Now(), &b.sequence.client.config
+	if used > 0 {
+		b.demand.record(now, used, config.Runway)
+	}
+	if !enough {
+		return false
+	}
+
+	if b.stock.count > 0 {
+		b.open.Store(&block{Range: b.stock.peek(max(b.runway()/blocksPerRunway, 1))})
+	}
+	if b.refilling == nil && b.alarm == nil && !now.Before(b.restUntil) && b.shortfall() > 0 {
+		b.startRefill(now.Add(config.Timeout))
+	}
+	return true
+}
+
+// discard drops every ID. No refill may be running.
+func (b *buffer) discard() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.open.Store(nil)
+	b.stock = stock{}
+}

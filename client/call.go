@@ -1,0 +1,95 @@
+package client
+
+import (
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// ask is a request for one range. The definition of its sequence is known.
+type ask struct {
+	sequence *Sequence
+	count    int64 // 0 for the sequence's range size
+	key      string
+	refill   bool
+}
+
+// call is an ask on its way through the batcher, which owns it from when it is
+// queued until done is signalled.
+type call struct {
+	ask
+	deadline time.Time
+	// abandoned means that the caller has left. Such a call is never reused.
+	abandoned atomic.Bool
+
+	request idraftv1.RangeRequest
+	granted ids.Range
+	err     error
+	done    chan struct{}
+	// timer stands in for a context deadline, which would cost allocations.
+	timer *time.Timer
+}
+
+func newCall() *call {
+	c := &call{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	c.timer.Stop()
+	return c
+}
+
+// message returns the request for the next attempt.
+func (c *call) message() *idraftv1.RangeRequest {
+	r := &c.request
+	r.Sequence, r.Key, r.Refill, r.Seen = c.sequence.name, c.key, c.refill, uint64(c.sequence.seen)
+	r.Count = nil
+	if c.count != 0 {
+		r.Count = &c.count
+	}
+	return r
+}
+
+func (c *call) finish(granted ids.Range, err error) {
+	c.granted, c.err = granted, err
+	c.done <- struct{}{}
+}
+
+// accept checks the answer to a and records how far the sequence has come.
+// Only the batcher's goroutine may call it.
+func (a ask) accept(result *idraftv1.RangeResult) (ids.Range, error) {
+	if err := result.GetError().AsError(); err != nil {
+		return ids.Range{}, err
+	}
+	s, r := a.sequence, result.GetRange().AsRange()
+	from, err := locate(s.definition.Load(), r)
+	switch {
+	case err != nil:
+		return ids.Range{}, err
+	case a.count != 0 && (r.Count > a.count || r.Count < a.count && !a.refill):
+		return ids.Range{}, badReply("%d IDs of sequence %q came where %d were asked for", r.Count, s.name, a.count)
+	case from < s.seen && a.key == "":
+		return ids.Range{}, ids.ErrBackwards.Errorf(
+			"the cluster has gone backwards: it offered ID %d of sequence %q, and this client has already seen %d",
+			r.First, s.name, s.definition.Load().Value(s.seen-1))
+	}
+	s.seen = max(s.seen, from+ids.Position(r.Count))
+	return r, nil
+}
+
+// locate returns the position of r, if r is a run of d's values. It ignores
+// d.Max, which may have been raised.
+func locate(d *ids.Definition, r ids.Range) (ids.Position, error) {
+	if r.Increment == d.Increment && r.First >= d.Start && r.Count >= 1 {
+		offset := r.First - d.Start
+		if offset%d.Increment == 0 && r.Count-1 <= (math.MaxInt64-r.First)/d.Increment {
+			return ids.Position(offset / d.Increment), nil
+		}
+	}
+	return 0, badReply("%+v is no range of sequence %q, which has start %d and increment %d", r, d.Name, d.Start, d.Increment)
+}
+
+func badReply(format string, args ...any) error {
+	return fmt.Errorf("bad reply from the cluster: %s", fmt.Sprintf(format, args...))
+}

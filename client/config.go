@@ -1,0 +1,39 @@
+package client
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// Config sets up a [Client]. Only Endpoints is required.
+type Config struct {
+	// Endpoints lists nodes of one cluster, each as HOST:PORT or unix:PATH.
+	Endpoints []string
+	// Timeout bounds a call whose context has no deadline. The default is 10
+	// seconds.
+	Timeout time.Duration
+	// Runway is how long the IDs held for a unique sequence should last at its
+	// recent demand. The default is one minute.
+	Runway time.Duration
+	// Unbuffered takes no IDs ahead, even for unique sequences.
+	Unbuffered bool
+	// PinEndpoints never follows a leader hint to an endpoint that is not listed.
+	PinEndpoints bool
+}
+
+// resolve checks the configuration and fills in its defaults.
+func (c Config) resolve() (Config, error) {
+	switch {
+	case len(c.Endpoints) == 0:
+		return c, ids.ErrInvalid.Errorf("no endpoints: list at least one node, as HOST:PORT or unix:PATH")
+	case c.Timeout < 0:
+		return c, ids.ErrInvalid.Errorf("the timeout, %v, is negative", c.Timeout)
+	case c.Runway < 0:
+		return c, ids.ErrInvalid.Errorf("the runway, %v, is negative", c.Runway)
+	}
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
+	c.Runway = cmp.Or(c.Runway, time.Minute)
+	return c, nil
+}

@@ -1,0 +1,87 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	// maxStockRanges stops refills ahead of need when they come in small pieces.
+	maxStockRanges = 256
+	// maxShare keeps one client's runway to this fraction of what a sequence has left.
+	maxShare         = 16
+	restAfterRefusal = time.Second
+)
+
+// runway returns how many IDs to hold. The caller holds mu.
+func (b *buffer) runway() int64 {
+	d, count := b.sequence.definition.Load(), b.demand.forecast()
+	// Past the capacity, the max has been raised to a value not known here.
+	if capacity := d.Capacity(); b.reached <= capacity {
+		count = min(count, int64((capacity-b.reached)/maxShare))
+	}
+	return max(count, min(d.RangeSize, maxForecast))
+}
+
+// shortfall returns how many IDs to ask for now, if any. The caller holds mu.
+func (b *buffer) shortfall() int64 {
+	runway := b.runway()
+	low := runway - runway/blocksPerRunway
+	if b.stock.count >= b.awaited && (b.stock.count >= low || len(b.stock.ranges) >= maxStockRanges) {
+		return 0
+	}
+	rangeSize := b.sequence.definition.Load().RangeSize
+	return max(b.awaited+runway+runway/4-b.stock.count, rangeSize)
+}
+
+// startRefill refills in the background until the runway is met or the cluster
+// refuses. The first request ends at deadline, so that a caller who waits for
+// it hears in time why it failed. The caller holds mu.
+func (b *buffer) startRefill(deadline time.Time) {
+	c := b.sequence.client
+	b.refilling = newFlight()
+	count := b.shortfall()
+	if b.reached == 0 {
+		count = 0
+	}
+	c.life.spawn(func() {
+		ctx, cancel := context.WithDeadline(c.life.ctx, deadline)
+		defer cancel()
+		granted, err := c.batcher.do(ctx, ask{sequence: b.sequence, count: count, refill: true})
+		if errors.Is(err, ids.ErrUnavailable) {
+			c.life.sleep(c.life.ctx, minBackoff)
+		}
+		b.land(granted, err)
+	})
+}
+
+// land records the outcome of a refill and starts the next, if one is due.
+func (b *buffer) land(granted ids.Range, err error) {
+	c := b.sequence.client
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	f := b.refilling
+	b.refilling = nil
+	defer close(f.done)
+
+	switch {
+	case c.life.ended():
+		f.refusal = ErrClosed
+	case err == nil:
+		b.stock.push(granted)
+		b.reached = b.sequence.definition.Load().Ceiling(granted.Last()) + 1
+		b.restUntil = time.Time{}
+	case !errors.Is(err, ids.ErrUnavailable):
+		f.refusal = err
+		b.restUntil = time.Now().Add(restAfterRefusal)
+		if errors.Is(err, ids.ErrBackwards) {
+			b.alarm = err
+		}
+	}
+	if f.refusal == nil && b.shortfall() > 0 {
+		b.startRefill(time.Now().Add(c.config.Timeout))
+	}
+}
