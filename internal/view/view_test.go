@@ -1,0 +1,38 @@
+package view_test
+
+import (
+	"encoding/json"
+	"math"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestJSON(t *testing.T) {
+	full := ids.NewDefinition("a")
+	full.Start = 0
+	noon := timestamppb.New(time.Date(2030, 1, 2, 12, 0, 0, 5, time.UTC))
+	for _, c := range []struct {
+		value any
+		want  string
+	}{
+		{view.NewRange(ids.Range{First: 2, Count: 3, Increment: 3}), `{"first":"2","last":"8","count":3,"increment":3}`},
+		{view.NewIDs([]int64{0, math.MaxInt64}), `{"ids":["0","9223372036854775807"]}`},
+		{view.NewStatus(&idraftv1.StatusResponse{}), `{"cluster":"","node":"","members":[]}`},
+		{
+			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(full), Mark: 1 << 63, Used: 1, CreateTime: noon}),
+			`{"name":"a","mode":"unique","start":"0","increment":1,"max":"9223372036854775807","range_size":1000,` +
+				`"max_range":10000000,"key_retention":"24h0m0s","description":"","mark":"9223372036854775808",` +
+				`"last_reserved":"9223372036854775807","used":1,"rate":0,"exhaust_time":null,"create_time":"2030-01-02T12:00:00Z"}`,
+		},
+	} {
+		if got, err := json.Marshal(c.value); err != nil || string(got) != c.want {
+			t.Errorf("got  %s, %v\nwant %s", got, err, c.want)
+		}
+	}
+}
