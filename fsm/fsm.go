@@ -1,0 +1,177 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+	"go.etcd.io/bbolt"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// limits bound the tables. They decide results, so changing one takes a new
+// command version.
+type limits struct {
+	sequences       int
+	keysPerSequence int
+	keys            int
+}
+
+// FSM holds the state. It implements [raft.BatchingFSM], and may be read from
+// any goroutine.
+type FSM struct {
+	path   string
+	limits limits
+	onFail func(error)
+
+	meta   atomic.Pointer[Meta]
+	failed atomic.Bool
+
+	// mu guards the handle, which Restore and Close replace.
+	mu      sync.RWMutex
+	db      *bbolt.DB
+	closing sync.WaitGroup
+}
+
+var _ raft.BatchingFSM = (*FSM)(nil)
+
+var errStopped = ids.ErrUnavailable.Errorf("the node is stopping")
+
+// New makes an empty state at path, replacing any file there. Raft ignores an
+// FSM's errors, so the first fault goes to onFail, which must stop the node;
+// from then on the FSM applies, answers and saves nothing.
+func New(path string, onFail func(error)) (*FSM, error) {
+	db, err := createFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &FSM{
+		path:   path,
+		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000},
+		onFail: onFail,
+		db:     db,
+	}
+	f.meta.Store(new(Meta))
+	return f, nil
+}
+
+func createFile(path string) (*bbolt.DB, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{
+		NoSync:         true,
+		NoGrowSync:     true,
+		NoFreelistSync: true,
+		FreelistType:   bbolt.FreelistMapType,
+		// Growing the map would wait for a snapshot in progress. This costs
+		// address space only.
+		InitialMmapSize: min(16<<30, math.MaxInt/8),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create %s: %w", path, err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		_, err := tx.CreateBucket(bucketName)
+		return err
+	})
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// Close releases the file.
+func (f *FSM) Close() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.failed.Store(true)
+	f.closing.Wait()
+	return f.db.Close()
+}
+
+// Meta returns the state's own record, as of the last entry applied.
+func (f *FSM) Meta() Meta { return *f.meta.Load() }
+
+// Apply implements [raft.FSM].
+func (f *FSM) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }
+
+// ApplyBatch applies logs in one transaction. The response to each is an
+// [*Applied], or nil if the FSM has failed.
+func (f *FSM) ApplyBatch(logs []*raft.Log) []any {
+	responses := make([]any, len(logs))
+	meta := f.Meta()
+	err := f.transact((*bbolt.DB).Update, func(t *txn) {
+		for i, log := range logs {
+			responses[i] = t.applyLog(log)
+		}
+		t.put(metaKey, &t.meta)
+		meta = t.meta
+	})
+	if err != nil {
+		clear(responses)
+		return responses
+	}
+	f.meta.Store(&meta)
+	return responses
+}
+
+func (t *txn) applyLog(log *raft.Log) *Applied {
+	t.meta.Index = log.Index
+	applied := &Applied{Term: Term(log.Term)}
+	if log.Type != raft.LogCommand {
+		return applied
+	}
+	var entry Entry
+	if err := decode(log.Data, &entry); err != nil {
+		t.fail(fmt.Errorf("log entry %d: %w", log.Index, err))
+		return nil
+	}
+	if entry.Term == 0 || entry.Term == applied.Term {
+		t.now = entry.Time
+		t.meta.uptime = max(t.meta.uptime, entry.Uptime)
+		applied.Results = make([]Result, len(entry.Commands))
+		for i, cmd := range entry.Commands {
+			applied.Results[i] = cmd.apply(t)
+		}
+	}
+	applied.Uptime = t.meta.uptime
+	return applied
+}
+
+func (f *FSM) view(read func(*txn)) error { return f.transact((*bbolt.DB).View, read) }
+
+func (f *FSM) transact(run func(*bbolt.DB, func(*bbolt.Tx) error) error, work func(*txn)) error {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.failed.Load() {
+		return errStopped
+	}
+	err := run(f.db, func(tx *bbolt.Tx) error {
+		t := txn{bucket: tx.Bucket(bucketName), limits: f.limits, meta: f.Meta()}
+		work(&t)
+		return t.err
+	})
+	if err != nil {
+		f.fail(err)
+		return errStopped
+	}
+	return nil
+}
+
+func (f *FSM) fail(err error) {
+	if f.failed.Swap(true) {
+		return
+	}
+	if errors.Is(err, ErrUnknownCommand) {
+		f.onFail(fmt.Errorf("%w; upgrade this node to the release that the others run", err))
+		return
+	}
+	f.onFail(fmt.Errorf("state file %s: %w; check the disk and its free space, then restart the node, which rebuilds this file", f.path, err))
+}

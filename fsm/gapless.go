@@ -1,0 +1,197 @@
+package fsm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// Bounds on the keys that one command drops. A grant drops more than it adds,
+// so a busy sequence needs no other cleaning.
+const (
+	dropPerGrant  = 2
+	dropPerExpiry = 2000
+)
+
+// keptRange is what a request key was given.
+type keptRange struct{ from, to ids.Position }
+
+func (r *keptRange) fields(c *codec) {
+	number(c, &r.from)
+	number(c, &r.to)
+}
+
+// keptKey lists a request key under its position, and so in order of age.
+type keptKey struct {
+	key    string
+	uptime time.Duration
+}
+
+func (k *keptKey) fields(c *codec) {
+	text(c, &k.key)
+	number(c, &k.uptime)
+}
+
+// keyPrefix ends the name with a zero byte, which no name contains.
+func keyPrefix(table byte, name string) []byte {
+	return append(append(append(make([]byte, 0, len(name)+64), table), name...), 0)
+}
+
+func rangeKey(name, key string) []byte { return append(keyPrefix(tableKey, name), key...) }
+
+// Grant gives a range of a gapless sequence to a request key, or finds the one
+// that the key already has.
+type Grant struct {
+	Name string
+	Key  string
+	// Count is 0 for the range size, and then fits whatever the key has.
+	Count int64
+	// Seen is the highest position that the client has seen.
+	Seen ids.Position
+}
+
+func (*Grant) opcode() opcode { return opGrant }
+
+func (cmd *Grant) fields(c *codec) {
+	text(c, &cmd.Name)
+	text(c, &cmd.Key)
+	number(c, &cmd.Count)
+	number(c, &cmd.Seen)
+}
+
+func (cmd *Grant) apply(t *txn) Result {
+	s, err := t.gapless(cmd.Name)
+	if err != nil {
+		return Result{Err: err}
+	}
+	var kept keptRange
+	if t.get(rangeKey(s.Name, cmd.Key), &kept) {
+		if had := int64(kept.to - kept.from); cmd.Count != 0 && cmd.Count != had {
+			return Result{Err: ids.ErrKeyReused.Errorf("request key %q was first used with count %d, not %d: use a new key for a new request",
+				cmd.Key, had, cmd.Count)}
+		}
+		return Result{Sequence: s, From: kept.from, To: kept.to}
+	}
+
+	count := cmd.Count
+	if count == 0 {
+		count = s.RangeSize
+	}
+	if err := t.checkGrant(&s, count, cmd.Seen); err != nil {
+		return Result{Err: err}
+	}
+	t.put(rangeKey(s.Name, cmd.Key), &keptRange{from: s.Mark, to: s.Mark + ids.Position(count)})
+	t.put(binary.BigEndian.AppendUint64(keyPrefix(tableKeyOrder, s.Name), uint64(s.Mark)), &keptKey{key: cmd.Key, uptime: t.meta.uptime})
+	s.keys++
+	t.meta.keys++
+	t.dropKeys(&s, dropPerGrant)
+	return t.take(s, ids.Position(count))
+}
+
+func (t *txn) gapless(name string) (Sequence, error) {
+	s, err := t.sequence(name)
+	if err == nil && s.Mode != ids.Gapless {
+		err = ErrNoKeys(s.Definition)
+	}
+	return s, err
+}
+
+func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
+	if err := s.CheckCount(count); err != nil {
+		return err
+	}
+	if s.Mark < seen {
+		return ErrBackwards(s.Name, s.Mark, seen)
+	}
+	if t.meta.keys >= t.limits.keys && s.keys < t.limits.keysPerSequence {
+		return ids.ErrLimit.Errorf("the cluster keeps its limit of %d request keys: shorten the key retention of its busy gapless sequences", t.limits.keys)
+	}
+	return s.CheckRoom(s.Mark, count)
+}
+
+// ErrNoKeys is the refusal of a request key on a sequence that would not honour it.
+func ErrNoKeys(def ids.Definition) error {
+	return ids.ErrInvalid.Errorf("sequence %q is %v, and only gapless sequences keep request keys: leave the key out", def.Name, def.Mode)
+}
+
+// ErrBackwards is the refusal of a client that has seen more than the cluster has issued.
+func ErrBackwards(name string, next, seen ids.Position) error {
+	return ids.ErrBackwards.Errorf("the cluster has gone backwards: this client has seen %d values of sequence %q and the cluster only %d; "+
+		"stop using the sequence and advance it past every ID in use", seen, name, next)
+}
+
+// dropKeys drops up to limit of the oldest keys of s, as far as they are past
+// the retention or over the number that a sequence keeps.
+func (t *txn) dropKeys(s *Sequence, limit int) {
+	var doomed [][]byte
+	prefix := keyPrefix(tableKeyOrder, s.Name)
+	for key, sealed := range t.scan(prefix, prefix) {
+		var kept keptKey
+		if limit == 0 || !t.unpack(key, sealed, &kept) ||
+			s.keys <= t.limits.keysPerSequence && t.meta.uptime-kept.uptime <= s.KeyRetention {
+			break
+		}
+		doomed = append(doomed, bytes.Clone(key), rangeKey(s.Name, kept.key))
+		s.keys--
+		t.meta.keys--
+		limit--
+	}
+	for _, key := range doomed {
+		t.delete(key)
+	}
+}
+
+// ExpireKeys drops a bounded number of a sequence's expired request keys.
+type ExpireKeys struct{ Name string }
+
+func (*ExpireKeys) opcode() opcode      { return opExpireKeys }
+func (cmd *ExpireKeys) fields(c *codec) { text(c, &cmd.Name) }
+
+func (cmd *ExpireKeys) apply(t *txn) Result {
+	var s Sequence
+	if !t.get(sequenceKey(cmd.Name), &s) {
+		return Result{}
+	}
+	t.dropKeys(&s, dropPerExpiry)
+	return t.save(s)
+}
+
+// Expired names up to limit sequences that have an expired key at that uptime.
+func (f *FSM) Expired(uptime time.Duration, limit int) (names []string, err error) {
+	err = f.view(func(t *txn) {
+		cursor := t.bucket.Cursor()
+		key, sealed := cursor.Seek([]byte{tableKeyOrder})
+		for key != nil && key[0] == tableKeyOrder && len(names) < limit {
+			name, _, _ := bytes.Cut(key[1:], []byte{0})
+			var s Sequence
+			var oldest keptKey
+			if t.unpack(key, sealed, &oldest) && t.get(sequenceKey(string(name)), &s) && uptime-oldest.uptime > s.KeyRetention {
+				names = append(names, s.Name)
+			}
+			key, sealed = cursor.Seek(append(append([]byte{tableKeyOrder}, name...), 1))
+		}
+	})
+	return names, err
+}
+
+// Lookup returns the range that a request key was given, or [ids.ErrNotFound].
+func (f *FSM) Lookup(name, key string) (r ids.Range, err error) {
+	fault := f.view(func(t *txn) {
+		var s Sequence
+		if s, err = t.gapless(name); err != nil {
+			return
+		}
+		var kept keptRange
+		if !t.get(rangeKey(name, key), &kept) {
+			err = ids.ErrNotFound.Errorf("sequence %q has no request key %q: it was never used, or is no longer kept", name, key)
+			return
+		}
+		r = s.Range(kept.from, kept.to)
+	})
+	if fault != nil {
+		return ids.Range{}, fault
+	}
+	return r, err
+}

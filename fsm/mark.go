@@ -1,0 +1,71 @@
+package fsm
+
+import "github.com/idraft/idraft/ids"
+
+// Reserve raises the mark to give the leader a window: Count values, or as many
+// as are left, which may be none.
+type Reserve struct {
+	Name  string
+	Count ids.Position
+}
+
+func (*Reserve) opcode() opcode { return opReserve }
+
+func (cmd *Reserve) fields(c *codec) {
+	text(c, &cmd.Name)
+	number(c, &cmd.Count)
+}
+
+func (cmd *Reserve) apply(t *txn) Result {
+	s, err := t.sequence(cmd.Name)
+	if err != nil {
+		return Result{Err: err}
+	}
+	if s.Mode == ids.Gapless {
+		return Result{Err: ids.ErrConflict.Errorf("sequence %q is gapless and has no windows", s.Name)}
+	}
+	return t.take(s, min(cmd.Count, s.Capacity()-s.Mark))
+}
+
+// take moves the mark over count values, for which there must be room.
+func (t *txn) take(s Sequence, count ids.Position) Result {
+	from := s.Mark
+	s.usage.observe(t.now, from)
+	s.Mark += count
+	result := t.save(s)
+	result.From, result.To = from, s.Mark
+	return result
+}
+
+// Raise makes the next value reserved at least To. It succeeds below the mark
+// too, because the leader's window may still lie under To: Result.From is the
+// position below which the leader must serve nothing more.
+type Raise struct {
+	Name string
+	To   int64
+}
+
+func (*Raise) opcode() opcode { return opRaise }
+
+func (cmd *Raise) fields(c *codec) {
+	text(c, &cmd.Name)
+	number(c, &cmd.To)
+}
+
+func (cmd *Raise) apply(t *txn) Result {
+	s, err := t.sequence(cmd.Name)
+	if err != nil {
+		return Result{Err: err}
+	}
+	floor := s.Ceiling(cmd.To)
+	if floor >= s.Capacity() {
+		return Result{Err: ids.ErrInvalid.Errorf("sequence %q has no value from %d up to its max, %d", s.Name, cmd.To, s.Max)}
+	}
+	if floor > s.Mark {
+		s.usage.skip(floor - s.Mark)
+		s.Mark = floor
+	}
+	result := t.save(s)
+	result.From, result.To = floor, floor
+	return result
+}

@@ -1,0 +1,127 @@
+package fsm
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/hashicorp/raft"
+	"go.etcd.io/bbolt"
+
+	"github.com/idraft/idraft/snapshot"
+)
+
+// restoreBatch is how many records Restore holds in memory at once.
+const restoreBatch = 10_000
+
+// frozen is the state at one log index.
+type frozen struct {
+	fsm *FSM
+	tx  *bbolt.Tx
+}
+
+// Snapshot implements [raft.FSM].
+func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return f.freeze() }
+
+func (f *FSM) freeze() (*frozen, error) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	if f.failed.Load() {
+		return nil, errStopped
+	}
+	tx, err := f.db.Begin(false)
+	return &frozen{fsm: f, tx: tx}, err
+}
+
+func (s *frozen) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink) }
+
+func (s *frozen) Release() { _ = s.tx.Rollback() }
+
+func (s *frozen) writeTo(out io.Writer) error {
+	w := snapshot.NewWriter(out)
+	err := s.tx.Bucket(bucketName).ForEach(func(key, sealed []byte) error {
+		value, err := unseal(key, sealed)
+		if err != nil {
+			s.fsm.fail(err)
+			return err
+		}
+		return w.Write(key, value)
+	})
+	if err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// Hash digests the whole state, the index of the last entry applied included.
+func (f *FSM) Hash() (string, error) {
+	state, err := f.freeze()
+	if err != nil {
+		return "", err
+	}
+	defer state.Release()
+	digest := sha256.New()
+	if err := state.writeTo(digest); err != nil {
+		return "", err
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:16]), nil
+}
+
+// Restore implements [raft.FSM]. The old state stays in place unless the whole
+// snapshot is sound.
+func (f *FSM) Restore(in io.ReadCloser) error {
+	scratch := f.path + ".new"
+	db, err := createFile(scratch)
+	if err != nil {
+		return err
+	}
+	meta, err := load(db, in)
+	if err == nil {
+		err = os.Rename(scratch, f.path)
+	}
+	if err != nil {
+		return errors.Join(err, db.Close(), os.Remove(scratch))
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	old := f.db
+	f.db = db
+	f.meta.Store(&meta)
+	// Closing waits for a snapshot in progress, which may itself wait for
+	// Raft's main loop, which waits for this call.
+	f.closing.Go(func() { _ = old.Close() })
+	return nil
+}
+
+func load(db *bbolt.DB, in io.Reader) (meta Meta, err error) {
+	r, err := snapshot.NewReader(in)
+	for done := false; err == nil && !done; {
+		err = db.Update(func(tx *bbolt.Tx) error {
+			bucket := tx.Bucket(bucketName)
+			bucket.FillPercent = 0.9 // records arrive in order
+			for range restoreBatch {
+				key, value, err := r.Next()
+				if errors.Is(err, io.EOF) {
+					done = true
+					return nil
+				}
+				if err == nil && bytes.Equal(key, metaKey) {
+					err = decode(value, &meta)
+				}
+				if err == nil {
+					err = bucket.Put(key, seal(key, slices.Clip(value)))
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return meta, err
+}

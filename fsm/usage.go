@@ -1,0 +1,72 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	// usagePeriod is a whole day, so that the rate spans busy and quiet hours.
+	usagePeriod = Millis(24 * time.Hour / time.Millisecond)
+	// shortestSpan keeps a new sequence's first window from looking like a flood.
+	shortestSpan = time.Minute
+)
+
+// usage remembers where the mark stood one to two periods ago. It holds only
+// integers, which every processor computes alike.
+type usage struct{ older, newer checkpoint }
+
+type checkpoint struct {
+	at   Millis
+	mark ids.Position
+}
+
+func newUsage(now Millis, mark ids.Position) usage {
+	return usage{older: checkpoint{now, mark}, newer: checkpoint{now, mark}}
+}
+
+func (u *usage) fields(c *codec) {
+	number(c, &u.older.at)
+	number(c, &u.older.mark)
+	number(c, &u.newer.at)
+	number(c, &u.newer.mark)
+}
+
+func (u *usage) observe(now Millis, mark ids.Position) {
+	switch {
+	case now < u.older.at-usagePeriod: // a clock that was far ahead has been put right
+		*u = newUsage(now, mark)
+	case now-u.newer.at >= usagePeriod:
+		u.older, u.newer = u.newer, checkpoint{now, mark}
+	}
+}
+
+// skip keeps a raise from counting as demand.
+func (u *usage) skip(count ids.Position) {
+	u.older.mark += count
+	u.newer.mark += count
+}
+
+// Rate returns how many values the sequence has lately reserved per second.
+func (s *Sequence) Rate(now time.Time) float64 {
+	span := max(now.Sub(s.usage.older.at.Time()), shortestSpan)
+	return float64(s.Mark-s.usage.older.mark) / span.Seconds()
+}
+
+// Used returns the share of the values that is reserved, from 0 to 1.
+func (s *Sequence) Used() float64 { return float64(s.Mark) / float64(s.Capacity()) }
+
+// ExhaustTime returns when the sequence will run out at its rate. It reports
+// false if that is never, or after the year 9999.
+func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
+	left := s.Capacity() - s.Mark
+	if left == 0 {
+		return now, true
+	}
+	at := float64(now.Unix()) + float64(left)/s.Rate(now)
+	if at >= float64(time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).Unix()) {
+		return time.Time{}, false
+	}
+	return time.Unix(int64(at), 0), true
+}
