@@ -1,0 +1,88 @@
+package client
+
+import (
+	"context"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
+	n := newFakeCluster().start(t)
+	c := connect(t, Config{}, n)
+	s := c.Sequence("ordered")
+	arrived, proceed := n.gate()
+	results := []<-chan error{nextLater(t.Context(), s)}
+	<-arrived
+
+	ctx, cancel := context.WithCancel(t.Context())
+	leaver := nextLater(ctx, s)
+	for range ids.MaxBatch + 5 {
+		results = append(results, nextLater(t.Context(), s))
+	}
+	untilQueued(t, c, ids.MaxBatch+6)
+	cancel()
+	wantError(t, <-leaver, context.Canceled, ids.ErrUnavailable)
+	close(proceed)
+	for _, result := range results {
+		check(t, <-result)
+	}
+
+	messages := n.received()
+	equal(t, "messages", len(messages), 3)
+	var seen uint64
+	for i, size := range []int{1, ids.MaxBatch, 5} {
+		requests := messages[i].GetBatch().GetRequests()
+		equal(t, "batch size", len(requests), size)
+		equal(t, "seen", requests[0].GetSeen(), seen)
+		seen += uint64(size)
+	}
+}
+
+func TestFullQueueRefuses(t *testing.T) {
+	b := &batcher{}
+	for range maxQueued {
+		check(t, b.enqueue(nil))
+	}
+	wantError(t, b.enqueue(nil), ids.ErrLimit)
+}
+
+func TestBadRepliesAreErrors(t *testing.T) {
+	one := func(first, count, increment int64) []*idraftv1.RangeResult {
+		return []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: first, Count: count, Increment: increment}}}
+	}
+	for name, test := range map[string]struct {
+		results []*idraftv1.RangeResult
+		want    string
+	}{
+		"no results":      {nil, "0 results for 1"},
+		"extra result":    {append(one(5, 2, 2), one(9, 2, 2)...), "2 results for 1"},
+		"empty result":    {[]*idraftv1.RangeResult{{}}, "no range of"},
+		"short":           {one(5, 1, 2), "2 were asked for"},
+		"long":            {one(5, 3, 2), "2 were asked for"},
+		"other increment": {one(5, 2, 1), "no range of"},
+		"between values":  {one(6, 2, 2), "no range of"},
+		"negative":        {one(-1, 2, 2), "no range of"},
+		"overflow":        {one(math.MaxInt64, 2, 2), "no range of"},
+		"already seen":    {one(1, 2, 2), "gone backwards"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := newFakeCluster()
+			cluster.define("odd", func(d *ids.Definition) { d.Mode, d.Increment = ids.Ordered, 2 })
+			n := cluster.start(t)
+			s := connect(t, Config{}, n).Sequence("odd")
+			next(t, s)
+			n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				return &idraftv1.BatchResponse{Results: test.results}, nil
+			})
+			if _, err := s.Range(t.Context(), 2); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Fatalf("got error %v, want %q", err, test.want)
+			}
+			n.play(nil)
+			equal(t, "ID afterwards", next(t, s), 3)
+		})
+	}
+}

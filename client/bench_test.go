@@ -1,0 +1,69 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// share splits b.N turns between goroutines.
+func share(b *testing.B, goroutines int, loop func(turns int)) {
+	b.Helper()
+	b.ReportAllocs()
+	b.ResetTimer()
+	var running sync.WaitGroup
+	for range goroutines {
+		running.Go(func() { loop(b.N / goroutines) })
+	}
+	running.Wait()
+}
+
+func loopNext(b *testing.B, s *Sequence) func(turns int) {
+	return func(turns int) {
+		ctx := b.Context()
+		for range turns {
+			if _, err := s.Next(ctx); err != nil {
+				b.Error(err)
+				return
+			}
+		}
+	}
+}
+
+func BenchmarkNext(b *testing.B) {
+	for _, goroutines := range []int{1, 2} {
+		b.Run(fmt.Sprintf("atomic/goroutines=%d", goroutines), func(b *testing.B) {
+			counter := &new(block).taken
+			share(b, goroutines, func(turns int) {
+				for range turns {
+					counter.Add(1)
+				}
+			})
+		})
+		b.Run(fmt.Sprintf("buffered/goroutines=%d", goroutines), func(b *testing.B) {
+			s := connect(b, Config{}, newFakeCluster().start(b)).Sequence(ids.Unique.String())
+			next(b, s)
+			share(b, goroutines, loopNext(b, s))
+		})
+	}
+}
+
+// BenchmarkStream includes the time and allocations of the fake node.
+func BenchmarkStream(b *testing.B) {
+	for _, callers := range []int{1, 64} {
+		b.Run(fmt.Sprintf("callers=%d", callers), func(b *testing.B) {
+			n := newFakeCluster().start(b)
+			n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				n.change(func() { n.messages = n.messages[:0] })
+				return n.answer(m), nil
+			})
+			s := connect(b, Config{}, n).Sequence(ids.Ordered.String())
+			next(b, s)
+			share(b, callers, loopNext(b, s))
+		})
+	}
+}

@@ -1,0 +1,75 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+)
+
+func Example() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	must(c.Ensure(ctx, ids.NewDefinition("orders")))
+
+	orders := c.Sequence("orders")
+	id, err := orders.Next(ctx)
+	must(err)
+	more, err := orders.NextN(ctx, 3)
+	must(err)
+	fmt.Println(id, more)
+
+	_, err = c.Sequence("odrers").Next(ctx)
+	fmt.Println(errors.Is(err, ids.ErrNotFound))
+	// Output:
+	// 1 [2 3 4]
+	// true
+}
+
+// A bulk load takes all its IDs in one request.
+func ExampleSequence_Range() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	must(c.Ensure(ctx, ids.NewDefinition("rows")))
+
+	r, err := c.Sequence("rows").Range(ctx, 1_000_000)
+	must(err)
+	fmt.Println(r.First, r.Last())
+	// Output: 1 1000000
+}
+
+// A key that the caller can derive again after a crash gets the same number again.
+func ExampleSequence_RangeWithKey() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	definition := ids.NewDefinition("invoices")
+	definition.Mode = ids.Gapless
+	must(c.Ensure(ctx, definition))
+
+	for _, order := range []string{"order-17", "order-18", "order-17"} {
+		r, err := c.Sequence("invoices").RangeWithKey(ctx, order, 1)
+		must(err)
+		fmt.Println(order, r.First)
+	}
+	// Output:
+	// order-17 1
+	// order-18 2
+	// order-17 1
+}

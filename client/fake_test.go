@@ -1,0 +1,354 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"google.golang.org/grpc"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// fakeCluster is the state that fake nodes share. It starts with one sequence
+// for each mode, named after it.
+type fakeCluster struct {
+	mu          sync.Mutex
+	identity    string
+	definitions map[string]ids.Definition
+	marks       map[string]ids.Position
+	keys        map[string]*idraftv1.RangeResult
+}
+
+func newFakeCluster() *fakeCluster {
+	c := &fakeCluster{
+		identity:    "one",
+		definitions: map[string]ids.Definition{},
+		marks:       map[string]ids.Position{},
+		keys:        map[string]*idraftv1.RangeResult{},
+	}
+	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+		c.define(mode.String(), func(d *ids.Definition) { d.Mode = mode })
+	}
+	return c
+}
+
+func (c *fakeCluster) change(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+}
+
+func (c *fakeCluster) define(name string, edit func(*ids.Definition)) {
+	d := ids.NewDefinition(name)
+	edit(&d)
+	c.change(func() { c.definitions[name] = d })
+}
+
+func (c *fakeCluster) mark(name string) (mark ids.Position) {
+	c.change(func() { mark = c.marks[name] })
+	return mark
+}
+
+func (c *fakeCluster) grant(r *idraftv1.RangeRequest) *idraftv1.RangeResult {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if kept := c.keys[r.GetKey()]; kept != nil {
+		return kept
+	}
+	d, from := c.definitions[r.GetSequence()], c.marks[r.GetSequence()]
+	count := d.RangeSize
+	if r.Count != nil {
+		count = r.GetCount()
+	}
+	if r.GetRefill() {
+		count = int64(max(min(ids.Position(count), d.Capacity()-from), 1))
+	}
+	err := d.CheckRoom(from, count)
+	switch {
+	case (r.GetKey() != "") != (d.Mode == ids.Gapless):
+		err = ids.ErrInvalid.Errorf("keys are for gapless sequences")
+	case uint64(from) < r.GetSeen():
+		err = ids.ErrBackwards.Errorf("behind the client")
+	}
+	if err != nil {
+		return &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
+	}
+	to := from + ids.Position(count)
+	c.marks[d.Name] = to
+	result := &idraftv1.RangeResult{Range: idraftv1.NewRange(d.Range(from, to)), Seen: uint64(to)}
+	if r.GetKey() != "" {
+		c.keys[r.GetKey()] = result
+	}
+	return result
+}
+
+// script answers one stream message in place of a fake node.
+type script func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error)
+
+type fakeNode struct {
+	idraftv1.UnimplementedIDServiceServer
+	idraftv1.UnimplementedAdminServiceServer
+	cluster  *fakeCluster
+	endpoint string
+	server   *grpc.Server
+
+	mu        sync.Mutex
+	leader    string
+	script    script
+	paused    bool
+	messages  []*idraftv1.StreamRequest
+	describes int
+}
+
+func (c *fakeCluster) start(t testing.TB) *fakeNode { return c.listen(t, "tcp", "127.0.0.1:0") }
+
+func (c *fakeCluster) listen(t testing.TB, network, address string) *fakeNode {
+	t.Helper()
+	n, err := c.serve(network, address)
+	check(t, err)
+	t.Cleanup(n.server.Stop)
+	return n
+}
+
+func (c *fakeCluster) serve(network, address string) (*fakeNode, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), network, address)
+	if err != nil {
+		return nil, err
+	}
+	n := &fakeNode{cluster: c, endpoint: listener.Addr().String(), server: grpc.NewServer(grpc.WaitForHandlers(true))}
+	if network == "unix" {
+		n.endpoint = "unix:" + address
+	}
+	idraftv1.RegisterIDServiceServer(n.server, n)
+	idraftv1.RegisterAdminServiceServer(n.server, n)
+	go func() { _ = n.server.Serve(listener) }()
+	return n, nil
+}
+
+// StartFakeNode serves the examples, which are outside this package.
+func StartFakeNode() (endpoint string, stop func()) {
+	n, err := newFakeCluster().serve("tcp", "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
+	return n.endpoint, n.server.Stop
+}
+
+func (n *fakeNode) change(f func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	f()
+}
+
+func (n *fakeNode) play(s script)          { n.change(func() { n.script = s }) }
+func (n *fakeNode) follow(endpoint string) { n.change(func() { n.leader = endpoint }) }
+
+// pause makes the node accept calls and answer none.
+func (n *fakeNode) pause() {
+	n.change(func() { n.paused = true })
+	n.play(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	})
+}
+
+// gate reports each message on arrived, and answers it after a receive from proceed.
+func (n *fakeNode) gate() (arrived <-chan struct{}, proceed chan<- struct{}) {
+	in, out := make(chan struct{}, 100), make(chan struct{})
+	n.play(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		in <- struct{}{}
+		select {
+		case <-out:
+			return n.answer(m), nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	})
+	return in, out
+}
+
+func (n *fakeNode) received() (messages []*idraftv1.StreamRequest) {
+	n.change(func() { messages = slices.Clone(n.messages) })
+	return messages
+}
+
+func (n *fakeNode) requests() (requests []*idraftv1.RangeRequest) {
+	for _, m := range n.received() {
+		requests = append(requests, m.GetBatch().GetRequests()...)
+	}
+	return requests
+}
+
+func (n *fakeNode) described() (count int) {
+	n.change(func() { count = n.describes })
+	return count
+}
+
+func (n *fakeNode) route() *idraftv1.Route {
+	route := &idraftv1.Route{}
+	n.change(func() { route.Leader = n.leader })
+	n.cluster.change(func() { route.Cluster = n.cluster.identity })
+	return route
+}
+
+func (n *fakeNode) answer(m *idraftv1.StreamRequest) *idraftv1.BatchResponse {
+	reply := &idraftv1.BatchResponse{Route: n.route()}
+	for _, r := range m.GetBatch().GetRequests() {
+		reply.Results = append(reply.Results, n.cluster.grant(r))
+	}
+	return reply
+}
+
+func (n *fakeNode) Stream(stream idraftv1.IDService_StreamServer) error {
+	for {
+		m, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		var s script
+		n.change(func() { n.messages, s = append(n.messages, m), n.script })
+		var reply *idraftv1.BatchResponse
+		if s == nil {
+			reply = n.answer(m)
+		} else if reply, err = s(stream.Context(), m); err != nil {
+			return err
+		}
+		if err := stream.Send(&idraftv1.StreamResponse{Batch: reply}); err != nil {
+			return err
+		}
+	}
+}
+
+func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*idraftv1.DescribeResponse, error) {
+	var paused bool
+	n.change(func() { n.describes, paused = n.describes+1, n.paused })
+	if paused {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	var d ids.Definition
+	n.cluster.change(func() { d = n.cluster.definitions[r.GetSequence()] })
+	if d.Name == "" {
+		return nil, refuse(ids.ErrNotFound, "no such sequence")
+	}
+	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(d), Route: n.route()}, nil
+}
+
+func (n *fakeNode) Lookup(_ context.Context, r *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {
+	var kept *idraftv1.RangeResult
+	n.cluster.change(func() { kept = n.cluster.keys[r.GetKey()] })
+	if kept == nil {
+		return nil, refuse(ids.ErrNotFound, "no such key")
+	}
+	return &idraftv1.LookupResponse{Range: kept.GetRange()}, nil
+}
+
+func (n *fakeNode) CreateSequence(_ context.Context, r *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
+	d, err := r.GetDefinition().AsDefinition()
+	if err != nil || !r.GetIfMissing() {
+		return nil, refuse(ids.ErrInvalid, "unexpected request")
+	}
+	n.cluster.define(d.Name, func(into *ids.Definition) { *into = d })
+	return &idraftv1.CreateSequenceResponse{}, nil
+}
+
+func refuse(reason ids.Reason, message string) error {
+	return idraftv1.NewError(reason.Errorf("%s", message)).AsStatus().Err()
+}
+
+func connect(t testing.TB, config Config, nodes ...*fakeNode) *Client {
+	t.Helper()
+	for _, n := range nodes {
+		config.Endpoints = append(config.Endpoints, n.endpoint)
+	}
+	c, err := New(config)
+	check(t, err)
+	t.Cleanup(func() { check(t, c.Close()) })
+	return c
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t testing.TB, err error, targets ...error) {
+	t.Helper()
+	for _, target := range targets {
+		if !errors.Is(err, target) {
+			t.Fatalf("got error %v, want one that matches %q", err, target)
+		}
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func next(t testing.TB, s *Sequence) int64 {
+	t.Helper()
+	id, err := s.Next(t.Context())
+	check(t, err)
+	return id
+}
+
+func nextError(ctx context.Context, s *Sequence) error {
+	_, err := s.Next(ctx)
+	return err
+}
+
+// nextLater calls Next in a goroutine.
+func nextLater(ctx context.Context, s *Sequence) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- nextError(ctx, s) }()
+	return result
+}
+
+// until polls for a state that no event announces.
+func until(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	limit, tick := time.After(20*time.Second), time.Tick(time.Millisecond)
+	for !holds() {
+		select {
+		case <-tick:
+		case <-limit:
+			t.Fatalf("never happened: %s", what)
+		}
+	}
+}
+
+func untilQueued(t testing.TB, c *Client, n int) {
+	t.Helper()
+	until(t, "callers queue", func() bool {
+		c.batcher.mu.Lock()
+		defer c.batcher.mu.Unlock()
+		return len(c.batcher.queue) == n
+	})
+}
+
+// settle waits until no refill of s is in flight.
+func settle(s *Sequence) {
+	for {
+		s.buffer.mu.Lock()
+		f := s.buffer.refilling
+		s.buffer.mu.Unlock()
+		if f == nil {
+			return
+		}
+		<-f.done
+	}
+}
