@@ -93,7 +93,7 @@ func (cmd *Grant) apply(t *txn) Result {
 func (t *txn) gapless(name string) (Sequence, error) {
 	s, err := t.sequence(name)
 	if err == nil && s.Mode != ids.Gapless {
-		err = ErrNoKeys(s.Definition)
+		err = ErrNoKeys(s.Name, s.Mode)
 	}
 	return s, err
 }
@@ -112,8 +112,8 @@ func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
 }
 
 // ErrNoKeys is the refusal of a request key on a sequence that would not honour it.
-func ErrNoKeys(def ids.Definition) error {
-	return ids.ErrInvalid.Errorf("sequence %q is %v, and only gapless sequences keep request keys: leave the key out", def.Name, def.Mode)
+func ErrNoKeys(name string, mode ids.Mode) error {
+	return ids.ErrInvalid.Errorf("sequence %q is %v, and only gapless sequences keep request keys: leave the key out", name, mode)
 }
 
 // ErrBackwards is the refusal of a client that has seen more than the cluster has issued.

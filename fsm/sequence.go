@@ -53,9 +53,14 @@ func (t *txn) sequence(name string) (Sequence, error) {
 		return Sequence{}, ids.ErrNotFound.Errorf("sequence %q does not exist: create it with `idraft sequence create`", name)
 	}
 	if s.deleted {
-		return Sequence{}, ids.ErrNotFound.Errorf("sequence %q was deleted: `idraft sequence create` revives it above its old IDs", name)
+		return Sequence{}, ErrDeleted(name)
 	}
 	return s, nil
+}
+
+// ErrDeleted is the answer for a sequence that has been deleted.
+func ErrDeleted(name string) error {
+	return ids.ErrNotFound.Errorf("sequence %q was deleted: `idraft sequence create` revives it above its old IDs", name)
 }
 
 // save stores s and returns it as a result.

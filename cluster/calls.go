@@ -1,0 +1,84 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+)
+
+// The calls that members make on each other, each one byte. An empty reply
+// means that the member cannot answer.
+const (
+	callTerm         = "t" // → the term in 8 big-endian bytes
+	callReport       = "r" // → a Report as JSON
+	callHashedReport = "h" // → the same, with StateHash
+)
+
+// hashTimeout allows for reading the whole state.
+const hashTimeout = 30 * time.Second
+
+var errNoAnswer = errors.New("the member is starting or stopping")
+
+func (n *Node) answer(request []byte) []byte {
+	// Until Raft runs, it has not read its term from the disk.
+	r := n.raft.Load()
+	if r == nil {
+		return nil
+	}
+	switch call := string(request); call {
+	case callTerm:
+		return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
+	case callReport, callHashedReport:
+		reply, _ := json.Marshal(n.report(call == callHashedReport))
+		return reply
+	}
+	return nil
+}
+
+// callTimeout is long enough for any member that could keep a leader in place.
+func (n *Node) callTimeout() time.Duration { return max(n.cfg.ElectionTimeout, 500*time.Millisecond) }
+
+func (n *Node) askTerm(m Member) (fsm.Term, error) {
+	reply, err := n.network.Call(m, []byte(callTerm), n.callTimeout())
+	if err != nil {
+		return 0, err
+	}
+	if len(reply) != 8 {
+		return 0, errNoAnswer
+	}
+	return fsm.Term(binary.BigEndian.Uint64(reply)), nil
+}
+
+// askReport returns a member's report, or that it is unreachable and why.
+func (n *Node) askReport(m Member, hashed bool) Report {
+	if m.ID == n.self.ID {
+		return n.report(hashed)
+	}
+	var report Report
+	reply, err := n.network.Call(m, []byte(callReport), n.callTimeout())
+	if err == nil && hashed {
+		reply, err = n.network.Call(m, []byte(callHashedReport), hashTimeout)
+	}
+	if err == nil && json.Unmarshal(reply, &report) != nil {
+		err = errNoAnswer
+	}
+	if err != nil {
+		return Report{Member: m, Role: Unreachable, Problem: err.Error()}
+	}
+	return report
+}
+
+// askReports asks all seats at once and returns their reports in the same order.
+func (n *Node) askReports(seats []seat, hashed bool) []Report {
+	reports := make([]Report, len(seats))
+	var asking sync.WaitGroup
+	for i, s := range seats {
+		asking.Go(func() { reports[i] = n.askReport(s.Member, hashed) })
+	}
+	asking.Wait()
+	return reports
+}

@@ -1,0 +1,89 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+func (d *Dir) openSnapshots() (err error) {
+	// One is enough: the log does not reach back to an older one.
+	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(d.path, 1, hclog.NewNullLogger()); err != nil {
+		return err
+	}
+	found, err := os.ReadDir(d.file(snapshotsDir))
+	if err != nil {
+		return err
+	}
+	for _, entry := range found {
+		if strings.HasSuffix(entry.Name(), ".tmp") { // a crash cut it off
+			err = errors.Join(err, os.RemoveAll(filepath.Join(d.file(snapshotsDir), entry.Name())))
+		}
+	}
+	return errors.Join(err, d.lock.Sync())
+}
+
+// snapshotIndex returns the last log index that the newest snapshot covers, or 0.
+func (d *Dir) snapshotIndex() (uint64, error) {
+	list, err := d.snapshots.List()
+	if err != nil || len(list) == 0 {
+		return 0, err
+	}
+	newest := list[0]
+	if !strings.HasPrefix(newest.ID, fmt.Sprintf("%d-%d-", newest.Term, newest.Index)) {
+		return 0, fmt.Errorf("snapshot %s disagrees with its own name", newest.ID)
+	}
+	return newest.Index, nil
+}
+
+// Snapshots returns Raft's snapshot store.
+func (d *Dir) Snapshots() raft.SnapshotStore { return snapshotStore{d} }
+
+type snapshotStore struct{ *Dir }
+
+func (s snapshotStore) List() ([]*raft.SnapshotMeta, error) { return s.snapshots.List() }
+
+func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := s.snapshots.Open(id)
+	if err == nil {
+		return meta, content, nil
+	}
+	// A snapshot may be replaced while Raft is about to open it.
+	if list, _ := s.List(); len(list) > 0 && list[0].ID == id {
+		err = s.guard.fail(s.damaged(fmt.Errorf("snapshot %s: %w", id, err)))
+	}
+	return nil, nil, err
+}
+
+func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, config raft.Configuration,
+	configIndex uint64, trans raft.Transport,
+) (raft.SnapshotSink, error) {
+	sink := guardedSink{guard: s.guard}
+	err := s.guard.write(func() (err error) {
+		sink.SnapshotSink, err = s.snapshots.Create(version, index, term, config, configIndex, trans)
+		return err
+	})
+	return sink, err
+}
+
+type guardedSink struct {
+	raft.SnapshotSink
+	guard *guard
+}
+
+func (s guardedSink) Write(data []byte) (n int, err error) {
+	err = s.guard.write(func() (err error) {
+		n, err = s.SnapshotSink.Write(data)
+		return err
+	})
+	return n, err
+}
+
+// Close has no time limit, since it syncs a file of any size.
+func (s guardedSink) Close() error { return s.guard.check(s.SnapshotSink.Close()) }

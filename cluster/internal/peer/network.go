@@ -1,0 +1,180 @@
+// Package peer connects the members of a cluster. One port carries several
+// protocols, and every connection begins by proving that both ends belong to
+// the same cluster and that it has reached the member it was meant for. Raft's
+// own messages prove neither.
+package peer
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// Protocol is what a connection carries after its handshake.
+type Protocol string
+
+// The protocols.
+const (
+	Raft    Protocol = "raft"
+	Forward Protocol = "forward"
+	calls   Protocol = "calls"
+)
+
+const (
+	// maxInbound bounds the connections accepted; a cluster needs a few dozen.
+	maxInbound = 512
+	// maxHeard bounds the members whose addresses are remembered.
+	maxHeard = 64
+)
+
+// Network is one node's end of all peer connections.
+type Network struct {
+	self     Member
+	listener net.Listener
+	answer   func(request []byte) []byte
+	log      *slog.Logger
+	cluster  atomic.Pointer[string]
+	inboxes  map[Protocol]*inbox
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	serving sync.WaitGroup
+
+	mu sync.Mutex
+	// heard is where each member last said it is, which may be newer than
+	// Raft's configuration.
+	heard map[raft.ServerID]string
+	idle  map[raft.ServerID][]*callConn
+}
+
+// Serve accepts peers on listener, and turns them all away until [Network.Join].
+// The function answer replies to their calls.
+func Serve(listener net.Listener, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
+	n := &Network{
+		self:     self,
+		listener: listener,
+		answer:   answer,
+		log:      log,
+		heard:    make(map[raft.ServerID]string),
+		idle:     make(map[raft.ServerID][]*callConn),
+	}
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	n.inboxes = map[Protocol]*inbox{Raft: n.newInbox(), Forward: n.newInbox()}
+	n.cluster.Store(new(string))
+	n.serving.Go(n.accept)
+	return n
+}
+
+// Join admits the members of cluster.
+func (n *Network) Join(cluster string) { n.cluster.Store(&cluster) }
+
+// Cluster returns the cluster that was joined, or "".
+func (n *Network) Cluster() string { return *n.cluster.Load() }
+
+// Listener yields the connections that members open for protocol.
+func (n *Network) Listener(protocol Protocol) net.Listener { return n.inboxes[protocol] }
+
+// Close cuts every connection.
+func (n *Network) Close() {
+	n.stop()
+	_ = n.listener.Close()
+	n.serving.Wait()
+}
+
+func (n *Network) accept() {
+	slots := make(chan struct{}, maxInbound)
+	for n.ctx.Err() == nil {
+		raw, err := n.listener.Accept()
+		if err != nil {
+			select { // out of descriptors, perhaps
+			case <-n.ctx.Done():
+			case <-time.After(50 * time.Millisecond):
+			}
+			continue
+		}
+		select {
+		case slots <- struct{}{}:
+			conn := n.own(raw, func() { <-slots })
+			n.serving.Go(func() { n.serve(conn) })
+		default:
+			_ = raw.Close()
+		}
+	}
+}
+
+func (n *Network) serve(conn net.Conn) {
+	protocol, err := n.greet(conn)
+	switch {
+	case err != nil:
+		n.log.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
+		_ = conn.Close()
+	case protocol == calls:
+		n.answerCalls(conn)
+	default:
+		n.inboxes[protocol].deliver(conn)
+	}
+}
+
+// ownedConn is a connection that ends with the Network, whoever holds it.
+type ownedConn struct {
+	net.Conn
+	close func() error
+}
+
+func (n *Network) own(conn net.Conn, onClose func()) net.Conn {
+	detach := context.AfterFunc(n.ctx, func() { _ = conn.Close() })
+	return &ownedConn{Conn: conn, close: sync.OnceValue(func() error {
+		detach()
+		onClose()
+		return conn.Close()
+	})}
+}
+
+func (c *ownedConn) Close() error { return c.close() }
+
+// inbox is the listener of one protocol.
+type inbox struct {
+	conns chan net.Conn
+	ctx   context.Context
+	stop  context.CancelFunc
+	addr  memberAddr
+}
+
+func (n *Network) newInbox() *inbox {
+	ctx, stop := context.WithCancel(n.ctx)
+	return &inbox{conns: make(chan net.Conn), ctx: ctx, stop: stop, addr: memberAddr(n.self.Address())}
+}
+
+func (b *inbox) deliver(conn net.Conn) {
+	select {
+	case b.conns <- conn:
+	case <-b.ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+func (b *inbox) Accept() (net.Conn, error) {
+	select {
+	case conn := <-b.conns:
+		return conn, nil
+	case <-b.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (b *inbox) Close() error {
+	b.stop()
+	return nil
+}
+
+func (b *inbox) Addr() net.Addr { return b.addr }
+
+type memberAddr raft.ServerAddress
+
+func (memberAddr) Network() string  { return "idraft" }
+func (a memberAddr) String() string { return string(a) }

@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+const (
+	watchInterval   = 500 * time.Millisecond
+	catchUpInterval = 20 * time.Millisecond
+)
+
+// admit makes m a voter. It is a learner until it has caught up, because a
+// voter that is behind can stall every commit.
+func (t *Term) admit(ctx context.Context, m Member) error {
+	t.reseating.Lock()
+	defer t.reseating.Unlock()
+	if slices.ContainsFunc(t.node.seats(), func(s seat) bool { return s.ID == m.ID && s.voter }) {
+		return nil
+	}
+	if err := await(ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
+		return err
+	}
+	for target := t.State().Meta().Index; t.node.askReport(m, false).Applied < target; {
+		if !sleep(ctx, catchUpInterval) {
+			return context.Cause(ctx)
+		}
+	}
+	return await(ctx, t.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
+}
+
+// watchMembers logs members that go and return, and keeps the configuration in
+// step with what each says of itself: its addresses and its command version.
+func (t *Term) watchMembers() {
+	away := make(map[MemberID]bool)
+	for sleep(t.ctx, watchInterval) {
+		seats := t.node.seats()
+		reports := make(chan []Report, 1)
+		go func() { reports <- t.node.askReports(seats, false) }()
+		select {
+		case <-t.ctx.Done(): // a silent member must not hold up the next Term
+		case all := <-reports:
+			for i, report := range all {
+				t.noteReach(report, away)
+				if report.Member != seats[i].Member {
+					t.reseat(report.Member)
+				}
+			}
+		}
+	}
+}
+
+func (t *Term) noteReach(report Report, away map[MemberID]bool) {
+	m := report.Member
+	switch gone := report.Role == Unreachable; {
+	case gone && !away[m.ID] && !t.node.leaving.Load():
+		t.node.log.Warn("member is unreachable", "member", m.Name, "err", report.Problem)
+		away[m.ID] = true
+	case !gone && away[m.ID]:
+		t.node.log.Info("member is back", "member", m.Name)
+		delete(away, m.ID)
+	}
+}
+
+// reseat records what a member now says of itself. A failure is retried at the
+// next look.
+func (t *Term) reseat(m Member) {
+	if !t.reseating.TryLock() {
+		return
+	}
+	defer t.reseating.Unlock()
+	if !slices.ContainsFunc(t.node.seats(), func(s seat) bool { return s.ID == m.ID }) {
+		return
+	}
+	// On a member that has a seat, this changes the address and leaves the vote.
+	if await(t.ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)) == nil {
+		t.node.log.Info("member has changed", "member", m.Name, "endpoint", m.Endpoint, "peer", m.PeerAddress, "version", m.Version)
+	}
+}

@@ -1,0 +1,56 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// LatencyBuckets are the bounds of every latency histogram: 50 µs to 6.5 s.
+func LatencyBuckets() []float64 { return prometheus.ExponentialBuckets(50e-6, 2, 18) }
+
+type metrics struct {
+	leaderChanges prometheus.Counter
+	commitSeconds prometheus.Histogram
+	syncSeconds   prometheus.Histogram
+}
+
+func newMetrics(n *Node) *metrics {
+	auto := promauto.With(n.cfg.Metrics)
+	gauge := func(name, help string, value func() float64) {
+		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+	truth := func(name, help string, holds func() bool) {
+		gauge(name, help, func() float64 {
+			if holds() {
+				return 1
+			}
+			return 0
+		})
+	}
+	truth("idraft_is_leader", "1 if this node leads.", func() bool { return n.View().Leader.ID == n.self.ID })
+	truth("idraft_has_leader", "1 if this node knows a leader.", func() bool { return n.View().Leader.ID != "" })
+	truth("idraft_ready", "1 if this node is caught up and able to serve.", func() bool { return n.Ready() == nil })
+	gauge("idraft_term", "The Raft term.", func() float64 {
+		if r := n.raft.Load(); r != nil {
+			return float64(r.CurrentTerm())
+		}
+		return 0
+	})
+	gauge("idraft_applied_index", "The index of the last log entry applied.", func() float64 { return float64(n.state.Meta().Index) })
+
+	return &metrics{
+		leaderChanges: auto.NewCounter(prometheus.CounterOpts{
+			Name: "idraft_leader_changes_total", Help: "New leaders that this node has seen.",
+		}),
+		commitSeconds: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: "idraft_commit_duration_seconds", Help: "Time from proposing a log entry to applying it, on the leader.", Buckets: LatencyBuckets(),
+		}),
+		syncSeconds: auto.NewHistogram(prometheus.HistogramOpts{
+			Name: "idraft_sync_duration_seconds", Help: "Time of one synced write to the log.", Buckets: LatencyBuckets(),
+		}),
+	}
+}
+
+func (m *metrics) observeSync(d time.Duration) { m.syncSeconds.Observe(d.Seconds()) }

@@ -1,0 +1,181 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/cluster/internal/peer"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+// Member is what a node says of itself.
+type Member = peer.Member
+
+// MemberID is the random identity of a member.
+type MemberID = raft.ServerID
+
+// Config configures a Node. Every field is required.
+type Config struct {
+	Name string
+	// Dir is the data directory, from [Lock]. The Node closes it.
+	Dir *os.File
+	// Endpoint and PeerAddress are what the node advertises.
+	Endpoint    string
+	PeerAddress string
+	// Listener is the peer port. The Node closes it.
+	Listener net.Listener
+	// ElectionTimeout is how long a leader may be silent.
+	ElectionTimeout time.Duration
+	// SnapshotEvery is the number of log entries between snapshots.
+	SnapshotEvery uint64
+	// Now is the wall clock.
+	Now     func() time.Time
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+	// Lead is called for each Term in which the cluster is open, one at a time,
+	// and must return soon after the Term ends.
+	Lead func(*Term)
+}
+
+// Node is one member of a cluster, or an empty node that waits to become one.
+type Node struct {
+	cfg     Config
+	self    Member
+	log     *slog.Logger
+	metrics *metrics
+	dir     *disk.Dir
+	state   *fsm.FSM
+	network *peer.Network
+
+	// ctx ends when the node fails or is closed.
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+	workers sync.WaitGroup
+
+	// enlisting orders the start of Raft with Close.
+	enlisting sync.Mutex
+	// raft is nil while the node is empty, so an empty node cannot vote.
+	raft atomic.Pointer[raft.Raft]
+
+	view     atomic.Pointer[View]
+	term     atomic.Pointer[Term]
+	caughtUp atomic.Bool
+	leaving  atomic.Bool
+}
+
+// closeTimeout bounds Close, which a hung disk would block for ever.
+const closeTimeout = 5 * time.Second
+
+var errStopping = ids.ErrUnavailable.Errorf("the node is stopping")
+
+// Lock claims a data directory for this process.
+func Lock(path string) (*os.File, error) { return disk.Lock(path) }
+
+// Open starts a node on its data directory.
+func Open(cfg Config) (*Node, error) {
+	n := &Node{cfg: cfg, log: cfg.Logger}
+	n.ctx, n.stop = context.WithCancelCause(context.Background())
+	n.metrics = newMetrics(n)
+	n.view.Store(newView(Member{}))
+
+	var err error
+	n.dir, err = disk.Open(cfg.Dir, disk.Options{OnFail: n.stop, OnSync: n.metrics.observeSync})
+	if err != nil {
+		return nil, errors.Join(err, cfg.Listener.Close())
+	}
+	if n.state, err = fsm.New(n.dir.StatePath(), n.stop); err != nil {
+		return nil, errors.Join(err, cfg.Listener.Close(), n.dir.Close())
+	}
+	n.self = Member{
+		ID:          n.dir.Identity().Member,
+		Name:        cfg.Name,
+		Endpoint:    cfg.Endpoint,
+		PeerAddress: cfg.PeerAddress,
+		Version:     fsm.NewestVersion,
+	}
+	n.network = peer.Serve(cfg.Listener, n.self, n.answer, n.log)
+	// A failed node falls silent at once, so that the others elect a leader.
+	context.AfterFunc(n.ctx, n.network.Close)
+
+	if n.dir.Identity().Cluster == "" {
+		n.log.Info("the node is empty and waits to be made a member")
+	} else if err := n.startRaft(); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+// Self returns what this node says of itself.
+func (n *Node) Self() Member { return n.self }
+
+// ClusterID returns the identity of the cluster, or "" if the node is empty.
+func (n *Node) ClusterID() string { return n.network.Cluster() }
+
+// State returns the replicated state, which is current only on a leader that
+// has confirmed its Term.
+func (n *Node) State() *fsm.FSM { return n.state }
+
+// Forwarded yields the connections that other members open with DialForward.
+func (n *Node) Forwarded() net.Listener { return n.network.Listener(peer.Forward) }
+
+// DialForward opens a connection on which to forward requests to a member.
+func (n *Node) DialForward(ctx context.Context, to Member) (net.Conn, error) {
+	return n.network.Dial(ctx, to, peer.Forward)
+}
+
+// Done is closed when the node has failed, or is closing.
+func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
+
+// Err returns the cause and the cure once the node has failed, and otherwise nil.
+func (n *Node) Err() error {
+	if err := context.Cause(n.ctx); !errors.Is(err, errStopping) {
+		return err
+	}
+	return nil
+}
+
+// Close stops the node. To stop without an outage, call [Node.Leave] first.
+func (n *Node) Close() error {
+	n.stop(errStopping)
+	closed := make(chan error, 1)
+	go func() {
+		n.enlisting.Lock()
+		defer n.enlisting.Unlock()
+		n.network.Close()
+		var err error
+		if r := n.raft.Load(); r != nil {
+			err = r.Shutdown().Error()
+		}
+		n.workers.Wait()
+		closed <- errors.Join(err, n.state.Close(), n.dir.Close())
+	}()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the node did not stop within %v", closeTimeout)
+	}
+}
+
+// sleep waits for d and reports whether ctx is still alive.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,128 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/release"
+)
+
+// Role is a member's part in the cluster.
+type Role string
+
+// The roles.
+const (
+	Leader      Role = "leader"
+	Follower    Role = "follower"
+	Learner     Role = "learner"
+	Unreachable Role = "unreachable"
+)
+
+// Report is a member's account of its progress.
+type Report struct {
+	Member Member   `json:"member"`
+	Role   Role     `json:"role"`
+	Term   fsm.Term `json:"term"`
+	// Applied is the index of the last log entry that its FSM has applied.
+	Applied uint64 `json:"applied"`
+	// Problem is why it cannot serve, or empty.
+	Problem   string `json:"problem,omitempty"`
+	Release   string `json:"release"`
+	StateHash string `json:"stateHash,omitempty"`
+}
+
+// Why a node cannot serve.
+var (
+	ErrEmpty = ids.ErrUnavailable.Errorf("the node is empty and belongs to no cluster: " +
+		"form a new one with `idraft cluster init`, unless this node has lost its data")
+	ErrNoLeader = ids.ErrUnavailable.Errorf("no leader: an election is under way, " +
+		"or a majority of the members is down or out of reach (see `idraft status`)")
+	errNotOpen = ids.ErrUnavailable.Errorf("the cluster is still being formed: " +
+		"if `idraft cluster init` was cut off, run it again")
+	errBehind = ids.ErrUnavailable.Errorf("the node is catching up with the leader")
+)
+
+// Reports asks every member for its report. It needs no leader.
+func (n *Node) Reports(hashed bool) []Report { return n.askReports(n.seats(), hashed) }
+
+func (n *Node) report(hashed bool) Report {
+	r := n.raft.Load()
+	report := Report{
+		Member:  n.self,
+		Role:    Learner,
+		Term:    fsm.Term(r.CurrentTerm()),
+		Applied: n.state.Meta().Index,
+		Release: release.Version(),
+	}
+	switch {
+	case r.State() == raft.Leader:
+		report.Role = Leader
+	case slices.ContainsFunc(n.servers(), func(s raft.Server) bool { return s.ID == n.self.ID && s.Suffrage == raft.Voter }):
+		report.Role = Follower
+	}
+	if err := n.Ready(); err != nil {
+		report.Problem = err.Error()
+	}
+	if hashed {
+		report.StateHash, _ = n.state.Hash() // a fault stops the node
+	}
+	return report
+}
+
+// Ready returns why the node is not caught up and able to serve, or nil.
+func (n *Node) Ready() error {
+	leader := n.View().Leader.ID
+	switch {
+	case n.leaving.Load() || n.ctx.Err() != nil:
+		return errStopping
+	case n.raft.Load() == nil:
+		return ErrEmpty
+	case leader == "":
+		return ErrNoLeader
+	case n.term.Load() != nil:
+		return nil
+	case !n.state.Meta().Open:
+		return errNotOpen
+	case leader == n.self.ID || !n.caughtUp.Load():
+		return errBehind
+	}
+	return nil
+}
+
+// WhyNotLeading explains to a client why this node has no Term to answer in.
+func (n *Node) WhyNotLeading() error {
+	if n.View().Leader.ID == n.self.ID && !n.state.Meta().Open {
+		return errNotOpen
+	}
+	return ErrNoLeader
+}
+
+// followProgress keeps caughtUp: whether this node has applied all that a
+// serving leader had applied a moment ago. Raft cannot say, since a follower
+// learns the commit index only as far as its own log goes.
+func (n *Node) followProgress() {
+	var earlier Report
+	for {
+		var latest Report
+		if leader := n.View().Leader; leader.ID != "" {
+			latest = n.askReport(leader, false)
+		}
+		applied := n.state.Meta().Index
+		reached := func(r Report) bool { return r.Role == Leader && r.Problem == "" && applied >= r.Applied }
+		caughtUp := reached(latest) || reached(earlier)
+		n.caughtUp.Store(caughtUp)
+		earlier = latest
+
+		pause := 50 * time.Millisecond
+		if caughtUp {
+			pause = 500 * time.Millisecond
+		}
+		if !sleep(n.ctx, pause) {
+			return
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/cluster/internal/peer"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+// ErrNotLeader is the answer of a node that does not lead, or no longer does.
+var ErrNotLeader = ids.ErrUnavailable.Errorf("no leader: the node that led has lost the lead")
+
+// Term is one stretch of leadership. It begins once the node has applied an
+// entry of its own, and so every entry committed before. It ends with the
+// leadership or at the first unknown outcome, whichever comes first.
+type Term struct {
+	node   *Node
+	raft   *raft.Raft
+	number fsm.Term
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	began      time.Time
+	baseUptime time.Duration
+	rounds     rounds
+	// reseating orders changes to the configuration.
+	reseating sync.Mutex
+	workers   sync.WaitGroup
+}
+
+// lead runs one Term after another for as long as Raft makes this node leader.
+func (n *Node) lead(r *raft.Raft) {
+	for n.ctx.Err() == nil {
+		view := n.View()
+		if view.Leader.ID != n.self.ID {
+			select {
+			case <-view.Context.Done():
+			case <-n.ctx.Done():
+			}
+			continue
+		}
+		t := &Term{node: n, raft: r}
+		t.ctx, t.end = context.WithCancelCause(n.ctx)
+		detach := context.AfterFunc(view.Context, func() { t.end(ErrNotLeader) })
+		t.run()
+		detach()
+		t.end(ErrNotLeader)
+		t.workers.Wait()
+		sleep(view.Context, 10*time.Millisecond) // Raft refuses entries during a handover
+	}
+}
+
+func (t *Term) run() {
+	first, err := t.propose(&fsm.Entry{})
+	if err != nil {
+		return
+	}
+	t.number, t.baseUptime, t.began = first.Term, first.Uptime, time.Now()
+	t.startRounds()
+	if !t.node.state.Meta().Open && t.finishFounding() != nil {
+		return
+	}
+	t.workers.Go(t.watchMembers)
+	t.node.term.Store(t)
+	defer t.node.term.Store(nil)
+	t.node.cfg.Lead(t)
+}
+
+// Context ends with the Term. Its cause matches [ids.ErrUnavailable] or is the
+// node's failure.
+func (t *Term) Context() context.Context { return t.ctx }
+
+// State returns the replicated state.
+func (t *Term) State() *fsm.FSM { return t.node.state }
+
+// Uptime returns the cluster's uptime; see [fsm.Entry].
+func (t *Term) Uptime() time.Duration { return t.baseUptime + time.Since(t.began) }
+
+// Commit applies commands as one log entry of this Term and returns a result for
+// each. After an error they may have been applied or not, and the Term has ended.
+func (t *Term) Commit(commands []fsm.Command) ([]fsm.Result, error) {
+	start := time.Now()
+	applied, err := t.propose(&fsm.Entry{
+		Term:     t.number,
+		Time:     fsm.Millis(t.node.cfg.Now().UnixMilli()),
+		Uptime:   t.Uptime(),
+		Commands: commands,
+	})
+	if err != nil || applied.Term != t.number {
+		t.end(ErrNotLeader)
+		return nil, ErrNotLeader
+	}
+	t.node.metrics.commitSeconds.Observe(time.Since(start).Seconds())
+	return applied.Results, nil
+}
+
+func (t *Term) propose(entry *fsm.Entry) (*fsm.Applied, error) {
+	if err := t.ctx.Err(); err != nil {
+		return nil, err
+	}
+	future := t.raft.Apply(entry.Encode(), transportTimeout)
+	if err := await(t.ctx, future); err != nil {
+		return nil, err
+	}
+	applied, ok := future.Response().(*fsm.Applied)
+	if !ok {
+		return nil, fmt.Errorf("log entry %d was not applied", future.Index())
+	}
+	return applied, nil
+}
+
+// Require refuses a command version that some member does not understand, and
+// that would stop it. A command must pass before it is committed.
+func (t *Term) Require(version fsm.Version) error {
+	if version == 1 {
+		return nil
+	}
+	for _, server := range t.node.servers() {
+		if m := peer.MemberAt(server.Address); m.Version < version {
+			return ids.ErrConflict.Errorf("this needs command version %d and member %s understands up to %d: upgrade it first",
+				version, m.Name, m.Version)
+		}
+	}
+	return nil
+}
