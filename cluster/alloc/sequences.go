@@ -1,0 +1,111 @@
+package alloc
+
+import (
+	"context"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	expiryInterval = 10 * time.Second
+	// expiryBatch bounds the sequences whose keys one entry drops.
+	expiryBatch = 8
+)
+
+// Read returns the state, with every change in it that returned before the call.
+func (l *Leader) Read(ctx context.Context) (*fsm.FSM, error) {
+	if err := l.term.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	return l.term.State(), nil
+}
+
+// Sequence returns one sequence, as Read would.
+func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error) {
+	state, err := l.Read(ctx)
+	if err != nil {
+		return fsm.Sequence{}, err
+	}
+	return state.Sequence(name)
+}
+
+// Create creates or revives a sequence.
+func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error) {
+	return l.change(ctx, &cmd, nil)
+}
+
+// Update replaces a definition with what edit makes of it.
+func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definition) (ids.Definition, error)) (fsm.Result, error) {
+	l.updating.Lock()
+	defer l.updating.Unlock()
+	s, err := l.Sequence(ctx, name)
+	if err != nil {
+		return fsm.Result{}, err
+	}
+	def, err := edit(s.Definition)
+	if err != nil {
+		return fsm.Result{}, err
+	}
+	return l.change(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) { w.redefine(r.Sequence.Definition) })
+}
+
+// Raise makes the next value granted at least id. It is a log entry even below
+// the mark, so that a deposed leader cannot claim to have done it.
+func (l *Leader) Raise(ctx context.Context, name string, id int64) (fsm.Result, error) {
+	return l.change(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
+}
+
+// Delete deletes a sequence and drops its window.
+func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error) {
+	return l.change(ctx, &cmd, func(w *window, _ fsm.Result) {
+		l.mu.Lock()
+		delete(l.windows, cmd.Name)
+		l.mu.Unlock()
+		w.close(fsm.ErrDeleted(cmd.Name))
+	})
+}
+
+// change commits one command on a sequence. If it succeeds, effect brings the
+// sequence's window into line before anyone hears of it.
+func (l *Leader) change(ctx context.Context, cmd fsm.Command, effect func(*window, fsm.Result)) (fsm.Result, error) {
+	results, err := l.queue.commit(ctx, []fsm.Command{cmd}, func(results []fsm.Result) {
+		if r := results[0]; r.Err == nil && effect != nil {
+			if w := l.openWindow(r.Sequence.Name); w != nil {
+				effect(w, r)
+			}
+		}
+	})
+	if err != nil {
+		return fsm.Result{}, err
+	}
+	return results[0], results[0].Err
+}
+
+// expireKeys drops the request keys that idle sequences would keep for ever.
+func (l *Leader) expireKeys() {
+	ctx := l.term.Context()
+	ticker := time.NewTicker(expiryInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for uptime := l.term.Uptime(); ; {
+			names, _ := l.term.State().Expired(uptime, expiryBatch)
+			if len(names) == 0 {
+				break
+			}
+			commands := make([]fsm.Command, len(names))
+			for i, name := range names {
+				commands[i] = &fsm.ExpireKeys{Name: name}
+			}
+			if _, err := l.queue.commit(ctx, commands, nil); err != nil {
+				break
+			}
+		}
+	}
+}
