@@ -1,0 +1,97 @@
+package node
+
+import (
+	"cmp"
+	"log/slog"
+	"net"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// Defaults for the fields of a Config.
+const (
+	DefaultElectionTimeout = 500 * time.Millisecond
+	DefaultSnapshotEvery   = 16384
+)
+
+const minElectionTimeout = 50 * time.Millisecond
+
+// Config describes a node. A listen address is HOST:PORT or, except for peers,
+// unix:PATH.
+type Config struct {
+	Name    string
+	DataDir string
+
+	Listen     string
+	PeerListen string
+	// HTTPListen may be empty, for no HTTP.
+	HTTPListen string
+	// Advertise and AdvertisePeer default to the addresses listened on.
+	Advertise     string
+	AdvertisePeer string
+
+	// ElectionTimeout is how long a leader may be silent.
+	ElectionTimeout time.Duration
+	// SnapshotEvery is the number of log entries between snapshots.
+	SnapshotEvery uint64
+
+	// Now is the wall clock; the default is the machine's.
+	Now func() time.Time
+	// Logger defaults to none.
+	Logger *slog.Logger
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
+
+func (c *Config) complete() error {
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
+	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, DefaultSnapshotEvery)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+
+	switch {
+	case !namePattern.MatchString(c.Name):
+		return ids.ErrInvalid.Errorf("%q cannot name a node: use letters, digits, dots, dashes and underscores, as in a host name", c.Name)
+	case c.DataDir == "":
+		return ids.ErrInvalid.Errorf("the node needs a data directory")
+	case c.ElectionTimeout < minElectionTimeout:
+		return ids.ErrInvalid.Errorf("the election timeout must be at least %v, not %v", minElectionTimeout, c.ElectionTimeout)
+	case strings.HasPrefix(c.PeerListen, unixPrefix):
+		return ids.ErrInvalid.Errorf("peers need a HOST:PORT to listen on, not %q", c.PeerListen)
+	case c.AdvertisePeer == "" && isWildcard(c.PeerListen):
+		return ids.ErrInvalid.Errorf("the other nodes cannot dial %q: say where they reach this one with --advertise-peer", c.PeerListen)
+	}
+	for _, address := range []string{c.AdvertisePeer, c.Advertise} {
+		if _, port, err := net.SplitHostPort(address); address != "" && (err != nil || port == "" || isWildcard(address)) {
+			return ids.ErrInvalid.Errorf("cannot advertise %q: give a HOST:PORT that others can dial", address)
+		}
+	}
+	return nil
+}
+
+func isWildcard(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	return err == nil && (host == "" || net.ParseIP(host).IsUnspecified())
+}
+
+// advertised returns the address to give out for a listener: the one stated, or
+// else the one listened on, with fallbackHost in place of a wildcard.
+func advertised(stated, listen string, listener net.Listener, fallbackHost string) string {
+	if stated != "" {
+		return stated
+	}
+	if strings.HasPrefix(listen, unixPrefix) {
+		return listen
+	}
+	host, _, _ := net.SplitHostPort(listen)
+	if isWildcard(listen) {
+		host = fallbackHost
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return net.JoinHostPort(host, port)
+}

@@ -1,0 +1,155 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// idService hands out IDs. Every way of asking for them ends in Batch.
+type idService struct {
+	idraftv1.UnimplementedIDServiceServer
+	*router
+	observe  observer
+	draining context.Context
+}
+
+func (s *idService) Next(ctx context.Context, req *idraftv1.NextRequest) (*idraftv1.NextResponse, error) {
+	count := int64(1)
+	if req.Count != nil {
+		count = req.GetCount()
+	}
+	if count > ids.MaxListed {
+		return nil, ids.ErrInvalid.Errorf("count %d is above the %d IDs that one reply can list: ask for a range", count, ids.MaxListed)
+	}
+	resp, err := s.Range(ctx, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Count: &count, Key: req.GetKey()})
+	if err != nil {
+		return nil, err
+	}
+	return &idraftv1.NextResponse{Ids: slices.Collect(resp.GetRange().AsRange().All()), Route: resp.GetRoute()}, nil
+}
+
+func (s *idService) Range(ctx context.Context, req *idraftv1.RangeRequest) (*idraftv1.RangeResponse, error) {
+	batch, err := s.Batch(ctx, &idraftv1.BatchRequest{Requests: []*idraftv1.RangeRequest{req}})
+	if err != nil {
+		return nil, err
+	}
+	result := batch.GetResults()[0]
+	if err := result.GetError().AsError(); err != nil {
+		return nil, err
+	}
+	return &idraftv1.RangeResponse{Range: result.GetRange(), Seen: result.GetSeen(), Route: batch.GetRoute()}, nil
+}
+
+func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
+	for s.draining.Err() == nil {
+		req, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		batch, err := s.streamed(stream.Context(), req)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(&idraftv1.StreamResponse{Batch: batch}); err != nil {
+			return err
+		}
+	}
+	return ids.ErrUnavailable.Errorf("the node is stopping")
+}
+
+func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (_ *idraftv1.BatchResponse, err error) {
+	defer func(start time.Time) { s.observe(idraftv1.IDService_Stream_FullMethodName, start, err) }(time.Now())
+	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	return s.Batch(ctx, req.GetBatch())
+}
+
+func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idraftv1.BatchResponse, error) {
+	if n := len(req.GetRequests()); n > ids.MaxBatch {
+		return nil, ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", n, ids.MaxBatch)
+	}
+	return onLeader(ctx, s.router, idraftv1.IDService_Batch_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.BatchResponse, error) {
+			results, err := leader.Ranges(ctx, parseRequests(req.GetRequests()))
+			if err != nil {
+				return nil, err
+			}
+			return &idraftv1.BatchResponse{Results: formatResults(results), Route: s.route()}, nil
+		})
+}
+
+func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
+	requests := make([]alloc.Request, len(messages))
+	for i, m := range messages {
+		requests[i] = alloc.Request{
+			Sequence: m.GetSequence(),
+			Count:    m.GetCount(),
+			Key:      m.GetKey(),
+			Seen:     ids.Position(m.GetSeen()),
+			Refill:   m.GetRefill(),
+		}
+		if m.Count != nil && m.GetCount() < 1 {
+			requests[i].Err = ids.ErrInvalid.Errorf("count must be at least 1, not %d", m.GetCount())
+		}
+	}
+	return requests
+}
+
+// formatResults makes its messages in one allocation, since every ID passes here.
+func formatResults(results []alloc.Result) []*idraftv1.RangeResult {
+	messages := make([]*idraftv1.RangeResult, len(results))
+	backing := make([]struct {
+		result idraftv1.RangeResult
+		ids    idraftv1.Range
+	}, len(results))
+	for i, r := range results {
+		m := &backing[i]
+		messages[i] = &m.result
+		if r.Err != nil {
+			m.result.Error = idraftv1.NewError(r.Err)
+			continue
+		}
+		m.ids.First, m.ids.Count, m.ids.Increment = r.Range.First, r.Range.Count, r.Range.Increment
+		m.result.Range, m.result.Seen = &m.ids, uint64(r.Seen)
+	}
+	return messages
+}
+
+func (s *idService) Lookup(ctx context.Context, req *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {
+	if err := errors.Join(ids.CheckName(req.GetSequence()), ids.CheckKey(req.GetKey())); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.IDService_Lookup_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.LookupResponse, error) {
+			state, err := leader.Read(ctx)
+			if err != nil {
+				return nil, err
+			}
+			r, err := state.Lookup(req.GetSequence(), req.GetKey())
+			return &idraftv1.LookupResponse{Range: idraftv1.NewRange(r)}, err
+		})
+}
+
+func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest) (*idraftv1.DescribeResponse, error) {
+	if err := ids.CheckName(req.GetSequence()); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.IDService_Describe_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DescribeResponse, error) {
+			sequence, err := leader.Sequence(ctx, req.GetSequence())
+			return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(sequence.Definition), Route: s.route()}, err
+		})
+}
