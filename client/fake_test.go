@@ -134,15 +134,6 @@ func (c *fakeCluster) serve(network, address string) (*fakeNode, error) {
 	return n, nil
 }
 
-// StartFakeNode serves the examples, which are outside this package.
-func StartFakeNode() (endpoint string, stop func()) {
-	n, err := newFakeCluster().serve("tcp", "127.0.0.1:0")
-	if err != nil {
-		panic(err)
-	}
-	return n.endpoint, n.server.Stop
-}
-
 func (n *fakeNode) change(f func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
