@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	exitSuccess = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// process is all that a command knows of its surroundings, so that tests can
+// run one in-process.
+type process struct {
+	args           []string // with the program first
+	getenv         func(string) string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	terminal       bool // whether a person can answer on stdin
+}
+
+// notef tells the user something that is not a result.
+func (p *process) notef(format string, args ...any) {
+	fmt.Fprintf(p.stderr, format+"\n", args...)
+}
+
+// run carries out one command line and returns its exit code.
+func run(ctx context.Context, p *process) int {
+	stdout := &checkedWriter{w: p.stdout}
+	p.stdout = stdout
+	root := newRoot(p)
+	root.SetArgs(p.args[1:])
+
+	// Whatever cobra refuses before a command begins is wrong usage.
+	begun := false
+	walk(root, func(cmd *cobra.Command) {
+		body := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			begun = true
+			return body(cmd, args)
+		}
+	})
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err = mistyped(cmd)
+	}
+	switch {
+	case stdout.err != nil:
+		p.notef("idraft: cannot write the result: %v", stdout.err)
+		return exitFailure
+	case err == nil:
+		return exitSuccess
+	case !begun || errors.As(err, new(usageError)):
+		p.notef("idraft: %v\nSee '%s --help'.", err, cmd.CommandPath())
+		return exitUsage
+	case ctx.Err() != nil:
+		p.notef("idraft: interrupted: %v", err)
+		return exitFailure
+	case errors.Is(err, ids.ErrUnavailable):
+		p.notef("idraft: %v\nCheck --endpoints, and that a majority of the nodes is running. It is safe to try again.", err)
+		return exitFailure
+	default:
+		p.notef("idraft: %v", err)
+		return exitFailure
+	}
+}
+
+// checkedWriter keeps the first error for run to report, so that no command
+// can lose a result and still succeed.
+type checkedWriter struct {
+	w   io.Writer
+	err error
+}
+
+func (c *checkedWriter) Write(b []byte) (n int, err error) {
+	if c.err == nil {
+		n, c.err = c.w.Write(b)
+	}
+	return n, c.err
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/grpc"
+
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func quietProcess(args ...string) *process {
+	return &process{
+		args:   append([]string{"idraft"}, args...),
+		getenv: func(string) string { return "" },
+		stdout: io.Discard,
+		stderr: io.Discard,
+	}
+}
+
+func TestEveryCommandKeepsTheConventions(t *testing.T) {
+	walk(newRoot(quietProcess()), func(cmd *cobra.Command) {
+		if !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s: no example of it in its help", cmd.CommandPath())
+		}
+		if cmd.RunE == nil {
+			t.Errorf("%s: no RunE, which run needs to tell failure from wrong usage", cmd.CommandPath())
+		}
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if kind := flag.Value.Type(); kind == "int64" || kind == "uint64" {
+				t.Errorf("%s --%s: pflag's numbers read 010 as octal; use number", cmd.CommandPath(), flag.Name)
+			}
+		})
+	})
+}
+
+type fullDisk struct{}
+
+func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func TestALostResultIsAFailure(t *testing.T) {
+	for _, line := range []string{"version", "version -o json", "--help", "completion bash"} {
+		var stderr strings.Builder
+		p := quietProcess(strings.Fields(line)...)
+		p.stdout, p.stderr = fullDisk{}, &stderr
+		if code := run(t.Context(), p); code != exitFailure || !strings.Contains(stderr.String(), "cannot write the result") {
+			t.Errorf("idraft %s: exit code %d, and %q", line, code, &stderr)
+		}
+	}
+}
+
+func TestInvocation(t *testing.T) {
+	for program, want := range map[string]string{
+		"idraft":                           "idraft",
+		"./idraft":                         "./idraft",
+		"/opt/id-d/idraft":                 "/opt/id-d/idraft",
+		"/tmp/go-build123/b001/exe/idraft": "go run ./cmd/idraft",
+		"/cache/ab/" + strings.Repeat("ab", 32) + "-d/idraft": "go run ./cmd/idraft",
+	} {
+		if got := invocation(program); got != want {
+			t.Errorf("invocation(%q) = %q, want %q", program, got, want)
+		}
+	}
+}
+
+func TestPercentNeverRoundsToAnEnd(t *testing.T) {
+	for share, want := range map[float64]string{0: "0.00%", 1e-18: "<0.01%", 0.57: "57.00%", 0.999999: "99.99%", 1: "100.00%"} {
+		if got := percent(share); got != want {
+			t.Errorf("percent(%v) = %s, want %s", share, got, want)
+		}
+	}
+}
+
+// threePages serves one sequence a page, named after its token.
+type threePages struct{ idraftv1.AdminServiceClient }
+
+func (threePages) ListSequences(_ context.Context, r *idraftv1.ListSequencesRequest, _ ...grpc.CallOption) (*idraftv1.ListSequencesResponse, error) {
+	return &idraftv1.ListSequencesResponse{
+		Sequences:     []*idraftv1.Sequence{{Definition: &idraftv1.Definition{Name: r.GetPageToken()}}},
+		NextPageToken: map[string]string{"": "b", "b": "c"}[r.GetPageToken()],
+	}, nil
+}
+
+func TestListReadsEveryPage(t *testing.T) {
+	all, err := listSequences(t.Context(), threePages{})
+	if err != nil || len(all) != 3 || all[2].Name != "c" {
+		t.Errorf("got %v, %v", all, err)
+	}
+}

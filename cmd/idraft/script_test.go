@@ -1,0 +1,204 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// TestMain lets the test binary stand in for the program, when started by its name.
+func TestMain(m *testing.M) {
+	if os.Args[0] == "idraft" {
+		main()
+	}
+	m.Run()
+}
+
+// TestScripts runs the transcripts in testdata, with these commands:
+//
+//	idraft ARGS         runs in-process, and must succeed
+//	exits N idraft ARGS must end with exit code N, and print no result
+//	answer TEXT         puts the next command on a terminal, where TEXT is typed
+//	start NAME ARGS     starts a real idraft process that writes NAME.out and NAME.err
+//	await FILE REGEXP   waits until the file matches
+//	halt NAME INT|TERM  signals that process, which must exit with 0
+//	cluster             starts and forms a cluster of one at $N1
+//
+// $N1 to $N5 are free addresses for gRPC, with $PEERn and $HTTPn beside them,
+// laid out from $PORT as dev does it.
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:   "testdata",
+		Setup: setUp,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"idraft": command(func(s *script, args []string) { s.run(exitSuccess, args) }),
+			"exits":  command((*script).exits),
+			"answer": command(func(s *script, args []string) { s.typed = args[0] + "\n" }),
+			"start":  command((*script).start),
+			"await":  command((*script).await),
+			"halt":   command((*script).halt),
+			"cluster": command(func(s *script, _ []string) {
+				s.start([]string{"n1", "serve", "--name", "n1", "--data", "n1", "--election-timeout", "300ms"})
+				s.run(exitSuccess, []string{"cluster", "init"})
+			}),
+		},
+	})
+}
+
+const patience = 30 * time.Second
+
+// script is the state of one transcript.
+type script struct {
+	*testscript.TestScript
+	typed     string
+	processes map[string]*exec.Cmd
+}
+
+type scriptKey struct{}
+
+func command(do func(*script, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("this command cannot be negated")
+		}
+		s := ts.Value(scriptKey{}).(*script)
+		s.TestScript = ts
+		do(s, args)
+	}
+}
+
+func setUp(env *testscript.Env) error {
+	port, err := freePorts()
+	if err != nil {
+		return err
+	}
+	env.Values[scriptKey{}] = &script{processes: map[string]*exec.Cmd{}}
+	env.Setenv("PORT", fmt.Sprint(port))
+	for i := range int64(5) {
+		for offset, name := range []string{"N", "PEER", "HTTP"} {
+			env.Setenv(fmt.Sprint(name, i+1), loopback(port+devPortStride*i+int64(offset)))
+		}
+	}
+	// Nothing may reach the default ports, where a developer's cluster can be.
+	for variable, from := range map[string]string{
+		"ENDPOINTS": "N1", "LISTEN": "N1", "PEER_LISTEN": "PEER1", "HTTP_LISTEN": "HTTP1", "PORT": "PORT",
+	} {
+		env.Setenv("IDRAFT_"+variable, env.Getenv(from))
+	}
+	env.Setenv("GORACE", "atexit_sleep_ms=0")
+	return nil
+}
+
+var takenPorts sync.Map
+
+// freePorts returns the first of enough free ports for five nodes. They lie
+// below the ephemeral range, so that no outgoing connection takes one meanwhile.
+func freePorts() (int64, error) {
+	const block = 5 * devPortStride
+	for range 100 {
+		first := 10_000 + block*rand.Int64N(200)
+		_, taken := takenPorts.LoadOrStore(first, true)
+		for port := first; port < first+block && !taken; port++ {
+			listener, err := net.Listen("tcp", loopback(port))
+			if taken = err != nil; !taken {
+				listener.Close()
+			}
+		}
+		if !taken {
+			return first, nil
+		}
+	}
+	return 0, fmt.Errorf("no %d free ports in a row", block)
+}
+
+// run returns what the command wrote to stdout.
+func (s *script) run(want int, args []string) string {
+	// A deadline would take the place of --timeout.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer time.AfterFunc(patience, cancel).Stop()
+	var stdout strings.Builder
+	got := run(ctx, &process{
+		args:     slices.Concat([]string{"idraft"}, args),
+		getenv:   s.Getenv,
+		stdin:    strings.NewReader(s.typed),
+		stdout:   &stdout,
+		stderr:   s.Stderr(),
+		terminal: s.typed != "",
+	})
+	s.typed = ""
+	fmt.Fprint(s.Stdout(), stdout.String())
+	if got != want {
+		s.Fatalf("exit code %d, want %d", got, want)
+	}
+	return stdout.String()
+}
+
+func (s *script) exits(args []string) {
+	code, err := strconv.Atoi(args[0])
+	s.Check(err)
+	if s.run(code, args[2:]) != "" {
+		s.Fatalf("a failed command printed a result")
+	}
+}
+
+func (s *script) start(args []string) {
+	name := args[0]
+	stdout, outErr := os.Create(s.MkAbs(name + ".out"))
+	stderr, errErr := os.Create(s.MkAbs(name + ".err"))
+	program, programErr := os.Executable()
+	s.Check(cmp.Or(outErr, errErr, programErr))
+	defer stdout.Close()
+	defer stderr.Close()
+
+	cmd := exec.Command(program, args[1:]...)
+	cmd.Args[0] = "idraft"
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.MkAbs("."), stdout, stderr
+	for _, variable := range []string{"IDRAFT_LISTEN", "IDRAFT_PEER_LISTEN", "IDRAFT_HTTP_LISTEN", "IDRAFT_PORT", "GORACE", "GOCOVERDIR"} {
+		cmd.Env = append(cmd.Env, variable+"="+s.Getenv(variable))
+	}
+	s.Check(cmd.Start())
+	s.processes[name] = cmd
+	s.Defer(func() {
+		// Both fail harmlessly for a process that was halted.
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+}
+
+func (s *script) await(args []string) {
+	pattern := regexp.MustCompile(args[1])
+	deadline := time.Now().Add(patience)
+	for now := range time.Tick(10 * time.Millisecond) {
+		text := s.ReadFile(args[0])
+		if pattern.MatchString(text) {
+			return
+		}
+		if now.After(deadline) {
+			s.Fatalf("%s never matched; it holds:\n%s", args[0], text)
+		}
+	}
+}
+
+func (s *script) halt(args []string) {
+	cmd := s.processes[args[0]]
+	s.Check(cmd.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}[args[1]]))
+	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	if err := cmd.Wait(); err != nil {
+		s.Fatalf("%v\n%s", err, s.ReadFile(args[0]+".err"))
+	}
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// usageError is a mistake in the command line that a command finds after it
+// has begun.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
+
+func usagef(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// group makes cmd a mere parent of commands. Left to cobra, it would answer a
+// mistyped one with its help and exit code 0.
+func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(children...)
+	cmd.Args = cobra.ArbitraryArgs
+	cmd.SuggestionsMinimumDistance = 2
+	// The flags after a mistyped command are not the mistake to report.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return cmp.Or(mistyped(cmd), err) })
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := mistyped(cmd); err != nil {
+			return err
+		}
+		cmd.PrintErrln(cmd.UsageString())
+		return usagef("a command is missing")
+	}
+	return cmd
+}
+
+// mistyped reports a word that stands where one of cmd's commands should.
+func mistyped(cmd *cobra.Command) error {
+	if !cmd.HasSubCommands() || cmd.Flags().NArg() == 0 {
+		return nil
+	}
+	return unknownCommand(cmd, cmd.Flags().Arg(0))
+}
+
+func unknownCommand(parent *cobra.Command, name string) error {
+	if similar := parent.SuggestionsFor(name); len(similar) > 0 {
+		return usagef("unknown command %q: did you mean %s?", name, strings.Join(similar, " or "))
+	}
+	return usagef("unknown command %q", name)
+}
+
+// arguments accepts the named arguments. Those in brackets are optional.
+func arguments(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) > len(names):
+			return fmt.Errorf("unexpected argument %q", args[len(names)])
+		case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+			return fmt.Errorf("%s is missing", names[len(args)])
+		}
+		return nil
+	}
+}
+
+// sequenceArguments accepts the name of a sequence, and then as arguments does.
+func sequenceArguments(more ...string) cobra.PositionalArgs {
+	return cobra.MatchAll(
+		arguments(append([]string{"NAME"}, more...)...),
+		func(_ *cobra.Command, args []string) error { return ids.CheckName(args[0]) },
+	)
+}
+
+// require refuses to run cmd unless the named flags, or their variables, are set.
+func require(cmd *cobra.Command, names ...string) {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range names {
+			if flag := cmd.Flag(name); !flag.Changed {
+				return fmt.Errorf("--%s is required (or set %s)", name, variable(cmd, flag))
+			}
+		}
+		return nil
+	}
+}
