@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -88,7 +89,15 @@ func Lock(path string) (*os.File, error) {
 	return dir, nil
 }
 
-func (d *Dir) load() error {
+func (d *Dir) load() (err error) {
+	// On a damaged page bbolt panics, or reads outside its file.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = d.damaged(fmt.Errorf("%s is unreadable: %v", logFile, cause))
+		}
+	}()
+
 	formatted, err := d.checkFormat()
 	if err != nil {
 		return err

@@ -35,6 +35,8 @@ type record struct {
 	Term     uint64 `json:"term"`
 	VoteTerm uint64 `json:"voteTerm"`
 	VoteFor  []byte `json:"voteFor"`
+
+	Snapshot receipt `json:"snapshot,omitzero"`
 }
 
 func newRecord() record {

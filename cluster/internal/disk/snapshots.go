@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -29,15 +30,38 @@ func (d *Dir) openSnapshots() (err error) {
 	return errors.Join(err, d.lock.Sync())
 }
 
+// receipt is what the record keeps of the newest snapshot. The log alone cannot
+// show that an installed snapshot is gone, and Raft checksums a snapshot's
+// content but not its list of members.
+type receipt struct {
+	ID      string `json:"id"`
+	Index   uint64 `json:"index"`
+	Members uint32 `json:"members"`
+}
+
+func membersChecksum(config raft.Configuration) (sum uint32) {
+	for _, s := range config.Servers {
+		sum = crc32.Update(sum, castagnoli, fmt.Appendf(nil, "%d %s %s\n", s.Suffrage, s.ID, s.Address))
+	}
+	return sum
+}
+
 // snapshotIndex returns the last log index that the newest snapshot covers, or 0.
 func (d *Dir) snapshotIndex() (uint64, error) {
+	kept := d.current().Snapshot
 	list, err := d.snapshots.List()
-	if err != nil || len(list) == 0 {
+	switch {
+	case err != nil || len(list) == 0 && kept.Index == 0:
 		return 0, err
+	case len(list) == 0 || list[0].Index < kept.Index:
+		return 0, fmt.Errorf("snapshot %s is missing or unreadable", kept.ID)
 	}
 	newest := list[0]
 	if !strings.HasPrefix(newest.ID, fmt.Sprintf("%d-%d-", newest.Term, newest.Index)) {
 		return 0, fmt.Errorf("snapshot %s disagrees with its own name", newest.ID)
+	}
+	if newest.ID == kept.ID && membersChecksum(newest.Configuration) != kept.Members {
+		return 0, fmt.Errorf("the members in snapshot %s have a bad checksum", newest.ID)
 	}
 	return newest.Index, nil
 }
@@ -64,7 +88,7 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, config raft.Configuration,
 	configIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink := guardedSink{guard: s.guard}
+	sink := guardedSink{dir: s.Dir, index: index, members: membersChecksum(config)}
 	err := s.guard.write(func() (err error) {
 		sink.SnapshotSink, err = s.snapshots.Create(version, index, term, config, configIndex, trans)
 		return err
@@ -74,11 +98,13 @@ func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, 
 
 type guardedSink struct {
 	raft.SnapshotSink
-	guard *guard
+	dir     *Dir
+	index   uint64
+	members uint32
 }
 
 func (s guardedSink) Write(data []byte) (n int, err error) {
-	err = s.guard.write(func() (err error) {
+	err = s.dir.guard.write(func() (err error) {
 		n, err = s.SnapshotSink.Write(data)
 		return err
 	})
@@ -86,4 +112,13 @@ func (s guardedSink) Write(data []byte) (n int, err error) {
 }
 
 // Close has no time limit, since it syncs a file of any size.
-func (s guardedSink) Close() error { return s.guard.check(s.SnapshotSink.Close()) }
+func (s guardedSink) Close() error {
+	if err := s.dir.guard.check(s.SnapshotSink.Close()); err != nil {
+		return err
+	}
+	return s.dir.update(func(r *record) {
+		if s.index >= r.Snapshot.Index { // an installed snapshot may overtake the node's own
+			r.Snapshot = receipt{ID: s.ID(), Index: s.index, Members: s.members}
+		}
+	})
+}
