@@ -1,0 +1,85 @@
+package disk
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/hashicorp/raft"
+)
+
+func TestBootstrapResumesAfterItsFirstWrite(t *testing.T) {
+	f := newFixture(t)
+	must(t, f.Votes().SetUint64([]byte(keyTerm), 1))
+	f.restart()
+
+	must(t, f.Bootstrap(founder))
+	f.restart()
+	f.wantLog(1, 1)
+	var first raft.Log
+	must(t, f.Log().GetLog(1, &first))
+	if got := raft.DecodeConfiguration(first.Data).Servers; !slices.Equal(got, []raft.Server{founder}) {
+		t.Errorf("the first members are %v, want only %v", got, founder)
+	}
+}
+
+func TestBootstrapLeavesAHistoryAlone(t *testing.T) {
+	for name, history := range map[string]func(*fixture){
+		"log":      func(f *fixture) { f.store(1, 3) },
+		"snapshot": func(f *fixture) { f.snapshot(15) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			history(f)
+			before := f.syncs.Load()
+			must(t, f.Bootstrap(founder))
+			if writes := f.syncs.Load() - before; writes != 0 {
+				t.Errorf("Bootstrap made %d writes", writes)
+			}
+		})
+	}
+}
+
+func TestEntriesUnderAnInstalledSnapshotAreDropped(t *testing.T) {
+	f := newFixture(t)
+	f.store(1, 5)
+	f.snapshot(15)
+	f.store(16, 17)
+
+	if err := f.Log().GetLog(5, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {
+		t.Errorf("reading a stale entry gave %v, want %v", err, raft.ErrLogNotFound)
+	}
+	f.restart()
+	f.wantLog(16, 17)
+}
+
+func TestEntriesUnderOwnSnapshotAreKept(t *testing.T) {
+	f := newFixture(t)
+	f.store(1, 15)
+	f.snapshot(15)
+	f.store(16, 17)
+	f.wantLog(1, 17)
+}
+
+func TestIncompleteLogIsRefused(t *testing.T) {
+	for cause, lost := range map[string]uint64{"the log begins at entry 2": 1, "log entry 3 is missing": 3} {
+		t.Run(cause, func(t *testing.T) {
+			f := newFixture(t)
+			f.store(1, 5)
+			must(t, f.Log().DeleteRange(lost, lost))
+			f.wantRefusal(cause)
+		})
+	}
+}
+
+func TestEntryDamagedWhileRunningStopsTheNode(t *testing.T) {
+	f := newFixture(t)
+	f.store(1, 5)
+	f.restart() // empties the cache
+	flipBit(t, f.file(logFile), "content of entry 3.")
+
+	if returns(func() error { return f.Log().GetLog(3, new(raft.Log)) }) {
+		t.Error("Raft was left to carry on")
+	}
+	f.wantFailure("log entry 3 has a bad checksum", replaceCure)
+}

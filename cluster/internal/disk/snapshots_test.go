@@ -1,0 +1,67 @@
+package disk
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestMissingSnapshotIsRefused(t *testing.T) {
+	for name, history := range map[string]func(*fixture){
+		"log compacted": func(f *fixture) {
+			f.store(1, 20)
+			f.snapshot(15)
+			must(f.t, f.Log().DeleteRange(1, 10))
+		},
+		// In these two the log looks whole, but the node has vouched for more.
+		"installed over an old log": func(f *fixture) {
+			f.store(1, 5)
+			f.snapshot(15)
+		},
+		"installed over no log": func(f *fixture) { f.snapshot(15) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			history(f)
+			f.restart()
+			must(t, os.RemoveAll(f.file(snapshotsDir)))
+			f.wantRefusal("is missing or unreadable")
+		})
+	}
+}
+
+func TestFlippedMemberInSnapshotIsRefused(t *testing.T) {
+	f := newFixture(t)
+	flipBit(t, filepath.Join(f.file(snapshotsDir), f.snapshot(15), "meta.json"), string(founder.Address))
+	f.wantRefusal("the members in snapshot")
+}
+
+func TestFlippedSnapshotContentStopsTheNode(t *testing.T) {
+	f := newFixture(t)
+	id := f.snapshot(15)
+	flipBit(t, filepath.Join(f.file(snapshotsDir), id, "state.bin"), "content")
+	_, _, err := f.Snapshots().Open(id)
+	wantError(t, err, id)
+	f.wantFailure("CRC mismatch", replaceCure)
+}
+
+func TestSnapshotsThatFinishOutOfOrderAreSound(t *testing.T) {
+	f := newFixture(t)
+	own, err := f.beginSnapshot(10)
+	must(t, err)
+	f.snapshot(15)
+	must(t, own.Close())
+	f.restart()
+	if index, err := f.snapshotIndex(); index != 15 || err != nil {
+		t.Errorf("the newest snapshot is at %d (%v), want 15", index, err)
+	}
+}
+
+func TestCrashBetweenSnapshotAndReceiptIsSound(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot(10)
+	sink, err := f.beginSnapshot(15)
+	must(t, err)
+	must(t, sink.(guardedSink).SnapshotSink.Close())
+	f.restart()
+}

@@ -1,0 +1,138 @@
+package peer
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+	"go.uber.org/goleak"
+)
+
+const patience = 5 * time.Second
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func echo(request []byte) []byte { return request }
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+func start(t *testing.T, id raft.ServerID, cluster string, answer func([]byte) []byte) *Network {
+	t.Helper()
+	listener := listen(t)
+	n := Serve(listener, Member{ID: id, PeerAddress: listener.Addr().String()}, answer, slog.New(slog.DiscardHandler))
+	t.Cleanup(n.Close)
+	if cluster != "" {
+		n.Join(cluster)
+	}
+	return n
+}
+
+func wantError(t *testing.T, err error, phrase string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), phrase) {
+		t.Errorf("got error %v, want one that says %q", err, phrase)
+	}
+}
+
+func TestHandshakeTurnsAway(t *testing.T) {
+	for _, test := range []struct {
+		name           string
+		caller, callee string // their clusters
+		meant          raft.ServerID
+		refusal        string
+	}{
+		{"another cluster", "x", "y", "b", "belongs to another cluster"},
+		{"another member", "x", "x", "c", "is another member"},
+		{"an empty callee", "x", "", "b", "is empty"},
+		{"an empty caller", "", "x", "b", "belongs to another cluster"},
+		{"two empty nodes", "", "", "b", "is empty"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			a, b := start(t, "a", test.caller, echo), start(t, "b", test.callee, echo)
+			for _, protocol := range []Protocol{Raft, Forward, calls} {
+				_, err := a.Dial(t.Context(), Member{ID: test.meant, PeerAddress: b.self.PeerAddress}, protocol)
+				wantError(t, err, test.refusal)
+			}
+		})
+	}
+}
+
+func TestHandshakeTurnsAwayAnUnknownProtocol(t *testing.T) {
+	a, b := start(t, "a", "x", echo), start(t, "b", "x", echo)
+	_, err := a.Dial(t.Context(), b.self, "future")
+	wantError(t, err, `does not speak "future"`)
+}
+
+func TestCallerChecksWhoWelcomesIt(t *testing.T) {
+	for name, reply := range map[string]welcome{
+		"another cluster": {Cluster: "y", Member: Member{ID: "b"}},
+		"another member":  {Cluster: "x", Member: Member{ID: "c"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			listener := listen(t)
+			go func() {
+				conn, err := listener.Accept()
+				if err != nil {
+					return
+				}
+				defer conn.Close()
+				if _, err := readJSON[hello](conn); err == nil {
+					_ = writeJSON(conn, reply)
+				}
+			}()
+			_, err := start(t, "a", "x", echo).Dial(t.Context(), Member{ID: "b", PeerAddress: listener.Addr().String()}, Raft)
+			wantError(t, err, "another node answers there")
+		})
+	}
+}
+
+func TestLateReplyAnswersNoOtherCall(t *testing.T) {
+	var stall atomic.Bool
+	release := make(chan struct{})
+	a, b := start(t, "a", "x", echo), start(t, "b", "x", func(request []byte) []byte {
+		if stall.Load() {
+			<-release
+		}
+		return request
+	})
+	call := func(request string) {
+		t.Helper()
+		if reply, err := a.Call(b.self, []byte(request), patience); err != nil || string(reply) != request {
+			t.Fatalf("call %q got %q, %v", request, reply, err)
+		}
+	}
+
+	call("first") // leaves a connection for the next
+	stall.Store(true)
+	_, err := a.Call(b.self, []byte("late"), 50*time.Millisecond)
+	close(release)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("the stalled call got %v, want a timeout", err)
+	}
+	call("next")
+}
+
+func TestMemberIsFoundWhereItLastSaidItIs(t *testing.T) {
+	a, b, successor := start(t, "a", "x", echo), start(t, "b", "x", echo), start(t, "c", "x", echo)
+	outdated := Member{ID: "b", PeerAddress: successor.self.PeerAddress}
+	if _, err := b.Call(a.self, nil, patience); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := a.Call(outdated, nil, patience); err != nil {
+		t.Error(err)
+	}
+}
