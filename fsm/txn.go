@@ -65,8 +65,23 @@ func (t *txn) fail(err error) {
 
 // get reads a record into v and reports whether there is one.
 func (t *txn) get(key []byte, v coded) bool {
-	sealed := t.bucket.Get(key)
-	return sealed != nil && t.unpack(key, sealed, v)
+	cursor := t.bucket.Cursor()
+	next, sealed := cursor.Seek(key)
+	if bytes.Equal(next, key) {
+		return t.unpack(key, sealed, v)
+	}
+	// A damaged key hides its record, and a sequence made anew would start
+	// over. Only sound neighbours prove that a record is missing.
+	t.checkNeighbour(next, sealed)
+	t.checkNeighbour(cursor.Prev())
+	return false
+}
+
+func (t *txn) checkNeighbour(key, sealed []byte) {
+	if key != nil {
+		_, err := unseal(key, sealed)
+		t.fail(err)
+	}
 }
 
 func (t *txn) unpack(key, sealed []byte, v coded) bool {
