@@ -79,7 +79,7 @@ func (w *window) size(req Request, from ids.Position) (ids.Position, error) {
 	if count == 0 {
 		count = w.def.RangeSize
 	}
-	if req.Refill {
+	if req.Refill && count > 0 {
 		count = shortenRefill(w.def, count, w.def.Capacity()-from)
 	}
 	if err := w.def.CheckCount(count); err != nil {
@@ -98,8 +98,9 @@ func (w *window) extendIfLow() {
 		return
 	}
 	needed := w.next
-	for _, wait := range w.waiters {
-		if count, err := w.size(wait.request, needed); err == nil && !wait.gone.Load() {
+	for i, wait := range w.waiters {
+		// The first counts even if it has just gone: only an extension moves the line on.
+		if count, err := w.size(wait.request, needed); err == nil && (i == 0 || !wait.gone.Load()) {
 			needed += count
 		}
 	}
