@@ -1,0 +1,103 @@
+package fsm
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"reflect"
+	"testing"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// The bytes in this file are on users' disks. Add to them; never change them.
+
+var pinnedDefinition = ids.Definition{
+	Name: "s", Mode: ids.Gapless, Start: 3, Increment: 4, Max: math.MaxInt64, RangeSize: 5, MaxRange: 6, KeyRetention: 300, Description: "d",
+}
+
+const (
+	definitionBytes = "\x01s\x02\x03\x04\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x05\x06\xac\x02\x01d"
+	// entryHeader is version 1, term 7, time 8, uptime 9 and one command.
+	entryHeader = "\x01\x07\x08\x09\x01"
+)
+
+var pinnedCommands = map[string]Command{
+	"\x01":                                 &Open{},
+	"\x02" + definitionBytes + "\x01\x01r": &Create{Definition: pinnedDefinition, IfMissing: true, Request: "r"},
+	"\x03" + definitionBytes:               &Update{Definition: pinnedDefinition},
+	"\x04\x01s\x01r":                       &Delete{Name: "s", Request: "r"},
+	"\x05\x01s\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01": &Raise{Name: "s", To: -1},
+	"\x06\x01s\x80\x01":      &Reserve{Name: "s", Count: 128},
+	"\x07\x01s\x01k\x02\x03": &Grant{Name: "s", Key: "k", Count: 2, Seen: 3},
+	"\x08\x01s":              &ExpireKeys{Name: "s"},
+}
+
+func wantEncoding(t *testing.T, v coded, want string) {
+	t.Helper()
+	if got := string(encode(v)); got != want {
+		t.Errorf("%+v is written as %x, want %x", v, got, want)
+	}
+	blank := func() coded { return reflect.New(reflect.TypeOf(v).Elem()).Interface().(coded) }
+	got := blank()
+	if err := decode([]byte(want), got); err != nil || !reflect.DeepEqual(got, v) {
+		t.Errorf("%x is read as %+v, %v", want, got, err)
+	}
+	for size := range len(want) {
+		if err := decode([]byte(want[:size]), blank()); !errors.Is(err, errMalformed) {
+			t.Errorf("%x cut to %d bytes: got %v", want, size, err)
+		}
+	}
+	if err := decode([]byte(want+"\x00"), blank()); !errors.Is(err, errMalformed) {
+		t.Errorf("%x with a byte added: got %v", want, err)
+	}
+}
+
+func TestCommandEncodingsArePinned(t *testing.T) {
+	if len(pinnedCommands) != len(commands) {
+		t.Errorf("%d of %d commands are pinned", len(pinnedCommands), len(commands))
+	}
+	for data, cmd := range pinnedCommands {
+		wantEncoding(t, &Entry{Term: 7, Time: 8, Uptime: 9, Commands: []Command{cmd}}, entryHeader+data)
+	}
+}
+
+func TestRecordEncodingsArePinned(t *testing.T) {
+	wantEncoding(t, &Meta{Index: 2, Open: true, Sequences: 3, keys: 4, uptime: 5}, "\x02\x01\x03\x04\x05")
+	wantEncoding(t, &keptRange{from: 1, to: 2}, "\x01\x02")
+	wantEncoding(t, &keptKey{key: "k", uptime: 2}, "\x01k\x02")
+	wantEncoding(t, &Sequence{
+		Definition: pinnedDefinition, Mark: 2, Created: 3, deleted: true, request: "r", keys: 4,
+		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}},
+	}, definitionBytes+"\x02\x03\x01\x01r\x04\x05\x06\x07\x08")
+}
+
+func TestRecordKeysArePinned(t *testing.T) {
+	m := newMachine(t)
+	m.now, m.uptime = 8, 9
+	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"))
+	want := map[string]string{
+		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x01\x08\x02\x08\x02",
+		"ks\x00key":                              "\x02\x03",
+		"os\x00\x00\x00\x00\x00\x00\x00\x00\x02": "\x03key\x09",
+	}
+	if got := m.records(); !maps.Equal(got, want) || string(metaKey) != "m" {
+		t.Errorf("got %q and Meta under %q", got, metaKey)
+	}
+}
+
+func FuzzDecodeEntry(f *testing.F) {
+	for data := range pinnedCommands {
+		f.Add([]byte(entryHeader + data))
+	}
+	f.Add([]byte(entryHeader + "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")) // a name of length -1
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var entry, again Entry
+		if decode(data, &entry) != nil {
+			return
+		}
+		if err := decode(entry.Encode(), &again); err != nil || !reflect.DeepEqual(entry, again) {
+			t.Fatalf("%+v came back as %+v, %v", entry, again, err)
+		}
+	})
+}

@@ -1,0 +1,79 @@
+package fsm
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/idraft/idraft/ids"
+)
+
+func TestRefusedDefinitionsNameTheCause(t *testing.T) {
+	for text, edit := range map[string]func(*ids.Definition){
+		`mode of sequence "a" is unique and can never change to ordered`: func(d *ids.Definition) { d.Mode = ids.Ordered },
+		`start of sequence "a" is 1 and can never change to 0`:           func(d *ids.Definition) { d.Start = 0 },
+		`increment of sequence "a" is 1 and can never change to 2`:       func(d *ids.Definition) { d.Increment = 2 },
+		`max 9 is too low: sequence "a" has reserved IDs up to 10`:       func(d *ids.Definition) { d.Max = 9 },
+	} {
+		m := newMachine(t)
+		m.must(create("a", ids.Unique), &Reserve{Name: "a", Count: 10})
+		def := ids.NewDefinition("a")
+		edit(&def)
+		m.wantRefused(&Update{Definition: def}, ids.ErrConflict, text)
+		m.must(&Delete{Name: "a"})
+		m.wantRefused(&Create{Definition: def}, ids.ErrConflict, text)
+		m.wantRefused(&Reserve{Name: "a"}, ids.ErrNotFound, "was deleted")
+		m.must(create("a", ids.Unique))
+		m.wantSpan(&Reserve{Name: "a", Count: 1}, 10, 11)
+	}
+}
+
+func TestRetriesAreKnownByTheirRequest(t *testing.T) {
+	m := newMachine(t)
+	def := ids.NewDefinition("a")
+	first := &Create{Definition: def, Request: "r1"}
+	if r := m.must(first, &Reserve{Name: "a", Count: 5}, first); !r.Created || r.Sequence.Mark != 5 {
+		t.Errorf("the retry gives %+v", r)
+	}
+	m.wantRefused(&Create{Definition: def, Request: "r2"}, ids.ErrExists, `"a" already exists`)
+	if m.must(&Create{Definition: def, IfMissing: true}).Created {
+		t.Error("a sequence in place is reported as created")
+	}
+	m.must(&Delete{Name: "a", Request: "r3"}, &Delete{Name: "a", Request: "r3"})
+	m.wantRefused(&Delete{Name: "a", Request: "r4"}, ids.ErrNotFound, "was deleted")
+}
+
+func TestTombstonesCountTowardsTheLimit(t *testing.T) {
+	m := newMachine(t)
+	m.limits.sequences = 1
+	m.must(create("a", ids.Unique), &Delete{Name: "a"})
+	m.wantRefused(create("b", ids.Unique), ids.ErrLimit, "limit of 1 sequences, deleted ones included")
+	m.must(create("a", ids.Unique))
+}
+
+func TestSequencesArePagedWithoutTombstones(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("c", ids.Unique), create("b", ids.Unique), create("a b", ids.Unique), create("a", ids.Unique), &Delete{Name: "b"})
+	for after, want := range map[string][]string{"": {"a", "a b"}, "a": {"a b", "c"}, "b": {"c"}, "c": nil} {
+		page, err := m.Sequences(after, 2)
+		if err != nil || !slices.EqualFunc(page, want, func(s Sequence, name string) bool { return s.Name == name }) {
+			t.Errorf("after %q: got %+v, %v", after, page, err)
+		}
+	}
+}
+
+func TestLongestSequenceEndsWithoutWrapping(t *testing.T) {
+	m := newMachine(t)
+	windowed, gapless := create("a", ids.Unique), create("g", ids.Gapless)
+	windowed.Definition.Start, gapless.Definition.Start = 0, 0
+	m.must(windowed, gapless, &Raise{Name: "g", To: math.MaxInt64})
+
+	m.wantSpan(&Reserve{Name: "a", Count: 1}, 0, 1)
+	m.wantSpan(&Reserve{Name: "a", Count: math.MaxUint64}, 1, 1<<63)
+	m.wantSpan(&Reserve{Name: "a", Count: 1}, 1<<63, 1<<63)
+
+	m.wantRefused(&Grant{Name: "g", Key: "k", Count: 2}, ids.ErrExhausted, "1 are left")
+	m.wantSpan(grant("g", "k"), math.MaxInt64, 1<<63)
+	m.wantRefused(grant("g", "next"), ids.ErrExhausted, "is exhausted")
+	m.wantSpan(grant("g", "k"), math.MaxInt64, 1<<63)
+}

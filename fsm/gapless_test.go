@@ -1,0 +1,95 @@
+package fsm
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+func (m *machine) wantKept(name, key string, want bool) {
+	m.t.Helper()
+	if _, err := m.Lookup(name, key); want && err != nil || !want && !errors.Is(err, ids.ErrNotFound) {
+		m.t.Fatalf("looking up %q gives %v, want kept = %v", key, err, want)
+	}
+}
+
+func (m *machine) wantExpired(limit int, want ...string) {
+	m.t.Helper()
+	if got, err := m.Expired(m.uptime, limit); err != nil || !slices.Equal(got, want) {
+		m.t.Fatalf("got %q, %v, want %q", got, err, want)
+	}
+}
+
+func TestKeyGetsItsRangeAgain(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Gapless))
+	m.wantSpan(&Grant{Name: "a", Key: "k", Count: 3}, 0, 3)
+	m.must(&Delete{Name: "a"}, create("a", ids.Gapless))
+	m.check(m.restore(m.save()))
+
+	m.wantSpan(&Grant{Name: "a", Key: "k", Count: 3, Seen: 99}, 0, 3)
+	m.wantSpan(&Grant{Name: "a", Key: "k"}, 0, 3)
+	m.wantRefused(&Grant{Name: "a", Key: "k", Count: 4}, ids.ErrKeyReused, "first used with count 3, not 4")
+	if r, err := m.Lookup("a", "k"); err != nil || r != (ids.Range{First: 1, Count: 3, Increment: 1}) {
+		t.Errorf("Lookup gives %+v, %v", r, err)
+	}
+	m.wantKept("a", "new", false)
+	m.wantRefused(&Grant{Name: "a", Key: "new", Seen: 4}, ids.ErrBackwards, "seen 4 values")
+	m.wantSpan(&Grant{Name: "a", Key: "new", Seen: 3}, 3, 1003)
+}
+
+func TestKeysOfSimilarNamesStayApart(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Gapless), create("ab", ids.Gapless), grant("a", "bc"))
+	m.wantKept("ab", "c", false)
+}
+
+func TestKeysExpireByUptimeAlone(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Gapless), grant("a", "old"))
+
+	m.now += 1000 * usagePeriod
+	m.uptime = 24 * time.Hour
+	m.wantExpired(10)
+	m.must(grant("a", "young"), &ExpireKeys{Name: "a"})
+	m.wantKept("a", "old", true)
+
+	m.now = 0
+	m.uptime++
+	m.wantExpired(10, "a")
+	m.must(&ExpireKeys{Name: "a"})
+	m.wantExpired(10)
+	m.wantKept("a", "old", false)
+	m.wantKept("a", "young", true)
+	m.wantSpan(grant("a", "old"), 2, 3)
+}
+
+func TestExpiryIsBoundedAndReachesTombstones(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Gapless), create("a b", ids.Gapless), grant("a b", "k"), &Delete{Name: "a b"})
+	m.grantMany(dropPerExpiry + 1)
+	m.uptime = 25 * time.Hour
+	m.wantExpired(1, "a")
+	m.wantExpired(10, "a", "a b")
+	m.must(&ExpireKeys{Name: "a"}, &ExpireKeys{Name: "a b"})
+	m.wantExpired(10, "a")
+	m.must(&ExpireKeys{Name: "a"})
+	if records := len(m.records()); records != 2 {
+		t.Errorf("%d records are left, want the two sequences", records)
+	}
+}
+
+func TestKeyLimits(t *testing.T) {
+	m := newMachine(t)
+	m.limits.keysPerSequence, m.limits.keys = 2, 3
+	m.must(create("a", ids.Gapless), create("b", ids.Gapless), grant("a", "1"), grant("a", "2"), grant("b", "1"))
+	m.wantRefused(grant("b", "2"), ids.ErrLimit, "limit of 3 request keys")
+	m.wantSpan(grant("b", "1"), 0, 1)
+
+	m.must(grant("a", "3")) // takes the place of the sequence's oldest
+	m.wantKept("a", "1", false)
+	m.wantKept("a", "2", true)
+}

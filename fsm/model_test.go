@@ -1,0 +1,260 @@
+package fsm
+
+// This file holds what the property tests know about commands. A new command
+// needs an entry in generators and a case in model.apply.
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// smallLimits are low enough for a short run to reach each of them.
+var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6}
+
+// generator draws from few names, keys and numbers, so that they collide.
+type generator struct {
+	*rand.Rand
+	model *model
+}
+
+func oneOf[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
+
+// The names are prefixes of each other, as their records' keys then are.
+func (g generator) name() string    { return oneOf(g, "a", "a", "ab", "ab", "a b", "b", "c") }
+func (g generator) request() string { return oneOf(g, "", "r1", "r2") }
+
+// definition mostly keeps the fixed fields of a sequence that exists.
+func (g generator) definition() ids.Definition {
+	d := ids.NewDefinition(g.name())
+	d.Mode = oneOf(g, ids.Unique, ids.Ordered, ids.Gapless, ids.Gapless)
+	d.Start = oneOf[int64](g, 0, 0, 1, 100, math.MaxInt64-50, math.MaxInt64)
+	d.Increment = oneOf[int64](g, 1, 1, 1, 7, 1<<61, math.MaxInt64)
+	if s := g.model.sequences[d.Name]; s != nil {
+		d.Mode = oneOf(g, s.def.Mode, s.def.Mode, s.def.Mode, d.Mode)
+		d.Start = oneOf(g, s.def.Start, s.def.Start, s.def.Start, d.Start)
+		d.Increment = oneOf(g, s.def.Increment, s.def.Increment, s.def.Increment, d.Increment)
+	}
+	d.Max = oneOf(g, math.MaxInt64, math.MaxInt64, d.Start+min(g.Int64N(60), math.MaxInt64-d.Start))
+	d.RangeSize = 1 + g.Int64N(3)
+	d.MaxRange = oneOf[int64](g, 3, math.MaxInt64)
+	d.KeyRetention = oneOf(g, time.Second, 10*time.Second, time.Hour)
+	return d
+}
+
+var generators = map[opcode]struct {
+	weight int
+	draw   func(generator) Command
+}{
+	opOpen: {1, func(generator) Command { return &Open{} }},
+	opCreate: {6, func(g generator) Command {
+		return &Create{Definition: g.definition(), IfMissing: g.IntN(3) == 0, Request: g.request()}
+	}},
+	opUpdate:     {3, func(g generator) Command { return &Update{Definition: g.definition()} }},
+	opDelete:     {2, func(g generator) Command { return &Delete{Name: g.name(), Request: g.request()} }},
+	opExpireKeys: {1, func(g generator) Command { return &ExpireKeys{Name: g.name()} }},
+	opRaise: {2, func(g generator) Command {
+		return &Raise{Name: g.name(), To: oneOf(g, math.MinInt64, g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60))}
+	}},
+	opReserve: {8, func(g generator) Command {
+		return &Reserve{Name: g.name(), Count: oneOf[ids.Position](g, 0, 1, 1, 2, 3, 5, 20, 1<<62, math.MaxUint64)}
+	}},
+	opGrant: {20, func(g generator) Command {
+		return &Grant{
+			Name:  g.name(),
+			Key:   fmt.Sprint("k", g.IntN(12)),
+			Count: oneOf[int64](g, -1, 0, 0, 1, 1, 1, 2, 2, 4, math.MaxInt64),
+			Seen:  oneOf[ids.Position](g, 0, 0, 0, 1, 10),
+		}
+	}},
+}
+
+func (g generator) command() Command {
+	var urn []opcode
+	for op, kind := range generators {
+		urn = append(urn, slices.Repeat([]opcode{op}, kind.weight)...)
+	}
+	slices.Sort(urn)
+	return generators[oneOf(g, urn...)].draw(g)
+}
+
+// model is the state in its plainest form, with arithmetic that cannot overflow.
+type model struct {
+	uptime    time.Duration
+	sequences map[string]*modelSequence
+}
+
+type modelSequence struct {
+	def     ids.Definition
+	mark    ids.Position
+	deleted bool
+	request string
+	keys    []modelKey // oldest first
+}
+
+type modelKey struct {
+	key      string
+	from, to ids.Position
+	uptime   time.Duration
+}
+
+// outcome is the part of a Result that the model predicts.
+type outcome struct {
+	refused  ids.Reason
+	from, to ids.Position
+	created  bool
+}
+
+func newModel() *model { return &model{sequences: make(map[string]*modelSequence)} }
+
+// valuesUpTo counts the values of d that are at most id, whatever its max.
+func valuesUpTo(d ids.Definition, id int64) ids.Position {
+	if id < d.Start {
+		return 0
+	}
+	n := new(big.Int).Sub(big.NewInt(id), big.NewInt(d.Start))
+	return ids.Position(n.Add(n.Div(n, big.NewInt(d.Increment)), big.NewInt(1)).Uint64())
+}
+
+func sameFixedFields(a, b ids.Definition) bool {
+	return a.Mode == b.Mode && a.Start == b.Start && a.Increment == b.Increment
+}
+
+func (m *model) apply(cmd Command) outcome {
+	switch cmd := cmd.(type) {
+	case *Open:
+		return outcome{}
+	case *Create:
+		return m.create(cmd)
+	case *Update:
+		return m.on(cmd.Definition.Name, func(s *modelSequence) outcome { return s.redefine(cmd.Definition) })
+	case *Delete:
+		return m.delete(cmd)
+	case *Raise:
+		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.raise(cmd.To) })
+	case *Reserve:
+		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.reserve(cmd.Count) })
+	case *Grant:
+		return m.on(cmd.Name, func(s *modelSequence) outcome { return m.grant(s, cmd) })
+	case *ExpireKeys:
+		if s := m.sequences[cmd.Name]; s != nil {
+			m.dropKeys(s, dropPerExpiry)
+		}
+		return outcome{}
+	}
+	panic(fmt.Sprintf("the model does not know %T", cmd))
+}
+
+func (m *model) on(name string, do func(*modelSequence) outcome) outcome {
+	if s := m.sequences[name]; s != nil && !s.deleted {
+		return do(s)
+	}
+	return outcome{refused: ids.ErrNotFound}
+}
+
+func (m *model) create(cmd *Create) outcome {
+	def := cmd.Definition
+	switch s := m.sequences[def.Name]; {
+	case s == nil && len(m.sequences) == smallLimits.sequences:
+		return outcome{refused: ids.ErrLimit}
+	case s == nil:
+		m.sequences[def.Name] = &modelSequence{def: def, request: cmd.Request}
+	case s.deleted:
+		if o := s.redefine(def); o.refused != "" {
+			return o
+		}
+		s.deleted, s.request = false, cmd.Request
+	case cmd.Request != "" && cmd.Request == s.request:
+	case !cmd.IfMissing:
+		return outcome{refused: ids.ErrExists}
+	case !sameFixedFields(s.def, def):
+		return outcome{refused: ids.ErrConflict}
+	default:
+		return outcome{}
+	}
+	return outcome{created: true}
+}
+
+func (m *model) delete(cmd *Delete) outcome {
+	s := m.sequences[cmd.Name]
+	if s == nil || s.deleted && (cmd.Request == "" || cmd.Request != s.request) {
+		return outcome{refused: ids.ErrNotFound}
+	}
+	s.deleted, s.request = true, cmd.Request
+	return outcome{}
+}
+
+func (s *modelSequence) left() ids.Position { return valuesUpTo(s.def, s.def.Max) - s.mark }
+
+func (s *modelSequence) redefine(def ids.Definition) outcome {
+	if !sameFixedFields(s.def, def) || valuesUpTo(def, def.Max) < s.mark {
+		return outcome{refused: ids.ErrConflict}
+	}
+	s.def = def
+	return outcome{}
+}
+
+func (s *modelSequence) raise(to int64) outcome {
+	floor := valuesUpTo(s.def, max(to, 0)-1)
+	if floor >= valuesUpTo(s.def, s.def.Max) {
+		return outcome{refused: ids.ErrInvalid}
+	}
+	s.mark = max(s.mark, floor)
+	return outcome{from: floor, to: floor}
+}
+
+func (s *modelSequence) reserve(count ids.Position) outcome {
+	if s.def.Mode == ids.Gapless {
+		return outcome{refused: ids.ErrConflict}
+	}
+	from := s.mark
+	s.mark += min(count, s.left())
+	return outcome{from: from, to: s.mark}
+}
+
+func (m *model) grant(s *modelSequence, cmd *Grant) outcome {
+	count := cmp.Or(cmd.Count, s.def.RangeSize)
+	kept := slices.IndexFunc(s.keys, func(k modelKey) bool { return k.key == cmd.Key })
+	switch {
+	case s.def.Mode != ids.Gapless:
+		return outcome{refused: ids.ErrInvalid}
+	case kept >= 0 && cmd.Count != 0 && ids.Position(count) != s.keys[kept].to-s.keys[kept].from:
+		return outcome{refused: ids.ErrKeyReused}
+	case kept >= 0:
+		return outcome{from: s.keys[kept].from, to: s.keys[kept].to}
+	case count < 1 || count > s.def.MaxRange:
+		return outcome{refused: ids.ErrInvalid}
+	case cmd.Seen > s.mark:
+		return outcome{refused: ids.ErrBackwards}
+	case m.keys() == smallLimits.keys && len(s.keys) < smallLimits.keysPerSequence:
+		return outcome{refused: ids.ErrLimit}
+	case ids.Position(count) > s.left():
+		return outcome{refused: ids.ErrExhausted}
+	}
+	from := s.mark
+	s.mark += ids.Position(count)
+	s.keys = append(s.keys, modelKey{cmd.Key, from, s.mark, m.uptime})
+	m.dropKeys(s, dropPerGrant)
+	return outcome{from: from, to: s.mark}
+}
+
+func (m *model) keys() (n int) {
+	for _, s := range m.sequences {
+		n += len(s.keys)
+	}
+	return n
+}
+
+func (m *model) dropKeys(s *modelSequence, limit int) {
+	for range min(limit, len(s.keys)) {
+		if len(s.keys) > smallLimits.keysPerSequence || m.uptime-s.keys[0].uptime > s.def.KeyRetention {
+			s.keys = s.keys[1:]
+		}
+	}
+}

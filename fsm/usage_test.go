@@ -1,0 +1,72 @@
+package fsm
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// use reserves from "a" at a steady rate for some hours, and returns the sequence.
+func (m *machine) use(perSecond ids.Position, hours int) (s Sequence) {
+	for range hours {
+		s = m.must(&Reserve{Name: "a", Count: perSecond * 3600}).Sequence
+		m.now += 3_600_000
+	}
+	return s
+}
+
+func (m *machine) wantRate(s Sequence, want float64) {
+	m.t.Helper()
+	if got := s.Rate(m.now.Time()); math.Abs(got-want) > 1e-9 {
+		m.t.Errorf("the rate is %v, want %v", got, want)
+	}
+}
+
+func TestRateFollowsRecentDemand(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Unique))
+	m.wantRate(m.use(10, 72), 10)
+	m.wantRate(m.use(2, 24), 6)
+	m.wantRate(m.use(2, 24), 2)
+	m.wantRate(m.must(&Raise{Name: "a", To: 1 << 50}).Sequence, 2)
+}
+
+func TestFirstWindowIsNoFlood(t *testing.T) {
+	m := newMachine(t)
+	m.wantRate(m.must(create("a", ids.Unique), &Reserve{Name: "a", Count: 600}).Sequence, 10)
+}
+
+func TestRateRecoversFromAClockFarAhead(t *testing.T) {
+	m := newMachine(t)
+	m.now += 1000 * usagePeriod
+	m.must(create("a", ids.Unique))
+	m.now -= 1000 * usagePeriod
+	m.wantRate(m.use(3, 2), 3)
+}
+
+func TestExhaustTime(t *testing.T) {
+	for name, test := range map[string]struct {
+		max       int64
+		perSecond ids.Position
+		used      float64
+		in        time.Duration
+		ends      bool
+	}{
+		"steady":     {4 * 3600, 1, 0.25, 3 * time.Hour, true},
+		"exhausted":  {3600, 1, 1, 0, true},
+		"idle":       {3600, 0, 0, 0, false},
+		"after 9999": {3600 << 40, 1, 1.0 / (1 << 40), 0, false},
+	} {
+		m := newMachine(t)
+		cmd := create("a", ids.Unique)
+		cmd.Definition.Max = test.max
+		m.must(cmd)
+		s := m.use(test.perSecond, 1)
+		now := m.now.Time()
+		if at, ends := s.ExhaustTime(now); ends != test.ends || ends && at.Sub(now) != test.in || s.Used() != test.used {
+			t.Errorf("%s: used %v, ends %v in %v", name, s.Used(), ends, at.Sub(now))
+		}
+	}
+}
