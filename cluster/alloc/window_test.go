@@ -1,0 +1,306 @@
+package alloc
+
+import (
+	"errors"
+	"math"
+	"testing"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+// rig is a window over a stand-in for the log, which commits when told to.
+type rig struct {
+	*window
+	t     *testing.T
+	state fsm.Sequence
+	// proposed is the extension in flight, and applied takes its result.
+	proposed *fsm.Reserve
+	applied  func(fsm.Result)
+}
+
+// newRig opens a window on the values 0 to last, so that each equals its position.
+func newRig(t *testing.T, last int64) *rig {
+	r := &rig{t: t, state: fsm.Sequence{Definition: ids.NewDefinition("s")}}
+	r.state.Start, r.state.Max, r.state.RangeSize = 0, last, 10
+	r.failOver()
+	return r
+}
+
+const (
+	// small is a sequence too short for anything to be reserved ahead.
+	small = 999
+	large = math.MaxInt64
+)
+
+// failOver replaces the window. An extension in flight commits unheard.
+func (r *rig) failOver() {
+	if r.proposed != nil {
+		r.applied = func(fsm.Result) {}
+		r.commit()
+	}
+	r.window = newWindow(r.state, func(cmd *fsm.Reserve, applied func(fsm.Result)) {
+		if r.proposed != nil {
+			r.t.Fatal("two extensions are in flight")
+		}
+		r.proposed, r.applied = cmd, applied
+	})
+}
+
+// commit applies the extension in flight.
+func (r *rig) commit() {
+	r.t.Helper()
+	if r.proposed == nil {
+		r.t.Fatal("no extension is in flight")
+	}
+	from := r.state.Mark
+	r.state.Mark += min(r.proposed.Count, r.state.Capacity()-from)
+	r.proposed = nil
+	r.applied(fsm.Result{From: from, To: r.state.Mark})
+}
+
+func (r *rig) commitRaise(floor ids.Position) {
+	r.state.Mark = max(r.state.Mark, floor)
+	r.raise(floor)
+}
+
+func (r *rig) commitMax(last int64) {
+	r.state.Max = last
+	r.redefine(r.state.Definition)
+}
+
+// ask returns a waiter even for a request that is answered at once.
+func (r *rig) ask(req Request) *waiter {
+	result, wait := r.take(req)
+	if wait == nil {
+		wait = &waiter{request: req, result: make(chan Result, 1)}
+		wait.result <- result
+	}
+	return wait
+}
+
+// serve asks, and commits for as long as the request waits.
+func (r *rig) serve(req Request) *waiter {
+	r.t.Helper()
+	wait := r.ask(req)
+	for len(wait.result) == 0 {
+		r.commit()
+	}
+	return wait
+}
+
+func (r *rig) answer(wait *waiter) Result {
+	r.t.Helper()
+	if len(wait.result) == 0 {
+		r.t.Fatalf("%+v is still waiting", wait.request)
+	}
+	return <-wait.result
+}
+
+func (r *rig) wantRange(wait *waiter, first, count int64) {
+	r.t.Helper()
+	want := Result{Range: ids.Range{First: first, Count: count, Increment: 1}, Seen: ids.Position(first) + ids.Position(count)}
+	if got := r.answer(wait); got != want {
+		r.t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
+func (r *rig) wantRefused(wait *waiter, reason ids.Reason) {
+	r.t.Helper()
+	if got := r.answer(wait); !errors.Is(got.Err, reason) {
+		r.t.Fatalf("got %+v, want %q", got, reason)
+	}
+}
+
+func (r *rig) wantWaiting(wait *waiter) {
+	r.t.Helper()
+	if len(wait.result) > 0 {
+		r.t.Fatalf("%+v got %+v", wait.request, <-wait.result)
+	}
+}
+
+func TestColdWindowWaitsAndThenServesFromMemory(t *testing.T) {
+	r := newRig(t, large)
+	first := r.ask(Request{Count: 1})
+	r.wantWaiting(first)
+	r.commit()
+	r.wantRange(first, 0, 1)
+	r.wantRange(r.ask(Request{}), 1, 10)
+	if r.proposed != nil {
+		t.Errorf("a nearly full window proposed %+v", r.proposed)
+	}
+}
+
+func TestWindowIsExtendedBeforeItRunsOut(t *testing.T) {
+	r := newRig(t, large)
+	r.serve(Request{Count: 1})
+	r.wantRange(r.ask(Request{Count: 600}), 1, 600)
+	r.wantRange(r.ask(Request{Count: 1}), 601, 1)
+	r.commit()
+	r.wantRange(r.ask(Request{Count: 1000}), 602, 1000)
+}
+
+func TestWaitersShareAnExtension(t *testing.T) {
+	r := newRig(t, small)
+	var line []*waiter
+	for range 1000 {
+		line = append(line, r.ask(Request{Count: 1}))
+	}
+	r.commit() // proposed for the first alone
+	r.commit()
+	for i, wait := range line {
+		r.wantRange(wait, int64(i), 1)
+	}
+}
+
+func TestLargeRequestIsExactAndNotOvertaken(t *testing.T) {
+	r := newRig(t, large)
+	r.serve(Request{Count: 1})
+	big, little := r.ask(Request{Count: 5_000_000}), r.ask(Request{Count: 1})
+	r.wantWaiting(little)
+	r.commit()
+	r.wantRange(big, 1, 5_000_000)
+	r.wantRange(little, 5_000_001, 1)
+}
+
+func TestRaise(t *testing.T) {
+	for floor, next := range map[ids.Position]int64{0: 5, 5: 5, 6: 6, 300: 300, 1005: 1005, 50_000: 50_000} {
+		r := newRig(t, large)
+		r.serve(Request{Count: 5}) // leaves [5, 1005)
+		r.commitRaise(floor)
+		r.wantRange(r.serve(Request{Count: 1}), next, 1)
+	}
+}
+
+func TestRaiseWithAnExtensionInFlight(t *testing.T) {
+	for _, floor := range []int64{700, 1500, 50_000} {
+		for _, raiseFirst := range []bool{true, false} {
+			r := newRig(t, large)
+			r.serve(Request{Count: 1})
+			r.ask(Request{Count: 600})
+			if !raiseFirst {
+				r.commit()
+			}
+			r.commitRaise(ids.Position(floor))
+			wait := r.ask(Request{Count: 2})
+			if r.proposed != nil {
+				r.commit()
+			}
+			r.wantRange(wait, floor, 2)
+		}
+	}
+}
+
+func TestRemainderThatDoesNotAdjoinIsDropped(t *testing.T) {
+	r := newRig(t, large)
+	r.serve(Request{Count: 1})
+	wait := r.ask(Request{Count: 2000})
+	r.state.Mark = 9000 // reserved for another window
+	r.commit()
+	r.wantRange(r.serve(Request{Count: 1}), 11_000, 1)
+	r.wantRange(wait, 9000, 2000)
+}
+
+func TestAbandonedWaitersTakeNothing(t *testing.T) {
+	r := newRig(t, small)
+	line := []*waiter{r.ask(Request{Count: 1}), r.ask(Request{Count: 2}), r.ask(Request{Count: 500}), r.ask(Request{Count: 3})}
+	line[0].gone.Store(true)
+	line[2].gone.Store(true)
+	r.commit()
+	r.commit()
+	r.wantRange(line[1], 0, 2)
+	r.wantRange(line[3], 2, 3)
+	if r.state.Mark != 5 {
+		t.Errorf("reserved %d values for requests of 5", r.state.Mark)
+	}
+}
+
+// Only an extension moves the line on, so one must follow even if the first
+// waiter leaves between being found too large and being counted.
+func TestLineMovesWhenItsHeadLeavesAtTheLastMoment(t *testing.T) {
+	r := newRig(t, small)
+	r.state.Mark, r.end = 5, 5
+	head := &waiter{request: Request{Count: 6}}
+	head.gone.Store(true)
+	r.waiters = append(r.waiters, head)
+	r.extendIfLow()
+	r.wantRange(r.serve(Request{Count: 1}), 0, 1)
+}
+
+func TestLastIDIsIssuedAndThenNoMore(t *testing.T) {
+	for _, last := range []int64{small, large} {
+		r := newRig(t, last)
+		r.commitRaise(ids.Position(last - 2))
+		two, tooMany, one := r.ask(Request{Count: 2}), r.ask(Request{Count: 2}), r.serve(Request{Count: 1})
+		r.wantRange(two, last-2, 2)
+		r.wantRefused(tooMany, ids.ErrExhausted)
+		r.wantRange(one, last, 1)
+		r.wantRefused(r.ask(Request{Count: 1}), ids.ErrExhausted)
+		r.wantRefused(r.ask(Request{Refill: true}), ids.ErrExhausted)
+		if r.proposed != nil {
+			t.Errorf("an exhausted window proposed %+v", r.proposed)
+		}
+	}
+}
+
+func TestChangedMaxReachesWaiters(t *testing.T) {
+	r := newRig(t, small)
+	wait := r.ask(Request{Count: 100})
+	r.commitMax(49)
+	r.wantRefused(wait, ids.ErrExhausted)
+	r.commitMax(small)
+	r.wantRange(r.serve(Request{Count: 100}), 0, 100)
+
+	replaced := r.state.Definition
+	replaced.Max = 49
+	r.redefine(replaced)
+	r.wantRange(r.serve(Request{Count: 1}), 100, 1)
+}
+
+func TestClosedWindowRefusesEveryone(t *testing.T) {
+	for _, end := range []func(*rig){
+		func(r *rig) { r.close(fsm.ErrDeleted("s")); r.commit() },
+		func(r *rig) { r.proposed = nil; r.applied(fsm.Result{Err: fsm.ErrDeleted("s")}) },
+	} {
+		r := newRig(t, large)
+		r.serve(Request{Count: 1})
+		wait := r.ask(Request{Count: 5000})
+		end(r)
+		r.wantRefused(wait, ids.ErrNotFound)
+		r.wantRefused(r.ask(Request{Count: 1}), ids.ErrNotFound)
+		if r.proposed != nil {
+			t.Errorf("a closed window proposed %+v", r.proposed)
+		}
+	}
+}
+
+func TestBadCountTakesNothing(t *testing.T) {
+	r := newRig(t, large)
+	for _, req := range []Request{{Count: -1}, {Count: math.MinInt64}, {Count: r.state.MaxRange + 1}, {Count: -1, Refill: true}} {
+		r.wantRefused(r.serve(req), ids.ErrInvalid)
+	}
+	r.wantRange(r.serve(Request{Count: 1}), 0, 1)
+}
+
+func TestRefillIsShortened(t *testing.T) {
+	for name, test := range map[string]struct{ last, ask, want int64 }{
+		"not at all":        {large, 50_000, 50_000},
+		"to the max range":  {large, math.MaxInt64, 10_000_000},
+		"to a share":        {math.MaxInt32, 1_000_000, 1 << 15},
+		"to one range":      {small, 500, 10},
+		"to what is left":   {3, 500, 4},
+		"and never widened": {small, 2, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, test.last)
+			r.wantRange(r.serve(Request{Count: test.ask, Refill: true}), 0, test.want)
+		})
+	}
+}
+
+func TestClientAheadOfTheWindowIsRefused(t *testing.T) {
+	r := newRig(t, large)
+	r.serve(Request{Count: 5})
+	r.wantRefused(r.ask(Request{Count: 1, Seen: 6}), ids.ErrBackwards)
+	r.wantRange(r.ask(Request{Count: 1, Seen: 5}), 5, 1)
+}
