@@ -1,0 +1,143 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+)
+
+func TestProbes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	n := c.nodes[0]
+	probe := func(path string, want int, text string) {
+		t.Helper()
+		if code, body := n.get(path); code != want || !strings.Contains(body, text) {
+			t.Errorf("%s says %d %q, want %d and %q", path, code, body, want, text)
+		}
+	}
+	n.start()
+	probe("/livez", http.StatusOK, "ok")
+	probe("/readyz", http.StatusServiceUnavailable, "idraft cluster init")
+	c.cli("cluster", "init").succeeds()
+	probe("/livez", http.StatusOK, "ok")
+	probe("/readyz", http.StatusOK, "ok")
+}
+
+func TestMetrics(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1)
+	c.create("seats", ids.Gapless, "--max", "100")
+	c.cli("range", "seats", "25").succeeds()
+
+	m := c.nodes[0].metrics()
+	for series, want := range map[string]float64{
+		`idraft_is_leader`:                                         1,
+		`idraft_has_leader`:                                        1,
+		`idraft_ready`:                                             1,
+		`idraft_sequences`:                                         1,
+		`idraft_ids_granted_total{mode="gapless"}`:                 25,
+		`idraft_sequence_used_ratio{sequence="seats"}`:             0.25,
+		`idraft_requests_total{code="OK",method="CreateSequence"}`: 1,
+	} {
+		if m[series] != want {
+			t.Errorf("%s is %v, want %v", series, m[series], want)
+		}
+	}
+	for _, series := range []string{
+		`idraft_term`,
+		`idraft_applied_index`,
+		`idraft_leader_changes_total`,
+		`idraft_commit_duration_seconds_count`,
+		`idraft_sync_duration_seconds_count`,
+		`idraft_request_duration_seconds_count{method="CreateSequence"}`,
+	} {
+		if m[series] <= 0 {
+			t.Errorf("%s is missing or 0", series)
+		}
+	}
+}
+
+func TestMetricsHaveBoundedLabels(t *testing.T) {
+	t.Parallel()
+	const sequences, labelled = 250, 100
+	c := startCluster(t, 1)
+	ctx, cl := within(t), c.client(client.Config{})
+	var all sync.WaitGroup
+	for i := range sequences {
+		all.Go(func() {
+			name := fmt.Sprint("tenant-", i)
+			err := cl.Ensure(ctx, ids.NewDefinition(name))
+			if err == nil {
+				_, err = cl.Sequence(name).Next(ctx)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	c.create("nearly-full", ids.Gapless, "--max", "10")
+	c.cli("range", "nearly-full", "9").succeeds()
+	c.cli("next", "no-such-name").fails()
+
+	m := c.nodes[0].metrics()
+	counts := make(map[string]int)
+	for series := range m {
+		if name, labels, _ := strings.Cut(series, "{"); strings.Contains(labels, "tenant-") {
+			counts[name]++
+		} else if strings.Contains(labels, "no-such-name") {
+			t.Errorf("a caller has made the series %s", series)
+		}
+	}
+	for name, count := range counts {
+		if count > labelled {
+			t.Errorf("%s has %d series", name, count)
+		}
+	}
+	if used := m[`idraft_sequence_used_ratio{sequence="nearly-full"}`]; used != 0.9 {
+		t.Errorf("the fullest sequence shows as %v used", used)
+	}
+}
+
+func TestHealthyClusterLogsNoTrouble(t *testing.T) {
+	t.Parallel()
+	c := startSteadyCluster(t, 3)
+	l := c.startLoad()
+	c.cli("status").succeeds()
+	c.cli("next", "missing").fails() // the caller's mistake is not the node's
+	l.finish()
+	c.awaitSameState()
+	for _, n := range c.nodes {
+		wantText(t, n.log(), "level=INFO")
+		for line := range strings.Lines(n.log()) {
+			if !strings.Contains(line, " level=INFO ") {
+				t.Errorf("%s logged: %s", n.name, line)
+			}
+		}
+	}
+}
+
+// BenchmarkIdleMemory reports the resident memory of the largest of three nodes
+// that have served a little and are now idle.
+func BenchmarkIdleMemory(b *testing.B) {
+	c := startCluster(b, 3)
+	c.startLoad().finish()
+	c.awaitSameState()
+	var largest float64
+	for b.Loop() {
+		for _, n := range c.nodes {
+			largest = max(largest, n.metrics()["process_resident_memory_bytes"])
+		}
+	}
+	if largest == 0 {
+		b.Skip("this system does not report resident memory")
+	}
+	b.ReportMetric(largest/1e6, "MB-resident")
+	b.ReportMetric(0, "ns/op")
+}
