@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/idraft/idraft/cluster/internal/disk"
 	"github.com/idraft/idraft/cluster/internal/peer"
@@ -73,6 +74,8 @@ type Node struct {
 	term     atomic.Pointer[Term]
 	caughtUp atomic.Bool
 	leaving  atomic.Bool
+
+	reporting singleflight.Group
 }
 
 // closeTimeout bounds Close, which a hung disk would block for ever.

@@ -15,6 +15,14 @@ import (
 	"github.com/idraft/idraft/cluster/internal/peer"
 )
 
+const (
+	snapshotCheck = 500 * time.Millisecond
+	// maxBacklog is the bytes of log entries that call for a snapshot.
+	maxBacklog = 64 << 20
+	// maxTrailing is the entries kept behind a snapshot, for members that lag.
+	maxTrailing = 2048
+)
+
 // startRaft starts the Raft of an enlisted node.
 func (n *Node) startRaft() error {
 	identity := n.dir.Identity()
@@ -30,8 +38,8 @@ func (n *Node) startRaft() error {
 	config.ElectionTimeout = n.cfg.ElectionTimeout
 	config.LeaderLeaseTimeout = n.cfg.ElectionTimeout
 	config.SnapshotThreshold = n.cfg.SnapshotEvery
-	config.TrailingLogs = n.cfg.SnapshotEvery
-	config.SnapshotInterval = 500 * time.Millisecond
+	config.TrailingLogs = min(n.cfg.SnapshotEvery, maxTrailing)
+	config.SnapshotInterval = snapshotCheck
 	config.ShutdownOnRemove = false
 	config.NoLegacyTelemetry = true
 	config.Logger = raftLogger(n.log)
@@ -47,7 +55,17 @@ func (n *Node) startRaft() error {
 	n.workers.Go(func() { n.watchLeader(r) })
 	n.workers.Go(func() { n.lead(r) })
 	n.workers.Go(n.followProgress)
+	n.workers.Go(func() { n.compactByBytes(r) })
 	return nil
+}
+
+// compactByBytes bounds the size of the log, where Raft bounds only its length.
+func (n *Node) compactByBytes(r *raft.Raft) {
+	for sleep(n.ctx, snapshotCheck) {
+		if n.state.Backlog() > maxBacklog {
+			_ = await(n.ctx, r.Snapshot()) // a fault of the disk stops the node
+		}
+	}
 }
 
 // seat is a member's place in Raft's configuration.

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -30,7 +31,9 @@ type Report struct {
 	// Applied is the index of the last log entry that its FSM has applied.
 	Applied uint64 `json:"applied"`
 	// Problem is why it cannot serve, or empty.
-	Problem   string `json:"problem,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Leading is whether it serves in a Term, even if it is about to stop.
+	Leading   bool   `json:"leading,omitempty"`
 	Release   string `json:"release"`
 	StateHash string `json:"stateHash,omitempty"`
 }
@@ -46,8 +49,14 @@ var (
 	errBehind = ids.ErrUnavailable.Errorf("the node is catching up with the leader")
 )
 
-// Reports asks every member for its report. It needs no leader.
-func (n *Node) Reports(hashed bool) []Report { return n.askReports(n.seats(), hashed) }
+// Reports asks every member for its report. It needs no leader. Callers that
+// overlap share the answers, so that they cannot crowd Raft off the peer ports.
+func (n *Node) Reports(hashed bool) []Report {
+	reports, _, _ := n.reporting.Do(strconv.FormatBool(hashed), func() (any, error) {
+		return n.askReports(n.seats(), hashed), nil
+	})
+	return reports.([]Report)
+}
 
 func (n *Node) report(hashed bool) Report {
 	r := n.raft.Load()
@@ -56,6 +65,7 @@ func (n *Node) report(hashed bool) Report {
 		Role:    Learner,
 		Term:    fsm.Term(r.CurrentTerm()),
 		Applied: n.state.Meta().Index,
+		Leading: n.term.Load() != nil,
 		Release: release.Version(),
 	}
 	switch {
@@ -85,7 +95,7 @@ func (n *Node) Ready() error {
 		return ErrNoLeader
 	case n.term.Load() != nil:
 		return nil
-	case !n.state.Meta().Open:
+	case n.founding():
 		return errNotOpen
 	case leader == n.self.ID || !n.caughtUp.Load():
 		return errBehind
@@ -93,9 +103,15 @@ func (n *Node) Ready() error {
 	return nil
 }
 
+// founding tells a cluster that is not open from a state that is yet to be replayed.
+func (n *Node) founding() bool {
+	meta := n.state.Meta()
+	return !meta.Open && meta.Index > 0
+}
+
 // WhyNotLeading explains to a client why this node has no Term to answer in.
 func (n *Node) WhyNotLeading() error {
-	if n.View().Leader.ID == n.self.ID && !n.state.Meta().Open {
+	if n.View().Leader.ID == n.self.ID && n.founding() {
 		return errNotOpen
 	}
 	return ErrNoLeader
@@ -112,7 +128,7 @@ func (n *Node) followProgress() {
 			latest = n.askReport(leader, false)
 		}
 		applied := n.state.Meta().Index
-		reached := func(r Report) bool { return r.Role == Leader && r.Problem == "" && applied >= r.Applied }
+		reached := func(r Report) bool { return r.Leading && applied >= r.Applied }
 		caughtUp := reached(latest) || reached(earlier)
 		n.caughtUp.Store(caughtUp)
 		earlier = latest

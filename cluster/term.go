@@ -85,6 +85,12 @@ func (t *Term) Uptime() time.Duration { return t.baseUptime + time.Since(t.began
 // Commit applies commands as one log entry of this Term and returns a result for
 // each. After an error they may have been applied or not, and the Term has ended.
 func (t *Term) Commit(commands []fsm.Command) ([]fsm.Result, error) {
+	for _, cmd := range commands {
+		// A member may have joined or gone back a release since its sender checked.
+		if t.Require(fsm.VersionOf(cmd)) != nil {
+			t.end(ErrNotLeader)
+		}
+	}
 	start := time.Now()
 	applied, err := t.propose(&fsm.Entry{
 		Term:     t.number,
@@ -116,7 +122,7 @@ func (t *Term) propose(entry *fsm.Entry) (*fsm.Applied, error) {
 }
 
 // Require refuses a command version that some member does not understand, and
-// that would stop it. A command must pass before it is committed.
+// that would stop it. To commit such a command ends the Term instead.
 func (t *Term) Require(version fsm.Version) error {
 	if version == 1 {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/snapshot"
 )
 
 // limits bound the tables. They decide results, so changing one takes a new
@@ -30,8 +31,9 @@ type FSM struct {
 	limits limits
 	onFail func(error)
 
-	meta   atomic.Pointer[Meta]
-	failed atomic.Bool
+	meta    atomic.Pointer[Meta]
+	failed  atomic.Bool
+	backlog atomic.Int64
 
 	// mu guards the handle, which Restore and Close replace.
 	mu      sync.RWMutex
@@ -110,6 +112,7 @@ func (f *FSM) ApplyBatch(logs []*raft.Log) []any {
 	err := f.transact((*bbolt.DB).Update, func(t *txn) {
 		for i, log := range logs {
 			responses[i] = t.applyLog(log)
+			f.backlog.Add(int64(len(log.Data)))
 		}
 		t.put(metaKey, &t.meta)
 		meta = t.meta
@@ -169,9 +172,12 @@ func (f *FSM) fail(err error) {
 	if f.failed.Swap(true) {
 		return
 	}
-	if errors.Is(err, ErrUnknownCommand) {
+	switch {
+	case errors.Is(err, ErrUnknownCommand), errors.Is(err, snapshot.ErrNewer):
 		f.onFail(fmt.Errorf("%w; upgrade this node to the release that the others run", err))
-		return
+	case errors.Is(err, snapshot.ErrDamaged):
+		f.onFail(fmt.Errorf("%w; move the data directory away, start the node empty and let it replace this member", err))
+	default:
+		f.onFail(fmt.Errorf("state file %s: %w; check the disk and its free space, then restart the node, which rebuilds this file", f.path, err))
 	}
-	f.onFail(fmt.Errorf("state file %s: %w; check the disk and its free space, then restart the node, which rebuilds this file", f.path, err))
 }

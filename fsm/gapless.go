@@ -158,11 +158,12 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 	return t.save(s)
 }
 
-// Expired names up to limit sequences that have an expired key at that uptime.
-func (f *FSM) Expired(uptime time.Duration, limit int) (names []string, err error) {
+// Expired names up to limit sequences that have an expired key at that uptime,
+// in order, from the given name on.
+func (f *FSM) Expired(uptime time.Duration, from string, limit int) (names []string, err error) {
 	err = f.view(func(t *txn) {
 		cursor := t.bucket.Cursor()
-		key, sealed := cursor.Seek([]byte{tableKeyOrder})
+		key, sealed := cursor.Seek(keyPrefix(tableKeyOrder, from))
 		for key != nil && key[0] == tableKeyOrder && len(names) < limit {
 			name, _, _ := bytes.Cut(key[1:], []byte{0})
 			var s Sequence

@@ -18,7 +18,7 @@ func (m *machine) wantKept(name, key string, want bool) {
 
 func (m *machine) wantExpired(limit int, want ...string) {
 	m.t.Helper()
-	if got, err := m.Expired(m.uptime, limit); err != nil || !slices.Equal(got, want) {
+	if got, err := m.Expired(m.uptime, "", limit); err != nil || !slices.Equal(got, want) {
 		m.t.Fatalf("got %q, %v, want %q", got, err, want)
 	}
 }

@@ -25,7 +25,13 @@ type frozen struct {
 }
 
 // Snapshot implements [raft.FSM].
-func (f *FSM) Snapshot() (raft.FSMSnapshot, error) { return f.freeze() }
+func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
+	f.backlog.Store(0)
+	return f.freeze()
+}
+
+// Backlog returns the bytes of the log entries applied since the last snapshot.
+func (f *FSM) Backlog() int64 { return f.backlog.Load() }
 
 func (f *FSM) freeze() (*frozen, error) {
 	f.mu.RLock()
@@ -71,9 +77,17 @@ func (f *FSM) Hash() (string, error) {
 	return hex.EncodeToString(digest.Sum(nil)[:16]), nil
 }
 
-// Restore implements [raft.FSM]. The old state stays in place unless the whole
-// snapshot is sound.
+// Restore implements [raft.FSM]. Raft has stored the snapshot by now and would
+// meet it again at every start, so one that cannot be loaded stops the node.
 func (f *FSM) Restore(in io.ReadCloser) error {
+	err := f.restore(in)
+	if err != nil {
+		f.fail(err)
+	}
+	return err
+}
+
+func (f *FSM) restore(in io.Reader) error {
 	scratch := f.path + ".new"
 	db, err := createFile(scratch)
 	if err != nil {

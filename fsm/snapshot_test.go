@@ -3,6 +3,7 @@ package fsm
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,24 +15,27 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
-func TestDamagedSnapshotLeavesTheOldState(t *testing.T) {
-	m := newMachine(t)
-	m.must(create("a", ids.Unique))
-	sound := m.save()
-	m.must(&Reserve{Name: "a", Count: 5})
-	hash, meta := m.hash(), m.Meta()
-
+func TestDamagedSnapshotStopsTheNode(t *testing.T) {
+	source := newMachine(t)
+	source.must(create("a", ids.Unique))
+	sound := source.save()
 	flipped := slices.Clone(sound)
 	flipped[len(flipped)/2] ^= 1
+
 	for _, data := range [][]byte{nil, flipped, sound[:len(sound)-1], slices.Concat(sound, []byte{0})} {
-		if err := m.restore(data); !errors.Is(err, snapshot.ErrDamaged) {
-			t.Fatalf("got %v", err)
+		var fault error
+		f, err := New(filepath.Join(t.TempDir(), "state.db"), func(err error) { fault = err })
+		if err != nil {
+			t.Fatal(err)
 		}
-		if files, _ := os.ReadDir(filepath.Dir(m.path)); m.hash() != hash || m.Meta() != meta || len(files) != 1 {
-			t.Fatalf("left %+v and the files %v", m.Meta(), files)
+		defer f.Close()
+		if err := f.Restore(io.NopCloser(bytes.NewReader(data))); err == nil || !errors.Is(fault, snapshot.ErrDamaged) {
+			t.Fatalf("Restore returned %v and reported %v", err, fault)
+		}
+		if files, _ := os.ReadDir(filepath.Dir(f.path)); f.Meta() != (Meta{}) || len(files) != 1 {
+			t.Fatalf("left %+v and the files %v", f.Meta(), files)
 		}
 	}
-	m.wantSpan(&Reserve{Name: "a", Count: 1}, 5, 6)
 }
 
 // grantMany keeps n keys on the gapless sequence "a".

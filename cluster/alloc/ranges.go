@@ -183,6 +183,11 @@ func (b *batch) grantGapless(ctx context.Context) error {
 		return nil
 	}
 	results, err := b.queue.commit(ctx, grants, nil)
+	if errors.Is(err, errBusy) {
+		// This may be the retry of a grant that was committed. A final refusal would
+		// make its caller drop the key, and leave a hole.
+		return ids.ErrUnavailable.Errorf("%v", err)
+	}
 	if err != nil {
 		return err
 	}

@@ -94,11 +94,12 @@ func (l *Leader) expireKeys() {
 			return
 		case <-ticker.C:
 		}
-		for uptime := l.term.Uptime(); ; {
-			names, _ := l.term.State().Expired(uptime, expiryBatch)
+		for uptime, from := l.term.Uptime(), ""; ; {
+			names, _ := l.term.State().Expired(uptime, from, expiryBatch)
 			if len(names) == 0 {
 				break
 			}
+			from = names[0] // it may have more
 			commands := make([]fsm.Command, len(names))
 			for i, name := range names {
 				commands[i] = &fsm.ExpireKeys{Name: name}
