@@ -1,0 +1,159 @@
+package history
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+const (
+	runFile = "history.json"
+	// opsFile is one record of opSize bytes for each Op: its fields in their
+	// order, little-endian.
+	opsFile = "history.ops"
+	opSize  = 5*8 + 2*2 + 2
+	format  = 1
+)
+
+// manifest is the content of runFile. It vouches for opsFile, so that a cut or
+// altered history cannot pass for a clean one.
+type manifest struct {
+	Format   int    `json:"format"`
+	Ops      int64  `json:"ops"`
+	Checksum uint32 `json:"checksum"`
+	Run
+}
+
+// Recorder writes a history as it happens. It is safe for concurrent use.
+type Recorder struct {
+	dir   string
+	began time.Time
+
+	mu       sync.Mutex
+	file     *os.File
+	out      *bufio.Writer
+	checksum hash.Hash32
+	tally    Tally
+}
+
+// Tally counts operations.
+type Tally struct{ Ops, OK int64 }
+
+// NewRecorder starts a history in dir, and its clock.
+func NewRecorder(dir string) (*Recorder, error) {
+	file, err := os.Create(filepath.Join(dir, opsFile))
+	if err != nil {
+		return nil, err
+	}
+	r := &Recorder{dir: dir, began: time.Now(), file: file, checksum: crc32.NewIEEE()}
+	r.out = bufio.NewWriterSize(io.MultiWriter(file, r.checksum), 1<<16)
+	return r, nil
+}
+
+// Now reads the history's clock.
+func (r *Recorder) Now() time.Duration { return time.Since(r.began) }
+
+// Record adds an operation. An error in writing is reported by Close.
+func (r *Recorder) Record(op Op) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	le, record := binary.LittleEndian, r.out.AvailableBuffer()
+	for _, field := range [...]uint64{uint64(op.Start), uint64(op.End), uint64(op.First), uint64(op.Count), op.Key} {
+		record = le.AppendUint64(record, field)
+	}
+	record = le.AppendUint16(le.AppendUint16(record, op.Client), op.Sequence)
+	_, _ = r.out.Write(append(record, byte(op.Call), byte(op.Outcome)))
+	r.tally.Ops++
+	if op.Outcome == OK {
+		r.tally.OK++
+	}
+}
+
+// Tally counts what has been recorded.
+func (r *Recorder) Tally() Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.tally
+}
+
+// Close completes the history with run.
+func (r *Recorder) Close(run Run) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := errors.Join(r.out.Flush(), r.file.Close()); err != nil {
+		return fmt.Errorf("save the history: %w", err)
+	}
+	run.Began = r.began.UTC()
+	data, err := json.MarshalIndent(manifest{Format: format, Ops: r.tally.Ops, Checksum: r.checksum.Sum32(), Run: run}, "", " ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.dir, runFile), data, 0o644)
+}
+
+// Load reads the history in dir.
+func Load(dir string) (*History, error) {
+	data, err := os.ReadFile(filepath.Join(dir, runFile))
+	if err != nil {
+		return nil, fmt.Errorf("%s holds no finished history: %w", dir, err)
+	}
+	var m manifest
+	if err := json.Unmarshal(data, &m); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, runFile), err)
+	}
+	if m.Format != format {
+		return nil, fmt.Errorf("the history in %s has format %d and this release reads %d", dir, m.Format, format)
+	}
+	for _, def := range m.Sequences {
+		if err := def.Validate(); err != nil {
+			return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, runFile), err)
+		}
+	}
+	ops, err := loadOps(filepath.Join(dir, opsFile), &m)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, opsFile), err)
+	}
+	return &History{Run: m.Run, Ops: ops}, nil
+}
+
+func loadOps(path string, m *manifest) ([]Op, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || info.Size()/opSize != m.Ops {
+		return nil, errors.Join(err, fmt.Errorf("it does not hold the %d operations that were recorded", m.Ops))
+	}
+	checksum := crc32.NewIEEE()
+	in := bufio.NewReaderSize(io.TeeReader(file, checksum), 1<<16)
+	ops := make([]Op, m.Ops)
+	le, record := binary.LittleEndian, make([]byte, opSize)
+	for i := range ops {
+		if _, err := io.ReadFull(in, record); err != nil {
+			return nil, err
+		}
+		ops[i] = Op{
+			Start: time.Duration(le.Uint64(record)), End: time.Duration(le.Uint64(record[8:])),
+			First: int64(le.Uint64(record[16:])), Count: int64(le.Uint64(record[24:])), Key: le.Uint64(record[32:]),
+			Client: le.Uint16(record[40:]), Sequence: le.Uint16(record[42:]),
+			Call: Call(record[44]), Outcome: Outcome(record[45]),
+		}
+		if int(ops[i].Client) >= len(m.Clients) || int(ops[i].Sequence) >= len(m.Sequences) {
+			return nil, fmt.Errorf("operation %d names an unknown client or sequence", i)
+		}
+	}
+	if checksum.Sum32() != m.Checksum {
+		return nil, errors.New("its checksum does not match")
+	}
+	return ops, nil
+}
