@@ -120,7 +120,7 @@ func (b *buffer) serve(out []int64) bool {
 	}
 	now, config := time.Now(), &b.sequence.client.config
 	if used > 0 {
-		b.demand.record(now, used, config.Runway)
+		b.demand.record(config.Now(), used, config.Runway)
 	}
 	if !enough {
 		return false

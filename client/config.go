@@ -21,6 +21,9 @@ type Config struct {
 	Unbuffered bool
 	// PinEndpoints never follows a leader hint to an endpoint that is not listed.
 	PinEndpoints bool
+	// Now replaces the machine's clock, for tests of wrong clocks. It sizes the
+	// runway; deadlines do not use it.
+	Now func() time.Time
 }
 
 // resolve checks the configuration and fills in its defaults.
@@ -35,5 +38,8 @@ func (c Config) resolve() (Config, error) {
 	}
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Second)
 	c.Runway = cmp.Or(c.Runway, time.Minute)
+	if c.Now == nil {
+		c.Now = time.Now
+	}
 	return c, nil
 }

@@ -58,6 +58,14 @@ func (n *Node) Reports(hashed bool) []Report {
 	return reports.([]Report)
 }
 
+// OwnReports is Reports for this node alone; an empty node has none.
+func (n *Node) OwnReports(hashed bool) []Report {
+	if n.raft.Load() == nil {
+		return nil
+	}
+	return []Report{n.report(hashed)}
+}
+
 func (n *Node) report(hashed bool) Report {
 	r := n.raft.Load()
 	report := Report{

@@ -18,7 +18,11 @@ var roles = map[cluster.Role]idraftv1.Role{
 
 func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	resp := &idraftv1.StatusResponse{Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID()}
-	for _, report := range s.node.Reports(req.GetStateHash()) {
+	reports := s.node.Reports
+	if req.GetSelfOnly() {
+		reports = s.node.OwnReports
+	}
+	for _, report := range reports(req.GetStateHash()) {
 		resp.Members = append(resp.Members, &idraftv1.MemberStatus{
 			Member:       formatMember(report.Member),
 			Role:         roles[report.Role],

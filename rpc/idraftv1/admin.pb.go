@@ -973,7 +973,9 @@ func (x *MemberStatus) GetStateHash() string {
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Have each member digest its state, which reads all of it.
-	StateHash     bool `protobuf:"varint,1,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
+	StateHash bool `protobuf:"varint,1,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
+	// List only the node that is asked, which then waits for no other.
+	SelfOnly      bool `protobuf:"varint,2,opt,name=self_only,json=selfOnly,proto3" json:"self_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1011,6 +1013,13 @@ func (*StatusRequest) Descriptor() ([]byte, []int) {
 func (x *StatusRequest) GetStateHash() bool {
 	if x != nil {
 		return x.StateHash
+	}
+	return false
+}
+
+func (x *StatusRequest) GetSelfOnly() bool {
+	if x != nil {
+		return x.SelfOnly
 	}
 	return false
 }
@@ -1256,10 +1265,11 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x18\n" +
 	"\arelease\x18\x06 \x01(\tR\arelease\x12\x1d\n" +
 	"\n" +
-	"state_hash\x18\a \x01(\tR\tstateHash\".\n" +
+	"state_hash\x18\a \x01(\tR\tstateHash\"K\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
-	"state_hash\x18\x01 \x01(\bR\tstateHash\"\x9e\x01\n" +
+	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
+	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\x9e\x01\n" +
 	"\x0eStatusResponse\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x121\n" +
