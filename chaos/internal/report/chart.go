@@ -1,0 +1,106 @@
+package report
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+)
+
+type chart struct {
+	Title string
+	Ticks []tick
+	Lines []line
+}
+
+type line struct{ Name, Color, Path string }
+
+func (m *measures) charts() (legend []line, charts []chart) {
+	styles := [seriesCount]line{
+		buffered:   {Name: "buffered", Color: "#7c3aed"},
+		unique:     {Name: "unique", Color: "#1668c7"},
+		ordered:    {Name: "ordered", Color: "#0b8a5f"},
+		gapless:    {Name: "gapless", Color: "#c2570c"},
+		unanswered: {Name: "failed or unknown", Color: "#222222"},
+	}
+	var rates, p50, p99 []curve
+	for s, buckets := range m.series {
+		if buckets == nil {
+			continue
+		}
+		legend = append(legend, styles[s])
+		over := func(value func(*bucket) float64) curve {
+			c := curve{line: styles[s]}
+			for i := range buckets {
+				c.values = append(c.values, value(&buckets[i]))
+			}
+			return c
+		}
+		rates = append(rates, over(func(b *bucket) float64 { return float64(b.calls) / m.width.Seconds() }))
+		if s != unanswered {
+			p50 = append(p50, over(func(b *bucket) float64 { return b.quantile(0.5) }))
+			p99 = append(p99, over(func(b *bucket) float64 { return b.quantile(0.99) }))
+		}
+	}
+	if len(rates) > 0 {
+		charts = append(charts, plot("Throughput, operations per second", rates, true, func(v float64) string {
+			if v < 1 {
+				return fmt.Sprintf("%.1g", v)
+			}
+			return number(int64(v))
+		}))
+	}
+	if len(p50) > 0 {
+		label := func(ns float64) string { return brief(time.Duration(ns)) }
+		charts = append(charts, plot("Latency of successes, p50", p50, false, label), plot("Latency of successes, p99", p99, false, label))
+	}
+	return legend, charts
+}
+
+// curve has a value for each bucket: 0 where there was no call.
+type curve struct {
+	line
+	values []float64
+}
+
+// plot draws on a log scale, since the series lie decades apart. Such a scale
+// has no 0: with floor it gets a line below the lowest decade, and without, it
+// breaks the curve.
+func plot(title string, curves []curve, floor bool, label func(float64) string) chart {
+	low, high := math.Inf(1), math.Inf(-1)
+	for _, c := range curves {
+		for _, v := range c.values {
+			if v > 0 {
+				low, high = min(low, math.Floor(math.Log10(v))), max(high, math.Floor(math.Log10(v))+1)
+			}
+		}
+	}
+	out, bottom := chart{Title: title}, low
+	if floor {
+		bottom -= 0.5
+		out.Ticks = append(out.Ticks, tick{chartHeight, "0"})
+	}
+	y := func(exponent float64) float64 {
+		return math.Round(10*chartHeight*(high-max(exponent, bottom))/(high-bottom)) / 10
+	}
+	for e := low; e <= high; e++ {
+		out.Ticks = append(out.Ticks, tick{y(e), label(math.Pow10(int(e)))})
+	}
+	for _, c := range curves {
+		var path strings.Builder
+		for i, v := range c.values {
+			x := plotWidth * (float64(i) + 0.5) / float64(len(c.values))
+			switch {
+			case v == 0 && !floor:
+			case i == 0 || c.values[i-1] == 0 && !floor:
+				// The empty stroke shows a lone value as a dot.
+				fmt.Fprintf(&path, "M%.1f %gh0", x, y(math.Log10(v)))
+			default:
+				fmt.Fprintf(&path, "L%.1f %g", x, y(math.Log10(v)))
+			}
+		}
+		c.Path = path.String()
+		out.Lines = append(out.Lines, c.line)
+	}
+	return out
+}

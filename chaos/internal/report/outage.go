@@ -1,0 +1,137 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+)
+
+// serviceSlots makes a slot 7ms long in a run of 30 minutes.
+const serviceSlots = 1 << 18
+
+// service records when ordered and gapless calls succeeded: only they need a
+// quorum each time. A slot keeps its first and last success, so every gap that
+// is longer than a slot is exact.
+type service struct {
+	width, loadEnd time.Duration
+	slots          []slot
+	called         bool
+}
+
+type slot struct {
+	first, last time.Duration
+	used        bool
+}
+
+func newService(span, loadEnd time.Duration) *service {
+	return &service{width: span/serviceSlots + 1, loadEnd: loadEnd, slots: make([]slot, serviceSlots)}
+}
+
+func (s *service) add(end time.Duration, ok bool) {
+	s.called = true
+	if !ok {
+		return
+	}
+	at := &s.slots[end/s.width]
+	if !at.used {
+		*at = slot{first: end, last: end, used: true}
+	}
+	at.first, at.last = min(at.first, end), max(at.last, end)
+}
+
+type outage struct {
+	length time.Duration
+	// measured is false if no call could have shown an outage.
+	measured bool
+	// open is whether the load ended before service resumed.
+	open bool
+}
+
+func (o outage) String() string {
+	switch {
+	case !o.measured:
+		return "–"
+	case o.open:
+		return "≥ " + brief(o.length)
+	default:
+		return brief(o.length)
+	}
+}
+
+// outage is the longest gap between successes that is under way while f lasts.
+// It counts from f's start at the earliest, and may outlast f.
+func (s *service) outage(f history.Fault) outage {
+	if !s.called {
+		return outage{}
+	}
+	o, last := outage{measured: true}, f.Start
+	for _, at := range s.slots[min(max(f.Start/s.width, 0), serviceSlots):] {
+		if !at.used {
+			continue
+		}
+		o.length, last = max(o.length, at.first-last), max(last, at.last)
+		if last > max(f.Start, f.End) {
+			return o
+		}
+	}
+	if rest := s.loadEnd - last; rest > o.length {
+		o.length, o.open = rest, true
+	}
+	o.measured = o.length > 0
+	return o
+}
+
+type fault struct {
+	history.Fault
+	Lasted time.Duration
+	Outage outage
+}
+
+func faults(h *history.History, s *service) []fault {
+	all := make([]fault, len(h.Faults))
+	for i, f := range h.Faults {
+		all[i] = fault{Fault: f, Lasted: max(f.End-f.Start, 0), Outage: s.outage(f)}
+	}
+	slices.SortStableFunc(all, func(a, b fault) int { return cmp.Compare(a.Start, b.Start) })
+	return all
+}
+
+// kind sums up the faults of one kind. Only those that took effect count
+// towards Median and Worst, which the others would flatter.
+type kind struct {
+	Name          string
+	Faults        []fault
+	Took          int
+	Median, Worst outage
+}
+
+func kinds(faults []fault) []kind {
+	byName := map[string][]fault{}
+	for _, f := range faults {
+		byName[f.Kind] = append(byName[f.Kind], f)
+	}
+	var all []kind
+	for name, faults := range byName {
+		k := kind{Name: name, Faults: faults}
+		var outages []outage
+		for _, f := range faults {
+			if f.Took {
+				k.Took++
+			}
+			if f.Took && f.Outage.measured {
+				outages = append(outages, f.Outage)
+			}
+		}
+		if n := len(outages); n > 0 {
+			slices.SortFunc(outages, func(a, b outage) int { return cmp.Compare(a.length, b.length) })
+			low, high := outages[(n-1)/2], outages[n/2]
+			k.Median = outage{length: (low.length + high.length) / 2, measured: true, open: low.open || high.open}
+			k.Worst = outages[n-1]
+		}
+		all = append(all, k)
+	}
+	slices.SortFunc(all, func(a, b kind) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
