@@ -1,9 +1,125 @@
-// Package check judges a history.
+// Package check judges a history against the guarantees of each mode.
+//
+// Every rule is a sweep over sorted ranges and never a search, so that the cost
+// is n log n however many calls overlap. A rule reports only what no correct
+// cluster could have done; what the history cannot settle is a doubt.
 package check
 
-import "github.com/idraft/idraft/chaos/internal/history"
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+)
 
 // History judges h. It may reorder h.Ops.
 func History(h *history.History) Result {
-	return Result{Verdict: Inconclusive, Seed: h.Seed, Doubts: []string{"no rule was checked"}}
+	r := tally(h)
+	slices.SortFunc(h.Ops, byRequest)
+	for ops := range runs(h.Ops, func(op *history.Op) uint16 { return op.Sequence }) {
+		s := newSequence(&h.Run, ops, &r)
+		for _, rule := range rulesFor(s.Mode) {
+			rule(s)
+		}
+		for _, g := range s.grants {
+			r.IDs += min(g.op.Count, math.MaxInt64-r.IDs)
+		}
+	}
+	noIncident(&h.Run, &r)
+	healed(&h.Run, &r)
+	enoughSuccesses(h, &r)
+	faultsTook(&h.Run, &r)
+	if !h.Complete {
+		r.doubt("the run was interrupted")
+	}
+
+	switch {
+	case len(r.Violations) > 0:
+		r.Verdict = Violated
+	case len(r.Doubts) > 0:
+		r.Verdict = Inconclusive
+	default:
+		r.Verdict = Valid
+	}
+	return r
+}
+
+func rulesFor(mode ids.Mode) []func(*sequence) {
+	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards}
+	if mode == ids.Ordered || mode == ids.Gapless {
+		rules = append(rules, realTimeOrder, advanceHolds)
+	}
+	if mode == ids.Gapless {
+		rules = append(rules, sameAnswer, noHole)
+	}
+	return rules
+}
+
+// byRequest brings together the operations of a sequence, within it those of a
+// key, and within those the equal answers, the earliest first.
+func byRequest(a, b history.Op) int {
+	switch {
+	case a.Sequence != b.Sequence:
+		return cmp.Compare(a.Sequence, b.Sequence)
+	case a.Key != b.Key:
+		return cmp.Compare(a.Key, b.Key)
+	case a.First != b.First:
+		return cmp.Compare(a.First, b.First)
+	case a.Count != b.Count:
+		return cmp.Compare(a.Count, b.Count)
+	}
+	return cmp.Compare(a.End, b.End)
+}
+
+func tally(h *history.History) Result {
+	r := Result{
+		Seed: h.Seed, Nodes: len(h.Nodes), Seconds: h.Duration.Seconds(),
+		Operations: int64(len(h.Ops)), Faults: len(h.Faults),
+		// Lists are never nil, so that JSON never has null for them.
+		Violations: []Violation{}, Doubts: []string{}, Notes: append([]string{}, h.Notes...),
+	}
+	for i := range h.Ops {
+		switch h.Ops[i].Outcome {
+		case history.OK:
+			r.OK++
+		case history.Failed, history.Backwards:
+			r.Failed++
+		default:
+			r.Unknown++
+		}
+	}
+	for _, fault := range h.Faults {
+		if fault.Took {
+			r.FaultsTook++
+		}
+	}
+	terms := map[uint64]bool{}
+	for _, reign := range h.Reigns {
+		terms[reign.Term] = true
+	}
+	r.Terms = len(terms)
+	return r
+}
+
+func (r *Result) doubt(format string, args ...any) {
+	r.Doubts = append(r.Doubts, fmt.Sprintf(format, args...))
+}
+
+// breach counts one breach of a rule. Only the first is described, because a
+// broken cluster can commit millions.
+func (r *Result) breach(rule, sequence string, describe func() string, evidence ...*history.Op) {
+	for i := len(r.Violations) - 1; i >= 0; i-- {
+		if v := &r.Violations[i]; v.Rule == rule && v.Sequence == sequence {
+			v.Count++
+			return
+		}
+	}
+	v := Violation{Rule: rule, Sequence: sequence, Summary: describe(), Count: 1}
+	for _, op := range evidence {
+		v.Evidence = append(v.Evidence, *op)
+	}
+	r.Violations = append(r.Violations, v)
 }

@@ -1,0 +1,49 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+)
+
+// healed: once the faults are over, every node serves and all hold the same state.
+func healed(run *history.Run, r *Result) {
+	if !run.Complete {
+		return // The nodes were not given their time to recover.
+	}
+	for _, e := range run.Endings {
+		if !e.Served {
+			r.breach("progress", "", func() string { return lapse(e, "did not serve") })
+		}
+	}
+	if run.External {
+		return // Other users may keep its state moving.
+	}
+	for _, node := range run.Nodes {
+		if !slices.ContainsFunc(run.Endings, func(e history.Ending) bool { return e.Node == node }) {
+			r.breach("progress", "", func() string { return lapse(history.Ending{Node: node}, "was not heard from") })
+		}
+	}
+	var first history.Ending
+	for _, e := range run.Endings {
+		switch {
+		case e.StateHash == "":
+			r.breach("equal-state", "", func() string { return lapse(e, "gave no state hash") })
+		case first.StateHash == "":
+			first = e
+		case e.StateHash != first.StateHash:
+			r.breach("equal-state", "", func() string {
+				return fmt.Sprintf("after healing, node %s has state %s and node %s has %s",
+					first.Node, first.StateHash, e.Node, e.StateHash)
+			})
+		}
+	}
+}
+
+func lapse(e history.Ending, what string) string {
+	if e.Problem != "" {
+		what += ": " + e.Problem
+	}
+	return fmt.Sprintf("after healing, node %s %s", e.Node, what)
+}

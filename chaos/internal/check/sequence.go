@@ -1,0 +1,129 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+)
+
+// grant is one range that the cluster gave out, however often its key fetched it.
+// It took effect between start and end.
+type grant struct {
+	first, last int64
+	// start is that of the earliest call with its key, whatever the outcome: an
+	// attempt that seemed to fail may be the one that took the range.
+	start, end time.Duration
+	// op is the earliest call to return the range.
+	op *history.Op
+}
+
+// sequence is what the rules see of one sequence. They change no order in it.
+type sequence struct {
+	ids.Definition
+	run    *history.Run
+	result *Result
+
+	// ops are sorted by byRequest.
+	ops []history.Op
+	// grants are the well-formed ranges, sorted by their first ID.
+	grants []grant
+	// unanswered counts the requests that may hold a range which nobody saw.
+	unanswered int
+}
+
+func newSequence(run *history.Run, ops []history.Op, result *Result) *sequence {
+	s := &sequence{
+		Definition: run.Sequences[ops[0].Sequence], run: run, result: result,
+		ops: ops, grants: make([]grant, 0, len(ops)),
+	}
+	for calls := range s.requests() {
+		s.addGrants(calls)
+	}
+	slices.SortFunc(s.grants, func(a, b grant) int { return cmp.Compare(a.first, b.first) })
+	return s
+}
+
+// requests yields the calls of each key together, and each call without one alone.
+func (s *sequence) requests() iter.Seq[[]history.Op] {
+	return func(yield func([]history.Op) bool) {
+		for calls := range runs(s.ops, func(op *history.Op) uint64 { return op.Key }) {
+			size := len(calls)
+			if calls[0].Key == 0 {
+				size = 1
+			}
+			for ; len(calls) > 0; calls = calls[size:] {
+				if !yield(calls[:size]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (s *sequence) addGrants(calls []history.Op) {
+	start, asked := never, false
+	for i := range calls {
+		if draws(&calls[i]) {
+			start, asked = min(start, calls[i].Start), true
+		}
+	}
+	var answer *history.Op
+	for i := range calls {
+		op := &calls[i]
+		if !drew(op) || s.malformed(op) != "" || answer != nil && sameRange(answer, op) {
+			continue
+		}
+		answer = op
+		s.grants = append(s.grants, grant{first: op.First, last: s.last(op), start: start, end: op.End, op: op})
+	}
+	if asked && answer == nil {
+		s.unanswered++
+	}
+}
+
+func (s *sequence) breach(rule string, describe func() string, evidence ...*history.Op) {
+	s.result.breach(rule, s.Name, describe, evidence...)
+}
+
+func (s *sequence) last(op *history.Op) int64 { return op.First + (op.Count-1)*s.Increment }
+
+func (s *sequence) client(op *history.Op) string { return s.run.Clients[op.Client].Name }
+
+// got describes an answer, as in "c1 got 5..9".
+func (s *sequence) got(op *history.Op) string {
+	return s.client(op) + " got " + span(op.First, s.last(op))
+}
+
+func span(first, last int64) string {
+	if first == last {
+		return fmt.Sprint(first)
+	}
+	return fmt.Sprintf("%d..%d", first, last)
+}
+
+const never = time.Duration(1<<63 - 1)
+
+func draws(op *history.Op) bool { return op.Call == history.Take || op.Call == history.Next }
+
+func drew(op *history.Op) bool { return draws(op) && op.Outcome == history.OK }
+
+func sameRange(a, b *history.Op) bool { return a.First == b.First && a.Count == b.Count }
+
+// runs yields the longest stretches of ops that agree in a field.
+func runs[T comparable](ops []history.Op, field func(*history.Op) T) iter.Seq[[]history.Op] {
+	return func(yield func([]history.Op) bool) {
+		for from, to := 0, 0; from < len(ops); from = to {
+			for to < len(ops) && field(&ops[to]) == field(&ops[from]) {
+				to++
+			}
+			if !yield(ops[from:to]) {
+				return
+			}
+		}
+	}
+}
