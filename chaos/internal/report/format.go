@@ -36,6 +36,7 @@ func kindColor(kind string) string {
 	}[kind]; ok {
 		return c
 	}
-	// Each channel stays in the middle of its range, to show on white.
-	return fmt.Sprintf("#%06x", crc32.ChecksumIEEE([]byte(kind))&0x7f7f7f+0x404040)
+	// These stand apart from the colours above, as an arbitrary hue might not.
+	spare := []string{"#d96fb0", "#3450b5", "#1f7a5c", "#c9b400", "#7d8794", "#8c1d5b"}
+	return spare[crc32.ChecksumIEEE([]byte(kind))%uint32(len(spare))]
 }
