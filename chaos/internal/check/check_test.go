@@ -1,0 +1,219 @@
+package check
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+)
+
+type ops = []history.Op
+
+// sound returns a valid history with ops on sequence 0, whose values are
+// 10, 12, … 1000. Sequence 1 supplies the successes that a verdict needs.
+func sound(mode ids.Mode, subject ...history.Op) *history.History {
+	def, ballast := ids.NewDefinition("s"), ids.NewDefinition("ballast")
+	def.Mode, def.Start, def.Increment, def.Max, ballast.Mode = mode, 10, 2, 1000, mode
+	h := &history.History{Ops: slices.Clone(subject), Run: history.Run{
+		Nodes: []string{"n1", "n2"}, Duration: minSuccesses, Complete: true,
+		Sequences: []ids.Definition{def, ballast},
+		Clients:   []history.Client{{Name: "stub"}, {Name: "a", Rising: true}, {Name: "b", Rising: true}},
+		Kinds:     []string{"kill"},
+		Faults:    []history.Fault{{Kind: "kill", Took: true}, {Kind: "kill"}},
+		Endings:   []history.Ending{{Node: "n1", Served: true, StateHash: "x"}, {Node: "n2", Served: true, StateHash: "x"}},
+	}}
+	for i := range int64(minSuccesses) {
+		op := take(time.Duration(i), time.Duration(i), i+1, 1)
+		op.Sequence = 1
+		h.Ops = append(h.Ops, op)
+	}
+	return h
+}
+
+func take(start, end time.Duration, first, count int64) history.Op {
+	return history.Op{Call: history.Take, Outcome: history.OK, Start: start, End: end, First: first, Count: count}
+}
+
+func next(client uint16, start, end time.Duration, first int64) history.Op {
+	op := take(start, end, first, 1)
+	op.Call, op.Client = history.Next, client
+	return op
+}
+
+func advance(start, end time.Duration, to int64) history.Op {
+	return history.Op{Call: history.Advance, Outcome: history.OK, Start: start, End: end, First: to}
+}
+
+func keyed(key uint64, op history.Op) history.Op {
+	op.Key = key
+	return op
+}
+
+func ended(outcome history.Outcome, op history.Op) history.Op {
+	op.Outcome = outcome
+	return op
+}
+
+func lost(key uint64, start, end time.Duration) history.Op {
+	return keyed(key, ended(history.Unknown, take(start, end, 0, 0)))
+}
+
+// brief is the verdict, or for a violation each rule and its count.
+func brief(r Result) string {
+	if r.Verdict != Violated {
+		return string(r.Verdict)
+	}
+	var rules []string
+	for _, v := range r.Violations {
+		rules = append(rules, fmt.Sprint(v.Rule, " ", v.Count))
+	}
+	return strings.Join(rules, ", ")
+}
+
+func TestRulesOfSequences(t *testing.T) {
+	const unique, ordered, gapless = ids.Unique, ids.Ordered, ids.Gapless
+	for _, c := range []struct {
+		name     string
+		mode     ids.Mode
+		ops      ops
+		want     string
+		evidence []int
+	}{
+		{"whole sequence", unique, ops{take(0, 1, 10, 496)}, "valid", nil},
+		{"past the max", unique, ops{take(0, 1, 10, 497)}, "well-formed 1", []int{0}},
+		{"just above the max", unique, ops{take(0, 1, 1002, 1)}, "well-formed 1", []int{0}},
+		{"count overflows", unique, ops{take(0, 1, 10, math.MaxInt64)}, "well-formed 1", []int{0}},
+		{"below the start", unique, ops{take(0, 1, 8, 1)}, "well-formed 1", []int{0}},
+		{"off the increment", unique, ops{take(0, 1, 11, 1)}, "well-formed 1", []int{0}},
+		{"empty", unique, ops{take(0, 1, 10, 0)}, "well-formed 1", []int{0}},
+
+		{"adjacent", unique, ops{take(0, 1, 10, 2), take(0, 1, 14, 1)}, "valid", nil},
+		{"one ID shared", unique, ops{take(0, 1, 10, 3), next(1, 0, 1, 14)}, "no-overlap 1", []int{0, 1}},
+		{"nested", unique, ops{take(0, 1, 10, 9), take(0, 1, 12, 1), take(0, 1, 20, 1)}, "no-overlap 2", []int{0, 1}},
+		{"twice without a key", unique, ops{take(0, 1, 10, 1), take(0, 1, 10, 1)}, "no-overlap 1", []int{0, 1}},
+		{"two keys, one range", gapless, ops{keyed(1, take(0, 1, 10, 1)), keyed(2, take(2, 3, 10, 1))}, "no-overlap 1", []int{0, 1}},
+		{"only successes hold IDs", unique, ops{take(0, 1, 10, 1), ended(history.Unknown, take(0, 1, 10, 1))}, "valid", nil},
+
+		{"client falls", unique, ops{next(1, 0, 1, 20), next(1, 2, 3, 10)}, "rising 1", []int{0, 1}},
+		{"concurrent Nexts", unique, ops{next(1, 0, 2, 20), next(1, 1, 3, 10)}, "valid", nil},
+		{"two clients", unique, ops{next(1, 0, 1, 20), next(2, 2, 3, 10)}, "valid", nil},
+		{"no promise to rise", unique, ops{next(0, 0, 1, 20), next(0, 2, 3, 10)}, "valid", nil},
+
+		{"unique has no order", unique, ops{take(0, 1, 20, 1), take(2, 3, 10, 1)}, "valid", nil},
+		{"ordered falls", ordered, ops{take(0, 1, 30, 1), take(0, 9, 20, 1), take(2, 3, 10, 1)}, "real-time-order 1", []int{0, 2}},
+		{"gapless falls", gapless, ops{keyed(1, take(0, 1, 12, 1)), keyed(2, take(2, 3, 10, 1))}, "real-time-order 1", []int{0, 1}},
+		{"equal times", ordered, ops{take(0, 1, 20, 1), take(1, 3, 10, 1)}, "valid", nil},
+		{"lost attempt took it", gapless, ops{lost(1, 0, 1), keyed(2, take(2, 3, 12, 1)), keyed(1, take(4, 5, 10, 1))}, "valid", nil},
+		{"resend does not stretch a request", gapless,
+			ops{keyed(1, take(8, 9, 12, 1)), keyed(1, take(0, 1, 12, 1)), keyed(2, take(2, 3, 10, 1))}, "real-time-order 1", []int{1, 2}},
+
+		{"advance kept", ordered, ops{advance(0, 1, 20), take(2, 3, 20, 1)}, "valid", nil},
+		{"advance lost", ordered, ops{advance(0, 1, 21), advance(0, 9, 50), take(2, 3, 20, 5)}, "advance 1", []int{0, 2}},
+		{"advance concurrent", ordered, ops{advance(0, 2, 50), take(2, 3, 20, 1)}, "valid", nil},
+		{"advance unknown", ordered, ops{ended(history.Unknown, advance(0, 1, 50)), take(2, 3, 20, 1)}, "valid", nil},
+		{"advance on unique", unique, ops{advance(0, 1, 50), take(2, 3, 20, 1)}, "valid", nil},
+		{"resend after advance", gapless, ops{keyed(1, take(0, 1, 10, 1)), advance(2, 3, 50), keyed(1, take(4, 5, 10, 1))}, "valid", nil},
+
+		{"key forgotten", gapless, ops{keyed(1, take(0, 1, 10, 1)), keyed(1, take(2, 3, 12, 1))}, "same-answer 1", []int{0, 1}},
+		{"hole", gapless, ops{keyed(1, take(0, 1, 10, 2)), keyed(2, take(2, 3, 16, 1))}, "no-hole 1", []int{0, 1}},
+		{"hole at the start", gapless, ops{keyed(1, take(0, 1, 12, 1))}, "no-hole 1", []int{0}},
+		{"hole of an advance", gapless, ops{ended(history.Failed, advance(0, 1, 19)), keyed(1, take(2, 3, 20, 1))}, "valid", nil},
+		{"hole past an advance", gapless, ops{advance(0, 1, 19), keyed(1, take(2, 3, 22, 1))}, "no-hole 1", []int{1}},
+		{"hole and an open key", gapless, ops{lost(1, 0, 1), keyed(2, take(2, 3, 12, 1))}, "inconclusive", nil},
+		{"hole and a lost Next", gapless, ops{ended(history.Unknown, next(1, 0, 1, 0)), next(1, 2, 3, 12)}, "inconclusive", nil},
+		{"open key and no hole", gapless, ops{lost(3, 4, 5), keyed(2, take(2, 3, 10, 1))}, "valid", nil},
+
+		{"backwards", unique, ops{ended(history.Backwards, take(0, 1, 0, 0))}, "backwards 1", []int{0}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := History(sound(c.mode, c.ops...))
+			if got := brief(r); got != c.want {
+				t.Fatalf("got %s, want %s: %+v", got, c.want, r)
+			}
+			var want ops
+			for _, i := range c.evidence {
+				want = append(want, c.ops[i])
+			}
+			for _, v := range r.Violations {
+				t.Log(v.Summary)
+				if v.Sequence != "s" || !slices.Equal(v.Evidence, want) {
+					t.Errorf("got %+v, want the evidence %+v", v, want)
+				}
+			}
+		})
+	}
+}
+
+func TestRulesOfRuns(t *testing.T) {
+	type run = *history.History
+	for _, c := range []struct {
+		name   string
+		change func(run)
+		want   string
+	}{
+		{"sound", func(run) {}, "valid"},
+		{"incidents", func(h run) { h.Incidents = make([]history.Incident, 2) }, "incident 2"},
+		{"not served", func(h run) { h.Endings[1].Served = false }, "progress 1"},
+		{"no ending", func(h run) { h.Endings = h.Endings[:1] }, "progress 1"},
+		{"no hash", func(h run) { h.Endings[0].StateHash = "" }, "equal-state 1"},
+		{"unequal", func(h run) { h.Endings[1].StateHash = "y" }, "equal-state 1"},
+		{"external", func(h run) { h.External, h.Endings[1].StateHash, h.Faults = true, "y", nil }, "valid"},
+		{"external not served", func(h run) { h.External, h.Endings[1].Served = true, false }, "progress 1"},
+		{"interrupted", func(h run) { h.Complete, h.Endings = false, nil }, "inconclusive"},
+		{"interrupted with a hole", func(h run) { h.Complete, h.Ops = false, append(h.Ops, take(0, 1, 20, 1)) }, "inconclusive"},
+		{"violation outweighs doubt", func(h run) { h.Complete, h.Incidents = false, make([]history.Incident, 1) }, "incident 1"},
+		{"few successes", func(h run) { h.Ops = h.Ops[:minSuccesses-1] }, "inconclusive"},
+		{"a mode without any", func(h run) { h.Sequences[0].Mode = ids.Unique }, "inconclusive"},
+		{"none late", func(h run) { h.Duration *= 2 }, "inconclusive"},
+		{"late only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive"},
+		{"a kind never took", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive"},
+		{"most faults missed", func(h run) { h.Faults = append(h.Faults, history.Fault{Kind: "kill"}) }, "inconclusive"},
+		{"nothing at all", func(h run) { *h = history.History{Run: history.Run{Complete: true}} }, "inconclusive"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			h := sound(ids.Gapless)
+			c.change(h)
+			if r := History(h); brief(r) != c.want {
+				t.Errorf("got %s, want %s: %+v", brief(r), c.want, r)
+			}
+		})
+	}
+}
+
+func TestFigures(t *testing.T) {
+	h := sound(ids.Gapless, lost(1, 0, 1), keyed(1, take(2, 3, 10, 5)), keyed(1, take(4, 5, 10, 5)),
+		ended(history.Failed, advance(0, 1, 0)))
+	h.Seed, h.Notes, h.Reigns = 7, []string{"note"}, []history.Reign{{Term: 2}, {Term: 5}, {Term: 2}}
+	want := Result{
+		Verdict: Valid, Seed: 7, Nodes: 2, Seconds: h.Duration.Seconds(),
+		Operations: 104, OK: 102, Failed: 1, Unknown: 1, IDs: 105, Faults: 2, FaultsTook: 1, Terms: 2,
+		Violations: []Violation{}, Doubts: []string{}, Notes: h.Notes,
+	}
+	if got := History(h); !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestJSONKeepsTheHighestID(t *testing.T) {
+	h := sound(ids.Unique, keyed(1, take(0, 1, math.MaxInt64-1, 1)), next(1, 2, 3, math.MaxInt64-1))
+	h.Sequences[0].Max = math.MaxInt64
+	want := History(h)
+	data, err := json.Marshal(want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(string(data), `{"call":"take","outcome":"ok","first":"9223372036854775806","count":1,"key":"1",`) {
+		t.Errorf("unreadable evidence in %s", data)
+	}
+	var got Result
+	if err := json.Unmarshal(data, &got); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
+	}
+}
