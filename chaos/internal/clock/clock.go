@@ -1,0 +1,50 @@
+// Package clock is a wall clock that can be made wrong. Go reads the machine's
+// clock without libc, so a wrong one has to be injected.
+package clock
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// Skew is how a clock is wrong. The zero Skew is true time.
+type Skew struct {
+	// Offset is added to the time.
+	Offset time.Duration `json:"offset,omitempty"`
+	// Drift is the seconds gained per second: -1 stops the clock.
+	Drift float64 `json:"drift,omitempty"`
+	// Strobe is added during every other Period.
+	Strobe time.Duration `json:"strobe,omitempty"`
+	Period time.Duration `json:"period,omitempty"`
+	// Since is when drift and strobe began; the default is when the Skew is set.
+	Since time.Time `json:"since,omitzero"`
+}
+
+func (s Skew) at(now time.Time) time.Time {
+	elapsed := now.Sub(s.Since)
+	now = now.Add(s.Offset + time.Duration(s.Drift*float64(elapsed)))
+	if s.Period > 0 && elapsed/s.Period%2 == 0 {
+		now = now.Add(s.Strobe)
+	}
+	return now
+}
+
+// Clock is safe for concurrent use. The zero Clock tells true time.
+type Clock struct{ skew atomic.Pointer[Skew] }
+
+// Now returns the time without a monotonic reading, which would hide a jump.
+func (c *Clock) Now() time.Time {
+	now := time.Now().Round(0)
+	if skew := c.skew.Load(); skew != nil {
+		return skew.at(now)
+	}
+	return now
+}
+
+// Set replaces the clock's skew.
+func (c *Clock) Set(skew Skew) {
+	if skew.Since.IsZero() {
+		skew.Since = time.Now()
+	}
+	c.skew.Store(&skew)
+}

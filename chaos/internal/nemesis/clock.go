@@ -1,0 +1,94 @@
+package nemesis
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/clock"
+)
+
+const (
+	day  = 24 * time.Hour
+	year = 365 * day
+)
+
+// skewClocks makes the clocks of the targets, and of about half the clients, wrong.
+func skewClocks(s scene) (string, func() bool) {
+	skew, detail := drawSkew(s.random)
+	skew.Since = time.Now().Round(0)
+	var undo []func()
+	var acknowledged []func() bool
+	for _, n := range s.targets {
+		var seen func() bool
+		undo = append(undo, s.skews.push(n, skew, func(next clock.Skew) {
+			if answer := n.SetClock(next); seen == nil { // later calls heal
+				seen = answer
+			}
+		}))
+		acknowledged = append(acknowledged, seen)
+	}
+	for _, c := range s.clients {
+		if s.random.IntN(2) == 0 {
+			undo = append(undo, s.skews.push(c, skew, c.Set))
+		}
+	}
+	return fmt.Sprintf("%s on %s and %d of the clients", detail, s.describe(s.targets), len(undo)-len(s.targets)), func() bool {
+		took := slices.ContainsFunc(acknowledged, func(seen func() bool) bool { return seen() })
+		for _, pop := range undo {
+			pop()
+		}
+		return took
+	}
+}
+
+func drawSkew(random *rand.Rand) (clock.Skew, string) {
+	type unit struct {
+		size time.Duration
+		name string
+	}
+	u := pick(random, unit{time.Millisecond, "ms"}, unit{time.Second, "s"}, unit{time.Minute, "min"},
+		unit{time.Hour, "h"}, unit{day, "d"}, unit{year, "y"})
+	count := pick(random, -1, 1) * (1 + random.IntN(50))
+	size := time.Duration(count) * u.size
+	switch random.IntN(4) {
+	case 0:
+		period := between(random, time.Millisecond, 100*time.Millisecond)
+		return clock.Skew{Strobe: size, Period: period}, fmt.Sprintf("strobe %+d %s every %v", count, u.name, period)
+	case 1:
+		drift := pick(random, -2, -1, -0.5, -0.01, 0.01, 1, 100)
+		return clock.Skew{Drift: drift}, fmt.Sprintf("drift %+g s/s", drift)
+	default:
+		return clock.Skew{Offset: size}, fmt.Sprintf("jump %+d %s", count, u.name)
+	}
+}
+
+// skews lets clock faults overlap: a clock follows the latest that is not healed.
+type skews struct {
+	mu     sync.Mutex
+	stacks map[any][]*clock.Skew
+}
+
+// push puts skew on the clock of owner, through set, until pop is called.
+func (s *skews) push(owner any, skew clock.Skew, set func(clock.Skew)) (pop func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stacks == nil {
+		s.stacks = make(map[any][]*clock.Skew)
+	}
+	s.stacks[owner] = append(s.stacks[owner], &skew)
+	set(skew)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		rest := slices.DeleteFunc(s.stacks[owner], func(other *clock.Skew) bool { return other == &skew })
+		s.stacks[owner] = rest
+		if len(rest) == 0 {
+			set(clock.Skew{})
+		} else {
+			set(*rest[len(rest)-1])
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package nemesis
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	minLength = 500 * time.Millisecond
+	maxLength = 3 * time.Second
+	// minLeaderLength gives the others, the slow node included, time to elect.
+	minLeaderLength = 1500 * time.Millisecond
+)
+
+// step is one planned fault. Whom it hits depends also on who leads by then.
+type step struct {
+	at, length time.Duration
+	kind       string
+	aim        aim
+	// opening is whether it is the first fault of its kind.
+	opening bool
+	// seed decides all else about the fault.
+	seed uint64
+}
+
+// schedule returns steps in order of time, as a pure function of its arguments.
+func schedule(seed uint64, duration time.Duration, names []string) []step {
+	selected := slices.DeleteFunc(kinds(), func(k kind) bool { return !slices.Contains(names, k.name) })
+	if len(selected) == 0 {
+		return nil
+	}
+	random := rand.New(rand.NewPCG(seed, 0))
+	steps, at := opening(random, duration, selected)
+
+	// Bursts of overlapping faults alternate with calm in which the cluster serves.
+	var deck []kind
+	for {
+		calm := at
+		for range 2 + random.IntN(3) {
+			if at+minLength > duration {
+				return steps
+			}
+			if len(deck) == 0 {
+				deck = shuffled(random, selected)
+			}
+			s := step{at: at, kind: deck[0].name, aim: pick(random, deck[0].aims...), seed: random.Uint64()}
+			shortest := minLength
+			if s.aim == leader {
+				shortest = minLeaderLength
+			}
+			s.length = min(between(random, shortest, maxLength), duration-at)
+			steps, deck = append(steps, s), deck[1:]
+			calm = max(calm, at+s.length)
+			at += between(random, 50*time.Millisecond, time.Second)
+		}
+		at = max(at, calm+between(random, 1500*time.Millisecond, 3*time.Second))
+	}
+}
+
+// opening uses each kind once, however short the run. Harsh faults take turns,
+// so that each finds a live target and can be seen to take effect.
+func opening(random *rand.Rand, duration time.Duration, selected []kind) (steps []step, end time.Duration) {
+	turns := 0
+	for _, k := range selected {
+		if !k.mild {
+			turns++
+		}
+	}
+	at := min(duration/20, time.Second)
+	turn := min((duration-2*at)/time.Duration(max(turns, 1)), maxLength)
+	for _, k := range selected {
+		steps = append(steps, step{at: at, length: turn / 2, kind: k.name, aim: k.aims[0], opening: true, seed: random.Uint64()})
+		end = at + turn
+		if !k.mild {
+			at = end
+		}
+	}
+	return steps, end
+}
+
+func shuffled(random *rand.Rand, selected []kind) (deck []kind) {
+	for _, k := range selected {
+		deck = append(deck, slices.Repeat([]kind{k}, k.weight)...)
+	}
+	random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	return deck
+}
+
+func between(random *rand.Rand, low, high time.Duration) time.Duration {
+	return (low + time.Duration(random.Int64N(int64(high-low)))).Truncate(time.Millisecond)
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }

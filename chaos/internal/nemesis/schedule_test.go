@@ -1,0 +1,59 @@
+package nemesis
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+func TestSeedRepeatsSchedule(t *testing.T) {
+	first := schedule(1, time.Minute, Kinds())
+	if !slices.Equal(first, schedule(1, time.Minute, Kinds())) {
+		t.Error("one seed gave two schedules")
+	}
+	if slices.Equal(first, schedule(2, time.Minute, Kinds())) {
+		t.Error("two seeds gave one schedule")
+	}
+}
+
+func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
+	const duration = 10 * time.Second
+	selections := [][]string{nil, Kinds()}
+	for _, name := range Kinds() {
+		selections = append(selections, []string{name})
+	}
+	for seed := range uint64(20) {
+		for _, names := range selections {
+			var seen []string
+			var last time.Duration
+			for _, s := range schedule(seed, duration, names) {
+				if s.at < last || s.length < minLength || s.at+s.length > duration {
+					t.Errorf("seed %d: %+v is out of place", seed, s)
+				}
+				if last = s.at; !slices.Contains(seen, s.kind) {
+					seen = append(seen, s.kind)
+				}
+			}
+			if !slices.Equal(seen, names) {
+				t.Errorf("seed %d: got %v, want %v", seed, seen, names)
+			}
+		}
+	}
+}
+
+func TestLongRunIsDenseYetHasCalm(t *testing.T) {
+	const duration = 10 * time.Minute
+	steps := schedule(1, duration, Kinds())
+	var calm, healed time.Duration
+	overlaps := 0
+	for _, s := range steps {
+		if s.at < healed {
+			overlaps++
+		}
+		calm += max(0, s.at-healed)
+		healed = max(healed, s.at+s.length)
+	}
+	if len(steps) < 300 || overlaps < len(steps)/3 || calm < duration/3 {
+		t.Errorf("%d faults, %d overlapping, %v of calm", len(steps), overlaps, calm)
+	}
+}

@@ -1,0 +1,160 @@
+// Package rig runs a cluster of real processes, and gives a hold on each one's
+// life, clock, disk and links. Holds compose: a node runs, and a link carries
+// traffic, once the last hold on it is released.
+//
+// No process, mount or loop device outlives the harness, however it ends.
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/operate"
+)
+
+const (
+	formTimeout = time.Minute
+	// slowTimeout is the election timeout of the first node, which leads first.
+	// Two leaders overlap only if the cut-off one's timers are several times longer.
+	slowTimeout = time.Second
+	fastTimeout = 150 * time.Millisecond
+)
+
+// Config describes a cluster.
+type Config struct {
+	// Dir receives each node's data and its log, NAME.log.
+	Dir   string
+	Nodes int
+	// Seed chooses timers and snapshot thresholds.
+	Seed uint64
+	// Command is the argv of a process that calls [RunNode].
+	Command []string
+	// Disks puts each node on its own ext4 image, which [Cluster.CutPower] needs.
+	Disks bool
+	// Now is the history's clock.
+	Now func() time.Duration
+}
+
+// Member is a node as clients see it. Its Endpoint is stable and has no proxy.
+type Member struct{ Name, Endpoint string }
+
+// Cluster is a running cluster. It is safe for concurrent use.
+type Cluster struct {
+	cfg              Config
+	network          *network
+	addresses        *addresses
+	taken, installed atomic.Int64
+
+	mu        sync.Mutex
+	nodes     []*Node
+	incidents []history.Incident
+}
+
+// Start starts the nodes and forms them into a cluster.
+func Start(ctx context.Context, cfg Config) (*Cluster, error) {
+	if cfg.Nodes < 1 || len(cfg.Command) == 0 || cfg.Now == nil {
+		return nil, errors.New("a rig needs nodes, a command and a clock")
+	}
+	if err := os.MkdirAll(cfg.Dir, 0o750); err != nil {
+		return nil, err
+	}
+	c := &Cluster{cfg: cfg, network: newNetwork(), addresses: newAddresses()}
+	if err := c.form(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Cluster) form(ctx context.Context) error {
+	var endpoints []string
+	for range c.cfg.Nodes {
+		n, err := c.add()
+		if err != nil {
+			return err
+		}
+		if err := n.start(); err != nil {
+			return fmt.Errorf("start %s: %w", n.Name(), err)
+		}
+		endpoints = append(endpoints, n.spec.Listen)
+	}
+	ctx, cancel := context.WithTimeout(ctx, formTimeout)
+	defer cancel()
+	if _, err := operate.Init(ctx, client.Config{Endpoints: endpoints}); err != nil {
+		return fmt.Errorf("form the cluster: %w", err)
+	}
+	return nil
+}
+
+// add makes an empty node that is not yet running.
+func (c *Cluster) add() (*Node, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	number := len(c.nodes) + 1
+	random := rand.New(rand.NewPCG(c.cfg.Seed, uint64(number)))
+	n := &Node{cluster: c, spec: spec{
+		Name:            fmt.Sprintf("n%d", number),
+		ElectionTimeout: fastTimeout + time.Duration(random.IntN(60))*time.Millisecond,
+		SnapshotEvery:   64 + random.Uint64N(128),
+	}}
+	if number == 1 {
+		n.spec.ElectionTimeout = slowTimeout
+	}
+	if err := n.provision(); err != nil {
+		return nil, errors.Join(fmt.Errorf("prepare %s: %w", n.Name(), err), n.close())
+	}
+	c.nodes = append(c.nodes, n)
+	return n, nil
+}
+
+// Nodes returns the nodes, running or not, in the order of their making.
+func (c *Cluster) Nodes() []*Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.nodes)
+}
+
+// Members is [Cluster.Nodes] for clients.
+func (c *Cluster) Members() []Member {
+	var members []Member
+	for _, n := range c.Nodes() {
+		members = append(members, Member{Name: n.Name(), Endpoint: n.spec.Listen})
+	}
+	return members
+}
+
+// Snapshots returns how many snapshots the nodes' Raft has reported taking, and
+// installing from a leader.
+func (c *Cluster) Snapshots() (taken, installed int) {
+	return int(c.taken.Load()), int(c.installed.Load())
+}
+
+// Revive starts each node that is down although nothing holds it down.
+func (c *Cluster) Revive() { each(c.Nodes(), (*Node).revive) }
+
+// Close kills the nodes and removes their data. It keeps their logs.
+func (c *Cluster) Close() error {
+	var err error
+	for _, n := range c.Nodes() {
+		err = errors.Join(err, n.close())
+	}
+	c.network.close()
+	return err
+}
+
+// each runs do on all nodes at once, and waits.
+func each(nodes []*Node, do func(*Node)) {
+	var group sync.WaitGroup
+	for _, n := range nodes {
+		group.Go(func() { do(n) })
+	}
+	group.Wait()
+}

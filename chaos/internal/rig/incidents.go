@@ -1,0 +1,33 @@
+package rig
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+)
+
+// maxIncidents keeps a node that fails at every start from flooding the report.
+const maxIncidents = 32
+
+// Incidents returns what the nodes have done so far that they never should.
+func (c *Cluster) Incidents() []history.Incident {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.incidents)
+}
+
+func (c *Cluster) report(node, detail string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := slices.ContainsFunc(c.incidents, func(i history.Incident) bool { return i.Node == node && i.Detail == detail })
+	if !known && len(c.incidents) < maxIncidents {
+		c.incidents = append(c.incidents, history.Incident{Node: node, At: c.cfg.Now(), Detail: detail})
+	}
+}
+
+// alarming reports whether a log line tells of a crash or a race.
+func alarming(line string) bool {
+	return strings.Contains(line, "panic: ") || strings.Contains(line, "panic serving") ||
+		strings.HasPrefix(line, "fatal error: ") || strings.Contains(line, "WARNING: DATA RACE")
+}
