@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 // idraft prepares a run of the binary that no IDRAFT_ variable of the user's reaches.
@@ -29,8 +30,15 @@ type outcome struct {
 // runCLI runs a command to its end.
 func runCLI(t testing.TB, args ...string) outcome {
 	t.Helper()
+	return runCLIFor(t, patience, args...)
+}
+
+func runCLIFor(t testing.TB, limit time.Duration, args ...string) outcome {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
+	defer cancel()
 	var stdout, stderr strings.Builder
-	cmd := idraft(within(t), args...)
+	cmd := idraft(ctx, args...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		t.Fatalf("idraft %q did not end by itself: %v\n%s", args, err, &stderr)

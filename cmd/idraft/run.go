@@ -17,6 +17,11 @@ const (
 	exitUsage   = 2
 )
 
+// exitCode ends a command that has said all there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
 // process is all that a command knows of its surroundings, so that tests can
 // run one in-process.
 type process struct {
@@ -53,12 +58,15 @@ func run(ctx context.Context, p *process) int {
 	if err == nil {
 		err = mistyped(cmd)
 	}
+	var code exitCode
 	switch {
 	case stdout.err != nil:
 		p.notef("idraft: cannot write the result: %v", stdout.err)
 		return exitFailure
 	case err == nil:
 		return exitSuccess
+	case errors.As(err, &code):
+		return int(code)
 	case !begun || errors.As(err, new(usageError)):
 		p.notef("idraft: %v\nSee '%s --help'.", err, cmd.CommandPath())
 		return exitUsage

@@ -50,6 +50,9 @@ type Tally struct{ Ops, OK int64 }
 
 // NewRecorder starts a history in dir, and its clock.
 func NewRecorder(dir string) (*Recorder, error) {
+	if err := os.RemoveAll(filepath.Join(dir, runFile)); err != nil {
+		return nil, err
+	}
 	file, err := os.Create(filepath.Join(dir, opsFile))
 	if err != nil {
 		return nil, err
@@ -156,4 +159,10 @@ func loadOps(path string, m *manifest) ([]Op, error) {
 		return nil, errors.New("its checksum does not match")
 	}
 	return ops, nil
+}
+
+// Exists reports whether a history, finished or not, has been recorded in dir.
+func Exists(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, opsFile))
+	return err == nil
 }

@@ -1,0 +1,150 @@
+// Package chaos tests idraft's promises from outside. It runs real nodes under
+// load and faults, records every call, and judges the record. It is part of the
+// idraft command and not for import.
+//
+// Its parts do not know each other's insides: rig runs the processes, nemesis
+// causes the faults, workload makes the calls, and check and report read only
+// the history.
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/check"
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/chaos/internal/nemesis"
+	"github.com/idraft/idraft/chaos/internal/rig"
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/release"
+)
+
+// Result is the judgement of a run.
+type Result = check.Result
+
+// The verdicts of a Result.
+const (
+	Valid        = check.Valid
+	Violated     = check.Violated
+	Inconclusive = check.Inconclusive
+)
+
+// nodesDir holds the nodes' logs, and their data while they run.
+const nodesDir = "nodes"
+
+// Config describes a run.
+type Config struct {
+	// Dir receives the history, the result, the report and the nodes' logs.
+	Dir      string
+	Duration time.Duration
+	Seed     uint64
+	// Client lists the nodes of a cluster that the user runs and breaks. If it
+	// lists none, the run has a cluster of its own, which the fields below describe.
+	Client client.Config
+
+	Nodes  int
+	Faults []string
+	// Command starts a process that calls [RunNode].
+	Command []string
+
+	// Progress is called about once a second.
+	Progress func(Progress)
+}
+
+// Faults returns the kinds of fault.
+func Faults() []string { return nemesis.Kinds() }
+
+// RunNode is the body of a node's process: the production node, with a clock
+// that the run controls over stdin.
+func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
+	return rig.RunNode(ctx, stdin, stdout, stderr)
+}
+
+// Run makes a run and judges it. If ctx ends early, it judges what there is.
+func Run(ctx context.Context, cfg Config) (Result, error) {
+	if err := prepareDir(cfg.Dir); err != nil {
+		return Result{}, err
+	}
+	recorder, err := history.NewRecorder(cfg.Dir)
+	if err != nil {
+		return Result{}, err
+	}
+	t := &trial{cfg: cfg, recorder: recorder, run: history.Run{
+		Seed:     cfg.Seed,
+		Release:  release.Version(),
+		External: len(cfg.Client.Endpoints) > 0,
+	}}
+	if t.run.External {
+		t.run.Nodes = cfg.Client.Endpoints
+		err = t.carryOut(ctx)
+	} else {
+		err = t.onOwnCluster(ctx)
+	}
+	if err := errors.Join(err, recorder.Close(t.run)); err != nil {
+		return Result{}, err
+	}
+	return Check(cfg.Dir)
+}
+
+// prepareDir clears away an earlier run, and refuses to touch anything else.
+func prepareDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return os.MkdirAll(dir, 0o755)
+	}
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	if !history.Exists(dir) {
+		return fmt.Errorf("%s is not empty and holds no earlier run: choose another directory", dir)
+	}
+	for _, name := range []string{nodesDir, ReportFile, resultFile} {
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *trial) onOwnCluster(ctx context.Context) (err error) {
+	dir := filepath.Join(t.cfg.Dir, nodesDir)
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	t.run.Kinds = slices.Clone(t.cfg.Faults)
+	disks := slices.ContainsFunc(t.run.Kinds, needsDisks)
+	if disks {
+		if why := rig.DisksAvailable(dir); why != nil {
+			disks, t.run.Kinds = false, slices.DeleteFunc(t.run.Kinds, needsDisks)
+			t.run.Notes = append(t.run.Notes, fmt.Sprintf("The fault power was left out: %v.", why))
+		}
+	}
+	if len(t.run.Kinds) == 0 {
+		return fmt.Errorf("no fault is left to cause. %s", t.run.Notes[0])
+	}
+	t.cluster, err = rig.Start(ctx, rig.Config{
+		Dir: dir, Nodes: t.cfg.Nodes, Seed: t.cfg.Seed, Command: t.cfg.Command, Disks: disks, Now: t.recorder.Now,
+	})
+	if err != nil {
+		return fmt.Errorf("start the cluster: %w", err)
+	}
+	defer func() { err = errors.Join(err, t.cluster.Close()) }()
+	for _, m := range t.cluster.Members() {
+		t.run.Nodes = append(t.run.Nodes, m.Name)
+		t.cfg.Client.Endpoints = append(t.cfg.Client.Endpoints, m.Endpoint)
+	}
+	err = t.carryOut(ctx)
+	t.run.Incidents = t.cluster.Incidents()
+	taken, installed := t.cluster.Snapshots()
+	t.run.Notes = append(t.run.Notes, fmt.Sprintf("The nodes took %d snapshots and installed %d from a leader.", taken, installed))
+	return err
+}
+
+func needsDisks(kind string) bool { return kind == "power" }

@@ -1,0 +1,171 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+const (
+	// pace leaves the nodes enough of a small machine to hold their elections.
+	pace = 10 * time.Millisecond
+	// patience outlasts any fault.
+	patience = 30 * time.Second
+	maxCount = 10
+	maxBurst = 200
+)
+
+// taker is one way to ask the cluster for a range.
+type taker struct {
+	*connection
+	take func(ctx context.Context, name, key string, count int64) (ids.Range, error)
+}
+
+// viaSDK batches, and sends the highest position seen.
+func viaSDK(c *connection) taker {
+	return taker{c, func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
+		if key != "" {
+			return c.Sequence(name).RangeWithKey(ctx, key, count)
+		}
+		return c.Sequence(name).Range(ctx, count)
+	}}
+}
+
+// viaStub sends no highest position. That alarm makes a stale leader check
+// itself, and would hide a bug in its ordering.
+func viaStub(c *connection) taker {
+	stub := idraftv1.NewIDServiceClient(c.Conn())
+	return taker{c, func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
+		reply, err := stub.Range(ctx, &idraftv1.RangeRequest{Sequence: name, Key: key, Count: &count})
+		return reply.GetRange().AsRange(), err
+	}}
+}
+
+func (w *Workload) startCallers(ctx context.Context) error {
+	for i, endpoint := range w.cfg.Client.Endpoints {
+		pinned, err := w.connect("client on "+endpoint, true, pinnedTo(endpoint))
+		if err != nil {
+			return err
+		}
+		for _, mode := range modes {
+			w.takeRanges(ctx, viaStub(w.stubs[i]), mode)
+			w.takeRanges(ctx, viaSDK(pinned), mode)
+		}
+	}
+	for i := range 2 {
+		roaming, err := w.connect(fmt.Sprint("unbuffered client ", i+1), true, func(*client.Config) {})
+		if err != nil {
+			return err
+		}
+		// A short runway keeps refills going through the faults.
+		buffered, err := w.connect(fmt.Sprint("buffered client ", i+1), true, func(cfg *client.Config) {
+			cfg.Unbuffered, cfg.Runway = false, 500*time.Millisecond
+		})
+		if err != nil {
+			return err
+		}
+		for _, mode := range modes {
+			w.takeRanges(ctx, viaSDK(roaming), mode)
+		}
+		w.takeOneByOne(ctx, roaming, ids.Unique, 1)
+		w.takeOneByOne(ctx, roaming, ids.Ordered, 1)
+		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
+		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
+		w.takeWithOwnKeys(ctx, roaming)
+	}
+	w.wakeIdle(ctx)
+	w.churn(ctx)
+	return nil
+}
+
+func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
+	w.repeat(pace, func(random *rand.Rand) {
+		// Some calls give up within a fault, and some outlast it.
+		ctx, cancel := context.WithTimeout(ctx, anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second}))
+		defer cancel()
+		s := w.pick(random, mode)
+		_ = w.take(ctx, t, s, w.request(random, s))
+	})
+}
+
+// wakeIdle draws on the idle sequences at the start and then seldom.
+func (w *Workload) wakeIdle(ctx context.Context) {
+	wake := func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		for _, mode := range modes {
+			s := w.find(mode, idle)
+			_ = w.take(ctx, viaStub(w.admin), s, w.request(random, s))
+		}
+	}
+	wake(rand.New(rand.NewPCG(w.cfg.Seed, 0)))
+	w.repeat(15*time.Second, wake)
+}
+
+func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) error {
+	err := w.record(history.Op{Call: history.Take, Client: t.index, Sequence: s.index, Key: req.key}, func(op *history.Op) error {
+		r, err := t.take(ctx, s.Name, req.text(), req.count)
+		if err == nil {
+			op.First, op.Count = r.First, r.Count
+			s.latest.Store(r.First)
+		}
+		return err
+	})
+	s.requests.settle(req, err == nil)
+	return err
+}
+
+// takeOneByOne calls Next in bursts, and records IDs that come in a row as one operation.
+func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mode, burst int) {
+	recorder := w.cfg.Recorder
+	w.repeat(pace, func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		s := w.pick(random, mode)
+		handle := c.Sequence(s.Name)
+		var run history.Op
+		flush := func() {
+			if run.Count > 0 {
+				recorder.Record(run)
+			}
+		}
+		for range 1 + random.IntN(burst) {
+			op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: recorder.Now()}
+			id, err := handle.Next(ctx)
+			op.End, op.Outcome = recorder.Now(), outcome(err)
+			if err != nil {
+				recorder.Record(op)
+				break
+			}
+			if run.Count > 0 && id == run.First+run.Count*s.Increment {
+				run.Count, run.End = run.Count+1, op.End
+				continue
+			}
+			flush()
+			run = op
+			run.First, run.Count = id, 1
+		}
+		flush()
+	})
+}
+
+// takeWithOwnKeys leaves the request key to the client. Nobody else can retry
+// such a call, so it never gives up, and its sequence is never deleted.
+func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
+	s := w.find(ids.Gapless, busy)
+	w.repeat(pace, func(*rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, w.cfg.Duration+patience)
+		defer cancel()
+		_ = w.record(history.Op{Call: history.Take, Client: c.index, Sequence: s.index, Key: w.keys.Add(1)}, func(op *history.Op) error {
+			r, err := c.Sequence(s.Name).Range(ctx, 1)
+			op.First, op.Count = r.First, r.Count
+			return err
+		})
+	})
+}

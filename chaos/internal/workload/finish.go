@@ -1,0 +1,59 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// Resolve retries every request key that has no answer yet. The cluster should
+// be healed, and the load stopped.
+func (w *Workload) Resolve(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, s := range w.sequences {
+		for ctx.Err() == nil {
+			req, ok := s.requests.takeOpen()
+			if !ok {
+				break
+			}
+			_ = w.takeOrRevive(ctx, w.admin, s, req)
+		}
+	}
+}
+
+// Draw takes a range of every sequence through one node, the i-th of the endpoints.
+func (w *Workload) Draw(ctx context.Context, i int) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, s := range w.sequences {
+		req := request{count: 1}
+		if s.Mode == ids.Gapless {
+			req.key = w.keys.Add(1)
+		}
+		for {
+			err := w.takeOrRevive(ctx, w.stubs[i], s, req)
+			if err == nil {
+				break
+			}
+			if ctx.Err() != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// takeOrRevive also undoes a deletion, which may land long after it was sent.
+func (w *Workload) takeOrRevive(ctx context.Context, c *connection, s *sequence, req request) error {
+	err := w.take(ctx, viaStub(c), s, req)
+	// Only these may be missing: reviving another would hide its loss.
+	if errors.Is(err, ids.ErrNotFound) && (s.role == churned || !s.created.Load()) {
+		_ = w.create(ctx, s)
+	} else if err != nil {
+		pause(ctx, 50*time.Millisecond)
+	}
+	return err
+}

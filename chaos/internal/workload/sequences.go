@@ -1,0 +1,80 @@
+package workload
+
+import (
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// role is what a run does with a sequence.
+type role string
+
+const (
+	// busy takes most of the load.
+	busy role = "busy"
+	// churned is advanced, deleted and revived under load.
+	churned role = "churned"
+	// idle rests for long stretches, so that only a snapshot carries its mark.
+	idle role = "idle"
+	// late is created while faults go on.
+	late role = "late"
+)
+
+var modes = []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless}
+
+type sequence struct {
+	ids.Definition
+	index uint16
+	role  role
+	// created is set once the sequence is known to have existed.
+	created atomic.Bool
+	// latest is an ID that was received lately.
+	latest   atomic.Int64
+	requests requests
+}
+
+func newSequences() []*sequence {
+	// A name is never reused, since it would keep the mark of the run before.
+	prefix := "chaos-" + strings.ToLower(rand.Text()[:8])
+	var sequences []*sequence
+	for _, mode := range modes {
+		for _, role := range []role{busy, churned, idle, late} {
+			def := ids.NewDefinition(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
+			def.Mode, def.RangeSize, def.KeyRetention = mode, 20, time.Hour
+			def.Description = "made by idraft chaos"
+			if role == churned {
+				// Few values left means small windows, which are extended all the time.
+				def.Start, def.Increment, def.Max = 2, 3, 1<<29
+			}
+			sequences = append(sequences, &sequence{Definition: def, index: uint16(len(sequences)), role: role})
+		}
+	}
+	return sequences
+}
+
+func (w *Workload) find(mode ids.Mode, role role) *sequence {
+	for _, s := range w.sequences {
+		if s.Mode == mode && s.role == role {
+			return s
+		}
+	}
+	return nil
+}
+
+// pick chooses a sequence to load.
+func (w *Workload) pick(random *mathrand.Rand, mode ids.Mode) *sequence {
+	switch s, roll := w.find(mode, late), random.IntN(10); {
+	case roll == 0 && s.created.Load():
+		return s
+	case roll < 4:
+		return w.find(mode, churned)
+	}
+	return w.find(mode, busy)
+}
+
+func anyOf[T any](random *mathrand.Rand, items []T) T { return items[random.IntN(len(items))] }

@@ -1,0 +1,157 @@
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/chaos/internal/nemesis"
+	"github.com/idraft/idraft/chaos/internal/rig"
+	"github.com/idraft/idraft/chaos/internal/workload"
+)
+
+// settleTimeout is how long healed replicas may take to reach the same state.
+const settleTimeout = 20 * time.Second
+
+// Progress is how far a run has come.
+type Progress struct {
+	Elapsed        time.Duration
+	Operations, OK int64
+	Faults         int64
+	// Leader is the node last seen to lead, and Doing the latest fault or step.
+	Leader, Doing string
+}
+
+// trial is one run in progress.
+type trial struct {
+	cfg      Config
+	recorder *history.Recorder
+	run      history.Run
+	// cluster is nil if it is the user's.
+	cluster *rig.Cluster
+
+	faults atomic.Int64
+	doing  atomic.Pointer[string]
+}
+
+// carryOut loads the cluster, breaks it, heals it, and notes how it ends.
+func (t *trial) carryOut(ctx context.Context) error {
+	t.announce("loading")
+	watch, err := newWatcher(t.run.Nodes, t.cfg.Client, t.recorder.Now)
+	if err != nil {
+		return err
+	}
+	defer watch.close()
+	load, err := workload.New(ctx, workload.Config{Client: t.cfg.Client, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder})
+	if err != nil {
+		return err
+	}
+	defer load.Close()
+	load.Describe(&t.run)
+
+	watching, stopWatching := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	watchers.Go(func() { t.run.Reigns = watch.follow(watching) })
+	watchers.Go(func() { t.showProgress(watching, watch) })
+	defer watchers.Wait()
+	defer stopWatching()
+
+	t.disturb(ctx, load, watch)
+	t.run.Duration = t.recorder.Now()
+	t.announce("healing")
+	load.Stop()
+	if ctx.Err() == nil {
+		t.finish(ctx, load, watch)
+	}
+	if t.run.Complete = ctx.Err() == nil; !t.run.Complete {
+		t.run.Endings = nil
+	}
+	if t.run.External {
+		t.removeSequences(ctx, load)
+	}
+	return nil
+}
+
+func (t *trial) disturb(ctx context.Context, load *workload.Workload, watch *watcher) {
+	if t.run.External {
+		pause(ctx, t.cfg.Duration)
+		return
+	}
+	t.run.Faults = nemesis.Run(ctx, nemesis.Config{
+		Cluster:  t.cluster,
+		Seed:     t.cfg.Seed,
+		Duration: t.cfg.Duration,
+		Kinds:    t.run.Kinds,
+		Clients:  load.Clocks(),
+		Leader:   watch.leader,
+		Now:      t.recorder.Now,
+		OnStart: func(f history.Fault) {
+			t.faults.Add(1)
+			t.announce(f.Kind + ": " + f.Detail)
+		},
+	})
+}
+
+// finish asks every node for IDs, and then for a digest of its state at rest.
+func (t *trial) finish(ctx context.Context, load *workload.Workload, watch *watcher) {
+	t.run.Endings = make([]history.Ending, len(t.run.Nodes))
+	var drawing sync.WaitGroup
+	for i, node := range t.run.Nodes {
+		drawing.Go(func() {
+			err := load.Draw(ctx, i)
+			t.run.Endings[i] = history.Ending{Node: node, Served: err == nil}
+			if err != nil {
+				t.run.Endings[i].Problem = err.Error()
+			}
+		})
+	}
+	drawing.Wait()
+	if slices.ContainsFunc(t.run.Endings, func(e history.Ending) bool { return e.Served }) {
+		load.Resolve(ctx)
+	}
+	if t.run.External {
+		return // its other users keep it from resting
+	}
+	var hashes []string
+	for deadline := time.Now().Add(settleTimeout); time.Now().Before(deadline) && pause(ctx, 100*time.Millisecond); {
+		if hashes = watch.hashes(ctx); hashes[0] != "" && len(slices.Compact(slices.Clone(hashes))) == 1 {
+			break
+		}
+	}
+	for i, hash := range hashes {
+		t.run.Endings[i].StateHash = hash
+	}
+}
+
+func (t *trial) removeSequences(ctx context.Context, load *workload.Workload) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if load.Remove(ctx) != nil {
+		t.run.Notes = append(t.run.Notes, fmt.Sprintf("Some of the run's sequences, such as %q, could not be deleted.", t.run.Sequences[0].Name))
+	}
+}
+
+func (t *trial) announce(doing string) { t.doing.Store(&doing) }
+
+func (t *trial) showProgress(ctx context.Context, watch *watcher) {
+	for pause(ctx, time.Second) {
+		tally := t.recorder.Tally()
+		t.cfg.Progress(Progress{
+			Elapsed: t.recorder.Now(), Operations: tally.Ops, OK: tally.OK,
+			Faults: t.faults.Load(), Leader: watch.leader(), Doing: *t.doing.Load(),
+		})
+	}
+}
+
+// pause waits for d and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

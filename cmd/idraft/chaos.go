@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/chaos"
+	"github.com/idraft/idraft/client"
+)
+
+func newChaos(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "chaos",
+		Short: "Break a cluster under load and check that no promise breaks",
+		Long: `Start a cluster of real processes on this machine, load it, break it, and check
+every ID that it gave out. The seed repeats the schedule of faults.
+
+With --endpoints, load your own staging cluster instead, on new sequences, while
+you cause the faults.
+
+The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
+		Example: `  idraft chaos
+  idraft chaos --nodes 5 --duration 10m --seed 7 --faults kill,clock
+  idraft chaos --endpoints n1:7400,n2:7400,n3:7400 --duration 5m`,
+		Args: arguments(),
+	}
+	r := addRemoteWith(p, cmd, client.Config{Timeout: defaultTimeout})
+	// An exported IDRAFT_ENDPOINTS is likely to name a cluster in production.
+	setReach(cmd.Flag("endpoints"), oneCommand)
+	config := chaos.Config{Duration: time.Minute, Faults: chaos.Faults()}
+	nodes, seed := "3", int64(0)
+	flags := cmd.Flags()
+	addChoice(cmd, &nodes, "nodes", "", "size of the cluster", "3", "5")
+	flags.Var(duration(&config.Duration), "duration", "how long load and faults go on")
+	flags.Var(number(&seed, 0), "seed", "decides the schedule of faults (default: random)")
+	flags.Var(parsed[[]string]{&config.Faults, "KIND,...", parseFaults}, "faults", "the kinds of fault; power needs root on Linux")
+	flags.StringVar(&config.Dir, "out", "", "`DIR` for the report, the history and the logs (default: idraft-chaos-SEED)")
+	completeDirectories(cmd, "out")
+	cmd.MarkFlagsMutuallyExclusive("endpoints", "nodes")
+	cmd.MarkFlagsMutuallyExclusive("endpoints", "faults")
+	cmd.AddCommand(newChaosCheck(p), newChaosNode(p))
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		program, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		if !flags.Changed("seed") {
+			seed = rand.Int64N(1_000_000)
+		}
+		if config.Dir == "" {
+			config.Dir = fmt.Sprint("idraft-chaos-", seed)
+		}
+		config.Seed, config.Nodes, config.Client = uint64(seed), int(nodes[0]-'0'), r.config
+		config.Command = []string{program, "chaos", "node"}
+		p.notef("Running for %v with seed %d.", config.Duration, seed)
+		line := &progressLine{p: p}
+		config.Progress = func(now chaos.Progress) {
+			line.show("%4.0fs  %d calls, %d ok  %d faults  leader %s  %s", now.Elapsed.Seconds(), now.Operations, now.OK, now.Faults, now.Leader, now.Doing)
+		}
+		result, err := chaos.Run(cmd.Context(), config)
+		line.clear()
+		if err != nil {
+			return err
+		}
+		return printVerdict(r.output, result, config.Dir)
+	}
+	return cmd
+}
+
+func parseFaults(text string) ([]string, error) {
+	var kinds []string
+	for kind := range strings.SplitSeq(text, ",") {
+		if kind = strings.TrimSpace(kind); !slices.Contains(chaos.Faults(), kind) {
+			return nil, errors.New("must be some of " + strings.Join(chaos.Faults(), ", "))
+		}
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, nil
+}
+
+// newChaosNode is how a run starts its nodes, so that serve needs no switch for faults.
+func newChaosNode(p *process) *cobra.Command {
+	return &cobra.Command{
+		Use:     "node",
+		Short:   "Run one node of a chaos run",
+		Example: "  idraft chaos    # starts its nodes with this command",
+		Hidden:  true,
+		Args:    arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return chaos.RunNode(cmd.Context(), p.stdin, p.stdout, p.stderr)
+		},
+	}
+}
