@@ -70,11 +70,12 @@ func opening(random *rand.Rand, duration time.Duration, selected []kind) (steps 
 	at := min(duration/20, time.Second)
 	turn := min((duration-2*at)/time.Duration(max(turns, 1)), maxLength)
 	for _, k := range selected {
-		steps = append(steps, step{at: at, length: turn / 2, kind: k.name, aim: k.aims[0], opening: true, seed: random.Uint64()})
+		s := step{at: at, length: turn, kind: k.name, aim: k.aims[0], opening: true, seed: random.Uint64()}
 		end = at + turn
-		if !k.mild {
-			at = end
+		if !k.mild { // a mild fault shares the next turn, and outlasts the harsh one
+			s.length, at = turn/2, end
 		}
+		steps = append(steps, s)
 	}
 	return steps, end
 }
