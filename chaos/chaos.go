@@ -142,8 +142,7 @@ func (t *trial) onOwnCluster(ctx context.Context) (err error) {
 	}
 	err = t.carryOut(ctx)
 	t.run.Incidents = t.cluster.Incidents()
-	taken, installed := t.cluster.Snapshots()
-	t.run.Notes = append(t.run.Notes, fmt.Sprintf("The nodes took %d snapshots and installed %d from a leader.", taken, installed))
+	t.run.Snapshots, t.run.Transfers = t.cluster.Snapshots()
 	return err
 }
 

@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,9 @@ func (t *trial) carryOut(ctx context.Context) error {
 	t.disturb(ctx, load, watch)
 	t.run.Duration = t.recorder.Now()
 	t.announce("healing")
+	if t.cluster != nil {
+		t.ensureTransfer(ctx, watch)
+	}
 	load.Stop()
 	if ctx.Err() == nil {
 		t.finish(ctx, load, watch)
@@ -94,6 +98,29 @@ func (t *trial) disturb(ctx context.Context, load *workload.Workload, watch *wat
 			t.announce(f.Kind + ": " + f.Detail)
 		},
 	})
+}
+
+// ensureTransfer leaves a follower behind the log, if no fault has happened to.
+func (t *trial) ensureTransfer(ctx context.Context, watch *watcher) {
+	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	// await ends after limit, at that many snapshots taken, or once one has been sent.
+	await := func(limit time.Duration, snapshots int) (sent bool) {
+		for deadline := time.Now().Add(limit); ; {
+			taken, installed := t.cluster.Snapshots()
+			if installed > 0 || taken >= snapshots || time.Now().After(deadline) || !pause(ctx, watchInterval) {
+				return installed > 0
+			}
+		}
+	}
+	for !await(time.Second, math.MaxInt) && ctx.Err() == nil {
+		nodes := t.cluster.Nodes()
+		followers := slices.DeleteFunc(slices.Clone(nodes), func(n *rig.Node) bool { return n.Name() == watch.leader() })
+		restart, _ := t.cluster.Kill(followers[len(followers)-1:])
+		taken, _ := t.cluster.Snapshots()
+		await(settleTimeout, taken+2*len(nodes))
+		restart()
+	}
 }
 
 // finish asks every node for IDs, and then for a digest of its state at rest.

@@ -93,7 +93,7 @@ func newChaosNode(p *process) *cobra.Command {
 	return &cobra.Command{
 		Use:     "node",
 		Short:   "Run one node of a chaos run",
-		Example: "  idraft chaos    # starts its nodes with this command",
+		Example: "  idraft chaos node    # as a run starts it, with orders on standard input",
 		Hidden:  true,
 		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -31,6 +31,7 @@ func History(h *history.History) Result {
 	noIncident(&h.Run, &r)
 	healed(&h.Run, &r)
 	enoughSuccesses(h, &r)
+	everyoneSucceeded(h, &r)
 	faultsTook(&h.Run, &r)
 	if !h.Complete {
 		r.doubt("the run was interrupted")
@@ -85,7 +86,7 @@ func tally(h *history.History) Result {
 		switch h.Ops[i].Outcome {
 		case history.OK:
 			r.OK++
-		case history.Failed, history.Backwards:
+		case history.Failed, history.Backwards, history.Wrong:
 			r.Failed++
 		default:
 			r.Unknown++

@@ -25,9 +25,11 @@ func sound(mode ids.Mode, subject ...history.Op) *history.History {
 		Nodes: []string{"n1", "n2"}, Duration: minSuccesses, Complete: true,
 		Sequences: []ids.Definition{def, ballast},
 		Clients:   []history.Client{{Name: "stub"}, {Name: "a", Rising: true}, {Name: "b", Rising: true}},
-		Kinds:     []string{"kill"},
-		Faults:    []history.Fault{{Kind: "kill", Took: true}, {Kind: "kill"}},
-		Endings:   []history.Ending{{Node: "n1", Served: true, StateHash: "x"}, {Node: "n2", Served: true, StateHash: "x"}},
+		Snapshots: 1, Transfers: 1,
+		Reigns:  []history.Reign{{Term: 1}, {Term: 2}},
+		Kinds:   []string{"kill"},
+		Faults:  []history.Fault{{Kind: "kill", Took: true}, {Kind: "kill"}},
+		Endings: []history.Ending{{Node: "n1", Served: true, StateHash: "x"}, {Node: "n2", Served: true, StateHash: "x"}},
 	}}
 	for i := range int64(minSuccesses) {
 		op := take(time.Duration(i), time.Duration(i), i+1, 1)
@@ -165,7 +167,13 @@ func TestRulesOfRuns(t *testing.T) {
 		{"no hash", func(h run) { h.Endings[0].StateHash = "" }, "equal-state 1"},
 		{"unequal", func(h run) { h.Endings[1].StateHash = "y" }, "equal-state 1"},
 		{"external", func(h run) { h.External, h.Endings[1].StateHash, h.Faults = true, "y", nil }, "valid"},
-		{"external not served", func(h run) { h.External, h.Endings[1].Served = true, false }, "progress 1"},
+		{"external not served", func(h run) { h.External, h.Endings[1].Served = true, false }, "inconclusive"},
+		{"no snapshot was sent", func(h run) { h.Transfers = 0 }, "inconclusive"},
+		{"no failover", func(h run) { h.Reigns = h.Reigns[:1] }, "inconclusive"},
+		{"wrong answer", func(h run) { h.Ops = append(h.Ops, ended(history.Wrong, take(0, 1, 0, 0))) }, "well-formed 1"},
+		{"a client never served", func(h run) {
+			h.Ops = append(h.Ops, slices.Repeat(ops{ended(history.Unknown, next(1, 0, 1, 0))}, hopeless)...)
+		}, "inconclusive"},
 		{"interrupted", func(h run) { h.Complete, h.Endings = false, nil }, "inconclusive"},
 		{"interrupted with a hole", func(h run) { h.Complete, h.Ops = false, append(h.Ops, take(0, 1, 20, 1)) }, "inconclusive"},
 		{"violation outweighs doubt", func(h run) { h.Complete, h.Incidents = false, make([]history.Incident, 1) }, "incident 1"},

@@ -7,7 +7,11 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-const minSuccesses = 100
+const (
+	minSuccesses = 100
+	// hopeless is the number of tries after which no success is no accident.
+	hopeless = 20
+)
 
 // enoughSuccesses doubts a run that issued little: a cluster that is down breaks no rule.
 func enoughSuccesses(h *history.History, r *Result) {
@@ -40,10 +44,41 @@ func enoughSuccesses(h *history.History, r *Result) {
 	}
 }
 
+// everyoneSucceeded doubts a run in which a part of the load always failed, and
+// so left its rules nothing to check.
+func everyoneSucceeded(h *history.History, r *Result) {
+	type part struct{ tries, successes int }
+	parts := make([][history.Delete + 1]part, len(h.Clients))
+	for i := range h.Ops {
+		if op := &h.Ops[i]; op.Call <= history.Delete {
+			p := &parts[op.Client][op.Call]
+			if p.tries++; op.Outcome == history.OK {
+				p.successes++
+			}
+		}
+	}
+	for client, calls := range parts {
+		for call, p := range calls {
+			if p.tries >= hopeless && p.successes == 0 {
+				r.doubt("none of the %d %s calls of %s succeeded", p.tries, callNames()[history.Call(call)], h.Clients[client].Name)
+			}
+		}
+	}
+}
+
 // faultsTook doubts a run whose faults missed: a cluster left in peace proves little.
 func faultsTook(run *history.Run, r *Result) {
 	if run.External {
+		if r.Terms < 2 {
+			r.Notes = append(r.Notes, "The leader never changed, so this run says nothing about failovers.")
+		}
 		return
+	}
+	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "delay" }) {
+		r.doubt("the leader never changed")
+	}
+	if run.Snapshots == 0 || run.Transfers == 0 {
+		r.doubt("the nodes took %d snapshots and were sent %d, and a verdict needs some of each", run.Snapshots, run.Transfers)
 	}
 	for _, kind := range run.Kinds {
 		if !slices.ContainsFunc(run.Faults, func(f history.Fault) bool { return f.Kind == kind && f.Took }) {

@@ -13,7 +13,9 @@ func healed(run *history.Run, r *Result) {
 		return // The nodes were not given their time to recover.
 	}
 	for _, e := range run.Endings {
-		if !e.Served {
+		if !e.Served && run.External {
+			r.doubt("%s; it may not have been brought back", lapse(e, "did not serve"))
+		} else if !e.Served {
 			r.breach("progress", "", func() string { return lapse(e, "did not serve") })
 		}
 	}

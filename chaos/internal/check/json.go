@@ -40,6 +40,7 @@ func callNames() map[history.Call]string {
 func outcomeNames() map[history.Outcome]string {
 	return map[history.Outcome]string{
 		history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "backwards",
+		history.Wrong: "wrong",
 	}
 }
 

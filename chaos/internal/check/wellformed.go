@@ -10,6 +10,9 @@ import (
 func wellFormed(s *sequence) {
 	for i := range s.ops {
 		op := &s.ops[i]
+		if op.Outcome == history.Wrong {
+			s.breach("well-formed", func() string { return s.client(op) + " got an answer that a sound cluster never gives to this call" }, op)
+		}
 		if !drew(op) {
 			continue
 		}

@@ -42,6 +42,9 @@ const (
 	Unknown
 	// Backwards means that the cluster was found to be behind the client.
 	Backwards
+	// Wrong means an answer that no sound cluster gives to this call, such as
+	// "not found" for a sequence that was never deleted.
+	Wrong
 )
 
 // Op is one call. It holds no pointer, so that millions are cheap.
@@ -63,6 +66,8 @@ type Client struct {
 	// Rising is whether the client promises that, on one sequence, a Next gets
 	// higher IDs than each of its Nexts that ended before.
 	Rising bool `json:"rising"`
+	// Buffered is whether it takes IDs ahead.
+	Buffered bool `json:"buffered"`
 }
 
 // Fault is one fault, from its start to its healing.
@@ -127,6 +132,9 @@ type Run struct {
 	Reigns    []Reign    `json:"reigns"`
 	Endings   []Ending   `json:"endings"`
 	Incidents []Incident `json:"incidents"`
+	// Snapshots counts those that nodes took, and Transfers those that they were sent.
+	Snapshots int `json:"snapshots"`
+	Transfers int `json:"transfers"`
 	// Notes are for the reader: a fault that was left out, for instance.
 	Notes []string `json:"notes"`
 }

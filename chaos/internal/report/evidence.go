@@ -36,6 +36,7 @@ func describe(h *history.History, op history.Op) evidence {
 		}[op.Call],
 		Outcome: map[history.Outcome]string{
 			history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "gone backwards",
+			history.Wrong: "wrong answer",
 		}[op.Outcome],
 	}
 	if int(op.Client) < len(h.Clients) {

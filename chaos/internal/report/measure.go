@@ -95,7 +95,7 @@ func seriesOf(h *history.History, op history.Op) int {
 		return ordered
 	case mode == ids.Gapless:
 		return gapless
-	case op.Call == history.Next && h.Clients[op.Client].Rising:
+	case op.Call == history.Next && h.Clients[op.Client].Buffered:
 		return buffered
 	default:
 		return unique

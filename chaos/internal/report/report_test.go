@@ -19,7 +19,7 @@ import (
 func synthetic(ops, faults int, length time.Duration) *history.History {
 	h := &history.History{Ops: make([]history.Op, ops), Run: history.Run{
 		Nodes: []string{"n1", "n2", "n3"}, Duration: length, Complete: true,
-		Clients:   []history.Client{{Name: "stub"}, {Name: "buffering", Rising: true}},
+		Clients:   []history.Client{{Name: "stub"}, {Name: "buffering", Buffered: true}},
 		Sequences: []ids.Definition{{Increment: 1}, {Mode: ids.Ordered, Increment: 10}, {Mode: ids.Gapless, Increment: 1}},
 	}}
 	period := length / time.Duration(faults+1)

@@ -26,8 +26,8 @@ func (c *Cluster) report(node, detail string) {
 	}
 }
 
-// alarming reports whether a log line tells of a crash or a race.
+// alarming reports whether a log line tells of a crash, a recovered panic or a race.
 func alarming(line string) bool {
-	return strings.Contains(line, "panic: ") || strings.Contains(line, "panic serving") ||
+	return strings.Contains(line, "panic") ||
 		strings.HasPrefix(line, "fatal error: ") || strings.Contains(line, "WARNING: DATA RACE")
 }

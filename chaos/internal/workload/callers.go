@@ -111,6 +111,9 @@ func (w *Workload) wakeIdle(ctx context.Context) {
 func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) error {
 	err := w.record(history.Op{Call: history.Take, Client: t.index, Sequence: s.index, Key: req.key}, func(op *history.Op) error {
 		r, err := t.take(ctx, s.Name, req.text(), req.count)
+		if err == nil && (r.Count != req.count || r.Increment != s.Increment) {
+			return fmt.Errorf("got %+v for a count of %d", r, req.count)
+		}
 		if err == nil {
 			op.First, op.Count = r.First, r.Count
 			s.latest.Store(r.First)
@@ -138,7 +141,7 @@ func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mod
 		for range 1 + random.IntN(burst) {
 			op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: recorder.Now()}
 			id, err := handle.Next(ctx)
-			op.End, op.Outcome = recorder.Now(), outcome(err)
+			op.End, op.Outcome = recorder.Now(), outcome(err, s.role != churned)
 			if err != nil {
 				recorder.Record(op)
 				break
@@ -159,9 +162,9 @@ func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mod
 // such a call, so it never gives up, and its sequence is never deleted.
 func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
 	s := w.find(ids.Gapless, busy)
+	ctx, cancel := context.WithTimeout(ctx, w.cfg.Duration+time.Hour)
+	context.AfterFunc(w.stopped, func() { time.AfterFunc(patience, cancel) })
 	w.repeat(pace, func(*rand.Rand) {
-		ctx, cancel := context.WithTimeout(ctx, w.cfg.Duration+patience)
-		defer cancel()
 		_ = w.record(history.Op{Call: history.Take, Client: c.index, Sequence: s.index, Key: w.keys.Add(1)}, func(op *history.Op) error {
 			r, err := c.Sequence(s.Name).Range(ctx, 1)
 			op.First, op.Count = r.First, r.Count

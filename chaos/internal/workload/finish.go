@@ -50,7 +50,7 @@ func (w *Workload) Draw(ctx context.Context, i int) error {
 func (w *Workload) takeOrRevive(ctx context.Context, c *connection, s *sequence, req request) error {
 	err := w.take(ctx, viaStub(c), s, req)
 	// Only these may be missing: reviving another would hide its loss.
-	if errors.Is(err, ids.ErrNotFound) && (s.role == churned || !s.created.Load()) {
+	if errors.Is(err, ids.ErrNotFound) && !s.lasting() {
 		_ = w.create(ctx, s)
 	} else if err != nil {
 		pause(ctx, 50*time.Millisecond)

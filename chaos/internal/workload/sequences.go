@@ -38,24 +38,26 @@ type sequence struct {
 	requests requests
 }
 
-func newSequences() []*sequence {
+func newSequences(duration time.Duration) []*sequence {
 	// A name is never reused, since it would keep the mark of the run before.
 	prefix := "chaos-" + strings.ToLower(rand.Text()[:8])
 	var sequences []*sequence
 	for _, mode := range modes {
 		for _, role := range []role{busy, churned, idle, late} {
 			def := ids.NewDefinition(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
-			def.Mode, def.RangeSize, def.KeyRetention = mode, 20, time.Hour
+			def.Mode, def.RangeSize, def.KeyRetention = mode, 20, duration+time.Hour
 			def.Description = "made by idraft chaos"
 			if role == churned {
 				// Few values left means small windows, which are extended all the time.
-				def.Start, def.Increment, def.Max = 2, 3, 1<<29
+				def.Start, def.Increment, def.Max = 2, 3, (1+int64(duration/(10*time.Minute)))<<29
 			}
 			sequences = append(sequences, &sequence{Definition: def, index: uint16(len(sequences)), role: role})
 		}
 	}
 	return sequences
 }
+
+func (s *sequence) lasting() bool { return s.role != churned && s.created.Load() }
 
 func (w *Workload) find(mode ids.Mode, role role) *sequence {
 	for _, s := range w.sequences {

@@ -55,7 +55,7 @@ type connection struct {
 
 // New creates the sequences and connects the clients.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
-	w := &Workload{cfg: cfg, sequences: newSequences()}
+	w := &Workload{cfg: cfg, sequences: newSequences(cfg.Duration)}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
 		w.Close()
@@ -91,6 +91,7 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 	cfg := w.cfg.Client
 	cfg.Now, cfg.Unbuffered = c.clock.Now, true
 	adjust(&cfg)
+	c.entry.Buffered = !cfg.Unbuffered
 	var err error
 	if c.Client, err = client.New(cfg); err != nil {
 		return nil, err
@@ -125,24 +126,28 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // record times call, completes op with its outcome and adds it to the history.
 func (w *Workload) record(op history.Op, call func(*history.Op) error) error {
+	lasting := w.sequences[op.Sequence].lasting()
 	op.Start = w.cfg.Recorder.Now()
 	err := call(&op)
-	op.End, op.Outcome = w.cfg.Recorder.Now(), outcome(err)
+	op.End, op.Outcome = w.cfg.Recorder.Now(), outcome(err, lasting)
 	w.cfg.Recorder.Record(op)
 	return err
 }
 
-func outcome(err error) history.Outcome {
-	var reason ids.Reason
+// outcome classifies the error of a sound request. If lasting, its sequence
+// existed before the call and is never deleted.
+func outcome(err error, lasting bool) history.Outcome {
 	switch {
 	case err == nil:
 		return history.OK
-	case !errors.As(err, &reason) || reason == ids.ErrUnavailable:
+	case errors.Is(err, ids.ErrUnavailable), errors.Is(err, context.Canceled), errors.Is(err, client.ErrClosed):
 		return history.Unknown
-	case reason == ids.ErrBackwards:
+	case errors.Is(err, ids.ErrBackwards):
 		return history.Backwards
+	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting:
+		return history.Failed
 	}
-	return history.Failed
+	return history.Wrong
 }
 
 // Describe fills in the lists of run that operations refer to.
