@@ -11,15 +11,24 @@ import (
 // 0 has 2^63 values.
 type Position uint64
 
-// Definition describes a sequence. Begin with [NewDefinition]: no zero field
-// stands for a default.
+// Definition describes a sequence. Begin with [NewDefinition] or the constructor
+// of another kind: no zero field stands for a default.
 type Definition struct {
-	// Name, Mode, Start and Increment never change, not even when the sequence
-	// is deleted and created again.
+	// These never change, not even when the sequence is deleted and created again.
 	Name      string
+	Kind      Kind
 	Mode      Mode
 	Start     int64
 	Increment int64
+	// Prefix and Width give the text form of an ID; see [Definition.Format].
+	Prefix string
+	Width  int
+	// One of ScrambleBits and ScrambleDigits is set for a Scrambled sequence.
+	ScrambleBits, ScrambleDigits int
+	// UUIDVersion is 4 or 7 for a UUID sequence.
+	UUIDVersion int
+
+	Snowflake SnowflakeSettings
 
 	// Max is the highest ID that the sequence may issue.
 	Max int64
@@ -65,8 +74,16 @@ func (d Definition) Validate() error {
 		return ErrInvalid.Errorf("range size must be at least 1, not %d", d.RangeSize)
 	case d.RangeSize > d.MaxRange:
 		return ErrInvalid.Errorf("range size %d is above max range %d", d.RangeSize, d.MaxRange)
+	case d.Width < 0 || d.Width > maxWidth:
+		return ErrInvalid.Errorf("the width must be from 0 to %d digits, not %d", maxWidth, d.Width)
 	case d.KeyRetention < time.Second:
 		return ErrInvalid.Errorf("key retention must be at least 1s, not %v", d.KeyRetention)
+	}
+	if err := d.validateKind(); err != nil {
+		return err
+	}
+	if err := checkText("the prefix", d.Prefix, MaxPrefixBytes); err != nil {
+		return err
 	}
 	return checkText("the description", d.Description, MaxDescriptionBytes)
 }

@@ -1,5 +1,6 @@
 // Package ids holds the vocabulary that idraft's servers and clients share:
-// sequence definitions, ranges, limits and error values. It does no I/O.
+// sequence definitions, ranges, error values, Snowflake layouts and minting,
+// and scrambling. It does no I/O.
 //
 // IDs are signed 64-bit integers and never negative. All arithmetic on them is
 // checked, so a sequence ends with [ErrExhausted] and never wraps.

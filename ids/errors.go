@@ -24,7 +24,9 @@ const (
 	// ErrBackwards means that the cluster is behind what this client has seen,
 	// which points to a bad restore. Its IDs may be duplicates.
 	ErrBackwards Reason = "cluster has gone backwards"
-	// ErrLimit means that a queue or table is full.
+	// ErrClock means that a clock keeps a Snowflake generator from minting.
+	ErrClock Reason = "clock has stepped back"
+	// ErrLimit means that a queue or table is full, or no worker is free.
 	ErrLimit Reason = "limit reached"
 	// ErrUnavailable means that no leader answered in time. It is safe to retry.
 	ErrUnavailable Reason = "unavailable"

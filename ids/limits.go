@@ -13,6 +13,8 @@ const (
 	MaxKeyBytes = 256
 	// MaxDescriptionBytes bounds the description of a sequence.
 	MaxDescriptionBytes = 1024
+	// MaxPrefixBytes bounds the prefix of a sequence's IDs.
+	MaxPrefixBytes = 64
 	// MaxListed bounds a reply that lists its IDs one by one.
 	MaxListed = 100_000
 	// MaxBatch bounds the range requests in one message.

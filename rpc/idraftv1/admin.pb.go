@@ -9,6 +9,7 @@ package idraftv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -91,12 +92,13 @@ type Sequence struct {
 	// How many values have been reserved. It never falls, and runs ahead of the
 	// IDs in use by the leader's window and the ranges that clients hold.
 	Mark uint64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The mark as a share of all values, from 0 to 1.
+	// The mark as a share of all values, from 0 to 1. For Snowflake, the share of
+	// the layout's time that has passed.
 	Used float64 `protobuf:"fixed64,3,opt,name=used,proto3" json:"used,omitempty"`
 	// Values reserved per second, averaged over up to two days.
 	Rate float64 `protobuf:"fixed64,4,opt,name=rate,proto3" json:"rate,omitempty"`
 	// When the sequence will run out at that rate. Unset if it is idle, or if
-	// that is after the year 9999.
+	// that is after the year 9999. For Snowflake, the end of the layout.
 	ExhaustTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=exhaust_time,json=exhaustTime,proto3" json:"exhaust_time,omitempty"`
 	// When the sequence was first created.
 	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
@@ -181,7 +183,7 @@ type CreateSequenceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The definition; only the name is required.
 	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
-	// Succeed without change if the sequence exists with the same mode, start and increment.
+	// Succeed without change if the sequence exists and agrees in the fields that never change.
 	IfMissing bool `protobuf:"varint,2,opt,name=if_missing,json=ifMissing,proto3" json:"if_missing,omitempty"`
 	// Random text of up to 256 bytes. A retry with the same text succeeds if an
 	// earlier attempt took effect, where it would otherwise find the name taken.
@@ -247,7 +249,9 @@ type CreateSequenceResponse struct {
 	// The sequence as it now stands.
 	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// False if if_missing found the sequence in place.
-	Created       bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	Created bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	// What the caller should know, such as workers shared with another sequence.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +298,13 @@ func (x *CreateSequenceResponse) GetCreated() bool {
 		return x.Created
 	}
 	return false
+}
+
+func (x *CreateSequenceResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 // GetSequenceRequest names a sequence.
@@ -346,7 +357,9 @@ func (x *GetSequenceRequest) GetName() string {
 type GetSequenceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sequence.
-	Sequence      *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Who holds the workers of a Snowflake sequence, by worker; the first 10,000.
+	Holdings      []*Holding `protobuf:"bytes,2,rep,name=holdings,proto3" json:"holdings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -388,6 +401,86 @@ func (x *GetSequenceResponse) GetSequence() *Sequence {
 	return nil
 }
 
+func (x *GetSequenceResponse) GetHoldings() []*Holding {
+	if x != nil {
+		return x.Holdings
+	}
+	return nil
+}
+
+// Holding is a lease as operators see it.
+type Holding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The worker number.
+	Worker int64 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
+	// What its holder said of itself.
+	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// When the lease began.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it ends unless it is renewed.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holding) Reset() {
+	*x = Holding{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holding) ProtoMessage() {}
+
+func (x *Holding) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holding.ProtoReflect.Descriptor instead.
+func (*Holding) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Holding) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Holding) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *Holding) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Holding) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 // ListSequencesRequest selects a page.
 type ListSequencesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -401,7 +494,7 @@ type ListSequencesRequest struct {
 
 func (x *ListSequencesRequest) Reset() {
 	*x = ListSequencesRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	mi := &file_idraft_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -413,7 +506,7 @@ func (x *ListSequencesRequest) String() string {
 func (*ListSequencesRequest) ProtoMessage() {}
 
 func (x *ListSequencesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	mi := &file_idraft_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -426,7 +519,7 @@ func (x *ListSequencesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSequencesRequest.ProtoReflect.Descriptor instead.
 func (*ListSequencesRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSequencesRequest) GetPageSize() int32 {
@@ -456,7 +549,7 @@ type ListSequencesResponse struct {
 
 func (x *ListSequencesResponse) Reset() {
 	*x = ListSequencesResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[6]
+	mi := &file_idraft_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -468,7 +561,7 @@ func (x *ListSequencesResponse) String() string {
 func (*ListSequencesResponse) ProtoMessage() {}
 
 func (x *ListSequencesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[6]
+	mi := &file_idraft_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -481,7 +574,7 @@ func (x *ListSequencesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSequencesResponse.ProtoReflect.Descriptor instead.
 func (*ListSequencesResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListSequencesResponse) GetSequences() []*Sequence {
@@ -501,7 +594,7 @@ func (x *ListSequencesResponse) GetNextPageToken() string {
 // UpdateSequenceRequest changes a definition.
 type UpdateSequenceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name and the fields to change. A different mode, start or increment is
+	// The name and the fields to change. A change to one that never changes is
 	// refused, and so is a max below a value that is already reserved.
 	Definition    *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -510,7 +603,7 @@ type UpdateSequenceRequest struct {
 
 func (x *UpdateSequenceRequest) Reset() {
 	*x = UpdateSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[7]
+	mi := &file_idraft_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +615,7 @@ func (x *UpdateSequenceRequest) String() string {
 func (*UpdateSequenceRequest) ProtoMessage() {}
 
 func (x *UpdateSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[7]
+	mi := &file_idraft_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +628,7 @@ func (x *UpdateSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSequenceRequest.ProtoReflect.Descriptor instead.
 func (*UpdateSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *UpdateSequenceRequest) GetDefinition() *Definition {
@@ -549,14 +642,16 @@ func (x *UpdateSequenceRequest) GetDefinition() *Definition {
 type UpdateSequenceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sequence as it now stands.
-	Sequence      *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// As CreateSequenceResponse.warnings.
+	Warnings      []string `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UpdateSequenceResponse) Reset() {
 	*x = UpdateSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[8]
+	mi := &file_idraft_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +663,7 @@ func (x *UpdateSequenceResponse) String() string {
 func (*UpdateSequenceResponse) ProtoMessage() {}
 
 func (x *UpdateSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[8]
+	mi := &file_idraft_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,12 +676,19 @@ func (x *UpdateSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSequenceResponse.ProtoReflect.Descriptor instead.
 func (*UpdateSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UpdateSequenceResponse) GetSequence() *Sequence {
 	if x != nil {
 		return x.Sequence
+	}
+	return nil
+}
+
+func (x *UpdateSequenceResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -605,7 +707,7 @@ type AdvanceSequenceRequest struct {
 
 func (x *AdvanceSequenceRequest) Reset() {
 	*x = AdvanceSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[9]
+	mi := &file_idraft_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +719,7 @@ func (x *AdvanceSequenceRequest) String() string {
 func (*AdvanceSequenceRequest) ProtoMessage() {}
 
 func (x *AdvanceSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[9]
+	mi := &file_idraft_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +732,7 @@ func (x *AdvanceSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceSequenceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AdvanceSequenceRequest) GetName() string {
@@ -658,7 +760,7 @@ type AdvanceSequenceResponse struct {
 
 func (x *AdvanceSequenceResponse) Reset() {
 	*x = AdvanceSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[10]
+	mi := &file_idraft_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +772,7 @@ func (x *AdvanceSequenceResponse) String() string {
 func (*AdvanceSequenceResponse) ProtoMessage() {}
 
 func (x *AdvanceSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[10]
+	mi := &file_idraft_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +785,7 @@ func (x *AdvanceSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceSequenceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AdvanceSequenceResponse) GetSequence() *Sequence {
@@ -706,7 +808,7 @@ type DeleteSequenceRequest struct {
 
 func (x *DeleteSequenceRequest) Reset() {
 	*x = DeleteSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[11]
+	mi := &file_idraft_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +820,7 @@ func (x *DeleteSequenceRequest) String() string {
 func (*DeleteSequenceRequest) ProtoMessage() {}
 
 func (x *DeleteSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[11]
+	mi := &file_idraft_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +833,7 @@ func (x *DeleteSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSequenceRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeleteSequenceRequest) GetName() string {
@@ -757,7 +859,7 @@ type DeleteSequenceResponse struct {
 
 func (x *DeleteSequenceResponse) Reset() {
 	*x = DeleteSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[12]
+	mi := &file_idraft_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +871,7 @@ func (x *DeleteSequenceResponse) String() string {
 func (*DeleteSequenceResponse) ProtoMessage() {}
 
 func (x *DeleteSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[12]
+	mi := &file_idraft_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +884,231 @@ func (x *DeleteSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSequenceResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+// DecodeRequest names an ID.
+type DecodeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The ID, as a decimal number or in its text form.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecodeRequest) Reset() {
+	*x = DecodeRequest{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecodeRequest) ProtoMessage() {}
+
+func (x *DecodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecodeRequest.ProtoReflect.Descriptor instead.
+func (*DecodeRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DecodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DecodeRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// DecodeResponse is the content of an ID. It does not say that the ID was issued.
+type DecodeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ID as a number.
+	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// What it holds.
+	//
+	// Types that are valid to be assigned to Content:
+	//
+	//	*DecodeResponse_Position
+	//	*DecodeResponse_Snowflake
+	Content       isDecodeResponse_Content `protobuf_oneof:"content"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecodeResponse) Reset() {
+	*x = DecodeResponse{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecodeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecodeResponse) ProtoMessage() {}
+
+func (x *DecodeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecodeResponse.ProtoReflect.Descriptor instead.
+func (*DecodeResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DecodeResponse) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *DecodeResponse) GetContent() isDecodeResponse_Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *DecodeResponse) GetPosition() uint64 {
+	if x != nil {
+		if x, ok := x.Content.(*DecodeResponse_Position); ok {
+			return x.Position
+		}
+	}
+	return 0
+}
+
+func (x *DecodeResponse) GetSnowflake() *SnowflakeParts {
+	if x != nil {
+		if x, ok := x.Content.(*DecodeResponse_Snowflake); ok {
+			return x.Snowflake
+		}
+	}
+	return nil
+}
+
+type isDecodeResponse_Content interface {
+	isDecodeResponse_Content()
+}
+
+type DecodeResponse_Position struct {
+	// For a counter or a scrambled sequence: how many values come before it.
+	Position uint64 `protobuf:"varint,2,opt,name=position,proto3,oneof"`
+}
+
+type DecodeResponse_Snowflake struct {
+	// For a Snowflake sequence.
+	Snowflake *SnowflakeParts `protobuf:"bytes,3,opt,name=snowflake,proto3,oneof"`
+}
+
+func (*DecodeResponse_Position) isDecodeResponse_Content() {}
+
+func (*DecodeResponse_Snowflake) isDecodeResponse_Content() {}
+
+// SnowflakeParts is the content of a Snowflake ID.
+type SnowflakeParts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The start of its tick.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The whole worker number.
+	Worker int64 `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The sequence field.
+	Sequence int64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The rollback field, or 0.
+	Rollback      int64 `protobuf:"varint,4,opt,name=rollback,proto3" json:"rollback,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnowflakeParts) Reset() {
+	*x = SnowflakeParts{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnowflakeParts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnowflakeParts) ProtoMessage() {}
+
+func (x *SnowflakeParts) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnowflakeParts.ProtoReflect.Descriptor instead.
+func (*SnowflakeParts) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SnowflakeParts) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *SnowflakeParts) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *SnowflakeParts) GetSequence() int64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *SnowflakeParts) GetRollback() int64 {
+	if x != nil {
+		return x.Rollback
+	}
+	return 0
 }
 
 // Member is what a node says of itself.
@@ -804,7 +1130,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[13]
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +1142,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[13]
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +1155,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Member) GetId() string {
@@ -885,14 +1211,16 @@ type MemberStatus struct {
 	Release string `protobuf:"bytes,6,opt,name=release,proto3" json:"release,omitempty"`
 	// A digest of its replicated state, if asked for. Members that have applied
 	// the same entries have the same one.
-	StateHash     string `protobuf:"bytes,7,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
+	StateHash string `protobuf:"bytes,7,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
+	// How far its clock is ahead of the median of the voters' clocks.
+	ClockOffset   *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MemberStatus) Reset() {
 	*x = MemberStatus{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1232,7 @@ func (x *MemberStatus) String() string {
 func (*MemberStatus) ProtoMessage() {}
 
 func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1245,7 @@ func (x *MemberStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
 func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MemberStatus) GetMember() *Member {
@@ -969,6 +1297,13 @@ func (x *MemberStatus) GetStateHash() string {
 	return ""
 }
 
+func (x *MemberStatus) GetClockOffset() *durationpb.Duration {
+	if x != nil {
+		return x.ClockOffset
+	}
+	return nil
+}
+
 // StatusRequest asks for the state of the cluster.
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -982,7 +1317,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1329,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1342,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StatusRequest) GetStateHash() bool {
@@ -1041,7 +1376,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1388,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1401,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StatusResponse) GetSelf() *Member {
@@ -1110,7 +1445,7 @@ type FoundRequest struct {
 
 func (x *FoundRequest) Reset() {
 	*x = FoundRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	mi := &file_idraft_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1457,7 @@ func (x *FoundRequest) String() string {
 func (*FoundRequest) ProtoMessage() {}
 
 func (x *FoundRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	mi := &file_idraft_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1470,7 @@ func (x *FoundRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundRequest.ProtoReflect.Descriptor instead.
 func (*FoundRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FoundRequest) GetFounders() []*Member {
@@ -1163,7 +1498,7 @@ type FoundResponse struct {
 
 func (x *FoundResponse) Reset() {
 	*x = FoundResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
+	mi := &file_idraft_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1510,7 @@ func (x *FoundResponse) String() string {
 func (*FoundResponse) ProtoMessage() {}
 
 func (x *FoundResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
+	mi := &file_idraft_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1523,7 @@ func (x *FoundResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FoundResponse.ProtoReflect.Descriptor instead.
 func (*FoundResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *FoundResponse) GetCluster() string {
@@ -1202,7 +1537,7 @@ var File_idraft_v1_admin_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
+	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
 	"\bSequence\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1220,14 +1555,22 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"if_missing\x18\x02 \x01(\bR\tifMissing\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x03 \x01(\tR\trequestId\"c\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\"\x7f\n" +
 	"\x16CreateSequenceResponse\x12/\n" +
 	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12\x18\n" +
-	"\acreated\x18\x02 \x01(\bR\acreated\"(\n" +
+	"\acreated\x18\x02 \x01(\bR\acreated\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings\"(\n" +
 	"\x12GetSequenceRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"F\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"v\n" +
 	"\x13GetSequenceResponse\x12/\n" +
-	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"R\n" +
+	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12.\n" +
+	"\bholdings\x18\x02 \x03(\v2\x12.idraft.v1.HoldingR\bholdings\"\xab\x01\n" +
+	"\aHolding\x12\x16\n" +
+	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x129\n" +
+	"\n" +
+	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"R\n" +
 	"\x14ListSequencesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1238,9 +1581,10 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x15UpdateSequenceRequest\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
-	"definition\"I\n" +
+	"definition\"e\n" +
 	"\x16UpdateSequenceResponse\x12/\n" +
-	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"<\n" +
+	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"<\n" +
 	"\x16AdvanceSequenceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x03R\x02to\"J\n" +
@@ -1250,13 +1594,26 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"\x18\n" +
-	"\x16DeleteSequenceResponse\"\x94\x01\n" +
+	"\x16DeleteSequenceResponse\"3\n" +
+	"\rDecodeRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\x84\x01\n" +
+	"\x0eDecodeResponse\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1c\n" +
+	"\bposition\x18\x02 \x01(\x04H\x00R\bposition\x129\n" +
+	"\tsnowflake\x18\x03 \x01(\v2\x19.idraft.v1.SnowflakePartsH\x00R\tsnowflakeB\t\n" +
+	"\acontent\"\x90\x01\n" +
+	"\x0eSnowflakeParts\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x03R\bsequence\x12\x1a\n" +
+	"\brollback\x18\x04 \x01(\x03R\brollback\"\x94\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
 	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xe6\x01\n" +
+	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xa4\x02\n" +
 	"\fMemberStatus\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12#\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x0f.idraft.v1.RoleR\x04role\x12\x12\n" +
@@ -1265,7 +1622,8 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x18\n" +
 	"\arelease\x18\x06 \x01(\tR\arelease\x12\x1d\n" +
 	"\n" +
-	"state_hash\x18\a \x01(\tR\tstateHash\"K\n" +
+	"state_hash\x18\a \x01(\tR\tstateHash\x12<\n" +
+	"\fclock_offset\x18\b \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\"K\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
 	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
@@ -1285,7 +1643,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\vROLE_LEADER\x10\x01\x12\x11\n" +
 	"\rROLE_FOLLOWER\x10\x02\x12\x10\n" +
 	"\fROLE_LEARNER\x10\x03\x12\x14\n" +
-	"\x10ROLE_UNREACHABLE\x10\x042\xa8\x05\n" +
+	"\x10ROLE_UNREACHABLE\x10\x042\xec\x05\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1293,6 +1651,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x0eUpdateSequence\x12 .idraft.v1.UpdateSequenceRequest\x1a!.idraft.v1.UpdateSequenceResponse\"\x03\x90\x02\x02\x12]\n" +
 	"\x0fAdvanceSequence\x12!.idraft.v1.AdvanceSequenceRequest\x1a\".idraft.v1.AdvanceSequenceResponse\"\x03\x90\x02\x02\x12U\n" +
 	"\x0eDeleteSequence\x12 .idraft.v1.DeleteSequenceRequest\x1a!.idraft.v1.DeleteSequenceResponse\x12B\n" +
+	"\x06Decode\x12\x18.idraft.v1.DecodeRequest\x1a\x19.idraft.v1.DecodeResponse\"\x03\x90\x02\x01\x12B\n" +
 	"\x06Status\x12\x18.idraft.v1.StatusRequest\x1a\x19.idraft.v1.StatusResponse\"\x03\x90\x02\x01\x12?\n" +
 	"\x05Found\x12\x17.idraft.v1.FoundRequest\x1a\x18.idraft.v1.FoundResponse\"\x03\x90\x02\x02BJ\n" +
 	"\x13io.github.idraft.v1B\n" +
@@ -1311,7 +1670,7 @@ func file_idraft_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_idraft_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_idraft_v1_admin_proto_goTypes = []any{
 	(Role)(0),                       // 0: idraft.v1.Role
 	(*Sequence)(nil),                // 1: idraft.v1.Sequence
@@ -1319,60 +1678,73 @@ var file_idraft_v1_admin_proto_goTypes = []any{
 	(*CreateSequenceResponse)(nil),  // 3: idraft.v1.CreateSequenceResponse
 	(*GetSequenceRequest)(nil),      // 4: idraft.v1.GetSequenceRequest
 	(*GetSequenceResponse)(nil),     // 5: idraft.v1.GetSequenceResponse
-	(*ListSequencesRequest)(nil),    // 6: idraft.v1.ListSequencesRequest
-	(*ListSequencesResponse)(nil),   // 7: idraft.v1.ListSequencesResponse
-	(*UpdateSequenceRequest)(nil),   // 8: idraft.v1.UpdateSequenceRequest
-	(*UpdateSequenceResponse)(nil),  // 9: idraft.v1.UpdateSequenceResponse
-	(*AdvanceSequenceRequest)(nil),  // 10: idraft.v1.AdvanceSequenceRequest
-	(*AdvanceSequenceResponse)(nil), // 11: idraft.v1.AdvanceSequenceResponse
-	(*DeleteSequenceRequest)(nil),   // 12: idraft.v1.DeleteSequenceRequest
-	(*DeleteSequenceResponse)(nil),  // 13: idraft.v1.DeleteSequenceResponse
-	(*Member)(nil),                  // 14: idraft.v1.Member
-	(*MemberStatus)(nil),            // 15: idraft.v1.MemberStatus
-	(*StatusRequest)(nil),           // 16: idraft.v1.StatusRequest
-	(*StatusResponse)(nil),          // 17: idraft.v1.StatusResponse
-	(*FoundRequest)(nil),            // 18: idraft.v1.FoundRequest
-	(*FoundResponse)(nil),           // 19: idraft.v1.FoundResponse
-	(*Definition)(nil),              // 20: idraft.v1.Definition
-	(*timestamppb.Timestamp)(nil),   // 21: google.protobuf.Timestamp
+	(*Holding)(nil),                 // 6: idraft.v1.Holding
+	(*ListSequencesRequest)(nil),    // 7: idraft.v1.ListSequencesRequest
+	(*ListSequencesResponse)(nil),   // 8: idraft.v1.ListSequencesResponse
+	(*UpdateSequenceRequest)(nil),   // 9: idraft.v1.UpdateSequenceRequest
+	(*UpdateSequenceResponse)(nil),  // 10: idraft.v1.UpdateSequenceResponse
+	(*AdvanceSequenceRequest)(nil),  // 11: idraft.v1.AdvanceSequenceRequest
+	(*AdvanceSequenceResponse)(nil), // 12: idraft.v1.AdvanceSequenceResponse
+	(*DeleteSequenceRequest)(nil),   // 13: idraft.v1.DeleteSequenceRequest
+	(*DeleteSequenceResponse)(nil),  // 14: idraft.v1.DeleteSequenceResponse
+	(*DecodeRequest)(nil),           // 15: idraft.v1.DecodeRequest
+	(*DecodeResponse)(nil),          // 16: idraft.v1.DecodeResponse
+	(*SnowflakeParts)(nil),          // 17: idraft.v1.SnowflakeParts
+	(*Member)(nil),                  // 18: idraft.v1.Member
+	(*MemberStatus)(nil),            // 19: idraft.v1.MemberStatus
+	(*StatusRequest)(nil),           // 20: idraft.v1.StatusRequest
+	(*StatusResponse)(nil),          // 21: idraft.v1.StatusResponse
+	(*FoundRequest)(nil),            // 22: idraft.v1.FoundRequest
+	(*FoundResponse)(nil),           // 23: idraft.v1.FoundResponse
+	(*Definition)(nil),              // 24: idraft.v1.Definition
+	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
-	20, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
-	21, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
-	21, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
-	20, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	24, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
+	25, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
+	25, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
+	24, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
 	1,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
 	1,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 6: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
-	20, // 7: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	1,  // 8: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 9: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	14, // 10: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
-	0,  // 11: idraft.v1.MemberStatus.role:type_name -> idraft.v1.Role
-	14, // 12: idraft.v1.StatusResponse.self:type_name -> idraft.v1.Member
-	15, // 13: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus
-	14, // 14: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
-	2,  // 15: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
-	4,  // 16: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
-	6,  // 17: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
-	8,  // 18: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
-	10, // 19: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
-	12, // 20: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
-	16, // 21: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
-	18, // 22: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
-	3,  // 23: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 24: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	7,  // 25: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	9,  // 26: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	11, // 27: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	13, // 28: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	17, // 29: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	19, // 30: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	23, // [23:31] is the sub-list for method output_type
-	15, // [15:23] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	6,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
+	25, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
+	25, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
+	24, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	1,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	1,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	17, // 13: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
+	25, // 14: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
+	18, // 15: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
+	0,  // 16: idraft.v1.MemberStatus.role:type_name -> idraft.v1.Role
+	26, // 17: idraft.v1.MemberStatus.clock_offset:type_name -> google.protobuf.Duration
+	18, // 18: idraft.v1.StatusResponse.self:type_name -> idraft.v1.Member
+	19, // 19: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus
+	18, // 20: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
+	2,  // 21: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
+	4,  // 22: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
+	7,  // 23: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
+	9,  // 24: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
+	11, // 25: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
+	13, // 26: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
+	15, // 27: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
+	20, // 28: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
+	22, // 29: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
+	3,  // 30: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	5,  // 31: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	8,  // 32: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	10, // 33: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	12, // 34: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	14, // 35: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	16, // 36: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	21, // 37: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	23, // 38: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_admin_proto_init() }
@@ -1381,13 +1753,17 @@ func file_idraft_v1_admin_proto_init() {
 		return
 	}
 	file_idraft_v1_types_proto_init()
+	file_idraft_v1_admin_proto_msgTypes[15].OneofWrappers = []any{
+		(*DecodeResponse_Position)(nil),
+		(*DecodeResponse_Snowflake)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_admin_proto_rawDesc), len(file_idraft_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,7 @@ const (
 	AdminService_UpdateSequence_FullMethodName  = "/idraft.v1.AdminService/UpdateSequence"
 	AdminService_AdvanceSequence_FullMethodName = "/idraft.v1.AdminService/AdvanceSequence"
 	AdminService_DeleteSequence_FullMethodName  = "/idraft.v1.AdminService/DeleteSequence"
+	AdminService_Decode_FullMethodName          = "/idraft.v1.AdminService/Decode"
 	AdminService_Status_FullMethodName          = "/idraft.v1.AdminService/Status"
 	AdminService_Found_FullMethodName           = "/idraft.v1.AdminService/Found"
 )
@@ -37,7 +38,7 @@ const (
 // leader through any node, and see every change that returned before they started.
 type AdminServiceClient interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
-	// Reviving with another mode, start or increment is refused.
+	// Reviving with a change to a field that never changes is refused.
 	CreateSequence(ctx context.Context, in *CreateSequenceRequest, opts ...grpc.CallOption) (*CreateSequenceResponse, error)
 	// GetSequence returns one sequence.
 	GetSequence(ctx context.Context, in *GetSequenceRequest, opts ...grpc.CallOption) (*GetSequenceResponse, error)
@@ -51,6 +52,8 @@ type AdminServiceClient interface {
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(ctx context.Context, in *DeleteSequenceRequest, opts ...grpc.CallOption) (*DeleteSequenceResponse, error)
+	// Decode tells what an ID of a Snowflake, scrambled or counter sequence holds.
+	Decode(ctx context.Context, in *DecodeRequest, opts ...grpc.CallOption) (*DecodeResponse, error)
 	// Status describes the node that is asked and the members as it sees them.
 	// It needs no leader.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
@@ -128,6 +131,16 @@ func (c *adminServiceClient) DeleteSequence(ctx context.Context, in *DeleteSeque
 	return out, nil
 }
 
+func (c *adminServiceClient) Decode(ctx context.Context, in *DecodeRequest, opts ...grpc.CallOption) (*DecodeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DecodeResponse)
+	err := c.cc.Invoke(ctx, AdminService_Decode_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StatusResponse)
@@ -156,7 +169,7 @@ func (c *adminServiceClient) Found(ctx context.Context, in *FoundRequest, opts .
 // leader through any node, and see every change that returned before they started.
 type AdminServiceServer interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
-	// Reviving with another mode, start or increment is refused.
+	// Reviving with a change to a field that never changes is refused.
 	CreateSequence(context.Context, *CreateSequenceRequest) (*CreateSequenceResponse, error)
 	// GetSequence returns one sequence.
 	GetSequence(context.Context, *GetSequenceRequest) (*GetSequenceResponse, error)
@@ -170,6 +183,8 @@ type AdminServiceServer interface {
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error)
+	// Decode tells what an ID of a Snowflake, scrambled or counter sequence holds.
+	Decode(context.Context, *DecodeRequest) (*DecodeResponse, error)
 	// Status describes the node that is asked and the members as it sees them.
 	// It needs no leader.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
@@ -204,6 +219,9 @@ func (UnimplementedAdminServiceServer) AdvanceSequence(context.Context, *Advance
 }
 func (UnimplementedAdminServiceServer) DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSequence not implemented")
+}
+func (UnimplementedAdminServiceServer) Decode(context.Context, *DecodeRequest) (*DecodeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Decode not implemented")
 }
 func (UnimplementedAdminServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -340,6 +358,24 @@ func _AdminService_DeleteSequence_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_Decode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DecodeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Decode(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Decode_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Decode(ctx, req.(*DecodeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StatusRequest)
 	if err := dec(in); err != nil {
@@ -406,6 +442,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSequence",
 			Handler:    _AdminService_DeleteSequence_Handler,
+		},
+		{
+			MethodName: "Decode",
+			Handler:    _AdminService_Decode_Handler,
 		},
 		{
 			MethodName: "Status",

@@ -23,6 +23,7 @@ var reasons = []struct {
 	{Reason_REASON_EXHAUSTED, ids.ErrExhausted, codes.OutOfRange},
 	{Reason_REASON_KEY_REUSED, ids.ErrKeyReused, codes.FailedPrecondition},
 	{Reason_REASON_BACKWARDS, ids.ErrBackwards, codes.FailedPrecondition},
+	{Reason_REASON_CLOCK, ids.ErrClock, codes.FailedPrecondition},
 	{Reason_REASON_LIMIT, ids.ErrLimit, codes.ResourceExhausted},
 	{Reason_REASON_UNAVAILABLE, ids.ErrUnavailable, codes.Unavailable},
 }

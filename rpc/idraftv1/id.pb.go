@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -209,10 +210,13 @@ func (x *NextRequest) GetKey() string {
 // NextResponse lists IDs.
 type NextResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The IDs, as many as were asked for.
+	// The IDs, as many as were asked for; empty for UUIDs.
 	Ids []int64 `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
 	// Who answered.
-	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	Route *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	// Their text forms, for UUIDs and for a sequence with a prefix or a width. A
+	// count whose reply would pass 4 MB is refused.
+	Texts         []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +265,13 @@ func (x *NextResponse) GetRoute() *Route {
 	return nil
 }
 
+func (x *NextResponse) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
 // RangeRequest asks for one range.
 type RangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -278,7 +289,10 @@ type RangeRequest struct {
 	Seen uint64 `protobuf:"varint,4,opt,name=seen,proto3" json:"seen,omitempty"`
 	// Marks the refill of a buffer: the leader may return fewer IDs than count,
 	// which may then exceed the max range. For unique sequences only.
-	Refill        bool `protobuf:"varint,5,opt,name=refill,proto3" json:"refill,omitempty"`
+	Refill bool `protobuf:"varint,5,opt,name=refill,proto3" json:"refill,omitempty"`
+	// Says that the caller will scramble each value with the key from Describe. A
+	// scrambled sequence demands it, since its ranges are not IDs; the others refuse it.
+	Scrambles     bool `protobuf:"varint,6,opt,name=scrambles,proto3" json:"scrambles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -344,6 +358,13 @@ func (x *RangeRequest) GetSeen() uint64 {
 func (x *RangeRequest) GetRefill() bool {
 	if x != nil {
 		return x.Refill
+	}
+	return false
+}
+
+func (x *RangeRequest) GetScrambles() bool {
+	if x != nil {
+		return x.Scrambles
 	}
 	return false
 }
@@ -833,7 +854,9 @@ type DescribeResponse struct {
 	// The definition, with every field set.
 	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	// Who answered.
-	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	Route *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	// The key of a scrambled sequence. Keep it out of logs.
+	ScrambleKey   []byte `protobuf:"bytes,3,opt,name=scramble_key,json=scrambleKey,proto3" json:"scramble_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -882,11 +905,450 @@ func (x *DescribeResponse) GetRoute() *Route {
 	return nil
 }
 
+func (x *DescribeResponse) GetScrambleKey() []byte {
+	if x != nil {
+		return x.ScrambleKey
+	}
+	return nil
+}
+
+// Lease lets its holder, and nobody else, use some ticks on one worker.
+type Lease struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A random identity, which renewal and release name.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The worker number.
+	Worker int64 `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The first tick that may be used.
+	FromTick int64 `protobuf:"varint,3,opt,name=from_tick,json=fromTick,proto3" json:"from_tick,omitempty"`
+	// The first tick that may not.
+	UntilTick int64 `protobuf:"varint,4,opt,name=until_tick,json=untilTick,proto3" json:"until_tick,omitempty"`
+	// The cluster's time when it granted or renewed the lease.
+	ClusterTime   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=cluster_time,json=clusterTime,proto3" json:"cluster_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lease) Reset() {
+	*x = Lease{}
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lease) ProtoMessage() {}
+
+func (x *Lease) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Lease) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Lease) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *Lease) GetFromTick() int64 {
+	if x != nil {
+		return x.FromTick
+	}
+	return 0
+}
+
+func (x *Lease) GetUntilTick() int64 {
+	if x != nil {
+		return x.UntilTick
+	}
+	return 0
+}
+
+func (x *Lease) GetClusterTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ClusterTime
+	}
+	return nil
+}
+
+// AcquireLeaseRequest asks for a worker.
+type AcquireLeaseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of a Snowflake sequence.
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Tells operators who holds the worker, in up to 256 bytes of printable text.
+	Holder string `protobuf:"bytes,2,opt,name=holder,proto3" json:"holder,omitempty"`
+	// Random text of up to 256 bytes, new for each lease. A retry with the same
+	// text finds the lease of an earlier attempt instead of taking another worker.
+	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcquireLeaseRequest) Reset() {
+	*x = AcquireLeaseRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcquireLeaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcquireLeaseRequest) ProtoMessage() {}
+
+func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcquireLeaseRequest.ProtoReflect.Descriptor instead.
+func (*AcquireLeaseRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *AcquireLeaseRequest) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+func (x *AcquireLeaseRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *AcquireLeaseRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+// AcquireLeaseResponse grants a lease.
+type AcquireLeaseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lease, of about 10 seconds at first.
+	Lease *Lease `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Who answered.
+	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcquireLeaseResponse) Reset() {
+	*x = AcquireLeaseResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcquireLeaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcquireLeaseResponse) ProtoMessage() {}
+
+func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcquireLeaseResponse.ProtoReflect.Descriptor instead.
+func (*AcquireLeaseResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *AcquireLeaseResponse) GetLease() *Lease {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *AcquireLeaseResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// RenewLeaseRequest names a lease.
+type RenewLeaseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Lease.worker.
+	Worker int64 `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// Lease.id.
+	LeaseId       string `protobuf:"bytes,3,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewLeaseRequest) Reset() {
+	*x = RenewLeaseRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewLeaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewLeaseRequest) ProtoMessage() {}
+
+func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewLeaseRequest.ProtoReflect.Descriptor instead.
+func (*RenewLeaseRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *RenewLeaseRequest) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+func (x *RenewLeaseRequest) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *RenewLeaseRequest) GetLeaseId() string {
+	if x != nil {
+		return x.LeaseId
+	}
+	return ""
+}
+
+// RenewLeaseResponse holds the extended lease.
+type RenewLeaseResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lease. Its end never moves back.
+	Lease *Lease `protobuf:"bytes,1,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Who answered.
+	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewLeaseResponse) Reset() {
+	*x = RenewLeaseResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewLeaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewLeaseResponse) ProtoMessage() {}
+
+func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewLeaseResponse.ProtoReflect.Descriptor instead.
+func (*RenewLeaseResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *RenewLeaseResponse) GetLease() *Lease {
+	if x != nil {
+		return x.Lease
+	}
+	return nil
+}
+
+func (x *RenewLeaseResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// ReleaseLeaseRequest names a lease and how much of it was used.
+type ReleaseLeaseRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Lease.worker.
+	Worker int64 `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// Lease.id.
+	LeaseId string `protobuf:"bytes,3,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	// The highest tick that was used, or -1 for none. It is required, since the
+	// next holder may use the tick after it.
+	LastTick      *int64 `protobuf:"varint,4,opt,name=last_tick,json=lastTick,proto3,oneof" json:"last_tick,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseLeaseRequest) Reset() {
+	*x = ReleaseLeaseRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseLeaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseLeaseRequest) ProtoMessage() {}
+
+func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseLeaseRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseLeaseRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ReleaseLeaseRequest) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+func (x *ReleaseLeaseRequest) GetWorker() int64 {
+	if x != nil {
+		return x.Worker
+	}
+	return 0
+}
+
+func (x *ReleaseLeaseRequest) GetLeaseId() string {
+	if x != nil {
+		return x.LeaseId
+	}
+	return ""
+}
+
+func (x *ReleaseLeaseRequest) GetLastTick() int64 {
+	if x != nil && x.LastTick != nil {
+		return *x.LastTick
+	}
+	return 0
+}
+
+// ReleaseLeaseResponse confirms a release.
+type ReleaseLeaseResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseLeaseResponse) Reset() {
+	*x = ReleaseLeaseResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseLeaseResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseLeaseResponse) ProtoMessage() {}
+
+func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseLeaseResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseLeaseResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
+}
+
 var File_idraft_v1_id_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_id_proto_rawDesc = "" +
 	"\n" +
-	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
+	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1c\n" +
@@ -898,16 +1360,18 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03keyB\b\n" +
-	"\x06_count\"H\n" +
+	"\x06_count\"^\n" +
 	"\fNextResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x03R\x03ids\x12&\n" +
-	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"\x8d\x01\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12\x14\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xab\x01\n" +
 	"\fRangeRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
 	"\x04seen\x18\x04 \x01(\x04R\x04seen\x12\x16\n" +
-	"\x06refill\x18\x05 \x01(\bR\x06refillB\b\n" +
+	"\x06refill\x18\x05 \x01(\bR\x06refill\x12\x1c\n" +
+	"\tscrambles\x18\x06 \x01(\bR\tscramblesB\b\n" +
 	"\x06_count\"s\n" +
 	"\rRangeResponse\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12\x12\n" +
@@ -933,19 +1397,54 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\x0eLookupResponse\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\"-\n" +
 	"\x0fDescribeRequest\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\tR\bsequence\"q\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\"\x94\x01\n" +
 	"\x10DescribeResponse\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
 	"definition\x12&\n" +
-	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route2\x8d\x03\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12!\n" +
+	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\"\xaa\x01\n" +
+	"\x05Lease\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1b\n" +
+	"\tfrom_tick\x18\x03 \x01(\x03R\bfromTick\x12\x1d\n" +
+	"\n" +
+	"until_tick\x18\x04 \x01(\x03R\tuntilTick\x12=\n" +
+	"\fcluster_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vclusterTime\"h\n" +
+	"\x13AcquireLeaseRequest\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\"f\n" +
+	"\x14AcquireLeaseResponse\x12&\n" +
+	"\x05lease\x18\x01 \x01(\v2\x10.idraft.v1.LeaseR\x05lease\x12&\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"b\n" +
+	"\x11RenewLeaseRequest\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x19\n" +
+	"\blease_id\x18\x03 \x01(\tR\aleaseId\"d\n" +
+	"\x12RenewLeaseResponse\x12&\n" +
+	"\x05lease\x18\x01 \x01(\v2\x10.idraft.v1.LeaseR\x05lease\x12&\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"\x94\x01\n" +
+	"\x13ReleaseLeaseRequest\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x19\n" +
+	"\blease_id\x18\x03 \x01(\tR\aleaseId\x12 \n" +
+	"\tlast_tick\x18\x04 \x01(\x03H\x00R\blastTick\x88\x01\x01B\f\n" +
+	"\n" +
+	"_last_tick\"\x16\n" +
+	"\x14ReleaseLeaseResponse2\xff\x04\n" +
 	"\tIDService\x127\n" +
 	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x12:\n" +
 	"\x05Range\x12\x17.idraft.v1.RangeRequest\x1a\x18.idraft.v1.RangeResponse\x12:\n" +
 	"\x05Batch\x12\x17.idraft.v1.BatchRequest\x1a\x18.idraft.v1.BatchResponse\x12A\n" +
 	"\x06Stream\x12\x18.idraft.v1.StreamRequest\x1a\x19.idraft.v1.StreamResponse(\x010\x01\x12B\n" +
 	"\x06Lookup\x12\x18.idraft.v1.LookupRequest\x1a\x19.idraft.v1.LookupResponse\"\x03\x90\x02\x01\x12H\n" +
-	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01BG\n" +
+	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\fAcquireLease\x12\x1e.idraft.v1.AcquireLeaseRequest\x1a\x1f.idraft.v1.AcquireLeaseResponse\x12I\n" +
+	"\n" +
+	"RenewLease\x12\x1c.idraft.v1.RenewLeaseRequest\x1a\x1d.idraft.v1.RenewLeaseResponse\x12T\n" +
+	"\fReleaseLease\x12\x1e.idraft.v1.ReleaseLeaseRequest\x1a\x1f.idraft.v1.ReleaseLeaseResponse\"\x03\x90\x02\x02BG\n" +
 	"\x13io.github.idraft.v1B\aIdProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
 var (
@@ -960,26 +1459,34 @@ func file_idraft_v1_id_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_id_proto_rawDescData
 }
 
-var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_idraft_v1_id_proto_goTypes = []any{
-	(*Range)(nil),               // 0: idraft.v1.Range
-	(*Route)(nil),               // 1: idraft.v1.Route
-	(*NextRequest)(nil),         // 2: idraft.v1.NextRequest
-	(*NextResponse)(nil),        // 3: idraft.v1.NextResponse
-	(*RangeRequest)(nil),        // 4: idraft.v1.RangeRequest
-	(*RangeResponse)(nil),       // 5: idraft.v1.RangeResponse
-	(*BatchRequest)(nil),        // 6: idraft.v1.BatchRequest
-	(*BatchResponse)(nil),       // 7: idraft.v1.BatchResponse
-	(*RangeResult)(nil),         // 8: idraft.v1.RangeResult
-	(*StreamRequest)(nil),       // 9: idraft.v1.StreamRequest
-	(*StreamResponse)(nil),      // 10: idraft.v1.StreamResponse
-	(*LookupRequest)(nil),       // 11: idraft.v1.LookupRequest
-	(*LookupResponse)(nil),      // 12: idraft.v1.LookupResponse
-	(*DescribeRequest)(nil),     // 13: idraft.v1.DescribeRequest
-	(*DescribeResponse)(nil),    // 14: idraft.v1.DescribeResponse
-	(*Error)(nil),               // 15: idraft.v1.Error
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
-	(*Definition)(nil),          // 17: idraft.v1.Definition
+	(*Range)(nil),                 // 0: idraft.v1.Range
+	(*Route)(nil),                 // 1: idraft.v1.Route
+	(*NextRequest)(nil),           // 2: idraft.v1.NextRequest
+	(*NextResponse)(nil),          // 3: idraft.v1.NextResponse
+	(*RangeRequest)(nil),          // 4: idraft.v1.RangeRequest
+	(*RangeResponse)(nil),         // 5: idraft.v1.RangeResponse
+	(*BatchRequest)(nil),          // 6: idraft.v1.BatchRequest
+	(*BatchResponse)(nil),         // 7: idraft.v1.BatchResponse
+	(*RangeResult)(nil),           // 8: idraft.v1.RangeResult
+	(*StreamRequest)(nil),         // 9: idraft.v1.StreamRequest
+	(*StreamResponse)(nil),        // 10: idraft.v1.StreamResponse
+	(*LookupRequest)(nil),         // 11: idraft.v1.LookupRequest
+	(*LookupResponse)(nil),        // 12: idraft.v1.LookupResponse
+	(*DescribeRequest)(nil),       // 13: idraft.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 14: idraft.v1.DescribeResponse
+	(*Lease)(nil),                 // 15: idraft.v1.Lease
+	(*AcquireLeaseRequest)(nil),   // 16: idraft.v1.AcquireLeaseRequest
+	(*AcquireLeaseResponse)(nil),  // 17: idraft.v1.AcquireLeaseResponse
+	(*RenewLeaseRequest)(nil),     // 18: idraft.v1.RenewLeaseRequest
+	(*RenewLeaseResponse)(nil),    // 19: idraft.v1.RenewLeaseResponse
+	(*ReleaseLeaseRequest)(nil),   // 20: idraft.v1.ReleaseLeaseRequest
+	(*ReleaseLeaseResponse)(nil),  // 21: idraft.v1.ReleaseLeaseResponse
+	(*Error)(nil),                 // 22: idraft.v1.Error
+	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
+	(*Definition)(nil),            // 24: idraft.v1.Definition
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_idraft_v1_id_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
@@ -989,30 +1496,41 @@ var file_idraft_v1_id_proto_depIdxs = []int32{
 	8,  // 4: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
 	1,  // 5: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
 	0,  // 6: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
-	15, // 7: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
+	22, // 7: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
 	6,  // 8: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
-	16, // 9: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
+	23, // 9: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
 	7,  // 10: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
 	0,  // 11: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
-	17, // 12: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
+	24, // 12: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
 	1,  // 13: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
-	2,  // 14: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
-	4,  // 15: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
-	6,  // 16: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
-	9,  // 17: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
-	11, // 18: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
-	13, // 19: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
-	3,  // 20: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
-	5,  // 21: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
-	7,  // 22: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
-	10, // 23: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
-	12, // 24: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
-	14, // 25: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
-	20, // [20:26] is the sub-list for method output_type
-	14, // [14:20] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	25, // 14: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
+	15, // 15: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 16: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
+	15, // 17: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 18: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
+	2,  // 19: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
+	4,  // 20: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
+	6,  // 21: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
+	9,  // 22: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
+	11, // 23: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
+	13, // 24: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
+	16, // 25: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
+	18, // 26: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
+	20, // 27: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
+	3,  // 28: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
+	5,  // 29: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
+	7,  // 30: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
+	10, // 31: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
+	12, // 32: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
+	14, // 33: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
+	17, // 34: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
+	19, // 35: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
+	21, // 36: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
+	28, // [28:37] is the sub-list for method output_type
+	19, // [19:28] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_id_proto_init() }
@@ -1023,13 +1541,14 @@ func file_idraft_v1_id_proto_init() {
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_id_proto_msgTypes[2].OneofWrappers = []any{}
 	file_idraft_v1_id_proto_msgTypes[4].OneofWrappers = []any{}
+	file_idraft_v1_id_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_id_proto_rawDesc), len(file_idraft_v1_id_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

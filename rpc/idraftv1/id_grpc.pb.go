@@ -19,12 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	IDService_Next_FullMethodName     = "/idraft.v1.IDService/Next"
-	IDService_Range_FullMethodName    = "/idraft.v1.IDService/Range"
-	IDService_Batch_FullMethodName    = "/idraft.v1.IDService/Batch"
-	IDService_Stream_FullMethodName   = "/idraft.v1.IDService/Stream"
-	IDService_Lookup_FullMethodName   = "/idraft.v1.IDService/Lookup"
-	IDService_Describe_FullMethodName = "/idraft.v1.IDService/Describe"
+	IDService_Next_FullMethodName         = "/idraft.v1.IDService/Next"
+	IDService_Range_FullMethodName        = "/idraft.v1.IDService/Range"
+	IDService_Batch_FullMethodName        = "/idraft.v1.IDService/Batch"
+	IDService_Stream_FullMethodName       = "/idraft.v1.IDService/Stream"
+	IDService_Lookup_FullMethodName       = "/idraft.v1.IDService/Lookup"
+	IDService_Describe_FullMethodName     = "/idraft.v1.IDService/Describe"
+	IDService_AcquireLease_FullMethodName = "/idraft.v1.IDService/AcquireLease"
+	IDService_RenewLease_FullMethodName   = "/idraft.v1.IDService/RenewLease"
+	IDService_ReleaseLease_FullMethodName = "/idraft.v1.IDService/ReleaseLease"
 )
 
 // IDServiceClient is the client API for IDService service.
@@ -38,9 +41,9 @@ const (
 // another node"; a retry may leave a gap, except on a gapless sequence, and
 // never repeats an ID. A failed call carries an Error in its status details.
 type IDServiceClient interface {
-	// Next lists IDs one by one. It is the simplest call.
+	// Next lists IDs one by one. It is the simplest call, and serves every kind of sequence.
 	Next(ctx context.Context, in *NextRequest, opts ...grpc.CallOption) (*NextResponse, error)
-	// Range takes a run of IDs, for the caller to use up in its own process.
+	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(ctx context.Context, in *RangeRequest, opts ...grpc.CallOption) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
 	// rule, one log entry. They succeed or fail one by one.
@@ -53,6 +56,15 @@ type IDServiceClient interface {
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
+	// mints IDs itself. It fails with RESOURCE_EXHAUSTED if no worker is free.
+	AcquireLease(ctx context.Context, in *AcquireLeaseRequest, opts ...grpc.CallOption) (*AcquireLeaseResponse, error)
+	// RenewLease extends a lease, each time by more, up to the sequence's horizon.
+	// FAILED_PRECONDITION means that it cannot be extended: acquire another.
+	RenewLease(ctx context.Context, in *RenewLeaseRequest, opts ...grpc.CallOption) (*RenewLeaseResponse, error)
+	// ReleaseLease frees a worker early. The caller must have stopped minting.
+	// It does nothing if the lease is no longer the worker's current one.
+	ReleaseLease(ctx context.Context, in *ReleaseLeaseRequest, opts ...grpc.CallOption) (*ReleaseLeaseResponse, error)
 }
 
 type iDServiceClient struct {
@@ -126,6 +138,36 @@ func (c *iDServiceClient) Describe(ctx context.Context, in *DescribeRequest, opt
 	return out, nil
 }
 
+func (c *iDServiceClient) AcquireLease(ctx context.Context, in *AcquireLeaseRequest, opts ...grpc.CallOption) (*AcquireLeaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AcquireLeaseResponse)
+	err := c.cc.Invoke(ctx, IDService_AcquireLease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) RenewLease(ctx context.Context, in *RenewLeaseRequest, opts ...grpc.CallOption) (*RenewLeaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RenewLeaseResponse)
+	err := c.cc.Invoke(ctx, IDService_RenewLease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) ReleaseLease(ctx context.Context, in *ReleaseLeaseRequest, opts ...grpc.CallOption) (*ReleaseLeaseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseLeaseResponse)
+	err := c.cc.Invoke(ctx, IDService_ReleaseLease_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // IDServiceServer is the server API for IDService service.
 // All implementations must embed UnimplementedIDServiceServer
 // for forward compatibility.
@@ -137,9 +179,9 @@ func (c *iDServiceClient) Describe(ctx context.Context, in *DescribeRequest, opt
 // another node"; a retry may leave a gap, except on a gapless sequence, and
 // never repeats an ID. A failed call carries an Error in its status details.
 type IDServiceServer interface {
-	// Next lists IDs one by one. It is the simplest call.
+	// Next lists IDs one by one. It is the simplest call, and serves every kind of sequence.
 	Next(context.Context, *NextRequest) (*NextResponse, error)
-	// Range takes a run of IDs, for the caller to use up in its own process.
+	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(context.Context, *RangeRequest) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
 	// rule, one log entry. They succeed or fail one by one.
@@ -152,6 +194,15 @@ type IDServiceServer interface {
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
+	// mints IDs itself. It fails with RESOURCE_EXHAUSTED if no worker is free.
+	AcquireLease(context.Context, *AcquireLeaseRequest) (*AcquireLeaseResponse, error)
+	// RenewLease extends a lease, each time by more, up to the sequence's horizon.
+	// FAILED_PRECONDITION means that it cannot be extended: acquire another.
+	RenewLease(context.Context, *RenewLeaseRequest) (*RenewLeaseResponse, error)
+	// ReleaseLease frees a worker early. The caller must have stopped minting.
+	// It does nothing if the lease is no longer the worker's current one.
+	ReleaseLease(context.Context, *ReleaseLeaseRequest) (*ReleaseLeaseResponse, error)
 	mustEmbedUnimplementedIDServiceServer()
 }
 
@@ -179,6 +230,15 @@ func (UnimplementedIDServiceServer) Lookup(context.Context, *LookupRequest) (*Lo
 }
 func (UnimplementedIDServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedIDServiceServer) AcquireLease(context.Context, *AcquireLeaseRequest) (*AcquireLeaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AcquireLease not implemented")
+}
+func (UnimplementedIDServiceServer) RenewLease(context.Context, *RenewLeaseRequest) (*RenewLeaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RenewLease not implemented")
+}
+func (UnimplementedIDServiceServer) ReleaseLease(context.Context, *ReleaseLeaseRequest) (*ReleaseLeaseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseLease not implemented")
 }
 func (UnimplementedIDServiceServer) mustEmbedUnimplementedIDServiceServer() {}
 func (UnimplementedIDServiceServer) testEmbeddedByValue()                   {}
@@ -298,6 +358,60 @@ func _IDService_Describe_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IDService_AcquireLease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AcquireLeaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).AcquireLease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_AcquireLease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).AcquireLease(ctx, req.(*AcquireLeaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_RenewLease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RenewLeaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).RenewLease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_RenewLease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).RenewLease(ctx, req.(*RenewLeaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_ReleaseLease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseLeaseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).ReleaseLease(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_ReleaseLease_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).ReleaseLease(ctx, req.(*ReleaseLeaseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // IDService_ServiceDesc is the grpc.ServiceDesc for IDService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -324,6 +438,18 @@ var IDService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _IDService_Describe_Handler,
+		},
+		{
+			MethodName: "AcquireLease",
+			Handler:    _IDService_AcquireLease_Handler,
+		},
+		{
+			MethodName: "RenewLease",
+			Handler:    _IDService_RenewLease_Handler,
+		},
+		{
+			MethodName: "ReleaseLease",
+			Handler:    _IDService_ReleaseLease_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -79,6 +80,63 @@ func (Mode) EnumDescriptor() ([]byte, []int) {
 	return file_idraft_v1_types_proto_rawDescGZIP(), []int{0}
 }
 
+// ClockPolicy is what a Snowflake generator does when its local clock steps back.
+type ClockPolicy int32
+
+const (
+	// Not stated: steady for a new sequence, unchanged in an update.
+	ClockPolicy_CLOCK_POLICY_UNSPECIFIED ClockPolicy = 0
+	// It takes the time from its lease and advances it by the monotonic clock.
+	ClockPolicy_CLOCK_POLICY_STEADY ClockPolicy = 1
+	// It waits up to max_wait, and otherwise fails.
+	ClockPolicy_CLOCK_POLICY_WAIT ClockPolicy = 2
+	// It changes the layout's rollback field, and waits if no value of that is free.
+	ClockPolicy_CLOCK_POLICY_BITS ClockPolicy = 3
+)
+
+// Enum value maps for ClockPolicy.
+var (
+	ClockPolicy_name = map[int32]string{
+		0: "CLOCK_POLICY_UNSPECIFIED",
+		1: "CLOCK_POLICY_STEADY",
+		2: "CLOCK_POLICY_WAIT",
+		3: "CLOCK_POLICY_BITS",
+	}
+	ClockPolicy_value = map[string]int32{
+		"CLOCK_POLICY_UNSPECIFIED": 0,
+		"CLOCK_POLICY_STEADY":      1,
+		"CLOCK_POLICY_WAIT":        2,
+		"CLOCK_POLICY_BITS":        3,
+	}
+)
+
+func (x ClockPolicy) Enum() *ClockPolicy {
+	p := new(ClockPolicy)
+	*p = x
+	return p
+}
+
+func (x ClockPolicy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ClockPolicy) Descriptor() protoreflect.EnumDescriptor {
+	return file_idraft_v1_types_proto_enumTypes[1].Descriptor()
+}
+
+func (ClockPolicy) Type() protoreflect.EnumType {
+	return &file_idraft_v1_types_proto_enumTypes[1]
+}
+
+func (x ClockPolicy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ClockPolicy.Descriptor instead.
+func (ClockPolicy) EnumDescriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+}
+
 // Reason is the kind of a failure, finer than its gRPC code.
 type Reason int32
 
@@ -99,25 +157,28 @@ const (
 	Reason_REASON_KEY_REUSED Reason = 6
 	// The cluster is behind what the client has seen (FAILED_PRECONDITION).
 	Reason_REASON_BACKWARDS Reason = 7
-	// A queue or table is full (RESOURCE_EXHAUSTED).
+	// A queue or table is full, or no worker is free (RESOURCE_EXHAUSTED).
 	Reason_REASON_LIMIT Reason = 8
 	// No leader answered in time, and the outcome is unknown (UNAVAILABLE).
 	Reason_REASON_UNAVAILABLE Reason = 9
+	// A clock keeps a Snowflake generator from minting (FAILED_PRECONDITION).
+	Reason_REASON_CLOCK Reason = 10
 )
 
 // Enum value maps for Reason.
 var (
 	Reason_name = map[int32]string{
-		0: "REASON_UNSPECIFIED",
-		1: "REASON_INVALID",
-		2: "REASON_NOT_FOUND",
-		3: "REASON_EXISTS",
-		4: "REASON_CONFLICT",
-		5: "REASON_EXHAUSTED",
-		6: "REASON_KEY_REUSED",
-		7: "REASON_BACKWARDS",
-		8: "REASON_LIMIT",
-		9: "REASON_UNAVAILABLE",
+		0:  "REASON_UNSPECIFIED",
+		1:  "REASON_INVALID",
+		2:  "REASON_NOT_FOUND",
+		3:  "REASON_EXISTS",
+		4:  "REASON_CONFLICT",
+		5:  "REASON_EXHAUSTED",
+		6:  "REASON_KEY_REUSED",
+		7:  "REASON_BACKWARDS",
+		8:  "REASON_LIMIT",
+		9:  "REASON_UNAVAILABLE",
+		10: "REASON_CLOCK",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -130,6 +191,7 @@ var (
 		"REASON_BACKWARDS":   7,
 		"REASON_LIMIT":       8,
 		"REASON_UNAVAILABLE": 9,
+		"REASON_CLOCK":       10,
 	}
 )
 
@@ -144,11 +206,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_idraft_v1_types_proto_enumTypes[1].Descriptor()
+	return file_idraft_v1_types_proto_enumTypes[2].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_idraft_v1_types_proto_enumTypes[1]
+	return &file_idraft_v1_types_proto_enumTypes[2]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -157,7 +219,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
 }
 
 // Definition describes a sequence. An unset field takes its default in a new
@@ -181,7 +243,21 @@ type Definition struct {
 	// How long a gapless sequence keeps a request key; 24 hours by default.
 	KeyRetention *durationpb.Duration `protobuf:"bytes,8,opt,name=key_retention,json=keyRetention,proto3" json:"key_retention,omitempty"`
 	// Printable text for people, up to 1024 bytes.
-	Description   *string `protobuf:"bytes,9,opt,name=description,proto3,oneof" json:"description,omitempty"`
+	Description *string `protobuf:"bytes,9,opt,name=description,proto3,oneof" json:"description,omitempty"`
+	// Printable text of up to 64 bytes that leads the text form of each ID. It never changes.
+	Prefix *string `protobuf:"bytes,10,opt,name=prefix,proto3,oneof" json:"prefix,omitempty"`
+	// The digits to which the text form is padded with zeros, up to 19. It never changes.
+	Width *int32 `protobuf:"varint,11,opt,name=width,proto3,oneof" json:"width,omitempty"`
+	// Unset for a counter. The other kinds are unique, and have no start,
+	// increment or max to set. The kind never changes.
+	//
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Definition_ScrambleBits
+	//	*Definition_ScrambleDigits
+	//	*Definition_Snowflake
+	//	*Definition_UuidVersion
+	Kind          isDefinition_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +355,252 @@ func (x *Definition) GetDescription() string {
 	return ""
 }
 
+func (x *Definition) GetPrefix() string {
+	if x != nil && x.Prefix != nil {
+		return *x.Prefix
+	}
+	return ""
+}
+
+func (x *Definition) GetWidth() int32 {
+	if x != nil && x.Width != nil {
+		return *x.Width
+	}
+	return 0
+}
+
+func (x *Definition) GetKind() isDefinition_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Definition) GetScrambleBits() int32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Definition_ScrambleBits); ok {
+			return x.ScrambleBits
+		}
+	}
+	return 0
+}
+
+func (x *Definition) GetScrambleDigits() int32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Definition_ScrambleDigits); ok {
+			return x.ScrambleDigits
+		}
+	}
+	return 0
+}
+
+func (x *Definition) GetSnowflake() *Snowflake {
+	if x != nil {
+		if x, ok := x.Kind.(*Definition_Snowflake); ok {
+			return x.Snowflake
+		}
+	}
+	return nil
+}
+
+func (x *Definition) GetUuidVersion() int32 {
+	if x != nil {
+		if x, ok := x.Kind.(*Definition_UuidVersion); ok {
+			return x.UuidVersion
+		}
+	}
+	return 0
+}
+
+type isDefinition_Kind interface {
+	isDefinition_Kind()
+}
+
+type Definition_ScrambleBits struct {
+	// Issues the IDs from 1 to 2^N - 1 in an order that a secret key decides; 4 to 63.
+	ScrambleBits int32 `protobuf:"varint,12,opt,name=scramble_bits,json=scrambleBits,proto3,oneof"`
+}
+
+type Definition_ScrambleDigits struct {
+	// Issues the IDs of exactly N digits in such an order; 1 to 18.
+	ScrambleDigits int32 `protobuf:"varint,13,opt,name=scramble_digits,json=scrambleDigits,proto3,oneof"`
+}
+
+type Definition_Snowflake struct {
+	// Issues IDs that carry their time.
+	Snowflake *Snowflake `protobuf:"bytes,14,opt,name=snowflake,proto3,oneof"`
+}
+
+type Definition_UuidVersion struct {
+	// Issues UUIDs of this version, 4 or 7.
+	UuidVersion int32 `protobuf:"varint,15,opt,name=uuid_version,json=uuidVersion,proto3,oneof"`
+}
+
+func (*Definition_ScrambleBits) isDefinition_Kind() {}
+
+func (*Definition_ScrambleDigits) isDefinition_Kind() {}
+
+func (*Definition_Snowflake) isDefinition_Kind() {}
+
+func (*Definition_UuidVersion) isDefinition_Kind() {}
+
+// Snowflake describes a Snowflake sequence. Only workers and horizon can be updated.
+type Snowflake struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// twitter, discord, sonyflake, baidu, js53, or fields from high bits to low,
+	// as in "time:41,datacenter:5,worker:5,sequence:12". Replies list the fields.
+	Layout string `protobuf:"bytes,1,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The length of a tick; by default the named layout's, or 1 millisecond.
+	Tick *durationpb.Duration `protobuf:"bytes,2,opt,name=tick,proto3" json:"tick,omitempty"`
+	// The start of tick 0; by default the named layout's, or the start of 2025.
+	Epoch *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The workers that may be leased; by default all.
+	Workers *WorkerRange `protobuf:"bytes,4,opt,name=workers,proto3" json:"workers,omitempty"`
+	// The longest lease, from 1 second to 24 hours; 10 minutes by default.
+	Horizon *durationpb.Duration `protobuf:"bytes,5,opt,name=horizon,proto3" json:"horizon,omitempty"`
+	// What a generator does when its clock steps back.
+	ClockPolicy ClockPolicy `protobuf:"varint,6,opt,name=clock_policy,json=clockPolicy,proto3,enum=idraft.v1.ClockPolicy" json:"clock_policy,omitempty"`
+	// The longest wait of the policy wait; 5 milliseconds by default.
+	MaxWait       *durationpb.Duration `protobuf:"bytes,7,opt,name=max_wait,json=maxWait,proto3" json:"max_wait,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Snowflake) Reset() {
+	*x = Snowflake{}
+	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Snowflake) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Snowflake) ProtoMessage() {}
+
+func (x *Snowflake) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Snowflake.ProtoReflect.Descriptor instead.
+func (*Snowflake) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Snowflake) GetLayout() string {
+	if x != nil {
+		return x.Layout
+	}
+	return ""
+}
+
+func (x *Snowflake) GetTick() *durationpb.Duration {
+	if x != nil {
+		return x.Tick
+	}
+	return nil
+}
+
+func (x *Snowflake) GetEpoch() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Epoch
+	}
+	return nil
+}
+
+func (x *Snowflake) GetWorkers() *WorkerRange {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *Snowflake) GetHorizon() *durationpb.Duration {
+	if x != nil {
+		return x.Horizon
+	}
+	return nil
+}
+
+func (x *Snowflake) GetClockPolicy() ClockPolicy {
+	if x != nil {
+		return x.ClockPolicy
+	}
+	return ClockPolicy_CLOCK_POLICY_UNSPECIFIED
+}
+
+func (x *Snowflake) GetMaxWait() *durationpb.Duration {
+	if x != nil {
+		return x.MaxWait
+	}
+	return nil
+}
+
+// WorkerRange is some worker numbers. With a datacenter field, a worker number
+// has the datacenter's bits above the worker's.
+type WorkerRange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The lowest.
+	First int64 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	// The highest.
+	Last          int64 `protobuf:"varint,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkerRange) Reset() {
+	*x = WorkerRange{}
+	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkerRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkerRange) ProtoMessage() {}
+
+func (x *WorkerRange) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkerRange.ProtoReflect.Descriptor instead.
+func (*WorkerRange) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WorkerRange) GetFirst() int64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *WorkerRange) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
 // Error is a failure.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -292,7 +614,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	mi := &file_idraft_v1_types_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -304,7 +626,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	mi := &file_idraft_v1_types_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -317,7 +639,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Error) GetReason() Reason {
@@ -338,19 +660,27 @@ var File_idraft_v1_types_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/types.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\"\x94\x03\n" +
+	"\x15idraft/v1/types.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x05\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x0f.idraft.v1.ModeR\x04mode\x12\x19\n" +
-	"\x05start\x18\x03 \x01(\x03H\x00R\x05start\x88\x01\x01\x12!\n" +
-	"\tincrement\x18\x04 \x01(\x03H\x01R\tincrement\x88\x01\x01\x12\x15\n" +
-	"\x03max\x18\x05 \x01(\x03H\x02R\x03max\x88\x01\x01\x12\"\n" +
+	"\x05start\x18\x03 \x01(\x03H\x01R\x05start\x88\x01\x01\x12!\n" +
+	"\tincrement\x18\x04 \x01(\x03H\x02R\tincrement\x88\x01\x01\x12\x15\n" +
+	"\x03max\x18\x05 \x01(\x03H\x03R\x03max\x88\x01\x01\x12\"\n" +
 	"\n" +
-	"range_size\x18\x06 \x01(\x03H\x03R\trangeSize\x88\x01\x01\x12 \n" +
-	"\tmax_range\x18\a \x01(\x03H\x04R\bmaxRange\x88\x01\x01\x12>\n" +
+	"range_size\x18\x06 \x01(\x03H\x04R\trangeSize\x88\x01\x01\x12 \n" +
+	"\tmax_range\x18\a \x01(\x03H\x05R\bmaxRange\x88\x01\x01\x12>\n" +
 	"\rkey_retention\x18\b \x01(\v2\x19.google.protobuf.DurationR\fkeyRetention\x12%\n" +
-	"\vdescription\x18\t \x01(\tH\x05R\vdescription\x88\x01\x01B\b\n" +
+	"\vdescription\x18\t \x01(\tH\x06R\vdescription\x88\x01\x01\x12\x1b\n" +
+	"\x06prefix\x18\n" +
+	" \x01(\tH\aR\x06prefix\x88\x01\x01\x12\x19\n" +
+	"\x05width\x18\v \x01(\x05H\bR\x05width\x88\x01\x01\x12%\n" +
+	"\rscramble_bits\x18\f \x01(\x05H\x00R\fscrambleBits\x12)\n" +
+	"\x0fscramble_digits\x18\r \x01(\x05H\x00R\x0escrambleDigits\x124\n" +
+	"\tsnowflake\x18\x0e \x01(\v2\x14.idraft.v1.SnowflakeH\x00R\tsnowflake\x12#\n" +
+	"\fuuid_version\x18\x0f \x01(\x05H\x00R\vuuidVersionB\x06\n" +
+	"\x04kindB\b\n" +
 	"\x06_startB\f\n" +
 	"\n" +
 	"_incrementB\x06\n" +
@@ -358,7 +688,20 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\v_range_sizeB\f\n" +
 	"\n" +
 	"_max_rangeB\x0e\n" +
-	"\f_description\"L\n" +
+	"\f_descriptionB\t\n" +
+	"\a_prefixB\b\n" +
+	"\x06_width\"\xdc\x02\n" +
+	"\tSnowflake\x12\x16\n" +
+	"\x06layout\x18\x01 \x01(\tR\x06layout\x12-\n" +
+	"\x04tick\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04tick\x120\n" +
+	"\x05epoch\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05epoch\x120\n" +
+	"\aworkers\x18\x04 \x01(\v2\x16.idraft.v1.WorkerRangeR\aworkers\x123\n" +
+	"\ahorizon\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\ahorizon\x129\n" +
+	"\fclock_policy\x18\x06 \x01(\x0e2\x16.idraft.v1.ClockPolicyR\vclockPolicy\x124\n" +
+	"\bmax_wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\amaxWait\"7\n" +
+	"\vWorkerRange\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
+	"\x04last\x18\x02 \x01(\x03R\x04last\"L\n" +
 	"\x05Error\x12)\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x11.idraft.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage*Q\n" +
@@ -366,7 +709,12 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vMODE_UNIQUE\x10\x01\x12\x10\n" +
 	"\fMODE_ORDERED\x10\x02\x12\x10\n" +
-	"\fMODE_GAPLESS\x10\x03*\xdf\x01\n" +
+	"\fMODE_GAPLESS\x10\x03*r\n" +
+	"\vClockPolicy\x12\x1c\n" +
+	"\x18CLOCK_POLICY_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13CLOCK_POLICY_STEADY\x10\x01\x12\x15\n" +
+	"\x11CLOCK_POLICY_WAIT\x10\x02\x12\x15\n" +
+	"\x11CLOCK_POLICY_BITS\x10\x03*\xf1\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -377,7 +725,9 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\x11REASON_KEY_REUSED\x10\x06\x12\x14\n" +
 	"\x10REASON_BACKWARDS\x10\a\x12\x10\n" +
 	"\fREASON_LIMIT\x10\b\x12\x16\n" +
-	"\x12REASON_UNAVAILABLE\x10\tBJ\n" +
+	"\x12REASON_UNAVAILABLE\x10\t\x12\x10\n" +
+	"\fREASON_CLOCK\x10\n" +
+	"BJ\n" +
 	"\x13io.github.idraft.v1B\n" +
 	"TypesProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
@@ -393,24 +743,35 @@ func file_idraft_v1_types_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_types_proto_rawDescData
 }
 
-var file_idraft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_idraft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_idraft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_idraft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_idraft_v1_types_proto_goTypes = []any{
-	(Mode)(0),                   // 0: idraft.v1.Mode
-	(Reason)(0),                 // 1: idraft.v1.Reason
-	(*Definition)(nil),          // 2: idraft.v1.Definition
-	(*Error)(nil),               // 3: idraft.v1.Error
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(Mode)(0),                     // 0: idraft.v1.Mode
+	(ClockPolicy)(0),              // 1: idraft.v1.ClockPolicy
+	(Reason)(0),                   // 2: idraft.v1.Reason
+	(*Definition)(nil),            // 3: idraft.v1.Definition
+	(*Snowflake)(nil),             // 4: idraft.v1.Snowflake
+	(*WorkerRange)(nil),           // 5: idraft.v1.WorkerRange
+	(*Error)(nil),                 // 6: idraft.v1.Error
+	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_idraft_v1_types_proto_depIdxs = []int32{
-	0, // 0: idraft.v1.Definition.mode:type_name -> idraft.v1.Mode
-	4, // 1: idraft.v1.Definition.key_retention:type_name -> google.protobuf.Duration
-	1, // 2: idraft.v1.Error.reason:type_name -> idraft.v1.Reason
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	0,  // 0: idraft.v1.Definition.mode:type_name -> idraft.v1.Mode
+	7,  // 1: idraft.v1.Definition.key_retention:type_name -> google.protobuf.Duration
+	4,  // 2: idraft.v1.Definition.snowflake:type_name -> idraft.v1.Snowflake
+	7,  // 3: idraft.v1.Snowflake.tick:type_name -> google.protobuf.Duration
+	8,  // 4: idraft.v1.Snowflake.epoch:type_name -> google.protobuf.Timestamp
+	5,  // 5: idraft.v1.Snowflake.workers:type_name -> idraft.v1.WorkerRange
+	7,  // 6: idraft.v1.Snowflake.horizon:type_name -> google.protobuf.Duration
+	1,  // 7: idraft.v1.Snowflake.clock_policy:type_name -> idraft.v1.ClockPolicy
+	7,  // 8: idraft.v1.Snowflake.max_wait:type_name -> google.protobuf.Duration
+	2,  // 9: idraft.v1.Error.reason:type_name -> idraft.v1.Reason
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_types_proto_init() }
@@ -418,14 +779,19 @@ func file_idraft_v1_types_proto_init() {
 	if File_idraft_v1_types_proto != nil {
 		return
 	}
-	file_idraft_v1_types_proto_msgTypes[0].OneofWrappers = []any{}
+	file_idraft_v1_types_proto_msgTypes[0].OneofWrappers = []any{
+		(*Definition_ScrambleBits)(nil),
+		(*Definition_ScrambleDigits)(nil),
+		(*Definition_Snowflake)(nil),
+		(*Definition_UuidVersion)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_types_proto_rawDesc), len(file_idraft_v1_types_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   2,
+			NumEnums:      3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

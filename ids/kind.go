@@ -1,0 +1,113 @@
+package ids
+
+import (
+	"fmt"
+	"math"
+)
+
+// Kind is the family of a sequence's IDs.
+type Kind uint8
+
+// The values are stored on disk and never change.
+const (
+	// Counter issues Start, Start + Increment, and so on.
+	Counter Kind = iota
+	// Scrambled issues a counter's values in an order that only a key can predict.
+	Scrambled
+	// Snowflake issues IDs that carry their time.
+	Snowflake
+	// UUID issues UUIDs, which are text.
+	UUID
+)
+
+var kindNames = [...]string{Counter: "counter", Scrambled: "scrambled", Snowflake: "snowflake", UUID: "uuid"}
+
+func (k Kind) String() string {
+	if int(k) < len(kindNames) {
+		return kindNames[k]
+	}
+	return fmt.Sprintf("kind(%d)", k)
+}
+
+// Counts reports whether IDs of this kind are cut from a mark.
+func (k Kind) Counts() bool { return k == Counter || k == Scrambled }
+
+// Bounds on a scrambled sequence.
+const (
+	minScrambleBits   = 4
+	maxScrambleBits   = 63
+	maxScrambleDigits = 18
+)
+
+// NewScrambledBits returns the default definition of a sequence that issues the
+// IDs from 1 to 2^bits - 1 in a scrambled order.
+func NewScrambledBits(name string, bits int) Definition {
+	d := NewDefinition(name)
+	d.Kind, d.ScrambleBits = Scrambled, bits
+	if bits >= minScrambleBits && bits <= maxScrambleBits {
+		d.Max = math.MaxInt64 >> (maxScrambleBits - bits)
+	}
+	return d
+}
+
+// NewScrambledDigits returns the default definition of a sequence that issues
+// the IDs of exactly that many digits in a scrambled order.
+func NewScrambledDigits(name string, digits int) Definition {
+	d := NewDefinition(name)
+	d.Kind, d.ScrambleDigits = Scrambled, digits
+	for range min(digits, maxScrambleDigits) - 1 {
+		d.Start *= 10
+	}
+	d.Max = d.Start*10 - 1
+	return d
+}
+
+// NewUUIDs returns the default definition of a sequence of UUIDs, of version 4 or 7.
+func NewUUIDs(name string, version int) Definition {
+	d := NewDefinition(name)
+	d.Kind, d.UUIDVersion = UUID, version
+	return d
+}
+
+// validateKind holds each kind to its own fields. Those of a counter would not
+// mean what they seem to on any other.
+func (d Definition) validateKind() error {
+	plain := NewDefinition(d.Name)
+	switch d.Kind {
+	case Counter:
+		plain.Mode, plain.Start, plain.Increment, plain.Max = d.Mode, d.Start, d.Increment, d.Max
+	case Scrambled:
+		switch {
+		case d.ScrambleBits >= minScrambleBits && d.ScrambleBits <= maxScrambleBits:
+			plain = NewScrambledBits(d.Name, d.ScrambleBits)
+		case d.ScrambleDigits >= 1 && d.ScrambleDigits <= maxScrambleDigits:
+			plain = NewScrambledDigits(d.Name, d.ScrambleDigits)
+		default:
+			return ErrInvalid.Errorf("a scrambled sequence needs %d to %d bits, or 1 to %d digits", minScrambleBits, maxScrambleBits, maxScrambleDigits)
+		}
+	case Snowflake:
+		if err := d.Snowflake.validate(); err != nil {
+			return err
+		}
+		plain.Snowflake = d.Snowflake
+	case UUID:
+		if d.UUIDVersion != 4 && d.UUIDVersion != 7 {
+			return ErrInvalid.Errorf("the UUID version must be 4 or 7, not %d", d.UUIDVersion)
+		}
+		if d.Width != 0 {
+			return ErrInvalid.Errorf("a UUID has no width to set")
+		}
+		plain.UUIDVersion = d.UUIDVersion
+	default:
+		return ErrInvalid.Errorf("unknown %v", d.Kind)
+	}
+	switch {
+	case d.Mode != plain.Mode:
+		return ErrInvalid.Errorf("a %v sequence is unique, and cannot be %v", d.Kind, d.Mode)
+	case d.Start != plain.Start || d.Increment != plain.Increment || d.Max != plain.Max:
+		return ErrInvalid.Errorf("a %v sequence has no start, increment or max to set", d.Kind)
+	case d.ScrambleBits != plain.ScrambleBits || d.ScrambleDigits != plain.ScrambleDigits || d.UUIDVersion != plain.UUIDVersion || d.Snowflake != plain.Snowflake:
+		return ErrInvalid.Errorf("a %v sequence cannot have the settings of another kind", d.Kind)
+	}
+	return nil
+}

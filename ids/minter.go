@@ -1,0 +1,202 @@
+package ids
+
+import (
+	"errors"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// borrowLimit is how far ahead of its clock a steady minter runs in a burst.
+	borrowLimit = 50 * time.Millisecond
+	// spread is how many starting values a tick's sequence has, which makes IDs
+	// even modulo every power of two up to it.
+	spread = 1024
+	// clockTolerance is how far a local clock may be from the cluster's at the
+	// start of a lease and still be used as it is.
+	clockTolerance = time.Second
+	// renewalShare is the part of a lease after which it is due for renewal.
+	renewalShare = 4
+)
+
+// ErrNoLease tells the owner of a [Minter] to renew its lease, or get a new one.
+var ErrNoLease = errors.New("no lease covers this moment")
+
+// Clock is the two clocks that a [Minter] reads.
+type Clock struct {
+	// Wall is the local time, which may step.
+	Wall func() time.Time
+	// Monotonic is the time since any fixed moment.
+	Monotonic func() time.Duration
+}
+
+// Minter turns leases into Snowflake IDs. Whatever its clocks say, it uses only
+// ticks of the lease that it holds, and never one combination twice. It is not
+// safe for concurrent use.
+type Minter struct {
+	settings SnowflakeSettings
+	clock    Clock
+	borrow   Tick
+
+	lease Lease
+	// adopted is when the lease was granted or renewed, on the monotonic clock.
+	adopted time.Duration
+	// coasting is how far the steady time was then ahead of the cluster's.
+	coasting time.Duration
+	// offsetMillis corrects a wall clock that is too far out for the lease.
+	offsetMillis int64
+
+	// lanes has the progress under each value of the rollback field. All
+	// policies but ClockBits stay in lane 0.
+	lanes []lane
+	lane  int
+}
+
+type lane struct {
+	tick Tick
+	// The sequence values from first up to next are used in tick.
+	first, next int64
+}
+
+// NewMinter returns a minter that has no lease yet.
+func NewMinter(settings SnowflakeSettings, clock Clock) *Minter {
+	m := &Minter{settings: settings, clock: clock, borrow: max(1, Tick(borrowLimit/settings.Layout.tick))}
+	m.lanes = make([]lane, settings.Layout.rollback.size())
+	if settings.Policy != ClockBits {
+		m.lanes = m.lanes[:1]
+	}
+	for i := range m.lanes {
+		m.lanes[i].tick = -1
+	}
+	return m
+}
+
+// Lease returns the lease held, whose ID is empty if there is none.
+func (m *Minter) Lease() Lease { return m.lease }
+
+// Adopt takes a new or renewed lease. It fails with [ErrClock], and yet holds
+// the lease, if that ends below IDs already minted.
+func (m *Minter) Adopt(lease Lease) error {
+	renewed, now := lease.ID == m.lease.ID, m.clock.Monotonic()
+	coasting := time.Duration(0)
+	if renewed {
+		coasting = max(0, m.lease.Now.Add(m.steadyElapsed(now)).Sub(lease.Now))
+	} else {
+		// The rest of the last tick belongs to the old worker.
+		for i := range m.lanes {
+			m.lanes[i].next = m.settings.Layout.sequence.size()
+			m.lanes[i].first = m.lanes[i].next
+		}
+	}
+	m.lease, m.adopted, m.coasting = lease, now, coasting
+
+	if m.settings.Policy != ClockSteady {
+		wall := m.clock.Wall().UnixMilli()
+		tick, drift := m.settings.Layout.tickAt(wall+m.offsetMillis), wall+m.offsetMillis-lease.Now.UnixMilli()
+		if tick < lease.From || tick >= lease.Until || !renewed && drift > clockTolerance.Milliseconds() {
+			m.offsetMillis = lease.Now.UnixMilli() - wall
+		}
+	}
+	if next := m.Unused(); next >= lease.Until && !renewed && m.settings.Policy != ClockBits {
+		return ErrClock.Errorf("this generator has minted IDs up to %s and cluster time is %s, so a majority of the nodes' clocks "+
+			"must have been ahead: restart this process to go on with lower IDs",
+			m.settings.Layout.Time(next).Format(time.RFC3339), lease.Now.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+// Drop gives up the lease, which must happen before it is released.
+func (m *Minter) Drop() { m.lease = Lease{} }
+
+// Unused returns the tick above all that have been used.
+func (m *Minter) Unused() Tick {
+	highest := Tick(-1)
+	for _, l := range m.lanes {
+		highest = max(highest, l.tick)
+	}
+	return highest + 1
+}
+
+// RenewIn returns how long it is until the lease should be renewed: early, so
+// that most of it is left to ride out an outage.
+func (m *Minter) RenewIn() time.Duration {
+	if m.lease.ID == "" {
+		return 0
+	}
+	length := min(m.settings.Layout.Time(m.lease.Until).Sub(m.lease.Now), maxHorizon)
+	return m.adopted + length/renewalShare - m.clock.Monotonic()
+}
+
+// Mint returns an ID; or how long to wait before trying again; or an error,
+// which is [ErrNoLease] or matches [ErrClock].
+func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
+	if m.lease.ID == "" {
+		return 0, 0, ErrNoLease
+	}
+	layout := &m.settings.Layout
+	millis, borrow := m.read()
+	now := layout.tickAt(millis)
+	if m.settings.Policy == ClockBits && now < m.lanes[m.lane].tick {
+		m.changeLane()
+	}
+	l := &m.lanes[m.lane]
+
+	tick := l.tick
+	if l.next == layout.sequence.size() {
+		tick++
+	}
+	tick = max(tick, now)
+	switch {
+	case m.settings.Policy == ClockWait && now < l.tick && m.until(l.tick, millis) > m.settings.MaxWait:
+		return 0, 0, ErrClock.Errorf("the clock has stepped back by %v, and this sequence waits at most %v", m.until(l.tick, millis), m.settings.MaxWait)
+	case tick < m.lease.From || tick >= m.lease.Until:
+		return 0, 0, ErrNoLease
+	case tick > now+borrow:
+		return 0, m.until(tick-borrow, millis), nil
+	case tick > l.tick:
+		m.begin(l, tick)
+	}
+	l.next++
+	return layout.Encode(Parts{Tick: tick, Worker: m.lease.Worker, Sequence: l.next - 1, Rollback: int64(m.lane)}), 0, nil
+}
+
+// read returns the time by the policy's clock, and how many ticks may be borrowed.
+func (m *Minter) read() (millis int64, borrow Tick) {
+	if m.settings.Policy != ClockSteady {
+		return m.clock.Wall().UnixMilli() + m.offsetMillis, 0
+	}
+	return m.lease.Now.UnixMilli() + m.steadyElapsed(m.clock.Monotonic()).Milliseconds(), m.borrow
+}
+
+// steadyElapsed returns the steady time as a span past lease.Now. If cluster
+// time has stepped back, it runs at half speed until the two meet.
+func (m *Minter) steadyElapsed(monotonic time.Duration) time.Duration {
+	elapsed := monotonic - m.adopted
+	return max(elapsed, min(m.coasting, maxHorizon)+elapsed/2)
+}
+
+func (m *Minter) until(tick Tick, millis int64) time.Duration {
+	return max(time.Millisecond, m.settings.Layout.Time(tick).Sub(time.UnixMilli(millis)))
+}
+
+// changeLane moves to the value of the rollback field that is free the soonest.
+func (m *Minter) changeLane() {
+	for i, l := range m.lanes {
+		if l.tick < m.lanes[m.lane].tick {
+			m.lane = i
+		}
+	}
+}
+
+// begin starts a tick. Where the sequence is the lowest field it starts at random,
+// or most IDs of a quiet generator would end in 0. After a busy tick it starts
+// at 0, which costs no capacity.
+func (m *Minter) begin(l *lane, tick Tick) {
+	sequence := m.settings.Layout.sequence
+	busy := tick == l.tick+1 && l.next > l.first && (l.next == sequence.size() || l.next-l.first > sequence.size()/2)
+	*l = lane{tick: tick}
+	if sequence.shift == 0 && !busy {
+		l.first = rand.Int64N(min(spread, sequence.size()))
+		l.next = l.first
+	}
+}
