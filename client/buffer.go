@@ -16,7 +16,9 @@ const blocksPerRunway = 8
 // block is the head of the stock, laid open to callers who take no lock.
 type block struct {
 	ids.Range
-	_ [40]byte // keeps the contended counter on a cache line of its own
+	// scrambler is the sequence's, so that Next reads no further cache line.
+	scrambler *ids.Scrambler
+	_         [32]byte // keeps the contended counter on a cache line of its own
 	// taken passes Count by at most one for each goroutine, since whoever finds
 	// the block spent goes on to retire it. So it cannot overflow.
 	taken atomic.Int64
@@ -38,7 +40,8 @@ func (b *block) take(out []int64) bool {
 }
 
 // buffer holds the runway of a unique sequence. IDs leave it in rising order: a
-// block is sealed before any ID above it is handed out.
+// block is sealed before any ID above it is handed out. For a scrambled
+// sequence it holds counter values, which whoever takes them must scramble.
 type buffer struct {
 	open     atomic.Pointer[block]
 	sequence *Sequence
@@ -127,7 +130,7 @@ func (b *buffer) serve(out []int64) bool {
 	}
 
 	if b.stock.count > 0 {
-		b.open.Store(&block{Range: b.stock.peek(max(b.runway()/blocksPerRunway, 1))})
+		b.open.Store(&block{Range: b.stock.peek(max(b.runway()/blocksPerRunway, 1)), scrambler: b.sequence.scrambler})
 	}
 	if b.refilling == nil && b.alarm == nil && !now.Before(b.restUntil) && b.shortfall() > 0 {
 		b.startRefill(now.Add(config.Timeout))

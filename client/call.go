@@ -44,6 +44,7 @@ func newCall() *call {
 func (c *call) message() *idraftv1.RangeRequest {
 	r := &c.request
 	r.Sequence, r.Key, r.Refill, r.Seen = c.sequence.name, c.key, c.refill, uint64(c.sequence.seen)
+	r.Scrambles = c.sequence.scrambler != nil
 	r.Count = nil
 	if c.count != 0 {
 		r.Count = &c.count
@@ -69,6 +70,8 @@ func (a ask) accept(result *idraftv1.RangeResult) (ids.Range, error) {
 		return ids.Range{}, err
 	case a.count != 0 && (r.Count > a.count || r.Count < a.count && !a.refill):
 		return ids.Range{}, badReply("%d IDs of sequence %q came where %d were asked for", r.Count, s.name, a.count)
+	case s.scrambler != nil && from < s.seen:
+		return ids.Range{}, ids.ErrBackwards.Errorf("the cluster has gone backwards: it offered a part of sequence %q that this client has passed", s.name)
 	case from < s.seen && a.key == "":
 		return ids.Range{}, ids.ErrBackwards.Errorf(
 			"the cluster has gone backwards: it offered ID %d of sequence %q, and this client has already seen %d",
@@ -79,8 +82,11 @@ func (a ask) accept(result *idraftv1.RangeResult) (ids.Range, error) {
 }
 
 // locate returns the position of r, if r is a run of d's values. It ignores
-// d.Max, which may have been raised.
+// a counter's Max, which may have been raised.
 func locate(d *ids.Definition, r ids.Range) (ids.Position, error) {
+	if d.Kind == ids.Scrambled && (r.Increment != d.Increment || r.First < d.Start || r.Count < 1 || r.Count-1 > d.Max-r.First) {
+		return 0, badReply("a range lies outside scrambled sequence %q", d.Name)
+	}
 	if r.Increment == d.Increment && r.First >= d.Start && r.Count >= 1 {
 		offset := r.First - d.Start
 		if offset%d.Increment == 0 && r.Count-1 <= (math.MaxInt64-r.First)/d.Increment {

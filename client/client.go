@@ -22,6 +22,8 @@ type Client struct {
 	batcher *batcher
 	keys    *keyMaker
 	handles *handleCache
+
+	generators generators
 }
 
 // New returns a client without waiting for the network. It connects on first use.
@@ -51,8 +53,9 @@ func New(config Config) (*Client, error) {
 
 // Close ends the client's connections and goroutines and discards the IDs that
 // it holds. Calls that are waiting, and all later ones, fail with [ErrClosed].
-// Closing twice is harmless.
+// It spends up to a second on releasing Snowflake workers. Closing twice is harmless.
 func (c *Client) Close() error {
+	c.generators.close()
 	c.life.end()
 	for _, s := range c.handles.release() {
 		s.buffer.discard()
@@ -69,8 +72,9 @@ func (c *Client) Sequence(name string) *Sequence {
 	return c.handles.add(newSequence(c, name))
 }
 
-// Ensure creates the sequence unless it exists with the same mode, start and
-// increment, in which case it changes nothing. Begin with [ids.NewDefinition].
+// Ensure creates the sequence unless it exists with the same fixed settings
+// (kind, mode, start and so on), in which case it changes nothing. Begin with
+// [ids.NewDefinition], or its like for another kind.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	if err := definition.Validate(); err != nil {
 		return err

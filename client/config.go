@@ -17,12 +17,14 @@ type Config struct {
 	// Runway is how long the IDs held for a unique sequence should last at its
 	// recent demand. The default is one minute.
 	Runway time.Duration
-	// Unbuffered takes no IDs ahead, even for unique sequences.
+	// Unbuffered takes no IDs ahead, even for unique sequences, and leases no
+	// worker: the nodes mint Snowflake IDs.
 	Unbuffered bool
 	// PinEndpoints never follows a leader hint to an endpoint that is not listed.
 	PinEndpoints bool
 	// Now replaces the machine's clock, for tests of wrong clocks. It sizes the
-	// runway; deadlines do not use it.
+	// runway, and is the clock that Snowflake's wait and bits policies follow;
+	// deadlines do not use it.
 	Now func() time.Time
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// Definition returns the definition as this handle first fetched it. Its mode,
-// start and increment never change; the other fields may be out of date.
+// Definition returns the definition as this handle first fetched it. What shapes
+// its IDs never changes; limits such as Max and the workers may be out of date.
 func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 	ctx, cancel := s.boundColdCall(ctx)
 	defer cancel()
@@ -82,6 +82,11 @@ func (s *Sequence) describe(ctx context.Context) (*ids.Definition, error) {
 		return nil, badReply("the definition of sequence %q: %v", s.name, err)
 	case d.Name != s.name:
 		return nil, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
+	}
+	if d.Kind == ids.Scrambled {
+		if s.scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
+			return nil, badReply("the key of sequence %q: %v", s.name, err)
+		}
 	}
 	return &d, nil
 }

@@ -10,6 +10,12 @@
 // Ordered and gapless sequences are never buffered. Concurrent calls share one
 // message, and a lone call is sent at once.
 //
+// # Kinds
+//
+// Scrambled IDs are buffered like a unique counter's. Snowflake IDs are minted
+// in this process, on a worker that the client leases, renews and releases by
+// itself. UUIDs, and IDs with their prefix and width, come from [Sequence.NextText].
+//
 // # Failures
 //
 // The client finds the leader, and moves on from a dead or paused node until

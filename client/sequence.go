@@ -17,6 +17,10 @@ type Sequence struct {
 	client     *Client
 	name       string
 	definition atomic.Pointer[ids.Definition]
+	// scrambler is set before definition, and is nil for the other kinds.
+	scrambler *ids.Scrambler
+	// generator is set once a Snowflake sequence mints in this process.
+	generator atomic.Pointer[generator]
 	// seen is the end of the highest range received. It belongs to the
 	// batcher's goroutine.
 	seen ids.Position
@@ -34,24 +38,32 @@ func newSequence(c *Client, name string) *Sequence {
 	return s
 }
 
-// Next returns one ID. Successive calls on one client rise. While IDs are
-// buffered it neither blocks on the network nor looks at ctx.
+// Next returns one ID. While IDs are buffered, or a lease covers the moment, it
+// neither blocks on the network nor looks at ctx. UUIDs need [Sequence.NextText].
+//
+// Successive calls on one client rise, except for scrambled IDs, and Snowflake
+// IDs under [ids.ClockBits] or [Config.Unbuffered].
 func (s *Sequence) Next(ctx context.Context) (int64, error) {
 	if b := s.buffer.open.Load(); b != nil {
 		if taken := b.taken.Add(1); taken <= b.Count {
+			if b.scrambler != nil {
+				return b.scrambler.Scramble(b.At(taken - 1)), nil
+			}
 			return b.At(taken - 1), nil
 		}
 	}
 	var one [1]int64
-	err := s.fill(ctx, one[:])
-	return one[0], err
+	if err := s.fill(ctx, one[:]); err != nil {
+		return 0, err
+	}
+	return one[0], nil
 }
 
-// NextN returns n rising IDs, from 1 to [ids.MaxListed], or none. Buffered ones
-// need not be contiguous.
+// NextN returns n IDs, from 1 to [ids.MaxListed], or none. They rise as those of
+// [Sequence.Next] do, and need not be contiguous.
 func (s *Sequence) NextN(ctx context.Context, n int) ([]int64, error) {
-	if n < 1 || n > ids.MaxListed {
-		return nil, ids.ErrInvalid.Errorf("count must be from 1 to %d, not %d; for more, take a range", ids.MaxListed, n)
+	if err := checkListed(n); err != nil {
+		return nil, err
 	}
 	out := make([]int64, n)
 	if err := s.fill(ctx, out); err != nil {
@@ -60,14 +72,44 @@ func (s *Sequence) NextN(ctx context.Context, n int) ([]int64, error) {
 	return out, nil
 }
 
+func checkListed(n int) error {
+	if n < 1 || n > ids.MaxListed {
+		return ids.ErrInvalid.Errorf("count must be from 1 to %d, not %d; for more of a counter, take a range", ids.MaxListed, n)
+	}
+	return nil
+}
+
 // fill takes len(out) IDs from the source that suits the sequence.
 func (s *Sequence) fill(ctx context.Context, out []int64) error {
+	if g := s.generator.Load(); g != nil {
+		return g.fill(ctx, out)
+	}
 	ctx, cancel := s.boundColdCall(ctx)
 	defer cancel()
 	d, err := s.learn(ctx)
 	if err != nil {
 		return err
 	}
+	switch d.Kind {
+	case ids.UUID:
+		return ids.ErrInvalid.Errorf("sequence %q issues UUIDs, which are not numbers: use NextText or NextTextN", s.name)
+	case ids.Snowflake:
+		return s.fillSnowflake(ctx, d, out)
+	default:
+		if err := s.fillCounted(ctx, d, out); err != nil {
+			return err
+		}
+	}
+	if s.scrambler != nil {
+		for i, value := range out {
+			out[i] = s.scrambler.Scramble(value)
+		}
+	}
+	return nil
+}
+
+// fillCounted takes len(out) values of the sequence's counter.
+func (s *Sequence) fillCounted(ctx context.Context, d *ids.Definition, out []int64) error {
 	if d.Mode == ids.Unique && !s.client.config.Unbuffered {
 		return s.buffer.take(ctx, out)
 	}
@@ -79,7 +121,8 @@ func (s *Sequence) fill(ctx context.Context, out []int64) error {
 }
 
 // Range returns exactly count contiguous IDs, or the sequence's range size if
-// count is 0. They come from the cluster, never from the buffer.
+// count is 0. They come from the cluster, never from the buffer. Only a
+// plain counter has ranges.
 func (s *Sequence) Range(ctx context.Context, count int64) (ids.Range, error) {
 	return s.exactRange(ctx, "", count)
 }
@@ -100,11 +143,21 @@ func (s *Sequence) exactRange(ctx context.Context, key string, count int64) (ids
 	}
 	ctx, cancel := s.boundColdCall(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.learnCounter(ctx)
 	if err != nil {
 		return ids.Range{}, err
 	}
 	return s.request(ctx, d, key, count)
+}
+
+// learnCounter refuses the kinds whose IDs form no ranges, so that a scrambled
+// sequence's counter values are never taken for IDs.
+func (s *Sequence) learnCounter(ctx context.Context) (*ids.Definition, error) {
+	d, err := s.learn(ctx)
+	if err == nil && d.Kind != ids.Counter {
+		return nil, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has ranges: use NextN or NextTextN", s.name, d.Kind)
+	}
+	return d, err
 }
 
 func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, count int64) (ids.Range, error) {
@@ -122,7 +175,7 @@ func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 	}
 	ctx, cancel := s.boundColdCall(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.learnCounter(ctx)
 	if err != nil {
 		return ids.Range{}, err
 	}
