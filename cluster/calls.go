@@ -59,9 +59,12 @@ func (n *Node) askReport(m Member, hashed bool) Report {
 		return n.report(hashed)
 	}
 	var report Report
+	asked := time.Now()
 	reply, err := n.network.Call(m, []byte(callReport), n.callTimeout())
+	report.readAt = asked.Add(time.Since(asked) / 2)
 	if err == nil && hashed {
 		reply, err = n.network.Call(m, []byte(callHashedReport), hashTimeout)
+		report.readAt = time.Now() // it reads its clock last
 	}
 	if err == nil && json.Unmarshal(reply, &report) != nil {
 		err = errNoAnswer

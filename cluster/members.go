@@ -30,17 +30,21 @@ func (t *Term) admit(ctx context.Context, m Member) error {
 	return await(ctx, t.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
 }
 
-// watchMembers logs members that go and return, and keeps the configuration in
+// watchMembers reads cluster time, logs members that go and return, and keeps
+// the configuration in
 // step with what each says of itself: its addresses and its command version.
 func (t *Term) watchMembers() {
 	away := make(map[MemberID]bool)
-	for sleep(t.ctx, watchInterval) {
+	for first := true; first || sleep(t.ctx, watchInterval); first = false {
 		seats := t.node.seats()
 		reports := make(chan []Report, 1)
 		go func() { reports <- t.node.askReports(seats, false) }()
 		select {
 		case <-t.ctx.Done(): // a silent member must not hold up the next Term
 		case all := <-reports:
+			if now, ok := clusterTime(seats, all); ok {
+				t.clock.set(now)
+			}
 			for i, report := range all {
 				t.noteReach(report, away)
 				if report.Member != seats[i].Member {

@@ -12,6 +12,7 @@ func LatencyBuckets() []float64 { return prometheus.ExponentialBuckets(50e-6, 2,
 
 type metrics struct {
 	leaderChanges prometheus.Counter
+	clockOffset   prometheus.Gauge
 	commitSeconds prometheus.Histogram
 	syncSeconds   prometheus.Histogram
 }
@@ -43,6 +44,9 @@ func newMetrics(n *Node) *metrics {
 	return &metrics{
 		leaderChanges: auto.NewCounter(prometheus.CounterOpts{
 			Name: "idraft_leader_changes_total", Help: "New leaders that this node has seen.",
+		}),
+		clockOffset: auto.NewGauge(prometheus.GaugeOpts{
+			Name: "idraft_clock_offset_seconds", Help: "How far this node's clock is ahead of cluster time; NaN without a leader.",
 		}),
 		commitSeconds: auto.NewHistogram(prometheus.HistogramOpts{
 			Name: "idraft_commit_duration_seconds", Help: "Time from proposing a log entry to applying it, on the leader.", Buckets: LatencyBuckets(),

@@ -36,7 +36,18 @@ type Report struct {
 	Leading   bool   `json:"leading,omitempty"`
 	Release   string `json:"release"`
 	StateHash string `json:"stateHash,omitempty"`
+	// Clock is its own, and ClusterClock a leader's cluster time or 0, both in
+	// Unix microseconds.
+	Clock        int64 `json:"clock"`
+	ClusterClock int64 `json:"clusterClock,omitempty"`
+
+	// ClockOffset is how far Clock is ahead of cluster time. Only Reports sets it.
+	ClockOffset time.Duration `json:"-"`
+	// readAt is when the clocks were read, by the asking node's monotonic clock.
+	readAt time.Time
 }
+
+func (r Report) clock() reading { return reading{said: time.UnixMicro(r.Clock), at: r.readAt} }
 
 // Why a node cannot serve.
 var (
@@ -53,7 +64,15 @@ var (
 // overlap share the answers, so that they cannot crowd Raft off the peer ports.
 func (n *Node) Reports(hashed bool) []Report {
 	reports, _, _ := n.reporting.Do(strconv.FormatBool(hashed), func() (any, error) {
-		return n.askReports(n.seats(), hashed), nil
+		seats := n.seats()
+		reports := n.askReports(seats, hashed)
+		cluster, _ := clusterTime(seats, reports)
+		for i, r := range reports {
+			if r.Role != Unreachable && !cluster.at.IsZero() {
+				reports[i].ClockOffset = r.clock().now(cluster.at).Sub(cluster.said)
+			}
+		}
+		return reports, nil
 	})
 	return reports.([]Report)
 }
@@ -87,6 +106,12 @@ func (n *Node) report(hashed bool) Report {
 	}
 	if hashed {
 		report.StateHash, _ = n.state.Hash() // a fault stops the node
+	}
+	report.Clock, report.readAt = n.cfg.Now().UnixMicro(), time.Now()
+	if t := n.term.Load(); t != nil {
+		if now, fresh := t.clock.now(); fresh {
+			report.ClusterClock = now.UnixMicro()
+		}
 	}
 	return report
 }
@@ -135,6 +160,7 @@ func (n *Node) followProgress() {
 		if leader := n.View().Leader; leader.ID != "" {
 			latest = n.askReport(leader, false)
 		}
+		n.noteOffset(latest)
 		applied := n.state.Meta().Index
 		reached := func(r Report) bool { return r.Leading && applied >= r.Applied }
 		caughtUp := reached(latest) || reached(earlier)

@@ -29,6 +29,7 @@ type Term struct {
 	began      time.Time
 	baseUptime time.Duration
 	rounds     rounds
+	clock      termClock
 	// reseating orders changes to the configuration.
 	reseating sync.Mutex
 	workers   sync.WaitGroup
@@ -45,7 +46,7 @@ func (n *Node) lead(r *raft.Raft) {
 			}
 			continue
 		}
-		t := &Term{node: n, raft: r}
+		t := &Term{node: n, raft: r, clock: termClock{known: make(chan struct{})}}
 		t.ctx, t.end = context.WithCancelCause(n.ctx)
 		detach := context.AfterFunc(view.Context, func() { t.end(ErrNotLeader) })
 		t.run()
@@ -75,6 +76,9 @@ func (t *Term) run() {
 // Context ends with the Term. Its cause matches [ids.ErrUnavailable] or is the
 // node's failure.
 func (t *Term) Context() context.Context { return t.ctx }
+
+// Self returns the member that leads.
+func (t *Term) Self() Member { return t.node.self }
 
 // State returns the replicated state.
 func (t *Term) State() *fsm.FSM { return t.node.state }

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -14,6 +15,8 @@ type Create struct {
 	IfMissing bool
 	// Request, unless empty, is the same in every retry of one call.
 	Request string
+	// ScrambleKey is the key of a scrambled sequence, if it turns out to be new.
+	ScrambleKey string
 }
 
 func (*Create) opcode() opcode { return opCreate }
@@ -22,6 +25,7 @@ func (cmd *Create) fields(c *codec) {
 	definitionFields(c, &cmd.Definition)
 	flag(c, &cmd.IfMissing)
 	text(c, &cmd.Request)
+	text(c, &cmd.ScrambleKey)
 }
 
 func (cmd *Create) apply(t *txn) Result {
@@ -32,7 +36,7 @@ func (cmd *Create) apply(t *txn) Result {
 		return Result{Err: ids.ErrLimit.Errorf("the cluster holds its limit of %d sequences, deleted ones included", t.limits.sequences)}
 	case !found:
 		t.meta.Sequences++
-		s = Sequence{Definition: def, Created: t.now, usage: newUsage(t.now, 0)}
+		s = Sequence{Definition: def, Created: t.now, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.now, 0)}
 	case s.deleted:
 		if err := s.redefine(def); err != nil {
 			return Result{Err: fmt.Errorf("a deleted sequence keeps its name, and creating it again revives it: %w", err)}
@@ -112,7 +116,26 @@ func (s *Sequence) redefine(def ids.Definition) error {
 // checkFixed refuses a change to the fields that say which value a position has
 // and what is promised of it.
 func (s *Sequence) checkFixed(def ids.Definition) error {
+	have, want := s.Snowflake, def.Snowflake
 	switch {
+	case def.Kind != s.Kind:
+		return errFixed(s.Name, "kind", s.Kind, def.Kind)
+	case def.ScrambleBits != s.ScrambleBits:
+		return errFixed(s.Name, "number of scrambled bits", s.ScrambleBits, def.ScrambleBits)
+	case def.ScrambleDigits != s.ScrambleDigits:
+		return errFixed(s.Name, "number of scrambled digits", s.ScrambleDigits, def.ScrambleDigits)
+	case def.UUIDVersion != s.UUIDVersion:
+		return errFixed(s.Name, "UUID version", s.UUIDVersion, def.UUIDVersion)
+	case want.Layout != have.Layout:
+		return errFixed(s.Name, "layout", have.Layout, want.Layout)
+	case want.Policy != have.Policy:
+		return errFixed(s.Name, "clock policy", have.Policy, want.Policy)
+	case want.MaxWait != have.MaxWait:
+		return errFixed(s.Name, "max wait", have.MaxWait, want.MaxWait)
+	case def.Prefix != s.Prefix:
+		return errFixed(s.Name, "prefix", strconv.Quote(s.Prefix), strconv.Quote(def.Prefix))
+	case def.Width != s.Width:
+		return errFixed(s.Name, "width", s.Width, def.Width)
 	case def.Mode != s.Mode:
 		return errFixed(s.Name, "mode", s.Mode, def.Mode)
 	case def.Start != s.Start:

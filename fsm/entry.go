@@ -55,6 +55,8 @@ type Result struct {
 	From, To ids.Position
 	// Created is false if a Create found its sequence in place.
 	Created bool
+	// Lease is the lease that was acquired or renewed.
+	Lease ids.Lease
 }
 
 // Applied is the outcome of an entry.
@@ -79,6 +81,9 @@ const (
 	opReserve
 	opGrant
 	opExpireKeys
+	opAcquire
+	opRenew
+	opRelease
 )
 
 var commands = map[opcode]struct {
@@ -93,6 +98,9 @@ var commands = map[opcode]struct {
 	opReserve:    {1, func() Command { return new(Reserve) }},
 	opGrant:      {1, func() Command { return new(Grant) }},
 	opExpireKeys: {1, func() Command { return new(ExpireKeys) }},
+	opAcquire:    {1, func() Command { return new(Acquire) }},
+	opRenew:      {1, func() Command { return new(Renew) }},
+	opRelease:    {1, func() Command { return new(Release) }},
 }
 
 // ErrUnknownCommand marks a log entry that a later release wrote.

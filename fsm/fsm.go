@@ -19,9 +19,11 @@ import (
 // limits bound the tables. They decide results, so changing one takes a new
 // command version.
 type limits struct {
-	sequences       int
-	keysPerSequence int
-	keys            int
+	sequences          int
+	keysPerSequence    int
+	keys               int
+	workersPerSequence int
+	workers            int
 }
 
 // FSM holds the state. It implements [raft.BatchingFSM], and may be read from
@@ -55,7 +57,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 	}
 	f := &FSM{
 		path:   path,
-		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000},
+		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000},
 		onFail: onFail,
 		db:     db,
 	}

@@ -21,8 +21,8 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
-	if s.Mode == ids.Gapless {
-		return Result{Err: ids.ErrConflict.Errorf("sequence %q is gapless and has no windows", s.Name)}
+	if s.Mode == ids.Gapless || !s.Kind.Counts() {
+		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no windows", s.Name)}
 	}
 	return t.take(s, min(cmd.Count, s.Capacity()-s.Mark))
 }
@@ -56,6 +56,9 @@ func (cmd *Raise) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Name)
 	if err != nil {
 		return Result{Err: err}
+	}
+	if s.Kind != ids.Counter {
+		return Result{Err: ids.ErrConflict.Errorf("sequence %q is a %v sequence, and only a counter can be raised to an ID", s.Name, s.Kind)}
 	}
 	floor := s.Ceiling(cmd.To)
 	if floor >= s.Capacity() {

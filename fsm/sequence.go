@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -13,6 +14,8 @@ type Sequence struct {
 	// passes the capacity.
 	Mark    ids.Position
 	Created Millis
+	// ScrambleKey is secret. It is text only so that sequences can be compared.
+	ScrambleKey string
 
 	// deleted makes the record a tombstone, which keeps all the rest.
 	deleted bool
@@ -26,6 +29,7 @@ func (s *Sequence) fields(c *codec) {
 	definitionFields(c, &s.Definition)
 	number(c, &s.Mark)
 	number(c, &s.Created)
+	text(c, &s.ScrambleKey)
 	flag(c, &s.deleted)
 	text(c, &s.request)
 	number(c, &s.keys)
@@ -42,6 +46,38 @@ func definitionFields(c *codec, d *ids.Definition) {
 	number(c, &d.MaxRange)
 	number(c, &d.KeyRetention)
 	text(c, &d.Description)
+	number(c, &d.Kind)
+	text(c, &d.Prefix)
+	number(c, &d.Width)
+	number(c, &d.ScrambleBits)
+	number(c, &d.ScrambleDigits)
+	number(c, &d.UUIDVersion)
+	if d.Kind == ids.Snowflake {
+		snowflakeFields(c, &d.Snowflake)
+	}
+}
+
+func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
+	fields, tick, epoch := s.Layout.Fields(), s.Layout.Tick(), Millis(s.Layout.Epoch().UnixMilli())
+	text(c, &fields)
+	number(c, &tick)
+	number(c, &epoch)
+	if c.reading {
+		var err error
+		if s.Layout, err = ids.NewLayout(fields, tick, epoch.Time()); err != nil {
+			c.fail(errMalformed)
+		}
+	}
+	number(c, &s.Policy)
+	number(c, &s.MaxWait)
+	number(c, &s.FirstWorker)
+	number(c, &s.LastWorker)
+	number(c, &s.Horizon)
+}
+
+// Scrambler returns the map of a scrambled sequence.
+func (s *Sequence) Scrambler() (*ids.Scrambler, error) {
+	return ids.NewScrambler(s.Definition, []byte(s.ScrambleKey))
 }
 
 func sequenceKey(name string) []byte { return append([]byte{tableSequence}, name...) }
@@ -94,4 +130,22 @@ func (f *FSM) Sequences(after string, limit int) (page []Sequence, err error) {
 		}
 	})
 	return page, err
+}
+
+// All yields every sequence. It reads a page at a time, so it holds up no
+// commit, and sees no single moment.
+func (f *FSM) All() iter.Seq[Sequence] {
+	return func(yield func(Sequence) bool) {
+		for after := ""; ; {
+			page, _ := f.Sequences(after, 1000) // a fault stops the node
+			if len(page) == 0 {
+				return
+			}
+			for _, s := range page {
+				if after = s.Name; !yield(s) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -17,6 +17,7 @@ const (
 	tableSequence = 's' // name → Sequence
 	tableKey      = 'k' // name, 0, request key → keptRange
 	tableKeyOrder = 'o' // name, 0, position → keptKey
+	tableWorker   = 'w' // name, 0, worker number → worker
 )
 
 var (
@@ -34,8 +35,9 @@ type Meta struct {
 	// Sequences counts sequences, deleted ones included.
 	Sequences int
 
-	keys   int
-	uptime time.Duration
+	keys    int
+	workers int
+	uptime  time.Duration
 }
 
 func (m *Meta) fields(c *codec) {
@@ -43,6 +45,7 @@ func (m *Meta) fields(c *codec) {
 	flag(c, &m.Open)
 	number(c, &m.Sequences)
 	number(c, &m.keys)
+	number(c, &m.workers)
 	number(c, &m.uptime)
 }
 

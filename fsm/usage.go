@@ -54,12 +54,21 @@ func (s *Sequence) Rate(now time.Time) float64 {
 	return float64(s.Mark-s.usage.older.mark) / span.Seconds()
 }
 
-// Used returns the share of the values that is reserved, from 0 to 1.
-func (s *Sequence) Used() float64 { return float64(s.Mark) / float64(s.Capacity()) }
+// Used returns the share of the values that is reserved, from 0 to 1; for
+// Snowflake, the share of the layout's time that has passed.
+func (s *Sequence) Used(now time.Time) float64 {
+	if layout := s.Snowflake.Layout; s.Kind == ids.Snowflake {
+		return min(1, max(0, float64(layout.TickAt(now))/float64(max(1, layout.Ticks()))))
+	}
+	return float64(s.Mark) / float64(s.Capacity())
+}
 
 // ExhaustTime returns when the sequence will run out at its rate. It reports
 // false if that is never, or after the year 9999.
 func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
+	if s.Kind == ids.Snowflake {
+		return s.Snowflake.Layout.End(), true
+	}
 	left := s.Capacity() - s.Mark
 	if left == 0 {
 		return now, true

@@ -125,6 +125,10 @@ func (l *Layout) parseFields(layout string) error {
 	return nil
 }
 
+func (l Layout) String() string {
+	return l.fields + " with ticks of " + l.tick.String() + " from " + l.Epoch().Format(time.RFC3339Nano)
+}
+
 // Fields lists the fields, from high bits to low.
 func (l Layout) Fields() string { return l.fields }
 

@@ -37,6 +37,9 @@ func CheckKey(key string) error {
 	return checkText("the request key", key, MaxKeyBytes)
 }
 
+// CheckHolder reports why holder cannot describe the holder of a lease.
+func CheckHolder(holder string) error { return checkText("the holder", holder, MaxKeyBytes) }
+
 // checkText admits printable UTF-8 only, so that users' text cannot drive a
 // terminal or break a line of output.
 func checkText(what, text string, maxBytes int) error {

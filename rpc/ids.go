@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/idraft/idraft/cluster/alloc"
@@ -12,7 +11,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// idService hands out IDs. Every way of asking for them ends in Batch.
+// idService hands out IDs.
 type idService struct {
 	idraftv1.UnimplementedIDServiceServer
 	*router
@@ -25,14 +24,18 @@ func (s *idService) Next(ctx context.Context, req *idraftv1.NextRequest) (*idraf
 	if req.Count != nil {
 		count = req.GetCount()
 	}
-	if count > ids.MaxListed {
-		return nil, ids.ErrInvalid.Errorf("count %d is above the %d IDs that one reply can list: ask for a range", count, ids.MaxListed)
+	if count < 1 {
+		return nil, errCount(count)
 	}
-	resp, err := s.Range(ctx, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Count: &count, Key: req.GetKey()})
-	if err != nil {
-		return nil, err
-	}
-	return &idraftv1.NextResponse{Ids: slices.Collect(resp.GetRange().AsRange().All()), Route: resp.GetRoute()}, nil
+	return onLeader(ctx, s.router, idraftv1.IDService_Next_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.NextResponse, error) {
+			list, err := leader.List(ctx, req.GetSequence(), count, req.GetKey())
+			return &idraftv1.NextResponse{Ids: list.Numbers, Texts: list.Texts, Route: s.route()}, err
+		})
+}
+
+func errCount(count int64) error {
+	return ids.ErrInvalid.Errorf("count must be at least 1, not %d", count)
 }
 
 func (s *idService) Range(ctx context.Context, req *idraftv1.RangeRequest) (*idraftv1.RangeResponse, error) {
@@ -95,14 +98,15 @@ func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 	requests := make([]alloc.Request, len(messages))
 	for i, m := range messages {
 		requests[i] = alloc.Request{
-			Sequence: m.GetSequence(),
-			Count:    m.GetCount(),
-			Key:      m.GetKey(),
-			Seen:     ids.Position(m.GetSeen()),
-			Refill:   m.GetRefill(),
+			Sequence:  m.GetSequence(),
+			Count:     m.GetCount(),
+			Key:       m.GetKey(),
+			Seen:      ids.Position(m.GetSeen()),
+			Refill:    m.GetRefill(),
+			Scrambles: m.GetScrambles(),
 		}
 		if m.Count != nil && m.GetCount() < 1 {
-			requests[i].Err = ids.ErrInvalid.Errorf("count must be at least 1, not %d", m.GetCount())
+			requests[i].Err = errCount(m.GetCount())
 		}
 	}
 	return requests
@@ -150,6 +154,8 @@ func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest)
 	return onLeader(ctx, s.router, idraftv1.IDService_Describe_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DescribeResponse, error) {
 			sequence, err := leader.Sequence(ctx, req.GetSequence())
-			return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(sequence.Definition), Route: s.route()}, err
+			return &idraftv1.DescribeResponse{
+				Definition: idraftv1.NewDefinition(sequence.Definition), ScrambleKey: []byte(sequence.ScrambleKey), Route: s.route(),
+			}, err
 		})
 }

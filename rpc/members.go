@@ -3,6 +3,8 @@ package rpc
 import (
 	"context"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -31,6 +33,7 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 			Ready:        report.Problem == "",
 			Release:      report.Release,
 			StateHash:    report.StateHash,
+			ClockOffset:  durationpb.New(report.ClockOffset),
 		})
 	}
 	if err := s.node.Ready(); err != nil {

@@ -37,7 +37,9 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.CreateSequenceResponse{Sequence: s.format(result.Sequence), Created: result.Created}, nil
+			return &idraftv1.CreateSequenceResponse{
+				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlaps(s.node.State(), result.Sequence),
+			}, nil
 		})
 }
 
@@ -51,7 +53,8 @@ func (s *adminService) GetSequence(ctx context.Context, req *idraftv1.GetSequenc
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.GetSequenceResponse{Sequence: s.format(sequence)}, nil
+			held, err := holdings(ctx, leader, sequence)
+			return &idraftv1.GetSequenceResponse{Sequence: s.format(sequence), Holdings: held}, err
 		})
 }
 
@@ -92,7 +95,7 @@ func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateS
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence)}, nil
+			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence), Warnings: overlaps(s.node.State(), result.Sequence)}, nil
 		})
 }
 
@@ -143,7 +146,7 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 	message := &idraftv1.Sequence{
 		Definition: idraftv1.NewDefinition(sequence.Definition),
 		Mark:       uint64(sequence.Mark),
-		Used:       sequence.Used(),
+		Used:       sequence.Used(now),
 		Rate:       sequence.Rate(now),
 		CreateTime: timestamppb.New(sequence.Created.Time()),
 	}

@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -20,6 +21,8 @@ type Request struct {
 	Seen ids.Position
 	// Refill allows a shorter range.
 	Refill bool
+	// Scrambles says that the caller turns the values into IDs with the sequence's key.
+	Scrambles bool
 	// Err, if set, is the answer: the caller has found the request malformed.
 	Err error
 }
@@ -72,12 +75,23 @@ func (b *batch) findWindows() {
 			w, err = b.window(req.Sequence)
 		}
 		if err == nil {
-			err = checkMode(req, w.mode)
+			err = cmp.Or(checkKind(req, w.kind), checkMode(req, w.mode))
 		}
 		if b.results[i].Err = err; err == nil {
 			b.windows[i] = w
 		}
 	}
+}
+
+// checkKind keeps a caller from taking for IDs values that are none.
+func checkKind(req Request, kind ids.Kind) error {
+	switch {
+	case kind == ids.Counter && req.Scrambles:
+		return ids.ErrInvalid.Errorf("sequence %q is not scrambled", req.Sequence)
+	case kind == ids.Counter, kind == ids.Scrambled && req.Scrambles:
+		return nil
+	}
+	return ids.ErrInvalid.Errorf("sequence %q is a %v sequence, whose IDs form no range: ask for the next IDs instead", req.Sequence, kind)
 }
 
 func checkMode(req Request, mode ids.Mode) error {

@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/idraft/idraft/fsm"
@@ -31,8 +32,23 @@ func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error
 	return state.Sequence(name)
 }
 
-// Create creates or revives a sequence.
+// Create creates or revives a sequence. It fills in cmd.ScrambleKey.
 func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error) {
+	switch cmd.Definition.Kind {
+	case ids.Scrambled:
+		key := make([]byte, ids.ScrambleKeyBytes)
+		_, _ = rand.Read(key) // never fails
+		cmd.ScrambleKey = string(key)
+	case ids.Snowflake:
+		now, err := l.Now(ctx)
+		if err != nil {
+			return fsm.Result{}, err
+		}
+		if err := cmd.Definition.Snowflake.Layout.CheckTime(now); err != nil {
+			return fsm.Result{}, ids.ErrInvalid.Errorf("%v", err)
+		}
+	default:
+	}
 	return l.change(ctx, &cmd, nil)
 }
 

@@ -12,7 +12,11 @@ import (
 // window is the values of one sequence that the leader has reserved and not yet
 // handed out: the positions from next up to end. Both only rise.
 type window struct {
+	kind ids.Kind
 	mode ids.Mode
+	// scrambler and generator are set for the kind that needs each.
+	scrambler func() (*ids.Scrambler, error)
+	generator *generator
 	// reserve proposes a command and later passes on its result.
 	reserve func(*fsm.Reserve, func(fsm.Result))
 
@@ -37,7 +41,22 @@ type waiter struct {
 }
 
 func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result))) *window {
-	return &window{mode: s.Mode, reserve: reserve, def: s.Definition, next: s.Mark, end: s.Mark}
+	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, def: s.Definition, next: s.Mark, end: s.Mark}
+	switch s.Kind {
+	case ids.Scrambled:
+		w.scrambler = sync.OnceValues(s.Scrambler)
+	case ids.Snowflake:
+		w.generator = &generator{turn: make(chan struct{}, 1)}
+	default:
+	}
+	return w
+}
+
+// definition returns the sequence's definition, unless it has been deleted.
+func (w *window) definition() (ids.Definition, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.def, w.closed
 }
 
 // take answers a request, or returns its place in the line.

@@ -14,7 +14,8 @@ import (
 const (
 	// maxLabelled bounds the sequences that get series of their own.
 	maxLabelled = 100
-	scanPage    = 1000
+	// smallTable is scanned at every scrape.
+	smallTable = 1000
 	// scanRest is how many times the length of a scan its result is reused, so
 	// that scrapes of a large table take a small share of one core.
 	scanRest = 100
@@ -55,13 +56,13 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 	defer c.mu.Unlock()
 	if start := time.Now(); start.After(c.validUntil) {
 		c.scan()
-		if c.live > scanPage {
+		if c.live > smallTable {
 			c.validUntil = start.Add(scanRest * time.Since(start))
 		}
 	}
 	out <- prometheus.MustNewConstMetric(c.count, prometheus.GaugeValue, float64(c.live))
 	for _, s := range c.fullest {
-		out <- prometheus.MustNewConstMetric(c.used, prometheus.GaugeValue, s.Used(), s.Name)
+		out <- prometheus.MustNewConstMetric(c.used, prometheus.GaugeValue, s.Used(c.now()), s.Name)
 		if at, ok := s.ExhaustTime(c.now()); ok {
 			out <- prometheus.MustNewConstMetric(c.exhaust, prometheus.GaugeValue, float64(at.Unix()), s.Name)
 		}
@@ -69,16 +70,20 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (c *sequenceCollector) scan() {
-	c.fullest, c.live = nil, 0
-	for after := ""; ; {
-		page, _ := c.state.Sequences(after, scanPage) // a fault stops the node
-		if len(page) == 0 {
-			return
-		}
-		after = page[len(page)-1].Name
-		c.live += len(page)
-		c.fullest = append(c.fullest, page...)
-		slices.SortStableFunc(c.fullest, func(a, b fsm.Sequence) int { return cmp.Compare(b.Used(), a.Used()) })
+	now := c.now()
+	trim := func() {
+		slices.SortStableFunc(c.fullest, func(a, b fsm.Sequence) int { return cmp.Compare(b.Used(now), a.Used(now)) })
 		c.fullest = c.fullest[:min(len(c.fullest), maxLabelled)]
 	}
+	c.fullest, c.live = nil, 0
+	for s := range c.state.All() {
+		c.live++
+		if len(c.fullest) >= maxLabelled && s.Used(now) <= c.fullest[maxLabelled-1].Used(now) {
+			continue
+		}
+		if c.fullest = append(c.fullest, s); len(c.fullest)%maxLabelled == 0 {
+			trim()
+		}
+	}
+	trim()
 }

@@ -1,0 +1,268 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"iter"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	// firstLease is short, so that a crash loop does not drain the workers.
+	firstLease      = 10 * time.Second
+	firstLeaseTicks = 4
+	// briefWait is how soon a released worker must be free for a caller to wait for it.
+	briefWait = 2 * time.Second
+)
+
+// worker is one worker number of a Snowflake sequence. No tick below mark is
+// ever leased again, and a lease lies at or above it.
+type worker struct {
+	number ids.Worker
+	mark   ids.Tick
+	// lease has no id if there is none. One that has run out stays until it is
+	// replaced, and may still be renewed.
+	lease lease
+}
+
+type lease struct {
+	id, request, holder string
+	from, until         ids.Tick
+	length              time.Duration
+}
+
+func (w *worker) fields(c *codec) {
+	number(c, &w.number)
+	number(c, &w.mark)
+	text(c, &w.lease.id)
+	text(c, &w.lease.request)
+	text(c, &w.lease.holder)
+	number(c, &w.lease.from)
+	number(c, &w.lease.until)
+	number(c, &w.lease.length)
+}
+
+// unused returns the first tick that nobody can have used.
+func (w *worker) unused() ids.Tick { return max(w.mark, w.lease.until) }
+
+func workerKey(name string, w ids.Worker) []byte {
+	return binary.BigEndian.AppendUint64(keyPrefix(tableWorker, name), uint64(w))
+}
+
+// workers yields, in order, the workers from first on that have ever been leased.
+func (t *txn) workers(name string, first ids.Worker) iter.Seq[worker] {
+	return func(yield func(worker) bool) {
+		for key, sealed := range t.scan(keyPrefix(tableWorker, name), workerKey(name, first)) {
+			var w worker
+			if !t.unpack(key, sealed, &w) || !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+func (t *txn) snowflake(name string, now Millis) (Sequence, error) {
+	s, err := t.sequence(name)
+	if err != nil {
+		return s, err
+	}
+	if s.Kind != ids.Snowflake {
+		return s, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only Snowflake sequences have leases", name, s.Kind)
+	}
+	return s, s.Snowflake.Layout.CheckTime(now.Time())
+}
+
+// extend makes w's lease last for length from now, unless it lasts longer already.
+func (t *txn) extend(s Sequence, w worker, now Millis, length time.Duration) Result {
+	layout := s.Snowflake.Layout
+	w.lease.length = min(length, s.Snowflake.Horizon)
+	w.lease.until = max(w.lease.until, min(layout.TickAt(now.Time().Add(w.lease.length)), layout.Ticks()))
+	t.put(workerKey(s.Name, w.number), &w)
+	return Result{Sequence: s, Lease: ids.Lease{ID: w.lease.id, Worker: w.number, From: w.lease.from, Until: w.lease.until, Now: now.Time()}}
+}
+
+// Acquire leases the lowest free worker of a Snowflake sequence.
+type Acquire struct {
+	Name string
+	// ID is random, and new for each command.
+	ID string
+	// Request, unless empty, is the same in every retry of one call.
+	Request string
+	Holder  string
+	// Now is the cluster's time.
+	Now Millis
+}
+
+func (*Acquire) opcode() opcode { return opAcquire }
+
+func (cmd *Acquire) fields(c *codec) {
+	text(c, &cmd.Name)
+	text(c, &cmd.ID)
+	text(c, &cmd.Request)
+	text(c, &cmd.Holder)
+	number(c, &cmd.Now)
+}
+
+func (cmd *Acquire) apply(t *txn) Result {
+	s, err := t.snowflake(cmd.Name, cmd.Now)
+	if err != nil {
+		return Result{Err: err}
+	}
+	now := s.Snowflake.Layout.TickAt(cmd.Now.Time())
+	w, err := t.pickWorker(&s, cmd.Request, now)
+	if err != nil {
+		return Result{Err: err}
+	}
+	if cmd.Request == "" || w.lease.request != cmd.Request {
+		w.mark = w.unused()
+		w.lease = lease{id: cmd.ID, request: cmd.Request, holder: cmd.Holder, from: max(w.mark, now)}
+	}
+	return t.extend(s, w, cmd.Now, max(firstLease, firstLeaseTicks*s.Snowflake.Layout.Tick()))
+}
+
+// pickWorker returns the worker that request holds, or else a free one: one
+// that nobody can have used at the tick now or later.
+func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, error) {
+	settings := s.Snowflake
+	var free *worker
+	fresh, soonest := settings.FirstWorker, worker{mark: settings.Layout.Ticks()}
+	for w := range t.workers(s.Name, settings.FirstWorker) {
+		if w.number > settings.LastWorker {
+			break
+		}
+		if request != "" && w.lease.request == request {
+			return w, nil
+		}
+		if free == nil && w.unused() <= now {
+			free = &w
+		}
+		if w.unused() <= soonest.unused() {
+			soonest = w
+		}
+		if w.number == fresh {
+			fresh++
+		}
+	}
+	switch {
+	case free != nil:
+		return *free, nil
+	case fresh > settings.LastWorker:
+		return worker{}, errNoWorker(s, soonest, now)
+	case fresh-settings.FirstWorker >= ids.Worker(t.limits.workersPerSequence) || t.meta.workers >= t.limits.workers:
+		return worker{}, ids.ErrLimit.Errorf("no worker is free: a sequence can have %d in use and the cluster %d",
+			t.limits.workersPerSequence, t.limits.workers)
+	}
+	// The lookup proves that no damaged key hides a record of this worker.
+	w := worker{number: fresh}
+	if !t.get(workerKey(s.Name, fresh), &w) {
+		t.meta.workers++
+	}
+	return w, nil
+}
+
+func errNoWorker(s *Sequence, soonest worker, now ids.Tick) error {
+	settings := s.Snowflake
+	at := settings.Layout.Time(soonest.unused())
+	if soonest.lease.id == "" && at.Sub(settings.Layout.Time(now)) <= briefWait {
+		return ids.ErrUnavailable.Errorf("no worker of sequence %q is free yet: one has just been released", s.Name)
+	}
+	return ids.ErrLimit.Errorf("no worker is free: all of sequence %q, %d-%d, are held, the first until %s; "+
+		"`idraft sequence show` lists the holders, and `idraft sequence update --workers` can add more",
+		s.Name, settings.FirstWorker, settings.LastWorker, at.Format(time.RFC3339))
+}
+
+// Renew extends a worker's current lease.
+type Renew struct {
+	Name   string
+	Worker ids.Worker
+	ID     string
+	Now    Millis
+	// Grow doubles the length of the lease, up to the horizon.
+	Grow bool
+}
+
+func (*Renew) opcode() opcode { return opRenew }
+
+func (cmd *Renew) fields(c *codec) {
+	text(c, &cmd.Name)
+	number(c, &cmd.Worker)
+	text(c, &cmd.ID)
+	number(c, &cmd.Now)
+	flag(c, &cmd.Grow)
+}
+
+func (cmd *Renew) apply(t *txn) Result {
+	s, err := t.snowflake(cmd.Name, cmd.Now)
+	if err != nil {
+		return Result{Err: err}
+	}
+	w, held := t.held(cmd.Name, cmd.Worker, cmd.ID)
+	switch settings := s.Snowflake; {
+	case !held:
+		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q has ended: acquire a new one", cmd.Worker, s.Name)}
+	case w.number < settings.FirstWorker || w.number > settings.LastWorker:
+		return Result{Err: ids.ErrConflict.Errorf("worker %d is no longer among those of sequence %q: acquire a new lease", w.number, s.Name)}
+	case w.lease.from > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait)):
+		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q lies ahead of cluster time: acquire a new one", w.number, s.Name)}
+	case cmd.Grow:
+		w.lease.length *= 2
+	}
+	return t.extend(s, w, cmd.Now, w.lease.length)
+}
+
+// held returns a worker if id is that of its current lease.
+func (t *txn) held(name string, number ids.Worker, id string) (w worker, ok bool) {
+	ok = t.get(workerKey(name, number), &w) && id != "" && w.lease.id == id
+	return w, ok
+}
+
+// Release ends a worker's current lease, whose holder has stopped minting. It
+// does nothing to any other.
+type Release struct {
+	Name   string
+	Worker ids.Worker
+	ID     string
+	// Last is the highest tick that the holder has used.
+	Last ids.Tick
+}
+
+func (*Release) opcode() opcode { return opRelease }
+
+func (cmd *Release) fields(c *codec) {
+	text(c, &cmd.Name)
+	number(c, &cmd.Worker)
+	text(c, &cmd.ID)
+	number(c, &cmd.Last)
+}
+
+func (cmd *Release) apply(t *txn) Result {
+	if w, held := t.held(cmd.Name, cmd.Worker, cmd.ID); held {
+		if cmd.Last >= w.lease.from {
+			w.mark = min(cmd.Last, w.lease.until-1) + 1
+		}
+		w.lease = lease{}
+		t.put(workerKey(cmd.Name, w.number), &w)
+	}
+	return Result{}
+}
+
+// Holding is a lease as operators see it.
+type Holding struct {
+	Worker      ids.Worker
+	Holder      string
+	From, Until time.Time
+}
+
+// Holdings returns up to limit leases of a Snowflake sequence that last past now.
+func (f *FSM) Holdings(s Sequence, now time.Time, limit int) (holdings []Holding, err error) {
+	layout := s.Snowflake.Layout
+	err = f.view(func(t *txn) {
+		for w := range t.workers(s.Name, 0) {
+			if until := layout.Time(w.lease.until); w.lease.id != "" && until.After(now) && len(holdings) < limit {
+				holdings = append(holdings, Holding{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until})
+			}
+		}
+	})
+	return holdings, err
+}
