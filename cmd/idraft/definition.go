@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -65,4 +68,13 @@ func optional[T any](value T, given bool) *T {
 		return nil
 	}
 	return &value
+}
+
+// definitionOf asks the admin service, whose answer never carries a scrambling key.
+func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Definition, error) {
+	reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
+	if err != nil {
+		return ids.Definition{}, err
+	}
+	return reply.GetSequence().GetDefinition().AsDefinition()
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +16,8 @@ func newNext(p *process) *cobra.Command {
 		Short: "Take IDs and print one a line",
 		Long: `Take IDs and print one a line. Nothing is buffered, so two runs print 1, then 2.
 
-For more IDs than one run can list, use 'idraft range'.`,
+IDs are printed with the sequence's prefix and width.
+For more of a counter's IDs than one run can list, use 'idraft range'.`,
 		Example: `  idraft next orders
   idraft next orders -n 5
   idraft next invoices --key order-1042`,
@@ -28,25 +28,39 @@ For more IDs than one run can list, use 'idraft range'.`,
 	cmd.Flags().VarP(numberIn(&count, 1, ids.MaxListed), "count", "n", "how many IDs")
 	key := addKey(cmd)
 
-	take := func(ctx context.Context, s *client.Sequence) ([]int64, error) {
-		if *key == "" {
-			return s.NextN(ctx, int(count))
-		}
-		taken, err := s.RangeWithKey(ctx, *key, count)
-		return slices.Collect(taken.All()), err
-	}
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		taken, err := take(ctx, c.Sequence(args[0]))
+		taken, err := take(ctx, c.Sequence(args[0]), count, *key)
 		if err != nil {
 			return err
 		}
-		return r.print(view.NewIDs(taken), func(t table) {
+		return r.print(view.IDs{IDs: taken}, func(t table) {
 			for _, id := range taken {
 				t.row(id)
 			}
 		})
 	})
 	return cmd
+}
+
+// take returns IDs in their text form.
+func take(ctx context.Context, s *client.Sequence, count int64, key string) ([]string, error) {
+	if key == "" {
+		return s.NextTextN(ctx, int(count))
+	}
+	// First, so that no IDs are taken that cannot be printed.
+	definition, err := s.Definition(ctx)
+	if err != nil {
+		return nil, err
+	}
+	taken, err := s.RangeWithKey(ctx, key, count)
+	if err != nil {
+		return nil, err
+	}
+	texts := make([]string, 0, taken.Count)
+	for id := range taken.All() {
+		texts = append(texts, definition.Format(id))
+	}
+	return texts, nil
 }
 
 // addKey adds --key, and returns a value that stays empty unless it is given.

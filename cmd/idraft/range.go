@@ -18,7 +18,9 @@ func newRange(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "range NAME [COUNT]",
 		Short: "Take a run of IDs and print its ends",
-		Long:  "Take a run of exactly COUNT IDs and print its ends. The default is the sequence's range size.",
+		Long: `Take a run of exactly COUNT IDs and print its ends. The default is the sequence's range size.
+
+Only counters have ranges. The ends are plain numbers, without prefix or width.`,
 		Example: `  idraft range orders
   idraft range orders 50000 -o json
   idraft range invoices 10 --key batch-7`,

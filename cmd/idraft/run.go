@@ -37,6 +37,13 @@ func (p *process) notef(format string, args ...any) {
 	fmt.Fprintf(p.stderr, format+"\n", args...)
 }
 
+// warn passes on what the cluster thinks the user should know.
+func (p *process) warn(warnings []string) {
+	for _, warning := range warnings {
+		p.notef("Warning: %s", warning)
+	}
+}
+
 // run carries out one command line and returns its exit code.
 func run(ctx context.Context, p *process) int {
 	stdout := &checkedWriter{w: p.stdout}

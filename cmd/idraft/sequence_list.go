@@ -28,9 +28,16 @@ func newSequenceList(p *process) *cobra.Command {
 			p.notef("There are no sequences. Make one with: idraft sequence create NAME")
 		}
 		return r.print(view.Sequences{Sequences: all}, func(t table) {
-			t.row("NAME", "MODE", "MARK", "USED", "EXHAUSTION", "DESCRIPTION")
+			t.row("NAME", "MODE", "KIND", "MARK", "USED", "EXHAUSTION", "DESCRIPTION")
 			for _, s := range all {
-				t.row(s.Name, s.Mode, s.Mark, percent(s.Used), exhaustion(s, "-"), cmp.Or(s.Description, "-"))
+				mark, used := any("-"), "-"
+				if s.Mark != nil {
+					mark = *s.Mark
+				}
+				if s.Used != nil {
+					used = percent(*s.Used)
+				}
+				t.row(s.Name, s.Mode, s.Kind, mark, used, exhaustion(s, "-"), cmp.Or(s.Description, "-"))
 			}
 		})
 	})

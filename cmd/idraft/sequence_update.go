@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -15,14 +16,17 @@ import (
 func newSequenceUpdate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "update NAME",
-		Short: "Change the limits or description of a sequence",
+		Short: "Change the limits, workers or description of a sequence",
 		Long: `Change the fields that are given, and leave the others as they are.
 
-Mode, start and increment never change, and max cannot go below a reserved ID.`,
-		Example: `  idraft sequence update orders --range-size 5000 --description "Web shop orders"`,
-		Args:    sequenceArguments(),
+Kind, mode, start, increment, prefix and width never change, and max cannot go
+below a reserved ID. A Snowflake sequence can change its workers and horizon.`,
+		Example: `  idraft sequence update orders --range-size 5000 --description "Web shop orders"
+  idraft sequence update events --workers 0-511`,
+		Args: sequenceArguments(),
 	}
 	fields := addDefinition(cmd, ids.Definition{})
+	leasing := addLeasing(cmd, 0)
 	cmd.Flags().VisitAll(func(field *pflag.Flag) {
 		field.DefValue = "" // an update has no defaults to show
 		// An IDRAFT_MAX that was meant for create must not change this sequence.
@@ -32,6 +36,17 @@ Mode, start and increment never change, and max cannot go below a reserved ID.`,
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		changes := fields.message(args[0])
+		if leasing.given() {
+			layout, err := layoutOf(ctx, c, args[0])
+			if err != nil {
+				return err
+			}
+			snowflake := &idraftv1.Snowflake{}
+			if err := leasing.apply(snowflake, layout); err != nil {
+				return usageError{err}
+			}
+			changes.Kind = &idraftv1.Definition_Snowflake{Snowflake: snowflake}
+		}
 		if proto.Equal(changes, &idraftv1.Definition{Name: args[0]}) {
 			return usagef("nothing to change: give a field, such as --max, --range-size or --description")
 		}
@@ -39,7 +54,17 @@ Mode, start and increment never change, and max cannot go below a reserved ID.`,
 		if err != nil {
 			return err
 		}
+		p.warn(reply.GetWarnings())
 		return r.printSequence(reply.GetSequence())
 	})
 	return cmd
+}
+
+// layoutOf returns the layout of a Snowflake sequence, which never changes.
+func layoutOf(ctx context.Context, c *client.Client, name string) (ids.Layout, error) {
+	d, err := definitionOf(ctx, c, name)
+	if err == nil && d.Kind != ids.Snowflake {
+		err = fmt.Errorf("%q is a %v sequence: only Snowflake sequences have workers and a horizon", name, d.Kind)
+	}
+	return d.Snowflake.Layout, err
 }

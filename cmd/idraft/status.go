@@ -24,7 +24,9 @@ func newStatus(p *process) *cobra.Command {
 		Long: `Show the members of the cluster, as one of the listed nodes sees them.
 
 It needs no leader, and succeeds if any node answers. A node that can serve is
-preferred, then any member, then an empty node.`,
+preferred, then any member, then an empty node.
+
+CLOCK is how far a member's clock is ahead of the median of the voters' clocks.`,
 		Example: "  idraft status --endpoints 127.0.0.1:7400,127.0.0.1:7410 -o json",
 		Args:    arguments(),
 	}
@@ -103,15 +105,26 @@ func statusTable(t table, status view.Status) {
 		t.row("Problem: " + status.Problem)
 	}
 	t.row()
-	t.row("NAME", "ENDPOINT", "ROLE", "READY", "TERM", "APPLIED", "RELEASE")
+	t.row("NAME", "ENDPOINT", "ROLE", "READY", "TERM", "APPLIED", "CLOCK", "RELEASE")
 	for _, m := range status.Members {
 		switch {
 		case m.Role == "unreachable":
-			t.row(m.Name, m.Endpoint, m.Role, "-", "-", "-", "-")
+			t.row(m.Name, m.Endpoint, m.Role, "-", "-", "-", "-", "-")
 		case m.Ready:
-			t.row(m.Name, m.Endpoint, m.Role, "yes", m.Term, m.AppliedIndex, m.Release)
+			t.row(m.Name, m.Endpoint, m.Role, "yes", m.Term, m.AppliedIndex, clockOffset(m), m.Release)
 		default:
-			t.row(m.Name, m.Endpoint, m.Role, "no", m.Term, m.AppliedIndex, m.Release)
+			t.row(m.Name, m.Endpoint, m.Role, "no", m.Term, m.AppliedIndex, clockOffset(m), m.Release)
 		}
 	}
+}
+
+func clockOffset(m view.Member) string {
+	if m.ClockOffsetMillis == nil {
+		return "-"
+	}
+	offset := time.Duration(*m.ClockOffsetMillis * float64(time.Millisecond)).Round(time.Millisecond)
+	if offset > 0 {
+		return "+" + offset.String()
+	}
+	return offset.String()
 }

@@ -85,3 +85,29 @@ func require(cmd *cobra.Command, names ...string) {
 		return nil
 	}
 }
+
+// givenFlags returns those of the named flags that are set, or whose variables are.
+func givenFlags(cmd *cobra.Command, names ...string) (given []string) {
+	for _, name := range names {
+		if cmd.Flags().Changed(name) {
+			given = append(given, "--"+name)
+		}
+	}
+	return given
+}
+
+// exclusive refuses more than one of the named flags.
+func exclusive(cmd *cobra.Command, names ...string) error {
+	if given := givenFlags(cmd, names...); len(given) > 1 {
+		return usagef("%s exclude each other: give one", strings.Join(given, " and "))
+	}
+	return nil
+}
+
+// dependent refuses the named flags unless the flag they depend on is set.
+func dependent(cmd *cobra.Command, on string, names ...string) error {
+	if given := givenFlags(cmd, names...); len(given) > 0 && !cmd.Flags().Changed(on) {
+		return usagef("%s needs --%s", given[0], on)
+	}
+	return nil
+}

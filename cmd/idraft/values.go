@@ -63,6 +63,17 @@ func duration(into *time.Duration) pflag.Value {
 	}}
 }
 
+// durationOrZero is a flag for a time that may be zero.
+func durationOrZero(into *time.Duration) pflag.Value {
+	return parsed[time.Duration]{into, "duration", func(text string) (time.Duration, error) {
+		d, err := time.ParseDuration(text)
+		if err != nil || d < 0 {
+			return 0, errors.New("must be 0, or a time with its unit, such as 5ms")
+		}
+		return d, nil
+	}}
+}
+
 // addChoice adds a flag that takes one of words.
 func addChoice(cmd *cobra.Command, into *string, name, shorthand, usage string, words ...string) {
 	cmd.Flags().VarP(parsed[string]{into, strings.Join(words, "|"), func(text string) (string, error) {

@@ -6,29 +6,42 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// Sequence is a definition and how far it has been used.
+// Sequence is a definition and how far it has been used. Settings that its kind
+// does not have are left out.
 type Sequence struct {
-	Name         string `json:"name"`
+	Name string `json:"name"`
+	// Kind is counter, scrambled, snowflake or uuid.
+	Kind         string `json:"kind"`
 	Mode         string `json:"mode"`
-	Start        int64  `json:"start,string"`
-	Increment    int64  `json:"increment"`
-	Max          int64  `json:"max,string"`
-	RangeSize    int64  `json:"range_size"`
-	MaxRange     int64  `json:"max_range"`
-	KeyRetention string `json:"key_retention"`
+	Start        *int64 `json:"start,string,omitempty"`
+	Increment    int64  `json:"increment,omitempty"`
+	Max          *int64 `json:"max,string,omitempty"`
+	RangeSize    int64  `json:"range_size,omitempty"`
+	MaxRange     int64  `json:"max_range,omitempty"`
+	KeyRetention string `json:"key_retention,omitempty"`
 	Description  string `json:"description"`
+	Prefix       string `json:"prefix,omitempty"`
+	Width        int32  `json:"width,omitempty"`
 
-	// Mark is how many values have been reserved.
-	Mark uint64 `json:"mark,string"`
-	// LastReserved is the highest ID reserved, or nil if there is none yet.
+	ScrambleBits   int32      `json:"scramble_bits,omitempty"`
+	ScrambleDigits int32      `json:"scramble_digits,omitempty"`
+	UUIDVersion    int32      `json:"uuid_version,omitempty"`
+	Snowflake      *Snowflake `json:"snowflake,omitempty"`
+	// Holdings is nil unless the holders of a Snowflake sequence were asked for.
+	Holdings []Holding `json:"holdings,omitzero"`
+
+	// Mark is how many values have been reserved, for the kinds that count.
+	Mark *uint64 `json:"mark,string,omitempty"`
+	// LastReserved is the highest ID reserved from a counter, or nil if there is none.
 	LastReserved *int64 `json:"last_reserved,string"`
-	// Used is the mark as a share of all values, from 0 to 1.
-	Used float64 `json:"used"`
+	// Used is the share of all values, or of a layout's time, from 0 to 1.
+	Used *float64 `json:"used,omitempty"`
 	// Rate is in values reserved per second.
-	Rate float64 `json:"rate"`
+	Rate *float64 `json:"rate,omitempty"`
 	// ExhaustTime is nil if the sequence is idle or will outlast the year 9999.
 	ExhaustTime *time.Time `json:"exhaust_time"`
 	CreateTime  *time.Time `json:"create_time"`
@@ -37,26 +50,56 @@ type Sequence struct {
 // NewSequence returns the JSON form of s.
 func NewSequence(s *idraftv1.Sequence) Sequence {
 	d := s.GetDefinition()
+	kind := kindOf(d)
 	v := Sequence{
-		Name:         d.GetName(),
-		Mode:         enumName(d.GetMode().String(), "MODE_"),
-		Start:        d.GetStart(),
-		Increment:    d.GetIncrement(),
-		Max:          d.GetMax(),
-		RangeSize:    d.GetRangeSize(),
-		MaxRange:     d.GetMaxRange(),
-		KeyRetention: d.GetKeyRetention().AsDuration().String(),
-		Description:  d.GetDescription(),
-		Mark:         s.GetMark(),
-		Used:         s.GetUsed(),
-		Rate:         s.GetRate(),
-		ExhaustTime:  toSecond(s.GetExhaustTime()),
-		CreateTime:   toSecond(s.GetCreateTime()),
+		Name:           d.GetName(),
+		Kind:           kind.String(),
+		Mode:           enumName(d.GetMode().String(), "MODE_"),
+		Description:    d.GetDescription(),
+		Prefix:         d.GetPrefix(),
+		Width:          d.GetWidth(),
+		ScrambleBits:   d.GetScrambleBits(),
+		ScrambleDigits: d.GetScrambleDigits(),
+		UUIDVersion:    d.GetUuidVersion(),
+		Snowflake:      newSnowflake(d),
+		CreateTime:     toSecond(s.GetCreateTime()),
 	}
-	if v.Mark > 0 {
-		v.LastReserved = new(v.Start + int64(v.Mark-1)*v.Increment)
+	if kind != ids.UUID {
+		v.Used, v.ExhaustTime = new(s.GetUsed()), toSecond(s.GetExhaustTime())
+	}
+	if kind.Counts() {
+		v.RangeSize, v.MaxRange = d.GetRangeSize(), d.GetMaxRange()
+		v.Mark, v.Rate = new(s.GetMark()), new(s.GetRate())
+	}
+	if kind == ids.Counter {
+		v.Start, v.Increment, v.Max = new(d.GetStart()), d.GetIncrement(), new(d.GetMax())
+		v.KeyRetention = d.GetKeyRetention().AsDuration().String()
+		if mark := s.GetMark(); mark > 0 {
+			v.LastReserved = new(d.GetStart() + int64(mark-1)*v.Increment)
+		}
 	}
 	return v
+}
+
+// NewSequenceInFull is [NewSequence] with who holds which worker.
+func NewSequenceInFull(reply *idraftv1.GetSequenceResponse) Sequence {
+	v := NewSequence(reply.GetSequence())
+	if v.Snowflake != nil {
+		v.Holdings = newHoldings(reply.GetHoldings())
+	}
+	return v
+}
+
+func kindOf(d *idraftv1.Definition) ids.Kind {
+	switch d.GetKind().(type) {
+	case *idraftv1.Definition_ScrambleBits, *idraftv1.Definition_ScrambleDigits:
+		return ids.Scrambled
+	case *idraftv1.Definition_Snowflake:
+		return ids.Snowflake
+	case *idraftv1.Definition_UuidVersion:
+		return ids.UUID
+	}
+	return ids.Counter
 }
 
 // Sequences lists sequences.

@@ -1,6 +1,10 @@
 package view
 
-import "github.com/idraft/idraft/rpc/idraftv1"
+import (
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
 
 // Status is the cluster as one node sees it.
 type Status struct {
@@ -24,6 +28,8 @@ type Member struct {
 	AppliedIndex uint64 `json:"applied_index"`
 	Ready        bool   `json:"ready"`
 	Release      string `json:"release"`
+	// ClockOffsetMillis is how far its clock is ahead of cluster time, or nil if that is unknown.
+	ClockOffsetMillis *float64 `json:"clock_offset_ms"`
 }
 
 // NewStatus returns the JSON form of s.
@@ -31,16 +37,24 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 	v := Status{Cluster: s.GetCluster(), Node: s.GetSelf().GetName(), Problem: s.GetProblem(), Members: []Member{}}
 	for _, m := range s.GetMembers() {
 		v.Members = append(v.Members, Member{
-			Name:         m.GetMember().GetName(),
-			Endpoint:     m.GetMember().GetEndpoint(),
-			Role:         enumName(m.GetRole().String(), "ROLE_"),
-			ID:           m.GetMember().GetId(),
-			PeerAddress:  m.GetMember().GetPeerAddress(),
-			Term:         m.GetTerm(),
-			AppliedIndex: m.GetAppliedIndex(),
-			Ready:        m.GetReady(),
-			Release:      m.GetRelease(),
+			Name:              m.GetMember().GetName(),
+			Endpoint:          m.GetMember().GetEndpoint(),
+			Role:              enumName(m.GetRole().String(), "ROLE_"),
+			ID:                m.GetMember().GetId(),
+			PeerAddress:       m.GetMember().GetPeerAddress(),
+			Term:              m.GetTerm(),
+			AppliedIndex:      m.GetAppliedIndex(),
+			Ready:             m.GetReady(),
+			Release:           m.GetRelease(),
+			ClockOffsetMillis: toMillis(m.GetClockOffset()),
 		})
 	}
 	return v
+}
+
+func toMillis(d *durationpb.Duration) *float64 {
+	if d == nil {
+		return nil
+	}
+	return new(float64(d.AsDuration().Microseconds()) / 1000)
 }

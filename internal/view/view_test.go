@@ -26,9 +26,17 @@ func TestJSON(t *testing.T) {
 		{view.NewStatus(&idraftv1.StatusResponse{}), `{"cluster":"","node":"","members":[]}`},
 		{
 			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(full), Mark: 1 << 63, Used: 1, CreateTime: noon}),
-			`{"name":"a","mode":"unique","start":"0","increment":1,"max":"9223372036854775807","range_size":1000,` +
+			`{"name":"a","kind":"counter","mode":"unique","start":"0","increment":1,"max":"9223372036854775807","range_size":1000,` +
 				`"max_range":10000000,"key_retention":"24h0m0s","description":"","mark":"9223372036854775808",` +
 				`"last_reserved":"9223372036854775807","used":1,"rate":0,"exhaust_time":null,"create_time":"2030-01-02T12:00:00Z"}`,
+		},
+		{
+			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(ids.NewUUIDs("u", 7))}),
+			`{"name":"u","kind":"uuid","mode":"unique","description":"","uuid_version":7,"last_reserved":null,"exhaust_time":null,"create_time":null}`,
+		},
+		{
+			view.NewDecodedSnowflake(0, time.Unix(0, 0), ids.Parts{}),
+			`{"id":"0","time":"1970-01-01T00:00:00.000Z","worker":0,"sequence":0}`,
 		},
 	} {
 		if got, err := json.Marshal(c.value); err != nil || string(got) != c.want {
