@@ -67,3 +67,29 @@ func BenchmarkStream(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkScrambled(b *testing.B) {
+	s := connect(b, Config{}, startScrambled(b, 63)).Sequence("scrambled")
+	next(b, s)
+	share(b, 1, loopNext(b, s))
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "IDs/s")
+}
+
+// BenchmarkSnowflake takes its rate over the longer of the time elapsed and the
+// ticks used, so that ticks borrowed ahead cannot inflate it.
+func BenchmarkSnowflake(b *testing.B) {
+	for _, bench := range []struct{ name, fields string }{{"twitter", "twitter"}, {"wide", "time:41,worker:4,sequence:18"}} {
+		b.Run(bench.name, func(b *testing.B) {
+			n := startFlakes(b, bench.fields, nil)
+			s, layout := connect(b, Config{}, n).Sequence("flakes"), n.leased().layout
+			first := next(b, s)
+			share(b, 1, loopNext(b, s))
+			b.StopTimer()
+			last := next(b, s)
+			ticks := decode(b, n, last).Tick - decode(b, n, first).Tick + 1
+			rate := float64(b.N) / max(b.Elapsed().Seconds(), float64(ticks)*layout.Tick().Seconds())
+			b.ReportMetric(rate, "IDs/s")
+			b.ReportMetric(100*rate/layout.Rate(), "%-of-layout")
+		})
+	}
+}

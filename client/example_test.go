@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -72,4 +73,46 @@ func ExampleSequence_RangeWithKey() {
 	// order-17 1
 	// order-18 2
 	// order-17 1
+}
+
+// The client leases a worker by itself, and releases it on Close.
+func Example_snowflake() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	layout, err := ids.NewLayout("twitter", 0, time.Time{})
+	must(err)
+	must(c.Ensure(ctx, ids.NewSnowflake("posts", layout)))
+
+	id, err := c.Sequence("posts").Next(ctx)
+	must(err)
+	parts, err := layout.Decode(id)
+	must(err)
+	fmt.Println("made within the last minute:", time.Since(layout.Time(parts.Tick)) < time.Minute)
+	// Output: made within the last minute: true
+}
+
+func ExampleSequence_NextText() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	orders := ids.NewDefinition("orders")
+	orders.Prefix, orders.Width = "order-", 10
+	must(c.Ensure(ctx, orders))
+	must(c.Ensure(ctx, ids.NewUUIDs("sessions", 7)))
+
+	order, err := c.Sequence("orders").NextText(ctx)
+	must(err)
+	session, err := c.Sequence("sessions").NextText(ctx)
+	must(err)
+	fmt.Println(order, len(session))
+	// Output: order-0000000001 36
 }

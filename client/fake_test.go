@@ -18,6 +18,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+const fakeKey = "sixteen byte key"
+
 // fakeCluster is the state that fake nodes share. It starts with one sequence
 // for each mode, named after it.
 type fakeCluster struct {
@@ -26,6 +28,7 @@ type fakeCluster struct {
 	definitions map[string]ids.Definition
 	marks       map[string]ids.Position
 	keys        map[string]*idraftv1.RangeResult
+	leases      fakeLeases
 }
 
 func newFakeCluster() *fakeCluster {
@@ -76,6 +79,8 @@ func (c *fakeCluster) grant(r *idraftv1.RangeRequest) *idraftv1.RangeResult {
 	switch {
 	case (r.GetKey() != "") != (d.Mode == ids.Gapless):
 		err = ids.ErrInvalid.Errorf("keys are for gapless sequences")
+	case r.GetScrambles() != (d.Kind == ids.Scrambled):
+		err = ids.ErrInvalid.Errorf("scrambles is for scrambled sequences")
 	case uint64(from) < r.GetSeen():
 		err = ids.ErrBackwards.Errorf("behind the client")
 	}
@@ -231,7 +236,7 @@ func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*
 	if d.Name == "" {
 		return nil, refuse(ids.ErrNotFound, "no such sequence")
 	}
-	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(d), Route: n.route()}, nil
+	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(d), Route: n.route(), ScrambleKey: []byte(fakeKey)}, nil
 }
 
 func (n *fakeNode) Lookup(_ context.Context, r *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {

@@ -18,6 +18,9 @@ type generator struct {
 	wake    chan struct{}
 	// timers spares an allocation in each tick at the layout's full rate.
 	timers sync.Pool
+	// requestID outlives an acquisition of unknown outcome, so that the retry
+	// takes no second worker. It belongs to the keeper, and passes to the next.
+	requestID string
 
 	mu     sync.Mutex
 	minter *ids.Minter

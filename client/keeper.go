@@ -27,9 +27,6 @@ type keeper struct {
 	rest   time.Duration
 	// lost is the ID of a lease that the cluster will not renew.
 	lost string
-	// requestID outlives an acquisition of unknown outcome, so that the retry
-	// takes no second worker.
-	requestID string
 }
 
 func (k *keeper) run() {
