@@ -52,7 +52,6 @@ func (t *trial) carryOut(ctx context.Context) error {
 		return err
 	}
 	defer load.Close()
-	load.Describe(&t.run)
 
 	watching, stopWatching := context.WithCancel(ctx)
 	var watchers sync.WaitGroup
@@ -68,6 +67,7 @@ func (t *trial) carryOut(ctx context.Context) error {
 		t.ensureTransfer(ctx, watch)
 	}
 	load.Stop()
+	load.Describe(&t.run)
 	if ctx.Err() == nil {
 		t.finish(ctx, load, watch)
 	}

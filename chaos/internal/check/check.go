@@ -21,7 +21,7 @@ func History(h *history.History) Result {
 	slices.SortFunc(h.Ops, byRequest)
 	for ops := range runs(h.Ops, func(op *history.Op) uint16 { return op.Sequence }) {
 		s := newSequence(&h.Run, ops, &r)
-		for _, rule := range rulesFor(s.Mode) {
+		for _, rule := range rulesFor(s.Definition) {
 			rule(s)
 		}
 		for _, g := range s.grants {
@@ -32,6 +32,7 @@ func History(h *history.History) Result {
 	healed(&h.Run, &r)
 	enoughSuccesses(h, &r)
 	everyoneSucceeded(h, &r)
+	workersReused(h, &r)
 	faultsTook(&h.Run, &r)
 	if !h.Complete {
 		r.doubt("the run was interrupted")
@@ -48,12 +49,15 @@ func History(h *history.History) Result {
 	return r
 }
 
-func rulesFor(mode ids.Mode) []func(*sequence) {
+func rulesFor(def ids.Definition) []func(*sequence) {
 	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards}
-	if mode == ids.Ordered || mode == ids.Gapless {
+	if def.Mode == ids.Ordered || def.Mode == ids.Gapless {
 		rules = append(rules, realTimeOrder, advanceHolds)
 	}
-	if mode == ids.Gapless {
+	if def.Kind == ids.Snowflake {
+		rules = append(rules, oneHolder)
+	}
+	if def.Mode == ids.Gapless {
 		rules = append(rules, sameAnswer, noHole)
 	}
 	return rules

@@ -18,28 +18,37 @@ func enoughSuccesses(h *history.History, r *Result) {
 	if len(h.Sequences) == 0 {
 		r.doubt("the run had no sequence")
 	}
-	var modes [ids.Gapless + 1]struct {
-		present, late bool
-		successes     int
+	type class struct {
+		name      string
+		late      bool
+		successes int
 	}
-	for _, def := range h.Sequences {
-		modes[def.Mode].present = true
+	// Counters are classed by their mode, and the others by their kind.
+	var classes []class
+	classOf := make([]int, len(h.Sequences))
+	for i, def := range h.Sequences {
+		name := def.Kind.String()
+		if def.Kind == ids.Counter {
+			name = def.Mode.String()
+		}
+		if classOf[i] = slices.IndexFunc(classes, func(c class) bool { return c.name == name }); classOf[i] < 0 {
+			classOf[i], classes = len(classes), append(classes, class{name: name})
+		}
 	}
 	for i := range h.Ops {
 		if op := &h.Ops[i]; drew(op) {
-			m := &modes[h.Sequences[op.Sequence].Mode]
-			m.successes++
+			c := &classes[classOf[op.Sequence]]
+			c.successes++
 			// Calls that ended after healing say nothing of the time under faults.
-			m.late = m.late || h.Duration/2 <= op.End && op.End <= h.Duration
+			c.late = c.late || h.Duration/2 <= op.End && op.End <= h.Duration
 		}
 	}
-	for mode, m := range modes {
+	for _, c := range classes {
 		switch {
-		case !m.present:
-		case m.successes < minSuccesses:
-			r.doubt("only %d calls for %v IDs succeeded, and a verdict needs %d", m.successes, ids.Mode(mode), minSuccesses)
-		case !m.late:
-			r.doubt("no call for %v IDs succeeded in the second half of the run", ids.Mode(mode))
+		case c.successes < minSuccesses:
+			r.doubt("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
+		case !c.late:
+			r.doubt("no call for %s IDs succeeded in the second half of the run", c.name)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
 )
 
 // wellFormed: a range holds at least one ID, and only values of its sequence.
@@ -31,6 +32,10 @@ func (s *sequence) malformed(op *history.Op) string {
 	switch {
 	case op.Count < 1:
 		return "is empty"
+	case s.Kind == ids.Snowflake:
+		if _, err := s.Snowflake.Layout.Decode(op.First); err != nil || op.Count > 1 {
+			return "is not one ID of the layout"
+		}
 	case op.First < s.Start:
 		return "begins below the start"
 	case op.First > s.Max || op.Count-1 > (s.Max-op.First)/s.Increment:

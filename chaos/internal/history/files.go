@@ -21,7 +21,7 @@ const (
 	// order, little-endian.
 	opsFile = "history.ops"
 	opSize  = 5*8 + 2*2 + 2
-	format  = 1
+	format  = 2
 )
 
 // manifest is the content of runFile. It vouches for opsFile, so that a cut or
@@ -110,16 +110,12 @@ func Load(dir string) (*History, error) {
 		return nil, fmt.Errorf("%s holds no finished history: %w", dir, err)
 	}
 	var m manifest
-	if err := json.Unmarshal(data, &m); err != nil {
+	// The format comes first in the file, so it is known even if the rest cannot be read.
+	if err := json.Unmarshal(data, &m); err != nil && (m.Format == 0 || m.Format == format) {
 		return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, runFile), err)
 	}
 	if m.Format != format {
 		return nil, fmt.Errorf("the history in %s has format %d and this release reads %d", dir, m.Format, format)
-	}
-	for _, def := range m.Sequences {
-		if err := def.Validate(); err != nil {
-			return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, runFile), err)
-		}
 	}
 	ops, err := loadOps(filepath.Join(dir, opsFile), &m)
 	if err != nil {

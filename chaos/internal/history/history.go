@@ -4,11 +4,7 @@
 // All times are on one monotonic clock, counted from the start of the run.
 package history
 
-import (
-	"time"
-
-	"github.com/idraft/idraft/ids"
-)
+import "time"
 
 // Call is the kind of an operation.
 type Call uint8
@@ -18,7 +14,7 @@ const (
 	// Take asks the cluster for a range, with a request key if Op.Key is not 0.
 	// Several Takes with one key are retries or resends of one request.
 	Take Call = iota + 1
-	// Next takes IDs one by one from a Go client. Op.Count of them came in a row.
+	// Next takes IDs one by one from a Go client, or listed by a node. Op.Count of them came in a row.
 	Next
 	// Advance raises the sequence to the ID in Op.First.
 	Advance
@@ -66,7 +62,7 @@ type Client struct {
 	// Rising is whether the client promises that, on one sequence, a Next gets
 	// higher IDs than each of its Nexts that ended before.
 	Rising bool `json:"rising"`
-	// Buffered is whether it takes IDs ahead.
+	// Buffered is whether it takes IDs ahead, or mints under its own lease.
 	Buffered bool `json:"buffered"`
 }
 
@@ -124,8 +120,8 @@ type Run struct {
 	// unresolved and Endings missing.
 	Complete bool `json:"complete"`
 
-	Sequences []ids.Definition `json:"sequences"`
-	Clients   []Client         `json:"clients"`
+	Sequences Definitions `json:"sequences"`
+	Clients   []Client    `json:"clients"`
 	// Kinds are the kinds of fault that were to be used.
 	Kinds     []string   `json:"kinds"`
 	Faults    []Fault    `json:"faults"`

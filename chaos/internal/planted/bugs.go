@@ -111,4 +111,14 @@ type Allocator struct {
 		rules:  []string{"no-overlap", "backwards"},
 		edits:  []edit{{"cluster/internal/disk/dir.go", "MsgpackUseNewTimeFormat: true,", "MsgpackUseNewTimeFormat: true, NoSync: name == logFile,"}},
 	},
+	{
+		name:   "lease-below-mark",
+		faults: "clock,kill",
+		rules:  []string{"one-holder", "no-overlap"},
+		// A released worker is leased from cluster time, though its last holder borrowed beyond that.
+		edits: []edit{
+			{"fsm/lease.go", "free == nil && w.unused() <= now", "free == nil && w.lease.until <= now"},
+			{"fsm/lease.go", "from: max(w.mark, now)", "from: now"},
+		},
+	},
 }

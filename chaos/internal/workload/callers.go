@@ -57,6 +57,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 			w.takeRanges(ctx, viaStub(w.stubs[i]), mode)
 			w.takeRanges(ctx, viaSDK(pinned), mode)
 		}
+		w.askNodes(ctx, w.stubs[i])
 	}
 	for i := range 2 {
 		roaming, err := w.connect(fmt.Sprint("unbuffered client ", i+1), true, func(*client.Config) {})
@@ -78,7 +79,9 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
 		w.takeWithOwnKeys(ctx, roaming)
+		w.takeScrambled(ctx, buffered)
 	}
+	w.startSnowflakes(ctx)
 	w.wakeIdle(ctx)
 	w.churn(ctx)
 	return nil
@@ -141,7 +144,7 @@ func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mod
 		for range 1 + random.IntN(burst) {
 			op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: recorder.Now()}
 			id, err := handle.Next(ctx)
-			op.End, op.Outcome = recorder.Now(), outcome(err, s.role != churned)
+			op.End, op.Outcome = recorder.Now(), s.outcome(err, s.role != churned)
 			if err != nil {
 				recorder.Record(op)
 				break

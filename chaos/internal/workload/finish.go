@@ -24,7 +24,7 @@ func (w *Workload) Resolve(ctx context.Context) {
 	}
 }
 
-// Draw takes a range of every sequence through one node, the i-th of the endpoints.
+// Draw takes an ID of every sequence through one node, the i-th of the endpoints.
 func (w *Workload) Draw(ctx context.Context, i int) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -34,7 +34,7 @@ func (w *Workload) Draw(ctx context.Context, i int) error {
 			req.key = w.keys.Add(1)
 		}
 		for {
-			err := w.takeOrRevive(ctx, w.stubs[i], s, req)
+			err := w.drawOnce(ctx, w.stubs[i], s, req)
 			if err == nil {
 				break
 			}
@@ -44,6 +44,21 @@ func (w *Workload) Draw(ctx context.Context, i int) error {
 		}
 	}
 	return nil
+}
+
+func (w *Workload) drawOnce(ctx context.Context, c *connection, s *sequence, req request) error {
+	if s.Kind == ids.Counter {
+		return w.takeOrRevive(ctx, c, s, req)
+	}
+	err := w.list(ctx, c, s, req.count)
+	// Wild clocks may have left the workers, or this node's minter, in the future.
+	if s.Kind == ids.Snowflake && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrClock)) {
+		return nil
+	}
+	if err != nil {
+		pause(ctx, 50*time.Millisecond)
+	}
+	return err
 }
 
 // takeOrRevive also undoes a deletion, which may land long after it was sent.

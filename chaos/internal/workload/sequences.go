@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	mathrand "math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -36,39 +37,56 @@ type sequence struct {
 	// latest is an ID that was received lately.
 	latest   atomic.Int64
 	requests requests
+	// starved is since when no Snowflake worker has been free, on the history's clock, or 0.
+	starved atomic.Int64
 }
 
-func newSequences(duration time.Duration) []*sequence {
+func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 	// A name is never reused, since it would keep the mark of the run before.
 	prefix := "chaos-" + strings.ToLower(rand.Text()[:8])
 	var sequences []*sequence
+	add := func(def ids.Definition, role role) {
+		def.RangeSize, def.Description = 20, "made by idraft chaos"
+		sequences = append(sequences, &sequence{Definition: def, index: uint16(len(sequences)), role: role})
+	}
 	for _, mode := range modes {
 		for _, role := range []role{busy, churned, idle, late} {
 			def := ids.NewDefinition(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
-			def.Mode, def.RangeSize, def.KeyRetention = mode, 20, duration+time.Hour
-			def.Description = "made by idraft chaos"
+			def.Mode, def.KeyRetention = mode, duration+time.Hour
 			if role == churned {
 				// Few values left means small windows, which are extended all the time.
 				def.Start, def.Increment, def.Max = 2, 3, (1+int64(duration/(10*time.Minute)))<<29
 			}
-			sequences = append(sequences, &sequence{Definition: def, index: uint16(len(sequences)), role: role})
+			add(def, role)
 		}
 	}
-	return sequences
+	add(ids.NewScrambledDigits(prefix+"/scrambled", 12), busy)
+	for _, policy := range []ids.ClockPolicy{ids.ClockSteady, ids.ClockWait, ids.ClockBits} {
+		def, err := newSnowflake(fmt.Sprintf("%s/snowflake/%v", prefix, policy), policy, nodes)
+		if err != nil {
+			return nil, err
+		}
+		add(def, busy)
+	}
+	return sequences, nil
 }
 
 func (s *sequence) lasting() bool { return s.role != churned && s.created.Load() }
 
 func (w *Workload) find(mode ids.Mode, role role) *sequence {
 	for _, s := range w.sequences {
-		if s.Mode == mode && s.role == role {
+		if s.Kind == ids.Counter && s.Mode == mode && s.role == role {
 			return s
 		}
 	}
 	return nil
 }
 
-// pick chooses a sequence to load.
+func (w *Workload) ofKind(kind ids.Kind) []*sequence {
+	return slices.DeleteFunc(slices.Clone(w.sequences), func(s *sequence) bool { return s.Kind != kind })
+}
+
+// pick chooses a counter to load.
 func (w *Workload) pick(random *mathrand.Rand, mode ids.Mode) *sequence {
 	switch s, roll := w.find(mode, late), random.IntN(10); {
 	case roll == 0 && s.created.Load():

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,13 @@ type Workload struct {
 	// admin reaches any node; stubs has one client for each, pinned to it.
 	admin *connection
 	stubs []*connection
+	// clocks are those of the clients that promise something whatever the time.
+	clocks []*clock.Clock
+
+	// roster is the history's list of clients, which holders join during the run.
+	roster   []history.Client
+	rosterMu sync.Mutex
+	holders  atomic.Int64
 
 	// keys numbers the request keys.
 	keys    atomic.Uint64
@@ -49,13 +57,15 @@ type Workload struct {
 type connection struct {
 	*client.Client
 	index uint16
-	entry history.Client
-	clock *clock.Clock
 }
 
 // New creates the sequences and connects the clients.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
-	w := &Workload{cfg: cfg, sequences: newSequences(cfg.Duration)}
+	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints))
+	if err != nil {
+		return nil, err
+	}
+	w := &Workload{cfg: cfg, sequences: sequences}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
 		w.Close()
@@ -87,17 +97,37 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 }
 
 func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)) (*connection, error) {
-	c := &connection{index: uint16(len(w.clients)), entry: history.Client{Name: name, Rising: rising}, clock: new(clock.Clock)}
 	cfg := w.cfg.Client
-	cfg.Now, cfg.Unbuffered = c.clock.Now, true
+	cfg.Unbuffered = true
+	if rising {
+		cfg.Now = w.newClock().Now
+	}
 	adjust(&cfg)
-	c.entry.Buffered = !cfg.Unbuffered
+	c := new(connection)
+	c.index, _ = w.enroll(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
 	var err error
 	if c.Client, err = client.New(cfg); err != nil {
 		return nil, err
 	}
 	w.clients = append(w.clients, c)
 	return c, nil
+}
+
+// enroll adds a client to the history, unless its numbers are used up.
+func (w *Workload) enroll(c history.Client) (index uint16, ok bool) {
+	w.rosterMu.Lock()
+	defer w.rosterMu.Unlock()
+	if len(w.roster) > math.MaxUint16 {
+		return 0, false
+	}
+	w.roster = append(w.roster, c)
+	return uint16(len(w.roster) - 1), true
+}
+
+func (w *Workload) newClock() *clock.Clock {
+	c := new(clock.Clock)
+	w.clocks = append(w.clocks, c)
+	return c
 }
 
 func pinnedTo(endpoint string) func(*client.Config) {
@@ -126,17 +156,18 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // record times call, completes op with its outcome and adds it to the history.
 func (w *Workload) record(op history.Op, call func(*history.Op) error) error {
-	lasting := w.sequences[op.Sequence].lasting()
+	s := w.sequences[op.Sequence]
+	lasting := s.lasting()
 	op.Start = w.cfg.Recorder.Now()
 	err := call(&op)
-	op.End, op.Outcome = w.cfg.Recorder.Now(), outcome(err, lasting)
+	op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 	w.cfg.Recorder.Record(op)
 	return err
 }
 
 // outcome classifies the error of a sound request. If lasting, its sequence
 // existed before the call and is never deleted.
-func outcome(err error, lasting bool) history.Outcome {
+func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 	switch {
 	case err == nil:
 		return history.OK
@@ -144,32 +175,22 @@ func outcome(err error, lasting bool) history.Outcome {
 		return history.Unknown
 	case errors.Is(err, ids.ErrBackwards):
 		return history.Backwards
-	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting:
+	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting, errors.Is(err, ids.ErrClock) && s.Kind == ids.Snowflake:
 		return history.Failed
 	}
 	return history.Wrong
 }
 
-// Describe fills in the lists of run that operations refer to.
+// Describe fills in the lists of run that operations refer to. The load must have stopped.
 func (w *Workload) Describe(run *history.Run) {
 	for _, s := range w.sequences {
 		run.Sequences = append(run.Sequences, s.Definition)
 	}
-	for _, c := range w.clients {
-		run.Clients = append(run.Clients, c.entry)
-	}
+	run.Clients = w.roster
 }
 
 // Clocks returns the clients' clocks, for faults to skew.
-func (w *Workload) Clocks() []*clock.Clock {
-	var clocks []*clock.Clock
-	for _, c := range w.clients {
-		if c.entry.Rising {
-			clocks = append(clocks, c.clock)
-		}
-	}
-	return clocks
-}
+func (w *Workload) Clocks() []*clock.Clock { return w.clocks }
 
 // Stop waits for the calls in progress and begins no more.
 func (w *Workload) Stop() {

@@ -1,0 +1,75 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// lightPace is for callers that record an operation for every ID.
+const lightPace = 50 * time.Millisecond
+
+// source returns the next ID of one sequence.
+type source func(context.Context) (int64, error)
+
+// askNodes has the nodes scramble and mint, and reaches them through c.
+func (w *Workload) askNodes(ctx context.Context, c *connection) {
+	sequences := append(w.ofKind(ids.Snowflake), w.ofKind(ids.Scrambled)...)
+	w.repeat(lightPace, func(random *rand.Rand) {
+		_ = w.list(ctx, c, anyOf(random, sequences), 1+random.Int64N(maxCount))
+	})
+}
+
+// list calls IDService.Next, and records each ID of the answer.
+func (w *Workload) list(ctx context.Context, c *connection, s *sequence, count int64) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: w.cfg.Recorder.Now()}
+	reply, err := idraftv1.NewIDServiceClient(c.Conn()).Next(ctx, &idraftv1.NextRequest{Sequence: s.Name, Count: &count})
+	if err == nil && int64(len(reply.GetIds())) != count {
+		err = fmt.Errorf("got %d IDs for a count of %d", len(reply.GetIds()), count)
+	}
+	op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, true)
+	if err != nil {
+		w.cfg.Recorder.Record(op)
+		return err
+	}
+	for _, id := range reply.GetIds() {
+		op.First, op.Count = id, 1
+		w.cfg.Recorder.Record(op)
+	}
+	return nil
+}
+
+// takeScrambled calls a Go client's Next on the scrambled sequences.
+func (w *Workload) takeScrambled(ctx context.Context, c *connection) {
+	sequences := w.ofKind(ids.Scrambled)
+	w.repeat(lightPace, func(random *rand.Rand) {
+		s := anyOf(random, sequences)
+		_ = w.burst(ctx, c.index, s, 1+random.IntN(maxCount), c.Sequence(s.Name).Next)
+	})
+}
+
+// burst takes count IDs as fast as they come, and stops at the first error.
+func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count int, next source) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for range count {
+		err := w.record(history.Op{Call: history.Next, Client: client, Sequence: s.index}, func(op *history.Op) error {
+			id, err := next(ctx)
+			if err == nil {
+				op.First, op.Count = id, 1
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
