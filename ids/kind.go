@@ -55,7 +55,7 @@ func NewScrambledBits(name string, bits int) Definition {
 func NewScrambledDigits(name string, digits int) Definition {
 	d := NewDefinition(name)
 	d.Kind, d.ScrambleDigits = Scrambled, digits
-	for range min(digits, maxScrambleDigits) - 1 {
+	for i := 1; i < min(digits, maxScrambleDigits); i++ {
 		d.Start *= 10
 	}
 	d.Max = d.Start*10 - 1

@@ -56,6 +56,8 @@ type lane struct {
 	tick Tick
 	// The sequence values from first up to next are used in tick.
 	first, next int64
+	// starved is set once tick has had too few values for its callers.
+	starved bool
 }
 
 // NewMinter returns a minter that has no lease yet.
@@ -75,32 +77,39 @@ func NewMinter(settings SnowflakeSettings, clock Clock) *Minter {
 func (m *Minter) Lease() Lease { return m.lease }
 
 // Adopt takes a new or renewed lease. It fails with [ErrClock], and yet holds
-// the lease, if that ends below IDs already minted.
+// the lease, if that ends below IDs already minted. It refuses a lease that lies
+// outside the layout, whose IDs would wrap onto others.
 func (m *Minter) Adopt(lease Lease) error {
+	layout := &m.settings.Layout
+	if lease.Worker < 0 || lease.Worker >= layout.Workers() || lease.Until > layout.Ticks() {
+		return ErrInvalid.Errorf("a lease on worker %d until tick %d lies outside the layout %s", lease.Worker, lease.Until, layout.fields)
+	}
 	renewed, now := lease.ID == m.lease.ID, m.clock.Monotonic()
 	coasting := time.Duration(0)
 	if renewed {
-		coasting = max(0, m.lease.Now.Add(m.steadyElapsed(now)).Sub(lease.Now))
+		// Only ticks that were used need coasting past. Keeping a longer lead
+		// could hold the steady time beyond the end of every renewal.
+		steady := m.lease.Now.Add(m.steadyElapsed(now))
+		coasting = max(0, min(steady.Sub(lease.Now), layout.Time(m.Unused()).Sub(lease.Now)))
 	} else {
 		// The rest of the last tick belongs to the old worker.
 		for i := range m.lanes {
-			m.lanes[i].next = m.settings.Layout.sequence.size()
-			m.lanes[i].first = m.lanes[i].next
+			m.lanes[i] = lane{tick: m.lanes[i].tick, first: layout.sequence.size(), next: layout.sequence.size()}
 		}
 	}
 	m.lease, m.adopted, m.coasting = lease, now, coasting
 
 	if m.settings.Policy != ClockSteady {
 		wall := m.clock.Wall().UnixMilli()
-		tick, drift := m.settings.Layout.tickAt(wall+m.offsetMillis), wall+m.offsetMillis-lease.Now.UnixMilli()
+		tick, drift := layout.tickAt(wall+m.offsetMillis), wall+m.offsetMillis-lease.Now.UnixMilli()
 		if tick < lease.From || tick >= lease.Until || !renewed && drift > clockTolerance.Milliseconds() {
 			m.offsetMillis = lease.Now.UnixMilli() - wall
 		}
 	}
-	if next := m.Unused(); next >= lease.Until && !renewed && m.settings.Policy != ClockBits {
+	if next := m.lanes[m.freestLane()].tick + 1; next >= lease.Until && !renewed {
 		return ErrClock.Errorf("this generator has minted IDs up to %s and cluster time is %s, so a majority of the nodes' clocks "+
 			"must have been ahead: restart this process to go on with lower IDs",
-			m.settings.Layout.Time(next).Format(time.RFC3339), lease.Now.UTC().Format(time.RFC3339))
+			layout.Time(next).Format(time.RFC3339), lease.Now.UTC().Format(time.RFC3339))
 	}
 	return nil
 }
@@ -137,13 +146,14 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	millis, borrow := m.read()
 	now := layout.tickAt(millis)
 	if m.settings.Policy == ClockBits && now < m.lanes[m.lane].tick {
-		m.changeLane()
+		m.lane = m.freestLane()
 	}
 	l := &m.lanes[m.lane]
 
 	tick := l.tick
 	if l.next == layout.sequence.size() {
 		tick++
+		l.starved = l.starved || now <= l.tick && l.next > l.first
 	}
 	tick = max(tick, now)
 	switch {
@@ -179,13 +189,15 @@ func (m *Minter) until(tick Tick, millis int64) time.Duration {
 	return max(time.Millisecond, m.settings.Layout.Time(tick).Sub(time.UnixMilli(millis)))
 }
 
-// changeLane moves to the value of the rollback field that is free the soonest.
-func (m *Minter) changeLane() {
+// freestLane returns the value of the rollback field that is free the soonest.
+func (m *Minter) freestLane() int {
+	freest := m.lane
 	for i, l := range m.lanes {
-		if l.tick < m.lanes[m.lane].tick {
-			m.lane = i
+		if l.tick < m.lanes[freest].tick {
+			freest = i
 		}
 	}
+	return freest
 }
 
 // begin starts a tick. Where the sequence is the lowest field it starts at random,
@@ -193,7 +205,7 @@ func (m *Minter) changeLane() {
 // at 0, which costs no capacity.
 func (m *Minter) begin(l *lane, tick Tick) {
 	sequence := m.settings.Layout.sequence
-	busy := tick == l.tick+1 && l.next > l.first && (l.next == sequence.size() || l.next-l.first > sequence.size()/2)
+	busy := tick == l.tick+1 && (l.starved || l.next-l.first > sequence.size()/2)
 	*l = lane{tick: tick}
 	if sequence.shift == 0 && !busy {
 		l.first = rand.Int64N(min(spread, sequence.size()))

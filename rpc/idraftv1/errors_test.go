@@ -21,6 +21,7 @@ func TestEveryReasonSurvivesTheWire(t *testing.T) {
 		ids.ErrExhausted:   codes.OutOfRange,
 		ids.ErrKeyReused:   codes.FailedPrecondition,
 		ids.ErrBackwards:   codes.FailedPrecondition,
+		ids.ErrClock:       codes.FailedPrecondition,
 		ids.ErrLimit:       codes.ResourceExhausted,
 		ids.ErrUnavailable: codes.Unavailable,
 	}
