@@ -9,12 +9,17 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
+// maxStepBack is how far cluster time may fall behind a generator that keeps its lease.
+const maxStepBack = time.Second
+
 // generator mints Snowflake IDs for callers that cannot. Its lease stays short
 // and is renewed only on demand, so an idle or dead leader soon frees its worker.
 type generator struct {
 	// turn admits one caller at a time.
 	turn   chan struct{}
 	minter *ids.Minter
+	// asked is when the lease was last asked for.
+	asked time.Time
 }
 
 var errSlowLayout = ids.ErrUnavailable.Errorf("one worker of this layout cannot mint that many IDs in time: ask for fewer, or mint in the client")
@@ -53,15 +58,18 @@ func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out
 	return nil
 }
 
-// extend renews the lease, or else starts afresh on a new one.
+// extend renews the lease, or else starts afresh on a new one. So it does when
+// cluster time has stepped back, for which the old minter would wait.
 func (g *generator) extend(ctx context.Context, l *Leader, def ids.Definition) error {
+	asked := time.Now()
 	if g.minter != nil {
 		held := g.minter.Lease()
 		lease, err := l.Renew(ctx, fsm.Renew{Name: def.Name, Worker: held.Worker, ID: held.ID})
-		if err == nil {
+		if err == nil && held.Now.Add(asked.Sub(g.asked)).Sub(lease.Now) <= maxStepBack {
+			g.asked = asked
 			return g.minter.Adopt(lease)
 		}
-		if !errors.Is(err, ids.ErrConflict) {
+		if err != nil && !errors.Is(err, ids.ErrConflict) {
 			return err
 		}
 	}
@@ -72,6 +80,7 @@ func (g *generator) extend(ctx context.Context, l *Leader, def ids.Definition) e
 	// Whatever the policy, a node goes by cluster time and not by its own clock.
 	settings, began := def.Snowflake, time.Now()
 	settings.Policy = ids.ClockSteady
+	g.asked = asked
 	g.minter = ids.NewMinter(settings, ids.Clock{Monotonic: func() time.Duration { return time.Since(began) }})
 	return g.minter.Adopt(lease)
 }
