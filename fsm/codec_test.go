@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -17,20 +18,23 @@ var pinnedDefinition = ids.Definition{
 }
 
 const (
-	definitionBytes = "\x01s\x02\x03\x04\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x05\x06\xac\x02\x01d"
+	definitionBytes = "\x01s\x02\x03\x04\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x05\x06\xac\x02\x01d\x00\x00\x00\x00\x00\x00"
 	// entryHeader is version 1, term 7, time 8, uptime 9 and one command.
 	entryHeader = "\x01\x07\x08\x09\x01"
 )
 
 var pinnedCommands = map[string]Command{
-	"\x01":                                 &Open{},
-	"\x02" + definitionBytes + "\x01\x01r": &Create{Definition: pinnedDefinition, IfMissing: true, Request: "r"},
-	"\x03" + definitionBytes:               &Update{Definition: pinnedDefinition},
-	"\x04\x01s\x01r":                       &Delete{Name: "s", Request: "r"},
+	"\x01": &Open{},
+	"\x02" + definitionBytes + "\x01\x01r\x01K":         &Create{Definition: pinnedDefinition, IfMissing: true, Request: "r", ScrambleKey: "K"},
+	"\x03" + definitionBytes:                            &Update{Definition: pinnedDefinition},
+	"\x04\x01s\x01r":                                    &Delete{Name: "s", Request: "r"},
 	"\x05\x01s\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01": &Raise{Name: "s", To: -1},
-	"\x06\x01s\x80\x01":      &Reserve{Name: "s", Count: 128},
-	"\x07\x01s\x01k\x02\x03": &Grant{Name: "s", Key: "k", Count: 2, Seen: 3},
-	"\x08\x01s":              &ExpireKeys{Name: "s"},
+	"\x06\x01s\x80\x01":                                 &Reserve{Name: "s", Count: 128},
+	"\x07\x01s\x01k\x02\x03":                            &Grant{Name: "s", Key: "k", Count: 2, Seen: 3},
+	"\x08\x01s":                                         &ExpireKeys{Name: "s"},
+	"\x09\x01s\x01i\x01r\x01h\x02":                      &Acquire{Name: "s", ID: "i", Request: "r", Holder: "h", Now: 2},
+	"\x0a\x01s\x02\x01i\x03\x01":                        &Renew{Name: "s", Worker: 2, ID: "i", Now: 3, Grow: true},
+	"\x0b\x01s\x02\x01i\x03":                            &Release{Name: "s", Worker: 2, ID: "i", Last: 3},
 }
 
 func wantEncoding(t *testing.T, v coded, want string) {
@@ -63,13 +67,37 @@ func TestCommandEncodingsArePinned(t *testing.T) {
 }
 
 func TestRecordEncodingsArePinned(t *testing.T) {
-	wantEncoding(t, &Meta{Index: 2, Open: true, Sequences: 3, keys: 4, uptime: 5}, "\x02\x01\x03\x04\x05")
+	wantEncoding(t, &Meta{Index: 2, Open: true, Sequences: 3, keys: 4, workers: 6, uptime: 5}, "\x02\x01\x03\x04\x06\x05")
+	wantEncoding(t, &worker{number: 1, mark: 2, lease: lease{id: "i", request: "r", holder: "h", from: 3, until: 4, length: 5}},
+		"\x01\x02\x01i\x01r\x01h\x03\x04\x05")
 	wantEncoding(t, &keptRange{from: 1, to: 2}, "\x01\x02")
 	wantEncoding(t, &keptKey{key: "k", uptime: 2}, "\x01k\x02")
 	wantEncoding(t, &Sequence{
-		Definition: pinnedDefinition, Mark: 2, Created: 3, deleted: true, request: "r", keys: 4,
+		Definition: pinnedDefinition, Mark: 2, Created: 3, ScrambleKey: "K", deleted: true, request: "r", keys: 4,
 		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}},
-	}, definitionBytes+"\x02\x03\x01\x01r\x04\x05\x06\x07\x08")
+	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08")
+}
+
+func TestEncodingsOfKindsArePinned(t *testing.T) {
+	layout, err := ids.NewLayout("time:9,worker:8,sequence:7", time.Millisecond, time.UnixMilli(6))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const common = "\x01s\x00\x00\x00\x00\x00\x00\x00\x00"
+	for data, def := range map[string]ids.Definition{
+		"\x02\x00\x00\x00\x00\x00\x1atime:9,worker:8,sequence:7\xc0\x84\x3d\x06\x01\x02\x03\x04\x05": {
+			Kind:      ids.Snowflake,
+			Snowflake: ids.SnowflakeSettings{Layout: layout, Policy: ids.ClockWait, MaxWait: 2, FirstWorker: 3, LastWorker: 4, Horizon: 5},
+		},
+		"\x01\x01p\x03\x04\x05\x00": {Kind: ids.Scrambled, Prefix: "p", Width: 3, ScrambleBits: 4, ScrambleDigits: 5},
+		"\x03\x00\x00\x00\x00\x07":  {Kind: ids.UUID, UUIDVersion: 7},
+	} {
+		def.Name = "s"
+		wantEncoding(t, &Update{Definition: def}, common+data)
+	}
+	if got := string(workerKey("s", 258)); got != "ws\x00\x00\x00\x00\x00\x00\x00\x01\x02" {
+		t.Errorf("a worker is kept under %q", got)
+	}
 }
 
 func TestRecordKeysArePinned(t *testing.T) {
@@ -77,7 +105,7 @@ func TestRecordKeysArePinned(t *testing.T) {
 	m.now, m.uptime = 8, 9
 	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"))
 	want := map[string]string{
-		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x01\x08\x02\x08\x02",
+		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02",
 		"ks\x00key":                              "\x02\x03",
 		"os\x00\x00\x00\x00\x00\x00\x00\x00\x02": "\x03key\x09",
 	}

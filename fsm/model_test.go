@@ -16,7 +16,7 @@ import (
 )
 
 // smallLimits are low enough for a short run to reach each of them.
-var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6}
+var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSequence: 3, workers: 4}
 
 // generator draws from few names, keys and numbers, so that they collide.
 type generator struct {
@@ -33,6 +33,9 @@ func (g generator) request() string { return oneOf(g, "", "r1", "r2") }
 // definition mostly keeps the fixed fields of a sequence that exists.
 func (g generator) definition() ids.Definition {
 	d := ids.NewDefinition(g.name())
+	if d.Name == leasedName && g.IntN(8) > 0 {
+		return g.snowflake()
+	}
 	d.Mode = oneOf(g, ids.Unique, ids.Ordered, ids.Gapless, ids.Gapless)
 	d.Start = oneOf[int64](g, 0, 0, 1, 100, math.MaxInt64-50, math.MaxInt64)
 	d.Increment = oneOf[int64](g, 1, 1, 1, 7, 1<<61, math.MaxInt64)
@@ -65,6 +68,16 @@ var generators = map[opcode]struct {
 	opReserve: {8, func(g generator) Command {
 		return &Reserve{Name: g.name(), Count: oneOf[ids.Position](g, 0, 1, 1, 2, 3, 5, 20, 1<<62, math.MaxUint64)}
 	}},
+	opAcquire: {6, func(g generator) Command {
+		return &Acquire{Name: g.leasedName(), ID: g.leaseID(), Request: g.request(), Now: g.clusterTime()}
+	}},
+	opRenew: {4, func(g generator) Command {
+		return &Renew{Name: g.leasedName(), Worker: ids.Worker(g.IntN(3)), ID: g.leaseID(), Now: g.clusterTime(), Grow: g.IntN(2) == 0}
+	}},
+	opRelease: {3, func(g generator) Command {
+		last := oneOf(g, -1, ids.Tick(g.IntN(60)), math.MaxInt64)
+		return &Release{Name: g.leasedName(), Worker: ids.Worker(g.IntN(3)), ID: g.leaseID(), Last: last}
+	}},
 	opGrant: {20, func(g generator) Command {
 		return &Grant{
 			Name:  g.name(),
@@ -96,6 +109,7 @@ type modelSequence struct {
 	deleted bool
 	request string
 	keys    []modelKey // oldest first
+	workers map[ids.Worker]worker
 }
 
 type modelKey struct {
@@ -109,6 +123,7 @@ type outcome struct {
 	refused  ids.Reason
 	from, to ids.Position
 	created  bool
+	lease    ids.Lease
 }
 
 func newModel() *model { return &model{sequences: make(map[string]*modelSequence)} }
@@ -123,7 +138,7 @@ func valuesUpTo(d ids.Definition, id int64) ids.Position {
 }
 
 func sameFixedFields(a, b ids.Definition) bool {
-	return a.Mode == b.Mode && a.Start == b.Start && a.Increment == b.Increment
+	return a.Kind == b.Kind && a.Mode == b.Mode && a.Start == b.Start && a.Increment == b.Increment
 }
 
 func (m *model) apply(cmd Command) outcome {
@@ -142,6 +157,15 @@ func (m *model) apply(cmd Command) outcome {
 		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.reserve(cmd.Count) })
 	case *Grant:
 		return m.on(cmd.Name, func(s *modelSequence) outcome { return m.grant(s, cmd) })
+	case *Acquire:
+		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return s.acquire(cmd) })
+	case *Renew:
+		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return s.renew(cmd) })
+	case *Release:
+		if s := m.sequences[cmd.Name]; s != nil {
+			s.release(cmd)
+		}
+		return outcome{}
 	case *ExpireKeys:
 		if s := m.sequences[cmd.Name]; s != nil {
 			m.dropKeys(s, dropPerExpiry)
@@ -164,7 +188,7 @@ func (m *model) create(cmd *Create) outcome {
 	case s == nil && len(m.sequences) == smallLimits.sequences:
 		return outcome{refused: ids.ErrLimit}
 	case s == nil:
-		m.sequences[def.Name] = &modelSequence{def: def, request: cmd.Request}
+		m.sequences[def.Name] = &modelSequence{def: def, request: cmd.Request, workers: make(map[ids.Worker]worker)}
 	case s.deleted:
 		if o := s.redefine(def); o.refused != "" {
 			return o
@@ -201,6 +225,9 @@ func (s *modelSequence) redefine(def ids.Definition) outcome {
 }
 
 func (s *modelSequence) raise(to int64) outcome {
+	if s.def.Kind != ids.Counter {
+		return outcome{refused: ids.ErrConflict}
+	}
 	floor := valuesUpTo(s.def, max(to, 0)-1)
 	if floor >= valuesUpTo(s.def, s.def.Max) {
 		return outcome{refused: ids.ErrInvalid}
@@ -210,7 +237,7 @@ func (s *modelSequence) raise(to int64) outcome {
 }
 
 func (s *modelSequence) reserve(count ids.Position) outcome {
-	if s.def.Mode == ids.Gapless {
+	if s.def.Mode == ids.Gapless || s.def.Kind == ids.Snowflake {
 		return outcome{refused: ids.ErrConflict}
 	}
 	from := s.mark

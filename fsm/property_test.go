@@ -36,7 +36,7 @@ func (g generator) tick(m *machine) {
 }
 
 func outcomeOf(r Result) outcome {
-	o := outcome{from: r.From, to: r.To, created: r.Created}
+	o := outcome{from: r.From, to: r.To, created: r.Created, lease: r.Lease}
 	errors.As(r.Err, &o.refused)
 	return o
 }
@@ -78,7 +78,7 @@ func TestStateFollowsTheModel(t *testing.T) {
 				}
 			}
 			meta, records := m.Meta(), len(m.records())
-			if meta.Sequences != len(g.model.sequences) || meta.keys != g.model.keys() || records != meta.Sequences+2*meta.keys {
+			if meta.Sequences != len(g.model.sequences) || meta.keys != g.model.keys() || records != meta.Sequences+2*meta.keys+meta.workers {
 				t.Fatalf("step %d, %#v: %d records with %+v", step, cmd, records, meta)
 			}
 		}

@@ -65,8 +65,8 @@ func TestExhaustTime(t *testing.T) {
 		m.must(cmd)
 		s := m.use(test.perSecond, 1)
 		now := m.now.Time()
-		if at, ends := s.ExhaustTime(now); ends != test.ends || ends && at.Sub(now) != test.in || s.Used() != test.used {
-			t.Errorf("%s: used %v, ends %v in %v", name, s.Used(), ends, at.Sub(now))
+		if at, ends := s.ExhaustTime(now); ends != test.ends || ends && at.Sub(now) != test.in || s.Used(now) != test.used {
+			t.Errorf("%s: used %v, ends %v in %v", name, s.Used(now), ends, at.Sub(now))
 		}
 	}
 }
