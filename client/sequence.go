@@ -155,7 +155,7 @@ func (s *Sequence) exactRange(ctx context.Context, key string, count int64) (ids
 func (s *Sequence) learnCounter(ctx context.Context) (*ids.Definition, error) {
 	d, err := s.learn(ctx)
 	if err == nil && d.Kind != ids.Counter {
-		return nil, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has ranges: use NextN or NextTextN", s.name, d.Kind)
+		return nil, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has ranges: ask for the next IDs instead", s.name, d.Kind)
 	}
 	return d, err
 }

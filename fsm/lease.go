@@ -203,7 +203,9 @@ func (cmd *Renew) apply(t *txn) Result {
 		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q has ended: acquire a new one", cmd.Worker, s.Name)}
 	case w.number < settings.FirstWorker || w.number > settings.LastWorker:
 		return Result{Err: ids.ErrConflict.Errorf("worker %d is no longer among those of sequence %q: acquire a new lease", w.number, s.Name)}
-	case w.lease.from > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait)):
+	case w.lease.from > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait)),
+		w.lease.until > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait+settings.Horizon)):
+		// It dates from a wrong cluster time, and its holder would wait for the clocks to catch up.
 		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q lies ahead of cluster time: acquire a new one", w.number, s.Name)}
 	case cmd.Grow:
 		w.lease.length *= 2

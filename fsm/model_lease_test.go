@@ -82,7 +82,8 @@ func (s *modelSequence) acquire(cmd *Acquire) outcome {
 
 func (s *modelSequence) renew(cmd *Renew) outcome {
 	w, settings := s.workers[cmd.Worker], s.def.Snowflake
-	if w.lease.id != cmd.ID || cmd.Worker < settings.FirstWorker || cmd.Worker > settings.LastWorker || w.lease.from > modelTick(cmd.Now)+2 {
+	if w.lease.id != cmd.ID || cmd.Worker < settings.FirstWorker || cmd.Worker > settings.LastWorker ||
+		w.lease.from > modelTick(cmd.Now)+2 || w.lease.until > modelTick(cmd.Now)+2+ids.Tick(settings.Horizon/time.Second) {
 		return outcome{refused: ids.ErrConflict}
 	}
 	if cmd.Grow {
