@@ -28,6 +28,10 @@ const (
 	ErrClock Reason = "clock has stepped back"
 	// ErrLimit means that a queue or table is full, or no worker is free.
 	ErrLimit Reason = "limit reached"
+	// ErrUnauthenticated means that the token is missing, unknown or revoked.
+	ErrUnauthenticated Reason = "unauthenticated"
+	// ErrDenied means that the token does not allow the request.
+	ErrDenied Reason = "permission denied"
 	// ErrUnavailable means that no leader answered in time. It is safe to retry.
 	ErrUnavailable Reason = "unavailable"
 )

@@ -9,7 +9,6 @@ package idraftv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -22,67 +21,6 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
-
-// Role is a member's part in the cluster.
-type Role int32
-
-const (
-	// The node is not a member.
-	Role_ROLE_UNSPECIFIED Role = 0
-	// It hands out IDs.
-	Role_ROLE_LEADER Role = 1
-	// It votes and forwards.
-	Role_ROLE_FOLLOWER Role = 2
-	// It is catching up and has no vote.
-	Role_ROLE_LEARNER Role = 3
-	// It did not answer the node that was asked.
-	Role_ROLE_UNREACHABLE Role = 4
-)
-
-// Enum value maps for Role.
-var (
-	Role_name = map[int32]string{
-		0: "ROLE_UNSPECIFIED",
-		1: "ROLE_LEADER",
-		2: "ROLE_FOLLOWER",
-		3: "ROLE_LEARNER",
-		4: "ROLE_UNREACHABLE",
-	}
-	Role_value = map[string]int32{
-		"ROLE_UNSPECIFIED": 0,
-		"ROLE_LEADER":      1,
-		"ROLE_FOLLOWER":    2,
-		"ROLE_LEARNER":     3,
-		"ROLE_UNREACHABLE": 4,
-	}
-)
-
-func (x Role) Enum() *Role {
-	p := new(Role)
-	*p = x
-	return p
-}
-
-func (x Role) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_idraft_v1_admin_proto_enumTypes[0].Descriptor()
-}
-
-func (Role) Type() protoreflect.EnumType {
-	return &file_idraft_v1_admin_proto_enumTypes[0]
-}
-
-func (x Role) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Role.Descriptor instead.
-func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{0}
-}
 
 // Sequence is a definition and how far it has been used.
 type Sequence struct {
@@ -1111,433 +1049,11 @@ func (x *SnowflakeParts) GetRollback() int64 {
 	return 0
 }
 
-// Member is what a node says of itself.
-type Member struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The random identity that was made with its log.
-	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The name that its operator gave it.
-	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// Where clients reach it.
-	Endpoint string `protobuf:"bytes,3,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	// Where other members reach it.
-	PeerAddress string `protobuf:"bytes,4,opt,name=peer_address,json=peerAddress,proto3" json:"peer_address,omitempty"`
-	// The newest version of log commands that it understands.
-	CommandVersion uint32 `protobuf:"varint,5,opt,name=command_version,json=commandVersion,proto3" json:"command_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
-}
-
-func (x *Member) Reset() {
-	*x = Member{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Member) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Member) ProtoMessage() {}
-
-func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Member.ProtoReflect.Descriptor instead.
-func (*Member) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
-}
-
-func (x *Member) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Member) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Member) GetEndpoint() string {
-	if x != nil {
-		return x.Endpoint
-	}
-	return ""
-}
-
-func (x *Member) GetPeerAddress() string {
-	if x != nil {
-		return x.PeerAddress
-	}
-	return ""
-}
-
-func (x *Member) GetCommandVersion() uint32 {
-	if x != nil {
-		return x.CommandVersion
-	}
-	return 0
-}
-
-// MemberStatus is a member and its progress. Of an unreachable one, only member
-// and role are known.
-type MemberStatus struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Who it is.
-	Member *Member `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	// Its part.
-	Role Role `protobuf:"varint,2,opt,name=role,proto3,enum=idraft.v1.Role" json:"role,omitempty"`
-	// Its Raft term.
-	Term uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	// The index of the last log entry that it has applied.
-	AppliedIndex uint64 `protobuf:"varint,4,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
-	// Whether it is caught up and able to serve.
-	Ready bool `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
-	// The release of idraft that it runs.
-	Release string `protobuf:"bytes,6,opt,name=release,proto3" json:"release,omitempty"`
-	// A digest of its replicated state, if asked for. Members that have applied
-	// the same entries have the same one.
-	StateHash string `protobuf:"bytes,7,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
-	// How far its clock is ahead of the median of the voters' clocks.
-	ClockOffset   *durationpb.Duration `protobuf:"bytes,8,opt,name=clock_offset,json=clockOffset,proto3" json:"clock_offset,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *MemberStatus) Reset() {
-	*x = MemberStatus{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *MemberStatus) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*MemberStatus) ProtoMessage() {}
-
-func (x *MemberStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use MemberStatus.ProtoReflect.Descriptor instead.
-func (*MemberStatus) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
-}
-
-func (x *MemberStatus) GetMember() *Member {
-	if x != nil {
-		return x.Member
-	}
-	return nil
-}
-
-func (x *MemberStatus) GetRole() Role {
-	if x != nil {
-		return x.Role
-	}
-	return Role_ROLE_UNSPECIFIED
-}
-
-func (x *MemberStatus) GetTerm() uint64 {
-	if x != nil {
-		return x.Term
-	}
-	return 0
-}
-
-func (x *MemberStatus) GetAppliedIndex() uint64 {
-	if x != nil {
-		return x.AppliedIndex
-	}
-	return 0
-}
-
-func (x *MemberStatus) GetReady() bool {
-	if x != nil {
-		return x.Ready
-	}
-	return false
-}
-
-func (x *MemberStatus) GetRelease() string {
-	if x != nil {
-		return x.Release
-	}
-	return ""
-}
-
-func (x *MemberStatus) GetStateHash() string {
-	if x != nil {
-		return x.StateHash
-	}
-	return ""
-}
-
-func (x *MemberStatus) GetClockOffset() *durationpb.Duration {
-	if x != nil {
-		return x.ClockOffset
-	}
-	return nil
-}
-
-// StatusRequest asks for the state of the cluster.
-type StatusRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Have each member digest its state, which reads all of it.
-	StateHash bool `protobuf:"varint,1,opt,name=state_hash,json=stateHash,proto3" json:"state_hash,omitempty"`
-	// List only the node that is asked, which then waits for no other.
-	SelfOnly      bool `protobuf:"varint,2,opt,name=self_only,json=selfOnly,proto3" json:"self_only,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *StatusRequest) Reset() {
-	*x = StatusRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *StatusRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*StatusRequest) ProtoMessage() {}
-
-func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
-func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *StatusRequest) GetStateHash() bool {
-	if x != nil {
-		return x.StateHash
-	}
-	return false
-}
-
-func (x *StatusRequest) GetSelfOnly() bool {
-	if x != nil {
-		return x.SelfOnly
-	}
-	return false
-}
-
-// StatusResponse is the cluster as one node sees it.
-type StatusResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The node that was asked.
-	Self *Member `protobuf:"bytes,1,opt,name=self,proto3" json:"self,omitempty"`
-	// The identity of its cluster; empty if the node is empty.
-	Cluster string `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	// The members, ordered by name.
-	Members []*MemberStatus `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
-	// Why the node that was asked cannot serve; empty if it can.
-	Problem       string `protobuf:"bytes,4,opt,name=problem,proto3" json:"problem,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *StatusResponse) Reset() {
-	*x = StatusResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *StatusResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*StatusResponse) ProtoMessage() {}
-
-func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
-func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *StatusResponse) GetSelf() *Member {
-	if x != nil {
-		return x.Self
-	}
-	return nil
-}
-
-func (x *StatusResponse) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
-func (x *StatusResponse) GetMembers() []*MemberStatus {
-	if x != nil {
-		return x.Members
-	}
-	return nil
-}
-
-func (x *StatusResponse) GetProblem() string {
-	if x != nil {
-		return x.Problem
-	}
-	return ""
-}
-
-// FoundRequest lists the founders of a new cluster.
-type FoundRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// StatusResponse.self of every founder, the node that is asked included.
-	Founders []*Member `protobuf:"bytes,1,rep,name=founders,proto3" json:"founders,omitempty"`
-	// Only check that the node would accept.
-	DryRun        bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FoundRequest) Reset() {
-	*x = FoundRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[21]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FoundRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FoundRequest) ProtoMessage() {}
-
-func (x *FoundRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[21]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FoundRequest.ProtoReflect.Descriptor instead.
-func (*FoundRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{21}
-}
-
-func (x *FoundRequest) GetFounders() []*Member {
-	if x != nil {
-		return x.Founders
-	}
-	return nil
-}
-
-func (x *FoundRequest) GetDryRun() bool {
-	if x != nil {
-		return x.DryRun
-	}
-	return false
-}
-
-// FoundResponse confirms that the node is enlisted.
-type FoundResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The identity of the cluster, which follows from those of its founders.
-	Cluster       string `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *FoundResponse) Reset() {
-	*x = FoundResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[22]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *FoundResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*FoundResponse) ProtoMessage() {}
-
-func (x *FoundResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[22]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use FoundResponse.ProtoReflect.Descriptor instead.
-func (*FoundResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{22}
-}
-
-func (x *FoundResponse) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
 var File_idraft_v1_admin_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
+	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16idraft/v1/backup.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
 	"\bSequence\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1607,43 +1123,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x03R\bsequence\x12\x1a\n" +
-	"\brollback\x18\x04 \x01(\x03R\brollback\"\x94\x01\n" +
-	"\x06Member\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
-	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
-	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xa4\x02\n" +
-	"\fMemberStatus\x12)\n" +
-	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12#\n" +
-	"\x04role\x18\x02 \x01(\x0e2\x0f.idraft.v1.RoleR\x04role\x12\x12\n" +
-	"\x04term\x18\x03 \x01(\x04R\x04term\x12#\n" +
-	"\rapplied_index\x18\x04 \x01(\x04R\fappliedIndex\x12\x14\n" +
-	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x18\n" +
-	"\arelease\x18\x06 \x01(\tR\arelease\x12\x1d\n" +
-	"\n" +
-	"state_hash\x18\a \x01(\tR\tstateHash\x12<\n" +
-	"\fclock_offset\x18\b \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\"K\n" +
-	"\rStatusRequest\x12\x1d\n" +
-	"\n" +
-	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
-	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\x9e\x01\n" +
-	"\x0eStatusResponse\x12%\n" +
-	"\x04self\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x04self\x12\x18\n" +
-	"\acluster\x18\x02 \x01(\tR\acluster\x121\n" +
-	"\amembers\x18\x03 \x03(\v2\x17.idraft.v1.MemberStatusR\amembers\x12\x18\n" +
-	"\aproblem\x18\x04 \x01(\tR\aproblem\"V\n" +
-	"\fFoundRequest\x12-\n" +
-	"\bfounders\x18\x01 \x03(\v2\x11.idraft.v1.MemberR\bfounders\x12\x17\n" +
-	"\adry_run\x18\x02 \x01(\bR\x06dryRun\")\n" +
-	"\rFoundResponse\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster*h\n" +
-	"\x04Role\x12\x14\n" +
-	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vROLE_LEADER\x10\x01\x12\x11\n" +
-	"\rROLE_FOLLOWER\x10\x02\x12\x10\n" +
-	"\fROLE_LEARNER\x10\x03\x12\x14\n" +
-	"\x10ROLE_UNREACHABLE\x10\x042\xec\x05\n" +
+	"\brollback\x18\x04 \x01(\x03R\brollback2\xf6\v\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1653,7 +1133,18 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x0eDeleteSequence\x12 .idraft.v1.DeleteSequenceRequest\x1a!.idraft.v1.DeleteSequenceResponse\x12B\n" +
 	"\x06Decode\x12\x18.idraft.v1.DecodeRequest\x1a\x19.idraft.v1.DecodeResponse\"\x03\x90\x02\x01\x12B\n" +
 	"\x06Status\x12\x18.idraft.v1.StatusRequest\x1a\x19.idraft.v1.StatusResponse\"\x03\x90\x02\x01\x12?\n" +
-	"\x05Found\x12\x17.idraft.v1.FoundRequest\x1a\x18.idraft.v1.FoundResponse\"\x03\x90\x02\x02BJ\n" +
+	"\x05Found\x12\x17.idraft.v1.FoundRequest\x1a\x18.idraft.v1.FoundResponse\"\x03\x90\x02\x02\x12<\n" +
+	"\x04Join\x12\x16.idraft.v1.JoinRequest\x1a\x17.idraft.v1.JoinResponse\"\x03\x90\x02\x02\x12K\n" +
+	"\tAddMember\x12\x1b.idraft.v1.AddMemberRequest\x1a\x1c.idraft.v1.AddMemberResponse\"\x03\x90\x02\x02\x12T\n" +
+	"\fRemoveMember\x12\x1e.idraft.v1.RemoveMemberRequest\x1a\x1f.idraft.v1.RemoveMemberResponse\"\x03\x90\x02\x02\x12Z\n" +
+	"\x0eTransferLeader\x12 .idraft.v1.TransferLeaderRequest\x1a!.idraft.v1.TransferLeaderResponse\"\x03\x90\x02\x02\x12D\n" +
+	"\x06Backup\x12\x18.idraft.v1.BackupRequest\x1a\x19.idraft.v1.BackupResponse\"\x03\x90\x02\x010\x01\x12B\n" +
+	"\aRestore\x12\x19.idraft.v1.RestoreRequest\x1a\x1a.idraft.v1.RestoreResponse(\x01\x12K\n" +
+	"\tLiftGuard\x12\x1b.idraft.v1.LiftGuardRequest\x1a\x1c.idraft.v1.LiftGuardResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\vCreateToken\x12\x1d.idraft.v1.CreateTokenRequest\x1a\x1e.idraft.v1.CreateTokenResponse\"\x03\x90\x02\x02\x12N\n" +
+	"\n" +
+	"ListTokens\x12\x1c.idraft.v1.ListTokensRequest\x1a\x1d.idraft.v1.ListTokensResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\vRevokeToken\x12\x1d.idraft.v1.RevokeTokenRequest\x1a\x1e.idraft.v1.RevokeTokenResponse\"\x03\x90\x02\x02BJ\n" +
 	"\x13io.github.idraft.v1B\n" +
 	"AdminProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
@@ -1669,82 +1160,111 @@ func file_idraft_v1_admin_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_admin_proto_rawDescData
 }
 
-var file_idraft_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_idraft_v1_admin_proto_goTypes = []any{
-	(Role)(0),                       // 0: idraft.v1.Role
-	(*Sequence)(nil),                // 1: idraft.v1.Sequence
-	(*CreateSequenceRequest)(nil),   // 2: idraft.v1.CreateSequenceRequest
-	(*CreateSequenceResponse)(nil),  // 3: idraft.v1.CreateSequenceResponse
-	(*GetSequenceRequest)(nil),      // 4: idraft.v1.GetSequenceRequest
-	(*GetSequenceResponse)(nil),     // 5: idraft.v1.GetSequenceResponse
-	(*Holding)(nil),                 // 6: idraft.v1.Holding
-	(*ListSequencesRequest)(nil),    // 7: idraft.v1.ListSequencesRequest
-	(*ListSequencesResponse)(nil),   // 8: idraft.v1.ListSequencesResponse
-	(*UpdateSequenceRequest)(nil),   // 9: idraft.v1.UpdateSequenceRequest
-	(*UpdateSequenceResponse)(nil),  // 10: idraft.v1.UpdateSequenceResponse
-	(*AdvanceSequenceRequest)(nil),  // 11: idraft.v1.AdvanceSequenceRequest
-	(*AdvanceSequenceResponse)(nil), // 12: idraft.v1.AdvanceSequenceResponse
-	(*DeleteSequenceRequest)(nil),   // 13: idraft.v1.DeleteSequenceRequest
-	(*DeleteSequenceResponse)(nil),  // 14: idraft.v1.DeleteSequenceResponse
-	(*DecodeRequest)(nil),           // 15: idraft.v1.DecodeRequest
-	(*DecodeResponse)(nil),          // 16: idraft.v1.DecodeResponse
-	(*SnowflakeParts)(nil),          // 17: idraft.v1.SnowflakeParts
-	(*Member)(nil),                  // 18: idraft.v1.Member
-	(*MemberStatus)(nil),            // 19: idraft.v1.MemberStatus
-	(*StatusRequest)(nil),           // 20: idraft.v1.StatusRequest
-	(*StatusResponse)(nil),          // 21: idraft.v1.StatusResponse
-	(*FoundRequest)(nil),            // 22: idraft.v1.FoundRequest
-	(*FoundResponse)(nil),           // 23: idraft.v1.FoundResponse
-	(*Definition)(nil),              // 24: idraft.v1.Definition
-	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
+	(*Sequence)(nil),                // 0: idraft.v1.Sequence
+	(*CreateSequenceRequest)(nil),   // 1: idraft.v1.CreateSequenceRequest
+	(*CreateSequenceResponse)(nil),  // 2: idraft.v1.CreateSequenceResponse
+	(*GetSequenceRequest)(nil),      // 3: idraft.v1.GetSequenceRequest
+	(*GetSequenceResponse)(nil),     // 4: idraft.v1.GetSequenceResponse
+	(*Holding)(nil),                 // 5: idraft.v1.Holding
+	(*ListSequencesRequest)(nil),    // 6: idraft.v1.ListSequencesRequest
+	(*ListSequencesResponse)(nil),   // 7: idraft.v1.ListSequencesResponse
+	(*UpdateSequenceRequest)(nil),   // 8: idraft.v1.UpdateSequenceRequest
+	(*UpdateSequenceResponse)(nil),  // 9: idraft.v1.UpdateSequenceResponse
+	(*AdvanceSequenceRequest)(nil),  // 10: idraft.v1.AdvanceSequenceRequest
+	(*AdvanceSequenceResponse)(nil), // 11: idraft.v1.AdvanceSequenceResponse
+	(*DeleteSequenceRequest)(nil),   // 12: idraft.v1.DeleteSequenceRequest
+	(*DeleteSequenceResponse)(nil),  // 13: idraft.v1.DeleteSequenceResponse
+	(*DecodeRequest)(nil),           // 14: idraft.v1.DecodeRequest
+	(*DecodeResponse)(nil),          // 15: idraft.v1.DecodeResponse
+	(*SnowflakeParts)(nil),          // 16: idraft.v1.SnowflakeParts
+	(*Definition)(nil),              // 17: idraft.v1.Definition
+	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
+	(*StatusRequest)(nil),           // 19: idraft.v1.StatusRequest
+	(*FoundRequest)(nil),            // 20: idraft.v1.FoundRequest
+	(*JoinRequest)(nil),             // 21: idraft.v1.JoinRequest
+	(*AddMemberRequest)(nil),        // 22: idraft.v1.AddMemberRequest
+	(*RemoveMemberRequest)(nil),     // 23: idraft.v1.RemoveMemberRequest
+	(*TransferLeaderRequest)(nil),   // 24: idraft.v1.TransferLeaderRequest
+	(*BackupRequest)(nil),           // 25: idraft.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 26: idraft.v1.RestoreRequest
+	(*LiftGuardRequest)(nil),        // 27: idraft.v1.LiftGuardRequest
+	(*CreateTokenRequest)(nil),      // 28: idraft.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 29: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 30: idraft.v1.RevokeTokenRequest
+	(*StatusResponse)(nil),          // 31: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 32: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 33: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 34: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 35: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 36: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 37: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 38: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 39: idraft.v1.LiftGuardResponse
+	(*CreateTokenResponse)(nil),     // 40: idraft.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 41: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 42: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
-	24, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
-	25, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
-	25, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
-	24, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	1,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	6,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
-	25, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
-	25, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
-	24, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	1,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	17, // 13: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
-	25, // 14: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
-	18, // 15: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
-	0,  // 16: idraft.v1.MemberStatus.role:type_name -> idraft.v1.Role
-	26, // 17: idraft.v1.MemberStatus.clock_offset:type_name -> google.protobuf.Duration
-	18, // 18: idraft.v1.StatusResponse.self:type_name -> idraft.v1.Member
-	19, // 19: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus
-	18, // 20: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
-	2,  // 21: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
-	4,  // 22: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
-	7,  // 23: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
-	9,  // 24: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
-	11, // 25: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
-	13, // 26: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
-	15, // 27: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
-	20, // 28: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
-	22, // 29: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
-	3,  // 30: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 31: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	8,  // 32: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	10, // 33: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	12, // 34: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	14, // 35: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	16, // 36: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	21, // 37: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	23, // 38: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	30, // [30:39] is the sub-list for method output_type
-	21, // [21:30] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	17, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
+	18, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
+	18, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
+	17, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	0,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	0,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	5,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
+	18, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
+	18, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
+	0,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
+	17, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	0,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	0,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	16, // 13: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
+	18, // 14: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
+	1,  // 15: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
+	3,  // 16: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
+	6,  // 17: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
+	8,  // 18: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
+	10, // 19: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
+	12, // 20: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
+	14, // 21: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
+	19, // 22: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
+	20, // 23: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
+	21, // 24: idraft.v1.AdminService.Join:input_type -> idraft.v1.JoinRequest
+	22, // 25: idraft.v1.AdminService.AddMember:input_type -> idraft.v1.AddMemberRequest
+	23, // 26: idraft.v1.AdminService.RemoveMember:input_type -> idraft.v1.RemoveMemberRequest
+	24, // 27: idraft.v1.AdminService.TransferLeader:input_type -> idraft.v1.TransferLeaderRequest
+	25, // 28: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
+	26, // 29: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
+	27, // 30: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
+	28, // 31: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
+	29, // 32: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	30, // 33: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	2,  // 34: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	4,  // 35: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	7,  // 36: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	9,  // 37: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	11, // 38: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	13, // 39: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	15, // 40: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	31, // 41: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	32, // 42: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	33, // 43: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	34, // 44: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	35, // 45: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	36, // 46: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	37, // 47: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	38, // 48: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	39, // 49: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	40, // 50: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	41, // 51: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	42, // 52: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	34, // [34:53] is the sub-list for method output_type
+	15, // [15:34] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_admin_proto_init() }
@@ -1752,6 +1272,9 @@ func file_idraft_v1_admin_proto_init() {
 	if File_idraft_v1_admin_proto != nil {
 		return
 	}
+	file_idraft_v1_backup_proto_init()
+	file_idraft_v1_member_proto_init()
+	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_admin_proto_msgTypes[15].OneofWrappers = []any{
 		(*DecodeResponse_Position)(nil),
@@ -1762,14 +1285,13 @@ func file_idraft_v1_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_admin_proto_rawDesc), len(file_idraft_v1_admin_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   23,
+			NumEnums:      0,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_idraft_v1_admin_proto_goTypes,
 		DependencyIndexes: file_idraft_v1_admin_proto_depIdxs,
-		EnumInfos:         file_idraft_v1_admin_proto_enumTypes,
 		MessageInfos:      file_idraft_v1_admin_proto_msgTypes,
 	}.Build()
 	File_idraft_v1_admin_proto = out.File

@@ -25,6 +25,8 @@ var reasons = []struct {
 	{Reason_REASON_BACKWARDS, ids.ErrBackwards, codes.FailedPrecondition},
 	{Reason_REASON_CLOCK, ids.ErrClock, codes.FailedPrecondition},
 	{Reason_REASON_LIMIT, ids.ErrLimit, codes.ResourceExhausted},
+	{Reason_REASON_UNAUTHENTICATED, ids.ErrUnauthenticated, codes.Unauthenticated},
+	{Reason_REASON_DENIED, ids.ErrDenied, codes.PermissionDenied},
 	{Reason_REASON_UNAVAILABLE, ids.ErrUnavailable, codes.Unavailable},
 }
 

@@ -163,6 +163,10 @@ const (
 	Reason_REASON_UNAVAILABLE Reason = 9
 	// A clock keeps a Snowflake generator from minting (FAILED_PRECONDITION).
 	Reason_REASON_CLOCK Reason = 10
+	// The token is missing, unknown or revoked (UNAUTHENTICATED).
+	Reason_REASON_UNAUTHENTICATED Reason = 11
+	// The token does not allow this (PERMISSION_DENIED).
+	Reason_REASON_DENIED Reason = 12
 )
 
 // Enum value maps for Reason.
@@ -179,19 +183,23 @@ var (
 		8:  "REASON_LIMIT",
 		9:  "REASON_UNAVAILABLE",
 		10: "REASON_CLOCK",
+		11: "REASON_UNAUTHENTICATED",
+		12: "REASON_DENIED",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED": 0,
-		"REASON_INVALID":     1,
-		"REASON_NOT_FOUND":   2,
-		"REASON_EXISTS":      3,
-		"REASON_CONFLICT":    4,
-		"REASON_EXHAUSTED":   5,
-		"REASON_KEY_REUSED":  6,
-		"REASON_BACKWARDS":   7,
-		"REASON_LIMIT":       8,
-		"REASON_UNAVAILABLE": 9,
-		"REASON_CLOCK":       10,
+		"REASON_UNSPECIFIED":     0,
+		"REASON_INVALID":         1,
+		"REASON_NOT_FOUND":       2,
+		"REASON_EXISTS":          3,
+		"REASON_CONFLICT":        4,
+		"REASON_EXHAUSTED":       5,
+		"REASON_KEY_REUSED":      6,
+		"REASON_BACKWARDS":       7,
+		"REASON_LIMIT":           8,
+		"REASON_UNAVAILABLE":     9,
+		"REASON_CLOCK":           10,
+		"REASON_UNAUTHENTICATED": 11,
+		"REASON_DENIED":          12,
 	}
 )
 
@@ -714,7 +722,7 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\x18CLOCK_POLICY_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CLOCK_POLICY_STEADY\x10\x01\x12\x15\n" +
 	"\x11CLOCK_POLICY_WAIT\x10\x02\x12\x15\n" +
-	"\x11CLOCK_POLICY_BITS\x10\x03*\xf1\x01\n" +
+	"\x11CLOCK_POLICY_BITS\x10\x03*\xa0\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -727,7 +735,9 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\fREASON_LIMIT\x10\b\x12\x16\n" +
 	"\x12REASON_UNAVAILABLE\x10\t\x12\x10\n" +
 	"\fREASON_CLOCK\x10\n" +
-	"BJ\n" +
+	"\x12\x1a\n" +
+	"\x16REASON_UNAUTHENTICATED\x10\v\x12\x11\n" +
+	"\rREASON_DENIED\x10\fBJ\n" +
 	"\x13io.github.idraft.v1B\n" +
 	"TypesProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
