@@ -55,7 +55,7 @@ func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
 		return ids.Range{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
-	c.ask = a
+	c.ask, c.inDoubt = a, false
 	var timedOut <-chan time.Time
 	var bounded bool
 	if c.deadline, bounded = ctx.Deadline(); !bounded {
@@ -201,26 +201,33 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 	if err != nil {
 		b.stream.close()
 		if f := classify(n, err); f != nil {
+			for _, c := range batch {
+				c.inDoubt = true
+			}
 			return batch, f
 		}
-		for _, c := range batch {
-			c.finish(ids.Range{}, idraftv1.FromStatus(err))
-		}
-		clear(batch)
-		return batch[:0], nil
+		err = idraftv1.FromStatus(err)
 	}
 
 	var f *failure
 	retry := batch[:0]
 	for i, c := range batch {
-		if refusal := results[i].GetError(); refusal.GetReason() == idraftv1.Reason_REASON_UNAVAILABLE {
+		refusal := err
+		if refusal == nil {
+			refusal = results[i].GetError().AsError()
+		}
+		switch {
+		case refusal == nil:
+			c.finish(c.accept(results[i].GetRange().AsRange()))
+		case c.outlasts(refusal):
+			c.inDoubt = true
 			retry = append(retry, c)
 			if f == nil {
-				f = newFailure(n, serverMessage, refusal.GetMessage())
+				f = newFailure(n, serverMessage, refusal.Error())
 			}
-			continue
+		default:
+			c.finish(ids.Range{}, refusal)
 		}
-		c.finish(c.accept(results[i]))
 	}
 	clear(batch[len(retry):])
 	return retry, f

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"sync/atomic"
@@ -15,7 +16,9 @@ type ask struct {
 	sequence *Sequence
 	count    int64 // 0 for the sequence's range size
 	key      string
-	refill   bool
+	// ownKey means that the client made the key up, so the caller cannot repeat it.
+	ownKey bool
+	refill bool
 }
 
 // call is an ask on its way through the batcher, which owns it from when it is
@@ -25,6 +28,8 @@ type call struct {
 	deadline time.Time
 	// abandoned means that the caller has left. Such a call is never reused.
 	abandoned atomic.Bool
+	// inDoubt means that an earlier attempt may have been granted.
+	inDoubt bool
 
 	request idraftv1.RangeRequest
 	granted ids.Range
@@ -52,6 +57,12 @@ func (c *call) message() *idraftv1.RangeRequest {
 	return r
 }
 
+// outlasts reports whether the call goes on after a refusal. A limit says nothing
+// about an earlier attempt, whose range would be lost with a made-up key.
+func (c *call) outlasts(refusal error) bool {
+	return errors.Is(refusal, ids.ErrUnavailable) || c.ownKey && c.inDoubt && errors.Is(refusal, ids.ErrLimit)
+}
+
 func (c *call) finish(granted ids.Range, err error) {
 	c.granted, c.err = granted, err
 	c.done <- struct{}{}
@@ -59,11 +70,8 @@ func (c *call) finish(granted ids.Range, err error) {
 
 // accept checks the answer to a and records how far the sequence has come.
 // Only the batcher's goroutine may call it.
-func (a ask) accept(result *idraftv1.RangeResult) (ids.Range, error) {
-	if err := result.GetError().AsError(); err != nil {
-		return ids.Range{}, err
-	}
-	s, r := a.sequence, result.GetRange().AsRange()
+func (a ask) accept(r ids.Range) (ids.Range, error) {
+	s := a.sequence
 	from, err := locate(s.definition.Load(), r)
 	switch {
 	case err != nil:

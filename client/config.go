@@ -2,6 +2,8 @@ package client
 
 import (
 	"cmp"
+	"crypto/tls"
+	"strings"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -11,6 +13,11 @@ import (
 type Config struct {
 	// Endpoints lists nodes of one cluster, each as HOST:PORT or unix:PATH.
 	Endpoints []string
+	// Token is the secret that goes with every call, if the cluster wants one.
+	Token string
+	// TLS secures the connections; nil means plaintext. Unless it has a
+	// ServerName, each node's certificate must name the host of its endpoint.
+	TLS *tls.Config
 	// Timeout bounds a call whose context has no deadline. The default is 10
 	// seconds.
 	Timeout time.Duration
@@ -33,6 +40,8 @@ func (c Config) resolve() (Config, error) {
 	switch {
 	case len(c.Endpoints) == 0:
 		return c, ids.ErrInvalid.Errorf("no endpoints: list at least one node, as HOST:PORT or unix:PATH")
+	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return c, ids.ErrInvalid.Errorf("the token has a space, a line break or a character outside ASCII")
 	case c.Timeout < 0:
 		return c, ids.ErrInvalid.Errorf("the timeout, %v, is negative", c.Timeout)
 	case c.Runway < 0:

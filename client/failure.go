@@ -20,6 +20,7 @@ type evidence uint8
 const (
 	silence evidence = iota
 	brokenConnection
+	failedHandshake
 	serverMessage
 )
 
@@ -53,6 +54,9 @@ func classify(n *node, err error) *failure {
 	case s.Code() == codes.DeadlineExceeded, s.Code() == codes.Canceled:
 		return newFailure(n, silence, "no reply in time")
 	default:
+		if cause := tlsCause(s.Message(), n.tls); cause != "" {
+			return newFailure(n, failedHandshake, cause)
+		}
 		return newFailure(n, brokenConnection, converted.Error())
 	}
 }

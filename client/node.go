@@ -10,7 +10,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -22,13 +21,14 @@ const flowWindow = 4 << 20
 type node struct {
 	endpoint string
 	conn     *grpc.ClientConn
+	tls      bool
 	// cluster is the identity that an unlisted node proved. It is empty for a
 	// listed one, whose cluster may change by a restore.
 	cluster string
 }
 
 // dial prepares a connection, which opens on first use.
-func dial(endpoint string) (*node, error) {
+func dial(endpoint string, s security) (*node, error) {
 	network, address, err := parseEndpoint(endpoint)
 	if err != nil {
 		return nil, err
@@ -39,11 +39,10 @@ func dial(endpoint string) (*node, error) {
 	}
 	// Passthrough leaves names to the dialer, which resolves them afresh for
 	// each connection and looks up no service config.
-	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority),
+	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority), append([]grpc.DialOption{
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
 		grpc.WithStaticStreamWindowSize(flowWindow),
 		grpc.WithStaticConnWindowSize(flowWindow),
@@ -51,11 +50,11 @@ func dial(endpoint string) (*node, error) {
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,
 		}),
-	)
+	}, s.options...)...)
 	if err != nil {
 		return nil, ids.ErrInvalid.Errorf("endpoint %q: %w", endpoint, err)
 	}
-	return &node{endpoint: endpoint, conn: conn}, nil
+	return &node{endpoint: endpoint, conn: conn, tls: s.tls}, nil
 }
 
 func parseEndpoint(endpoint string) (network, address string, err error) {

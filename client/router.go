@@ -12,9 +12,10 @@ import (
 
 // router chooses the node that calls go to.
 type router struct {
-	life   *lifetime
-	pinned bool
-	listed []*node
+	life     *lifetime
+	pinned   bool
+	security security
+	listed   []*node
 
 	current atomic.Pointer[node]
 	// trouble is the most telling failure since the last success. It explains
@@ -32,12 +33,12 @@ type router struct {
 }
 
 func newRouter(life *lifetime, config Config) (*router, error) {
-	r := &router{life: life, pinned: config.PinEndpoints, suspects: map[string]time.Time{}}
+	r := &router{life: life, pinned: config.PinEndpoints, security: newSecurity(config), suspects: map[string]time.Time{}}
 	for _, endpoint := range config.Endpoints {
 		if indexOf(r.listed, endpoint) >= 0 {
 			continue
 		}
-		n, err := dial(endpoint)
+		n, err := dial(endpoint, r.security)
 		if err != nil {
 			return nil, errors.Join(err, r.close())
 		}

@@ -161,10 +161,11 @@ func (s *Sequence) learnCounter(ctx context.Context) (*ids.Definition, error) {
 }
 
 func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, count int64) (ids.Range, error) {
+	a := ask{sequence: s, count: count, key: key}
 	if key == "" && d.Mode == ids.Gapless {
-		key = s.client.keys.next()
+		a.key, a.ownKey = s.client.keys.next(), true
 	}
-	return s.client.batcher.do(ctx, ask{sequence: s, count: count, key: key})
+	return s.client.batcher.do(ctx, a)
 }
 
 // Lookup returns the range that key was given, and takes none. It fails with
