@@ -11,7 +11,6 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // Formed describes a cluster that serves.
@@ -50,16 +49,13 @@ func Init(ctx context.Context, cfg client.Config) (Formed, error) {
 
 // found enlists no node unless all would accept.
 func (ns nodes) found(ctx context.Context) error {
-	var founders []*idraftv1.Member
-	for _, n := range ns {
-		founders = append(founders, n.status.GetSelf())
-	}
 	for _, dryRun := range []bool{true, false} {
 		for _, n := range ns {
-			_, err := n.admin.Found(ctx, &idraftv1.FoundRequest{Founders: founders, DryRun: dryRun})
+			_, err := n.admin.Found(ctx, ns.founding("", dryRun))
 			if errors.Is(err, ids.ErrConflict) && dryRun {
 				return ids.ErrConflict.Errorf("these nodes cannot form a cluster (%s), and nothing was changed: "+
-					"a node that has lost its data must never start a cluster anew, but replace its old member", ns.describe())
+					"a node that has lost its data must never start a cluster anew, but replace its old member; "+
+					"a restore that was cut off is finished by the same `idraft snapshot restore`", ns.describe())
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", n.endpoint, err)

@@ -1,0 +1,156 @@
+package operate
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// restorePiece keeps a message well below gRPC's limit.
+const restorePiece = 256 << 10
+
+// Restored describes a cluster that was formed from a backup and serves.
+type Restored struct {
+	Formed
+	Backup fsm.Backup
+	// Sequences does not count deleted ones.
+	Sequences int
+	// LeasesWaitUntil is when the last Snowflake sequence grants leases again, or
+	// zero if there is none. If an earlier attempt sent the state, it is sooner.
+	LeasesWaitUntil time.Time
+	// Exhausted names the sequences that their skip has used up.
+	Exhausted []string
+}
+
+// Restore forms a new cluster from the backup at path and the nodes at
+// cfg.Endpoints, and returns when it serves. They must be empty or part of an
+// attempt with the same backup and skips. cfg.Timeout bounds each step.
+func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (Restored, error) {
+	if !skips.Given() {
+		return Restored{}, ids.ErrInvalid.Errorf("a restore needs a skip: IDs may have been issued since the backup")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer file.Close()
+	plan, err := planRestore(file, skips)
+	if err != nil {
+		return Restored{}, err
+	}
+
+	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
+	ns, err := connect(ctx, cfg)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer ns.close()
+	slices.SortFunc(ns, func(a, b *node) int { return cmp.Compare(a.status.GetSelf().GetName(), b.status.GetSelf().GetName()) })
+
+	result := plan.result
+	if result.Cluster, err = ns.checkRestore(ctx, plan.id); err != nil {
+		return Restored{}, err
+	}
+	result.Already = !slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() == "" || n.status.GetProblem() != "" })
+	if err := ns.restore(ctx, plan, cfg.Timeout); err != nil {
+		return Restored{}, fmt.Errorf("the restore is unfinished, and the same command resumes it: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	if err := ns.awaitReady(ctx); err != nil {
+		return Restored{}, err
+	}
+	if slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() != result.Cluster }) {
+		return Restored{}, ids.ErrConflict.Errorf("these nodes are not the restored cluster %s (%s): do not use them", result.Cluster, ns.describe())
+	}
+	result.Members = len(ns[0].status.GetMembers())
+	return result, nil
+}
+
+func (ns nodes) founding(restoreID string, dryRun bool) *idraftv1.FoundRequest {
+	request := &idraftv1.FoundRequest{RestoreId: restoreID, DryRun: dryRun}
+	for _, n := range ns {
+		request.Founders = append(request.Founders, n.status.GetSelf())
+	}
+	return request
+}
+
+// checkRestore returns the identity of the new cluster if all nodes would take part.
+func (ns nodes) checkRestore(ctx context.Context, restoreID string) (cluster string, err error) {
+	for _, n := range ns {
+		reply, err := n.admin.Found(ctx, ns.founding(restoreID, true))
+		if errors.Is(err, ids.ErrConflict) {
+			return "", ids.ErrConflict.Errorf("a restore needs empty nodes (%s), and nothing was changed: "+
+				"start each on an empty directory, or resume a restore with the same nodes, backup and skips", ns.describe())
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s: %w", n.endpoint, err)
+		}
+		cluster = reply.GetCluster()
+	}
+	return cluster, nil
+}
+
+// restore enlists the first node with the state, and only then the others.
+func (ns nodes) restore(ctx context.Context, plan *restorePlan, silence time.Duration) error {
+	founding := ns.founding(plan.id, false)
+	for i, n := range ns {
+		var err error
+		switch {
+		case n.status.GetCluster() != "":
+		case i == 0:
+			err = n.upload(ctx, founding, plan, silence)
+		default:
+			_, err = n.admin.Found(ctx, founding)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", n.endpoint, err)
+		}
+	}
+	return nil
+}
+
+func (n *node) upload(ctx context.Context, founding *idraftv1.FoundRequest, plan *restorePlan, silence time.Duration) error {
+	if _, err := plan.file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	w := watchStream(ctx, silence)
+	defer w.stop()
+	stream, err := n.admin.Restore(w.ctx)
+	if err != nil {
+		return w.explain(err)
+	}
+	var sendErr error
+	out := bufio.NewWriterSize(writerFunc(func(data []byte) (int, error) {
+		for piece := range slices.Chunk(data, restorePiece) {
+			if sendErr = stream.Send(&idraftv1.RestoreRequest{Founding: founding, Data: slices.Clone(piece)}); sendErr != nil {
+				return 0, sendErr
+			}
+			founding = nil
+			w.extend()
+		}
+		return len(data), nil
+	}), restorePiece)
+	if err = fsm.Recover(bufio.NewReader(plan.file), out, plan.recovery()); err == nil {
+		err = out.Flush()
+	}
+	// Send says io.EOF when the node has ended the stream, and the reply says why.
+	if err != nil && !errors.Is(sendErr, io.EOF) {
+		return w.explain(err)
+	}
+	if _, err := stream.CloseAndRecv(); err != nil {
+		return w.explain(err)
+	}
+	return nil
+}
