@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/hashicorp/raft"
@@ -14,13 +15,21 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// CheckFounders returns the identity of the cluster that founders would form,
+// Founding describes a new cluster.
+type Founding struct {
+	Founders []Member
+	// Restore names the backup and the skips with which it begins, if any.
+	Restore string
+}
+
+// CheckFounding returns the identity of the cluster that f would form,
 // or why this node would not take part.
 //
 // That identity is a digest of the founders' own. A second attempt with the
 // same disks therefore resumes the first, and one with a wiped disk among them
 // is another cluster, which those already enlisted refuse.
-func (n *Node) CheckFounders(founders []Member) (string, error) {
+func (n *Node) CheckFounding(f Founding) (string, error) {
+	founders := byName(f.Founders)
 	if size := len(founders); size != 1 && size != 3 && size != 5 {
 		return "", ids.ErrInvalid.Errorf("a cluster is formed from 3 or 5 nodes, or from 1 for trying things out, not from %d", size)
 	}
@@ -28,7 +37,7 @@ func (n *Node) CheckFounders(founders []Member) (string, error) {
 		return "", ids.ErrConflict.Errorf("node %s is not among the founders", n.self.Name)
 	}
 	digest := sha256.New()
-	founders = byName(founders)
+	fmt.Fprintln(digest, f.Restore)
 	for i, m := range founders {
 		for _, other := range founders[:i] {
 			if err := checkDistinct(m, other); err != nil {
@@ -63,27 +72,44 @@ func byName(members []Member) []Member {
 
 // Found enlists this node as a founder and returns the cluster's identity. The
 // first founder by name bootstraps alone, and adds the others as they are enlisted.
-func (n *Node) Found(founders []Member) (string, error) {
+func (n *Node) Found(f Founding) (string, error) { return n.Restore(f, nil) }
+
+// Restore is Found with the state that [fsm.Recover] has made. The first founder
+// of a restored cluster needs it, and passes it on to the others.
+func (n *Node) Restore(f Founding, state io.Reader) (string, error) {
 	n.enlisting.Lock()
 	defer n.enlisting.Unlock()
-	id, err := n.CheckFounders(founders)
+	id, err := n.CheckFounding(f)
 	if err != nil || n.ClusterID() == id {
 		return id, err
 	}
+	founders := byName(f.Founders)
+	if needed := f.Restore != "" && founders[0].ID == n.self.ID; needed != (state != nil) {
+		return "", ids.ErrInvalid.Errorf("the state of a restored cluster goes to its first founder, %s, and to no other node", founders[0].Name)
+	}
 	var addresses []raft.ServerAddress
-	for _, m := range byName(founders) {
+	for _, m := range founders {
 		addresses = append(addresses, m.Address())
 	}
-	return id, n.enlist(id, addresses)
+	return id, n.enlist(id, addresses, state)
 }
 
-// enlist needs n.enlisting.
-func (n *Node) enlist(cluster string, founders []raft.ServerAddress) error {
+// enlist needs n.enlisting. Until its one write that names the cluster, the node
+// is still empty.
+func (n *Node) enlist(cluster string, founders []raft.ServerAddress, state io.Reader) error {
 	if n.ctx.Err() != nil {
 		return errStopping
 	}
-	err := n.dir.Enlist(cluster, founders)
-	if err == nil {
+	err := n.dir.Unseed()
+	if err == nil && state != nil {
+		err = n.dir.Seed(raft.Server{ID: n.self.ID, Address: n.self.Address()}, func(seed io.Writer) error {
+			return fsm.CheckRecovered(io.TeeReader(state, seed))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if err = n.dir.Enlist(cluster, founders); err == nil {
 		err = n.startRaft()
 	}
 	if err != nil {

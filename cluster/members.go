@@ -12,15 +12,16 @@ const (
 )
 
 // admit makes m a voter. It is a learner until it has caught up, because a
-// voter that is behind can stall every commit.
+// voter that is behind can stall every commit. The caller holds reseating, or
+// is the Term's only goroutine.
 func (t *Term) admit(ctx context.Context, m Member) error {
-	t.reseating.Lock()
-	defer t.reseating.Unlock()
-	if slices.ContainsFunc(t.node.seats(), func(s seat) bool { return s.ID == m.ID && s.voter }) {
+	seats := t.node.seats()
+	if i := slices.IndexFunc(seats, func(s seat) bool { return s.ID == m.ID }); i >= 0 && seats[i].voter {
 		return nil
-	}
-	if err := await(ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
-		return err
+	} else if i < 0 {
+		if err := await(ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
+			return err
+		}
 	}
 	for target := t.State().Meta().Index; t.node.askReport(m, false).Applied < target; {
 		if !sleep(ctx, catchUpInterval) {
@@ -45,6 +46,7 @@ func (t *Term) watchMembers() {
 			if now, ok := clusterTime(seats, all); ok {
 				t.clock.set(now)
 			}
+			t.spare.Store(int64(spareVoters(seats, all)))
 			for i, report := range all {
 				t.noteReach(report, away)
 				if report.Member != seats[i].Member {
@@ -53,6 +55,20 @@ func (t *Term) watchMembers() {
 			}
 		}
 	}
+}
+
+// spareVoters returns how many more voters can fail before the quorum is lost.
+func spareVoters(seats []seat, reports []Report) int {
+	voters, answering := 0, 0
+	for i, s := range seats {
+		if s.voter {
+			voters++
+			if reports[i].Role != Unreachable {
+				answering++
+			}
+		}
+	}
+	return answering - (voters/2 + 1)
 }
 
 func (t *Term) noteReach(report Report, away map[MemberID]bool) {

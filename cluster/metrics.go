@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -38,6 +39,14 @@ func newMetrics(n *Node) *metrics {
 			return float64(r.CurrentTerm())
 		}
 		return 0
+	})
+	gauge("idraft_spare_voters", "How many more voters can fail, on the leader; NaN elsewhere.", func() float64 {
+		if t := n.term.Load(); t != nil {
+			if _, fresh := t.clock.now(); fresh { // the same look at the members gives both
+				return float64(t.spare.Load())
+			}
+		}
+		return math.NaN()
 	})
 	gauge("idraft_applied_index", "The index of the last log entry applied.", func() float64 { return float64(n.state.Meta().Index) })
 

@@ -27,7 +27,7 @@ type Member = peer.Member
 // MemberID is the random identity of a member.
 type MemberID = raft.ServerID
 
-// Config configures a Node. Every field is required.
+// Config configures a Node. Every field is required, unless it says otherwise.
 type Config struct {
 	Name string
 	// Dir is the data directory, from [Lock]. The Node closes it.
@@ -37,6 +37,10 @@ type Config struct {
 	PeerAddress string
 	// Listener is the peer port. The Node closes it.
 	Listener net.Listener
+	// Credentials, unless nil, secure the connections between members.
+	Credentials peer.Credentials
+	// Peers, which may be empty, are addresses at which to look for members.
+	Peers []string
 	// ElectionTimeout is how long a leader may be silent.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
@@ -73,7 +77,9 @@ type Node struct {
 	view     atomic.Pointer[View]
 	term     atomic.Pointer[Term]
 	caughtUp atomic.Bool
-	leaving  atomic.Bool
+	// currentAt is the latest moment at which the leader had no more than this node has.
+	currentAt atomic.Pointer[time.Time]
+	leaving   atomic.Bool
 
 	reporting singleflight.Group
 }
@@ -108,7 +114,7 @@ func Open(cfg Config) (*Node, error) {
 		PeerAddress: cfg.PeerAddress,
 		Version:     fsm.NewestVersion,
 	}
-	n.network = peer.Serve(cfg.Listener, n.self, n.answer, n.log)
+	n.network = peer.Serve(cfg.Listener, cfg.Credentials, n.self, n.answer, n.log)
 	// A failed node falls silent at once, so that the others elect a leader.
 	context.AfterFunc(n.ctx, n.network.Close)
 

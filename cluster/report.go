@@ -41,7 +41,9 @@ type Report struct {
 	Clock        int64 `json:"clock"`
 	ClusterClock int64 `json:"clusterClock,omitempty"`
 
-	// ClockOffset is how far Clock is ahead of cluster time. Only Reports sets it.
+	// Voter is its seat as the asking node knows it, and ClockOffset how far Clock
+	// is ahead of cluster time.
+	Voter       bool          `json:"-"`
 	ClockOffset time.Duration `json:"-"`
 	// readAt is when the clocks were read, by the asking node's monotonic clock.
 	readAt time.Time
@@ -52,8 +54,9 @@ func (r Report) clock() reading { return reading{said: time.UnixMicro(r.Clock), 
 // Why a node cannot serve.
 var (
 	ErrEmpty = ids.ErrUnavailable.Errorf("the node is empty and belongs to no cluster: " +
-		"form a new one with `idraft cluster init`, unless this node has lost its data")
-	ErrNoLeader = ids.ErrUnavailable.Errorf("no leader: an election is under way, " +
+		"bring it into one with `idraft member add` or `replace`, or form a new one with `idraft cluster init`")
+	ErrNotMember = ids.ErrUnavailable.Errorf("the node is not a member: it has been removed, or is yet to be added")
+	ErrNoLeader  = ids.ErrUnavailable.Errorf("no leader: an election is under way, " +
 		"or a majority of the members is down or out of reach (see `idraft status`)")
 	errNotOpen = ids.ErrUnavailable.Errorf("the cluster is still being formed: " +
 		"if `idraft cluster init` was cut off, run it again")
@@ -68,6 +71,7 @@ func (n *Node) Reports(hashed bool) []Report {
 		reports := n.askReports(seats, hashed)
 		cluster, _ := clusterTime(seats, reports)
 		for i, r := range reports {
+			reports[i].Voter = seats[i].voter
 			if r.Role != Unreachable && !cluster.at.IsZero() {
 				reports[i].ClockOffset = r.clock().now(cluster.at).Sub(cluster.said)
 			}
@@ -101,6 +105,7 @@ func (n *Node) report(hashed bool) Report {
 	case slices.ContainsFunc(n.servers(), func(s raft.Server) bool { return s.ID == n.self.ID && s.Suffrage == raft.Voter }):
 		report.Role = Follower
 	}
+	report.Voter = report.Role != Learner
 	if err := n.Ready(); err != nil {
 		report.Problem = err.Error()
 	}
@@ -124,6 +129,8 @@ func (n *Node) Ready() error {
 		return errStopping
 	case n.raft.Load() == nil:
 		return ErrEmpty
+	case n.Outcast():
+		return ErrNotMember
 	case leader == "":
 		return ErrNoLeader
 	case n.term.Load() != nil:
@@ -134,6 +141,12 @@ func (n *Node) Ready() error {
 		return errBehind
 	}
 	return nil
+}
+
+// Outcast reports whether the node knows of members and is not among them.
+func (n *Node) Outcast() bool {
+	servers := n.servers()
+	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s raft.Server) bool { return s.ID == n.self.ID })
 }
 
 // founding tells a cluster that is not open from a state that is yet to be replayed.
@@ -148,31 +161,4 @@ func (n *Node) WhyNotLeading() error {
 		return errNotOpen
 	}
 	return ErrNoLeader
-}
-
-// followProgress keeps caughtUp: whether this node has applied all that a
-// serving leader had applied a moment ago. Raft cannot say, since a follower
-// learns the commit index only as far as its own log goes.
-func (n *Node) followProgress() {
-	var earlier Report
-	for {
-		var latest Report
-		if leader := n.View().Leader; leader.ID != "" {
-			latest = n.askReport(leader, false)
-		}
-		n.noteOffset(latest)
-		applied := n.state.Meta().Index
-		reached := func(r Report) bool { return r.Leading && applied >= r.Applied }
-		caughtUp := reached(latest) || reached(earlier)
-		n.caughtUp.Store(caughtUp)
-		earlier = latest
-
-		pause := 50 * time.Millisecond
-		if caughtUp {
-			pause = 500 * time.Millisecond
-		}
-		if !sleep(n.ctx, pause) {
-			return
-		}
-	}
 }

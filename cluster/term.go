@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -30,6 +31,7 @@ type Term struct {
 	baseUptime time.Duration
 	rounds     rounds
 	clock      termClock
+	spare      atomic.Int64
 	// reseating orders changes to the configuration.
 	reseating sync.Mutex
 	workers   sync.WaitGroup

@@ -17,6 +17,8 @@ type Create struct {
 	Request string
 	// ScrambleKey is the key of a scrambled sequence, if it turns out to be new.
 	ScrambleKey string
+	// StartStated is whether the caller chose the start.
+	StartStated bool
 }
 
 func (*Create) opcode() opcode { return opCreate }
@@ -26,6 +28,7 @@ func (cmd *Create) fields(c *codec) {
 	flag(c, &cmd.IfMissing)
 	text(c, &cmd.Request)
 	text(c, &cmd.ScrambleKey)
+	flag(c, &cmd.StartStated)
 }
 
 func (cmd *Create) apply(t *txn) Result {
@@ -35,8 +38,14 @@ func (cmd *Create) apply(t *txn) Result {
 	case !found && t.meta.Sequences >= t.limits.sequences:
 		return Result{Err: ids.ErrLimit.Errorf("the cluster holds its limit of %d sequences, deleted ones included", t.limits.sequences)}
 	case !found:
+		if err := t.checkGuard(cmd); err != nil {
+			return Result{Err: err}
+		}
 		t.meta.Sequences++
-		s = Sequence{Definition: def, Created: t.now, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.now, 0)}
+		s = Sequence{Definition: def, Created: t.now, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.now, 0), longestHorizon: def.Snowflake.Horizon}
+		if def.Kind == ids.Snowflake && t.meta.restored != 0 {
+			s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
+		}
 	case s.deleted:
 		if err := s.redefine(def); err != nil {
 			return Result{Err: fmt.Errorf("a deleted sequence keeps its name, and creating it again revives it: %w", err)}
@@ -109,7 +118,10 @@ func (s *Sequence) redefine(def ids.Definition) error {
 	if def.Capacity() < s.Mark {
 		return ids.ErrConflict.Errorf("max %d is too low: sequence %q has reserved IDs up to %d", def.Max, s.Name, s.Value(s.Mark-1))
 	}
-	s.Definition = def
+	paid := min(s.owed, def.Capacity()-s.Mark)
+	s.Definition, s.Mark, s.owed = def, s.Mark+paid, s.owed-paid
+	s.usage.skip(paid)
+	s.longestHorizon = max(s.longestHorizon, def.Snowflake.Horizon)
 	return nil
 }
 

@@ -84,23 +84,29 @@ const (
 	opAcquire
 	opRenew
 	opRelease
+	opPutToken
+	opRevokeToken
+	opLiftGuard
 )
 
 var commands = map[opcode]struct {
 	since Version
 	blank func() Command
 }{
-	opOpen:       {1, func() Command { return new(Open) }},
-	opCreate:     {1, func() Command { return new(Create) }},
-	opUpdate:     {1, func() Command { return new(Update) }},
-	opDelete:     {1, func() Command { return new(Delete) }},
-	opRaise:      {1, func() Command { return new(Raise) }},
-	opReserve:    {1, func() Command { return new(Reserve) }},
-	opGrant:      {1, func() Command { return new(Grant) }},
-	opExpireKeys: {1, func() Command { return new(ExpireKeys) }},
-	opAcquire:    {1, func() Command { return new(Acquire) }},
-	opRenew:      {1, func() Command { return new(Renew) }},
-	opRelease:    {1, func() Command { return new(Release) }},
+	opOpen:        {1, func() Command { return new(Open) }},
+	opCreate:      {1, func() Command { return new(Create) }},
+	opUpdate:      {1, func() Command { return new(Update) }},
+	opDelete:      {1, func() Command { return new(Delete) }},
+	opRaise:       {1, func() Command { return new(Raise) }},
+	opReserve:     {1, func() Command { return new(Reserve) }},
+	opGrant:       {1, func() Command { return new(Grant) }},
+	opExpireKeys:  {1, func() Command { return new(ExpireKeys) }},
+	opAcquire:     {1, func() Command { return new(Acquire) }},
+	opRenew:       {1, func() Command { return new(Renew) }},
+	opRelease:     {1, func() Command { return new(Release) }},
+	opPutToken:    {1, func() Command { return new(PutToken) }},
+	opRevokeToken: {1, func() Command { return new(RevokeToken) }},
+	opLiftGuard:   {1, func() Command { return new(LiftGuard) }},
 }
 
 // ErrUnknownCommand marks a log entry that a later release wrote.
@@ -112,15 +118,22 @@ func VersionOf(cmd Command) Version { return commands[cmd.opcode()].since }
 // Encode returns the entry as it is logged.
 func (e *Entry) Encode() []byte { return encode(e) }
 
-func (e *Entry) fields(c *codec) {
+func (e *Entry) version() Version {
 	version := Version(1)
 	for _, cmd := range e.Commands {
 		version = max(version, VersionOf(cmd))
 	}
-	number(c, &version)
-	if version > NewestVersion {
-		c.fail(fmt.Errorf("%w: it has command version %d and this release understands up to %d",
-			ErrUnknownCommand, version, NewestVersion))
+	return version
+}
+
+func errNewer(version Version) error {
+	return fmt.Errorf("%w: it has command version %d and this release understands up to %d", ErrUnknownCommand, version, NewestVersion)
+}
+
+func (e *Entry) fields(c *codec) {
+	version := e.version()
+	if number(c, &version); version > NewestVersion {
+		c.fail(errNewer(version))
 		return
 	}
 	number(c, &e.Term)

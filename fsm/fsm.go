@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,6 +25,7 @@ type limits struct {
 	keys               int
 	workersPerSequence int
 	workers            int
+	tokens             int
 }
 
 // FSM holds the state. It implements [raft.BatchingFSM], and may be read from
@@ -57,7 +59,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 	}
 	f := &FSM{
 		path:   path,
-		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000},
+		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: 10_000},
 		onFail: onFail,
 		db:     db,
 	}
@@ -138,8 +140,9 @@ func (t *txn) applyLog(log *raft.Log) *Applied {
 		t.fail(fmt.Errorf("log entry %d: %w", log.Index, err))
 		return nil
 	}
+	t.meta.Version = max(t.meta.Version, entry.version())
 	if entry.Term == 0 || entry.Term == applied.Term {
-		t.now = entry.Time
+		t.now, t.meta.Time = entry.Time, cmp.Or(entry.Time, t.meta.Time)
 		t.meta.uptime = max(t.meta.uptime, entry.Uptime)
 		applied.Results = make([]Result, len(entry.Commands))
 		for i, cmd := range entry.Commands {
@@ -178,7 +181,7 @@ func (f *FSM) fail(err error) {
 	case errors.Is(err, ErrUnknownCommand), errors.Is(err, snapshot.ErrNewer):
 		f.onFail(fmt.Errorf("%w; upgrade this node to the release that the others run", err))
 	case errors.Is(err, snapshot.ErrDamaged):
-		f.onFail(fmt.Errorf("%w; move the data directory away, start the node empty and let it replace this member", err))
+		f.onFail(fmt.Errorf("%w; move the data directory away, start the node empty and run `idraft member replace`", err))
 	default:
 		f.onFail(fmt.Errorf("state file %s: %w; check the disk and its free space, then restart the node, which rebuilds this file", f.path, err))
 	}

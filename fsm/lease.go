@@ -109,6 +109,10 @@ func (cmd *Acquire) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
+	if cmd.Now < s.leaseFloor {
+		return Result{Err: ids.ErrConflict.Errorf("the cluster was restored, and sequence %q grants no lease until %s, when all from before have ended",
+			s.Name, s.leaseFloor.Time().Format(time.RFC3339))}
+	}
 	now := s.Snowflake.Layout.TickAt(cmd.Now.Time())
 	w, err := t.pickWorker(&s, cmd.Request, now)
 	if err != nil {

@@ -24,7 +24,8 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if s.Mode == ids.Gapless || !s.Kind.Counts() {
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no windows", s.Name)}
 	}
-	return t.take(s, min(cmd.Count, s.Capacity()-s.Mark))
+	s.usage.window = min(cmd.Count, s.Capacity()-s.Mark)
+	return t.take(s, s.usage.window)
 }
 
 // take moves the mark over count values, for which there must be room.

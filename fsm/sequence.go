@@ -3,6 +3,7 @@ package fsm
 import (
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -23,6 +24,11 @@ type Sequence struct {
 	request string
 	keys    int
 	usage   usage
+	// owed is the part of a restore's skip that lay past the max.
+	owed ids.Position
+	// longestHorizon bounds every lease so far, and none begins before leaseFloor.
+	longestHorizon time.Duration
+	leaseFloor     Millis
 }
 
 func (s *Sequence) fields(c *codec) {
@@ -34,6 +40,9 @@ func (s *Sequence) fields(c *codec) {
 	text(c, &s.request)
 	number(c, &s.keys)
 	s.usage.fields(c)
+	number(c, &s.owed)
+	number(c, &s.longestHorizon)
+	number(c, &s.leaseFloor)
 }
 
 func definitionFields(c *codec, d *ids.Definition) {

@@ -43,12 +43,17 @@ func (f *FSM) freeze() (*frozen, error) {
 	return &frozen{fsm: f, tx: tx}, err
 }
 
-func (s *frozen) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink) }
+func (s *frozen) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink, nil) }
 
 func (s *frozen) Release() { _ = s.tx.Rollback() }
 
-func (s *frozen) writeTo(out io.Writer) error {
+func (s *frozen) writeTo(out io.Writer, label *Backup) error {
 	w := snapshot.NewWriter(out)
+	if label != nil {
+		if err := w.Write(labelKey, encode(label)); err != nil {
+			return err
+		}
+	}
 	err := s.tx.Bucket(bucketName).ForEach(func(key, sealed []byte) error {
 		value, err := unseal(key, sealed)
 		if err != nil {
@@ -71,7 +76,7 @@ func (f *FSM) Hash() (string, error) {
 	}
 	defer state.Release()
 	digest := sha256.New()
-	if err := state.writeTo(digest); err != nil {
+	if err := state.writeTo(digest, nil); err != nil {
 		return "", err
 	}
 	return hex.EncodeToString(digest.Sum(nil)[:16]), nil

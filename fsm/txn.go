@@ -13,11 +13,13 @@ import (
 
 // All records share one bucket. The first byte of a key names its table.
 const (
-	tableMeta     = 'm' // → Meta
-	tableSequence = 's' // name → Sequence
-	tableKey      = 'k' // name, 0, request key → keptRange
-	tableKeyOrder = 'o' // name, 0, position → keptKey
-	tableWorker   = 'w' // name, 0, worker number → worker
+	tableMeta      = 'm' // → Meta
+	tableSequence  = 's' // name → Sequence
+	tableKey       = 'k' // name, 0, request key → keptRange
+	tableKeyOrder  = 'o' // name, 0, position → keptKey
+	tableWorker    = 'w' // name, 0, worker number → worker
+	tableToken     = 't' // hash → Token
+	tableTokenName = 'u' // name → tokenHash
 )
 
 var (
@@ -28,25 +30,42 @@ var (
 
 // Meta is the part of the state that belongs to no sequence.
 type Meta struct {
+	// Version is the highest command version applied. It is stored first, so
+	// that a release which is too old can tell.
+	Version Version
 	// Index is that of the last log entry applied.
 	Index uint64
 	// Open is whether the cluster may serve.
 	Open bool
 	// Sequences counts sequences, deleted ones included.
 	Sequences int
+	// Time is that of the last entry that had one.
+	Time Millis
+	// Guarded is set by a restore, until an admin lifts it.
+	Guarded bool
 
 	keys    int
 	workers int
-	uptime  time.Duration
+	tokens  int
+	// restored is when the cluster was restored from a backup, or 0.
+	restored Millis
+	uptime   time.Duration
 }
 
 func (m *Meta) fields(c *codec) {
+	if number(c, &m.Version); m.Version > NewestVersion {
+		c.fail(errNewer(m.Version))
+	}
 	number(c, &m.Index)
 	flag(c, &m.Open)
 	number(c, &m.Sequences)
 	number(c, &m.keys)
 	number(c, &m.workers)
 	number(c, &m.uptime)
+	number(c, &m.Time)
+	flag(c, &m.Guarded)
+	number(c, &m.tokens)
+	number(c, &m.restored)
 }
 
 // txn is a transaction on typed records. The first storage fault is kept in

@@ -15,7 +15,11 @@ const (
 
 // usage remembers where the mark stood one to two periods ago. It holds only
 // integers, which every processor computes alike.
-type usage struct{ older, newer checkpoint }
+type usage struct {
+	older, newer checkpoint
+	// window is the size of the last reservation.
+	window ids.Position
+}
 
 type checkpoint struct {
 	at   Millis
@@ -31,6 +35,7 @@ func (u *usage) fields(c *codec) {
 	number(c, &u.older.mark)
 	number(c, &u.newer.at)
 	number(c, &u.newer.mark)
+	number(c, &u.window)
 }
 
 func (u *usage) observe(now Millis, mark ids.Position) {
@@ -78,4 +83,17 @@ func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
 		return time.Time{}, false
 	}
 	return time.Unix(int64(at), 0), true
+}
+
+// SuggestSkip estimates generously how many values the sequence reserved between
+// a backup and now: ten times its rate or, if more, twice the rate that its
+// last window was sized for, and two windows.
+func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
+	if !s.Kind.Counts() {
+		return 0
+	}
+	const windowSeconds = 3
+	window := float64(max(s.usage.window, ids.Position(s.RangeSize)))
+	rate := max(10*s.Rate(backup), 2*float64(s.usage.window)/windowSeconds)
+	return ids.Position(min(rate*max(0, now.Sub(backup).Seconds())+2*window, 1<<62))
 }

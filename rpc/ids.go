@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
+
+	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/ids"
@@ -15,7 +16,8 @@ import (
 type idService struct {
 	idraftv1.UnimplementedIDServiceServer
 	*router
-	observe  observer
+	// edge is applied to each message of a stream.
+	edge     grpc.UnaryServerInterceptor
 	draining context.Context
 }
 
@@ -70,14 +72,16 @@ func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
 	return ids.ErrUnavailable.Errorf("the node is stopping")
 }
 
-func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (_ *idraftv1.BatchResponse, err error) {
-	defer func(start time.Time) { s.observe(idraftv1.IDService_Stream_FullMethodName, start, err) }(time.Now())
+func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	return s.Batch(ctx, req.GetBatch())
+	info := grpc.UnaryServerInfo{FullMethod: idraftv1.IDService_Stream_FullMethodName}
+	reply, err := s.edge(ctx, req.GetBatch(), &info, func(ctx context.Context, _ any) (any, error) { return s.Batch(ctx, req.GetBatch()) })
+	batch, _ := reply.(*idraftv1.BatchResponse)
+	return batch, err
 }
 
 func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idraftv1.BatchResponse, error) {

@@ -41,7 +41,7 @@ func (s *idService) ReleaseLease(ctx context.Context, req *idraftv1.ReleaseLease
 	}
 	return onLeader(ctx, s.router, idraftv1.IDService_ReleaseLease_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ReleaseLeaseResponse, error) {
-			return new(idraftv1.ReleaseLeaseResponse), leader.Release(ctx, fsm.Release{
+			return new(idraftv1.ReleaseLeaseResponse), leader.Apply(ctx, &fsm.Release{
 				Name: req.GetSequence(), Worker: ids.Worker(req.GetWorker()), ID: req.GetLeaseId(), Last: ids.Tick(req.GetLastTick()),
 			})
 		})

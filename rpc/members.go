@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -19,7 +20,10 @@ var roles = map[cluster.Role]idraftv1.Role{
 }
 
 func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
-	resp := &idraftv1.StatusResponse{Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID()}
+	meta := s.node.State().Meta()
+	resp := &idraftv1.StatusResponse{
+		Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID(), CommandVersion: uint32(meta.Version), Guarded: meta.Guarded,
+	}
 	reports := s.node.Reports
 	if req.GetSelfOnly() {
 		reports = s.node.OwnReports
@@ -33,6 +37,8 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 			Ready:        report.Problem == "",
 			Release:      report.Release,
 			StateHash:    report.StateHash,
+			Voter:        report.Voter,
+			Problem:      report.Problem,
 			ClockOffset:  durationpb.New(report.ClockOffset),
 		})
 	}
@@ -43,19 +49,60 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 }
 
 func (s *adminService) Found(_ context.Context, req *idraftv1.FoundRequest) (*idraftv1.FoundResponse, error) {
-	founders := make([]cluster.Member, len(req.GetFounders()))
-	for i, m := range req.GetFounders() {
-		var err error
-		if founders[i], err = parseMember(m); err != nil {
-			return nil, err
-		}
+	founding, err := parseFounding(req)
+	if err != nil {
+		return nil, err
 	}
 	found := s.node.Found
 	if req.GetDryRun() {
-		found = s.node.CheckFounders
+		found = s.node.CheckFounding
 	}
-	id, err := found(founders)
+	id, err := found(founding)
 	return &idraftv1.FoundResponse{Cluster: id}, err
+}
+
+func parseFounding(req *idraftv1.FoundRequest) (cluster.Founding, error) {
+	founding := cluster.Founding{Restore: req.GetRestoreId()}
+	for _, m := range req.GetFounders() {
+		founder, err := parseMember(m)
+		if err != nil {
+			return founding, err
+		}
+		founding.Founders = append(founding.Founders, founder)
+	}
+	return founding, nil
+}
+
+func (s *adminService) Join(_ context.Context, req *idraftv1.JoinRequest) (*idraftv1.JoinResponse, error) {
+	if ids.CheckKey(req.GetCluster()) != nil {
+		return nil, ids.ErrInvalid.Errorf("the cluster must be named as a member's Status names it")
+	}
+	return new(idraftv1.JoinResponse), s.node.Join(req.GetCluster())
+}
+
+func (s *adminService) AddMember(ctx context.Context, req *idraftv1.AddMemberRequest) (*idraftv1.AddMemberResponse, error) {
+	m, err := parseMember(req.GetMember())
+	if err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_AddMember_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.AddMemberResponse, error) {
+			return new(idraftv1.AddMemberResponse), leader.Term().Add(ctx, m, cluster.MemberID(req.GetReplaces()))
+		})
+}
+
+func (s *adminService) RemoveMember(ctx context.Context, req *idraftv1.RemoveMemberRequest) (*idraftv1.RemoveMemberResponse, error) {
+	return onLeader(ctx, s.router, idraftv1.AdminService_RemoveMember_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.RemoveMemberResponse, error) {
+			return new(idraftv1.RemoveMemberResponse), leader.Term().Remove(ctx, cluster.MemberID(req.GetId()))
+		})
+}
+
+func (s *adminService) TransferLeader(ctx context.Context, req *idraftv1.TransferLeaderRequest) (*idraftv1.TransferLeaderResponse, error) {
+	return onLeader(ctx, s.router, idraftv1.AdminService_TransferLeader_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.TransferLeaderResponse, error) {
+			return new(idraftv1.TransferLeaderResponse), leader.Term().Transfer(ctx, cluster.MemberID(req.GetId()))
+		})
 }
 
 func formatMember(m cluster.Member) *idraftv1.Member {

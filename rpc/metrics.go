@@ -11,9 +11,6 @@ import (
 	"github.com/idraft/idraft/cluster"
 )
 
-// observer counts one call, or one message of a stream.
-type observer func(fullMethod string, start time.Time, err error)
-
 type metrics struct {
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
@@ -33,6 +30,6 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 
 func (m *metrics) observe(fullMethod string, start time.Time, err error) {
 	method := fullMethod[strings.LastIndexByte(fullMethod, '/')+1:]
-	m.requests.WithLabelValues(method, status.Code(toStatus(err)).String()).Inc()
+	m.requests.WithLabelValues(method, status.Code(err).String()).Inc()
 	m.seconds.WithLabelValues(method).Observe(time.Since(start).Seconds())
 }

@@ -50,6 +50,8 @@ func onLeader[Resp any](ctx context.Context, r *router, method string, req proto
 			resp, err = local(ctx, leader)
 		case r.node.ClusterID() == "":
 			return nil, cluster.ErrEmpty
+		case view.Leader.ID == "" && r.node.Outcast():
+			return nil, cluster.ErrNotMember
 		case r.forwarder != nil && view.Leader.ID != "" && view.Leader.ID != r.node.Self().ID:
 			resp = new(Resp)
 			err = r.forwarder.forward(ctx, view, method, req, resp)

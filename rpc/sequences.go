@@ -33,7 +33,9 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_CreateSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.CreateSequenceResponse, error) {
-			result, err := leader.Create(ctx, fsm.Create{Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId()})
+			result, err := leader.Create(ctx, fsm.Create{
+				Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: req.GetDefinition().Start != nil,
+			})
 			if err != nil {
 				return nil, err
 			}

@@ -1,10 +1,11 @@
-// Package rpc is idraft's gRPC services. They validate a request, answer it on
+// Package rpc is idraft's gRPC services. They authorise and validate a request, answer it on
 // the leader or forward it there, and map errors to status codes. It is part of
 // the idraft server and not for import; the API itself is in package idraftv1.
 package rpc
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -12,11 +13,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -25,10 +29,21 @@ const (
 	flowWindow        = 1 << 20
 	maxStreamsPerConn = 4096
 	streamWorkers     = 64
+	maxMessage        = 4 << 20
+	maxHeaders        = 16 << 10
+	handshakeTimeout  = 10 * time.Second
 )
 
-// Config configures a Server. Every field is required.
+// Config configures a Server.
 type Config struct {
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// AdminToken is empty if everything is open.
+	AdminToken string
+	// Anonymous matches the sequences that need no token.
+	Anonymous []string
+	Audit     *slog.Logger
+
 	Node      *cluster.Node
 	Allocator *alloc.Allocator
 	// Now is the wall clock.
@@ -40,6 +55,7 @@ type Config struct {
 // Server answers clients, and the requests that other members forward.
 type Server struct {
 	node      *cluster.Node
+	gate      *gate
 	public    *grpc.Server
 	forwarded *grpc.Server
 	// drain makes streams end after their next reply.
@@ -49,35 +65,44 @@ type Server struct {
 // NewServer returns a Server that does not listen yet.
 func NewServer(cfg Config) *Server {
 	draining, drain := context.WithCancel(context.Background())
-	metrics := newMetrics(cfg.Metrics)
-	serve := func(forwarder *forwarder, observe observer) *grpc.Server {
-		edge := edge{log: cfg.Logger, observe: observe}
-		server := grpc.NewServer(
-			grpc.UnaryInterceptor(edge.unary),
-			grpc.StreamInterceptor(edge.stream),
+	s := &Server{node: cfg.Node, gate: &gate{node: cfg.Node, anonymous: cfg.Anonymous}, drain: drain}
+	if cfg.AdminToken != "" {
+		s.gate.adminHash = auth.Hash(cfg.AdminToken)
+	}
+	serve := func(forwarder *forwarder, edge grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
+		server := grpc.NewServer(append(options,
+			grpc.UnaryInterceptor(edge),
 			grpc.StaticStreamWindowSize(flowWindow),
 			grpc.StaticConnWindowSize(flowWindow),
 			grpc.MaxConcurrentStreams(maxStreamsPerConn),
+			grpc.MaxRecvMsgSize(maxMessage),
+			grpc.MaxHeaderListSize(maxHeaders),
+			grpc.ConnectionTimeout(handshakeTimeout),
 			grpc.NumStreamWorkers(streamWorkers),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		)
+		)...)
 		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
-		idraftv1.RegisterIDServiceServer(server, &idService{router: r, observe: observe, draining: draining})
+		idraftv1.RegisterIDServiceServer(server, &idService{router: r, edge: edge, draining: draining})
 		idraftv1.RegisterAdminServiceServer(server, &adminService{router: r, now: cfg.Now})
 		return server
 	}
 
-	s := &Server{
-		node:   cfg.Node,
-		public: serve(&forwarder{node: cfg.Node}, metrics.observe),
-		// The node that a client asked has counted the request, and a request is
-		// forwarded once at most.
-		forwarded: serve(nil, func(string, time.Time, error) {}),
-		drain:     drain,
+	edge := &edge{log: cfg.Logger, gate: s.gate, audit: newAuditor(cfg.Audit), metrics: newMetrics(cfg.Metrics)}
+	security := insecure.NewCredentials()
+	if cfg.TLS != nil {
+		security = credentials.NewTLS(cfg.TLS)
 	}
+	s.public = serve(&forwarder{node: cfg.Node}, edge.unary, grpc.StreamInterceptor(edge.stream), grpc.Creds(security))
+	s.forwarded = serve(nil, forwardedEdge(cfg.Logger)) // a request is forwarded once at most
 	registerHealth(draining, s.public, cfg.Node)
 	reflection.Register(s.public)
 	return s
+}
+
+// Identify returns the rights of a token, which may be empty.
+func (s *Server) Identify(ctx context.Context, token string) (auth.Rights, error) {
+	return s.gate.identify(ctx, token)
 }
 
 // Serve answers clients on listener until the Server is stopped.

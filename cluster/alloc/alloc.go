@@ -81,6 +81,9 @@ type Leader struct {
 	windows map[string]*window
 }
 
+// Term returns the Term in which l leads.
+func (l *Leader) Term() *cluster.Term { return l.term }
+
 // window returns the window of a sequence, which begins empty at its mark.
 func (l *Leader) window(name string) (*window, error) {
 	if w := l.openWindow(name); w != nil {

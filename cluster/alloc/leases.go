@@ -28,12 +28,6 @@ func (l *Leader) Renew(ctx context.Context, cmd fsm.Renew) (ids.Lease, error) {
 	})
 }
 
-// Release ends a lease.
-func (l *Leader) Release(ctx context.Context, cmd fsm.Release) error {
-	_, err := l.change(ctx, &cmd, nil)
-	return err
-}
-
 func (l *Leader) lease(ctx context.Context, command func(now fsm.Millis) fsm.Command) (ids.Lease, error) {
 	now, err := l.Now(ctx)
 	if err != nil {

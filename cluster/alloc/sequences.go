@@ -83,6 +83,12 @@ func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error)
 	})
 }
 
+// Apply commits a command that concerns no window.
+func (l *Leader) Apply(ctx context.Context, cmd fsm.Command) error {
+	_, err := l.change(ctx, cmd, nil)
+	return err
+}
+
 // change commits one command on a sequence. If it succeeds, effect brings the
 // sequence's window into line before anyone hears of it.
 func (l *Leader) change(ctx context.Context, cmd fsm.Command, effect func(*window, fsm.Result)) (fsm.Result, error) {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"io"
 	"log/slog"
 	"net"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 const (
 	DefaultElectionTimeout = 500 * time.Millisecond
 	DefaultSnapshotEvery   = 16384
+	DefaultMaxConnections  = 10_000
 )
 
 const minElectionTimeout = 50 * time.Millisecond
@@ -32,6 +34,23 @@ type Config struct {
 	// Advertise and AdvertisePeer default to the addresses listened on.
 	Advertise     string
 	AdvertisePeer string
+	// Peers are the peer addresses of other members, for when all have changed.
+	Peers []string
+	// MaxConnections bounds the clients of each front.
+	MaxConnections int
+
+	// TLSCA, TLSCert and TLSKey name PEM files: all three, or none for plaintext.
+	TLSCA, TLSCert, TLSKey string
+	// Plaintext names the fronts that do without TLS.
+	Plaintext []string
+	// AdminToken is empty if everything is open.
+	AdminToken string
+	// Anonymous matches the sequences from which callers allocate without a token.
+	Anonymous []string
+	// Insecure allows listeners beyond loopback without TLS or a token.
+	Insecure bool
+	// Audit receives admin actions as JSON lines; by default they go to Logger.
+	Audit io.Writer
 
 	// ElectionTimeout is how long a leader may be silent.
 	ElectionTimeout time.Duration
@@ -49,6 +68,7 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 func (c *Config) complete() error {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, DefaultSnapshotEvery)
+	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now
@@ -66,9 +86,9 @@ func (c *Config) complete() error {
 	case c.AdvertisePeer == "" && isWildcard(c.PeerListen):
 		return ids.ErrInvalid.Errorf("the other nodes cannot dial %q: say where they reach this one with --advertise-peer", c.PeerListen)
 	}
-	for _, address := range []string{c.AdvertisePeer, c.Advertise} {
+	for _, address := range append([]string{c.AdvertisePeer, c.Advertise}, c.Peers...) {
 		if _, port, err := net.SplitHostPort(address); address != "" && (err != nil || port == "" || isWildcard(address)) {
-			return ids.ErrInvalid.Errorf("cannot advertise %q: give a HOST:PORT that others can dial", address)
+			return ids.ErrInvalid.Errorf("cannot advertise or dial %q: give a HOST:PORT that others can dial", address)
 		}
 	}
 	return nil

@@ -1,23 +1,28 @@
 package node
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
-func newHTTPServer(node *cluster.Node, metrics prometheus.Gatherer) *http.Server {
+func (n *Node) newHTTPServer(metrics prometheus.Gatherer) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /livez", probe(node.Err))
-	mux.Handle("GET /readyz", probe(node.Ready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	mux.Handle("GET /livez", probe(n.cluster.Err))
+	mux.Handle("GET /readyz", probe(n.cluster.Ready))
+	mux.Handle("GET /metrics", n.metricsHandler(metrics))
 	return &http.Server{
 		Handler:           mux,
+		ErrorLog:          slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 5 * time.Second,
 		WriteTimeout:      30 * time.Second,
 		IdleTimeout:       2 * time.Minute,
@@ -32,5 +37,28 @@ func probe(check func() error) http.HandlerFunc {
 			return
 		}
 		fmt.Fprintln(w, "ok")
+	}
+}
+
+// metricsHandler keeps the names of sequences from callers without a token. The
+// rest needs none, since a token cannot be checked just when alerts matter most:
+// while there is no leader.
+func (n *Node) metricsHandler(unnamed prometheus.Gatherer) http.HandlerFunc {
+	named := prometheus.NewRegistry()
+	named.MustRegister(newSequenceCollector(n.cluster.State(), n.cfg.Now))
+	options := promhttp.HandlerOpts{MaxRequestsInFlight: 8}
+	some, all := promhttp.HandlerFor(unnamed, options), promhttp.HandlerFor(prometheus.Gatherers{unnamed, named}, options)
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		token := auth.Bearer(r.Header.Get("Authorization"))
+		switch rights, err := n.rpc.Identify(ctx, token); {
+		case err == nil && !rights.Anonymous:
+			all.ServeHTTP(w, r)
+		case token != "" && errors.Is(err, ids.ErrUnauthenticated):
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+		default:
+			some.ServeHTTP(w, r)
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/idraft/idraft/ids"
@@ -44,4 +45,40 @@ func removeDeadSocket(path string) {
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		_ = os.Remove(path)
 	}
+}
+
+// boundedListener closes connections past its limit at once, so that their
+// clients move on and do not wait in the backlog.
+type boundedListener struct {
+	net.Listener
+	slots chan struct{}
+}
+
+func bound(listener net.Listener, limit int) net.Listener {
+	return boundedListener{Listener: listener, slots: make(chan struct{}, limit)}
+}
+
+func (l boundedListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case l.slots <- struct{}{}:
+			return &boundedConn{Conn: conn, free: sync.OnceFunc(func() { <-l.slots })}, nil
+		default:
+			_ = conn.Close()
+		}
+	}
+}
+
+type boundedConn struct {
+	net.Conn
+	free func()
+}
+
+func (c *boundedConn) Close() error {
+	c.free()
+	return c.Conn.Close()
 }

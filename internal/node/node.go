@@ -3,7 +3,9 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
@@ -43,6 +45,10 @@ func Start(cfg Config) (*Node, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
+	certificates, err := cfg.secure()
+	if err != nil {
+		return nil, err
+	}
 	dir, err := cluster.Lock(cfg.DataDir)
 	if err != nil {
 		return nil, err
@@ -57,7 +63,7 @@ func Start(cfg Config) (*Node, error) {
 	peerAddress := advertised(cfg.AdvertisePeer, cfg.PeerListen, ports.peer, "")
 	peerHost, _, _ := net.SplitHostPort(peerAddress)
 	n := &Node{cfg: cfg, failed: make(chan error, 2)}
-	n.cluster, err = cluster.Open(cluster.Config{
+	member := cluster.Config{
 		Name:            cfg.Name,
 		Dir:             dir,
 		Endpoint:        advertised(cfg.Advertise, cfg.Listen, ports.client, peerHost),
@@ -69,22 +75,36 @@ func Start(cfg Config) (*Node, error) {
 		Logger:          cfg.Logger,
 		Metrics:         metrics,
 		Lead:            allocator.Lead,
-	})
-	if err != nil {
+		Peers:           cfg.Peers,
+	}
+	if certificates != nil {
+		member.Credentials = certificates
+		metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "idraft_certificate_expiry_timestamp_seconds", Help: "When the node's certificate expires.",
+		}, func() float64 { return float64(certificates.Expiry().Unix()) }))
+	}
+	if n.cluster, err = cluster.Open(member); err != nil {
 		ports.close()
 		return nil, err
 	}
-	metrics.MustRegister(
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		newSequenceCollector(n.cluster.State(), cfg.Now),
-	)
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
-	n.rpc = rpc.NewServer(rpc.Config{Node: n.cluster, Allocator: allocator, Now: cfg.Now, Logger: cfg.Logger, Metrics: metrics})
-	go func() { n.failed <- n.rpc.Serve(ports.client) }()
-	n.http = newHTTPServer(n.cluster, metrics)
+	audit := cfg.Logger
+	if cfg.Audit != nil {
+		audit = slog.New(slog.NewJSONHandler(cfg.Audit, nil))
+	}
+	n.rpc = rpc.NewServer(rpc.Config{
+		TLS: cfg.frontTLS(certificates, frontGRPC, "h2"), AdminToken: cfg.AdminToken, Anonymous: cfg.Anonymous, Audit: audit,
+		Node: n.cluster, Allocator: allocator, Now: cfg.Now, Logger: cfg.Logger, Metrics: metrics,
+	})
+	go func() { n.failed <- n.rpc.Serve(bound(ports.client, cfg.MaxConnections)) }()
+	n.http = n.newHTTPServer(metrics)
 	if ports.http != nil {
-		go func() { n.failed <- n.http.Serve(ports.http) }()
+		listener := bound(ports.http, cfg.MaxConnections)
+		if config := cfg.frontTLS(certificates, frontHTTP, "http/1.1"); config != nil {
+			listener = tls.NewListener(listener, config)
+		}
+		go func() { n.failed <- n.http.Serve(listener) }()
 	}
 	cfg.Logger.Info("started", "name", cfg.Name, "endpoint", n.Endpoint(), "peer", peerAddress, "release", release.Version())
 	return n, nil

@@ -42,6 +42,8 @@ type Options struct {
 	OnFail func(error)
 	// OnSync is told how long each synced write took.
 	OnSync func(time.Duration)
+
+	readOnly bool
 }
 
 // Dir is an open, locked data directory.
@@ -154,7 +156,7 @@ func (d *Dir) openLog(name string) (err error) {
 	d.bolt, err = raftboltdb.New(raftboltdb.Options{
 		Path:                    d.file(name),
 		MsgpackUseNewTimeFormat: true,
-		BoltOptions:             &bbolt.Options{Timeout: time.Second, FreelistType: bbolt.FreelistMapType},
+		BoltOptions:             &bbolt.Options{ReadOnly: d.guard.opts.readOnly, Timeout: time.Second, FreelistType: bbolt.FreelistMapType},
 	})
 	if err != nil {
 		return fmt.Errorf("open %s: %w", d.file(name), err)
@@ -181,7 +183,7 @@ func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 func (d *Dir) StatePath() string { return d.file(stateFile) }
 
 func (d *Dir) damaged(cause error) error {
-	return fmt.Errorf("%w %s: %w; move the directory away, start the node empty and let it replace this member; never put an older copy in its place",
+	return fmt.Errorf("%w %s: %w; move the directory away, start the node empty and run `idraft member replace`; never put an older copy in its place",
 		ErrDamaged, d.path, cause)
 }
 

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -46,6 +47,13 @@ func (n *Network) Dial(ctx context.Context, to Member, protocol Protocol) (net.C
 	return n.dial(ctx, to.PeerAddress, to.ID, protocol)
 }
 
+// Probe lets this node and whichever member is at address learn where the other is.
+func (n *Network) Probe(ctx context.Context, address string) {
+	if conn, err := n.dial(ctx, address, "", probe); err == nil {
+		_ = conn.Close()
+	}
+}
+
 func (n *Network) dial(ctx context.Context, address string, to raft.ServerID, protocol Protocol) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -55,6 +63,10 @@ func (n *Network) dial(ctx context.Context, address string, to raft.ServerID, pr
 		return nil, err
 	}
 	conn := n.own(raw, func() {})
+	if n.credentials != nil {
+		host, _, _ := net.SplitHostPort(address)
+		conn = secured{tls.Client(conn, n.credentials.PeerClient(host)), conn}
+	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	err = n.introduce(conn, hello{Protocol: protocol, Cluster: n.Cluster(), From: n.self, To: to})
 	if !keep() {
@@ -77,7 +89,7 @@ func (n *Network) introduce(conn net.Conn, h hello) error {
 		return err
 	case w.Refusal != "":
 		return errors.New(w.Refusal)
-	case w.Cluster != h.Cluster || w.Member.ID != h.To:
+	case w.Cluster != h.Cluster || w.Member.ID != h.To && h.Protocol != probe:
 		return errors.New("another node answers there")
 	}
 	n.hear(w.Member)
@@ -106,6 +118,7 @@ func (n *Network) admit(h hello) error {
 		return errors.New("the node there is empty")
 	case h.Cluster != cluster:
 		return errors.New("the node there belongs to another cluster")
+	case h.Protocol == probe:
 	case h.To != n.self.ID:
 		return errors.New("the node there is another member")
 	case h.Protocol != calls && n.inboxes[h.Protocol] == nil:

@@ -6,6 +6,7 @@ package peer
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"sync"
@@ -23,6 +24,8 @@ const (
 	Raft    Protocol = "raft"
 	Forward Protocol = "forward"
 	calls   Protocol = "calls"
+	// probe carries nothing, and so needs no particular member.
+	probe Protocol = "probe"
 )
 
 const (
@@ -32,14 +35,22 @@ const (
 	maxHeard = 64
 )
 
+// Credentials is mutual TLS between members.
+type Credentials interface {
+	PeerServer() *tls.Config
+	PeerClient(host string) *tls.Config
+}
+
 // Network is one node's end of all peer connections.
 type Network struct {
 	self     Member
 	listener net.Listener
 	answer   func(request []byte) []byte
 	log      *slog.Logger
-	cluster  atomic.Pointer[string]
-	inboxes  map[Protocol]*inbox
+	// credentials is nil for plaintext.
+	credentials Credentials
+	cluster     atomic.Pointer[string]
+	inboxes     map[Protocol]*inbox
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -54,14 +65,15 @@ type Network struct {
 
 // Serve accepts peers on listener, and turns them all away until [Network.Join].
 // The function answer replies to their calls.
-func Serve(listener net.Listener, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
+func Serve(listener net.Listener, credentials Credentials, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
 	n := &Network{
-		self:     self,
-		listener: listener,
-		answer:   answer,
-		log:      log,
-		heard:    make(map[raft.ServerID]string),
-		idle:     make(map[raft.ServerID][]*callConn),
+		self:        self,
+		listener:    listener,
+		answer:      answer,
+		log:         log,
+		credentials: credentials,
+		heard:       make(map[raft.ServerID]string),
+		idle:        make(map[raft.ServerID][]*callConn),
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.inboxes = map[Protocol]*inbox{Raft: n.newInbox(), Forward: n.newInbox()}
@@ -108,10 +120,15 @@ func (n *Network) accept() {
 }
 
 func (n *Network) serve(conn net.Conn) {
+	if n.credentials != nil {
+		conn = secured{tls.Server(conn, n.credentials.PeerServer()), conn}
+	}
 	protocol, err := n.greet(conn)
 	switch {
 	case err != nil:
 		n.log.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
+		_ = conn.Close()
+	case protocol == probe:
 		_ = conn.Close()
 	case protocol == calls:
 		n.answerCalls(conn)
@@ -136,6 +153,15 @@ func (n *Network) own(conn net.Conn, onClose func()) net.Conn {
 }
 
 func (c *ownedConn) Close() error { return c.close() }
+
+// secured is a TLS connection that closes without a farewell, which would wait
+// for a silent peer.
+type secured struct {
+	net.Conn
+	raw net.Conn
+}
+
+func (c secured) Close() error { return c.raw.Close() }
 
 // inbox is the listener of one protocol.
 type inbox struct {

@@ -1,0 +1,57 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/internal/release"
+)
+
+// BackUp writes a backup with every change that was committed before the call.
+func (n *Node) BackUp(ctx context.Context, out io.Writer) error {
+	if err := n.Sync(ctx); err != nil {
+		return err
+	}
+	return n.state.WriteBackup(out, fsm.Backup{Time: n.cfg.Now(), Cluster: n.ClusterID(), Release: release.Version()})
+}
+
+// BackUpStopped writes a backup from the snapshot and log of a stopped node. It
+// takes in the log's whole tail, committed or not: a mark that is too high is safe.
+func BackUpStopped(dataDir string, out io.Writer) (err error) {
+	dir, err := disk.OpenStopped(dataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	scratch, err := os.MkdirTemp("", "idraft-backup")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	var fault error
+	state, err := fsm.New(filepath.Join(scratch, "state.db"), func(err error) { fault = err })
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+
+	if err := dir.Replay(state); err != nil || fault != nil {
+		return errors.Join(fault, err)
+	}
+	meta := state.Meta()
+	if !meta.Open {
+		return fmt.Errorf("the node in %s never served, so there is nothing to back up", dataDir)
+	}
+	at := meta.Time.Time()
+	if meta.Time == 0 {
+		at = time.Now()
+	}
+	return state.WriteBackup(out, fsm.Backup{Time: at, Cluster: dir.Identity().Cluster, Release: release.Version()})
+}

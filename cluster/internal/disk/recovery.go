@@ -1,0 +1,95 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// replayBatch is how many log entries Replay applies at once.
+const replayBatch = 256
+
+// Seed gives a node that is not enlisted the state with which a restored cluster
+// begins, as a snapshot in which it is the only member.
+func (d *Dir) Seed(self raft.Server, write func(io.Writer) error) error {
+	// The transport only encodes the deprecated list of peers.
+	_, encoder := raft.NewInmemTransport("")
+	sink, err := d.Snapshots().Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{Servers: []raft.Server{self}}, 1, encoder)
+	if err != nil {
+		return err
+	}
+	if err := write(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	return d.update(func(r *record) { r.Term = 1 })
+}
+
+// Unseed removes what a restore that was cut off has left on a node that is not enlisted.
+func (d *Dir) Unseed() error {
+	seeds, err := os.ReadDir(d.file(snapshotsDir))
+	if err != nil || len(seeds) == 0 {
+		return err
+	}
+	if err := d.update(func(r *record) { r.Snapshot = receipt{} }); err != nil {
+		return err
+	}
+	for _, seed := range seeds {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.file(snapshotsDir), seed.Name())))
+	}
+	dir, openErr := os.Open(d.file(snapshotsDir))
+	if openErr != nil {
+		return errors.Join(err, openErr)
+	}
+	return errors.Join(err, dir.Sync(), dir.Close())
+}
+
+// OpenStopped opens an existing data directory to read it.
+func OpenStopped(path string) (*Dir, error) {
+	if _, err := os.Stat(filepath.Join(path, formatFile)); err != nil {
+		return nil, fmt.Errorf("%s is not a node's data directory: %w", path, err)
+	}
+	lock, err := Lock(path)
+	if err != nil {
+		return nil, err
+	}
+	return Open(lock, Options{OnFail: func(error) {}, OnSync: func(time.Duration) {}, readOnly: true})
+}
+
+// Replay gives state the snapshot and then every log entry.
+func (d *Dir) Replay(state raft.BatchingFSM) error {
+	list, err := d.snapshots.List()
+	if err != nil {
+		return err
+	}
+	var index uint64
+	if len(list) > 0 {
+		_, content, err := d.Snapshots().Open(list[0].ID)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(state.Restore(content), content.Close()); err != nil {
+			return err
+		}
+		index = list[0].Index
+	}
+	last, err := d.entries.LastIndex()
+	for err == nil && index < last {
+		var batch []*raft.Log
+		for ; err == nil && index < last && len(batch) < replayBatch; index++ {
+			batch = append(batch, new(raft.Log))
+			err = d.readEntry(index+1, batch[len(batch)-1])
+		}
+		if err == nil {
+			state.ApplyBatch(batch)
+		}
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
+)
+
+// The fronts, as --plaintext names them.
+const (
+	frontGRPC  = "grpc"
+	frontHTTP  = "http"
+	frontRedis = "redis"
+)
+
+// secure checks the security settings and loads the certificates, if there are any.
+func (c *Config) secure() (*auth.Certificates, error) {
+	files := slices.DeleteFunc([]string{c.TLSCA, c.TLSCert, c.TLSKey}, func(file string) bool { return file == "" })
+	if err := c.checkSecurity(len(files)); err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		return nil, nil
+	}
+	return auth.LoadCertificates(c.TLSCA, c.TLSCert, c.TLSKey, c.Logger)
+}
+
+func (c *Config) checkSecurity(tlsFiles int) error {
+	if tlsFiles != 0 && tlsFiles != 3 {
+		return ids.ErrInvalid.Errorf("TLS needs all of --tls-ca, --tls-cert and --tls-key")
+	}
+	for _, front := range c.Plaintext {
+		if front != frontGRPC && front != frontHTTP && front != frontRedis {
+			return ids.ErrInvalid.Errorf("--plaintext takes grpc, http and redis, not %q", front)
+		}
+	}
+	for _, address := range []string{c.Listen, c.PeerListen, c.HTTPListen} {
+		if !isLocal(address) && !c.Insecure && (tlsFiles == 0 || c.AdminToken == "") {
+			return ids.ErrInvalid.Errorf("%s is beyond loopback, which needs TLS (--tls-ca, --tls-cert, --tls-key) and --admin-token-file; "+
+				"`idraft cert create` makes certificates, and --insecure does without", address)
+		}
+	}
+	if c.AdminToken != "" {
+		return errors.Join(auth.CheckSecret(c.AdminToken, true), auth.CheckPatterns(c.Anonymous))
+	}
+	if len(c.Anonymous) > 0 {
+		return ids.ErrInvalid.Errorf("--anonymous limits nothing without --admin-token-file, since everything is then open")
+	}
+	return nil
+}
+
+// isLocal reports whether only this machine can reach a listen address. A
+// malformed one counts, so that listening reports its real fault.
+func isLocal(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	return err != nil || strings.HasPrefix(address, unixPrefix) || host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// frontTLS returns the TLS settings of a front, or nil for plaintext.
+func (c *Config) frontTLS(certificates *auth.Certificates, front string, protocols ...string) *tls.Config {
+	if certificates == nil || slices.Contains(c.Plaintext, front) {
+		return nil
+	}
+	return certificates.Front(protocols...)
+}

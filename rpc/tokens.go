@@ -1,0 +1,89 @@
+package rpc
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// tokenPage keeps a page of tokens with the most patterns within one message.
+const tokenPage = 50
+
+func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateTokenRequest) (*idraftv1.CreateTokenResponse, error) {
+	token, err := parseToken(req.GetToken(), req.GetSecret())
+	if err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_CreateToken_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.CreateTokenResponse, error) {
+			return new(idraftv1.CreateTokenResponse), leader.Apply(ctx, &fsm.PutToken{Token: token})
+		})
+}
+
+func parseToken(m *idraftv1.Token, secret string) (fsm.Token, error) {
+	token := fsm.Token{
+		Name: m.GetName(), Hash: auth.Hash(secret), Patterns: m.GetSequences(), Rate: m.GetRate(),
+		Admin: m.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN,
+	}
+	switch {
+	case ids.CheckKey(token.Name) != nil || token.Name[0] == '(':
+		return token, ids.ErrInvalid.Errorf("a token's name is 1 to %d bytes of printable text, and does not begin with a bracket", ids.MaxKeyBytes)
+	case !token.Admin && m.GetRole() != idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE:
+		return token, ids.ErrInvalid.Errorf("a token needs the role allocate or admin")
+	case token.Admin && len(token.Patterns) > 0:
+		return token, ids.ErrInvalid.Errorf("an admin token cannot be limited to some sequences")
+	case token.Rate < 0:
+		return token, ids.ErrInvalid.Errorf("the rate, %d, is negative", token.Rate)
+	}
+	return token, errors.Join(auth.CheckSecret(secret, token.Admin), auth.CheckPatterns(token.Patterns))
+}
+
+func (s *adminService) ListTokens(ctx context.Context, req *idraftv1.ListTokensRequest) (*idraftv1.ListTokensResponse, error) {
+	return onLeader(ctx, s.router, idraftv1.AdminService_ListTokens_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ListTokensResponse, error) {
+			state, err := leader.Read(ctx)
+			if err != nil {
+				return nil, err
+			}
+			page, err := state.Tokens(req.GetPageToken(), tokenPage+1)
+			resp := new(idraftv1.ListTokensResponse)
+			if len(page) > tokenPage {
+				page, resp.NextPageToken = page[:tokenPage], page[tokenPage-1].Name
+			}
+			for _, token := range page {
+				resp.Tokens = append(resp.Tokens, &idraftv1.Token{
+					Name: token.Name, Role: tokenRole(token.Admin), Sequences: token.Patterns, Rate: token.Rate,
+					CreateTime: timestamppb.New(token.Created.Time()),
+				})
+			}
+			return resp, err
+		})
+}
+
+func tokenRole(admin bool) idraftv1.TokenRole {
+	if admin {
+		return idraftv1.TokenRole_TOKEN_ROLE_ADMIN
+	}
+	return idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
+}
+
+func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeTokenRequest) (*idraftv1.RevokeTokenResponse, error) {
+	if len(req.GetName()) > ids.MaxKeyBytes {
+		return new(idraftv1.RevokeTokenResponse), nil
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_RevokeToken_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.RevokeTokenResponse, error) {
+			err := leader.Apply(ctx, &fsm.RevokeToken{Name: req.GetName()})
+			if errors.Is(err, ids.ErrNotFound) {
+				return new(idraftv1.RevokeTokenResponse), nil
+			}
+			return &idraftv1.RevokeTokenResponse{Found: true}, err
+		})
+}
