@@ -38,6 +38,7 @@ func addRemoteWith(p *process, cmd *cobra.Command, defaults client.Config) *remo
 	r.config.Unbuffered = true
 	cmd.Flags().Var(&endpoints{list: &r.config.Endpoints}, "endpoints", "nodes to call")
 	cmd.Flags().Var(duration(&r.config.Timeout), "timeout", "how long to wait for an answer, retries included")
+	addCredentials(p, cmd, &r.config)
 	return r
 }
 

@@ -19,13 +19,19 @@ func newServe(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --name NAME --data DIR",
 		Short: "Run one node",
-		Long: `Run one node. On an empty directory it waits for 'idraft cluster init'.
+		Long: `Run one node. On an empty directory it waits for 'idraft cluster init',
+'idraft member add' or 'idraft snapshot restore'.
+
+With loopback listeners only and no admin token, everything is open. A listener
+beyond loopback needs TLS and an admin token, or --insecure.
 
 SIGTERM or Ctrl-C hands over leadership and stops the node; a second signal
 stops it at once.`,
 		Example: `  idraft serve --name n1 --data ./n1
   idraft serve --name n2 --data ./n2 --listen 127.0.0.1:7410 \
-      --peer-listen 127.0.0.1:7411 --http-listen 127.0.0.1:7412`,
+      --peer-listen 127.0.0.1:7411 --http-listen 127.0.0.1:7412
+  idraft serve --name n1 --data ./n1 --listen n1.example:7400 --peer-listen n1.example:7401 \
+      --tls-ca ca.pem --tls-cert n1.pem --tls-key n1-key.pem --admin-token-file admin.token`,
 		Args: arguments(),
 	}
 	config := node.Config{ElectionTimeout: node.DefaultElectionTimeout}
@@ -38,8 +44,10 @@ stops it at once.`,
 	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+httpPortOffset), "`ADDR` for probes and metrics")
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which clients reach this node, if not --listen")
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`HOST:PORT` at which members reach this node, if not --peer-listen")
+	flags.Var(&endpoints{list: &config.Peers}, "peers", "peer addresses of the other members, for when all have changed")
 	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "silence from the leader that starts an election")
 	flags.Var(number(&snapshotEvery, 1), "snapshot-every", "log entries between snapshots")
+	security := addServeSecurity(cmd, &config)
 	logs := addLogging(cmd, "info")
 	completeDirectories(cmd, "data")
 	require(cmd, "name", "data")
@@ -47,6 +55,11 @@ stops it at once.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config.SnapshotEvery = uint64(snapshotEvery)
 		config.Logger = logs.logger(p.stderr)
+		release, err := security.apply(&config)
+		if err != nil {
+			return err
+		}
+		defer release()
 		n, err := node.Start(config)
 		if errors.Is(err, ids.ErrInvalid) {
 			return usageError{err}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/rpc/auth"
+)
+
+func newCert(p *process) *cobra.Command {
+	return group(&cobra.Command{
+		Use:     "cert",
+		Short:   "Make TLS certificates",
+		Example: "  idraft cert create --dir certs n1.example n2.example n3.example",
+	}, newCertCreate(p))
+}
+
+type issuedCert struct {
+	Host        string    `json:"host"`
+	Certificate string    `json:"certificate"`
+	Key         string    `json:"key"`
+	ExpireTime  time.Time `json:"expire_time"`
+}
+
+func newCertCreate(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create --dir DIR HOST...",
+		Short: "Make a CA, and a certificate for each node",
+		Long: `Make a CA (ca.pem and ca-key.pem), and a certificate for each node: for
+n1.example, n1.pem and n1-key.pem. A HOST is the name or IP address that the node
+advertises. Certificates last two years, and are also valid for localhost.
+
+A CA that is already in DIR is used again, so the same command adds a node or
+renews a certificate.`,
+		Example: "  idraft cert create --dir certs n1.example n2.example n3.example --also ids.example",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("HOST is missing")
+			}
+			return nil
+		},
+	}
+	var dir string
+	var also []string
+	cmd.Flags().StringVar(&dir, "dir", "", "`DIR` for the files, made if missing")
+	cmd.Flags().Var(commaList{&also}, "also", "further `NAME,...` for every certificate, such as a load balancer's")
+	out := addOutput(p, cmd)
+	completeDirectories(cmd, "dir")
+	require(cmd, "dir")
+
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		hosts, hostsErr := canonicalHosts(args)
+		others, othersErr := canonicalHosts(also)
+		if err := errors.Join(hostsErr, othersErr); err != nil {
+			return usageError{err}
+		}
+		if dir == "" {
+			return usagef("--dir is empty")
+		}
+		d, now := certDir(dir), time.Now()
+		ca, isNew, err := d.authority(now)
+		if err != nil {
+			return err
+		}
+		caFile, caKeyFile := d.paths(caStem)
+		if isNew {
+			p.notef("Made a CA. Nodes and clients need %s. Keep %s off the nodes: it can make a member.", caFile, caKeyFile)
+		} else {
+			p.notef("Using the CA in %s.", caFile)
+		}
+		var issued []issuedCert
+		for _, host := range hosts {
+			pair, err := ca.Issue(now, host, others...)
+			if err != nil {
+				return err
+			}
+			stem, err := d.stemFor(host, hosts)
+			if err != nil {
+				return err
+			}
+			if err := d.write(stem, pair); err != nil {
+				return err
+			}
+			certificate, key := d.paths(stem)
+			issued = append(issued, issuedCert{host, certificate, key, pair.Expiry.UTC().Truncate(time.Second)})
+		}
+		return out.print(map[string]any{"ca": caFile, "certificates": issued}, func(t table) {
+			t.row("HOST", "CERTIFICATE", "KEY", "EXPIRES")
+			for _, c := range issued {
+				t.row(c.Host, c.Certificate, c.Key, c.ExpireTime.Format(time.DateOnly))
+			}
+		})
+	}
+	return cmd
+}
+
+func canonicalHosts(texts []string) (hosts []string, _ error) {
+	for _, text := range texts {
+		host, err := auth.CheckHost(text)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(hosts, host) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, nil
+}
