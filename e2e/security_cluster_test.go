@@ -1,0 +1,162 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+const firstAdminToken = "the-first-admin-token-of-the-tests"
+
+// secured is a cluster with TLS and tokens. Its nodes' stubs use TLS and carry
+// no token.
+type secured struct {
+	*cluster
+	tls *tls.Config
+}
+
+func startSecured(t *testing.T, size int, flags ...string) *secured {
+	t.Helper()
+	s := &secured{cluster: newCluster(t, size, flags...)}
+	runCLI(t, "cert", "create", "--dir", s.path("certs"), "n1.example", "n2.example", "n3.example").succeeds()
+	s.tls = &tls.Config{RootCAs: x509.NewCertPool()}
+	s.tls.RootCAs.AppendCertsFromPEM([]byte(s.read("certs/ca.pem")))
+	s.write("admin.token", firstAdminToken+"\n")
+	each(s.nodes, s.launch)
+	s.as("admin", "cluster", "init").succeeds()
+	return s
+}
+
+// launch stands in for node.start, which waits for an answer in plaintext.
+func (s *secured) launch(n *node) {
+	s.t.Helper()
+	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	must(s.t, err)
+	defer log.Close()
+	p := &process{exited: make(chan struct{}), Cmd: idraft(context.Background(), append(n.args(),
+		"--tls-ca", s.path("certs/ca.pem"),
+		"--tls-cert", s.path("certs/"+n.name+".pem"),
+		"--tls-key", s.path("certs/"+n.name+"-key.pem"),
+		"--admin-token-file", s.path("admin.token"))...)}
+	p.Stdout, p.Stderr = log, log
+	must(s.t, p.Start())
+	n.process = p
+	go func() {
+		_ = p.Wait() // ProcessState tells
+		close(p.exited)
+	}()
+
+	eventually(s.t, n.name+" to answer", func() error {
+		_, err := s.served(n)
+		return err
+	})
+	conn, err := grpc.NewClient(n.endpoint, grpc.WithTransportCredentials(credentials.NewTLS(s.tls)), grpc.WithNoProxy())
+	must(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	n.conn = conn
+}
+
+// served returns the certificate that n shows to a new connection.
+func (s *secured) served(n *node) (*x509.Certificate, error) {
+	config := s.tls.Clone()
+	config.NextProtos = []string{"h2"}
+	conn, err := tls.Dial("tcp", n.endpoint, config)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.ConnectionState().PeerCertificates[0], nil
+}
+
+func (s *secured) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *secured) read(name string) string {
+	s.t.Helper()
+	content, err := os.ReadFile(s.path(name))
+	must(s.t, err)
+	return string(content)
+}
+
+func (s *secured) write(name, content string) {
+	s.t.Helper()
+	must(s.t, os.WriteFile(s.path(name), []byte(content), 0o600))
+}
+
+// as runs a client command with the named token, or with none.
+func (s *secured) as(token string, args ...string) outcome {
+	s.t.Helper()
+	if token != "" {
+		args = append(args, "--token-file", s.path(token+".token"))
+	}
+	return s.cli(append(args, "--tls-ca", s.path("certs/ca.pem"))...)
+}
+
+func (s *secured) sequences(names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		s.as("admin", "sequence", "create", name, "--mode", "ordered").succeeds()
+	}
+}
+
+// token creates an allocate token and returns its secret.
+func (s *secured) token(name string, flags ...string) string {
+	s.t.Helper()
+	secret := s.as("admin", append([]string{"token", "create", name, "--role", "allocate"}, flags...)...).succeeds()
+	s.write(name+".token", secret)
+	return secret
+}
+
+// bearing returns the context of a call with the secret, or with none.
+func (s *secured) bearing(secret string) context.Context {
+	if secret == "" {
+		return within(s.t)
+	}
+	return metadata.AppendToOutgoingContext(within(s.t), "authorization", "Bearer "+secret)
+}
+
+func (s *secured) take(n *node, secret, sequence string, count int64) error {
+	_, err := n.stub().Range(s.bearing(secret), &idraftv1.RangeRequest{Sequence: sequence, Count: &count})
+	return err
+}
+
+// takeOnStream returns the refusal of the request, or else of the stream.
+func takeOnStream(stream idraftv1.IDService_StreamClient, sequence string) error {
+	_ = stream.Send(&idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{ // Recv tells
+		Requests: []*idraftv1.RangeRequest{{Sequence: sequence}},
+	}})
+	reply, err := stream.Recv()
+	if err != nil {
+		return idraftv1.FromStatus(err)
+	}
+	return reply.GetBatch().GetResults()[0].GetError().AsError()
+}
+
+// https returns the status code and the body of a reply.
+func (s *secured) https(n *node, path, secret string) (int, string) {
+	s.t.Helper()
+	req, err := http.NewRequestWithContext(within(s.t), http.MethodGet, "https://"+n.http+path, nil)
+	must(s.t, err)
+	req.Close = true
+	if secret != "" {
+		req.Header.Set("Authorization", "Bearer "+secret)
+	}
+	resp, err := (&http.Transport{TLSClientConfig: s.tls}).RoundTrip(req)
+	must(s.t, err)
+	defer resp.Body.Close()
+	var body strings.Builder
+	_, err = io.Copy(&body, resp.Body)
+	must(s.t, err)
+	return resp.StatusCode, body.String()
+}
