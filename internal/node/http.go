@@ -15,11 +15,20 @@ import (
 	"github.com/idraft/idraft/rpc/auth"
 )
 
+// routes lists all that the HTTP port serves, so that a test can walk it.
+func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
+	return map[string]http.Handler{
+		"GET /livez":   probe(n.cluster.Err),
+		"GET /readyz":  probe(n.cluster.Ready),
+		"GET /metrics": n.metricsHandler(metrics),
+	}
+}
+
 func (n *Node) newHTTPServer(metrics prometheus.Gatherer) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /livez", probe(n.cluster.Err))
-	mux.Handle("GET /readyz", probe(n.cluster.Ready))
-	mux.Handle("GET /metrics", n.metricsHandler(metrics))
+	for pattern, handler := range n.routes(metrics) {
+		mux.Handle(pattern, handler)
+	}
 	return &http.Server{
 		Handler:           mux,
 		ErrorLog:          slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug),

@@ -14,16 +14,18 @@ import (
 
 func TestEveryReasonSurvivesTheWire(t *testing.T) {
 	want := map[ids.Reason]codes.Code{
-		ids.ErrInvalid:     codes.InvalidArgument,
-		ids.ErrNotFound:    codes.NotFound,
-		ids.ErrExists:      codes.AlreadyExists,
-		ids.ErrConflict:    codes.FailedPrecondition,
-		ids.ErrExhausted:   codes.OutOfRange,
-		ids.ErrKeyReused:   codes.FailedPrecondition,
-		ids.ErrBackwards:   codes.FailedPrecondition,
-		ids.ErrClock:       codes.FailedPrecondition,
-		ids.ErrLimit:       codes.ResourceExhausted,
-		ids.ErrUnavailable: codes.Unavailable,
+		ids.ErrInvalid:         codes.InvalidArgument,
+		ids.ErrNotFound:        codes.NotFound,
+		ids.ErrExists:          codes.AlreadyExists,
+		ids.ErrConflict:        codes.FailedPrecondition,
+		ids.ErrExhausted:       codes.OutOfRange,
+		ids.ErrKeyReused:       codes.FailedPrecondition,
+		ids.ErrBackwards:       codes.FailedPrecondition,
+		ids.ErrClock:           codes.FailedPrecondition,
+		ids.ErrUnauthenticated: codes.Unauthenticated,
+		ids.ErrDenied:          codes.PermissionDenied,
+		ids.ErrLimit:           codes.ResourceExhausted,
+		ids.ErrUnavailable:     codes.Unavailable,
 	}
 	if specified := len(Reason_name) - 1; len(want) != specified {
 		t.Errorf("the API has %d reasons and this test %d", specified, len(want))

@@ -1,0 +1,36 @@
+package node
+
+import (
+	"errors"
+	"io"
+	"net"
+	"testing"
+)
+
+func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
+	raw, err := listen("--listen", "127.0.0.1:0")
+	must(t, err)
+	listener := bound(raw, 1)
+	defer listener.Close()
+	accepted := make(chan net.Conn)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			accepted <- conn
+		}
+	}()
+	dial := func() net.Conn {
+		conn, err := net.Dial("tcp", listener.Addr().String())
+		must(t, err)
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+
+	dial()
+	first := <-accepted
+	if _, err := dial().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Fatalf("the second connection got %v, want its end", err)
+	}
+	must(t, first.Close())
+	dial()
+	must(t, (<-accepted).Close())
+}
