@@ -20,12 +20,15 @@ const statusGrace = 2 * time.Second
 func newStatus(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the members of the cluster",
-		Long: `Show the members of the cluster, as one of the listed nodes sees them.
+		Short: "Show the health of the cluster",
+		Long: `Show the members of the cluster, as one of the listed nodes sees them, and how
+many more failures it can take.
 
 It needs no leader, and succeeds if any node answers. A node that can serve is
 preferred, then any member, then an empty node.
 
+LAG is how many log entries a member is behind the one that has applied most.
+COMMANDS is the newest command version that its release understands.
 CLOCK is how far a member's clock is ahead of the median of the voters' clocks.`,
 		Example: "  idraft status --endpoints 127.0.0.1:7400,127.0.0.1:7410 -o json",
 		Args:    arguments(),
@@ -94,37 +97,3 @@ func statusAt(ctx context.Context, config client.Config, endpoint string) (*idra
 	return admin(c).Status(ctx, &idraftv1.StatusRequest{})
 }
 
-func statusTable(t table, status view.Status) {
-	if status.Cluster == "" {
-		t.row("Node " + status.Node + " is empty: it belongs to no cluster.")
-		t.row("To form a new one, start every node and run: idraft cluster init --endpoints A,B,C")
-		return
-	}
-	t.row("Cluster " + status.Cluster + ", as " + status.Node + " sees it")
-	if status.Problem != "" {
-		t.row("Problem: " + status.Problem)
-	}
-	t.row()
-	t.row("NAME", "ENDPOINT", "ROLE", "READY", "TERM", "APPLIED", "CLOCK", "RELEASE")
-	for _, m := range status.Members {
-		switch {
-		case m.Role == "unreachable":
-			t.row(m.Name, m.Endpoint, m.Role, "-", "-", "-", "-", "-")
-		case m.Ready:
-			t.row(m.Name, m.Endpoint, m.Role, "yes", m.Term, m.AppliedIndex, clockOffset(m), m.Release)
-		default:
-			t.row(m.Name, m.Endpoint, m.Role, "no", m.Term, m.AppliedIndex, clockOffset(m), m.Release)
-		}
-	}
-}
-
-func clockOffset(m view.Member) string {
-	if m.ClockOffsetMillis == nil {
-		return "-"
-	}
-	offset := time.Duration(*m.ClockOffsetMillis * float64(time.Millisecond)).Round(time.Millisecond)
-	if offset > 0 {
-		return "+" + offset.String()
-	}
-	return offset.String()
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -93,7 +94,25 @@ func admit(ctx context.Context, cfg client.Config, endpoint, replaced string) er
 	if _, err := c.admin.AddMember(ctx, &idraftv1.AddMemberRequest{Member: self, Replaces: old}); err != nil {
 		return err
 	}
-	return nodes{n}.awaitReady(ctx)
+	return n.awaitSeat(ctx, old)
+}
+
+// awaitSeat waits until the new node itself serves and knows the outcome, so
+// that a command sent to it next sees the members as they now are.
+func (n *node) awaitSeat(ctx context.Context, old string) error {
+	for {
+		if n.refresh(ctx) == nil && n.status.GetProblem() == "" {
+			members := roster(n.status.GetMembers())
+			if self := members.called(n.status.GetSelf().GetId()); len(self) == 1 && self[0].GetVoter() && len(members.called(old)) == 0 {
+				return nil
+			}
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return ids.ErrUnavailable.Errorf("%s is a member, but does not serve yet: see idraft status", n.endpoint)
+		}
+	}
 }
 
 // replacedBy returns the id of the named member, which is never the newcomer's.

@@ -15,6 +15,24 @@ type Status struct {
 	// Problem says why that node cannot serve.
 	Problem string   `json:"problem,omitempty"`
 	Members []Member `json:"members"`
+	// Quorum is nil if the node is empty.
+	Quorum *Quorum `json:"quorum,omitempty"`
+	// CommandVersion is the highest that the cluster has used, and so the least
+	// that a member's release must understand.
+	CommandVersion uint32 `json:"command_version,omitempty"`
+	// Guarded is whether the guard that a restore sets is in place.
+	Guarded bool `json:"guarded,omitempty"`
+}
+
+// Quorum is how near the cluster is to losing its majority.
+type Quorum struct {
+	Voters int `json:"voters"`
+	Needed int `json:"needed"`
+	Ready  int `json:"ready"`
+	// Spare is how many more failures the cluster can take.
+	Spare int `json:"spare"`
+	// Lost is whether too few voters answer to elect a leader.
+	Lost bool `json:"lost"`
 }
 
 // Member is a member and its progress, which is zero if it is unreachable.
@@ -26,17 +44,31 @@ type Member struct {
 	PeerAddress  string `json:"peer_address"`
 	Term         uint64 `json:"term"`
 	AppliedIndex uint64 `json:"applied_index"`
-	Ready        bool   `json:"ready"`
-	Release      string `json:"release"`
+	// Lag is how many entries it is behind the member that has applied most.
+	Lag   uint64 `json:"lag"`
+	Voter bool   `json:"voter"`
+	Ready bool   `json:"ready"`
+	// Problem says why it is not ready, or cannot be reached.
+	Problem string `json:"problem,omitempty"`
+	Release string `json:"release"`
+	// CommandVersion is the newest that it understands.
+	CommandVersion uint32 `json:"command_version"`
 	// ClockOffsetMillis is how far its clock is ahead of cluster time, or nil if that is unknown.
 	ClockOffsetMillis *float64 `json:"clock_offset_ms"`
 }
 
 // NewStatus returns the JSON form of s.
 func NewStatus(s *idraftv1.StatusResponse) Status {
-	v := Status{Cluster: s.GetCluster(), Node: s.GetSelf().GetName(), Problem: s.GetProblem(), Members: []Member{}}
+	v := Status{
+		Cluster: s.GetCluster(), Node: s.GetSelf().GetName(), Problem: s.GetProblem(), Members: []Member{},
+		Quorum: newQuorum(s.GetMembers()), CommandVersion: s.GetCommandVersion(), Guarded: s.GetGuarded(),
+	}
+	var highest uint64
 	for _, m := range s.GetMembers() {
-		v.Members = append(v.Members, Member{
+		highest = max(highest, m.GetAppliedIndex())
+	}
+	for _, m := range s.GetMembers() {
+		member := Member{
 			Name:              m.GetMember().GetName(),
 			Endpoint:          m.GetMember().GetEndpoint(),
 			Role:              enumName(m.GetRole().String(), "ROLE_"),
@@ -44,12 +76,44 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 			PeerAddress:       m.GetMember().GetPeerAddress(),
 			Term:              m.GetTerm(),
 			AppliedIndex:      m.GetAppliedIndex(),
+			Voter:             m.GetVoter(),
 			Ready:             m.GetReady(),
+			Problem:           m.GetProblem(),
 			Release:           m.GetRelease(),
+			CommandVersion:    m.GetMember().GetCommandVersion(),
 			ClockOffsetMillis: toMillis(m.GetClockOffset()),
-		})
+		}
+		if m.GetRole() != idraftv1.Role_ROLE_UNREACHABLE {
+			member.Lag = highest - m.GetAppliedIndex()
+		}
+		v.Members = append(v.Members, member)
 	}
 	return v
+}
+
+func newQuorum(members []*idraftv1.MemberStatus) *Quorum {
+	var q Quorum
+	var answering int
+	for _, m := range members {
+		if !m.GetVoter() {
+			continue
+		}
+		q.Voters++
+		if m.GetRole() != idraftv1.Role_ROLE_UNREACHABLE {
+			answering++
+		}
+		if m.GetReady() {
+			q.Ready++
+		}
+	}
+	if q.Voters == 0 {
+		return nil
+	}
+	q.Needed = q.Voters/2 + 1
+	q.Spare = max(0, q.Ready-q.Needed)
+	// A ready voter has a leader, which reaches members that the asked node may not.
+	q.Lost = answering < q.Needed && q.Ready == 0
+	return &q
 }
 
 func toMillis(d *durationpb.Duration) *float64 {
