@@ -78,7 +78,7 @@ func form(t *testing.T, nodes []*testNode) *Term {
 		founders = append(founders, n.Self())
 	}
 	for _, n := range nodes {
-		_, err := n.Found(founders)
+		_, err := n.Found(Founding{Founders: founders})
 		must(t, err)
 	}
 	var term *Term

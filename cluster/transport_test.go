@@ -51,7 +51,7 @@ func TestElectionBeginsWithAPreVote(t *testing.T) {
 		config.Servers = append(config.Servers, raft.Server{ID: n.self.ID, Address: n.self.Address()})
 	}
 	must(t, candidate.dir.Log().StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(config)}))
-	must(t, candidate.enlist(testCluster, nil))
+	must(t, candidate.enlist(testCluster, nil, nil))
 
 	rpc := receive(t, voter.Consumer())
 	if _, ok := rpc.Command.(*raft.RequestPreVoteRequest); !ok {

@@ -25,7 +25,7 @@ const (
 
 var pinnedCommands = map[string]Command{
 	"\x01": &Open{},
-	"\x02" + definitionBytes + "\x01\x01r\x01K":         &Create{Definition: pinnedDefinition, IfMissing: true, Request: "r", ScrambleKey: "K"},
+	"\x02" + definitionBytes + "\x01\x01r\x01K\x01":     &Create{Definition: pinnedDefinition, IfMissing: true, Request: "r", ScrambleKey: "K", StartStated: true},
 	"\x03" + definitionBytes:                            &Update{Definition: pinnedDefinition},
 	"\x04\x01s\x01r":                                    &Delete{Name: "s", Request: "r"},
 	"\x05\x01s\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01": &Raise{Name: "s", To: -1},
@@ -35,6 +35,9 @@ var pinnedCommands = map[string]Command{
 	"\x09\x01s\x01i\x01r\x01h\x02":                      &Acquire{Name: "s", ID: "i", Request: "r", Holder: "h", Now: 2},
 	"\x0a\x01s\x02\x01i\x03\x01":                        &Renew{Name: "s", Worker: 2, ID: "i", Now: 3, Grow: true},
 	"\x0b\x01s\x02\x01i\x03":                            &Release{Name: "s", Worker: 2, ID: "i", Last: 3},
+	"\x0c\x01n\x01h\x01\x02\x01a\x01b\x03\x04":          &PutToken{Token{Name: "n", Hash: "h", Admin: true, Patterns: []string{"a", "b"}, Rate: 3, Created: 4}},
+	"\x0d\x01n":                                         &RevokeToken{Name: "n"},
+	"\x0e":                                              &LiftGuard{},
 }
 
 func wantEncoding(t *testing.T, v coded, want string) {
@@ -67,15 +70,18 @@ func TestCommandEncodingsArePinned(t *testing.T) {
 }
 
 func TestRecordEncodingsArePinned(t *testing.T) {
-	wantEncoding(t, &Meta{Index: 2, Open: true, Sequences: 3, keys: 4, workers: 6, uptime: 5}, "\x02\x01\x03\x04\x06\x05")
+	wantEncoding(t, &Meta{
+		Version: 1, Index: 2, Open: true, Sequences: 3, keys: 4, workers: 6, uptime: 5, Time: 7, Guarded: true, tokens: 8, restored: 9,
+	}, "\x01\x02\x01\x03\x04\x06\x05\x07\x01\x08\x09")
+	wantEncoding(t, &Backup{Time: Millis(2).Time(), Cluster: "c", Release: "r"}, "\x02\x01c\x01r")
 	wantEncoding(t, &worker{number: 1, mark: 2, lease: lease{id: "i", request: "r", holder: "h", from: 3, until: 4, length: 5}},
 		"\x01\x02\x01i\x01r\x01h\x03\x04\x05")
 	wantEncoding(t, &keptRange{from: 1, to: 2}, "\x01\x02")
 	wantEncoding(t, &keptKey{key: "k", uptime: 2}, "\x01k\x02")
 	wantEncoding(t, &Sequence{
 		Definition: pinnedDefinition, Mark: 2, Created: 3, ScrambleKey: "K", deleted: true, request: "r", keys: 4,
-		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}},
-	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08")
+		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}, window: 9}, owed: 10, longestHorizon: 11, leaseFloor: 12,
+	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c")
 }
 
 func TestEncodingsOfKindsArePinned(t *testing.T) {
@@ -103,9 +109,11 @@ func TestEncodingsOfKindsArePinned(t *testing.T) {
 func TestRecordKeysArePinned(t *testing.T) {
 	m := newMachine(t)
 	m.now, m.uptime = 8, 9
-	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"))
+	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"), putToken("n", "h"))
 	want := map[string]string{
-		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02",
+		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02\x00\x00\x00\x00",
+		"th":                                     "\x01n\x01h\x00\x00\x00\x08",
+		"un":                                     "\x01h",
 		"ks\x00key":                              "\x02\x03",
 		"os\x00\x00\x00\x00\x00\x00\x00\x00\x02": "\x03key\x09",
 	}

@@ -16,7 +16,7 @@ func TestEntryLoggedInAnotherTermIsVoid(t *testing.T) {
 	m.uptime = time.Hour
 	log := m.nextLog(&Open{}, create("a", ids.Unique))
 	log.Term = 2
-	if applied := m.applyLog(log); applied.Term != 2 || applied.Results != nil || m.Meta() != (Meta{Index: 1}) || len(m.records()) > 0 {
+	if applied := m.applyLog(log); applied.Term != 2 || applied.Results != nil || m.Meta() != (Meta{Version: 1, Index: 1}) || len(m.records()) > 0 {
 		t.Fatalf("got %+v and %+v", applied, m.Meta())
 	}
 

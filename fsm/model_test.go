@@ -16,7 +16,7 @@ import (
 )
 
 // smallLimits are low enough for a short run to reach each of them.
-var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSequence: 3, workers: 4}
+var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSequence: 3, workers: 4, tokens: 2}
 
 // generator draws from few names, keys and numbers, so that they collide.
 type generator struct {
@@ -27,8 +27,9 @@ type generator struct {
 func oneOf[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
 // The names are prefixes of each other, as their records' keys then are.
-func (g generator) name() string    { return oneOf(g, "a", "a", "ab", "ab", "a b", "b", "c") }
-func (g generator) request() string { return oneOf(g, "", "r1", "r2") }
+func (g generator) name() string      { return oneOf(g, "a", "a", "ab", "ab", "a b", "b", "c") }
+func (g generator) tokenName() string { return oneOf(g, "a", "ab", "b") }
+func (g generator) request() string   { return oneOf(g, "", "r1", "r2") }
 
 // definition mostly keeps the fixed fields of a sequence that exists.
 func (g generator) definition() ids.Definition {
@@ -78,6 +79,9 @@ var generators = map[opcode]struct {
 		last := oneOf(g, -1, ids.Tick(g.IntN(60)), math.MaxInt64)
 		return &Release{Name: g.leasedName(), Worker: ids.Worker(g.IntN(3)), ID: g.leaseID(), Last: last}
 	}},
+	opPutToken:    {2, func(g generator) Command { return putToken(g.tokenName(), oneOf(g, "h1", "h2", "h3")) }},
+	opRevokeToken: {1, func(g generator) Command { return &RevokeToken{Name: g.tokenName()} }},
+	opLiftGuard:   {1, func(generator) Command { return &LiftGuard{} }},
 	opGrant: {20, func(g generator) Command {
 		return &Grant{
 			Name:  g.name(),
@@ -101,6 +105,7 @@ func (g generator) command() Command {
 type model struct {
 	uptime    time.Duration
 	sequences map[string]*modelSequence
+	tokens    map[string]string // hashes by name
 }
 
 type modelSequence struct {
@@ -126,7 +131,9 @@ type outcome struct {
 	lease    ids.Lease
 }
 
-func newModel() *model { return &model{sequences: make(map[string]*modelSequence)} }
+func newModel() *model {
+	return &model{sequences: make(map[string]*modelSequence), tokens: make(map[string]string)}
+}
 
 // valuesUpTo counts the values of d that are at most id, whatever its max.
 func valuesUpTo(d ids.Definition, id int64) ids.Position {
@@ -143,7 +150,15 @@ func sameFixedFields(a, b ids.Definition) bool {
 
 func (m *model) apply(cmd Command) outcome {
 	switch cmd := cmd.(type) {
-	case *Open:
+	case *Open, *LiftGuard:
+		return outcome{}
+	case *PutToken:
+		return m.putToken(cmd.Token)
+	case *RevokeToken:
+		if m.tokens[cmd.Name] == "" {
+			return outcome{refused: ids.ErrNotFound}
+		}
+		delete(m.tokens, cmd.Name)
 		return outcome{}
 	case *Create:
 		return m.create(cmd)
@@ -173,6 +188,19 @@ func (m *model) apply(cmd Command) outcome {
 		return outcome{}
 	}
 	panic(fmt.Sprintf("the model does not know %T", cmd))
+}
+
+func (m *model) putToken(token Token) outcome {
+	for name, hash := range m.tokens {
+		if (name == token.Name) != (hash == token.Hash) {
+			return outcome{refused: ids.ErrExists}
+		}
+	}
+	if m.tokens[token.Name] == "" && len(m.tokens) == smallLimits.tokens {
+		return outcome{refused: ids.ErrLimit}
+	}
+	m.tokens[token.Name] = token.Hash
+	return outcome{}
 }
 
 func (m *model) on(name string, do func(*modelSequence) outcome) outcome {

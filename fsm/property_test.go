@@ -78,7 +78,7 @@ func TestStateFollowsTheModel(t *testing.T) {
 				}
 			}
 			meta, records := m.Meta(), len(m.records())
-			if meta.Sequences != len(g.model.sequences) || meta.keys != g.model.keys() || records != meta.Sequences+2*meta.keys+meta.workers {
+			if meta.Sequences != len(g.model.sequences) || meta.keys != g.model.keys() || records != meta.Sequences+2*meta.keys+meta.workers+2*len(g.model.tokens) {
 				t.Fatalf("step %d, %#v: %d records with %+v", step, cmd, records, meta)
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-const replaceCure = "start the node empty and let it replace this member"
+const replaceCure = "start the node empty and run `idraft member replace`"
 
 func TestDamagedLogFileIsRefused(t *testing.T) {
 	page := os.Getpagesize()
