@@ -112,7 +112,7 @@ func (g *gate) admitAllocation(rights auth.Rights, req any) error {
 	case *idraftv1.RangeRequest:
 		return g.admitRanges(rights, req)
 	case *idraftv1.NextRequest:
-		return g.admitRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Count: new(max(1, req.GetCount()))})
+		return g.admitRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Count: new(max(1, req.GetCount()))})
 	case interface{ GetSequence() string }:
 		return rights.MayAllocate(req.GetSequence())
 	}
@@ -132,6 +132,11 @@ func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeReques
 	}
 	available, total := g.limiter.Available(rights), int64(0)
 	for _, req := range requests {
+		if req.GetKey() != "" {
+			if _, err := g.node.State().Lookup(req.GetSequence(), req.GetKey()); err == nil {
+				continue // a replay takes nothing
+			}
+		}
 		count := max(0, req.GetCount())
 		if req.Count == nil {
 			count = ids.NewDefinition("").RangeSize
