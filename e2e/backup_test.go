@@ -113,7 +113,7 @@ func TestAStoppedSurvivorGivesABackup(t *testing.T) {
 
 func TestARestoreKeepsSecretsAndHoldsBackLeases(t *testing.T) {
 	t.Parallel()
-	const horizon = 10 * time.Second
+	const horizon = 3 * time.Second
 	old := startCluster(t, 1)
 	old.cli("sequence", "create", "codes", "--scramble-digits", "9").succeeds()
 	old.cli("sequence", "create", "events", "--snowflake", "twitter", "--horizon", horizon.String()).succeeds()
