@@ -96,4 +96,3 @@ func statusAt(ctx context.Context, config client.Config, endpoint string) (*idra
 	defer c.Close()
 	return admin(c).Status(ctx, &idraftv1.StatusRequest{})
 }
-
