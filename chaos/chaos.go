@@ -51,6 +51,9 @@ type Config struct {
 
 	Nodes  int
 	Faults []string
+	// Drill replaces the faults with the loss of the cluster, and a restore that skips Skip IDs.
+	Drill bool
+	Skip  int64
 	// Command starts a process that calls [RunNode].
 	Command []string
 
@@ -119,6 +122,9 @@ func (t *trial) onOwnCluster(ctx context.Context) (err error) {
 		return err
 	}
 	t.run.Kinds = slices.Clone(t.cfg.Faults)
+	if t.cfg.Drill {
+		t.run.Kinds = []string{drillKind}
+	}
 	disks := slices.ContainsFunc(t.run.Kinds, needsDisks)
 	if disks {
 		if why := rig.DisksAvailable(dir); why != nil {

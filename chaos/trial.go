@@ -47,7 +47,9 @@ func (t *trial) carryOut(ctx context.Context) error {
 		return err
 	}
 	defer watch.close()
-	load, err := workload.New(ctx, workload.Config{Client: t.cfg.Client, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder})
+	load, err := workload.New(ctx, workload.Config{
+		Client: t.cfg.Client, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder, Drill: t.cfg.Drill,
+	})
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,7 @@ func (t *trial) carryOut(ctx context.Context) error {
 	t.disturb(ctx, load, watch)
 	t.run.Duration = t.recorder.Now()
 	t.announce("healing")
-	if t.cluster != nil {
+	if t.cluster != nil && !t.cfg.Drill {
 		t.ensureTransfer(ctx, watch)
 	}
 	load.Stop()
@@ -83,6 +85,15 @@ func (t *trial) carryOut(ctx context.Context) error {
 func (t *trial) disturb(ctx context.Context, load *workload.Workload, watch *watcher) {
 	if t.run.External {
 		pause(ctx, t.cfg.Duration)
+		return
+	}
+	if t.cfg.Drill {
+		if err := t.drill(ctx, load, watch); err == nil {
+			t.announce("loading")
+			pause(ctx, t.cfg.Duration/2)
+		} else if ctx.Err() == nil {
+			t.cluster.Report(t.run.Nodes[0], err.Error())
+		}
 		return
 	}
 	t.run.Faults = nemesis.Run(ctx, nemesis.Config{

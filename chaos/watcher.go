@@ -97,6 +97,13 @@ func (w *watcher) leader() string {
 	return w.newest.Node
 }
 
+// forget makes way for a new cluster, whose terms start again.
+func (w *watcher) forget() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.newest = history.Reign{}
+}
+
 // hashes returns each node's digest of its state, or "" where it gives none.
 func (w *watcher) hashes(ctx context.Context) []string {
 	hashes := make([]string, len(w.nodes))

@@ -12,7 +12,8 @@ import (
 func TestChaosShortRun(t *testing.T) {
 	must(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
-	run := runCLIFor(t, 3*patience, "chaos", "--duration", "12s", "--seed", "1", "--out", dir)
+	run := runCLIFor(t, 3*patience, "chaos", "--duration", "12s", "--seed", "1", "--out", dir,
+		"--faults", "clock,delay,partition,pause,restart,kill,power")
 	if run.code != 0 {
 		t.Fatalf("exit code %d:\n%s%s", run.code, run.stdout, run.stderr)
 	}
@@ -27,6 +28,20 @@ func TestChaosShortRun(t *testing.T) {
 	runCLI(t, "chaos", "check", dir).prints(run.succeeds())
 	must(t, os.Truncate(filepath.Join(dir, "history.ops"), 4600))
 	runCLI(t, "chaos", "check", dir).fails("history.ops", "does not hold")
+}
+
+func TestChaosBadDisksAndMembers(t *testing.T) {
+	run := runCLIFor(t, 6*patience, "chaos", "--duration", "8s", "--seed", "1", "--out", t.TempDir(), "--faults", "disk-full,member,wipe,corrupt")
+	wantText(t, run.succeeds(), "VALID")
+}
+
+func TestChaosDrill(t *testing.T) {
+	wantText(t, runCLIFor(t, 3*patience, "chaos", "--drill", "--duration", "6s", "--out", t.TempDir()).succeeds(), "VALID")
+
+	run := runCLIFor(t, 3*patience, "chaos", "--drill", "--skip", "0", "--duration", "4s", "--out", t.TempDir())
+	if caught := strings.Contains(run.stdout, "  backwards ") || strings.Contains(run.stdout, "  no-overlap "); run.code != 1 || !caught {
+		t.Errorf("a restore without a skip gave exit code %d:\n%s%s", run.code, run.stdout, run.stderr)
+	}
 }
 
 func TestChaosOnTheUsersCluster(t *testing.T) {

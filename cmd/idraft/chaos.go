@@ -22,12 +22,16 @@ func newChaos(p *process) *cobra.Command {
 		Long: `Start a cluster of real processes on this machine, load it, break it, and check
 every ID that it gave out. The seed repeats the schedule of faults.
 
+With --drill, back up under load, destroy the cluster and restore it while the
+clients stay up. With too small a --skip, that ends as a violation.
+
 With --endpoints, load your own staging cluster instead, on new sequences, while
 you cause the faults.
 
 The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
 		Example: `  idraft chaos
   idraft chaos --nodes 5 --duration 10m --seed 7 --faults kill,clock
+  idraft chaos --drill --duration 20s
   idraft chaos --endpoints n1:7400,n2:7400,n3:7400 --duration 5m`,
 		Args: arguments(),
 	}
@@ -42,12 +46,21 @@ The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
 	flags.Var(number(&seed, 0), "seed", "decides the schedule of faults (default: random)")
 	flags.Var(parsed[[]string]{&config.Faults, "KIND,...", parseFaults}, "faults", "the kinds of fault; power needs root on Linux")
 	flags.StringVar(&config.Dir, "out", "", "`DIR` for the report, the history and the logs (default: idraft-chaos-SEED)")
+	flags.BoolVar(&config.Drill, "drill", false, "rehearse a restore from a backup, in place of the faults")
+	flags.Var(number(&config.Skip, 0), "skip", "IDs that the drill's restore skips (default: enough)")
 	completeDirectories(cmd, "out")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "faults")
+	cmd.MarkFlagsMutuallyExclusive("drill", "endpoints")
+	cmd.MarkFlagsMutuallyExclusive("drill", "faults")
 	cmd.AddCommand(newChaosCheck(p), newChaosNode(p))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !flags.Changed("skip") {
+			config.Skip = chaos.AdequateSkip(config.Duration)
+		} else if !config.Drill {
+			return usageError{errors.New("--skip needs --drill")}
+		}
 		program, err := os.Executable()
 		if err != nil {
 			return err

@@ -15,7 +15,7 @@ func sameAnswer(s *sequence) {
 			if !drew(op) {
 				continue
 			}
-			if previous != nil && !sameRange(previous, op) {
+			if previous != nil && !sameRange(previous, op) && !s.forgotten(calls, previous, op) {
 				s.breach("same-answer", func() string {
 					return fmt.Sprintf("request key %d had two answers: %s and %s", op.Key, s.got(previous), s.got(op))
 				}, previous, op)

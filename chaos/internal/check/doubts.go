@@ -83,6 +83,12 @@ func faultsTook(run *history.Run, r *Result) {
 		}
 		return
 	}
+	if run.Restore != nil {
+		if r.FaultsTook == 0 {
+			r.doubt("the restore did not finish")
+		}
+		return
+	}
 	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "delay" }) {
 		r.doubt("the leader never changed")
 	}

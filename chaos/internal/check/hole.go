@@ -7,7 +7,7 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// noHole: every value up to the highest was granted, or skipped by an advance.
+// noHole: every value up to the highest was granted, or skipped by an advance or a restore.
 func noHole(s *sequence) {
 	// An advance counts whatever its outcome: an earlier attempt within the call
 	// may have taken effect.
@@ -22,11 +22,12 @@ func noHole(s *sequence) {
 		next     ids.Position
 		below    *history.Op
 		doubtful int
+		lost     = newLosses(s)
 	)
 	for _, g := range s.grants {
 		from := s.Ceiling(g.first)
 		switch {
-		case from <= next || advancedTo[from]:
+		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
 		case s.unanswered > 0 || !s.run.Complete:
 			doubtful++
 		default:

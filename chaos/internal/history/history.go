@@ -106,6 +106,15 @@ type Incident struct {
 	Detail string        `json:"detail"`
 }
 
+// Restore is the loss of the whole cluster, and its return from a backup.
+type Restore struct {
+	// Backup is when the backup was asked for: it holds all that was answered before.
+	Backup time.Duration `json:"backup"`
+	// At is a time when the old cluster was gone and the new one not yet formed.
+	At   time.Duration `json:"at"`
+	Skip int64         `json:"skip"`
+}
+
 // Run is all of a history but its operations.
 type Run struct {
 	Seed    uint64    `json:"seed"`
@@ -128,6 +137,8 @@ type Run struct {
 	Reigns    []Reign    `json:"reigns"`
 	Endings   []Ending   `json:"endings"`
 	Incidents []Incident `json:"incidents"`
+	// Restore is nil unless the run was a drill.
+	Restore *Restore `json:"restore,omitempty"`
 	// Snapshots counts those that nodes took, and Transfers those that they were sent.
 	Snapshots int `json:"snapshots"`
 	Transfers int `json:"transfers"`

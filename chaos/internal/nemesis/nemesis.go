@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
@@ -44,6 +45,8 @@ type kind struct {
 	weight int
 	// mild is whether the cluster usually serves right through it.
 	mild bool
+	// exclusive is whether it may destroy a member, which only one fault at a time may do.
+	exclusive bool
 }
 
 // kinds lists the faults in the order of their first use. Those that spare the
@@ -58,6 +61,10 @@ func kinds() []kind {
 		{name: "restart", start: restart, aims: mostlyLeader, weight: 1},
 		{name: "kill", start: kill, aims: mostlyLeader, weight: 1},
 		{name: "power", start: power, aims: []aim{everyone, majority, majority, leader, minority}, weight: 1},
+		{name: "disk-full", start: fillDisk, aims: mostlyLeader, weight: 1},
+		{name: "member", start: changeMembers, aims: []aim{leader, minority}, weight: 1, exclusive: true},
+		{name: "wipe", start: wipe, aims: []aim{leader, minority}, weight: 1, exclusive: true},
+		{name: "corrupt", start: corrupt, aims: []aim{leader, minority}, weight: 1, exclusive: true},
 	}
 }
 
@@ -70,24 +77,41 @@ func Kinds() []string {
 	return names
 }
 
-// Run causes faults for cfg.Duration, or until ctx ends. It returns them in
+// Run causes faults for cfg.Duration, or until alive ends. It returns them in
 // order of their start, with all healed and every node started.
-func Run(ctx context.Context, cfg Config) []history.Fault {
-	ctx, cancel := context.WithTimeout(ctx, cfg.Duration)
+func Run(alive context.Context, cfg Config) []history.Fault {
+	ctx, cancel := context.WithTimeout(alive, cfg.Duration)
 	defer cancel()
 	var (
-		began   = time.Now()
-		skews   = new(skews)
-		running sync.WaitGroup
-		mu      sync.Mutex
-		faults  []history.Fault
+		began      = time.Now()
+		skews      = new(skews)
+		running    sync.WaitGroup
+		mu         sync.Mutex
+		faults     []history.Fault
+		turn       = make(chan struct{}, 1)
+		unrepaired atomic.Bool
 	)
 	for _, s := range schedule(cfg.Seed, cfg.Duration, cfg.Kinds) {
 		if !sleep(ctx, s.at-time.Since(began)) {
 			break
 		}
 		running.Go(func() {
-			scene := scene{cluster: cfg.Cluster, clients: cfg.Clients, skews: skews, step: s, random: rand.New(rand.NewPCG(s.seed, 0))}
+			if kindNamed(s.kind).exclusive {
+				// Only the first of a kind waits for its turn, even past the end, so that
+				// each is used and no queue builds up.
+				if !s.opening && len(turn) > 0 {
+					return
+				}
+				turn <- struct{}{}
+				defer func() { <-turn }()
+				if alive.Err() != nil || unrepaired.Load() {
+					return
+				}
+			}
+			scene := scene{
+				cluster: cfg.Cluster, clients: cfg.Clients, skews: skews, step: s, random: rand.New(rand.NewPCG(s.seed, 0)),
+				alive: alive, unrepaired: &unrepaired,
+			}
 			scene.choose(cfg.Leader())
 			fault := history.Fault{Kind: s.kind, Start: cfg.Now()}
 			var heal func() bool

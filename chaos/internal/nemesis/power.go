@@ -4,8 +4,5 @@ package nemesis
 func power(s scene) (string, func() bool) {
 	detail := "cut power to " + s.describe(s.targets)
 	restart, err := s.cluster.CutPower(s.targets)
-	if err != nil {
-		detail += " (failed: " + err.Error() + ")"
-	}
-	return detail, healing(restart, err == nil)
+	return detail + failure(err), healing(restart, err == nil)
 }

@@ -1,9 +1,11 @@
 package nemesis
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/rig"
@@ -27,6 +29,10 @@ type scene struct {
 	clients []*clock.Clock
 	skews   *skews
 	random  *rand.Rand
+	// alive outlasts the time for faults, and ends if the run is interrupted.
+	alive context.Context
+	// unrepaired is set once a member could not be brought back.
+	unrepaired *atomic.Bool
 
 	leader string
 	// targets and others together are all the nodes.
@@ -70,6 +76,14 @@ func (s scene) describe(nodes []*rig.Node) string {
 	}
 	slices.Sort(names)
 	return strings.Join(names, ", ")
+}
+
+// failure is the end of the detail of a fault that the harness may have failed to cause.
+func failure(err error) string {
+	if err == nil {
+		return ""
+	}
+	return " (failed: " + err.Error() + ")"
 }
 
 func has(nodes []*rig.Node, name string) bool {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
@@ -27,6 +28,8 @@ type spec struct {
 type order struct {
 	Spec *spec `json:",omitempty"`
 	Skew clock.Skew
+	// FillDisk makes all writes to files fail for the rest of the process's life.
+	FillDisk bool `json:",omitempty"`
 }
 
 // event is a line of a child's stdout.
@@ -85,6 +88,10 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 				return
 			}
 			wall.Set(next.Skew)
+			// Unlike a small file system, a limit of no bytes needs no root.
+			if next.FillDisk && syscall.Setrlimit(syscall.RLIMIT_FSIZE, new(syscall.Rlimit)) != nil {
+				return
+			}
 			tell(obeyed)
 		}
 	}()

@@ -42,7 +42,7 @@ func (c *Cluster) Terminate(nodes []*Node) (restart func(), took bool) {
 		select {
 		case <-p.done:
 		case <-time.After(patience):
-			c.report(p.node.Name(), fmt.Sprintf("still runs %v after SIGTERM", patience))
+			c.Report(p.node.Name(), fmt.Sprintf("still runs %v after SIGTERM", patience))
 			p.kill()
 		}
 	})

@@ -17,7 +17,8 @@ func (c *Cluster) Incidents() []history.Incident {
 	return slices.Clone(c.incidents)
 }
 
-func (c *Cluster) report(node, detail string) {
+// Report records an incident.
+func (c *Cluster) Report(node, detail string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	known := slices.ContainsFunc(c.incidents, func(i history.Incident) bool { return i.Node == node && i.Detail == detail })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"time"
 
@@ -33,6 +34,9 @@ type Node struct {
 
 // Name returns the node's name in the cluster.
 func (n *Node) Name() string { return n.spec.Name }
+
+// Endpoint returns the address at which clients reach the node.
+func (n *Node) Endpoint() string { return n.spec.Listen }
 
 func (n *Node) provision() (err error) {
 	c := n.cluster
@@ -70,9 +74,14 @@ func (n *Node) start() error {
 	if n.holds > 0 || n.process.alive() {
 		return nil
 	}
-	p, err := spawn(n)
+	return n.launch(nil)
+}
+
+// launch starts a process and waits until it serves or fails. It needs n.mu.
+func (n *Node) launch(excuse *regexp.Regexp) error {
+	p, err := spawn(n, excuse)
 	if err != nil {
-		n.cluster.report(n.Name(), "will not start: "+err.Error())
+		n.cluster.Report(n.Name(), "will not start: "+err.Error())
 		return err
 	}
 	n.process = p
@@ -85,7 +94,7 @@ func (n *Node) start() error {
 	case <-time.After(patience):
 		p.kill()
 		err := fmt.Errorf("no answer in %v", patience)
-		n.cluster.report(n.Name(), "will not start: "+err.Error())
+		n.cluster.Report(n.Name(), "will not start: "+err.Error())
 		return err
 	}
 }

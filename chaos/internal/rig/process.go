@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type process struct {
 	// killed and terminated are whether the rig has sent SIGKILL and SIGTERM.
 	killed, terminated atomic.Bool
 	obeyed             atomic.Int64
+	// excuse, unless nil, is the message with which a fault entitles it to fail.
+	excuse atomic.Pointer[regexp.Regexp]
 
 	// These are guarded by node.mu.
 	ordered int64
@@ -31,11 +34,15 @@ type process struct {
 	// These belong to the reader of stderr until the process has been waited for.
 	lastLine string
 	alarmed  bool
+	// lastWords is what it has written since it had an excuse, and excused whether they gave it.
+	lastWords strings.Builder
+	excused   bool
 }
 
-func spawn(n *Node) (*process, error) {
+func spawn(n *Node, excuse *regexp.Regexp) (*process, error) {
 	argv := n.cluster.cfg.Command
 	p := &process{node: n, cmd: exec.Command(argv[0], argv[1:]...), ready: make(chan struct{}), done: make(chan struct{})}
+	p.excuse.Store(excuse)
 	p.cmd.SysProcAttr = childAttributes()
 	p.cmd.Stdout = &lineWriter{handle: p.hear}
 	p.cmd.Stderr = &lineWriter{handle: p.log}
@@ -67,17 +74,21 @@ func (p *process) judge(err error) {
 	state := p.cmd.ProcessState
 	fmt.Fprintf(p.node.log, "--- %v: %v\n", p.node.cluster.cfg.Now(), state)
 	killed := p.killed.Load() && state.ExitCode() < 0
-	if p.alarmed || killed || p.terminated.Load() && err == nil {
+	excuse := p.excuse.Load()
+	p.excused = excuse != nil && state.ExitCode() > 0 && excuse.MatchString(p.lastWords.String())
+	if p.alarmed || p.excused || killed || p.terminated.Load() && err == nil {
 		return
 	}
 	what := "exited by itself"
 	switch {
+	case excuse != nil:
+		what = "exited without the cause and the cure"
 	case !closed(p.ready):
 		what = "will not start"
 	case p.terminated.Load():
 		what = "failed while stopping"
 	}
-	p.node.cluster.report(p.node.Name(), fmt.Sprintf("%s (%v): %s", what, state, p.lastLine))
+	p.node.cluster.Report(p.node.Name(), fmt.Sprintf("%s (%v): %s", what, state, p.lastLine))
 }
 
 // send returns the value that p.obeyed has once the order is carried out.
@@ -105,9 +116,12 @@ func (p *process) log(line string) {
 	if strings.TrimSpace(line) != "" {
 		p.lastLine = line
 	}
+	if p.excuse.Load() != nil {
+		p.lastWords.WriteString(line + "\n")
+	}
 	if !p.alarmed && alarming(line) {
 		p.alarmed = true
-		p.node.cluster.report(p.node.Name(), line)
+		p.node.cluster.Report(p.node.Name(), line)
 	}
 }
 

@@ -16,11 +16,13 @@ const adminPace = 200 * time.Millisecond
 // churn creates, advances, deletes and revives sequences under the load.
 func (w *Workload) churn(ctx context.Context) {
 	w.repeat(adminPace, func(random *mathrand.Rand) {
+		w.restoring.RLock()
+		defer w.restoring.RUnlock()
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		mode := anyOf(random, modes)
 		s := w.find(mode, churned)
-		if newcomer := w.find(mode, late); !newcomer.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
+		if newcomer := w.find(mode, late); !w.cfg.Drill && !newcomer.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
 			_ = w.create(ctx, newcomer)
 		}
 		if random.IntN(3) == 0 {
@@ -49,6 +51,7 @@ func (w *Workload) create(ctx context.Context, s *sequence) error {
 }
 
 func (w *Workload) advance(ctx context.Context, s *sequence, to int64) error {
+	s.advanced.Store(max(s.advanced.Load(), to)) // there is one admin
 	return w.change(history.Advance, s, to, func(admin idraftv1.AdminServiceClient) error {
 		_, err := admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: s.Name, To: to})
 		return err

@@ -92,7 +92,8 @@ func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
 		// Some calls give up within a fault, and some outlast it.
 		ctx, cancel := context.WithTimeout(ctx, anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second}))
 		defer cancel()
-		s := w.pick(random, mode)
+		s, done := w.pick(random, t.connection, mode)
+		defer done()
 		_ = w.take(ctx, t, s, w.request(random, s))
 	})
 }
@@ -123,6 +124,9 @@ func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) 
 		}
 		return err
 	})
+	if err != nil && w.cfg.Drill {
+		req.resent = false // a restored cluster may have granted it anew
+	}
 	s.requests.settle(req, err == nil)
 	return err
 }
@@ -133,7 +137,8 @@ func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mod
 	w.repeat(pace, func(random *rand.Rand) {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		s := w.pick(random, mode)
+		s, done := w.pick(random, c, mode)
+		defer done()
 		handle := c.Sequence(s.Name)
 		var run history.Op
 		flush := func() {

@@ -39,6 +39,10 @@ type sequence struct {
 	requests requests
 	// starved is since when no Snowflake worker has been free, on the history's clock, or 0.
 	starved atomic.Int64
+	// advanced is the highest ID to which it may have been advanced.
+	advanced atomic.Int64
+	// floored is set while a restore may keep leases waiting.
+	floored atomic.Bool
 }
 
 func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
@@ -86,15 +90,16 @@ func (w *Workload) ofKind(kind ids.Kind) []*sequence {
 	return slices.DeleteFunc(slices.Clone(w.sequences), func(s *sequence) bool { return s.Kind != kind })
 }
 
-// pick chooses a counter to load.
-func (w *Workload) pick(random *mathrand.Rand, mode ids.Mode) *sequence {
+// pick chooses a counter for c to load until done is called.
+func (w *Workload) pick(random *mathrand.Rand, c *connection, mode ids.Mode) (s *sequence, done func()) {
 	switch s, roll := w.find(mode, late), random.IntN(10); {
-	case roll == 0 && s.created.Load():
-		return s
+	// A drill cannot hold back the refills of a buffered client.
+	case roll == 0 && s.created.Load() && (!w.cfg.Drill || !c.buffered) && w.restoring.TryRLock():
+		return s, w.restoring.RUnlock
 	case roll < 4:
-		return w.find(mode, churned)
+		return w.find(mode, churned), func() {}
 	}
-	return w.find(mode, busy)
+	return w.find(mode, busy), func() {}
 }
 
 func anyOf[T any](random *mathrand.Rand, items []T) T { return items[random.IntN(len(items))] }

@@ -25,6 +25,8 @@ type Config struct {
 	Seed     uint64
 	Duration time.Duration
 	Recorder *history.Recorder
+	// Drill leaves the late sequences to [Workload.CreateLate].
+	Drill bool
 }
 
 // Workload is the clients and sequences of one run.
@@ -43,6 +45,9 @@ type Workload struct {
 	rosterMu sync.Mutex
 	holders  atomic.Int64
 
+	// restoring is read-locked by the calls that must not meet a restore.
+	restoring sync.RWMutex
+
 	// keys numbers the request keys.
 	keys    atomic.Uint64
 	callers sync.WaitGroup
@@ -56,7 +61,8 @@ type Workload struct {
 // connection is a client and its place in the history.
 type connection struct {
 	*client.Client
-	index uint16
+	index    uint16
+	buffered bool
 }
 
 // New creates the sequences and connects the clients.
@@ -103,7 +109,7 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 		cfg.Now = w.newClock().Now
 	}
 	adjust(&cfg)
-	c := new(connection)
+	c := &connection{buffered: !cfg.Unbuffered}
 	c.index, _ = w.enroll(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
 	var err error
 	if c.Client, err = client.New(cfg); err != nil {
@@ -176,6 +182,8 @@ func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 	case errors.Is(err, ids.ErrBackwards):
 		return history.Backwards
 	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting, errors.Is(err, ids.ErrClock) && s.Kind == ids.Snowflake:
+		return history.Failed
+	case errors.Is(err, ids.ErrConflict) && s.floored.Load():
 		return history.Failed
 	}
 	return history.Wrong

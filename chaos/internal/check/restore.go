@@ -1,0 +1,71 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+)
+
+// forgotten reports whether a restore explains that a key, all of whose calls are
+// given, got the higher range of after as well as that of before: the old cluster
+// alone gave the one, too late for the backup, and the new one alone the other.
+func (s *sequence) forgotten(calls []history.Op, before, after *history.Op) bool {
+	r := s.run.Restore
+	return r != nil && !slices.ContainsFunc(calls, func(op history.Op) bool {
+		old := sameRange(&op, before) && op.End >= r.Backup && op.Start < r.At
+		return drew(&op) && !old && (!sameRange(&op, after) || op.End < r.At)
+	})
+}
+
+// losses are the holes that a restore may leave in a gapless sequence.
+type losses struct {
+	restore *history.Restore
+	// unseen bounds the values that the old cluster granted without an answer getting out.
+	unseen ids.Position
+	// advanced is the highest position to which the old cluster was advanced.
+	advanced ids.Position
+	skipped  bool
+}
+
+func newLosses(s *sequence) *losses {
+	l := &losses{restore: s.run.Restore}
+	if l.restore == nil {
+		return l
+	}
+	for calls := range s.requests() {
+		var asked, answered bool
+		var count int64
+		for i := range calls {
+			op := &calls[i]
+			if op.Call == history.Advance && op.Start < l.restore.At {
+				l.advanced = max(l.advanced, s.Ceiling(op.First))
+			}
+			asked = asked || draws(op) && op.Start < l.restore.At
+			answered = answered || drew(op) && op.End < l.restore.At
+			count = max(count, op.Count)
+		}
+		if asked && !answered {
+			l.unseen += ids.Position(count)
+		}
+	}
+	return l
+}
+
+// explain reports whether the hole from next up to from, between the call below
+// and the grant above, is lost answers or the skip. It counts the hole against them.
+func (l *losses) explain(below *history.Op, above grant, next, from ids.Position) bool {
+	r := l.restore
+	switch {
+	case r == nil || l.skipped || above.end < r.Backup:
+		return false
+	case above.op.Start < r.At && from-next <= l.unseen:
+		l.unseen -= from - next
+		return true
+	case above.end < r.At || below != nil && below.Start >= r.At:
+		return false
+	}
+	l.skipped = true
+	reached := max(next, l.advanced) + l.unseen
+	return from <= reached || from-reached <= ids.Position(r.Skip)
+}
