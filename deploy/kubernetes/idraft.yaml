@@ -1,0 +1,118 @@
+# Three nodes. docs/deployment.md says how to make the secret and form the cluster.
+apiVersion: v1
+kind: Service
+metadata:
+  name: idraft
+  labels: {app.kubernetes.io/name: idraft}
+spec:
+  clusterIP: None
+  # A pod is ready only once it has found its peers, by these names.
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: idraft}
+  ports:
+    - {name: grpc, port: 7400}
+    - {name: peer, port: 7401}
+    - {name: http, port: 7402}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: idraft
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: idraft}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: idraft
+spec:
+  serviceName: idraft
+  replicas: 3
+  # In order, the first pod would wait for ever for a quorum.
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app.kubernetes.io/name: idraft}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: idraft}
+    spec:
+      automountServiceAccountToken: false
+      # Their IDRAFT_… variables would be read as flags.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {app.kubernetes.io/name: idraft}
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: idraft}
+      containers:
+        - name: idraft
+          image: idraft:local
+          args:
+            - serve
+            - --name=$(POD)
+            # Not the volume's root, which may hold lost+found.
+            - --data=/data/node
+            - --listen=:7400
+            - --peer-listen=:7401
+            - --http-listen=:7402
+            - --advertise=$(POD).idraft.$(NAMESPACE).svc:7400
+            - --advertise-peer=$(POD).idraft.$(NAMESPACE).svc:7401
+            - --tls-ca=/etc/idraft/ca.pem
+            - --tls-cert=/etc/idraft/$(POD).pem
+            - --tls-key=/etc/idraft/$(POD)-key.pem
+            - --admin-token-file=/etc/idraft/admin-token
+          env:
+            - name: POD
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: grpc, containerPort: 7400}
+            - {name: peer, containerPort: 7401}
+            - {name: http, containerPort: 7402}
+          startupProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 150
+          # Not /readyz: a restart does not cure the lack of a quorum.
+          livenessProbe:
+            httpGet: {path: /livez, port: http, scheme: HTTPS}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTPS}
+            periodSeconds: 2
+          # No CPU limit: a throttled leader misses heartbeats.
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: secrets, mountPath: /etc/idraft, readOnly: true}
+      volumes:
+        - name: secrets
+          secret: {secretName: idraft, defaultMode: 0440}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}

@@ -1,0 +1,185 @@
+rule_files: [alerts.yaml]
+tests:
+  - name: an election passes, an outage fires
+    interval: 1m
+    input_series:
+      - {series: 'idraft_has_leader{job="idraft", instance="n1"}', values: 1 0 1 1 0x10}
+      - {series: 'idraft_has_leader{job="idraft", instance="n2"}', values: 0x14}
+    alert_rule_test:
+      - {alertname: IdraftNoLeader, eval_time: 1m, exp_alerts: []}
+      - alertname: IdraftNoLeader
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: The cluster has no leader and grants no IDs.
+
+  - name: every node is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="idraft", instance="n1"}', values: 1x3 0x10}
+      - {series: 'up{job="idraft", instance="n2"}', values: 0x14}
+      - {series: 'up{job="other", instance="db"}', values: 0x14}
+    alert_rule_test:
+      - {alertname: IdraftNoLeader, eval_time: 3m, exp_alerts: []}
+      - alertname: IdraftNoLeader
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: The cluster has no leader and grants no IDs.
+
+  - name: one refusal is enough
+    interval: 1m
+    input_series:
+      - {series: 'idraft_backwards_refusals_total{job="idraft", instance="n1"}', values: 0x5 1x10}
+    alert_rule_test:
+      - {alertname: IdraftClientAhead, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftClientAhead
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: A client has seen more than the cluster remembers, so IDs may repeat.
+
+  - name: only the leader's count of voters matters
+    interval: 1m
+    input_series:
+      - {series: 'idraft_spare_voters{job="idraft", instance="n1"}', values: 1x10 0x10}
+      - {series: 'idraft_is_leader{job="idraft", instance="n1"}', values: 1x21}
+      - {series: 'idraft_spare_voters{job="idraft", instance="n2"}', values: 0x21}
+      - {series: 'idraft_is_leader{job="idraft", instance="n2"}', values: 0x21}
+    alert_rule_test:
+      - {alertname: IdraftNoSpareVoter, eval_time: 14m, exp_alerts: []}
+      - alertname: IdraftNoSpareVoter
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: One more failure stops the cluster.
+
+  - name: a restart passes, a dead or stuck node fires
+    interval: 1m
+    input_series:
+      - {series: 'up{job="idraft", instance="n1"}', values: 0x2 1x10}
+      - {series: 'up{job="idraft", instance="n2"}', values: 0x12}
+      - {series: 'idraft_ready{job="idraft", instance="n3"}', values: 0x12}
+    alert_rule_test:
+      - {alertname: IdraftNodeDown, eval_time: 2m, exp_alerts: []}
+      - alertname: IdraftNodeDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n2}
+            exp_annotations:
+              summary: The node is down or cannot serve.
+          - exp_labels: {severity: warning, job: idraft, instance: n3}
+            exp_annotations:
+              summary: The node is down or cannot serve.
+
+  - name: a rolling restart passes, steady elections fire
+    interval: 1m
+    input_series:
+      - {series: 'idraft_leader_changes_total{job="idraft", instance="n1"}', values: 0+1x3 3x20 4+1x20}
+    alert_rule_test:
+      - {alertname: IdraftLeaderFlapping, eval_time: 12m, exp_alerts: []}
+      - alertname: IdraftLeaderFlapping
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft}
+            exp_annotations:
+              summary: The leader keeps changing.
+
+  - name: one slow disk
+    interval: 1m
+    input_series:
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n1", le="0.0512"}', values: 0+100x20}
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n1", le="0.4096"}', values: 0+100x20}
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n1", le="+Inf"}', values: 0+100x20}
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n2", le="0.0512"}', values: 0+90x20}
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n2", le="0.4096"}', values: 0+100x20}
+      - {series: 'idraft_sync_duration_seconds_bucket{job="idraft", instance="n2", le="+Inf"}', values: 0+100x20}
+    alert_rule_test:
+      - {alertname: IdraftSlowSync, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftSlowSync
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n2}
+            exp_annotations:
+              summary: One sync of the log in a hundred takes over 100 ms.
+
+  - name: clocks ahead and behind
+    interval: 1m
+    input_series:
+      - {series: 'idraft_clock_offset_seconds{job="idraft", instance="n1"}', values: 0.1x10}
+      - {series: 'idraft_clock_offset_seconds{job="idraft", instance="n2"}', values: 2x10}
+      - {series: 'idraft_clock_offset_seconds{job="idraft", instance="n3"}', values: -2x10}
+    alert_rule_test:
+      - {alertname: IdraftClockOffset, eval_time: 2m, exp_alerts: []}
+      - alertname: IdraftClockOffset
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n2}
+            exp_annotations:
+              summary: The clock is more than a second from cluster time.
+          - exp_labels: {severity: warning, job: idraft, instance: n3}
+            exp_annotations:
+              summary: The clock is more than a second from cluster time.
+
+  - name: one alert for a sequence, from all nodes
+    interval: 1m
+    input_series:
+      - {series: 'idraft_sequence_exhaust_timestamp_seconds{job="idraft", instance="n1", sequence="orders"}', values: 86400x20}
+      - {series: 'idraft_sequence_exhaust_timestamp_seconds{job="idraft", instance="n2", sequence="orders"}', values: 86400x20}
+      - {series: 'idraft_sequence_exhaust_timestamp_seconds{job="idraft", instance="n1", sequence="users"}', values: 8640000x20}
+    alert_rule_test:
+      - {alertname: IdraftSequenceRunningOut, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftSequenceRunningOut
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft, sequence: orders}
+            exp_annotations:
+              summary: The sequence or its Snowflake layout runs out within 30 days.
+
+  - name: a layout late in its life
+    interval: 1m
+    input_series:
+      - {series: 'idraft_sequence_used_ratio{job="idraft", instance="n1", sequence="events"}', values: 0.9x20}
+      - {series: 'idraft_sequence_used_ratio{job="idraft", instance="n1", sequence="users"}', values: 0.5x20}
+    alert_rule_test:
+      - {alertname: IdraftSequenceMostlyUsed, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftSequenceMostlyUsed
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, sequence: events}
+            exp_annotations:
+              summary: The sequence or its Snowflake layout is over 80% used.
+
+  - name: a scrape without a token
+    interval: 1m
+    input_series:
+      - {series: 'idraft_sequences{job="idraft", instance="n1"}', values: 1x20}
+      - {series: 'idraft_ready{job="idraft", instance="n1"}', values: 1x20}
+      - {series: 'idraft_ready{job="idraft", instance="n2"}', values: 1x20}
+      - {series: 'idraft_ready{job="idraft", instance="n3"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: IdraftSequencesUnwatched, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftSequencesUnwatched
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n2}
+            exp_annotations:
+              summary: The scrape has no token, so the alerts on sequences cannot fire.
+
+  - name: a certificate with a day left
+    interval: 1m
+    input_series:
+      - {series: 'idraft_certificate_expiry_timestamp_seconds{job="idraft", instance="n1"}', values: 86400x20}
+      - {series: 'idraft_certificate_expiry_timestamp_seconds{job="idraft", instance="n2"}', values: 8640000x20}
+    alert_rule_test:
+      - {alertname: IdraftCertificateExpiring, eval_time: 5m, exp_alerts: []}
+      - alertname: IdraftCertificateExpiring
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n1}
+            exp_annotations:
+              summary: The certificate expires within 14 days.
