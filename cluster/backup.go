@@ -22,8 +22,7 @@ func (n *Node) BackUp(ctx context.Context, out io.Writer) error {
 	return n.state.WriteBackup(out, fsm.Backup{Time: n.cfg.Now(), Cluster: n.ClusterID(), Release: release.Version()})
 }
 
-// BackUpStopped writes a backup from the snapshot and log of a stopped node. It
-// takes in the log's whole tail, committed or not: a mark that is too high is safe.
+// BackUpStopped writes a backup from the snapshot and log of a stopped node.
 func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	dir, err := disk.OpenStopped(dataDir)
 	if err != nil {
@@ -42,7 +41,7 @@ func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	}
 	defer state.Close()
 
-	if err := dir.Replay(state); err != nil || fault != nil {
+	if err := dir.Replay(state.Restore, state.Salvage); err != nil || fault != nil {
 		return errors.Join(fault, err)
 	}
 	meta := state.Meta()

@@ -15,20 +15,28 @@ const (
 // voter that is behind can stall every commit. The caller holds reseating, or
 // is the Term's only goroutine.
 func (t *Term) admit(ctx context.Context, m Member) error {
+	if isVoter, err := t.train(ctx, m); isVoter || err != nil {
+		return err
+	}
+	return await(ctx, t.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
+}
+
+// train makes m a learner, unless it has a seat, and waits until it has caught up.
+func (t *Term) train(ctx context.Context, m Member) (isVoter bool, err error) {
 	seats := t.node.seats()
 	if i := slices.IndexFunc(seats, func(s seat) bool { return s.ID == m.ID }); i >= 0 && seats[i].voter {
-		return nil
+		return true, nil
 	} else if i < 0 {
 		if err := await(ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
-			return err
+			return false, err
 		}
 	}
 	for target := t.State().Meta().Index; t.node.askReport(m, false).Applied < target; {
 		if !sleep(ctx, catchUpInterval) {
-			return context.Cause(ctx)
+			return false, context.Cause(ctx)
 		}
 	}
-	return await(ctx, t.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
+	return false, nil
 }
 
 // watchMembers reads cluster time, logs members that go and return, and keeps

@@ -38,8 +38,21 @@ func (t *Term) Add(ctx context.Context, m Member, replaces MemberID) error {
 		if err := t.checkNewcomer(m, replaces); err != nil {
 			return err
 		}
-		if err := t.admit(ctx, m); err != nil {
-			return ids.ErrUnavailable.Errorf("%s has not caught up yet", m.Name)
+		errLearning := ids.ErrUnavailable.Errorf("%s has not caught up yet", m.Name)
+		if _, err := t.train(ctx, m); err != nil {
+			return errLearning
+		}
+		// A dead member goes first. With both among the voters, the quorum would
+		// depend on the newcomer.
+		for _, s := range t.node.seats() {
+			if s.ID == replaces && t.node.askReport(s.Member, false).Role == Unreachable {
+				if err := t.remove(ctx, replaces); err != nil {
+					return err
+				}
+			}
+		}
+		if t.admit(ctx, m) != nil {
+			return errLearning
 		}
 		return t.remove(ctx, replaces)
 	})
@@ -77,15 +90,22 @@ func (t *Term) remove(ctx context.Context, id MemberID) error {
 	}
 	leaver := seats[i]
 	rest := slices.DeleteFunc(seats, func(s seat) bool { return s.ID == id || !s.voter })
-	var able []Member
+	answering, ready := 0, 0
 	for _, report := range t.node.askReports(rest, false) {
 		if report.Role != Unreachable {
-			able = append(able, report.Member)
+			answering++
+		}
+		if report.Problem == "" {
+			ready++
 		}
 	}
-	if leaver.voter && len(able) <= len(rest)/2 {
+	switch {
+	case !leaver.voter:
+	case answering <= len(rest)/2:
 		return ids.ErrConflict.Errorf("removing %s would lose the quorum: only %d of the %d other voters answer; bring them back or replace them first",
-			leaver.Name, len(able), len(rest))
+			leaver.Name, answering, len(rest))
+	case ready <= len(rest)/2:
+		return ids.ErrUnavailable.Errorf("%s can go once a majority of the other voters is ready", leaver.Name)
 	}
 	if id == t.node.self.ID {
 		heir, ok := t.node.heir()

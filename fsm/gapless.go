@@ -45,7 +45,8 @@ func rangeKey(name, key string) []byte { return append(keyPrefix(tableKey, name)
 // that the key already has.
 type Grant struct {
 	Name string
-	Key  string
+	// Key is empty only in a salvaged entry, and is then not kept.
+	Key string
 	// Count is 0 for the range size, and then fits whatever the key has.
 	Count int64
 	// Seen is the highest position that the client has seen.
@@ -81,6 +82,9 @@ func (cmd *Grant) apply(t *txn) Result {
 	}
 	if err := t.checkGrant(&s, count, cmd.Seen); err != nil {
 		return Result{Err: err}
+	}
+	if cmd.Key == "" {
+		return t.take(s, ids.Position(count))
 	}
 	t.put(rangeKey(s.Name, cmd.Key), &keptRange{from: s.Mark, to: s.Mark + ids.Position(count)})
 	t.put(binary.BigEndian.AppendUint64(keyPrefix(tableKeyOrder, s.Name), uint64(s.Mark)), &keptKey{key: cmd.Key, uptime: t.meta.uptime})

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/fsm"
@@ -12,23 +13,55 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
+const (
+	// idleLimit ends a transfer whose client has stalled. A backup holds back the
+	// reuse of the state file's pages, and a restore keeps other attempts out.
+	idleLimit = 30 * time.Second
+	// maxBackups bounds the backups that a node writes at once.
+	maxBackups = 4
+)
+
+// whileActive runs transfer, which calls active at each message, and gives up on
+// it after idleLimit. Only a handler's return interrupts a stream.
+func whileActive(transfer func(active func()) error) error {
+	idle, done := time.NewTimer(idleLimit), make(chan error, 1)
+	defer idle.Stop()
+	go func() { done <- transfer(func() { idle.Reset(idleLimit) }) }()
+	select {
+	case err := <-done:
+		return err
+	case <-idle.C:
+		return ids.ErrUnavailable.Errorf("the transfer has stalled for %v", idleLimit)
+	}
+}
+
 func (s *adminService) Backup(_ *idraftv1.BackupRequest, stream idraftv1.AdminService_BackupServer) error {
-	// The time limit is for catching up with the leader, not for the transfer.
+	defer s.backups.Add(-1)
+	if s.backups.Add(1) > maxBackups {
+		return ids.ErrLimit.Errorf("the node is writing %d backups already", maxBackups)
+	}
+	// This time limit is for catching up with the leader, not for the transfer.
 	ctx, cancel := context.WithTimeout(stream.Context(), patience(stream.Context()))
 	defer cancel()
-	return s.node.BackUp(ctx, backupWriter{stream})
+	return whileActive(func(active func()) error { return s.node.BackUp(ctx, backupWriter{stream, active}) })
 }
 
 // backupWriter is written to a block at a time, and a block fits a message.
 type backupWriter struct {
 	stream idraftv1.AdminService_BackupServer
+	active func()
 }
 
 func (w backupWriter) Write(data []byte) (int, error) {
+	w.active()
 	return len(data), w.stream.Send(&idraftv1.BackupResponse{Data: bytes.Clone(data)})
 }
 
 func (s *adminService) Restore(stream idraftv1.AdminService_RestoreServer) error {
+	return whileActive(func(active func()) error { return s.restore(stream, active) })
+}
+
+func (s *adminService) restore(stream idraftv1.AdminService_RestoreServer, active func()) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
@@ -37,7 +70,7 @@ func (s *adminService) Restore(stream idraftv1.AdminService_RestoreServer) error
 	if err != nil {
 		return err
 	}
-	id, err := s.node.Restore(founding, &restoreReader{stream: stream, rest: first.GetData()})
+	id, err := s.node.Restore(founding, &restoreReader{stream: stream, active: active, rest: first.GetData()})
 	if errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrNewer) {
 		return ids.ErrInvalid.Errorf("%v", err)
 	}
@@ -49,6 +82,7 @@ func (s *adminService) Restore(stream idraftv1.AdminService_RestoreServer) error
 
 type restoreReader struct {
 	stream idraftv1.AdminService_RestoreServer
+	active func()
 	rest   []byte
 }
 
@@ -58,6 +92,7 @@ func (r *restoreReader) Read(into []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
+		r.active()
 		r.rest = req.GetData()
 	}
 	n := copy(into, r.rest)

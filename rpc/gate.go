@@ -122,6 +122,9 @@ func (g *gate) admitAllocation(rights auth.Rights, req any) error {
 // admitRanges charges IDs before they are taken, so that calls made at once
 // cannot overdraw a rate. It shortens refills to what is available.
 func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeRequest) error {
+	if len(requests) > ids.MaxBatch {
+		return ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", len(requests), ids.MaxBatch)
+	}
 	for _, req := range requests {
 		if err := rights.MayAllocate(req.GetSequence()); err != nil {
 			return err

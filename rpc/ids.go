@@ -85,9 +85,6 @@ func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (
 }
 
 func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idraftv1.BatchResponse, error) {
-	if n := len(req.GetRequests()); n > ids.MaxBatch {
-		return nil, ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", n, ids.MaxBatch)
-	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Batch_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.BatchResponse, error) {
 			results, err := leader.Ranges(ctx, parseRequests(req.GetRequests()))

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"crypto/rand"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -21,6 +22,8 @@ type adminService struct {
 	idraftv1.UnimplementedAdminServiceServer
 	*router
 	now func() time.Time
+	// backups counts those in progress.
+	backups atomic.Int32
 }
 
 func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {

@@ -25,6 +25,9 @@ func (c *Config) secure() (*auth.Certificates, error) {
 		return nil, err
 	}
 	if len(files) == 0 {
+		if c.AdminToken != "" && !isLocal(c.PeerListen) {
+			c.Logger.Warn("without TLS, whoever reaches the peer port is a member and needs no token")
+		}
 		return nil, nil
 	}
 	return auth.LoadCertificates(c.TLSCA, c.TLSCert, c.TLSKey, c.Logger)

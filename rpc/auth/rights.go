@@ -31,7 +31,7 @@ type Rights struct {
 
 // MayAllocate returns why the caller may not allocate from a sequence, or nil.
 func (r Rights) MayAllocate(sequence string) error {
-	if r.Admin || slices.ContainsFunc(r.Patterns, func(pattern string) bool { return Match(pattern, sequence) }) {
+	if r.Admin || len(sequence) <= ids.MaxNameBytes && slices.ContainsFunc(r.Patterns, func(pattern string) bool { return Match(pattern, sequence) }) {
 		return nil
 	}
 	return r.refuse(fmt.Sprintf("allocate from sequence %.512q", sequence))

@@ -4,15 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/raft"
 )
-
-// replayBatch is how many log entries Replay applies at once.
-const replayBatch = 256
 
 // Seed gives a node that is not enlisted the state with which a restored cluster
 // begins, as a snapshot in which it is the only member.
@@ -63,8 +61,8 @@ func OpenStopped(path string) (*Dir, error) {
 	return Open(lock, Options{OnFail: func(error) {}, OnSync: func(time.Duration) {}, readOnly: true})
 }
 
-// Replay gives state the snapshot and then every log entry.
-func (d *Dir) Replay(state raft.BatchingFSM) error {
+// Replay gives restore the snapshot, if there is one, and apply the log entries after it.
+func (d *Dir) Replay(restore func(io.ReadCloser) error, apply func(iter.Seq[*raft.Log])) error {
 	list, err := d.snapshots.List()
 	if err != nil {
 		return err
@@ -75,21 +73,19 @@ func (d *Dir) Replay(state raft.BatchingFSM) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(state.Restore(content), content.Close()); err != nil {
+		if err := errors.Join(restore(content), content.Close()); err != nil {
 			return err
 		}
 		index = list[0].Index
 	}
 	last, err := d.entries.LastIndex()
-	for err == nil && index < last {
-		var batch []*raft.Log
-		for ; err == nil && index < last && len(batch) < replayBatch; index++ {
-			batch = append(batch, new(raft.Log))
-			err = d.readEntry(index+1, batch[len(batch)-1])
+	apply(func(yield func(*raft.Log) bool) {
+		for ; err == nil && index < last; index++ {
+			log := new(raft.Log)
+			if err = d.readEntry(index+1, log); err == nil && !yield(log) {
+				return
+			}
 		}
-		if err == nil {
-			state.ApplyBatch(batch)
-		}
-	}
+	})
 	return err
 }
