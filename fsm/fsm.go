@@ -55,7 +55,7 @@ var errStopped = ids.ErrUnavailable.Errorf("the node is stopping")
 func New(path string, onFail func(error)) (*FSM, error) {
 	db, err := createFile(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; free space on the disk or repair it, then restart the node", err)
 	}
 	f := &FSM{
 		path:   path,

@@ -68,6 +68,7 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 	if more := len(r.Exhausted) - listedSequences; more > 0 {
 		p.notef("- It has exhausted %d more, which -o json lists.", more)
 	}
+	p.notef("- Take a new backup now: restoring this one again with the same skip would repeat IDs.")
 	p.notef("- Repeat every raise (advance, import, Redis SET) and token revocation made after %s.", r.Backup.Time.UTC().Format(time.RFC3339))
 	p.notef("- Sequences made since then are unknown, so a guard creates none without an explicit --start.\n" +
 		"  Create each again above its old IDs, then run: idraft snapshot lift-guard")
