@@ -22,6 +22,63 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// ImportAction is what an import does to one sequence.
+type ImportAction int32
+
+const (
+	// It is refused.
+	ImportAction_IMPORT_ACTION_UNSPECIFIED ImportAction = 0
+	// It is created, or revived.
+	ImportAction_IMPORT_ACTION_CREATE ImportAction = 1
+	// Its mark rises.
+	ImportAction_IMPORT_ACTION_RAISE ImportAction = 2
+	// Its mark is high enough already.
+	ImportAction_IMPORT_ACTION_KEEP ImportAction = 3
+)
+
+// Enum value maps for ImportAction.
+var (
+	ImportAction_name = map[int32]string{
+		0: "IMPORT_ACTION_UNSPECIFIED",
+		1: "IMPORT_ACTION_CREATE",
+		2: "IMPORT_ACTION_RAISE",
+		3: "IMPORT_ACTION_KEEP",
+	}
+	ImportAction_value = map[string]int32{
+		"IMPORT_ACTION_UNSPECIFIED": 0,
+		"IMPORT_ACTION_CREATE":      1,
+		"IMPORT_ACTION_RAISE":       2,
+		"IMPORT_ACTION_KEEP":        3,
+	}
+)
+
+func (x ImportAction) Enum() *ImportAction {
+	p := new(ImportAction)
+	*p = x
+	return p
+}
+
+func (x ImportAction) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ImportAction) Descriptor() protoreflect.EnumDescriptor {
+	return file_idraft_v1_admin_proto_enumTypes[0].Descriptor()
+}
+
+func (ImportAction) Type() protoreflect.EnumType {
+	return &file_idraft_v1_admin_proto_enumTypes[0]
+}
+
+func (x ImportAction) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ImportAction.Descriptor instead.
+func (ImportAction) EnumDescriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{0}
+}
+
 // Sequence is a definition and how far it has been used.
 type Sequence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -425,7 +482,9 @@ type ListSequencesRequest struct {
 	// The most sequences to return. The default and the limit are 1000.
 	PageSize int32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before; empty for the first.
-	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Return only sequences whose name or description contains this text, in any case.
+	Search        string `protobuf:"bytes,3,opt,name=search,proto3" json:"search,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -470,6 +529,13 @@ func (x *ListSequencesRequest) GetPageSize() int32 {
 func (x *ListSequencesRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListSequencesRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
 	}
 	return ""
 }
@@ -825,6 +891,255 @@ func (*DeleteSequenceResponse) Descriptor() ([]byte, []int) {
 	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
+// ImportRequest lists counters of another system.
+type ImportRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 1000 counters, each named once.
+	Counters []*ImportedCounter `protobuf:"bytes,1,rep,name=counters,proto3" json:"counters,omitempty"`
+	// Only say what would happen.
+	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Go on although an old counter has crossed its ceiling.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportRequest) Reset() {
+	*x = ImportRequest{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportRequest) ProtoMessage() {}
+
+func (x *ImportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
+func (*ImportRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ImportRequest) GetCounters() []*ImportedCounter {
+	if x != nil {
+		return x.Counters
+	}
+	return nil
+}
+
+func (x *ImportRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *ImportRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// ImportedCounter is one counter of another system.
+type ImportedCounter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The counter to create if there is none. One that exists keeps its own, and
+	// must issue only values that this one would.
+	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
+	// The lowest ID that the old system has not reserved.
+	Next int64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// How many of its IDs to leave from there on, for a system that is still running.
+	Skip          int64 `protobuf:"varint,3,opt,name=skip,proto3" json:"skip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportedCounter) Reset() {
+	*x = ImportedCounter{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportedCounter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportedCounter) ProtoMessage() {}
+
+func (x *ImportedCounter) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportedCounter.ProtoReflect.Descriptor instead.
+func (*ImportedCounter) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ImportedCounter) GetDefinition() *Definition {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
+func (x *ImportedCounter) GetNext() int64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+func (x *ImportedCounter) GetSkip() int64 {
+	if x != nil {
+		return x.Skip
+	}
+	return 0
+}
+
+// ImportResponse is what was done, or would be.
+type ImportResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One result for each counter, in the same order.
+	Results       []*ImportResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportResponse) Reset() {
+	*x = ImportResponse{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportResponse) ProtoMessage() {}
+
+func (x *ImportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
+func (*ImportResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ImportResponse) GetResults() []*ImportResult {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+// ImportResult is the outcome for one counter.
+type ImportResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What is done.
+	Action ImportAction `protobuf:"varint,1,opt,name=action,proto3,enum=idraft.v1.ImportAction" json:"action,omitempty"`
+	// No ID below this is granted after the import.
+	Floor int64 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
+	// The old system must issue only IDs below this. Once the sequence has issued
+	// any it no longer moves, and an import whose next is above it is refused.
+	Ceiling int64 `protobuf:"varint,3,opt,name=ceiling,proto3" json:"ceiling,omitempty"`
+	// Why it is refused.
+	Error         *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImportResult) Reset() {
+	*x = ImportResult{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImportResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImportResult) ProtoMessage() {}
+
+func (x *ImportResult) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImportResult.ProtoReflect.Descriptor instead.
+func (*ImportResult) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ImportResult) GetAction() ImportAction {
+	if x != nil {
+		return x.Action
+	}
+	return ImportAction_IMPORT_ACTION_UNSPECIFIED
+}
+
+func (x *ImportResult) GetFloor() int64 {
+	if x != nil {
+		return x.Floor
+	}
+	return 0
+}
+
+func (x *ImportResult) GetCeiling() int64 {
+	if x != nil {
+		return x.Ceiling
+	}
+	return 0
+}
+
+func (x *ImportResult) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 // DecodeRequest names an ID.
 type DecodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -838,7 +1153,7 @@ type DecodeRequest struct {
 
 func (x *DecodeRequest) Reset() {
 	*x = DecodeRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +1165,7 @@ func (x *DecodeRequest) String() string {
 func (*DecodeRequest) ProtoMessage() {}
 
 func (x *DecodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +1178,7 @@ func (x *DecodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecodeRequest.ProtoReflect.Descriptor instead.
 func (*DecodeRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DecodeRequest) GetName() string {
@@ -898,7 +1213,7 @@ type DecodeResponse struct {
 
 func (x *DecodeResponse) Reset() {
 	*x = DecodeResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1225,7 @@ func (x *DecodeResponse) String() string {
 func (*DecodeResponse) ProtoMessage() {}
 
 func (x *DecodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1238,7 @@ func (x *DecodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecodeResponse.ProtoReflect.Descriptor instead.
 func (*DecodeResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DecodeResponse) GetId() int64 {
@@ -993,7 +1308,7 @@ type SnowflakeParts struct {
 
 func (x *SnowflakeParts) Reset() {
 	*x = SnowflakeParts{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1320,7 @@ func (x *SnowflakeParts) String() string {
 func (*SnowflakeParts) ProtoMessage() {}
 
 func (x *SnowflakeParts) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1333,7 @@ func (x *SnowflakeParts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnowflakeParts.ProtoReflect.Descriptor instead.
 func (*SnowflakeParts) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SnowflakeParts) GetTime() *timestamppb.Timestamp {
@@ -1086,11 +1401,12 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"R\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"j\n" +
 	"\x14ListSequencesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"r\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12\x16\n" +
+	"\x06search\x18\x03 \x01(\tR\x06search\"r\n" +
 	"\x15ListSequencesResponse\x121\n" +
 	"\tsequences\x18\x01 \x03(\v2\x13.idraft.v1.SequenceR\tsequences\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"N\n" +
@@ -1110,7 +1426,24 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x02 \x01(\tR\trequestId\"\x18\n" +
-	"\x16DeleteSequenceResponse\"3\n" +
+	"\x16DeleteSequenceResponse\"v\n" +
+	"\rImportRequest\x126\n" +
+	"\bcounters\x18\x01 \x03(\v2\x1a.idraft.v1.ImportedCounterR\bcounters\x12\x17\n" +
+	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"p\n" +
+	"\x0fImportedCounter\x125\n" +
+	"\n" +
+	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
+	"definition\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\x12\x12\n" +
+	"\x04skip\x18\x03 \x01(\x03R\x04skip\"C\n" +
+	"\x0eImportResponse\x121\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.idraft.v1.ImportResultR\aresults\"\x97\x01\n" +
+	"\fImportResult\x12/\n" +
+	"\x06action\x18\x01 \x01(\x0e2\x17.idraft.v1.ImportActionR\x06action\x12\x14\n" +
+	"\x05floor\x18\x02 \x01(\x03R\x05floor\x12\x18\n" +
+	"\aceiling\x18\x03 \x01(\x03R\aceiling\x12&\n" +
+	"\x05error\x18\x04 \x01(\v2\x10.idraft.v1.ErrorR\x05error\"3\n" +
 	"\rDecodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"\x84\x01\n" +
@@ -1123,7 +1456,12 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x03R\bsequence\x12\x1a\n" +
-	"\brollback\x18\x04 \x01(\x03R\brollback2\xf6\v\n" +
+	"\brollback\x18\x04 \x01(\x03R\brollback*x\n" +
+	"\fImportAction\x12\x1d\n" +
+	"\x19IMPORT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14IMPORT_ACTION_CREATE\x10\x01\x12\x17\n" +
+	"\x13IMPORT_ACTION_RAISE\x10\x02\x12\x16\n" +
+	"\x12IMPORT_ACTION_KEEP\x10\x032\xba\f\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1131,6 +1469,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x0eUpdateSequence\x12 .idraft.v1.UpdateSequenceRequest\x1a!.idraft.v1.UpdateSequenceResponse\"\x03\x90\x02\x02\x12]\n" +
 	"\x0fAdvanceSequence\x12!.idraft.v1.AdvanceSequenceRequest\x1a\".idraft.v1.AdvanceSequenceResponse\"\x03\x90\x02\x02\x12U\n" +
 	"\x0eDeleteSequence\x12 .idraft.v1.DeleteSequenceRequest\x1a!.idraft.v1.DeleteSequenceResponse\x12B\n" +
+	"\x06Import\x12\x18.idraft.v1.ImportRequest\x1a\x19.idraft.v1.ImportResponse\"\x03\x90\x02\x02\x12B\n" +
 	"\x06Decode\x12\x18.idraft.v1.DecodeRequest\x1a\x19.idraft.v1.DecodeResponse\"\x03\x90\x02\x01\x12B\n" +
 	"\x06Status\x12\x18.idraft.v1.StatusRequest\x1a\x19.idraft.v1.StatusResponse\"\x03\x90\x02\x01\x12?\n" +
 	"\x05Found\x12\x17.idraft.v1.FoundRequest\x1a\x18.idraft.v1.FoundResponse\"\x03\x90\x02\x02\x12<\n" +
@@ -1160,111 +1499,125 @@ func file_idraft_v1_admin_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_admin_proto_rawDescData
 }
 
-var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_idraft_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_idraft_v1_admin_proto_goTypes = []any{
-	(*Sequence)(nil),                // 0: idraft.v1.Sequence
-	(*CreateSequenceRequest)(nil),   // 1: idraft.v1.CreateSequenceRequest
-	(*CreateSequenceResponse)(nil),  // 2: idraft.v1.CreateSequenceResponse
-	(*GetSequenceRequest)(nil),      // 3: idraft.v1.GetSequenceRequest
-	(*GetSequenceResponse)(nil),     // 4: idraft.v1.GetSequenceResponse
-	(*Holding)(nil),                 // 5: idraft.v1.Holding
-	(*ListSequencesRequest)(nil),    // 6: idraft.v1.ListSequencesRequest
-	(*ListSequencesResponse)(nil),   // 7: idraft.v1.ListSequencesResponse
-	(*UpdateSequenceRequest)(nil),   // 8: idraft.v1.UpdateSequenceRequest
-	(*UpdateSequenceResponse)(nil),  // 9: idraft.v1.UpdateSequenceResponse
-	(*AdvanceSequenceRequest)(nil),  // 10: idraft.v1.AdvanceSequenceRequest
-	(*AdvanceSequenceResponse)(nil), // 11: idraft.v1.AdvanceSequenceResponse
-	(*DeleteSequenceRequest)(nil),   // 12: idraft.v1.DeleteSequenceRequest
-	(*DeleteSequenceResponse)(nil),  // 13: idraft.v1.DeleteSequenceResponse
-	(*DecodeRequest)(nil),           // 14: idraft.v1.DecodeRequest
-	(*DecodeResponse)(nil),          // 15: idraft.v1.DecodeResponse
-	(*SnowflakeParts)(nil),          // 16: idraft.v1.SnowflakeParts
-	(*Definition)(nil),              // 17: idraft.v1.Definition
-	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
-	(*StatusRequest)(nil),           // 19: idraft.v1.StatusRequest
-	(*FoundRequest)(nil),            // 20: idraft.v1.FoundRequest
-	(*JoinRequest)(nil),             // 21: idraft.v1.JoinRequest
-	(*AddMemberRequest)(nil),        // 22: idraft.v1.AddMemberRequest
-	(*RemoveMemberRequest)(nil),     // 23: idraft.v1.RemoveMemberRequest
-	(*TransferLeaderRequest)(nil),   // 24: idraft.v1.TransferLeaderRequest
-	(*BackupRequest)(nil),           // 25: idraft.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 26: idraft.v1.RestoreRequest
-	(*LiftGuardRequest)(nil),        // 27: idraft.v1.LiftGuardRequest
-	(*CreateTokenRequest)(nil),      // 28: idraft.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 29: idraft.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 30: idraft.v1.RevokeTokenRequest
-	(*StatusResponse)(nil),          // 31: idraft.v1.StatusResponse
-	(*FoundResponse)(nil),           // 32: idraft.v1.FoundResponse
-	(*JoinResponse)(nil),            // 33: idraft.v1.JoinResponse
-	(*AddMemberResponse)(nil),       // 34: idraft.v1.AddMemberResponse
-	(*RemoveMemberResponse)(nil),    // 35: idraft.v1.RemoveMemberResponse
-	(*TransferLeaderResponse)(nil),  // 36: idraft.v1.TransferLeaderResponse
-	(*BackupResponse)(nil),          // 37: idraft.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 38: idraft.v1.RestoreResponse
-	(*LiftGuardResponse)(nil),       // 39: idraft.v1.LiftGuardResponse
-	(*CreateTokenResponse)(nil),     // 40: idraft.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 41: idraft.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 42: idraft.v1.RevokeTokenResponse
+	(ImportAction)(0),               // 0: idraft.v1.ImportAction
+	(*Sequence)(nil),                // 1: idraft.v1.Sequence
+	(*CreateSequenceRequest)(nil),   // 2: idraft.v1.CreateSequenceRequest
+	(*CreateSequenceResponse)(nil),  // 3: idraft.v1.CreateSequenceResponse
+	(*GetSequenceRequest)(nil),      // 4: idraft.v1.GetSequenceRequest
+	(*GetSequenceResponse)(nil),     // 5: idraft.v1.GetSequenceResponse
+	(*Holding)(nil),                 // 6: idraft.v1.Holding
+	(*ListSequencesRequest)(nil),    // 7: idraft.v1.ListSequencesRequest
+	(*ListSequencesResponse)(nil),   // 8: idraft.v1.ListSequencesResponse
+	(*UpdateSequenceRequest)(nil),   // 9: idraft.v1.UpdateSequenceRequest
+	(*UpdateSequenceResponse)(nil),  // 10: idraft.v1.UpdateSequenceResponse
+	(*AdvanceSequenceRequest)(nil),  // 11: idraft.v1.AdvanceSequenceRequest
+	(*AdvanceSequenceResponse)(nil), // 12: idraft.v1.AdvanceSequenceResponse
+	(*DeleteSequenceRequest)(nil),   // 13: idraft.v1.DeleteSequenceRequest
+	(*DeleteSequenceResponse)(nil),  // 14: idraft.v1.DeleteSequenceResponse
+	(*ImportRequest)(nil),           // 15: idraft.v1.ImportRequest
+	(*ImportedCounter)(nil),         // 16: idraft.v1.ImportedCounter
+	(*ImportResponse)(nil),          // 17: idraft.v1.ImportResponse
+	(*ImportResult)(nil),            // 18: idraft.v1.ImportResult
+	(*DecodeRequest)(nil),           // 19: idraft.v1.DecodeRequest
+	(*DecodeResponse)(nil),          // 20: idraft.v1.DecodeResponse
+	(*SnowflakeParts)(nil),          // 21: idraft.v1.SnowflakeParts
+	(*Definition)(nil),              // 22: idraft.v1.Definition
+	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
+	(*Error)(nil),                   // 24: idraft.v1.Error
+	(*StatusRequest)(nil),           // 25: idraft.v1.StatusRequest
+	(*FoundRequest)(nil),            // 26: idraft.v1.FoundRequest
+	(*JoinRequest)(nil),             // 27: idraft.v1.JoinRequest
+	(*AddMemberRequest)(nil),        // 28: idraft.v1.AddMemberRequest
+	(*RemoveMemberRequest)(nil),     // 29: idraft.v1.RemoveMemberRequest
+	(*TransferLeaderRequest)(nil),   // 30: idraft.v1.TransferLeaderRequest
+	(*BackupRequest)(nil),           // 31: idraft.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 32: idraft.v1.RestoreRequest
+	(*LiftGuardRequest)(nil),        // 33: idraft.v1.LiftGuardRequest
+	(*CreateTokenRequest)(nil),      // 34: idraft.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 35: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 36: idraft.v1.RevokeTokenRequest
+	(*StatusResponse)(nil),          // 37: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 38: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 39: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 40: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 41: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 42: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 43: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 44: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 45: idraft.v1.LiftGuardResponse
+	(*CreateTokenResponse)(nil),     // 46: idraft.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 47: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 48: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
-	17, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
-	18, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
-	18, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
-	17, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	0,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	0,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	5,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
-	18, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
-	18, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
-	0,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
-	17, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	0,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	0,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	16, // 13: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
-	18, // 14: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
-	1,  // 15: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
-	3,  // 16: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
-	6,  // 17: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
-	8,  // 18: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
-	10, // 19: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
-	12, // 20: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
-	14, // 21: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
-	19, // 22: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
-	20, // 23: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
-	21, // 24: idraft.v1.AdminService.Join:input_type -> idraft.v1.JoinRequest
-	22, // 25: idraft.v1.AdminService.AddMember:input_type -> idraft.v1.AddMemberRequest
-	23, // 26: idraft.v1.AdminService.RemoveMember:input_type -> idraft.v1.RemoveMemberRequest
-	24, // 27: idraft.v1.AdminService.TransferLeader:input_type -> idraft.v1.TransferLeaderRequest
-	25, // 28: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
-	26, // 29: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
-	27, // 30: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
-	28, // 31: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
-	29, // 32: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
-	30, // 33: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
-	2,  // 34: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	4,  // 35: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	7,  // 36: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	9,  // 37: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	11, // 38: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	13, // 39: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	15, // 40: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	31, // 41: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	32, // 42: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	33, // 43: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
-	34, // 44: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
-	35, // 45: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
-	36, // 46: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
-	37, // 47: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
-	38, // 48: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
-	39, // 49: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
-	40, // 50: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
-	41, // 51: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
-	42, // 52: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
-	34, // [34:53] is the sub-list for method output_type
-	15, // [15:34] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	22, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
+	23, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
+	23, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
+	22, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	1,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	1,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	6,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
+	23, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
+	23, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
+	22, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	1,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	1,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	16, // 13: idraft.v1.ImportRequest.counters:type_name -> idraft.v1.ImportedCounter
+	22, // 14: idraft.v1.ImportedCounter.definition:type_name -> idraft.v1.Definition
+	18, // 15: idraft.v1.ImportResponse.results:type_name -> idraft.v1.ImportResult
+	0,  // 16: idraft.v1.ImportResult.action:type_name -> idraft.v1.ImportAction
+	24, // 17: idraft.v1.ImportResult.error:type_name -> idraft.v1.Error
+	21, // 18: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
+	23, // 19: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
+	2,  // 20: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
+	4,  // 21: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
+	7,  // 22: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
+	9,  // 23: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
+	11, // 24: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
+	13, // 25: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
+	15, // 26: idraft.v1.AdminService.Import:input_type -> idraft.v1.ImportRequest
+	19, // 27: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
+	25, // 28: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
+	26, // 29: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
+	27, // 30: idraft.v1.AdminService.Join:input_type -> idraft.v1.JoinRequest
+	28, // 31: idraft.v1.AdminService.AddMember:input_type -> idraft.v1.AddMemberRequest
+	29, // 32: idraft.v1.AdminService.RemoveMember:input_type -> idraft.v1.RemoveMemberRequest
+	30, // 33: idraft.v1.AdminService.TransferLeader:input_type -> idraft.v1.TransferLeaderRequest
+	31, // 34: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
+	32, // 35: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
+	33, // 36: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
+	34, // 37: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
+	35, // 38: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	36, // 39: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	3,  // 40: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	5,  // 41: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	8,  // 42: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	10, // 43: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	12, // 44: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	14, // 45: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	17, // 46: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
+	20, // 47: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	37, // 48: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	38, // 49: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	39, // 50: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	40, // 51: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	41, // 52: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	42, // 53: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	43, // 54: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	44, // 55: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	45, // 56: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	46, // 57: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	47, // 58: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	48, // 59: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	40, // [40:60] is the sub-list for method output_type
+	20, // [20:40] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_admin_proto_init() }
@@ -1276,7 +1629,7 @@ func file_idraft_v1_admin_proto_init() {
 	file_idraft_v1_member_proto_init()
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
-	file_idraft_v1_admin_proto_msgTypes[15].OneofWrappers = []any{
+	file_idraft_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
 		(*DecodeResponse_Position)(nil),
 		(*DecodeResponse_Snowflake)(nil),
 	}
@@ -1285,13 +1638,14 @@ func file_idraft_v1_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_admin_proto_rawDesc), len(file_idraft_v1_admin_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   17,
+			NumEnums:      1,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_idraft_v1_admin_proto_goTypes,
 		DependencyIndexes: file_idraft_v1_admin_proto_depIdxs,
+		EnumInfos:         file_idraft_v1_admin_proto_enumTypes,
 		MessageInfos:      file_idraft_v1_admin_proto_msgTypes,
 	}.Build()
 	File_idraft_v1_admin_proto = out.File

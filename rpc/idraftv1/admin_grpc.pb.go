@@ -25,6 +25,7 @@ const (
 	AdminService_UpdateSequence_FullMethodName  = "/idraft.v1.AdminService/UpdateSequence"
 	AdminService_AdvanceSequence_FullMethodName = "/idraft.v1.AdminService/AdvanceSequence"
 	AdminService_DeleteSequence_FullMethodName  = "/idraft.v1.AdminService/DeleteSequence"
+	AdminService_Import_FullMethodName          = "/idraft.v1.AdminService/Import"
 	AdminService_Decode_FullMethodName          = "/idraft.v1.AdminService/Decode"
 	AdminService_Status_FullMethodName          = "/idraft.v1.AdminService/Status"
 	AdminService_Found_FullMethodName           = "/idraft.v1.AdminService/Found"
@@ -63,6 +64,9 @@ type AdminServiceClient interface {
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(ctx context.Context, in *DeleteSequenceRequest, opts ...grpc.CallOption) (*DeleteSequenceResponse, error)
+	// Import takes over counters from another system. It creates or raises, and
+	// never lowers. They succeed or fail one by one.
+	Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error)
 	// Decode tells what an ID of a Snowflake, scrambled or counter sequence holds.
 	Decode(ctx context.Context, in *DecodeRequest, opts ...grpc.CallOption) (*DecodeResponse, error)
 	// Status describes the node that is asked and the members as it sees them.
@@ -162,6 +166,16 @@ func (c *adminServiceClient) DeleteSequence(ctx context.Context, in *DeleteSeque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteSequenceResponse)
 	err := c.cc.Invoke(ctx, AdminService_DeleteSequence_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) Import(ctx context.Context, in *ImportRequest, opts ...grpc.CallOption) (*ImportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ImportResponse)
+	err := c.cc.Invoke(ctx, AdminService_Import_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -333,6 +347,9 @@ type AdminServiceServer interface {
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error)
+	// Import takes over counters from another system. It creates or raises, and
+	// never lowers. They succeed or fail one by one.
+	Import(context.Context, *ImportRequest) (*ImportResponse, error)
 	// Decode tells what an ID of a Snowflake, scrambled or counter sequence holds.
 	Decode(context.Context, *DecodeRequest) (*DecodeResponse, error)
 	// Status describes the node that is asked and the members as it sees them.
@@ -395,6 +412,9 @@ func (UnimplementedAdminServiceServer) AdvanceSequence(context.Context, *Advance
 }
 func (UnimplementedAdminServiceServer) DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSequence not implemented")
+}
+func (UnimplementedAdminServiceServer) Import(context.Context, *ImportRequest) (*ImportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Import not implemented")
 }
 func (UnimplementedAdminServiceServer) Decode(context.Context, *DecodeRequest) (*DecodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Decode not implemented")
@@ -560,6 +580,24 @@ func _AdminService_DeleteSequence_Handler(srv interface{}, ctx context.Context, 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).DeleteSequence(ctx, req.(*DeleteSequenceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_Import_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ImportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).Import(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_Import_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).Import(ctx, req.(*ImportRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -810,6 +848,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteSequence",
 			Handler:    _AdminService_DeleteSequence_Handler,
+		},
+		{
+			MethodName: "Import",
+			Handler:    _AdminService_Import_Handler,
 		},
 		{
 			MethodName: "Decode",

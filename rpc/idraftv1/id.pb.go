@@ -912,6 +912,191 @@ func (x *DescribeResponse) GetScrambleKey() []byte {
 	return nil
 }
 
+// PeekRequest names a counter.
+type PeekRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Sequence      string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekRequest) Reset() {
+	*x = PeekRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekRequest) ProtoMessage() {}
+
+func (x *PeekRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
+func (*PeekRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *PeekRequest) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+// PeekResponse says how far a counter has come.
+type PeekResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At or above every ID granted before the call, and below every one granted
+	// after it. Before the first ID it is one below the start.
+	Value         int64 `protobuf:"varint,1,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PeekResponse) Reset() {
+	*x = PeekResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PeekResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PeekResponse) ProtoMessage() {}
+
+func (x *PeekResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PeekResponse.ProtoReflect.Descriptor instead.
+func (*PeekResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *PeekResponse) GetValue() int64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+// IdentifyRequest asks for the caller's rights.
+type IdentifyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyRequest) Reset() {
+	*x = IdentifyRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyRequest) ProtoMessage() {}
+
+func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
+func (*IdentifyRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+}
+
+// IdentifyResponse is the caller's rights.
+type IdentifyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its token. On a node that asks for none, every caller is an admin.
+	Token *Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Whether it gave none, and has the node's anonymous rights.
+	Anonymous     bool `protobuf:"varint,2,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyResponse) Reset() {
+	*x = IdentifyResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyResponse) ProtoMessage() {}
+
+func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
+func (*IdentifyResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *IdentifyResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *IdentifyResponse) GetAnonymous() bool {
+	if x != nil {
+		return x.Anonymous
+	}
+	return false
+}
+
 // Lease lets its holder, and nobody else, use some ticks on one worker.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -931,7 +1116,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1128,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1141,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{15}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Lease) GetId() string {
@@ -1010,7 +1195,7 @@ type AcquireLeaseRequest struct {
 
 func (x *AcquireLeaseRequest) Reset() {
 	*x = AcquireLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1207,7 @@ func (x *AcquireLeaseRequest) String() string {
 func (*AcquireLeaseRequest) ProtoMessage() {}
 
 func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1220,7 @@ func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseRequest.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{16}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AcquireLeaseRequest) GetSequence() string {
@@ -1072,7 +1257,7 @@ type AcquireLeaseResponse struct {
 
 func (x *AcquireLeaseResponse) Reset() {
 	*x = AcquireLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1269,7 @@ func (x *AcquireLeaseResponse) String() string {
 func (*AcquireLeaseResponse) ProtoMessage() {}
 
 func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1282,7 @@ func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseResponse.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AcquireLeaseResponse) GetLease() *Lease {
@@ -1129,7 +1314,7 @@ type RenewLeaseRequest struct {
 
 func (x *RenewLeaseRequest) Reset() {
 	*x = RenewLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1141,7 +1326,7 @@ func (x *RenewLeaseRequest) String() string {
 func (*RenewLeaseRequest) ProtoMessage() {}
 
 func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1154,7 +1339,7 @@ func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseRequest.ProtoReflect.Descriptor instead.
 func (*RenewLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RenewLeaseRequest) GetSequence() string {
@@ -1191,7 +1376,7 @@ type RenewLeaseResponse struct {
 
 func (x *RenewLeaseResponse) Reset() {
 	*x = RenewLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1388,7 @@ func (x *RenewLeaseResponse) String() string {
 func (*RenewLeaseResponse) ProtoMessage() {}
 
 func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1401,7 @@ func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseResponse.ProtoReflect.Descriptor instead.
 func (*RenewLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RenewLeaseResponse) GetLease() *Lease {
@@ -1251,7 +1436,7 @@ type ReleaseLeaseRequest struct {
 
 func (x *ReleaseLeaseRequest) Reset() {
 	*x = ReleaseLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1448,7 @@ func (x *ReleaseLeaseRequest) String() string {
 func (*ReleaseLeaseRequest) ProtoMessage() {}
 
 func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1461,7 @@ func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReleaseLeaseRequest) GetSequence() string {
@@ -1316,7 +1501,7 @@ type ReleaseLeaseResponse struct {
 
 func (x *ReleaseLeaseResponse) Reset() {
 	*x = ReleaseLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1513,7 @@ func (x *ReleaseLeaseResponse) String() string {
 func (*ReleaseLeaseResponse) ProtoMessage() {}
 
 func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,14 +1526,14 @@ func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{25}
 }
 
 var File_idraft_v1_id_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_id_proto_rawDesc = "" +
 	"\n" +
-	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
+	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1c\n" +
@@ -1403,7 +1588,15 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
 	"definition\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12!\n" +
-	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\"\xaa\x01\n" +
+	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\")\n" +
+	"\vPeekRequest\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\"$\n" +
+	"\fPeekResponse\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\x03R\x05value\"\x11\n" +
+	"\x0fIdentifyRequest\"X\n" +
+	"\x10IdentifyResponse\x12&\n" +
+	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\x12\x1c\n" +
+	"\tanonymous\x18\x02 \x01(\bR\tanonymous\"\xaa\x01\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1b\n" +
@@ -1433,14 +1626,16 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\tlast_tick\x18\x04 \x01(\x03H\x00R\blastTick\x88\x01\x01B\f\n" +
 	"\n" +
 	"_last_tick\"\x16\n" +
-	"\x14ReleaseLeaseResponse2\xff\x04\n" +
+	"\x14ReleaseLeaseResponse2\x87\x06\n" +
 	"\tIDService\x127\n" +
 	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x12:\n" +
 	"\x05Range\x12\x17.idraft.v1.RangeRequest\x1a\x18.idraft.v1.RangeResponse\x12:\n" +
 	"\x05Batch\x12\x17.idraft.v1.BatchRequest\x1a\x18.idraft.v1.BatchResponse\x12A\n" +
 	"\x06Stream\x12\x18.idraft.v1.StreamRequest\x1a\x19.idraft.v1.StreamResponse(\x010\x01\x12B\n" +
 	"\x06Lookup\x12\x18.idraft.v1.LookupRequest\x1a\x19.idraft.v1.LookupResponse\"\x03\x90\x02\x01\x12H\n" +
-	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01\x12<\n" +
+	"\x04Peek\x12\x16.idraft.v1.PeekRequest\x1a\x17.idraft.v1.PeekResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\bIdentify\x12\x1a.idraft.v1.IdentifyRequest\x1a\x1b.idraft.v1.IdentifyResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\fAcquireLease\x12\x1e.idraft.v1.AcquireLeaseRequest\x1a\x1f.idraft.v1.AcquireLeaseResponse\x12I\n" +
 	"\n" +
 	"RenewLease\x12\x1c.idraft.v1.RenewLeaseRequest\x1a\x1d.idraft.v1.RenewLeaseResponse\x12T\n" +
@@ -1459,7 +1654,7 @@ func file_idraft_v1_id_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_id_proto_rawDescData
 }
 
-var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_idraft_v1_id_proto_goTypes = []any{
 	(*Range)(nil),                 // 0: idraft.v1.Range
 	(*Route)(nil),                 // 1: idraft.v1.Route
@@ -1476,17 +1671,22 @@ var file_idraft_v1_id_proto_goTypes = []any{
 	(*LookupResponse)(nil),        // 12: idraft.v1.LookupResponse
 	(*DescribeRequest)(nil),       // 13: idraft.v1.DescribeRequest
 	(*DescribeResponse)(nil),      // 14: idraft.v1.DescribeResponse
-	(*Lease)(nil),                 // 15: idraft.v1.Lease
-	(*AcquireLeaseRequest)(nil),   // 16: idraft.v1.AcquireLeaseRequest
-	(*AcquireLeaseResponse)(nil),  // 17: idraft.v1.AcquireLeaseResponse
-	(*RenewLeaseRequest)(nil),     // 18: idraft.v1.RenewLeaseRequest
-	(*RenewLeaseResponse)(nil),    // 19: idraft.v1.RenewLeaseResponse
-	(*ReleaseLeaseRequest)(nil),   // 20: idraft.v1.ReleaseLeaseRequest
-	(*ReleaseLeaseResponse)(nil),  // 21: idraft.v1.ReleaseLeaseResponse
-	(*Error)(nil),                 // 22: idraft.v1.Error
-	(*durationpb.Duration)(nil),   // 23: google.protobuf.Duration
-	(*Definition)(nil),            // 24: idraft.v1.Definition
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*PeekRequest)(nil),           // 15: idraft.v1.PeekRequest
+	(*PeekResponse)(nil),          // 16: idraft.v1.PeekResponse
+	(*IdentifyRequest)(nil),       // 17: idraft.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),      // 18: idraft.v1.IdentifyResponse
+	(*Lease)(nil),                 // 19: idraft.v1.Lease
+	(*AcquireLeaseRequest)(nil),   // 20: idraft.v1.AcquireLeaseRequest
+	(*AcquireLeaseResponse)(nil),  // 21: idraft.v1.AcquireLeaseResponse
+	(*RenewLeaseRequest)(nil),     // 22: idraft.v1.RenewLeaseRequest
+	(*RenewLeaseResponse)(nil),    // 23: idraft.v1.RenewLeaseResponse
+	(*ReleaseLeaseRequest)(nil),   // 24: idraft.v1.ReleaseLeaseRequest
+	(*ReleaseLeaseResponse)(nil),  // 25: idraft.v1.ReleaseLeaseResponse
+	(*Error)(nil),                 // 26: idraft.v1.Error
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(*Definition)(nil),            // 28: idraft.v1.Definition
+	(*Token)(nil),                 // 29: idraft.v1.Token
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
 }
 var file_idraft_v1_id_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
@@ -1496,41 +1696,46 @@ var file_idraft_v1_id_proto_depIdxs = []int32{
 	8,  // 4: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
 	1,  // 5: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
 	0,  // 6: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
-	22, // 7: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
+	26, // 7: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
 	6,  // 8: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
-	23, // 9: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
+	27, // 9: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
 	7,  // 10: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
 	0,  // 11: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
-	24, // 12: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
+	28, // 12: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
 	1,  // 13: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
-	25, // 14: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
-	15, // 15: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 16: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
-	15, // 17: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 18: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
-	2,  // 19: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
-	4,  // 20: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
-	6,  // 21: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
-	9,  // 22: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
-	11, // 23: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
-	13, // 24: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
-	16, // 25: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
-	18, // 26: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
-	20, // 27: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
-	3,  // 28: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
-	5,  // 29: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
-	7,  // 30: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
-	10, // 31: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
-	12, // 32: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
-	14, // 33: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
-	17, // 34: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
-	19, // 35: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
-	21, // 36: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
-	28, // [28:37] is the sub-list for method output_type
-	19, // [19:28] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	29, // 14: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
+	30, // 15: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
+	19, // 16: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 17: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
+	19, // 18: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 19: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
+	2,  // 20: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
+	4,  // 21: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
+	6,  // 22: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
+	9,  // 23: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
+	11, // 24: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
+	13, // 25: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
+	15, // 26: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
+	17, // 27: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
+	20, // 28: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
+	22, // 29: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
+	24, // 30: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
+	3,  // 31: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
+	5,  // 32: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
+	7,  // 33: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
+	10, // 34: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
+	12, // 35: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
+	14, // 36: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
+	16, // 37: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
+	18, // 38: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
+	21, // 39: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
+	23, // 40: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
+	25, // 41: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
+	31, // [31:42] is the sub-list for method output_type
+	20, // [20:31] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_id_proto_init() }
@@ -1538,17 +1743,18 @@ func file_idraft_v1_id_proto_init() {
 	if File_idraft_v1_id_proto != nil {
 		return
 	}
+	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_id_proto_msgTypes[2].OneofWrappers = []any{}
 	file_idraft_v1_id_proto_msgTypes[4].OneofWrappers = []any{}
-	file_idraft_v1_id_proto_msgTypes[20].OneofWrappers = []any{}
+	file_idraft_v1_id_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_id_proto_rawDesc), len(file_idraft_v1_id_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	IDService_Stream_FullMethodName       = "/idraft.v1.IDService/Stream"
 	IDService_Lookup_FullMethodName       = "/idraft.v1.IDService/Lookup"
 	IDService_Describe_FullMethodName     = "/idraft.v1.IDService/Describe"
+	IDService_Peek_FullMethodName         = "/idraft.v1.IDService/Peek"
+	IDService_Identify_FullMethodName     = "/idraft.v1.IDService/Identify"
 	IDService_AcquireLease_FullMethodName = "/idraft.v1.IDService/AcquireLease"
 	IDService_RenewLease_FullMethodName   = "/idraft.v1.IDService/RenewLease"
 	IDService_ReleaseLease_FullMethodName = "/idraft.v1.IDService/ReleaseLease"
@@ -56,6 +58,10 @@ type IDServiceClient interface {
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// Peek tells how far a counter has come, and takes nothing.
+	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
+	// Identify tells the caller its own rights.
+	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
 	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
 	// mints IDs itself. It fails with RESOURCE_EXHAUSTED if no worker is free.
 	AcquireLease(ctx context.Context, in *AcquireLeaseRequest, opts ...grpc.CallOption) (*AcquireLeaseResponse, error)
@@ -138,6 +144,26 @@ func (c *iDServiceClient) Describe(ctx context.Context, in *DescribeRequest, opt
 	return out, nil
 }
 
+func (c *iDServiceClient) Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PeekResponse)
+	err := c.cc.Invoke(ctx, IDService_Peek_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(IdentifyResponse)
+	err := c.cc.Invoke(ctx, IDService_Identify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *iDServiceClient) AcquireLease(ctx context.Context, in *AcquireLeaseRequest, opts ...grpc.CallOption) (*AcquireLeaseResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AcquireLeaseResponse)
@@ -194,6 +220,10 @@ type IDServiceServer interface {
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// Peek tells how far a counter has come, and takes nothing.
+	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
+	// Identify tells the caller its own rights.
+	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
 	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
 	// mints IDs itself. It fails with RESOURCE_EXHAUSTED if no worker is free.
 	AcquireLease(context.Context, *AcquireLeaseRequest) (*AcquireLeaseResponse, error)
@@ -230,6 +260,12 @@ func (UnimplementedIDServiceServer) Lookup(context.Context, *LookupRequest) (*Lo
 }
 func (UnimplementedIDServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedIDServiceServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
+}
+func (UnimplementedIDServiceServer) Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Identify not implemented")
 }
 func (UnimplementedIDServiceServer) AcquireLease(context.Context, *AcquireLeaseRequest) (*AcquireLeaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AcquireLease not implemented")
@@ -358,6 +394,42 @@ func _IDService_Describe_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IDService_Peek_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PeekRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).Peek(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_Peek_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).Peek(ctx, req.(*PeekRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_Identify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IdentifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).Identify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_Identify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).Identify(ctx, req.(*IdentifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _IDService_AcquireLease_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AcquireLeaseRequest)
 	if err := dec(in); err != nil {
@@ -438,6 +510,14 @@ var IDService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _IDService_Describe_Handler,
+		},
+		{
+			MethodName: "Peek",
+			Handler:    _IDService_Peek_Handler,
+		},
+		{
+			MethodName: "Identify",
+			Handler:    _IDService_Identify_Handler,
 		},
 		{
 			MethodName: "AcquireLease",

@@ -1,0 +1,49 @@
+// Package source is all that a front knows of idraft: the unary calls of its API.
+package source
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// Timeout is how long a front lets a request wait, for an election above all. It
+// is just under the five seconds after which Tinyid's client gives up.
+const Timeout = 4800 * time.Millisecond
+
+// Source answers on a node or on an agent. Each call is authorised, limited and
+// counted there, and its error matches one of package ids.
+type Source struct {
+	IDs   idraftv1.IDServiceClient
+	Admin idraftv1.AdminServiceClient
+
+	shapes shapes
+}
+
+// New returns the Source behind conn.
+func New(conn grpc.ClientConnInterface) *Source {
+	return &Source{IDs: idraftv1.NewIDServiceClient(conn), Admin: idraftv1.NewAdminServiceClient(conn)}
+}
+
+// WithCaller returns the context for calls on behalf of a caller, whose token
+// may be empty.
+func WithCaller(ctx context.Context, token, address string) context.Context {
+	ctx = peer.NewContext(ctx, &peer.Peer{Addr: callerAddress(address)})
+	if token == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
+}
+
+type callerAddress string
+
+var _ net.Addr = callerAddress("")
+
+func (callerAddress) Network() string  { return "front" }
+func (a callerAddress) String() string { return string(a) }
