@@ -1,0 +1,130 @@
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/rpc/auth"
+)
+
+// maxBodyBytes is ample for a form with the longest name and token.
+const maxBodyBytes = 8 << 10
+
+var errTooLarge = ids.ErrInvalid.Errorf("the request's body is above the limit of %d bytes", maxBodyBytes)
+
+func callContext(r *http.Request, token string) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(source.WithCaller(r.Context(), token, r.RemoteAddr), source.Timeout)
+}
+
+func bearer(r *http.Request) string { return auth.Bearer(r.Header.Get("Authorization")) }
+
+// readRequest returns the query and the body.
+func readRequest(w http.ResponseWriter, r *http.Request) (url.Values, []byte, error) {
+	var body []byte
+	var err error
+	if r.ContentLength != 0 && r.ContentLength <= maxBodyBytes {
+		body, err = io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+	}
+	if r.ContentLength > maxBodyBytes || len(body) > maxBodyBytes {
+		// Otherwise the server would wait for the rest before it answers.
+		w.Header().Set("Connection", "close")
+		return nil, nil, errTooLarge
+	}
+	if err != nil {
+		return nil, nil, ids.ErrInvalid.Errorf("cannot read the request's body: %v", err)
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, nil, ids.ErrInvalid.Errorf("the query is malformed: %v", err)
+	}
+	return query, body, nil
+}
+
+// readParameters returns the query and the form together, whatever the method.
+func readParameters(w http.ResponseWriter, r *http.Request) (url.Values, error) {
+	parameters, body, err := readRequest(w, r)
+	if err != nil || len(body) == 0 {
+		return parameters, err
+	}
+	form, err := parseForm(r.Header.Get("Content-Type"), body)
+	if err != nil {
+		return nil, ids.ErrInvalid.Errorf("the form is malformed: %v", err)
+	}
+	for name, values := range form {
+		parameters[name] = append(parameters[name], values...)
+	}
+	return parameters, nil
+}
+
+func parseForm(contentType string, body []byte) (url.Values, error) {
+	switch media, options, _ := mime.ParseMediaType(contentType); media {
+	case "application/x-www-form-urlencoded":
+		return url.ParseQuery(string(body))
+	case "multipart/form-data":
+		// The whole body fits in memory, so no part is written to a file.
+		form, err := multipart.NewReader(bytes.NewReader(body), options["boundary"]).ReadForm(maxBodyBytes)
+		if err != nil {
+			return nil, err
+		}
+		return form.Value, nil
+	}
+	return nil, nil
+}
+
+// single returns the value of a parameter or header, or "" if it is absent.
+func single(values map[string][]string, name string) (string, error) {
+	switch given := values[name]; len(given) {
+	case 0:
+		return "", nil
+	case 1:
+		return given[0], nil
+	}
+	return "", ids.ErrInvalid.Errorf("%s is given more than once", name)
+}
+
+// optionalCount returns nil if the parameter is absent.
+func optionalCount(query url.Values, name string) (*int64, error) {
+	text, err := single(query, name)
+	if err != nil || !query.Has(name) {
+		return nil, err
+	}
+	count, err := parseCount(name, text)
+	return &count, err
+}
+
+// parseCount takes decimal digits only. A number beyond int64 counts as its
+// highest value, which every limit then refuses or cuts.
+func parseCount(name, text string) (int64, error) {
+	count, err := strconv.ParseInt(text, 10, 64)
+	if strings.Trim(text, "0123456789") != "" || count < 1 || err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, ids.ErrInvalid.Errorf("%s must be a decimal number from 1 up, not %.40q", name, text)
+	}
+	return count, nil
+}
+
+// prefersText reports whether Accept ranks plain text above JSON. Of equals the
+// first wins, since libraries send "application/json, text/plain" by default.
+func prefersText(r *http.Request) bool {
+	text, best := false, 0.0
+	for entry := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
+		media, options, _ := mime.ParseMediaType(entry)
+		quality, err := strconv.ParseFloat(options["q"], 64)
+		if err != nil {
+			quality = 1
+		}
+		if (media == "text/plain" || media == "application/json") && quality > best {
+			text, best = media == "text/plain", quality
+		}
+	}
+	return text
+}
