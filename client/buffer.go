@@ -54,6 +54,8 @@ type buffer struct {
 	awaited int64
 	// reached is the end of the last refill; 0 before the first.
 	reached ids.Position
+	// floor is the lowest ID that may be handed out.
+	floor int64
 
 	refilling *flight
 	// restUntil holds back background refills after a refusal.
@@ -107,15 +109,11 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 
 // serve fills out if the stock suffices. The caller holds mu.
 func (b *buffer) serve(out []int64) bool {
-	var used int64
-	if open := b.open.Load(); open != nil {
-		if open.take(out) {
-			return true
-		}
-		b.open.Store(nil)
-		used = min(open.taken.Swap(open.Count), open.Count)
-		b.stock.drop(used)
+	if open := b.open.Load(); open != nil && open.take(out) {
+		return true
 	}
+	used := b.seal()
+	b.stock.dropBelow(b.floor)
 	enough := b.stock.count >= int64(len(out))
 	if enough {
 		b.stock.pop(out)
@@ -136,6 +134,23 @@ func (b *buffer) serve(out []int64) bool {
 		b.startRefill(now.Add(config.Timeout))
 	}
 	return true
+}
+
+// seal closes the open block and returns how much of it was used. The caller holds mu.
+func (b *buffer) seal() (used int64) {
+	if open := b.open.Swap(nil); open != nil {
+		used = min(open.taken.Swap(open.Count), open.Count)
+		b.stock.drop(used)
+	}
+	return used
+}
+
+// raise hands out nothing below floor any more, not even from a refill in flight.
+func (b *buffer) raise(floor int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seal()
+	b.floor = max(b.floor, floor)
 }
 
 // discard drops every ID. No refill may be running.

@@ -168,6 +168,14 @@ func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, c
 	return s.client.batcher.do(ctx, a)
 }
 
+// DiscardBelow drops a counter's buffered IDs that are lower than id. Call it
+// after advancing the sequence to id, which leaves buffers as they are.
+func (s *Sequence) DiscardBelow(id int64) {
+	if d := s.definition.Load(); d != nil && d.Kind == ids.Counter {
+		s.buffer.raise(id)
+	}
+}
+
 // Lookup returns the range that key was given, and takes none. It fails with
 // [ids.ErrNotFound] if the cluster does not keep the key.
 func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {

@@ -48,3 +48,11 @@ func (s *stock) pop(out []int64) {
 		out = out[r.Count:]
 	}
 }
+
+// dropBelow drops the IDs that are lower than floor.
+func (s *stock) dropBelow(floor int64) {
+	for s.count > 0 && s.ranges[0].First < floor {
+		head := s.ranges[0]
+		s.drop(min(head.Count, (floor-head.First-1)/head.Increment+1))
+	}
+}

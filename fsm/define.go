@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -35,10 +36,8 @@ func (cmd *Create) apply(t *txn) Result {
 	def := cmd.Definition
 	var s Sequence
 	switch found := t.get(sequenceKey(def.Name), &s); {
-	case !found && t.meta.Sequences >= t.limits.sequences:
-		return Result{Err: ids.ErrLimit.Errorf("the cluster holds its limit of %d sequences, deleted ones included", t.limits.sequences)}
 	case !found:
-		if err := t.checkGuard(cmd); err != nil {
+		if err := cmp.Or(t.checkRoom(), t.checkGuard(cmd)); err != nil {
 			return Result{Err: err}
 		}
 		t.meta.Sequences++
@@ -61,6 +60,13 @@ func (cmd *Create) apply(t *txn) Result {
 	result := t.save(s)
 	result.Created = true
 	return result
+}
+
+func (t *txn) checkRoom() error {
+	if t.meta.Sequences >= t.limits.sequences {
+		return ids.ErrLimit.Errorf("the cluster holds its limit of %d sequences, deleted ones included", t.limits.sequences)
+	}
+	return nil
 }
 
 // Update replaces a definition.

@@ -55,6 +55,8 @@ type Result struct {
 	From, To ids.Position
 	// Created is false if a Create found its sequence in place.
 	Created bool
+	// Raised is whether an Import moved the mark.
+	Raised bool
 	// Lease is the lease that was acquired or renewed.
 	Lease ids.Lease
 }
@@ -87,6 +89,7 @@ const (
 	opPutToken
 	opRevokeToken
 	opLiftGuard
+	opImport
 )
 
 var commands = map[opcode]struct {
@@ -107,6 +110,7 @@ var commands = map[opcode]struct {
 	opPutToken:    {1, func() Command { return new(PutToken) }},
 	opRevokeToken: {1, func() Command { return new(RevokeToken) }},
 	opLiftGuard:   {1, func() Command { return new(LiftGuard) }},
+	opImport:      {1, func() Command { return new(Import) }},
 }
 
 // ErrUnknownCommand marks a log entry that a later release wrote.

@@ -65,11 +65,15 @@ func (cmd *Raise) apply(t *txn) Result {
 	if floor >= s.Capacity() {
 		return Result{Err: ids.ErrInvalid.Errorf("sequence %q has no value from %d up to its max, %d", s.Name, cmd.To, s.Max)}
 	}
+	s.raise(floor)
+	result := t.save(s)
+	result.From, result.To = floor, floor
+	return result
+}
+
+func (s *Sequence) raise(floor ids.Position) {
 	if floor > s.Mark {
 		s.usage.skip(floor - s.Mark)
 		s.Mark = floor
 	}
-	result := t.save(s)
-	result.From, result.To = floor, floor
-	return result
 }

@@ -17,6 +17,9 @@ type Sequence struct {
 	Created Millis
 	// ScrambleKey is secret. It is text only so that sequences can be compared.
 	ScrambleKey string
+	// OldCeiling is, once imported, the ID below which the old system must stay.
+	OldCeiling int64
+	imported   bool
 
 	// deleted makes the record a tombstone, which keeps all the rest.
 	deleted bool
@@ -43,6 +46,8 @@ func (s *Sequence) fields(c *codec) {
 	number(c, &s.owed)
 	number(c, &s.longestHorizon)
 	number(c, &s.leaseFloor)
+	number(c, &s.OldCeiling)
+	flag(c, &s.imported)
 }
 
 func definitionFields(c *codec, d *ids.Definition) {
@@ -143,10 +148,13 @@ func (f *FSM) Sequences(after string, limit int) (page []Sequence, err error) {
 
 // All yields every sequence. It reads a page at a time, so it holds up no
 // commit, and sees no single moment.
-func (f *FSM) All() iter.Seq[Sequence] {
+func (f *FSM) All() iter.Seq[Sequence] { return f.After("") }
+
+// After is All for the sequences whose names sort after the given one.
+func (f *FSM) After(name string) iter.Seq[Sequence] {
 	return func(yield func(Sequence) bool) {
-		for after := ""; ; {
-			page, _ := f.Sequences(after, 1000) // a fault stops the node
+		for after := name; ; {
+			page, _ := f.Sequences(after, 256) // a fault stops the node
 			if len(page) == 0 {
 				return
 			}

@@ -107,6 +107,8 @@ func (g *gate) admitAllocation(rights auth.Rights, req any) error {
 	switch req := req.(type) {
 	case nil:
 		return nil // each message is admitted as it comes
+	case *idraftv1.IdentifyRequest:
+		return nil
 	case *idraftv1.BatchRequest:
 		return g.admitRanges(rights, req.GetRequests()...)
 	case *idraftv1.RangeRequest:

@@ -16,6 +16,7 @@ import (
 type idService struct {
 	idraftv1.UnimplementedIDServiceServer
 	*router
+	gate *gate
 	// edge is applied to each message of a stream.
 	edge     grpc.UnaryServerInterceptor
 	draining context.Context
@@ -158,5 +159,16 @@ func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest)
 			return &idraftv1.DescribeResponse{
 				Definition: idraftv1.NewDefinition(sequence.Definition), ScrambleKey: []byte(sequence.ScrambleKey), Route: s.route(),
 			}, err
+		})
+}
+
+func (s *idService) Peek(ctx context.Context, req *idraftv1.PeekRequest) (*idraftv1.PeekResponse, error) {
+	if err := ids.CheckName(req.GetSequence()); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.IDService_Peek_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.PeekResponse, error) {
+			value, err := leader.Peek(ctx, req.GetSequence())
+			return &idraftv1.PeekResponse{Value: value}, err
 		})
 }

@@ -3,6 +3,8 @@ package rpc
 import (
 	"context"
 	"crypto/rand"
+	"iter"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -77,7 +79,7 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 			if err != nil {
 				return nil, err
 			}
-			page, err := state.Sequences(req.GetPageToken(), size+1)
+			page := search(ctx, state.After(req.GetPageToken()), req.GetSearch(), size+1)
 			resp := new(idraftv1.ListSequencesResponse)
 			if len(page) > size {
 				page, resp.NextPageToken = page[:size], page[size-1].Name
@@ -85,8 +87,25 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 			for _, sequence := range page {
 				resp.Sequences = append(resp.Sequences, s.format(sequence))
 			}
-			return resp, err
+			if ctx.Err() != nil || leader.Term().Context().Err() != nil { // the page may be cut short
+				return nil, ids.ErrUnavailable.Errorf("the list could not be read in time")
+			}
+			return resp, nil
 		})
+}
+
+// search returns the first sequences whose name or description holds text, in any case.
+func search(ctx context.Context, all iter.Seq[fsm.Sequence], text string, limit int) (found []fsm.Sequence) {
+	text = strings.ToLower(text)
+	for s := range all {
+		if strings.Contains(strings.ToLower(s.Name), text) || strings.Contains(strings.ToLower(s.Description), text) {
+			found = append(found, s)
+		}
+		if len(found) == limit || ctx.Err() != nil {
+			break
+		}
+	}
+	return found
 }
 
 func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateSequenceRequest) (*idraftv1.UpdateSequenceResponse, error) {

@@ -58,6 +58,7 @@ type Server struct {
 	gate      *gate
 	public    *grpc.Server
 	forwarded *grpc.Server
+	local     *localConn
 	// drain makes streams end after their next reply.
 	drain context.CancelFunc
 }
@@ -68,6 +69,11 @@ func NewServer(cfg Config) *Server {
 	s := &Server{node: cfg.Node, gate: &gate{node: cfg.Node, anonymous: cfg.Anonymous}, drain: drain}
 	if cfg.AdminToken != "" {
 		s.gate.adminHash = auth.Hash(cfg.AdminToken)
+	}
+	register := func(to grpc.ServiceRegistrar, forwarder *forwarder, edge grpc.UnaryServerInterceptor) {
+		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
+		idraftv1.RegisterIDServiceServer(to, &idService{router: r, gate: s.gate, edge: edge, draining: draining})
+		idraftv1.RegisterAdminServiceServer(to, &adminService{router: r, now: cfg.Now})
 	}
 	serve := func(forwarder *forwarder, edge grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
 		server := grpc.NewServer(append(options,
@@ -82,9 +88,7 @@ func NewServer(cfg Config) *Server {
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		)...)
-		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
-		idraftv1.RegisterIDServiceServer(server, &idService{router: r, edge: edge, draining: draining})
-		idraftv1.RegisterAdminServiceServer(server, &adminService{router: r, now: cfg.Now})
+		register(server, forwarder, edge)
 		return server
 	}
 
@@ -93,12 +97,18 @@ func NewServer(cfg Config) *Server {
 	if cfg.TLS != nil {
 		security = credentials.NewTLS(cfg.TLS)
 	}
-	s.public = serve(&forwarder{node: cfg.Node}, edge.unary, grpc.StreamInterceptor(edge.stream), grpc.Creds(security))
+	toLeader := &forwarder{node: cfg.Node}
+	s.local = &localConn{edge: edge.unary, methods: make(map[string]localMethod)}
+	register(s.local, toLeader, edge.unary)
+	s.public = serve(toLeader, edge.unary, grpc.StreamInterceptor(edge.stream), grpc.Creds(security))
 	s.forwarded = serve(nil, forwardedEdge(cfg.Logger)) // a request is forwarded once at most
 	registerHealth(draining, s.public, cfg.Node)
 	reflection.Register(s.public)
 	return s
 }
+
+// Local returns a connection for the other fronts of this node.
+func (s *Server) Local() grpc.ClientConnInterface { return s.local }
 
 // Identify returns the rights of a token, which may be empty.
 func (s *Server) Identify(ctx context.Context, token string) (auth.Rights, error) {

@@ -87,3 +87,11 @@ func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeToke
 			return &idraftv1.RevokeTokenResponse{Found: true}, err
 		})
 }
+
+func (s *idService) Identify(ctx context.Context, _ *idraftv1.IdentifyRequest) (*idraftv1.IdentifyResponse, error) {
+	rights, err := s.gate.identify(ctx, tokenOf(ctx))
+	return &idraftv1.IdentifyResponse{
+		Token:     &idraftv1.Token{Name: rights.Name, Role: tokenRole(rights.Admin), Sequences: rights.Patterns, Rate: rights.Rate},
+		Anonymous: rights.Anonymous,
+	}, err
+}

@@ -32,6 +32,30 @@ func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error
 	return state.Sequence(name)
 }
 
+// Peek returns a value at or above every ID of a counter that was granted before
+// the call, and below every later one.
+func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
+	s, err := l.Sequence(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if s.Kind != ids.Counter {
+		return 0, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has a current value", name, s.Kind)
+	}
+	next := s.Mark
+	if s.Mode != ids.Gapless {
+		w, err := l.window(name)
+		if err != nil {
+			return 0, err
+		}
+		next = w.position()
+	}
+	if next == 0 {
+		return s.Start - 1, nil
+	}
+	return s.Value(next - 1), nil
+}
+
 // Create creates or revives a sequence. It fills in cmd.ScrambleKey.
 func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error) {
 	switch cmd.Definition.Kind {

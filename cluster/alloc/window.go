@@ -59,6 +59,13 @@ func (w *window) definition() (ids.Definition, error) {
 	return w.def, w.closed
 }
 
+// position returns that of the next value to be handed out.
+func (w *window) position() ids.Position {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.next
+}
+
 // take answers a request, or returns its place in the line.
 func (w *window) take(req Request) (Result, *waiter) {
 	w.mu.Lock()

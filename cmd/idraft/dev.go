@@ -25,16 +25,17 @@ func newDev(p *process) *cobra.Command {
 		Long: `Run a whole cluster in one process until Ctrl-C, with a sequence named demo.
 
 The data is kept between runs. Node i, from 0, listens on port+10i for gRPC, on
-the next port for its peers and on the one after that for HTTP.`,
+the next three ports for its peers, HTTP and the Redis protocol.`,
 		Example: `  idraft dev
   idraft dev --nodes 5 --data ./five-nodes --port 8400`,
 		Args: arguments(),
 	}
-	cluster := devCluster{Nodes: 3, Port: defaultPort}
+	cluster := devCluster{Nodes: 3, Port: defaultPort, redisCreate: true}
 	flags := cmd.Flags()
 	flags.Var(parsed[int64]{&cluster.Nodes, "1|3|5", parseNodes}, "nodes", "how many nodes")
 	flags.StringVar(&cluster.dir, "data", "./idraft-data", "`DIR` for the data of all nodes")
 	flags.Var(numberIn(&cluster.Port, 1, math.MaxUint16), "port", "gRPC port of the first node")
+	addFrontOptions(cmd, &cluster.redisCreate, &cluster.leafSnowflake)
 	logs := addLogging(cmd, "error")
 	completeWords(cmd, "nodes", "1", "3", "5")
 	completeDirectories(cmd, "data")
@@ -100,7 +101,11 @@ func demonstrate(ctx context.Context, p *process, cluster devCluster) error {
 	for _, words := range []string{"next demo", "range demo 500", "sequence create invoices --mode gapless", "status"} {
 		p.notef("  %s %s%s", invocation(p.args[0]), words, suffix)
 	}
-	p.notef("\nCtrl-C stops the cluster and keeps its data.")
+	web := "http://" + loopback(cluster.Port+httpPortOffset)
+	p.notef("  curl -X POST %s/v1/sequences/demo/next", web)
+	p.notef("  redis-cli -p %d INCR demo", cluster.Port+redisPortOffset)
+	p.notef("\nThe status page is at %s/", web)
+	p.notef("Ctrl-C stops the cluster and keeps its data.")
 	return nil
 }
 

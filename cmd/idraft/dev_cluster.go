@@ -27,6 +27,9 @@ type devCluster struct {
 	Nodes int64 `json:"nodes"`
 	Port  int64 `json:"port"`
 	dir   string
+
+	redisCreate   bool
+	leafSnowflake string
 }
 
 func (c devCluster) recordPath() string { return filepath.Join(c.dir, "dev.json") }
@@ -46,7 +49,7 @@ func (c devCluster) check() error {
 	if c.dir == "" {
 		return usagef("--data is empty: name a directory")
 	}
-	if last := c.port(c.Nodes-1) + httpPortOffset; last > math.MaxUint16 {
+	if last := c.port(c.Nodes-1) + redisPortOffset; last > math.MaxUint16 {
 		return usagef("--port %d is too high: the nodes would need ports up to %d", c.Port, last)
 	}
 	if err := c.checkRecord(); err != nil {
@@ -78,7 +81,7 @@ func (c devCluster) checkRecord() error {
 // flags that only serve has.
 func (c devCluster) checkPorts() error {
 	for i := range c.Nodes {
-		for _, offset := range []int64{0, peerPortOffset, httpPortOffset} {
+		for _, offset := range []int64{0, peerPortOffset, httpPortOffset, redisPortOffset} {
 			listener, err := net.Listen("tcp", loopback(c.port(i)+offset))
 			if err != nil {
 				return fmt.Errorf("%w: stop what listens there, or give this cluster its own --port and --data", err)
@@ -99,6 +102,9 @@ func (c devCluster) start(ctx context.Context, tasks *errgroup.Group, logger *sl
 			Listen:          loopback(c.port(i)),
 			PeerListen:      loopback(c.port(i) + peerPortOffset),
 			HTTPListen:      loopback(c.port(i) + httpPortOffset),
+			RedisListen:     loopback(c.port(i) + redisPortOffset),
+			RedisCreate:     c.redisCreate,
+			LeafSnowflake:   c.leafSnowflake,
 			ElectionTimeout: node.DefaultElectionTimeout,
 			SnapshotEvery:   node.DefaultSnapshotEvery,
 			Logger:          logger.With("node", name),

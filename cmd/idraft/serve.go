@@ -11,8 +11,9 @@ import (
 
 // A node's other ports follow its gRPC port.
 const (
-	peerPortOffset = 1
-	httpPortOffset = 2
+	peerPortOffset  = 1
+	httpPortOffset  = 2
+	redisPortOffset = 3
 )
 
 func newServe(p *process) *cobra.Command {
@@ -41,7 +42,9 @@ stops it at once.`,
 	flags.StringVar(&config.DataDir, "data", "", "`DIR` for the log and the state, made if missing")
 	flags.StringVar(&config.Listen, "listen", loopback(defaultPort), "`ADDR` for gRPC clients")
 	flags.StringVar(&config.PeerListen, "peer-listen", loopback(defaultPort+peerPortOffset), "`ADDR` for other members")
-	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+httpPortOffset), "`ADDR` for probes and metrics")
+	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+httpPortOffset), "`ADDR` for HTTP clients, the status page, probes and metrics")
+	flags.StringVar(&config.RedisListen, "redis-listen", "", "`ADDR` for the Redis protocol")
+	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which clients reach this node, if not --listen")
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`HOST:PORT` at which members reach this node, if not --peer-listen")
 	flags.Var(&endpoints{list: &config.Peers}, "peers", "peer addresses of the other members, for when all have changed")

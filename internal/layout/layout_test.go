@@ -24,7 +24,7 @@ var order = [][]string{
 	{"internal/bench", "internal/migrate"},
 	{"internal/node"},
 	{"internal/gateway"},
-	{"internal/operate", "internal/view"},
+	{"internal/operate", "internal/view", "internal/listen"},
 	{"client"},
 	{"rpc"},
 	{"rpc/auth"},

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -31,6 +31,7 @@ const (
 	// narrowToken may allocate, but not from the sequence that the walk asks for.
 	narrowToken = "narrow"
 	hidden      = "hidden"
+	secretNote  = "for-admins-only"
 )
 
 func must(t *testing.T, err error) {
@@ -56,7 +57,9 @@ func startGuarded(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
 	c, err := client.New(config)
 	must(t, err)
 	defer c.Close()
-	must(t, c.Ensure(t.Context(), ids.NewDefinition(hidden)))
+	def := ids.NewDefinition(hidden)
+	def.Description = secretNote
+	must(t, c.Ensure(t.Context(), def))
 	_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token:  &idraftv1.Token{Name: "narrow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"other*"}},
 		Secret: narrowToken,
@@ -136,6 +139,11 @@ func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 			switch service := string(method.Parent().FullName()); {
 			case service == "grpc.health.v1.Health":
 				want = map[string]codes.Code{"": codes.OK}
+			case method.Name() == "Identify":
+				want[narrowToken] = codes.OK
+				if anonymous != nil {
+					want[""] = codes.OK
+				}
 			case strings.HasPrefix(service, "grpc.reflection."):
 				delete(want, narrowToken)
 			}
@@ -149,24 +157,60 @@ func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 	}
 }
 
+// walkRoutes asks every route for the hidden sequence. Some must answer 200 to a
+// failure, so it is the mark that shows whether one gave IDs away.
 func walkRoutes(t *testing.T, n *Node) {
 	t.Helper()
-	open := map[string]bool{"GET /livez": true, "GET /readyz": true, "GET /metrics": true}
-	get := func(pattern, token string) *httptest.ResponseRecorder {
-		method, path, _ := strings.Cut(pattern, " ")
-		request, reply := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
-		if token != "" {
-			request.Header.Set("Authorization", "Bearer "+token)
-		}
-		n.http.Handler.ServeHTTP(reply, request)
-		return reply
+	mux := http.NewServeMux()
+	for pattern, handler := range n.fronts.Routes {
+		mux.Handle(pattern, handler)
 	}
-	for pattern := range n.routes(prometheus.NewRegistry()) {
-		if reply := get(pattern, ""); open[pattern] != (reply.Code == http.StatusOK) || strings.Contains(reply.Body.String(), hidden) {
-			t.Errorf("%s without a token: %d %.200s", pattern, reply.Code, reply.Body)
+	wildcard := regexp.MustCompile(`\{[a-z][^}]*\}`)
+	ask := func(pattern, token string) (replies []*httptest.ResponseRecorder) {
+		path := strings.TrimSuffix(pattern[strings.Index(pattern, "/"):], "{$}")
+		for _, method := range []string{http.MethodGet, http.MethodPost} {
+			for _, name := range []string{hidden, hidden + "/next", hidden + "/range"} {
+				target := wildcard.ReplaceAllString(path, name)
+				if strings.HasPrefix(path, "/tinyid/") {
+					target += "?bizType=" + hidden + "&token=" + token
+				}
+				request, reply := httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+				if token != "" {
+					request.Header.Set("Authorization", "Bearer "+token)
+				}
+				mux.ServeHTTP(reply, request)
+				replies = append(replies, reply)
+			}
+		}
+		return replies
+	}
+	mark := func() ids.Position {
+		s, err := n.cluster.State().Sequence(hidden)
+		must(t, err)
+		return s.Mark
+	}
+
+	shown := 0
+	for pattern := range n.fronts.Routes {
+		for _, token := range []string{"", "wrong", narrowToken} {
+			for _, reply := range ask(pattern, token) {
+				body := reply.Body.String()
+				named := reply.Code == http.StatusOK && strings.Contains(body, hidden) && !strings.HasPrefix(pattern, "/tinyid/")
+				if strings.Contains(body, secretNote) || strings.Contains(body, n.Endpoint()) || named && (pattern != "GET /metrics" || token != narrowToken) {
+					t.Errorf("%s with token %q tells too much: %d %.300s", pattern, token, reply.Code, body)
+				}
+			}
 		}
 	}
-	if !strings.Contains(get("GET /metrics", adminToken).Body.String(), hidden) || get("GET /metrics", "wrong").Code != http.StatusUnauthorized {
-		t.Error("/metrics must name sequences to a sound token, and refuse a wrong one")
+	if mark() != 0 {
+		t.Errorf("a route took IDs for a caller without the right")
+	}
+	for pattern := range n.fronts.Routes {
+		for _, reply := range ask(pattern, adminToken) {
+			shown += strings.Count(reply.Body.String(), secretNote)
+		}
+	}
+	if mark() == 0 || shown == 0 {
+		t.Errorf("the walk gets nothing even with the right: mark %d, %d descriptions", mark(), shown)
 	}
 }

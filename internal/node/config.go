@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"net"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/listen"
 )
 
 // Defaults for the fields of a Config.
@@ -29,8 +29,12 @@ type Config struct {
 
 	Listen     string
 	PeerListen string
-	// HTTPListen may be empty, for no HTTP.
-	HTTPListen string
+	// HTTPListen and RedisListen may be empty, for no such front.
+	HTTPListen, RedisListen string
+	// RedisCreate lets INCR create a sequence that is missing.
+	RedisCreate bool
+	// LeafSnowflake names the sequence behind Leaf's Snowflake route, if any.
+	LeafSnowflake string
 	// Advertise and AdvertisePeer default to the addresses listened on.
 	Advertise     string
 	AdvertisePeer string
@@ -77,11 +81,13 @@ func (c *Config) complete() error {
 	switch {
 	case !namePattern.MatchString(c.Name):
 		return ids.ErrInvalid.Errorf("%q cannot name a node: use letters, digits, dots, dashes and underscores, as in a host name", c.Name)
+	case c.Listen == "":
+		return ids.ErrInvalid.Errorf("the node needs an address for gRPC clients")
 	case c.DataDir == "":
 		return ids.ErrInvalid.Errorf("the node needs a data directory")
 	case c.ElectionTimeout < minElectionTimeout:
 		return ids.ErrInvalid.Errorf("the election timeout must be at least %v, not %v", minElectionTimeout, c.ElectionTimeout)
-	case strings.HasPrefix(c.PeerListen, unixPrefix):
+	case listen.IsUnix(c.PeerListen):
 		return ids.ErrInvalid.Errorf("peers need a HOST:PORT to listen on, not %q", c.PeerListen)
 	case c.AdvertisePeer == "" && isWildcard(c.PeerListen):
 		return ids.ErrInvalid.Errorf("the other nodes cannot dial %q: say where they reach this one with --advertise-peer", c.PeerListen)
@@ -101,15 +107,15 @@ func isWildcard(address string) bool {
 
 // advertised returns the address to give out for a listener: the one stated, or
 // else the one listened on, with fallbackHost in place of a wildcard.
-func advertised(stated, listen string, listener net.Listener, fallbackHost string) string {
+func advertised(stated, address string, listener net.Listener, fallbackHost string) string {
 	if stated != "" {
 		return stated
 	}
-	if strings.HasPrefix(listen, unixPrefix) {
-		return listen
+	if listen.IsUnix(address) {
+		return address
 	}
-	host, _, _ := net.SplitHostPort(listen)
-	if isWildcard(listen) {
+	host, _, _ := net.SplitHostPort(address)
+	if isWildcard(address) {
 		host = fallbackHost
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())

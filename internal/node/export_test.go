@@ -12,7 +12,7 @@ import (
 func (n *Node) Gauge(t *testing.T, name string) float64 {
 	t.Helper()
 	page := httptest.NewRecorder()
-	n.http.Handler.ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	n.fronts.Routes["GET /metrics"].ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
 	_, rest, _ := strings.Cut(page.Body.String(), "\n"+name+" ")
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)

@@ -3,8 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -12,40 +10,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/rpc/auth"
 )
 
-// routes lists all that the HTTP port serves, so that a test can walk it.
+// routes is what a node serves beside the fronts.
 func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
 	return map[string]http.Handler{
-		"GET /livez":   probe(n.cluster.Err),
-		"GET /readyz":  probe(n.cluster.Ready),
+		"GET /livez":   gateway.Probe(n.cluster.Err),
+		"GET /readyz":  gateway.Probe(n.cluster.Ready),
 		"GET /metrics": n.metricsHandler(metrics),
-	}
-}
-
-func (n *Node) newHTTPServer(metrics prometheus.Gatherer) *http.Server {
-	mux := http.NewServeMux()
-	for pattern, handler := range n.routes(metrics) {
-		mux.Handle(pattern, handler)
-	}
-	return &http.Server{
-		Handler:           mux,
-		ErrorLog:          slog.NewLogLogger(n.cfg.Logger.Handler(), slog.LevelDebug),
-		ReadHeaderTimeout: 5 * time.Second,
-		WriteTimeout:      30 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    16 << 10,
-	}
-}
-
-func probe(check func() error) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if err := check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
 	}
 }
 

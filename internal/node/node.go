@@ -7,7 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,8 +15,11 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/internal/gateway"
+	"github.com/idraft/idraft/internal/listen"
 	"github.com/idraft/idraft/internal/release"
 	"github.com/idraft/idraft/rpc"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
 const (
@@ -31,13 +34,13 @@ type Node struct {
 	cfg     Config
 	cluster *cluster.Node
 	rpc     *rpc.Server
-	http    *http.Server
-	// failed receives the error of a listener that has stopped by itself.
+	fronts  *gateway.Gateway
+	// failed receives the error of the gRPC listener if it has stopped by itself.
 	failed chan error
 }
 
-// listeners are a node's ports; http may be nil.
-type listeners struct{ client, peer, http net.Listener }
+// listeners are a node's ports; http and redis may be nil.
+type listeners struct{ client, peer, http, redis net.Listener }
 
 // Start opens the node's ports and data directory and begins to serve. The
 // caller must then call Run.
@@ -53,7 +56,7 @@ func Start(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	ports, err := listenAll(cfg)
+	ports, err := listenAll(cfg, certificates)
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
@@ -62,7 +65,7 @@ func Start(cfg Config) (*Node, error) {
 	allocator := alloc.New(cfg.Logger, metrics)
 	peerAddress := advertised(cfg.AdvertisePeer, cfg.PeerListen, ports.peer, "")
 	peerHost, _, _ := net.SplitHostPort(peerAddress)
-	n := &Node{cfg: cfg, failed: make(chan error, 2)}
+	n := &Node{cfg: cfg, failed: make(chan error, 1)}
 	member := cluster.Config{
 		Name:            cfg.Name,
 		Dir:             dir,
@@ -97,40 +100,41 @@ func Start(cfg Config) (*Node, error) {
 		TLS: cfg.frontTLS(certificates, frontGRPC, "h2"), AdminToken: cfg.AdminToken, Anonymous: cfg.Anonymous, Audit: audit,
 		Node: n.cluster, Allocator: allocator, Now: cfg.Now, Logger: cfg.Logger, Metrics: metrics,
 	})
-	go func() { n.failed <- n.rpc.Serve(bound(ports.client, cfg.MaxConnections)) }()
-	n.http = n.newHTTPServer(metrics)
-	if ports.http != nil {
-		listener := bound(ports.http, cfg.MaxConnections)
-		if config := cfg.frontTLS(certificates, frontHTTP, "http/1.1"); config != nil {
-			listener = tls.NewListener(listener, config)
-		}
-		go func() { n.failed <- n.http.Serve(listener) }()
-	}
+	go func() { n.failed <- n.rpc.Serve(ports.client) }()
+	n.fronts = gateway.Start(gateway.Config{
+		Conn: n.rpc.Local(), HTTP: ports.http, Redis: ports.redis, Routes: n.routes(metrics),
+		RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cfg.Logger,
+	})
 	cfg.Logger.Info("started", "name", cfg.Name, "endpoint", n.Endpoint(), "peer", peerAddress, "release", release.Version())
 	return n, nil
 }
 
-func listenAll(cfg Config) (ports listeners, err error) {
-	ports.client, err = listen("--listen", cfg.Listen)
+func listenAll(cfg Config, certificates *auth.Certificates) (ports listeners, err error) {
+	open := func(flag, address string, security *tls.Config) (listener net.Listener) {
+		if err == nil {
+			listener, err = listen.Front{Flag: flag, Address: address, Limit: cfg.MaxConnections, TLS: security}.Open()
+		}
+		return listener
+	}
+	ports.client = open("--listen", cfg.Listen, nil) // gRPC does its own TLS
 	if err == nil {
-		ports.peer, err = listen("--peer-listen", cfg.PeerListen)
+		ports.peer, err = listen.On("--peer-listen", cfg.PeerListen)
 	}
-	if err == nil && cfg.HTTPListen != "" {
-		ports.http, err = listen("--http-listen", cfg.HTTPListen)
-	}
+	ports.http = open("--http-listen", cfg.HTTPListen, cfg.frontTLS(certificates, frontHTTP, "http/1.1"))
+	ports.redis = open("--redis-listen", cfg.RedisListen, cfg.frontTLS(certificates, frontRedis))
 	if err != nil {
 		ports.close()
 	}
 	return ports, err
 }
 
-func (l listeners) close() {
-	for _, listener := range []net.Listener{l.client, l.peer, l.http} {
-		if listener != nil {
-			_ = listener.Close()
-		}
-	}
-}
+func (l listeners) close() { listen.Close(l.client, l.peer, l.http, l.redis) }
+
+// HTTPAddress returns where the HTTP front listens, or "".
+func (n *Node) HTTPAddress() string { return n.fronts.HTTPAddress() }
+
+// RedisAddress returns where the Redis front listens, or "".
+func (n *Node) RedisAddress() string { return n.fronts.RedisAddress() }
 
 // Endpoint returns where clients reach the node.
 func (n *Node) Endpoint() string { return n.cluster.Self().Endpoint }
@@ -145,14 +149,15 @@ func (n *Node) Run(ctx context.Context) (err error) {
 		cancel()
 	case <-n.cluster.Done():
 	case err = <-n.failed:
+	case err = <-n.fronts.Failed():
 	}
 
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
+	var stopping sync.WaitGroup
+	stopping.Go(func() { n.fronts.Stop(drain) })
 	n.rpc.Stop(drain)
-	if n.http.Shutdown(drain) != nil {
-		_ = n.http.Close()
-	}
+	stopping.Wait()
 	closeErr := n.cluster.Close()
 	if err = errors.Join(err, n.cluster.Err(), closeErr); err == nil {
 		n.cfg.Logger.Info("stopped")

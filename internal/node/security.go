@@ -3,11 +3,10 @@ package node
 import (
 	"crypto/tls"
 	"errors"
-	"net"
 	"slices"
-	"strings"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/listen"
 	"github.com/idraft/idraft/rpc/auth"
 )
 
@@ -25,7 +24,7 @@ func (c *Config) secure() (*auth.Certificates, error) {
 		return nil, err
 	}
 	if len(files) == 0 {
-		if c.AdminToken != "" && !isLocal(c.PeerListen) {
+		if c.AdminToken != "" && !listen.IsLocal(c.PeerListen) {
 			c.Logger.Warn("without TLS, whoever reaches the peer port is a member and needs no token")
 		}
 		return nil, nil
@@ -42,8 +41,8 @@ func (c *Config) checkSecurity(tlsFiles int) error {
 			return ids.ErrInvalid.Errorf("--plaintext takes grpc, http and redis, not %q", front)
 		}
 	}
-	for _, address := range []string{c.Listen, c.PeerListen, c.HTTPListen} {
-		if !isLocal(address) && !c.Insecure && (tlsFiles == 0 || c.AdminToken == "") {
+	for _, address := range []string{c.Listen, c.PeerListen, c.HTTPListen, c.RedisListen} {
+		if !listen.IsLocal(address) && !c.Insecure && (tlsFiles == 0 || c.AdminToken == "") {
 			return ids.ErrInvalid.Errorf("%s is beyond loopback, which needs TLS (--tls-ca, --tls-cert, --tls-key) and --admin-token-file; "+
 				"`idraft cert create` makes certificates, and --insecure does without", address)
 		}
@@ -55,13 +54,6 @@ func (c *Config) checkSecurity(tlsFiles int) error {
 		return ids.ErrInvalid.Errorf("--anonymous limits nothing without --admin-token-file, since everything is then open")
 	}
 	return nil
-}
-
-// isLocal reports whether only this machine can reach a listen address. A
-// malformed one counts, so that listening reports its real fault.
-func isLocal(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	return err != nil || strings.HasPrefix(address, unixPrefix) || host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // frontTLS returns the TLS settings of a front, or nil for plaintext.

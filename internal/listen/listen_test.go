@@ -1,4 +1,4 @@
-package node
+package listen
 
 import (
 	"errors"
@@ -8,9 +8,8 @@ import (
 )
 
 func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
-	raw, err := listen("--listen", "127.0.0.1:0")
+	listener, err := Front{Address: "127.0.0.1:0", Limit: 1}.Open()
 	must(t, err)
-	listener := bound(raw, 1)
 	defer listener.Close()
 	accepted := make(chan net.Conn)
 	go func() {
@@ -33,4 +32,11 @@ func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
 	must(t, first.Close())
 	dial()
 	must(t, (<-accepted).Close())
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -1,0 +1,104 @@
+package fsm
+
+import (
+	"math"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// Import takes over a counter of another system: it creates or revives the
+// sequence if need be, and raises it past Next and Skip more of the old IDs.
+// Result.From is the position below which the leader must serve nothing more.
+type Import struct {
+	// Definition must be a valid counter.
+	Definition ids.Definition
+	// Next is the lowest ID that the old system has not reserved.
+	Next, Skip int64
+	// Force goes on although the old system has crossed its ceiling, or a restore
+	// has set its guard.
+	Force bool
+}
+
+func (*Import) opcode() opcode { return opImport }
+
+func (cmd *Import) fields(c *codec) {
+	definitionFields(c, &cmd.Definition)
+	number(c, &cmd.Next)
+	number(c, &cmd.Skip)
+	flag(c, &cmd.Force)
+}
+
+func (cmd *Import) apply(t *txn) Result {
+	result, isNew := cmd.plan(t)
+	if result.Err == nil {
+		if isNew {
+			t.meta.Sequences++
+		}
+		t.save(result.Sequence)
+	}
+	return result
+}
+
+// PlanImport returns what the commands would do now, each on its own.
+func (f *FSM) PlanImport(commands []*Import) ([]Result, error) {
+	results := make([]Result, len(commands))
+	return results, f.view(func(t *txn) {
+		for i, cmd := range commands {
+			results[i], _ = cmd.plan(t)
+		}
+	})
+}
+
+func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
+	old := cmd.Definition
+	var s Sequence
+	if isNew = !t.get(sequenceKey(old.Name), &s); isNew {
+		if err := t.checkRoom(); err != nil {
+			return Result{Err: err}, isNew
+		}
+		if t.meta.Guarded && !cmd.Force {
+			return Result{Err: ids.ErrConflict.Errorf("the cluster was restored from a backup that has no sequence %q; if it was imported later, "+
+				"the old system's mark is below IDs that idraft has issued: add a --skip that covers those, and --force", old.Name)}, isNew
+		}
+		s = Sequence{Definition: old, Created: t.now, usage: newUsage(t.now, 0)}
+	}
+	floor, err := cmd.floor(&s)
+	if err != nil {
+		return Result{Err: err}, isNew
+	}
+
+	// Once values above the ceiling are reserved, they may be in use, and it cannot move.
+	switch inUse := s.imported && s.Mark > s.Ceiling(s.OldCeiling); {
+	case inUse && cmd.Next > s.OldCeiling && !cmd.Force:
+		return Result{Err: ids.ErrConflict.Errorf("the old counter of %q has crossed its ceiling: it has reserved up to %d, and idraft has issued from %d on, "+
+			"so those IDs may exist twice; stop the old service, look for duplicates, and import again with --force", s.Name, cmd.Next-1, s.OldCeiling)}, isNew
+	case !s.imported:
+		s.OldCeiling = s.Value(floor)
+	case !inUse || cmd.Next > s.OldCeiling:
+		s.OldCeiling = max(s.OldCeiling, s.Value(floor))
+	}
+	result = Result{From: floor, To: floor, Created: isNew || s.deleted, Raised: floor > s.Mark}
+	s.imported, s.deleted = true, false
+	s.raise(floor)
+	result.Sequence = s
+	return result, isNew
+}
+
+// floor returns the position of the first value of s that lies past the old IDs.
+func (cmd *Import) floor(s *Sequence) (ids.Position, error) {
+	old := cmd.Definition
+	if s.Kind != ids.Counter {
+		return 0, ids.ErrConflict.Errorf("sequence %q is a %v sequence, and only a counter can be imported into", s.Name, s.Kind)
+	}
+	// The old system may share the ID space with others, by its remainder.
+	if s.Increment%old.Increment != 0 || (s.Start-old.Start)%old.Increment != 0 {
+		return 0, ids.ErrConflict.Errorf("sequence %q has start %d and increment %d, and would issue IDs that the old counter, with %d and %d, leaves to others",
+			s.Name, s.Start, s.Increment, old.Start, old.Increment)
+	}
+	if cmd.Next >= 0 && cmd.Skip >= 0 && cmd.Skip <= (math.MaxInt64-cmd.Next)/old.Increment {
+		if floor := s.Ceiling(cmd.Next + cmd.Skip*old.Increment); floor < s.Capacity() {
+			return floor, nil
+		}
+	}
+	return 0, ids.ErrInvalid.Errorf("sequence %q has no value past %d and a skip of %d: its max is %d", s.Name, cmd.Next, cmd.Skip, s.Max)
+}

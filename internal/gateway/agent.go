@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/listen"
+)
+
+// DefaultSocketMode admits the agent's user and group.
+const DefaultSocketMode fs.FileMode = 0o660
+
+const (
+	agentConnections = 10_000
+	agentDrain       = time.Second
+)
+
+// AgentConfig describes an agent.
+type AgentConfig struct {
+	// Client says how to reach the cluster. Callers that give no token have the
+	// rights of its token.
+	Client client.Config
+	// HTTPListen and RedisListen are on loopback or unix:PATH; one may be empty.
+	HTTPListen, RedisListen string
+	SocketMode              fs.FileMode
+	// RedisCreate and LeafSnowflake are as in [Config].
+	RedisCreate   bool
+	LeafSnowflake string
+	// Logger defaults to none.
+	Logger *slog.Logger
+}
+
+// Agent runs the fronts beside an application, and holds its runways and leases.
+type Agent struct {
+	*Gateway
+	relay *relay.Relay
+}
+
+// StartAgent begins to serve, whether or not the cluster is up. The caller must
+// then call Run.
+func StartAgent(cfg AgentConfig) (*Agent, error) {
+	if cfg.HTTPListen == "" && cfg.RedisListen == "" {
+		return nil, ids.ErrInvalid.Errorf("the agent needs --http-listen or --redis-listen, such as unix:/run/idraft/redis.sock")
+	}
+	r, err := relay.New(cfg.Client)
+	if err != nil {
+		return nil, err
+	}
+	fronts := Config{
+		Conn: r, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		Routes: map[string]http.Handler{"GET /livez": Probe(func() error { return nil }), "GET /readyz": Probe(r.Ready)},
+	}
+	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen); err == nil {
+		fronts.Redis, err = cfg.listen("--redis-listen", cfg.RedisListen)
+	}
+	if err != nil {
+		listen.Close(fronts.HTTP)
+		return nil, errors.Join(err, r.Close())
+	}
+	a := &Agent{Gateway: Start(fronts), relay: r}
+	fronts.Logger.Info("started", "http", a.HTTPAddress(), "redis", a.RedisAddress())
+	return a, nil
+}
+
+func (cfg AgentConfig) listen(flag, address string) (net.Listener, error) {
+	if !listen.IsLocal(address) {
+		return nil, ids.ErrInvalid.Errorf("%s %s is beyond loopback, and an agent lends its token to whoever reaches it: use loopback or unix:PATH", flag, address)
+	}
+	return listen.Front{Flag: flag, Address: address, Limit: agentConnections, SocketMode: cmp.Or(cfg.SocketMode, DefaultSocketMode)}.Open()
+}
+
+// Run serves until ctx ends, and then releases the agent's leases.
+func (a *Agent) Run(ctx context.Context) (err error) {
+	select {
+	case <-ctx.Done():
+	case err = <-a.Failed():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), agentDrain)
+	defer cancel()
+	a.Stop(drain)
+	return errors.Join(err, a.relay.Close())
+}

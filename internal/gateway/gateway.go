@@ -1,0 +1,118 @@
+// Package gateway is the fronts other than gRPC: HTTP with Leaf's and Tinyid's
+// routes, the status page, and the Redis protocol. They know only idraft's unary
+// calls and no Raft, so they run on a node and, over a buffering client, as an agent.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/idraft/idraft/internal/gateway/internal/httpapi"
+	"github.com/idraft/idraft/internal/gateway/internal/page"
+	"github.com/idraft/idraft/internal/gateway/internal/resp"
+	"github.com/idraft/idraft/internal/gateway/internal/source"
+)
+
+// Config configures a Gateway.
+type Config struct {
+	// Conn answers the calls, each for the token in its outgoing metadata.
+	Conn grpc.ClientConnInterface
+	// HTTP and Redis may be nil. The Gateway closes them.
+	HTTP, Redis net.Listener
+	// Routes are served beside the fronts' own.
+	Routes map[string]http.Handler
+	// RedisCreate lets INCR create a sequence that is missing.
+	RedisCreate bool
+	// LeafSnowflake names the sequence behind Leaf's Snowflake route, if any.
+	LeafSnowflake string
+	Logger        *slog.Logger
+}
+
+// Gateway is running fronts.
+type Gateway struct {
+	// Routes is all that the HTTP front serves, by pattern.
+	Routes map[string]http.Handler
+
+	cfg    Config
+	http   *http.Server
+	redis  *resp.Server
+	failed chan error
+}
+
+// Start begins to serve.
+func Start(cfg Config) *Gateway {
+	src := source.New(cfg.Conn)
+	g := &Gateway{Routes: httpapi.Routes(src, cfg.LeafSnowflake), cfg: cfg, redis: resp.NewServer(src, cfg.RedisCreate), failed: make(chan error, 2)}
+	maps.Copy(g.Routes, page.Routes(src))
+	maps.Copy(g.Routes, cfg.Routes)
+	mux := http.NewServeMux()
+	for pattern, handler := range g.Routes {
+		mux.Handle(pattern, handler)
+	}
+	g.http = &http.Server{
+		Handler:           mux,
+		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       10 * time.Second,
+		WriteTimeout:      30 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    16 << 10,
+	}
+	g.serve(cfg.HTTP, g.http.Serve)
+	g.serve(cfg.Redis, g.redis.Serve)
+	return g
+}
+
+func (g *Gateway) serve(listener net.Listener, serve func(net.Listener) error) {
+	if listener == nil {
+		return
+	}
+	go func() {
+		if err := serve(listener); err != nil && !errors.Is(err, http.ErrServerClosed) {
+			g.failed <- err
+		}
+	}()
+}
+
+// HTTPAddress returns where the HTTP front listens, or "".
+func (g *Gateway) HTTPAddress() string { return address(g.cfg.HTTP) }
+
+// RedisAddress returns where the Redis front listens, or "".
+func (g *Gateway) RedisAddress() string { return address(g.cfg.Redis) }
+
+func address(listener net.Listener) string {
+	if listener == nil {
+		return ""
+	}
+	return listener.Addr().String()
+}
+
+// Failed yields the error of a front that has stopped by itself.
+func (g *Gateway) Failed() <-chan error { return g.failed }
+
+// Stop lets requests in progress finish until ctx ends, and then cuts them off.
+func (g *Gateway) Stop(ctx context.Context) {
+	if g.http.Shutdown(ctx) != nil {
+		_ = g.http.Close()
+	}
+	g.redis.Stop(ctx)
+}
+
+// Probe answers 200 while check returns nil, and otherwise 503 with the reason.
+func Probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	}
+}

@@ -1,0 +1,145 @@
+package relay
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// maxRun is the longest range that is looked for in a runway.
+const maxRun = 1000
+
+// answer fills in reply if the agent can do so by itself.
+func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answered bool, err error) {
+	switch req := req.(type) {
+	case *idraftv1.IdentifyRequest:
+		known, err := r.callers.rights(ctx, token)
+		if err == nil {
+			proto.Merge(reply.(*idraftv1.IdentifyResponse), known)
+		}
+		return true, err
+	case *idraftv1.DescribeRequest:
+		def, held, err := r.held(ctx, token, req.GetSequence())
+		if held {
+			reply.(*idraftv1.DescribeResponse).Definition = idraftv1.NewDefinition(def)
+		}
+		return held, err
+	case *idraftv1.NextRequest:
+		return r.next(ctx, token, req, reply.(*idraftv1.NextResponse))
+	case *idraftv1.BatchRequest:
+		return true, r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
+	}
+	return false, nil
+}
+
+// held reports whether the agent holds IDs of a sequence, which it does for those
+// that promise no order, once it has checked that the caller may take them.
+func (r *Relay) held(ctx context.Context, token, name string) (def ids.Definition, held bool, err error) {
+	known, err := r.callers.rights(ctx, token)
+	if err == nil {
+		err = asRights(known).MayAllocate(name)
+	}
+	if err != nil {
+		return def, false, err
+	}
+	def, err = r.own.Sequence(name).Definition(ctx)
+	if errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrUnauthenticated) {
+		return def, false, nil // the caller's token may go where the agent's may not
+	}
+	return def, err == nil && def.Mode == ids.Unique, err
+}
+
+func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
+	count := int64(1)
+	if req.Count != nil {
+		count = req.GetCount()
+	}
+	def, held, err := r.held(ctx, token, req.GetSequence())
+	if !held || req.GetKey() != "" || count > ids.MaxListed || def.CheckCount(count) != nil {
+		return false, err // the cluster answers, or says what is wrong
+	}
+	if err := r.spend(ctx, token, count); err != nil {
+		return true, err
+	}
+	if def.Kind == ids.UUID {
+		reply.Texts, err = r.own.Sequence(def.Name).NextTextN(ctx, int(count))
+		return true, err
+	}
+	if reply.Ids, err = r.own.Sequence(def.Name).NextN(ctx, int(count)); err == nil && def.HasText() {
+		for _, id := range reply.GetIds() {
+			reply.Texts = append(reply.Texts, def.Format(id))
+		}
+	}
+	return true, err
+}
+
+// batch serves what it can from the runways, and asks the cluster for the rest.
+func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
+	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
+	rest := new(idraftv1.BatchRequest)
+	var places []int
+	for i, one := range req.GetRequests() {
+		switch run, err := r.run(ctx, token, one); {
+		case err != nil:
+			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
+		case run != nil:
+			reply.Results[i] = &idraftv1.RangeResult{Range: run}
+		default:
+			rest.Requests, places = append(rest.Requests, one), append(places, i)
+		}
+	}
+	if places == nil {
+		return nil
+	}
+	answer, err := idraftv1.NewIDServiceClient(r.conn(token)).Batch(ctx, rest)
+	if err == nil && len(answer.GetResults()) != len(places) {
+		err = errors.New("bad reply from the cluster: a batch came back with another length")
+	}
+	for n, i := range places {
+		if err != nil {
+			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
+		} else {
+			reply.Results[i] = answer.GetResults()[n]
+		}
+	}
+	return nil
+}
+
+// run returns a range from a counter's runway, or nil if the cluster must answer.
+func (r *Relay) run(ctx context.Context, token string, req *idraftv1.RangeRequest) (*idraftv1.Range, error) {
+	def, held, err := r.held(ctx, token, req.GetSequence())
+	count := req.GetCount()
+	if !held || def.Kind != ids.Counter || req.GetKey() != "" || count > maxRun || def.CheckCount(count) != nil {
+		return nil, err
+	}
+	if err := r.spend(ctx, token, count); err != nil {
+		return nil, err
+	}
+	// IDs that straddle two refills are no range, and are given up.
+	for range 2 {
+		taken, err := r.own.Sequence(def.Name).NextN(ctx, int(count))
+		if err != nil {
+			return nil, err
+		}
+		if run := (ids.Range{First: taken[0], Count: count, Increment: def.Increment}); run.Last() == taken[count-1] {
+			return idraftv1.NewRange(run), nil
+		}
+	}
+	return nil, nil
+}
+
+// spend holds a caller's own token to its rate. The cluster does so for the agent's.
+func (r *Relay) spend(ctx context.Context, token string, count int64) error {
+	if token == "" {
+		return nil
+	}
+	known, err := r.callers.rights(ctx, token)
+	if err != nil {
+		return err
+	}
+	return r.limiter.Spend(asRights(known), count)
+}

@@ -1,0 +1,134 @@
+// Package listen opens the addresses that users name: HOST:PORT or unix:PATH.
+package listen
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const unixPrefix = "unix:"
+
+// IsUnix reports whether address names a Unix socket.
+func IsUnix(address string) bool { return strings.HasPrefix(address, unixPrefix) }
+
+// IsLocal reports whether only this machine can reach address. An empty or
+// malformed one counts, so that listening reports its real fault.
+func IsLocal(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	return err != nil || IsUnix(address) || host == "localhost" || net.ParseIP(host).IsLoopback()
+}
+
+// Front is an address at which clients connect.
+type Front struct {
+	// Flag is the one that gave Address, for messages.
+	Flag, Address string
+	// Limit bounds the open connections.
+	Limit int
+	// TLS is nil for plaintext.
+	TLS *tls.Config
+	// SocketMode, unless 0, is the permissions of a Unix socket.
+	SocketMode fs.FileMode
+}
+
+// Open listens. It returns nil for an empty address.
+func (f Front) Open() (net.Listener, error) {
+	if f.Address == "" {
+		return nil, nil
+	}
+	listener, err := On(f.Flag, f.Address)
+	if err != nil {
+		return nil, err
+	}
+	if IsUnix(f.Address) && f.SocketMode != 0 {
+		if err := os.Chmod(listener.Addr().String(), f.SocketMode); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+	}
+	listener = boundedListener{Listener: listener, slots: make(chan struct{}, f.Limit)}
+	if f.TLS != nil {
+		listener = tls.NewListener(listener, f.TLS)
+	}
+	return listener, nil
+}
+
+// Close closes those listeners that are not nil.
+func Close(listeners ...net.Listener) {
+	for _, listener := range listeners {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+}
+
+// On opens the address that the named flag gave.
+func On(flag, address string) (net.Listener, error) {
+	network := "tcp"
+	if path, ok := strings.CutPrefix(address, unixPrefix); ok {
+		network, address = "unix", path
+		removeDeadSocket(path)
+	} else if _, _, err := net.SplitHostPort(address); err != nil {
+		return nil, ids.ErrInvalid.Errorf("%s %q is not HOST:PORT or unix:PATH", flag, address)
+	}
+	listener, err := net.Listen(network, address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("address %s is already in use: stop what listens there, or choose another with %s", address, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
+}
+
+// removeDeadSocket removes a socket that a killed process has left, and nothing else.
+func removeDeadSocket(path string) {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return
+	}
+	conn, err := net.Dial("unix", path)
+	if err == nil {
+		_ = conn.Close()
+	} else if errors.Is(err, syscall.ECONNREFUSED) {
+		_ = os.Remove(path)
+	}
+}
+
+// boundedListener closes connections past its limit at once, so that their
+// clients move on and do not wait in the backlog.
+type boundedListener struct {
+	net.Listener
+	slots chan struct{}
+}
+
+func (l boundedListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case l.slots <- struct{}{}:
+			return &boundedConn{Conn: conn, free: sync.OnceFunc(func() { <-l.slots })}, nil
+		default:
+			_ = conn.Close()
+		}
+	}
+}
+
+type boundedConn struct {
+	net.Conn
+	free func()
+}
+
+func (c *boundedConn) Close() error {
+	c.free()
+	return c.Conn.Close()
+}
