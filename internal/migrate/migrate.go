@@ -48,5 +48,16 @@ type Dump struct {
 // Read returns the whole of a file, or an [ids.ErrInvalid] that gives the line
 // and cause of its first few faults. No error holds a token.
 func Read(in io.Reader, from Source) (Dump, error) {
-	return Dump{}, ids.ErrInvalid.Errorf("cannot read %T from %q", in, from)
+	if _, known := schemas[from]; !known && from != "" {
+		return Dump{}, ids.ErrInvalid.Errorf("unknown source %q: use leaf, tinyid, cosid or segment", from)
+	}
+	text, err := readText(in)
+	if err != nil {
+		return Dump{}, err
+	}
+	tables, err := parse(text, from)
+	if err != nil {
+		return Dump{}, err
+	}
+	return collect(tables, from)
 }

@@ -1,0 +1,188 @@
+package migrate
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const separators = "\t,;|"
+
+// dialect is one way to write delimited text. encoding/csv will not do: it
+// cannot tell NULL from "NULL", and knows no backslash escapes.
+type dialect struct {
+	separator byte
+	// raw is the mysql client's way: a line is a row, whatever quotes it holds.
+	raw bool
+	// escapes is set if a backslash escapes the next character.
+	escapes bool
+}
+
+// headerSeparator returns the separator that makes line a header, or 0.
+func headerSeparator(line string) byte {
+	for _, separator := range []byte(separators) {
+		if isHeader(dialect{separator: separator, raw: true}.splitRaw(line)) {
+			return separator
+		}
+	}
+	return 0
+}
+
+// parseDelimited reads text, which starts at the given line, in the first
+// dialect that fits all of it. For tabs the raw one goes first, because there
+// two stray quotes would swallow the rows between them.
+func parseDelimited(text string, line int, separator byte) ([]table, error) {
+	if separator == '\t' {
+		raw := dialect{separator: separator, raw: true, escapes: onlyClientEscapes(text)}
+		if tables, err := raw.parse(text, line); err == nil {
+			return tables, nil
+		}
+	}
+	tables, err := dialect{separator: separator}.parse(text, line)
+	if err != nil && strings.Contains(text, `\"`) {
+		if escaped, err := (dialect{separator: separator, escapes: true}).parse(text, line); err == nil {
+			return escaped, nil
+		}
+	}
+	return tables, err
+}
+
+var sepLine = regexp.MustCompile(`(?i)^"?sep=([\t,;|])`)
+
+// parseHeaderless reads delimited text in the column order of from.
+func parseHeaderless(text string, from Source) ([]table, error) {
+	if blank(text) {
+		return nil, ids.ErrInvalid.Errorf("the file is empty")
+	}
+	if from == "" {
+		return nil, ids.ErrInvalid.Errorf("found no header with %s: add one, or name the source with --from", wantedColumns)
+	}
+	candidates, number := separators, 0
+	for line := range strings.Lines(text) {
+		number++
+		if match := sepLine.FindStringSubmatch(line); match != nil {
+			candidates = match[1]
+		}
+		if !strings.ContainsAny(line, "0123456789") && strings.Count(line, "NULL")+strings.Count(line, `\N`) == 0 &&
+			!strings.ContainsAny(strings.TrimRight(line, separators+" \n"), separators) {
+			text = text[len(line):] // a title
+			continue
+		}
+		for _, separator := range []byte(candidates) {
+			if strings.IndexByte(line, separator) < 0 {
+				continue
+			}
+			tables, err := parseDelimited(text, number, separator)
+			if err == nil {
+				err = tables[0].assume(schemas[from])
+			}
+			return tables, err
+		}
+		break
+	}
+	return nil, faultAt(number, "found neither a header nor values separated by commas, semicolons, tabs or bars")
+}
+
+// parse starts a table at each header, since a client prints one result after another.
+func (d dialect) parse(text string, line int) ([]table, error) {
+	var tables []table
+	width := 0
+	for text != "" {
+		r, rest, err := d.record(text, line)
+		if err != nil {
+			return nil, err
+		}
+		source := text[:len(text)-len(rest)]
+		text, line = rest, line+strings.Count(source, "\n")
+		if !slices.ContainsFunc(r.cells, func(c cell) bool { return c != cell{} }) {
+			continue
+		}
+		if isHeader(r.cells) {
+			tables, width = append(tables, table{line: r.line, columns: columnKeys(r.cells), editable: true}), len(r.cells)
+			continue
+		}
+		if tables == nil {
+			tables, width = []table{{line: r.line, editable: true}}, len(r.cells)
+		}
+		t := &tables[len(tables)-1]
+		if len(r.cells) == 1 {
+			if found, err := readFooter(source, r.line, t); err != nil {
+				return nil, err
+			} else if found {
+				continue
+			}
+		}
+		if len(r.cells) != width {
+			return nil, raggedRow(r, width)
+		}
+		t.rows = append(t.rows, r)
+	}
+	if tables == nil {
+		return nil, faultAt(line, "the file has no rows")
+	}
+	return tables, nil
+}
+
+func raggedRow(r row, width int) error {
+	return faultAt(r.line, "the row has %d values for %d columns: it is cut off, or a value holds the separator", len(r.cells), width)
+}
+
+// record reads the first row of text.
+func (d dialect) record(text string, line int) (r row, rest string, err error) {
+	r.line = line
+	if d.raw {
+		first, rest, ended := strings.Cut(text, "\n")
+		r.cells, r.open = d.splitRaw(first), !ended && !strings.HasSuffix(first, `"`)
+		return r, rest, nil
+	}
+	ends := string(d.separator) + "\n"
+	for {
+		var c cell
+		text = strings.TrimLeft(text, " ")
+		quoted := strings.HasPrefix(text, `"`)
+		if quoted {
+			var closed bool
+			if c.text, text, closed = unquote(text, d.escapes); !closed {
+				return r, "", faultAt(line, "a quote is never closed: the file may be cut off")
+			}
+			if text = strings.TrimLeft(text, " "); text != "" && strings.IndexByte(ends, text[0]) < 0 {
+				return r, "", faultAt(line, "text follows a closing quote: double each quote inside a quoted value")
+			}
+		} else {
+			end := strings.IndexAny(text, ends)
+			if end < 0 {
+				end = len(text)
+			}
+			c, text = bareCell(text[:end]), text[end:]
+		}
+		r.cells = append(r.cells, c)
+		switch {
+		case text == "":
+			r.open = !quoted
+			return r, "", nil
+		case text[0] == '\n':
+			return r, text[1:], nil
+		}
+		text = text[1:]
+	}
+}
+
+func (d dialect) splitRaw(line string) []cell {
+	fields := strings.Split(line, string(d.separator))
+	cells := make([]cell, len(fields))
+	for i, field := range fields {
+		c := bareCell(field)
+		if strings.HasPrefix(c.text, `"`) {
+			if inner, rest, closed := unquote(c.text, false); closed && rest == "" {
+				c.text = inner
+			}
+		}
+		if d.escapes {
+			c.text = unescape(c.text)
+		}
+		cells[i] = c
+	}
+	return cells
+}
