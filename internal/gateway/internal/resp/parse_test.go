@@ -38,8 +38,8 @@ func FuzzParse(f *testing.F) {
 
 func TestErrorTextCannotBreakFraming(t *testing.T) {
 	var out replies
-	out.fail(errors.New("a\r\n:1\n"))
-	if got := string(out.bytes); got != "-REFUSED a  :1 \r\n" {
+	out.fail(errors.New("a\r\n:1\nb"))
+	if got := string(out.bytes); got != "-REFUSED a  :1 b\r\n" {
 		t.Errorf("got %q", got)
 	}
 }

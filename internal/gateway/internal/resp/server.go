@@ -49,7 +49,7 @@ func (s *Server) Serve(listener net.Listener) error {
 		case err == nil:
 			s.start(socket)
 		case s.accepting.Err() != nil:
-			return nil //nolint:nilerr // Stop closed the listener
+			return nil
 		case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 			time.Sleep(acceptPause)
 		default:
