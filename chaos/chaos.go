@@ -22,6 +22,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/nemesis"
 	"github.com/idraft/idraft/chaos/internal/rig"
+	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/internal/release"
 )
@@ -145,9 +146,10 @@ func (t *trial) onOwnCluster(ctx context.Context) (err error) {
 	for _, m := range t.cluster.Members() {
 		t.run.Nodes = append(t.run.Nodes, m.Name)
 		t.cfg.Client.Endpoints = append(t.cfg.Client.Endpoints, m.Endpoint)
+		t.fronts = append(t.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
 	}
 	err = t.carryOut(ctx)
-	t.run.Incidents = t.cluster.Incidents()
+	t.run.Incidents = append(t.cluster.Incidents(), t.run.Incidents...)
 	t.run.Snapshots, t.run.Transfers = t.cluster.Snapshots()
 	return err
 }

@@ -32,8 +32,9 @@ type trial struct {
 	cfg      Config
 	recorder *history.Recorder
 	run      history.Run
-	// cluster is nil if it is the user's.
+	// cluster and fronts are nil if the cluster is the user's.
 	cluster *rig.Cluster
+	fronts  []workload.Fronts
 
 	faults atomic.Int64
 	doing  atomic.Pointer[string]
@@ -48,7 +49,7 @@ func (t *trial) carryOut(ctx context.Context) error {
 	}
 	defer watch.close()
 	load, err := workload.New(ctx, workload.Config{
-		Client: t.cfg.Client, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder, Drill: t.cfg.Drill,
+		Client: t.cfg.Client, Fronts: t.fronts, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder, Drill: t.cfg.Drill,
 	})
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ import (
 type spec struct {
 	Name, DataDir                     string
 	Listen, PeerListen, AdvertisePeer string
+	HTTPListen, RedisListen           string
 	ElectionTimeout                   time.Duration
 	SnapshotEvery                     uint64
 }
@@ -67,6 +68,8 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		DataDir:         first.Spec.DataDir,
 		Listen:          first.Spec.Listen,
 		PeerListen:      first.Spec.PeerListen,
+		HTTPListen:      first.Spec.HTTPListen,
+		RedisListen:     first.Spec.RedisListen,
 		AdvertisePeer:   first.Spec.AdvertisePeer,
 		ElectionTimeout: first.Spec.ElectionTimeout,
 		SnapshotEvery:   first.Spec.SnapshotEvery,

@@ -44,8 +44,8 @@ type Config struct {
 	Now func() time.Duration
 }
 
-// Member is a node as clients see it. Its Endpoint is stable and has no proxy.
-type Member struct{ Name, Endpoint string }
+// Member is a node as clients see it. Its addresses are stable and have no proxy.
+type Member struct{ Name, Endpoint, HTTP, Redis string }
 
 // Cluster is a running cluster. It is safe for concurrent use.
 type Cluster struct {
@@ -126,7 +126,7 @@ func (c *Cluster) Nodes() []*Node {
 func (c *Cluster) Members() []Member {
 	var members []Member
 	for _, n := range c.Nodes() {
-		members = append(members, Member{Name: n.Name(), Endpoint: n.spec.Listen})
+		members = append(members, Member{Name: n.Name(), Endpoint: n.spec.Listen, HTTP: n.spec.HTTPListen, Redis: n.spec.RedisListen})
 	}
 	return members
 }

@@ -44,11 +44,10 @@ func (n *Node) provision() (err error) {
 	if n.log, err = os.Create(base + ".log"); err != nil {
 		return err
 	}
-	if n.spec.Listen, err = c.addresses.free(); err != nil {
-		return err
-	}
-	if n.spec.PeerListen, err = c.addresses.free(); err != nil {
-		return err
+	for _, address := range []*string{&n.spec.Listen, &n.spec.PeerListen, &n.spec.HTTPListen, &n.spec.RedisListen} {
+		if *address, err = c.addresses.free(); err != nil {
+			return err
+		}
 	}
 	front, err := c.addresses.listen()
 	if err != nil {

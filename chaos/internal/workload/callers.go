@@ -19,6 +19,8 @@ const (
 	patience = 30 * time.Second
 	maxCount = 10
 	maxBurst = 200
+	// shortRunway keeps refills going through the faults.
+	shortRunway = 500 * time.Millisecond
 )
 
 // taker is one way to ask the cluster for a range.
@@ -48,6 +50,13 @@ func viaStub(c *connection) taker {
 }
 
 func (w *Workload) startCallers(ctx context.Context) error {
+	for _, fronts := range w.cfg.Fronts {
+		w.callFront(ctx, fronts.HTTP, w.httpRoutes(fronts.HTTP), nil)
+		w.callFront(ctx, fronts.Redis, w.redisRoutes(fronts.Redis), nil)
+	}
+	if err := w.callAgent(ctx); err != nil {
+		return err
+	}
 	for i, endpoint := range w.cfg.Client.Endpoints {
 		pinned, err := w.connect("client on "+endpoint, true, pinnedTo(endpoint))
 		if err != nil {
@@ -64,9 +73,8 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A short runway keeps refills going through the faults.
 		buffered, err := w.connect(fmt.Sprint("buffered client ", i+1), true, func(cfg *client.Config) {
-			cfg.Unbuffered, cfg.Runway = false, 500*time.Millisecond
+			cfg.Unbuffered, cfg.Runway = false, shortRunway
 		})
 		if err != nil {
 			return err
@@ -87,10 +95,14 @@ func (w *Workload) startCallers(ctx context.Context) error {
 	return nil
 }
 
+// anyTimeout makes some calls give up within a fault, and some outlast it.
+func anyTimeout(random *rand.Rand) time.Duration {
+	return anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second})
+}
+
 func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
 	w.repeat(pace, func(random *rand.Rand) {
-		// Some calls give up within a fault, and some outlast it.
-		ctx, cancel := context.WithTimeout(ctx, anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second}))
+		ctx, cancel := context.WithTimeout(ctx, anyTimeout(random))
 		defer cancel()
 		s, done := w.pick(random, t.connection, mode)
 		defer done()

@@ -25,21 +25,30 @@ func (w *Workload) askNodes(ctx context.Context, c *connection) {
 	})
 }
 
-// list calls IDService.Next, and records each ID of the answer.
+// list calls IDService.Next.
 func (w *Workload) list(ctx context.Context, c *connection, s *sequence, count int64) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
+	return w.recordList(c, s, count, func() ([]int64, error) {
+		reply, err := idraftv1.NewIDServiceClient(c.Conn()).Next(ctx, &idraftv1.NextRequest{Sequence: s.Name, Count: &count})
+		return reply.GetIds(), err
+	})
+}
+
+// recordList makes a call for count IDs, and records each ID of the answer.
+func (w *Workload) recordList(c *connection, s *sequence, count int64, call func() ([]int64, error)) error {
+	lasting := s.lasting()
 	op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: w.cfg.Recorder.Now()}
-	reply, err := idraftv1.NewIDServiceClient(c.Conn()).Next(ctx, &idraftv1.NextRequest{Sequence: s.Name, Count: &count})
-	if err == nil && int64(len(reply.GetIds())) != count {
-		err = fmt.Errorf("got %d IDs for a count of %d", len(reply.GetIds()), count)
+	list, err := call()
+	if err == nil && int64(len(list)) != count {
+		err = fmt.Errorf("got %d IDs for a count of %d", len(list), count)
 	}
-	op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, true)
+	op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 	if err != nil {
 		w.cfg.Recorder.Record(op)
 		return err
 	}
-	for _, id := range reply.GetIds() {
+	for _, id := range list {
 		op.First, op.Count = id, 1
 		w.cfg.Recorder.Record(op)
 	}

@@ -16,7 +16,7 @@ import (
 const (
 	horizon = time.Second
 	// spareWorkers is how many workers a sequence has beyond one for each node.
-	spareWorkers = 3
+	spareWorkers = 4
 	// generations bounds the turns of one succession, so that the holders of a
 	// run of any length fit the history's client numbers.
 	generations = 3000

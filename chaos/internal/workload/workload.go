@@ -21,7 +21,9 @@ import (
 // Config configures a Workload.
 type Config struct {
 	// Client lists the nodes, and says how to reach them.
-	Client   client.Config
+	Client client.Config
+	// Fronts has the nodes' other fronts, where they are known.
+	Fronts   []Fronts
 	Seed     uint64
 	Duration time.Duration
 	Recorder *history.Recorder
@@ -39,6 +41,9 @@ type Workload struct {
 	stubs []*connection
 	// clocks are those of the clients that promise something whatever the time.
 	clocks []*clock.Clock
+	agent  agent
+	// cleanups undo what the callers of the fronts have set up.
+	cleanups []func()
 
 	// roster is the history's list of clients, which holders join during the run.
 	roster   []history.Client
@@ -130,6 +135,12 @@ func (w *Workload) enroll(c history.Client) (index uint16, ok bool) {
 	return uint16(len(w.roster) - 1), true
 }
 
+// enrollCaller adds a client that has no Go client behind it.
+func (w *Workload) enrollCaller(name string, buffered bool) *connection {
+	index, _ := w.enroll(history.Client{Name: name, Buffered: buffered})
+	return &connection{index: index, buffered: buffered}
+}
+
 func (w *Workload) newClock() *clock.Clock {
 	c := new(clock.Clock)
 	w.clocks = append(w.clocks, c)
@@ -195,6 +206,9 @@ func (w *Workload) Describe(run *history.Run) {
 		run.Sequences = append(run.Sequences, s.Definition)
 	}
 	run.Clients = w.roster
+	if err := w.agent.failure; err != nil {
+		run.Incidents = append(run.Incidents, history.Incident{Node: "the agent", At: w.cfg.Recorder.Now(), Detail: err.Error()})
+	}
 }
 
 // Clocks returns the clients' clocks, for faults to skew.
@@ -209,6 +223,9 @@ func (w *Workload) Stop() {
 // Close stops the load and disconnects.
 func (w *Workload) Close() {
 	w.Stop()
+	for _, cleanup := range w.cleanups {
+		cleanup()
+	}
 	for _, c := range w.clients {
 		_ = c.Close()
 	}

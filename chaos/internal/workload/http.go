@@ -1,0 +1,138 @@
+package workload
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// httpFront calls the HTTP front at one address.
+type httpFront struct{ client *http.Client }
+
+func (w *Workload) httpRoutes(address string) []route {
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, address) }}
+	w.cleanups = append(w.cleanups, transport.CloseIdleConnections)
+	f := httpFront{&http.Client{Transport: transport}}
+	return []route{
+		{"HTTP range", counter, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+			_ = w.take(ctx, taker{c, f.takeRange}, s, w.request(random, s))
+		}},
+		{"HTTP next", anySequence, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+			req := w.request(random, s)
+			if s.Mode == ids.Gapless {
+				_ = w.take(ctx, taker{c, f.nextInARow(s.Increment)}, s, req)
+				return
+			}
+			_ = w.recordList(c, s, req.count, func() ([]int64, error) { return f.next(ctx, s.Name, "", req.count) })
+		}},
+		{"Leaf", func(s *sequence) bool { return counter(s) && keyless(s) }, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
+			_ = w.recordList(c, s, 1, func() ([]int64, error) { return f.leaf(ctx, s.Name) })
+		}},
+		{"Tinyid", func(s *sequence) bool { return counter(s) && keyless(s) }, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
+			_ = w.take(ctx, taker{c, f.tinyidSegment}, s, request{count: s.RangeSize})
+		}},
+	}
+}
+
+func (f httpFront) post(ctx context.Context, path, key string) (status int, body []byte, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://localhost"+path, http.NoBody)
+	if err != nil {
+		return 0, nil, err
+	}
+	if key != "" {
+		req.Header.Set("Idempotency-Key", key)
+	}
+	reply, err := f.client.Do(req)
+	if err != nil {
+		return 0, nil, unknown(err)
+	}
+	defer reply.Body.Close()
+	if body, err = io.ReadAll(reply.Body); err != nil {
+		return 0, nil, unknown(err)
+	}
+	return reply.StatusCode, body, nil
+}
+
+// v1 calls a route of idraft's own API, whose status says what a failure means.
+func (f httpFront) v1(ctx context.Context, name, verb, key string, count int64, reply any) error {
+	status, body, err := f.post(ctx, fmt.Sprintf("/v1/sequences/%s/%s?count=%d", url.PathEscape(name), verb, count), key)
+	switch {
+	case err != nil:
+		return err
+	case status == http.StatusOK:
+		return json.Unmarshal(body, reply)
+	case status == http.StatusNotFound:
+		return ids.ErrNotFound
+	case status == http.StatusConflict && reason(body) == "backwards":
+		return ids.ErrBackwards
+	case status == http.StatusConflict && reason(body) == "conflict":
+		return ids.ErrConflict
+	case status == http.StatusTooManyRequests:
+		return ids.ErrLimit
+	case status >= http.StatusInternalServerError:
+		return unknown(string(body))
+	}
+	return fmt.Errorf("status %d: %s", status, body)
+}
+
+func reason(body []byte) string {
+	var failure struct {
+		Reason string `json:"reason"`
+	}
+	_ = json.Unmarshal(body, &failure) // a body that is not JSON has none
+	return failure.Reason
+}
+
+func (f httpFront) takeRange(ctx context.Context, name, key string, count int64) (ids.Range, error) {
+	var reply struct {
+		First     int64 `json:"first,string"`
+		Count     int64 `json:"count"`
+		Increment int64 `json:"increment"`
+	}
+	err := f.v1(ctx, name, "range", key, count, &reply)
+	return ids.Range{First: reply.First, Count: reply.Count, Increment: reply.Increment}, err
+}
+
+func (f httpFront) next(ctx context.Context, name, key string, count int64) ([]int64, error) {
+	var reply struct {
+		IDs []string `json:"ids"`
+	}
+	if err := f.v1(ctx, name, "next", key, count, &reply); err != nil {
+		return nil, err
+	}
+	return parseNumbers(reply.IDs...)
+}
+
+// nextInARow reads a gapless list as a range, to compare with other answers to its key.
+func (f httpFront) nextInARow(increment int64) func(context.Context, string, string, int64) (ids.Range, error) {
+	return func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
+		list, err := f.next(ctx, name, key, count)
+		if err != nil || len(list) == 0 {
+			return ids.Range{}, err
+		}
+		for i, id := range list {
+			if id != list[0]+int64(i)*increment {
+				return ids.Range{}, fmt.Errorf("the gapless IDs %v are not in a row", list)
+			}
+		}
+		return ids.Range{First: list[0], Count: int64(len(list)), Increment: increment}, nil
+	}
+}
+
+func parseNumbers(texts ...string) (numbers []int64, err error) {
+	numbers = make([]int64, len(texts))
+	for i, text := range texts {
+		if numbers[i], err = strconv.ParseInt(text, 10, 64); err != nil {
+			return nil, err
+		}
+	}
+	return numbers, nil
+}
