@@ -1,0 +1,113 @@
+package httpapi_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+const formType = "application/x-www-form-urlencoded"
+
+// front is the HTTP port of a cluster of one node.
+type front struct {
+	t       *testing.T
+	address string
+	admin   idraftv1.AdminServiceClient
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T, cfg node.Config, definitions ...ids.Definition) front {
+	t.Helper()
+	cfg.Name, cfg.DataDir, cfg.ElectionTimeout = "n1", t.TempDir(), 100*time.Millisecond
+	cfg.Listen, cfg.PeerListen, cfg.HTTPListen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
+	n, err := node.Start(cfg)
+	check(t, err)
+	var running sync.WaitGroup
+	running.Go(func() { _ = n.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+
+	config := client.Config{Endpoints: []string{n.Endpoint()}, Token: cfg.AdminToken}
+	_, err = operate.Init(t.Context(), config)
+	check(t, err)
+	c, err := client.New(config)
+	check(t, err)
+	t.Cleanup(func() { c.Close() })
+	for _, def := range definitions {
+		check(t, c.Ensure(t.Context(), def))
+	}
+	return front{t, n.HTTPAddress(), idraftv1.NewAdminServiceClient(c.Conn())}
+}
+
+func counter(name string, change func(*ids.Definition)) ids.Definition {
+	def := ids.NewDefinition(name)
+	change(&def)
+	return def
+}
+
+func gapless(name string) ids.Definition {
+	return counter(name, func(d *ids.Definition) { d.Mode = ids.Gapless })
+}
+
+type response struct {
+	t       *testing.T
+	request string
+	status  int
+	header  http.Header
+	body    string
+}
+
+// do sends a request such as "GET /path", with headers as names and values in turn.
+func (f front) do(request string, headers ...string) response {
+	f.t.Helper()
+	return f.send(request, nil, headers...)
+}
+
+func (f front) send(request string, body io.Reader, headers ...string) response {
+	f.t.Helper()
+	method, target, _ := strings.Cut(request, " ")
+	r, err := http.NewRequestWithContext(f.t.Context(), method, "http://"+f.address+target, body)
+	check(f.t, err)
+	r.URL.Opaque, _, _ = strings.Cut(target, "?") // sends the path as it is written
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Add(headers[i], headers[i+1])
+	}
+	reply, err := http.DefaultClient.Do(r)
+	check(f.t, err)
+	defer reply.Body.Close()
+	text, err := io.ReadAll(reply.Body)
+	check(f.t, err)
+	if got := reply.Header.Get("Cache-Control"); got != "no-store" {
+		f.t.Errorf("%s: Cache-Control is %q", request, got)
+	}
+	return response{f.t, request, reply.StatusCode, reply.Header, string(text)}
+}
+
+// is wants status 200 and exactly this body.
+func (r response) is(body string) {
+	r.t.Helper()
+	if r.status != http.StatusOK || r.body != body {
+		r.t.Errorf("%s: got %d %q, want 200 %q", r.request, r.status, r.body, body)
+	}
+}
+
+func (r response) has(status int, part string) {
+	r.t.Helper()
+	if r.status != status || !strings.Contains(r.body, part) {
+		r.t.Errorf("%s: got %d %.300q, want %d with %q", r.request, r.status, r.body, status, part)
+	}
+}
