@@ -75,7 +75,8 @@ func (rr rowReader) counter(r row) (Counter, error) {
 			rr.mark, mark, spreadsheetDigits)
 	}
 	d := ids.NewDefinition(name)
-	d.Description = tidy(rr.cell(r, "description").text)
+	// Some tools quote every value, NULL too.
+	d.Description = tidy(bareCell(rr.cell(r, "description").text).text)
 	if rr.cell(r, "step").text != "" {
 		r := row{cells: r.cells} // a step that is cut short can cause no duplicate
 		step, err := rr.number(r, "step")

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"encoding/hex"
 	"slices"
 	"strings"
 )
@@ -161,7 +162,7 @@ func (s *sqlReader) insert(line int) {
 }
 
 func (s *sqlReader) value() cell {
-	s.accept("_binary", "_utf8", "_utf8mb4")
+	charset := s.accept("_binary", "_utf8", "_utf8mb4")
 	sign := ""
 	if s.accept("-") {
 		sign = "-"
@@ -170,6 +171,10 @@ func (s *sqlReader) value() cell {
 	switch {
 	case s.accept("null"):
 		c.kind = null
+	case charset && s.accept("x"), charset && strings.HasPrefix(s.at.text, "0x") && s.at.kind == word:
+		if text, err := hex.DecodeString(strings.TrimPrefix(s.take().text, "0x")); err == nil {
+			c = cell{text: string(text)}
+		}
 	case s.at.kind == quotedText, s.at.kind == word && isDigits(s.at.text[:1]) && !strings.HasPrefix(s.at.text, "0x"):
 		c = cell{text: sign + s.take().text}
 	}

@@ -59,6 +59,8 @@ const maxPreambleLines = 1000
 var (
 	jsonStart = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*([\[\]{]|$))`)
 	sqlStart  = regexp.MustCompile(`(?i)^\s*((insert|replace)\s+(ignore\s+)?into\b|create\s+table\b|copy\s.*\sfrom\s+stdin|-- (mysql|mariadb|postgresql database) dump)`)
+	// A query or a comment may list the columns without being a header.
+	queryLine = regexp.MustCompile(`(?i)^\s*((.*[>#]\s*)?select\s|->|-- )`)
 	footer    = regexp.MustCompile(`^\s*(?:\((\d+) (?:rows?|行记录)\)|(\d+) rows? in set\b.*)\s*$`)
 )
 
@@ -77,7 +79,7 @@ func parse(text string, from Source) ([]table, error) {
 		if isBorder(line) || startsGrid(lines[i:]) {
 			return parseGrids(text, from)
 		}
-		if separator := headerSeparator(line); separator != 0 {
+		if separator := headerSeparator(line); separator != 0 && !queryLine.MatchString(line) {
 			if err := checkTitles(lines[:i]); err != nil {
 				return nil, err
 			}
