@@ -2,10 +2,13 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -190,8 +193,13 @@ func walkRoutes(t *testing.T, n *Node) {
 		return s.Mark
 	}
 
+	// One pattern stands for all of /v1, whose description lists its routes.
+	var api struct{ Paths map[string]json.RawMessage }
+	must(t, json.Unmarshal(ask("/v1/openapi.json", "")[0].Body.Bytes(), &api))
+	patterns := slices.AppendSeq(slices.Collect(maps.Keys(n.fronts.Routes)), maps.Keys(api.Paths))
+
 	shown := 0
-	for pattern := range n.fronts.Routes {
+	for _, pattern := range patterns {
 		for _, token := range []string{"", "wrong", narrowToken} {
 			for _, reply := range ask(pattern, token) {
 				body := reply.Body.String()
@@ -205,7 +213,7 @@ func walkRoutes(t *testing.T, n *Node) {
 	if mark() != 0 {
 		t.Errorf("a route took IDs for a caller without the right")
 	}
-	for pattern := range n.fronts.Routes {
+	for _, pattern := range patterns {
 		for _, reply := range ask(pattern, adminToken) {
 			shown += strings.Count(reply.Body.String(), secretNote)
 		}
