@@ -38,6 +38,7 @@ var pinnedCommands = map[string]Command{
 	"\x0c\x01n\x01h\x01\x02\x01a\x01b\x03\x04":          &PutToken{Token{Name: "n", Hash: "h", Admin: true, Patterns: []string{"a", "b"}, Rate: 3, Created: 4}},
 	"\x0d\x01n":                                         &RevokeToken{Name: "n"},
 	"\x0e":                                              &LiftGuard{},
+	"\x0f" + definitionBytes + "\x02\x03\x01":           &Import{Definition: pinnedDefinition, Next: 2, Skip: 3, Force: true},
 }
 
 func wantEncoding(t *testing.T, v coded, want string) {
@@ -81,7 +82,8 @@ func TestRecordEncodingsArePinned(t *testing.T) {
 	wantEncoding(t, &Sequence{
 		Definition: pinnedDefinition, Mark: 2, Created: 3, ScrambleKey: "K", deleted: true, request: "r", keys: 4,
 		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}, window: 9}, owed: 10, longestHorizon: 11, leaseFloor: 12,
-	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c")
+		OldCeiling: 13, imported: true,
+	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c\x0d\x01")
 }
 
 func TestEncodingsOfKindsArePinned(t *testing.T) {
@@ -111,7 +113,7 @@ func TestRecordKeysArePinned(t *testing.T) {
 	m.now, m.uptime = 8, 9
 	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"), putToken("n", "h"))
 	want := map[string]string{
-		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02\x00\x00\x00\x00",
+		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02\x00\x00\x00\x00\x00\x00",
 		"th":                                     "\x01n\x01h\x00\x00\x00\x08",
 		"un":                                     "\x01h",
 		"ks\x00key":                              "\x02\x03",

@@ -66,6 +66,18 @@ var generators = map[opcode]struct {
 	opRaise: {2, func(g generator) Command {
 		return &Raise{Name: g.name(), To: oneOf(g, math.MinInt64, g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60))}
 	}},
+	opImport: {4, func(g generator) Command {
+		def := g.definition()
+		for def.Kind != ids.Counter {
+			def = g.definition()
+		}
+		return &Import{
+			Definition: def,
+			Next:       oneOf(g, -1, g.Int64N(20), g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60)),
+			Skip:       oneOf[int64](g, -1, 0, 0, 0, 3, 3, math.MaxInt64),
+			Force:      g.IntN(4) == 0,
+		}
+	}},
 	opReserve: {8, func(g generator) Command {
 		return &Reserve{Name: g.name(), Count: oneOf[ids.Position](g, 0, 1, 1, 2, 3, 5, 20, 1<<62, math.MaxUint64)}
 	}},
@@ -115,6 +127,8 @@ type modelSequence struct {
 	request string
 	keys    []modelKey // oldest first
 	workers map[ids.Worker]worker
+	// ceiling is the position that the old system must stay under; nil before an import.
+	ceiling *ids.Position
 }
 
 type modelKey struct {
@@ -168,6 +182,8 @@ func (m *model) apply(cmd Command) outcome {
 		return m.delete(cmd)
 	case *Raise:
 		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.raise(cmd.To) })
+	case *Import:
+		return m.takeOver(cmd)
 	case *Reserve:
 		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.reserve(cmd.Count) })
 	case *Grant:
@@ -231,6 +247,42 @@ func (m *model) create(cmd *Create) outcome {
 		return outcome{}
 	}
 	return outcome{created: true}
+}
+
+func (m *model) takeOver(cmd *Import) outcome {
+	old := cmd.Definition
+	s := m.sequences[old.Name]
+	if s == nil {
+		if len(m.sequences) == smallLimits.sequences {
+			return outcome{refused: ids.ErrLimit}
+		}
+		s = &modelSequence{def: old, deleted: true, workers: make(map[ids.Worker]worker)}
+	}
+	if s.def.Kind != ids.Counter || s.def.Increment%old.Increment != 0 || s.def.Start%old.Increment != old.Start%old.Increment {
+		return outcome{refused: ids.ErrConflict}
+	}
+	past := new(big.Int).Mul(big.NewInt(cmd.Skip), big.NewInt(old.Increment))
+	if past.Add(past, big.NewInt(cmd.Next)); cmd.Next < 0 || cmd.Skip < 0 || !past.IsInt64() {
+		return outcome{refused: ids.ErrInvalid}
+	}
+	floor := valuesUpTo(s.def, past.Int64()-1)
+	if floor >= valuesUpTo(s.def, s.def.Max) {
+		return outcome{refused: ids.ErrInvalid}
+	}
+	switch {
+	case s.ceiling == nil:
+		s.ceiling = &floor
+	case s.mark <= *s.ceiling:
+		*s.ceiling = max(*s.ceiling, floor)
+	case valuesUpTo(s.def, cmd.Next-1) <= *s.ceiling:
+	case cmd.Force:
+		*s.ceiling = floor
+	default:
+		return outcome{refused: ids.ErrConflict}
+	}
+	o := outcome{from: floor, to: floor, created: s.deleted}
+	m.sequences[old.Name], s.deleted, s.mark = s, false, max(s.mark, floor)
+	return o
 }
 
 func (m *model) delete(cmd *Delete) outcome {

@@ -106,7 +106,7 @@ func TestInvariantsHold(t *testing.T) {
 			require(r.Err == nil || unchanged, "a refused command changes nothing")
 
 			after := m.sequences()
-			_, raised := cmd.(*Raise)
+			raised := cmd.opcode() == opRaise || cmd.opcode() == opImport
 			for name, old := range before {
 				s := after[name]
 				require(s.Mark >= old.Mark, "a mark never falls")
