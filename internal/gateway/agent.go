@@ -51,6 +51,9 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	if cfg.HTTPListen == "" && cfg.RedisListen == "" {
 		return nil, ids.ErrInvalid.Errorf("the agent needs --http-listen or --redis-listen, such as unix:/run/idraft/redis.sock")
 	}
+	if err := cmp.Or(checkLocal("--http-listen", cfg.HTTPListen), checkLocal("--redis-listen", cfg.RedisListen)); err != nil {
+		return nil, err
+	}
 	r, err := relay.New(cfg.Client)
 	if err != nil {
 		return nil, err
@@ -71,10 +74,14 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	return a, nil
 }
 
-func (cfg AgentConfig) listen(flag, address string) (net.Listener, error) {
+func checkLocal(flag, address string) error {
 	if !listen.IsLocal(address) {
-		return nil, ids.ErrInvalid.Errorf("%s %s is beyond loopback, and an agent lends its token to whoever reaches it: use loopback or unix:PATH", flag, address)
+		return ids.ErrInvalid.Errorf("%s %s is beyond loopback, and an agent lends its token to whoever reaches it: use loopback or unix:PATH", flag, address)
 	}
+	return nil
+}
+
+func (cfg AgentConfig) listen(flag, address string) (net.Listener, error) {
 	return listen.Front{Flag: flag, Address: address, Limit: agentConnections, SocketMode: cmp.Or(cfg.SocketMode, DefaultSocketMode)}.Open()
 }
 

@@ -31,7 +31,8 @@ func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answe
 	case *idraftv1.NextRequest:
 		return r.next(ctx, token, req, reply.(*idraftv1.NextResponse))
 	case *idraftv1.BatchRequest:
-		return true, r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
+		r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
+		return true, nil
 	}
 	return false, nil
 }
@@ -39,18 +40,28 @@ func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answe
 // held reports whether the agent holds IDs of a sequence, which it does for those
 // that promise no order, once it has checked that the caller may take them.
 func (r *Relay) held(ctx context.Context, token, name string) (def ids.Definition, held bool, err error) {
-	known, err := r.callers.rights(ctx, token)
-	if err == nil {
-		err = asRights(known).MayAllocate(name)
-	}
-	if err != nil {
+	if err := r.mayAllocate(ctx, token, name); err != nil {
 		return def, false, err
 	}
-	def, err = r.own.Sequence(name).Definition(ctx)
+	if token != "" {
+		// The runway is filled with the agent's token, which may have been revoked since.
+		err = r.mayAllocate(ctx, "", name)
+	}
+	if err == nil {
+		def, err = r.own.Sequence(name).Definition(ctx)
+	}
 	if errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrUnauthenticated) {
 		return def, false, nil // the caller's token may go where the agent's may not
 	}
 	return def, err == nil && def.Mode == ids.Unique, err
+}
+
+func (r *Relay) mayAllocate(ctx context.Context, token, name string) error {
+	known, err := r.callers.rights(ctx, token)
+	if err != nil {
+		return err
+	}
+	return asRights(known).MayAllocate(name)
 }
 
 func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
@@ -78,7 +89,7 @@ func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextReques
 }
 
 // batch serves what it can from the runways, and asks the cluster for the rest.
-func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
+func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) {
 	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
 	rest := new(idraftv1.BatchRequest)
 	var places []int
@@ -93,7 +104,7 @@ func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 		}
 	}
 	if places == nil {
-		return nil
+		return
 	}
 	answer, err := idraftv1.NewIDServiceClient(r.conn(token)).Batch(ctx, rest)
 	if err == nil && len(answer.GetResults()) != len(places) {
@@ -106,7 +117,6 @@ func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 			reply.Results[i] = answer.GetResults()[n]
 		}
 	}
-	return nil
 }
 
 // run returns a range from a counter's runway, or nil if the cluster must answer.

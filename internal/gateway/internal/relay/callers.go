@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -27,6 +28,8 @@ const (
 type callers struct {
 	ask    func(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error)
 	asking singleflight.Group
+	// outage lasts from a check that got no answer until the cluster gives one.
+	outage atomic.Bool
 
 	mu    sync.RWMutex
 	known map[string]caller
@@ -49,7 +52,7 @@ func (c *callers) rights(ctx context.Context, token string) (*idraftv1.IdentifyR
 			return last.reply, nil
 		}
 		check := c.asking.DoChan(token, func() (any, error) { return nil, c.check(token) })
-		if known && age < trustFor {
+		if known && (age < trustFor || c.outage.Load()) {
 			return last.reply, nil
 		}
 		var err error
@@ -59,32 +62,69 @@ func (c *callers) rights(ctx context.Context, token string) (*idraftv1.IdentifyR
 		case <-ctx.Done():
 			return nil, ids.ErrUnavailable.Errorf("the agent cannot reach the cluster to check the token")
 		}
-		if err != nil && !errors.Is(err, ids.ErrUnavailable) {
+		if err != nil && !outOfReach(err) {
 			return nil, err
 		}
 	}
 }
 
-func (c *callers) check(token string) error {
+// outOfReach reports whether a check has waited for the cluster in vain.
+func outOfReach(err error) bool { return errors.Is(err, ids.ErrUnavailable) }
+
+func (c *callers) askBriefly(token string) (*idraftv1.IdentifyResponse, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
 	defer cancel()
-	reply, err := c.ask(ctx, token)
+	return c.ask(ctx, token)
+}
+
+// watchOutage finds the end of an outage, so that no caller has to wait to learn
+// that it goes on.
+func (c *callers) watchOutage() {
+	defer c.outage.Store(false)
+	for {
+		if _, err := c.askBriefly(""); !outOfReach(err) {
+			return
+		}
+	}
+}
+
+func (c *callers) check(token string) error {
+	reply, err := c.askBriefly(token)
+	if outOfReach(err) && c.outage.CompareAndSwap(false, true) {
+		go c.watchOutage()
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last, known := c.known[token]
 	switch {
 	case err == nil:
-		if c.known == nil || len(c.known) >= maxCallers {
-			c.known = make(map[string]caller)
+		if !known {
+			c.makeRoom()
 		}
 		c.known[token] = caller{reply: reply, checked: time.Now()}
-	case known && errors.Is(err, ids.ErrUnavailable):
+	case known && outOfReach(err):
 		c.known[token] = caller{reply: last.reply, checked: time.Now()}
 	default:
 		delete(c.known, token)
 	}
 	return err
+}
+
+// makeRoom forgets a token if the table is full, but never the agent's own. The
+// caller holds mu.
+func (c *callers) makeRoom() {
+	if c.known == nil {
+		c.known = make(map[string]caller)
+	}
+	for token := range c.known {
+		if len(c.known) < maxCallers {
+			return
+		}
+		if token != "" {
+			delete(c.known, token)
+		}
+	}
 }
 
 func asRights(reply *idraftv1.IdentifyResponse) auth.Rights {

@@ -1,0 +1,64 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestRareCallerWaitsOnceInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down, revoked atomic.Bool
+		c := callers{ask: func(ctx context.Context, _ string) (*idraftv1.IdentifyResponse, error) {
+			switch {
+			case down.Load():
+				<-ctx.Done()
+				return nil, ids.ErrUnavailable
+			case revoked.Load():
+				return nil, ids.ErrUnauthenticated
+			}
+			return new(idraftv1.IdentifyResponse), nil
+		}}
+		callLater := func(wantWait time.Duration, want error) {
+			t.Helper()
+			time.Sleep(time.Minute) // of the bubble's clock
+			began := time.Now()
+			if _, err := c.rights(t.Context(), "token"); !errors.Is(err, want) || time.Since(began) != wantWait {
+				t.Errorf("got %v after %v, want %v after %v", err, time.Since(began), want, wantWait)
+			}
+		}
+		callLater(0, nil)
+		down.Store(true)
+		callLater(checkTimeout, nil)
+		callLater(0, nil)
+		revoked.Store(true)
+		down.Store(false)
+		callLater(0, ids.ErrUnauthenticated)
+	})
+}
+
+func TestClosedRelayRefusesAtOnce(t *testing.T) {
+	c := callers{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, client.ErrClosed }}
+	if _, err := c.rights(t.Context(), ""); !errors.Is(err, client.ErrClosed) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestFullTableKeepsTheAgentsToken(t *testing.T) {
+	c := callers{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, nil }}
+	_ = c.check("")
+	for i := range maxCallers + 100 {
+		_ = c.check(strconv.Itoa(i))
+	}
+	if _, kept := c.known[""]; !kept || len(c.known) != maxCallers {
+		t.Errorf("%d tokens are known, the agent's own: %v", len(c.known), kept)
+	}
+}
