@@ -23,8 +23,8 @@ func (m *machine) recoverFrom(backup []byte, skip ids.Position) {
 	m.check(m.restore(state.Bytes()))
 }
 
-func upTo(name string, maximum int64) ids.Definition {
-	def := ids.NewDefinition(name)
+func upTo(maximum int64) ids.Definition {
+	def := ids.NewDefinition("a")
 	def.Start, def.Max = 1, maximum
 	return def
 }
@@ -47,24 +47,24 @@ func TestRecoverRaisesEveryMark(t *testing.T) {
 
 func TestRecoverNeverWraps(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Create{Definition: upTo("a", 10)}, &Reserve{Name: "a", Count: 4})
+	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
 	for range 3 {
 		m.recoverFrom(m.backUp(), math.MaxUint64)
 		m.wantSpan(&Reserve{Name: "a", Count: 1}, 10, 10)
 	}
-	m.must(&Update{Definition: upTo("a", math.MaxInt64)})
+	m.must(&Update{Definition: upTo(math.MaxInt64)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, math.MaxInt64, math.MaxInt64)
 }
 
 func TestSkipPastTheMaxIsPaidWhenTheMaxRises(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Create{Definition: upTo("a", 10)}, &Reserve{Name: "a", Count: 4})
+	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
 	m.recoverFrom(m.backUp(), 100)
-	m.must(&Update{Definition: upTo("a", 50)})
+	m.must(&Update{Definition: upTo(50)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 50, 50)
-	m.must(&Delete{Name: "a"}, &Create{Definition: upTo("a", 200)})
+	m.must(&Delete{Name: "a"}, &Create{Definition: upTo(200)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 104, 105)
-	m.must(&Update{Definition: upTo("a", 300)})
+	m.must(&Update{Definition: upTo(300)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 105, 106)
 }
 
