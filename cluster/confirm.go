@@ -3,12 +3,16 @@ package cluster
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/ids"
 )
+
+// hedgeAfter is how long a round waits before it asks every voter.
+const hedgeAfter = 2 * time.Millisecond
 
 var errNoQuorum = ids.ErrUnavailable.Errorf("no quorum: the leader cannot reach a majority of the voters")
 
@@ -54,7 +58,7 @@ func (t *Term) Confirm(ctx context.Context) error {
 func (t *Term) startRounds() {
 	t.rounds.wake = make(chan struct{}, 1)
 	t.workers.Go(func() {
-		pollers := make(map[raft.ServerAddress]poller)
+		pollers := make(map[raft.ServerAddress]*poller)
 		for {
 			select {
 			case <-t.ctx.Done():
@@ -71,15 +75,17 @@ func (t *Term) startRounds() {
 	})
 }
 
-// poll runs one round.
-func (t *Term) poll(pollers map[raft.ServerAddress]poller) error {
+// poll runs one round. It first asks only the voters that made up the last
+// majority, and the others if those fail or are slow.
+func (t *Term) poll(pollers map[raft.ServerAddress]*poller) error {
 	// The voters count only if they were read while this node led in this term.
 	servers := t.node.servers()
 	if !t.node.leads(uint64(t.number)) {
 		return ErrNotLeader
 	}
 	// Each round has its own channel, so a late reply counts for no other.
-	replies := make(chan bool, len(servers))
+	replies := make(chan reply, len(servers))
+	reserves := make([]*poller, 0, maxSeats)
 	voters, asked, agreed := 0, 0, 0
 	for _, server := range servers {
 		if server.Suffrage != raft.Voter {
@@ -90,21 +96,42 @@ func (t *Term) poll(pollers map[raft.ServerAddress]poller) error {
 			agreed++
 			continue
 		}
-		if pollers[server.Address] == nil {
-			pollers[server.Address] = t.startPoller(peer.MemberAt(server.Address))
+		p := pollers[server.Address]
+		if p == nil {
+			p = t.startPoller(peer.MemberAt(server.Address))
+			pollers[server.Address] = p
 		}
-		pollers[server.Address].ask(replies)
-		asked++
+		if p.counted {
+			p.ask(replies)
+			asked++
+		} else {
+			reserves = append(reserves, p)
+		}
+		p.counted = false
 	}
-	for ; agreed <= voters/2; asked-- {
+	askReserves := func() {
+		for _, p := range reserves {
+			p.ask(replies)
+		}
+		asked, reserves = asked+len(reserves), nil
+	}
+
+	slow := time.NewTimer(hedgeAfter)
+	defer slow.Stop()
+	for agreed <= voters/2 {
 		if agreed+asked <= voters/2 {
-			return errNoQuorum
+			if askReserves(); agreed+asked <= voters/2 {
+				return errNoQuorum
+			}
 		}
 		select {
-		case agrees := <-replies:
-			if agrees {
+		case r := <-replies:
+			if asked--; r.agrees {
 				agreed++
+				r.from.counted = true
 			}
+		case <-slow.C:
+			askReserves()
 		case <-t.ctx.Done():
 			return ErrNotLeader
 		}
@@ -112,19 +139,29 @@ func (t *Term) poll(pollers map[raft.ServerAddress]poller) error {
 	return nil
 }
 
-// poller asks one voter for its term. It holds the newest round that waits for it.
-type poller chan chan<- bool
-
-func (p poller) ask(replies chan<- bool) {
-	select {
-	case <-p: // that round is over
-	default:
-	}
-	p <- replies
+// poller asks one voter for its term.
+type poller struct {
+	// rounds holds the newest round that waits for it.
+	rounds chan chan<- reply
+	// counted is whether it was part of the last majority. It belongs to poll.
+	counted bool
 }
 
-func (t *Term) startPoller(voter Member) poller {
-	p := make(poller, 1)
+type reply struct {
+	from   *poller
+	agrees bool
+}
+
+func (p *poller) ask(replies chan<- reply) {
+	select {
+	case <-p.rounds: // that round is over
+	default:
+	}
+	p.rounds <- replies
+}
+
+func (t *Term) startPoller(voter Member) *poller {
+	p := &poller{rounds: make(chan chan<- reply, 1)}
 	// Not among the Term's workers: the next Term must not wait for a call to a
 	// silent member.
 	go func() {
@@ -132,9 +169,9 @@ func (t *Term) startPoller(voter Member) poller {
 			select {
 			case <-t.ctx.Done():
 				return
-			case replies := <-p:
+			case replies := <-p.rounds:
 				term, err := t.node.askTerm(voter)
-				replies <- err == nil && term <= t.number
+				replies <- reply{from: p, agrees: err == nil && term <= t.number}
 				if err != nil {
 					sleep(t.ctx, redialInterval)
 				}

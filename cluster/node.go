@@ -79,7 +79,9 @@ type Node struct {
 	caughtUp atomic.Bool
 	// currentAt is the latest moment at which the leader had no more than this node has.
 	currentAt atomic.Pointer[time.Time]
-	leaving   atomic.Bool
+	// orphaned is the term of a leader that this node has found dead, or 0.
+	orphaned atomic.Uint64
+	leaving  atomic.Bool
 
 	reporting singleflight.Group
 }

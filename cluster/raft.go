@@ -56,6 +56,7 @@ func (n *Node) startRaft() error {
 	n.workers.Go(func() { n.lead(r) })
 	n.workers.Go(n.followProgress)
 	n.workers.Go(n.seekPeers)
+	n.workers.Go(func() { n.hastenSuccession(r, transport) })
 	n.workers.Go(func() { n.compactByBytes(r) })
 	return nil
 }

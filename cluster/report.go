@@ -30,6 +30,10 @@ type Report struct {
 	Term   fsm.Term `json:"term"`
 	// Applied is the index of the last log entry that its FSM has applied.
 	Applied uint64 `json:"applied"`
+	// Logged is the index of its last log entry.
+	Logged uint64 `json:"logged"`
+	// Orphaned is the term of a leader that it has just found dead, or 0.
+	Orphaned fsm.Term `json:"orphaned,omitempty"`
 	// Problem is why it cannot serve, or empty.
 	Problem string `json:"problem,omitempty"`
 	// Leading is whether it serves in a Term, even if it is about to stop.
@@ -92,12 +96,14 @@ func (n *Node) OwnReports(hashed bool) []Report {
 func (n *Node) report(hashed bool) Report {
 	r := n.raft.Load()
 	report := Report{
-		Member:  n.self,
-		Role:    Learner,
-		Term:    fsm.Term(r.CurrentTerm()),
-		Applied: n.state.Meta().Index,
-		Leading: n.term.Load() != nil,
-		Release: release.Version(),
+		Member:   n.self,
+		Role:     Learner,
+		Term:     fsm.Term(r.CurrentTerm()),
+		Applied:  n.state.Meta().Index,
+		Logged:   r.LastIndex(),
+		Orphaned: fsm.Term(n.orphaned.Load()),
+		Leading:  n.term.Load() != nil,
+		Release:  release.Version(),
 	}
 	switch {
 	case r.State() == raft.Leader:

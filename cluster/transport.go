@@ -26,11 +26,14 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
+	// hangups hints that a member has closed a connection.
+	hangups chan struct{}
 }
 
 func newTransport(n *Node, logger hclog.Logger) *transport {
-	return &transport{node: n, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                  streamLayer{Listener: n.network.Listener(peer.Raft), network: n.network},
+	hangups := make(chan struct{}, 1)
+	return &transport{node: n, hangups: hangups, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:                  streamLayer{Listener: n.network.Listener(peer.Raft), node: n, hangups: hangups},
 		Logger:                  logger,
 		MaxPool:                 pooledConns,
 		MaxRPCsInFlight:         1, // pipelining can deadlock
@@ -85,20 +88,59 @@ func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, 
 // broken, each of which would cost a whole round of an election.
 func onLiveConn(call func() error) (err error) {
 	for range pooledConns + 1 {
-		if err = call(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
+		if err = call(); err == nil || isTimeout(err) {
 			break
 		}
 	}
 	return err
 }
 
+func isTimeout(err error) bool {
+	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// campaign makes this node stand for election now, by the message with which a
+// leader hands over. If it fails, the timers still run.
+func (t *transport) campaign() {
+	self := t.node.self
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address())}
+	_ = t.TimeoutNow(self.ID, self.Address(), &raft.TimeoutNowRequest{RPCHeader: header}, new(raft.TimeoutNowResponse))
+}
+
 type streamLayer struct {
 	net.Listener
-	network *peer.Network
+	node    *Node
+	hangups chan<- struct{}
+}
+
+func (s streamLayer) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return watchedConn{Conn: conn, hangups: s.hangups}, nil
 }
 
 func (s streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
+	to := peer.MemberAt(address)
+	if to.ID == s.node.self.ID {
+		return s.node.network.Loop(peer.Raft), nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	return s.network.Dial(ctx, peer.MemberAt(address), peer.Raft)
+	return s.node.network.Dial(ctx, to, peer.Raft)
+}
+
+// watchedConn is an inbound connection, which Raft closes when the other end has.
+type watchedConn struct {
+	net.Conn
+	hangups chan<- struct{}
+}
+
+func (c watchedConn) Close() error {
+	select {
+	case c.hangups <- struct{}{}:
+	default:
+	}
+	return c.Conn.Close()
 }

@@ -91,6 +91,13 @@ func (n *Network) Cluster() string { return *n.cluster.Load() }
 // Listener yields the connections that members open for protocol.
 func (n *Network) Listener(protocol Protocol) net.Listener { return n.inboxes[protocol] }
 
+// Loop connects this node to itself.
+func (n *Network) Loop(protocol Protocol) net.Conn {
+	near, far := net.Pipe()
+	go n.inboxes[protocol].deliver(n.own(far, func() {}))
+	return near
+}
+
 // Close cuts every connection.
 func (n *Network) Close() {
 	n.stop()

@@ -1,0 +1,81 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/fsm"
+)
+
+// successionPoll is how often an orphaned follower asks the others.
+const successionPoll = 2 * time.Millisecond
+
+// hastenSuccession starts an election at once when the leader's process has died,
+// where Raft would sit out a timeout. It acts only if the leader has hung up and
+// turns away a new connection, and a majority says the same. Silence never
+// counts, so a slow leader in a healthy cluster is left alone. An election is safe
+// at any time; this affects only how soon one begins.
+func (n *Node) hastenSuccession(r *raft.Raft, t *transport) {
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-t.hangups:
+		}
+		view := n.View()
+		if view.Leader.ID == "" || view.Leader.ID == n.self.ID {
+			continue
+		}
+		if _, err := n.askTerm(view.Leader); err == nil || isTimeout(err) {
+			continue
+		}
+		n.orphaned.Store(view.term)
+		if n.awaitTurn(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
+			t.campaign()
+		}
+		n.orphaned.Store(0)
+	}
+}
+
+// awaitTurn reports whether this node should stand: all the voters that answer
+// are orphaned, they are a majority, and none has a better log.
+func (n *Node) awaitTurn(view *View) bool {
+	ctx, cancel := context.WithTimeout(view.Context, n.cfg.ElectionTimeout)
+	defer cancel()
+	voters := slices.DeleteFunc(n.seats(), func(s seat) bool { return !s.voter })
+	quorum := len(voters)/2 + 1
+	others := slices.DeleteFunc(voters, func(s seat) bool { return s.ID == view.Leader.ID })
+	for pause := successionPoll; ; pause = min(2*pause, redialInterval) {
+		if successor(n.askReports(others, false), fsm.Term(view.term), quorum) == n.self.ID {
+			return ctx.Err() == nil
+		}
+		if !sleep(ctx, pause) {
+			return false
+		}
+	}
+}
+
+// successor returns the voter that should follow the leader of term, or "" if
+// it is not agreed that the leader is gone.
+func successor(voters []Report, term fsm.Term, quorum int) MemberID {
+	var best Report
+	agreed := 0
+	for _, r := range voters {
+		switch {
+		case r.Role == Unreachable:
+		case r.Orphaned != term:
+			return ""
+		default:
+			if agreed++; agreed == 1 || r.Logged > best.Logged {
+				best = r
+			}
+		}
+	}
+	if agreed < quorum {
+		return ""
+	}
+	return best.Member.ID
+}

@@ -1,0 +1,30 @@
+package cluster
+
+import (
+	"testing"
+
+	"github.com/idraft/idraft/fsm"
+)
+
+func TestSuccessorNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
+	orphan := func(id MemberID, term fsm.Term, logged uint64) Report {
+		return Report{Member: Member{ID: id}, Role: Follower, Orphaned: term, Logged: logged}
+	}
+	away := Report{Role: Unreachable}
+	for name, c := range map[string]struct {
+		voters []Report
+		quorum int
+		want   MemberID
+	}{
+		"the longest log":      {[]Report{orphan("a", 7, 10), orphan("b", 7, 11)}, 2, "b"},
+		"the first of equals":  {[]Report{orphan("a", 7, 10), orphan("b", 7, 10)}, 2, "a"},
+		"one still follows":    {[]Report{orphan("a", 7, 10), orphan("b", 0, 10)}, 2, ""},
+		"one lost another":     {[]Report{orphan("a", 7, 10), orphan("b", 6, 10)}, 2, ""},
+		"cut off alone":        {[]Report{orphan("a", 7, 10), away}, 2, ""},
+		"three of five answer": {[]Report{away, orphan("b", 7, 1), orphan("c", 7, 1), orphan("d", 7, 1)}, 3, "b"},
+	} {
+		if got := successor(c.voters, 7, c.quorum); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
