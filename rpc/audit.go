@@ -30,7 +30,7 @@ func newAuditor(log *slog.Logger) *auditor {
 }
 
 func (a *auditor) record(ctx context.Context, rights auth.Rights, method string, req any, err error) {
-	action, isAdmin := strings.CutPrefix(method, "/"+idraftv1.AdminService_ServiceDesc.ServiceName+"/")
+	action, isAdmin := strings.CutPrefix(method, adminMethods)
 	switch {
 	case !isAdmin, action == "Status", action == "GetSequence", action == "ListSequences", action == "ListTokens":
 		return

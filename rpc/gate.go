@@ -15,6 +15,12 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// The beginnings of the full names of methods.
+const (
+	idMethods    = "/idraft.v1.IDService/"
+	adminMethods = "/idraft.v1.AdminService/"
+)
+
 // maxInProgress bounds the calls and stream messages that a node works on at once.
 const maxInProgress = 20_000
 
@@ -54,11 +60,15 @@ func (g *gate) admit(ctx context.Context, method string, req any) (auth.Rights, 
 	if strings.HasPrefix(method, "/grpc.health.v1.Health/") {
 		return auth.Rights{}, nil
 	}
-	rights, err := g.identify(ctx, tokenOf(ctx))
+	var token string
+	if g.adminHash != "" {
+		token = tokenOf(ctx)
+	}
+	rights, err := g.identify(ctx, token)
 	switch {
 	case err != nil:
 	case strings.HasPrefix(method, "/grpc.reflection.") && !rights.Anonymous:
-	case strings.HasPrefix(method, "/"+idraftv1.IDService_ServiceDesc.ServiceName+"/"):
+	case strings.HasPrefix(method, idMethods):
 		err = g.admitAllocation(rights, req)
 	default:
 		err = rights.MayAdminister()

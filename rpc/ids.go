@@ -75,9 +75,9 @@ func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
 
 func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
+		bounded := withLazyTimeout(ctx, timeout)
+		defer bounded.release()
+		ctx = bounded
 	}
 	info := grpc.UnaryServerInfo{FullMethod: idraftv1.IDService_Stream_FullMethodName}
 	reply, err := s.edge(ctx, req.GetBatch(), &info, func(ctx context.Context, _ any) (any, error) { return s.Batch(ctx, req.GetBatch()) })

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,6 +15,13 @@ import (
 type metrics struct {
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
+	// successes maps a method's full name to its series, which spares each call two look-ups by label.
+	successes sync.Map
+}
+
+type series struct {
+	requests prometheus.Counter
+	seconds  prometheus.Observer
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -29,7 +37,16 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 }
 
 func (m *metrics) observe(fullMethod string, start time.Time, err error) {
-	method := fullMethod[strings.LastIndexByte(fullMethod, '/')+1:]
-	m.requests.WithLabelValues(method, status.Code(err).String()).Inc()
-	m.seconds.WithLabelValues(method).Observe(time.Since(start).Seconds())
+	var s series
+	if known, ok := m.successes.Load(fullMethod); ok && err == nil {
+		s = known.(series)
+	} else {
+		method := fullMethod[strings.LastIndexByte(fullMethod, '/')+1:]
+		s = series{m.requests.WithLabelValues(method, status.Code(err).String()), m.seconds.WithLabelValues(method)}
+		if err == nil {
+			m.successes.Store(fullMethod, s)
+		}
+	}
+	s.requests.Inc()
+	s.seconds.Observe(time.Since(start).Seconds())
 }

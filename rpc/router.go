@@ -36,11 +36,11 @@ type routed interface{ GetRoute() *idraftv1.Route }
 // onLeader runs local if this node leads, and otherwise forwards req to the same
 // method on the leader. It tries again through an election, so the request must
 // be safe to repeat after an unknown outcome.
-func onLeader[Resp any](ctx context.Context, r *router, method string, req proto.Message,
+func onLeader[Resp any](parent context.Context, r *router, method string, req proto.Message,
 	local func(context.Context, *alloc.Leader) (*Resp, error),
 ) (*Resp, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience(ctx))
-	defer cancel()
+	ctx := withLazyTimeout(parent, patience(parent))
+	defer ctx.release()
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		view := r.node.View()
 		var resp *Resp
