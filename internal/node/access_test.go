@@ -170,7 +170,8 @@ func walkRoutes(t *testing.T, n *Node) {
 	}
 	wildcard := regexp.MustCompile(`\{[a-z][^}]*\}`)
 	ask := func(pattern, token string) (replies []*httptest.ResponseRecorder) {
-		path := strings.TrimSuffix(pattern[strings.Index(pattern, "/"):], "{$}")
+		_, rest, _ := strings.Cut(pattern, "/")
+		path := "/" + strings.TrimSuffix(rest, "{$}")
 		for _, method := range []string{http.MethodGet, http.MethodPost} {
 			for _, name := range []string{hidden, hidden + "/next", hidden + "/range"} {
 				target := wildcard.ReplaceAllString(path, name)

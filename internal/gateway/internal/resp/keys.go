@@ -134,7 +134,7 @@ func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done b
 func (c *conn) raise(ctx context.Context, name string, value int64) error {
 	current, err := c.peek(ctx, name)
 	switch {
-	case err != nil, value == current && value == math.MaxInt64:
+	case err != nil, current == math.MaxInt64 && value == math.MaxInt64:
 		return err
 	case value < current:
 		return fmt.Errorf("sequence %q stands at %d, and lowering it to %d would repeat IDs", name, current, value)
