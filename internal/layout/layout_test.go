@@ -4,6 +4,7 @@ package layout_test
 import (
 	"go/build"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -70,6 +71,9 @@ func imports(t *testing.T) map[string][]string {
 		name := strings.TrimPrefix(filepath.ToSlash(dir), root+"/")
 		if entry.Name() == "testdata" || strings.HasPrefix(entry.Name(), ".") || slices.Contains(testSupport, name) {
 			return fs.SkipDir
+		}
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return fs.SkipDir // another module
 		}
 		// A folder without Go files is an error here, and the compiler reports the others.
 		if pkg, _ := context.ImportDir(dir, 0); len(pkg.GoFiles) > 0 {
