@@ -34,6 +34,7 @@ type batcher struct {
 	// The rest belongs to run.
 	stream   *stream
 	pace     pace
+	groups   []*group
 	requests []*idraftv1.RangeRequest
 }
 
@@ -55,7 +56,7 @@ func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
 		return ids.Range{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
-	c.ask, c.inDoubt = a, false
+	c.ask, c.inDoubt, c.alone = a, false, false
 	var timedOut <-chan time.Time
 	var bounded bool
 	if c.deadline, bounded = ctx.Deadline(); !bounded {
@@ -155,7 +156,6 @@ func (b *batcher) fill(batch []*call) []*call {
 func (b *batcher) attempt(batch []*call) []*call {
 	began := time.Now()
 	var need time.Duration
-	b.requests = b.requests[:0]
 	batch = slices.DeleteFunc(batch, func(c *call) bool {
 		left := c.deadline.Sub(began)
 		if left <= 0 {
@@ -163,11 +163,15 @@ func (b *batcher) attempt(batch []*call) []*call {
 			return true
 		}
 		need = max(need, left)
-		b.requests = append(b.requests, c.message())
 		return false
 	})
 	if len(batch) == 0 {
 		return batch
+	}
+
+	b.groups, b.requests = merge(b.groups[:cap(b.groups)], batch), b.requests[:0]
+	for _, g := range b.groups {
+		b.requests = append(b.requests, g.message())
 	}
 
 	n := b.router.current.Load()
@@ -195,8 +199,8 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		err = b.router.observe(n, reply.GetRoute(), batch[0].sequence.name)
 	}
 	results := reply.GetResults()
-	if err == nil && len(results) != len(batch) {
-		err = badReply("%s sent %d results for %d requests", n.endpoint, len(results), len(batch))
+	if err == nil && len(results) != len(b.groups) {
+		err = badReply("%s sent %d results for %d requests", n.endpoint, len(results), len(b.groups))
 	}
 	if err != nil {
 		b.stream.close()
@@ -211,22 +215,27 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 
 	var f *failure
 	retry := batch[:0]
-	for i, c := range batch {
+	for i, g := range b.groups {
 		refusal := err
 		if refusal == nil {
 			refusal = results[i].GetError().AsError()
 		}
-		switch {
-		case refusal == nil:
-			c.finish(c.accept(results[i].GetRange().AsRange()))
-		case c.outlasts(refusal):
-			c.inDoubt = true
-			retry = append(retry, c)
-			if f == nil {
-				f = newFailure(n, serverMessage, refusal.Error())
+		if refusal == nil {
+			g.share(results[i].GetRange().AsRange())
+			continue
+		}
+		for _, c := range g.calls {
+			switch {
+			case c.outlasts(refusal):
+				c.inDoubt, retry = true, append(retry, c)
+				if f == nil {
+					f = newFailure(n, serverMessage, refusal.Error())
+				}
+			case len(g.calls) > 1:
+				c.alone, retry = true, append(retry, c)
+			default:
+				c.finish(ids.Range{}, refusal)
 			}
-		default:
-			c.finish(ids.Range{}, refusal)
 		}
 	}
 	clear(batch[len(retry):])

@@ -36,7 +36,8 @@ func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 	var seen uint64
 	for i, size := range []int{1, ids.MaxBatch, 5} {
 		requests := messages[i].GetBatch().GetRequests()
-		equal(t, "batch size", len(requests), size)
+		equal(t, "requests", len(requests), 1)
+		equal(t, "their count", requests[0].GetCount(), int64(size))
 		equal(t, "seen", requests[0].GetSeen(), seen)
 		seen += uint64(size)
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // ask is a request for one range. The definition of its sequence is known.
@@ -30,8 +29,9 @@ type call struct {
 	abandoned atomic.Bool
 	// inDoubt means that an earlier attempt may have been granted.
 	inDoubt bool
+	// alone means that a request shared with others was refused, perhaps for its size.
+	alone bool
 
-	request idraftv1.RangeRequest
 	granted ids.Range
 	err     error
 	done    chan struct{}
@@ -43,18 +43,6 @@ func newCall() *call {
 	c := &call{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
 	c.timer.Stop()
 	return c
-}
-
-// message returns the request for the next attempt.
-func (c *call) message() *idraftv1.RangeRequest {
-	r := &c.request
-	r.Sequence, r.Key, r.Refill, r.Seen = c.sequence.name, c.key, c.refill, uint64(c.sequence.seen)
-	r.Scrambles = c.sequence.scrambler != nil
-	r.Count = nil
-	if c.count != 0 {
-		r.Count = &c.count
-	}
-	return r
 }
 
 // outlasts reports whether the call goes on after a refusal. A limit says nothing
