@@ -63,6 +63,7 @@ stops it at once.`,
 			return err
 		}
 		defer release()
+		defer holdHeapFloor()()
 		n, err := node.Start(config)
 		if errors.Is(err, ids.ErrInvalid) {
 			return usageError{err}

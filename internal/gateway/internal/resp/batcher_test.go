@@ -59,6 +59,8 @@ func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
 			for len(service.calls) > 0 {
 				calls = append(calls, <-service.calls)
 			}
+			b.mu.Lock()
+			defer b.mu.Unlock()
 			if !slices.Equal(calls, test.calls) || len(b.waiting) != 0 {
 				t.Errorf("calls of sizes %v, want %v; %d lanes left", calls, test.calls, len(b.waiting))
 			}

@@ -1,0 +1,104 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/bench"
+)
+
+const megabyte = 1 << 20
+
+func (c *cluster) target(options bench.Options) bench.Target {
+	c.t.Helper()
+	options.Client, options.Front = client.Config{Endpoints: c.endpoints()}, cmp.Or(options.Front, "client")
+	target, err := bench.Idraft(c.t.Context(), options)
+	must(c.t, err)
+	return target
+}
+
+func drive(b *testing.B, target bench.Target, warmup, duration time.Duration) bench.Result {
+	result, err := bench.Run(b.Context(), bench.Load{Callers: 64, Warmup: warmup, Duration: duration}, target)
+	if err != nil || result.Errors > 0 || result.Duplicates > 0 {
+		b.Errorf("%v: %+v", err, result)
+	}
+	return result
+}
+
+// largest returns the highest value of a metric among the nodes.
+func (c *cluster) largest(metric string) (highest float64) {
+	for _, n := range c.nodes {
+		highest = max(highest, n.metrics()[metric])
+	}
+	return highest
+}
+
+// BenchmarkSequences spreads 64 callers evenly over many sequences. Run it with -benchtime 1x.
+func BenchmarkSequences(b *testing.B) {
+	for _, count := range []int{10_000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			c := startCluster(b, 3)
+			// Plain stubs, since a Go client first asks for each definition.
+			target := c.target(bench.Options{Front: "grpc", Sequences: count, Count: 1})
+			// The warm-up opens the windows, of the first 100,000 sequences at least.
+			result := drive(b, target, 3*time.Second+time.Duration(min(count, 100_000))*150*time.Microsecond, 4*time.Second)
+			b.ReportMetric(result.Rate, "calls/s")
+			b.ReportMetric(c.largest("process_resident_memory_bytes")/megabyte, "MB/node")
+
+			start := time.Now()
+			c.cli("snapshot", "save", filepath.Join(b.TempDir(), "backup")).succeeds()
+			b.ReportMetric(time.Since(start).Seconds(), "s/snapshot")
+
+			follower := c.followers()[0]
+			follower.kill()
+			start = time.Now()
+			follower.start()
+			c.awaitReady()
+			b.ReportMetric(time.Since(start).Seconds(), "s/restart")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// BenchmarkSoak loads all three modes for 15 minutes and prints, for each minute,
+// the most that any node uses. Run it with -benchtime 1x and -timeout 20m.
+func BenchmarkSoak(b *testing.B) {
+	const minutes = 15
+	c := startCluster(b, 3)
+	var load sync.WaitGroup
+	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+		target := c.target(bench.Options{Mode: mode, Sequences: 1, Count: 1})
+		load.Go(func() {
+			result := drive(b, target, 0, minutes*time.Minute)
+			fmt.Printf("%v: %d calls, %d errors, %d duplicates\n", mode, result.Calls, result.Errors, result.Duplicates)
+		})
+	}
+	ticker := time.NewTicker(time.Minute)
+	defer ticker.Stop()
+	for minute := 1; minute <= minutes; minute++ {
+		<-ticker.C
+		fmt.Printf("minute %2d: term %.0f, resident %4.0f MB, heap %3.0f MB, %3.0f goroutines, disk %4d MB\n", minute,
+			c.largest("idraft_term"), c.largest("process_resident_memory_bytes")/megabyte, c.largest("go_memstats_heap_inuse_bytes")/megabyte,
+			c.largest("go_goroutines"), size(c.dir)/megabyte/int64(len(c.nodes)))
+	}
+	load.Wait()
+}
+
+func size(dir string) (bytes int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				bytes += info.Size()
+			}
+		}
+		return nil // a snapshot may be replaced meanwhile
+	})
+	return bytes
+}
