@@ -31,6 +31,7 @@ var (
 	orderedClient = row{"idraft ordered", true}
 	gaplessClient = row{"idraft gapless", true}
 	redisFront    = row{"idraft ordered, Redis front", true}
+	redisBatched  = row{"Redis INCRBY, callers batched", false}
 	redisIncr     = row{"Redis INCR, no persistence", false}
 	etcdPut       = row{"etcd Put, revision as ID", true}
 	zooKeeperNode = row{"ZooKeeper sequential node", true}

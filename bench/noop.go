@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,7 @@ func serveNoop(address string) error {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)
+	defer runtime.KeepAlive(make([]byte, 12<<20)) // the heap floor that a node has
 	n := &noop{route: &idraftv1.Route{Cluster: "no-op", Leader: address}}
 	idraftv1.RegisterIDServiceServer(server, n)
 	idraftv1.RegisterAdminServiceServer(server, n)

@@ -21,6 +21,10 @@ func (c *call) mergeable() bool {
 	return c.key == "" && !c.refill && !c.alone && c.count > 0 && c.count <= maxMerged
 }
 
+func (g *group) admits(c *call) bool {
+	return c.mergeable() && c.sequence == g.ask.sequence && g.ask.count+c.count <= c.sequence.definition.Load().MaxRange
+}
+
 // merge divides batch into groups, reusing the memory of groups.
 func merge(groups []*group, batch []*call) []*group {
 	n := 0
@@ -33,7 +37,7 @@ func merge(groups []*group, batch []*call) []*group {
 		}
 		first, g := batch[from], groups[n]
 		g.ask = first.ask
-		for to = from + 1; to < len(batch) && first.mergeable() && batch[to].mergeable() && batch[to].sequence == first.sequence; to++ {
+		for to = from + 1; to < len(batch) && first.mergeable() && g.admits(batch[to]); to++ {
 			g.ask.count += batch[to].count
 		}
 		g.calls = append(g.calls[:0], batch[from:to]...)

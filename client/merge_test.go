@@ -10,7 +10,7 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// Shared requests pass the max range and the max, which no single call does.
+// A shared request may pass the max where the calls in it would not.
 func TestCallsThatShareARequestGetWhatEachWouldAlone(t *testing.T) {
 	endpoint, stop := startCluster()
 	defer stop()

@@ -26,18 +26,24 @@ func (n *Node) hastenSuccession(r *raft.Raft, t *transport) {
 		case <-t.hangups:
 		}
 		view := n.View()
-		if view.Leader.ID == "" || view.Leader.ID == n.self.ID {
+		if view.Leader.ID == "" || view.Leader.ID == n.self.ID || !n.isGone(view.Leader) {
 			continue
 		}
-		if _, err := n.askTerm(view.Leader); err == nil || isTimeout(err) {
-			continue
-		}
+		// This passes through Raft's main loop, so an append in progress ends first
+		// and the logs are compared at their final lengths.
+		_ = await(n.ctx, r.VerifyLeader())
 		n.orphaned.Store(view.term)
 		if n.awaitTurn(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
 			t.campaign()
 		}
 		n.orphaned.Store(0)
 	}
+}
+
+// isGone reports whether a member turns away a call, as opposed to answering or staying silent.
+func (n *Node) isGone(m Member) bool {
+	_, err := n.askTerm(m)
+	return err != nil && !isTimeout(err)
 }
 
 // awaitTurn reports whether this node should stand: all the voters that answer
@@ -49,7 +55,11 @@ func (n *Node) awaitTurn(view *View) bool {
 	quorum := len(voters)/2 + 1
 	others := slices.DeleteFunc(voters, func(s seat) bool { return s.ID == view.Leader.ID })
 	for pause := successionPoll; ; pause = min(2*pause, redialInterval) {
-		if successor(n.askReports(others, false), fsm.Term(view.term), quorum) == n.self.ID {
+		turn := successor(n.askReports(others, false), fsm.Term(view.term), quorum) == n.self.ID
+		if !n.isGone(view.Leader) {
+			return false // it was a passing fault
+		}
+		if turn {
 			return ctx.Err() == nil
 		}
 		if !sleep(ctx, pause) {

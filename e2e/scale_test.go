@@ -72,12 +72,13 @@ func BenchmarkSequences(b *testing.B) {
 func BenchmarkSoak(b *testing.B) {
 	const minutes = 15
 	c := startCluster(b, 3)
+	term := c.largest("idraft_term")
 	var load sync.WaitGroup
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
 		target := c.target(bench.Options{Mode: mode, Sequences: 1, Count: 1})
 		load.Go(func() {
 			result := drive(b, target, 0, minutes*time.Minute)
-			fmt.Printf("%v: %d calls, %d errors, %d duplicates\n", mode, result.Calls, result.Errors, result.Duplicates)
+			fmt.Printf("%v: %d calls, %d errors, %d duplicates (sampled: %v)\n", mode, result.Calls, result.Errors, result.Duplicates, result.Sampled)
 		})
 	}
 	ticker := time.NewTicker(time.Minute)
@@ -89,6 +90,9 @@ func BenchmarkSoak(b *testing.B) {
 			c.largest("go_goroutines"), size(c.dir)/megabyte/int64(len(c.nodes)))
 	}
 	load.Wait()
+	if now := c.largest("idraft_term"); now != term {
+		b.Errorf("an election in a healthy cluster: the term went from %v to %v", term, now)
+	}
 }
 
 func size(dir string) (bytes int64) {

@@ -2,8 +2,11 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
+
+	"github.com/idraft/idraft/ids"
 )
 
 // caller is one goroutine's share of a run. Times count from the run's start.
@@ -61,6 +64,9 @@ func (c *caller) once(ctx context.Context, start time.Time, from, warmup time.Du
 			space = c.sequence(c.index, c.made)
 		}
 		c.ledger.add(space, got)
+	}
+	if errors.Is(err, ids.ErrBackwards) { // the Go client refuses a repeated range before the ledger sees it
+		c.ledger.repeats++
 	}
 	c.made++
 	switch {
