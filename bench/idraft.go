@@ -81,7 +81,7 @@ func (c *cluster) findLeader(ctx context.Context) error {
 		if !m.GetReady() {
 			return errors.New("a node is not ready")
 		}
-		if m.GetRole() == idraftv1.Role_ROLE_LEADER {
+		if m.GetRole() == idraftv1.MemberRole_MEMBER_ROLE_LEADER {
 			c.leader = slices.Index(c.endpoints, m.GetMember().GetEndpoint())
 		}
 	}
@@ -97,7 +97,7 @@ func (c *cluster) sequence(ctx context.Context, mode ids.Mode) (*client.Client, 
 	if err != nil {
 		return nil, nil, err
 	}
-	definition := ids.NewDefinition(mode.String())
+	definition := ids.DefineCounter(mode.String())
 	definition.Mode = mode
 	if err := conn.Ensure(ctx, definition); err != nil {
 		conn.Close()

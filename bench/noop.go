@@ -54,7 +54,7 @@ func serveNoop(address string) error {
 // Status, Import and DeleteSequence let the load generator take this for a cluster.
 func (n *noop) Status(context.Context, *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	self := &idraftv1.Member{Endpoint: n.route.GetLeader()}
-	leader := &idraftv1.MemberStatus{Member: self, Role: idraftv1.Role_ROLE_LEADER, Ready: true}
+	leader := &idraftv1.MemberStatus{Member: self, Role: idraftv1.MemberRole_MEMBER_ROLE_LEADER, Ready: true}
 	return &idraftv1.StatusResponse{Self: self, Cluster: n.route.GetCluster(), Members: []*idraftv1.MemberStatus{leader}}, nil
 }
 
@@ -71,7 +71,7 @@ func (*noop) DeleteSequence(context.Context, *idraftv1.DeleteSequenceRequest) (*
 }
 
 func (n *noop) Describe(_ context.Context, req *idraftv1.DescribeRequest) (*idraftv1.DescribeResponse, error) {
-	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(ids.NewDefinition(req.GetSequence())), Route: n.route}, nil
+	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(ids.DefineCounter(req.GetSequence())), Route: n.route}, nil
 }
 
 func (n *noop) take(req *idraftv1.RangeRequest, into *idraftv1.Range) (seen uint64) {

@@ -72,7 +72,7 @@ func (w *watcher) follow(ctx context.Context) []history.Reign {
 func (w *watcher) followNode(ctx context.Context, i int) (reigns []history.Reign) {
 	for pause(ctx, watchInterval) {
 		status := w.ask(ctx, i, watchTimeout, false)
-		if status.GetRole() != idraftv1.Role_ROLE_LEADER {
+		if status.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_LEADER {
 			continue
 		}
 		reign := history.Reign{Node: w.nodes[i], Term: status.GetTerm(), Start: w.now(), End: w.now()}

@@ -74,7 +74,7 @@ func (c *Client) Sequence(name string) *Sequence {
 
 // Ensure creates the sequence unless it exists with the same fixed settings
 // (kind, mode, start and so on), in which case it changes nothing. Begin with
-// [ids.NewDefinition], or its like for another kind.
+// [ids.DefineCounter], or its like for another kind.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	if err := definition.Validate(); err != nil {
 		return err

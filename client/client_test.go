@@ -54,7 +54,7 @@ func TestDefinitionIsFetchedOnceAndNotFoundIsForgotten(t *testing.T) {
 	s := c.Sequence("orders")
 	wantError(t, nextError(t.Context(), s), ids.ErrNotFound)
 
-	want := ids.NewDefinition("orders")
+	want := ids.DefineCounter("orders")
 	want.Start, want.Increment = 2, 3
 	check(t, c.Ensure(t.Context(), want))
 	listed, err := s.NextN(t.Context(), 3)
@@ -109,7 +109,7 @@ func TestCloseEndsEveryCall(t *testing.T) {
 	for _, s := range []*Sequence{buffered, ordered, c.Sequence("new")} {
 		wantError(t, nextError(ctx, s), ErrClosed)
 	}
-	wantError(t, c.Ensure(ctx, ids.NewDefinition("new")), ErrClosed)
+	wantError(t, c.Ensure(ctx, ids.DefineCounter("new")), ErrClosed)
 	_, err = idraftv1.NewIDServiceClient(c.Conn()).Stream(ctx)
 	wantError(t, err, ErrClosed)
 }

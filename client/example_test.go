@@ -18,7 +18,7 @@ func Example() {
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
 	must(err)
 	defer c.Close()
-	must(c.Ensure(ctx, ids.NewDefinition("orders")))
+	must(c.Ensure(ctx, ids.DefineCounter("orders")))
 
 	orders := c.Sequence("orders")
 	id, err := orders.Next(ctx)
@@ -43,7 +43,7 @@ func ExampleSequence_Range() {
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
 	must(err)
 	defer c.Close()
-	must(c.Ensure(ctx, ids.NewDefinition("rows")))
+	must(c.Ensure(ctx, ids.DefineCounter("rows")))
 
 	r, err := c.Sequence("rows").Range(ctx, 1_000_000)
 	must(err)
@@ -60,7 +60,7 @@ func ExampleSequence_RangeWithKey() {
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
 	must(err)
 	defer c.Close()
-	definition := ids.NewDefinition("invoices")
+	definition := ids.DefineCounter("invoices")
 	definition.Mode = ids.Gapless
 	must(c.Ensure(ctx, definition))
 
@@ -86,7 +86,7 @@ func Example_snowflake() {
 	defer c.Close()
 	layout, err := ids.NewLayout("twitter", 0, time.Time{})
 	must(err)
-	must(c.Ensure(ctx, ids.NewSnowflake("posts", layout)))
+	must(c.Ensure(ctx, ids.DefineSnowflake("posts", layout)))
 
 	id, err := c.Sequence("posts").Next(ctx)
 	must(err)
@@ -104,10 +104,10 @@ func ExampleSequence_NextText() {
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
 	must(err)
 	defer c.Close()
-	orders := ids.NewDefinition("orders")
+	orders := ids.DefineCounter("orders")
 	orders.Prefix, orders.Width = "order-", 10
 	must(c.Ensure(ctx, orders))
-	must(c.Ensure(ctx, ids.NewUUIDs("sessions", 7)))
+	must(c.Ensure(ctx, ids.DefineUUID("sessions", 7)))
 
 	order, err := c.Sequence("orders").NextText(ctx)
 	must(err)

@@ -33,7 +33,7 @@ func startFlakes(t testing.TB, fields string, edit func(*ids.SnowflakeSettings))
 	check(t, err)
 	c := newFakeCluster()
 	c.define("flakes", func(d *ids.Definition) {
-		*d = ids.NewSnowflake(d.Name, layout)
+		*d = ids.DefineSnowflake(d.Name, layout)
 		if edit != nil {
 			edit(&d.Snowflake)
 		}

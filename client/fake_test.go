@@ -51,7 +51,7 @@ func (c *fakeCluster) change(f func()) {
 }
 
 func (c *fakeCluster) define(name string, edit func(*ids.Definition)) {
-	d := ids.NewDefinition(name)
+	d := ids.DefineCounter(name)
 	edit(&d)
 	c.change(func() { c.definitions[name] = d })
 }

@@ -21,7 +21,7 @@ func TestEveryKindOnARealNode(t *testing.T) {
 		c, err := client.New(client.Config{Endpoints: []string{endpoint}, Unbuffered: unbuffered})
 		must(err)
 		for _, d := range []ids.Definition{
-			ids.NewDefinition("counter"), ids.NewScrambledDigits("scrambled", 9), ids.NewSnowflake("snowflake", layout), ids.NewUUIDs("uuid", 7),
+			ids.DefineCounter("counter"), ids.DefineScrambledDigits("scrambled", 9), ids.DefineSnowflake("snowflake", layout), ids.DefineUUID("uuid", 7),
 		} {
 			d.Prefix = d.Name + "-"
 			must(c.Ensure(ctx, d))

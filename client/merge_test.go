@@ -17,7 +17,7 @@ func TestCallsThatShareARequestGetWhatEachWouldAlone(t *testing.T) {
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
 	must(err)
 	defer c.Close()
-	def := ids.NewDefinition("small")
+	def := ids.DefineCounter("small")
 	def.Mode, def.Start, def.Increment, def.Max, def.RangeSize, def.MaxRange = ids.Ordered, 2, 3, 2+3*999, 2, 40
 	must(c.Ensure(t.Context(), def))
 

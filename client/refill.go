@@ -72,7 +72,7 @@ func (b *buffer) land(granted ids.Range, err error) {
 		f.refusal = ErrClosed
 	case err == nil:
 		b.stock.push(granted)
-		b.reached = b.sequence.definition.Load().Ceiling(granted.Last()) + 1
+		b.reached = b.sequence.definition.Load().PositionFrom(granted.Last()) + 1
 		b.restUntil = time.Time{}
 	case !errors.Is(err, ids.ErrUnavailable):
 		f.refusal = err

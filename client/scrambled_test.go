@@ -12,12 +12,12 @@ import (
 func startScrambled(t testing.TB, bits int) *fakeNode {
 	t.Helper()
 	c := newFakeCluster()
-	c.define("scrambled", func(d *ids.Definition) { *d = ids.NewScrambledBits(d.Name, bits) })
+	c.define("scrambled", func(d *ids.Definition) { *d = ids.DefineScrambledBits(d.Name, bits) })
 	return c.start(t)
 }
 
 func TestEveryPathScrambles(t *testing.T) {
-	scrambler, err := ids.NewScrambler(ids.NewScrambledBits("scrambled", 8), []byte(fakeKey))
+	scrambler, err := ids.NewScrambler(ids.DefineScrambledBits("scrambled", 8), []byte(fakeKey))
 	check(t, err)
 	for _, unbuffered := range []bool{false, true} {
 		s := connect(t, Config{Unbuffered: unbuffered}, startScrambled(t, 8)).Sequence("scrambled")

@@ -72,7 +72,7 @@ func (c *cluster) startLoad() *load {
 	}
 	c.t.Cleanup(l.callers.Wait) // the test's context has ended by then
 	for mode, bulk := range map[ids.Mode]call{ids.Unique: takeRange, ids.Ordered: takeRange, ids.Gapless: takeKeyed} {
-		definition := ids.NewDefinition(mode.String())
+		definition := ids.DefineCounter(mode.String())
 		definition.Mode, definition.RangeSize = mode, loadRangeSize
 		must(c.t, l.checker.Ensure(within(c.t), definition))
 		for kind, cl := range clients {

@@ -221,7 +221,7 @@ func TestANodeOfAnotherClusterAtAReusedAddressIsTurnedAway(t *testing.T) {
 	l.progress()
 
 	for _, m := range c.leader().status().GetMembers() {
-		if m.GetMember().GetName() == gone.name && m.GetRole() != idraftv1.Role_ROLE_UNREACHABLE {
+		if m.GetMember().GetName() == gone.name && m.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE {
 			t.Errorf("the stranger passes for %v", m)
 		}
 	}

@@ -72,7 +72,7 @@ func TestMetricsHaveBoundedLabels(t *testing.T) {
 	for i := range sequences {
 		all.Go(func() {
 			name := fmt.Sprint("tenant-", i)
-			err := cl.Ensure(ctx, ids.NewDefinition(name))
+			err := cl.Ensure(ctx, ids.DefineCounter(name))
 			if err == nil {
 				_, err = cl.Sequence(name).Next(ctx)
 			}

@@ -17,7 +17,7 @@ func TestRefusedDefinitionsNameTheCause(t *testing.T) {
 	} {
 		m := newMachine(t)
 		m.must(create("a", ids.Unique), &Reserve{Name: "a", Count: 10})
-		def := ids.NewDefinition("a")
+		def := ids.DefineCounter("a")
 		edit(&def)
 		m.wantRefused(&Update{Definition: def}, ids.ErrConflict, text)
 		m.must(&Delete{Name: "a"})
@@ -30,7 +30,7 @@ func TestRefusedDefinitionsNameTheCause(t *testing.T) {
 
 func TestRetriesAreKnownByTheirRequest(t *testing.T) {
 	m := newMachine(t)
-	def := ids.NewDefinition("a")
+	def := ids.DefineCounter("a")
 	first := &Create{Definition: def, Request: "r1"}
 	if r := m.must(first, &Reserve{Name: "a", Count: 5}, first); !r.Created || r.Sequence.Mark != 5 {
 		t.Errorf("the retry gives %+v", r)

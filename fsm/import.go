@@ -68,7 +68,7 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 	}
 
 	// Once values above the ceiling are reserved, they may be in use, and it cannot move.
-	switch inUse := s.imported && s.Mark > s.Ceiling(s.OldCeiling); {
+	switch inUse := s.imported && s.Mark > s.PositionFrom(s.OldCeiling); {
 	case inUse && cmd.Next > s.OldCeiling && !cmd.Force:
 		return Result{Err: ids.ErrConflict.Errorf("the old counter of %q has crossed its ceiling: it has reserved up to %d, and idraft has issued from %d on, "+
 			"so those IDs may exist twice; stop the old service, look for duplicates, and import again with --force", s.Name, cmd.Next-1, s.OldCeiling)}, isNew
@@ -96,7 +96,7 @@ func (cmd *Import) floor(s *Sequence) (ids.Position, error) {
 			s.Name, s.Start, s.Increment, old.Start, old.Increment)
 	}
 	if cmd.Next >= 0 && cmd.Skip >= 0 && cmd.Skip <= (math.MaxInt64-cmd.Next)/old.Increment {
-		if floor := s.Ceiling(cmd.Next + cmd.Skip*old.Increment); floor < s.Capacity() {
+		if floor := s.PositionFrom(cmd.Next + cmd.Skip*old.Increment); floor < s.Capacity() {
 			return floor, nil
 		}
 	}

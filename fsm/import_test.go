@@ -8,7 +8,7 @@ import (
 )
 
 func importing(next, skip int64) *Import {
-	return &Import{Definition: ids.NewDefinition("a"), Next: next, Skip: skip}
+	return &Import{Definition: ids.DefineCounter("a"), Next: next, Skip: skip}
 }
 
 func (cmd *Import) forced() *Import {

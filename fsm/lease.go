@@ -253,22 +253,22 @@ func (cmd *Release) apply(t *txn) Result {
 	return Result{}
 }
 
-// Holding is a lease as operators see it.
-type Holding struct {
+// LeaseStatus is a lease as operators see it.
+type LeaseStatus struct {
 	Worker      ids.Worker
 	Holder      string
 	From, Until time.Time
 }
 
-// Holdings returns up to limit leases of a Snowflake sequence that last past now.
-func (f *FSM) Holdings(s Sequence, now time.Time, limit int) (holdings []Holding, err error) {
+// Leases returns up to limit leases of a Snowflake sequence that last past now.
+func (f *FSM) Leases(s Sequence, now time.Time, limit int) (leases []LeaseStatus, err error) {
 	layout := s.Snowflake.Layout
 	err = f.view(func(t *txn) {
 		for w := range t.workers(s.Name, 0) {
-			if until := layout.Time(w.lease.until); w.lease.id != "" && until.After(now) && len(holdings) < limit {
-				holdings = append(holdings, Holding{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until})
+			if until := layout.Time(w.lease.until); w.lease.id != "" && until.After(now) && len(leases) < limit {
+				leases = append(leases, LeaseStatus{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until})
 			}
 		}
 	})
-	return holdings, err
+	return leases, err
 }

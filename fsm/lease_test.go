@@ -26,7 +26,7 @@ func newWorld(t *testing.T, layoutName string, edit func(*ids.SnowflakeSettings)
 	w.now = 1_800_000_000_000
 	layout, err := ids.NewLayout(layoutName, 0, time.Time{})
 	w.check(err)
-	def := ids.NewSnowflake("a", layout)
+	def := ids.DefineSnowflake("a", layout)
 	edit(&def.Snowflake)
 	w.check(def.Validate())
 	w.must(&Create{Definition: def})
@@ -269,10 +269,10 @@ func TestRevivedSnowflakeKeepsItsLeases(t *testing.T) {
 
 func TestScrambledSequenceKeepsItsKey(t *testing.T) {
 	m := newMachine(t)
-	def, key := ids.NewScrambledBits("a", 31), strings.Repeat("k", ids.ScrambleKeyBytes)
+	def, key := ids.DefineScrambledBits("a", 31), strings.Repeat("k", ids.ScrambleKeyBytes)
 	m.must(&Create{Definition: def, ScrambleKey: key}, &Reserve{Name: "a", Count: 5}, &Update{Definition: def}, &Delete{Name: "a"})
 	m.check(m.restore(m.save()))
-	m.wantRefused(&Create{Definition: ids.NewScrambledBits("a", 53)}, ids.ErrConflict, "scrambled bits")
+	m.wantRefused(&Create{Definition: ids.DefineScrambledBits("a", 53)}, ids.ErrConflict, "scrambled bits")
 	if s := m.must(&Create{Definition: def, ScrambleKey: strings.ToUpper(key)}).Sequence; s.ScrambleKey != key || s.Mark != 5 {
 		t.Errorf("revived with the key %q at %d", s.ScrambleKey, s.Mark)
 	}

@@ -150,7 +150,7 @@ func (m *machine) save() []byte { return m.persist(m.openSnapshot()) }
 func (m *machine) restore(data []byte) error { return m.Restore(io.NopCloser(bytes.NewReader(data))) }
 
 func create(name string, mode ids.Mode) *Create {
-	def := ids.NewDefinition(name)
+	def := ids.DefineCounter(name)
 	def.Mode = mode
 	return &Create{Definition: def}
 }

@@ -61,7 +61,7 @@ func (cmd *Raise) apply(t *txn) Result {
 	if s.Kind != ids.Counter {
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q is a %v sequence, and only a counter can be raised to an ID", s.Name, s.Kind)}
 	}
-	floor := s.Ceiling(cmd.To)
+	floor := s.PositionFrom(cmd.To)
 	if floor >= s.Capacity() {
 		return Result{Err: ids.ErrInvalid.Errorf("sequence %q has no value from %d up to its max, %d", s.Name, cmd.To, s.Max)}
 	}

@@ -22,7 +22,7 @@ func (g generator) snowflake() ids.Definition {
 	if err != nil {
 		panic(err)
 	}
-	d := ids.NewSnowflake(leasedName, layout)
+	d := ids.DefineSnowflake(leasedName, layout)
 	d.Snowflake.FirstWorker = oneOf[ids.Worker](g, 0, 0, 2)
 	d.Snowflake.LastWorker = oneOf[ids.Worker](g, 2, 7)
 	d.Snowflake.Horizon = oneOf(g, 4*time.Second, 15*time.Second, time.Hour)

@@ -33,7 +33,7 @@ func (g generator) request() string   { return oneOf(g, "", "r1", "r2") }
 
 // definition mostly keeps the fixed fields of a sequence that exists.
 func (g generator) definition() ids.Definition {
-	d := ids.NewDefinition(g.name())
+	d := ids.DefineCounter(g.name())
 	if d.Name == leasedName && g.IntN(8) > 0 {
 		return g.snowflake()
 	}

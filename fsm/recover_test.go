@@ -24,7 +24,7 @@ func (m *machine) recoverFrom(backup []byte, skip ids.Position) {
 }
 
 func upTo(maximum int64) ids.Definition {
-	def := ids.NewDefinition("a")
+	def := ids.DefineCounter("a")
 	def.Start, def.Max = 1, maximum
 	return def
 }
@@ -96,17 +96,17 @@ func TestGuardHoldsNewSequencesUntilLifted(t *testing.T) {
 	m := newMachine(t)
 	m.must(create("known", ids.Unique))
 	m.recoverFrom(m.backUp(), 1)
-	scrambled := ids.NewDefinition("scrambled")
+	scrambled := ids.DefineCounter("scrambled")
 	scrambled.Kind, scrambled.ScrambleBits = ids.Scrambled, 32
 	held := map[string]*Create{
 		"explicit --start":      create("plain", ids.Unique),
-		"created automatically": {Definition: ids.NewDefinition("automatic"), IfMissing: true, StartStated: true},
+		"created automatically": {Definition: ids.DefineCounter("automatic"), IfMissing: true, StartStated: true},
 		"cannot avoid":          {Definition: scrambled, StartStated: true},
 	}
 	for text, cmd := range held {
 		m.wantRefused(cmd, ids.ErrConflict, text)
 	}
-	m.must(&Create{Definition: ids.NewDefinition("known"), IfMissing: true}, &Create{Definition: ids.NewDefinition("stated"), StartStated: true})
+	m.must(&Create{Definition: ids.DefineCounter("known"), IfMissing: true}, &Create{Definition: ids.DefineCounter("stated"), StartStated: true})
 
 	m.must(&LiftGuard{})
 	for _, cmd := range held {

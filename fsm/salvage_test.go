@@ -17,7 +17,7 @@ func TestSalvageTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
 		{
 			&Grant{Name: "a", Key: "sure", Count: 2},
 			&Grant{Name: "a", Key: "doubtful", Count: 3},
-			&Create{Definition: ids.NewScrambledBits("b", 31), ScrambleKey: "0123456789abcdef"},
+			&Create{Definition: ids.DefineScrambledBits("b", 31), ScrambleKey: "0123456789abcdef"},
 		},
 		nil, // a later leader's first entry proves nothing
 	} {

@@ -7,7 +7,7 @@ import (
 )
 
 func BenchmarkScramble(b *testing.B) {
-	for _, d := range []Definition{NewScrambledBits("31 bits", 31), NewScrambledBits("63 bits", 63), NewScrambledDigits("10 digits", 10)} {
+	for _, d := range []Definition{DefineScrambledBits("31 bits", 31), DefineScrambledBits("63 bits", 63), DefineScrambledDigits("10 digits", 10)} {
 		b.Run(d.Name, func(b *testing.B) {
 			s, err := NewScrambler(d, make([]byte, ScrambleKeyBytes))
 			if err != nil {

@@ -11,8 +11,8 @@ import (
 // 0 has 2^63 values.
 type Position uint64
 
-// Definition describes a sequence. Begin with [NewDefinition] or the constructor
-// of another kind: no zero field stands for a default.
+// Definition describes a sequence. Begin with [DefineCounter], or its like for
+// another kind: no zero field stands for a default.
 type Definition struct {
 	// These never change, not even when the sequence is deleted and created again.
 	Name      string
@@ -42,8 +42,8 @@ type Definition struct {
 	Description string
 }
 
-// NewDefinition returns the default definition: a Unique counter 1, 2, 3, ….
-func NewDefinition(name string) Definition {
+// DefineCounter returns the default definition: a Unique counter 1, 2, 3, ….
+func DefineCounter(name string) Definition {
 	return Definition{
 		Name:         name,
 		Start:        1,
@@ -98,9 +98,9 @@ func (d Definition) Value(p Position) int64 {
 	return d.Start + int64(p)*d.Increment
 }
 
-// Ceiling returns the position of the lowest value that is at least id. It is
-// at or past the capacity if there is none.
-func (d Definition) Ceiling(id int64) Position {
+// PositionFrom returns the position of the lowest value that is at least id. It
+// is at or past the capacity if there is none.
+func (d Definition) PositionFrom(id int64) Position {
 	if id <= d.Start {
 		return 0
 	}

@@ -16,7 +16,7 @@ func edgeDefinitions() (all []Definition) {
 		for _, increment := range edges[1:] {
 			for _, limit := range edges {
 				if start <= limit {
-					d := NewDefinition("s")
+					d := DefineCounter("s")
 					d.Start, d.Increment, d.Max = start, increment, limit
 					all = append(all, d)
 				}
@@ -62,8 +62,8 @@ func TestValuesAndRangesAreExact(t *testing.T) {
 func TestCeilingIsTheLowestPositionNotBelow(t *testing.T) {
 	for _, d := range edgeDefinitions() {
 		for _, id := range append([]int64{math.MinInt64, -1}, edges...) {
-			if p := d.Ceiling(id); below(exactValue(d, p), id) || p > 0 && !below(exactValue(d, p-1), id) {
-				t.Fatalf("%+v: Ceiling(%d) = %d", d, id, p)
+			if p := d.PositionFrom(id); below(exactValue(d, p), id) || p > 0 && !below(exactValue(d, p-1), id) {
+				t.Fatalf("%+v: PositionFrom(%d) = %d", d, id, p)
 			}
 		}
 	}
@@ -109,7 +109,7 @@ func TestValidateNamesTheFault(t *testing.T) {
 		{func(d *Definition) { d.KeyRetention = time.Millisecond }, "at least 1s, not 1ms"},
 		{func(d *Definition) { d.Description = strings.Repeat("x", 1025) }, "description is 1025 bytes long"},
 	} {
-		d := NewDefinition("orders")
+		d := DefineCounter("orders")
 		test.edit(&d)
 		wantInvalid(t, d.Validate(), test.want)
 	}
@@ -123,7 +123,7 @@ func TestCheckCount(t *testing.T) {
 		10_000_000:    "",
 		10_000_001:    `above the max range of sequence "orders", 10000000`,
 	} {
-		wantInvalid(t, NewDefinition("orders").CheckCount(count), want)
+		wantInvalid(t, DefineCounter("orders").CheckCount(count), want)
 	}
 }
 

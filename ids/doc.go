@@ -1,6 +1,10 @@
-// Package ids holds the vocabulary that idraft's servers and clients share:
-// sequence definitions, ranges, error values, Snowflake layouts and minting,
-// and scrambling. It does no I/O.
+// Package ids holds the vocabulary that idraft's servers and clients share. It
+// does no I/O.
+//
+// Users of package client need a [Definition] to create a sequence, [Range], the
+// values of [Reason] to tell errors apart, and [Layout] to read a Snowflake ID.
+// [Minter] and [Scrambler] are for programs that call the RPCs for leases and
+// scrambled ranges themselves.
 //
 // IDs are signed 64-bit integers and never negative. All arithmetic on them is
 // checked, so a sequence ends with [ErrExhausted] and never wraps.

@@ -39,10 +39,10 @@ const (
 	maxScrambleDigits = 18
 )
 
-// NewScrambledBits returns the default definition of a sequence that issues the
+// DefineScrambledBits returns the default definition of a sequence that issues the
 // IDs from 1 to 2^bits - 1 in a scrambled order.
-func NewScrambledBits(name string, bits int) Definition {
-	d := NewDefinition(name)
+func DefineScrambledBits(name string, bits int) Definition {
+	d := DefineCounter(name)
 	d.Kind, d.ScrambleBits = Scrambled, bits
 	if bits >= minScrambleBits && bits <= maxScrambleBits {
 		d.Max = math.MaxInt64 >> (maxScrambleBits - bits)
@@ -50,10 +50,10 @@ func NewScrambledBits(name string, bits int) Definition {
 	return d
 }
 
-// NewScrambledDigits returns the default definition of a sequence that issues
+// DefineScrambledDigits returns the default definition of a sequence that issues
 // the IDs of exactly that many digits in a scrambled order.
-func NewScrambledDigits(name string, digits int) Definition {
-	d := NewDefinition(name)
+func DefineScrambledDigits(name string, digits int) Definition {
+	d := DefineCounter(name)
 	d.Kind, d.ScrambleDigits = Scrambled, digits
 	for i := 1; i < min(digits, maxScrambleDigits); i++ {
 		d.Start *= 10
@@ -62,9 +62,9 @@ func NewScrambledDigits(name string, digits int) Definition {
 	return d
 }
 
-// NewUUIDs returns the default definition of a sequence of UUIDs, of version 4 or 7.
-func NewUUIDs(name string, version int) Definition {
-	d := NewDefinition(name)
+// DefineUUID returns the default definition of a sequence of UUIDs, of version 4 or 7.
+func DefineUUID(name string, version int) Definition {
+	d := DefineCounter(name)
 	d.Kind, d.UUIDVersion = UUID, version
 	return d
 }
@@ -72,16 +72,16 @@ func NewUUIDs(name string, version int) Definition {
 // validateKind holds each kind to its own fields. Those of a counter would not
 // mean what they seem to on any other.
 func (d Definition) validateKind() error {
-	plain := NewDefinition(d.Name)
+	plain := DefineCounter(d.Name)
 	switch d.Kind {
 	case Counter:
 		plain.Mode, plain.Start, plain.Increment, plain.Max = d.Mode, d.Start, d.Increment, d.Max
 	case Scrambled:
 		switch {
 		case d.ScrambleBits >= minScrambleBits && d.ScrambleBits <= maxScrambleBits:
-			plain = NewScrambledBits(d.Name, d.ScrambleBits)
+			plain = DefineScrambledBits(d.Name, d.ScrambleBits)
 		case d.ScrambleDigits >= 1 && d.ScrambleDigits <= maxScrambleDigits:
-			plain = NewScrambledDigits(d.Name, d.ScrambleDigits)
+			plain = DefineScrambledDigits(d.Name, d.ScrambleDigits)
 		default:
 			return ErrInvalid.Errorf("a scrambled sequence needs %d to %d bits, or 1 to %d digits", minScrambleBits, maxScrambleBits, maxScrambleDigits)
 		}

@@ -7,7 +7,7 @@ import (
 )
 
 func TestKindsRefuseWhatTheyCannotMean(t *testing.T) {
-	snowflake, scrambled := NewSnowflake("s", layoutOf(t, "twitter")), NewScrambledBits("s", 31)
+	snowflake, scrambled := DefineSnowflake("s", layoutOf(t, "twitter")), DefineScrambledBits("s", 31)
 	for _, test := range []struct {
 		d      Definition
 		change func(*Definition)
@@ -17,13 +17,13 @@ func TestKindsRefuseWhatTheyCannotMean(t *testing.T) {
 		{scrambled, func(d *Definition) { d.Start = 5 }, "no start"},
 		{scrambled, func(d *Definition) { d.ScrambleBits = 64 }, "4 to 63 bits"},
 		{scrambled, func(d *Definition) { d.ScrambleDigits = 5 }, "another kind"},
-		{NewScrambledDigits("s", math.MinInt), func(*Definition) {}, "1 to 18 digits"},
+		{DefineScrambledDigits("s", math.MinInt), func(*Definition) {}, "1 to 18 digits"},
 		{snowflake, func(d *Definition) { d.Snowflake.LastWorker = 1024 }, "0-1023"},
 		{snowflake, func(d *Definition) { d.Snowflake.Horizon = 0 }, "the horizon"},
 		{snowflake, func(d *Definition) { d.Snowflake.Policy = ClockBits }, "needs a rollback field"},
 		{snowflake, func(d *Definition) { d.Snowflake.MaxWait = -1 }, "negative"},
-		{NewUUIDs("s", 4), func(d *Definition) { d.UUIDVersion = 1 }, "4 or 7"},
-		{NewUUIDs("s", 4), func(d *Definition) { d.Width = 3 }, "no width"},
+		{DefineUUID("s", 4), func(d *Definition) { d.UUIDVersion = 1 }, "4 or 7"},
+		{DefineUUID("s", 4), func(d *Definition) { d.Width = 3 }, "no width"},
 	} {
 		test.change(&test.d)
 		wantInvalid(t, test.d.Validate(), test.want)
@@ -31,7 +31,7 @@ func TestKindsRefuseWhatTheyCannotMean(t *testing.T) {
 }
 
 func TestTextForms(t *testing.T) {
-	d := NewDefinition("s")
+	d := DefineCounter("s")
 	d.Prefix, d.Width = "order-", 10
 	for id, want := range map[int64]string{0: "order-0000000000", 42: "order-0000000042", math.MaxInt64: "order-9223372036854775807"} {
 		if back, err := d.Parse(want); d.Format(id) != want || back != id || err != nil {
@@ -46,7 +46,7 @@ func TestTextForms(t *testing.T) {
 
 func TestUUIDsHaveTheirVersionAndVariant(t *testing.T) {
 	for version, digit := range map[int]string{4: "4", 7: "7"} {
-		d := NewUUIDs("s", version)
+		d := DefineUUID("s", version)
 		d.Prefix = "u_"
 		form := regexp.MustCompile(`^u_[0-9a-f]{8}-[0-9a-f]{4}-` + digit + `[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$`)
 		last := ""

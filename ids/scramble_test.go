@@ -24,12 +24,12 @@ func TestScramblingNeverChanges(t *testing.T) {
 		d    Definition
 		want [3]int64
 	}{
-		{NewScrambledBits("s", 31), [3]int64{1922869651, 710162159, 273420233}},
-		{NewScrambledBits("s", 53), [3]int64{926242325289076, 7731580388410725, 2606967374735911}},
-		{NewScrambledBits("s", 63), [3]int64{7710025523492178304, 1872568500137407150, 1422693186933519412}},
-		{NewScrambledDigits("s", 1), [3]int64{2, 6, 8}},
-		{NewScrambledDigits("s", 6), [3]int64{404076, 437379, 921239}},
-		{NewScrambledDigits("s", 18), [3]int64{771642647207231577, 750967628618018888, 665780343671613889}},
+		{DefineScrambledBits("s", 31), [3]int64{1922869651, 710162159, 273420233}},
+		{DefineScrambledBits("s", 53), [3]int64{926242325289076, 7731580388410725, 2606967374735911}},
+		{DefineScrambledBits("s", 63), [3]int64{7710025523492178304, 1872568500137407150, 1422693186933519412}},
+		{DefineScrambledDigits("s", 1), [3]int64{2, 6, 8}},
+		{DefineScrambledDigits("s", 6), [3]int64{404076, 437379, 921239}},
+		{DefineScrambledDigits("s", 18), [3]int64{771642647207231577, 750967628618018888, 665780343671613889}},
 	} {
 		d, s := test.d, scramblerOf(t, test.d)
 		if got := [3]int64{s.Scramble(d.Start), s.Scramble(d.Start + 1), s.Scramble(d.Max)}; got != test.want {
@@ -43,10 +43,10 @@ func TestScramblingNeverChanges(t *testing.T) {
 func TestScramblingIsABijection(t *testing.T) {
 	var all []Definition
 	for bits := minScrambleBits; bits <= maxScrambleBits; bits++ {
-		all = append(all, NewScrambledBits("s", bits))
+		all = append(all, DefineScrambledBits("s", bits))
 	}
 	for digits := 1; digits <= maxScrambleDigits; digits++ {
-		all = append(all, NewScrambledDigits("s", digits))
+		all = append(all, DefineScrambledDigits("s", digits))
 	}
 	r := rand.New(rand.NewPCG(1, 1))
 	for _, d := range all {
@@ -72,10 +72,10 @@ func TestScramblingIsABijection(t *testing.T) {
 }
 
 func TestScramblerRefusals(t *testing.T) {
-	d := NewScrambledDigits("s", 3)
+	d := DefineScrambledDigits("s", 3)
 	_, err := NewScrambler(d, make([]byte, 32))
 	wantInvalid(t, err, "key of 16 bytes")
-	_, err = NewScrambler(NewDefinition("s"), make([]byte, ScrambleKeyBytes))
+	_, err = NewScrambler(DefineCounter("s"), make([]byte, ScrambleKeyBytes))
 	wantInvalid(t, err, "needs a scrambled sequence")
 	s := scramblerOf(t, d)
 	for _, id := range []int64{math.MinInt64, 0, 99, 1000, math.MaxInt64} {

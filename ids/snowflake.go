@@ -62,9 +62,9 @@ type SnowflakeSettings struct {
 	Horizon time.Duration
 }
 
-// NewSnowflake returns the default definition of a Snowflake sequence.
-func NewSnowflake(name string, layout Layout) Definition {
-	d := NewDefinition(name)
+// DefineSnowflake returns the default definition of a Snowflake sequence.
+func DefineSnowflake(name string, layout Layout) Definition {
+	d := DefineCounter(name)
 	d.Kind = Snowflake
 	d.Snowflake = SnowflakeSettings{Layout: layout, MaxWait: 5 * time.Millisecond, LastWorker: layout.Workers() - 1, Horizon: 10 * time.Minute}
 	return d

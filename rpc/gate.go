@@ -154,7 +154,7 @@ func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeReques
 		}
 		count := max(0, req.GetCount())
 		if req.Count == nil {
-			count = ids.NewDefinition("").RangeSize
+			count = ids.DefineCounter("").RangeSize
 			if s, err := g.node.State().Sequence(req.GetSequence()); err == nil {
 				count = s.RangeSize
 			}

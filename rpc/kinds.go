@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxHoldings = 10_000
+	maxLeases   = 10_000
 	maxWarnings = 5
 )
 
@@ -40,7 +40,7 @@ func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
 		return nil, err
 	}
 	if s.Kind == ids.Snowflake {
-		parts, err := idraftv1.NewSnowflakeParts(s.Snowflake.Layout, id)
+		parts, err := snowflakeParts(s.Snowflake.Layout, id)
 		return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Snowflake{Snowflake: parts}}, err
 	}
 	value := id
@@ -53,14 +53,24 @@ func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
 			return nil, err
 		}
 	}
-	position := s.Ceiling(value)
+	position := s.PositionFrom(value)
 	if position >= s.Capacity() || s.Value(position) != value {
 		return nil, ids.ErrInvalid.Errorf("%d is no value of sequence %q", id, s.Name)
 	}
 	return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Position{Position: uint64(position)}}, nil
 }
 
-func holdings(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idraftv1.Holding, error) {
+func snowflakeParts(layout ids.Layout, id int64) (*idraftv1.SnowflakeParts, error) {
+	parts, err := layout.Decode(id)
+	if err != nil {
+		return nil, err
+	}
+	return &idraftv1.SnowflakeParts{
+		Time: timestamppb.New(layout.Time(parts.Tick)), Worker: int64(parts.Worker), Sequence: parts.Sequence, Rollback: parts.Rollback,
+	}, nil
+}
+
+func leases(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idraftv1.LeaseStatus, error) {
 	if s.Kind != ids.Snowflake {
 		return nil, nil
 	}
@@ -72,10 +82,10 @@ func holdings(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idr
 	if err != nil {
 		return nil, err
 	}
-	held, err := state.Holdings(s, now, maxHoldings)
-	messages := make([]*idraftv1.Holding, len(held))
+	held, err := state.Leases(s, now, maxLeases)
+	messages := make([]*idraftv1.LeaseStatus, len(held))
 	for i, h := range held {
-		messages[i] = &idraftv1.Holding{Worker: int64(h.Worker), Holder: h.Holder, StartTime: timestamppb.New(h.From), EndTime: timestamppb.New(h.Until)}
+		messages[i] = &idraftv1.LeaseStatus{Worker: int64(h.Worker), Holder: h.Holder, StartTime: timestamppb.New(h.From), EndTime: timestamppb.New(h.Until)}
 	}
 	return messages, err
 }

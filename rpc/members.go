@@ -12,11 +12,11 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-var roles = map[cluster.Role]idraftv1.Role{
-	cluster.Leader:      idraftv1.Role_ROLE_LEADER,
-	cluster.Follower:    idraftv1.Role_ROLE_FOLLOWER,
-	cluster.Learner:     idraftv1.Role_ROLE_LEARNER,
-	cluster.Unreachable: idraftv1.Role_ROLE_UNREACHABLE,
+var roles = map[cluster.Role]idraftv1.MemberRole{
+	cluster.Leader:      idraftv1.MemberRole_MEMBER_ROLE_LEADER,
+	cluster.Follower:    idraftv1.MemberRole_MEMBER_ROLE_FOLLOWER,
+	cluster.Learner:     idraftv1.MemberRole_MEMBER_ROLE_LEARNER,
+	cluster.Unreachable: idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE,
 }
 
 func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {

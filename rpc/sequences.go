@@ -60,8 +60,8 @@ func (s *adminService) GetSequence(ctx context.Context, req *idraftv1.GetSequenc
 			if err != nil {
 				return nil, err
 			}
-			held, err := holdings(ctx, leader, sequence)
-			return &idraftv1.GetSequenceResponse{Sequence: s.format(sequence), Holdings: held}, err
+			held, err := leases(ctx, leader, sequence)
+			return &idraftv1.GetSequenceResponse{Sequence: s.format(sequence), Leases: held}, err
 		})
 }
 

@@ -21,7 +21,7 @@ type rig struct {
 
 // newRig opens a window on the values 0 to last, so that each equals its position.
 func newRig(t *testing.T, last int64) *rig {
-	r := &rig{t: t, state: fsm.Sequence{Definition: ids.NewDefinition("s")}}
+	r := &rig{t: t, state: fsm.Sequence{Definition: ids.DefineCounter("s")}}
 	r.state.Start, r.state.Max, r.state.RangeSize = 0, last, 10
 	r.failOver()
 	return r

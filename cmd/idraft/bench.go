@@ -51,7 +51,7 @@ The exit code is 1 if an ID came twice, or if no call succeeded.`, bench.MaxDele
 	flags.StringVar(&options.FrontAddress, "front-address", "", "`HOST:PORT` of the front, best the leader's")
 	flags.BoolVar(&options.Buffered, "buffered", false, "let the Go client take unique IDs ahead")
 	flags.Var(numberIn(&sequences, 1, maxBenchSequences), "sequences", "how many sequences share the calls")
-	flags.Var(numberIn(&options.Count, 0, ids.NewDefinition("").MaxRange), "count", "size of the range that a call takes (default: one ID, by Next)")
+	flags.Var(numberIn(&options.Count, 0, ids.DefineCounter("").MaxRange), "count", "size of the range that a call takes (default: one ID, by Next)")
 	flags.Var(duration(&load.Duration), "duration", "how long to measure")
 	flags.Var(durationOrZero(&load.Warmup), "warmup", "how long to call before measuring")
 	flags.Var(numberIn(&rate, 0, maxBenchRate), "rate", "calls a second, of all callers together (default: as many as they can)")

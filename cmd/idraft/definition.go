@@ -37,7 +37,7 @@ func addDefinition(cmd *cobra.Command, defaults ids.Definition) *definitionFlags
 // parseDescription checks here what the cluster would, since a message cannot
 // even carry invalid UTF-8.
 func parseDescription(text string) (string, error) {
-	d := ids.NewDefinition("any")
+	d := ids.DefineCounter("any")
 	d.Description = text
 	return text, d.Validate()
 }

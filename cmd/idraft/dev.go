@@ -115,7 +115,7 @@ func demoRange(ctx context.Context, config client.Config) (ids.Range, error) {
 		return ids.Range{}, err
 	}
 	defer c.Close()
-	if err := c.Ensure(ctx, ids.NewDefinition(demoSequence)); err != nil {
+	if err := c.Ensure(ctx, ids.DefineCounter(demoSequence)); err != nil {
 		return ids.Range{}, err
 	}
 	return c.Sequence(demoSequence).Range(ctx, 0)

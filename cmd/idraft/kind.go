@@ -26,7 +26,7 @@ type kindFlags struct {
 
 // addKind adds the flags. Their bounds are left to the definition to check.
 func addKind(cmd *cobra.Command) *kindFlags {
-	defaults := ids.NewSnowflake("", ids.Layout{}).Snowflake
+	defaults := ids.DefineSnowflake("", ids.Layout{}).Snowflake
 	f := &kindFlags{cmd: cmd, layout: addLayout(cmd), leasing: addLeasing(cmd, defaults.Horizon), maxWait: defaults.MaxWait}
 	flags := cmd.Flags()
 	flags.StringVar(&f.prefix, "prefix", "", "`TEXT` that leads each ID; it never changes")

@@ -40,7 +40,7 @@ Modes of a counter (the other kinds are unique):
 		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
-	fields := addDefinition(cmd, ids.NewDefinition(""))
+	fields := addDefinition(cmd, ids.DefineCounter(""))
 	kind := addKind(cmd)
 	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if it exists and agrees in the fields that never change")
 

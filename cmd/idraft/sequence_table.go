@@ -38,7 +38,7 @@ func sequenceTable(t table, s view.Sequence) {
 		countingRows(t, s)
 	case s.Snowflake != nil:
 		snowflakeRows(t, s)
-		holdingRows(t, s.Holdings)
+		leaseRows(t, s.Leases)
 	}
 }
 
@@ -94,17 +94,17 @@ func snowflakeRows(t table, s view.Sequence) {
 	}
 }
 
-func holdingRows(t table, holdings []view.Holding) {
-	if holdings == nil {
+func leaseRows(t table, leases []view.Lease) {
+	if leases == nil {
 		return
 	}
 	t.row()
-	if len(holdings) == 0 {
+	if len(leases) == 0 {
 		t.row("No worker is held.")
 		return
 	}
 	t.row("WORKER", "HOLDER", "SINCE", "UNTIL")
-	for _, h := range holdings {
+	for _, h := range leases {
 		t.row(h.Worker, cmp.Or(h.Holder, "-"), h.StartTime.Format(time.RFC3339), h.EndTime.Format(time.RFC3339))
 	}
 }

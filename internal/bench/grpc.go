@@ -53,7 +53,7 @@ func dialLeader(ctx context.Context, c *client.Client, o Options) (*grpc.ClientC
 	}
 	endpoints := o.Client.Endpoints
 	for _, m := range status.GetMembers() {
-		if m.GetRole() == idraftv1.Role_ROLE_LEADER && !o.Client.PinEndpoints {
+		if m.GetRole() == idraftv1.MemberRole_MEMBER_ROLE_LEADER && !o.Client.PinEndpoints {
 			endpoints = append([]string{m.GetMember().GetEndpoint()}, endpoints...)
 		}
 	}

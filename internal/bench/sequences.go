@@ -36,7 +36,7 @@ func (s *sequences) create(ctx context.Context) error {
 	for from := 0; from < s.options.Sequences; from += importBatch {
 		request := &idraftv1.ImportRequest{}
 		for i := from; i < min(from+importBatch, s.options.Sequences); i++ {
-			d := ids.NewDefinition(s.prefix + strconv.Itoa(i))
+			d := ids.DefineCounter(s.prefix + strconv.Itoa(i))
 			d.Mode, d.MaxRange = s.options.Mode, max(d.MaxRange, s.options.Count)
 			request.Counters = append(request.Counters, &idraftv1.ImportedCounter{Definition: idraftv1.NewDefinition(d), Next: d.Start})
 		}

@@ -24,7 +24,7 @@ func TestAgentServesThroughAnOutage(t *testing.T) {
 	c := startCluster(t, "unique")
 	for _, def := range []*idraftv1.Definition{
 		{Name: "ordered", Mode: idraftv1.Mode_MODE_ORDERED},
-		idraftv1.NewDefinition(ids.NewScrambledBits("scrambled", 53)),
+		idraftv1.NewDefinition(ids.DefineScrambledBits("scrambled", 53)),
 		{Name: "snowflake", Kind: &idraftv1.Definition_Snowflake{Snowflake: &idraftv1.Snowflake{Layout: "twitter"}}},
 	} {
 		_, err := c.admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})

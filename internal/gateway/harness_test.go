@@ -61,7 +61,7 @@ func startCluster(t *testing.T, counters ...string) *cluster {
 	t.Cleanup(func() { _ = c.client.Close() })
 	c.admin = idraftv1.NewAdminServiceClient(c.client.Conn())
 	for _, name := range counters {
-		must(t, c.client.Ensure(t.Context(), ids.NewDefinition(name)))
+		must(t, c.client.Ensure(t.Context(), ids.DefineCounter(name)))
 	}
 	return c
 }

@@ -74,7 +74,7 @@ func (rr rowReader) counter(r row) (Counter, error) {
 		return Counter{}, fmt.Errorf("%s %d has only zeros after digit %d, where a spreadsheet drops digits: export the table as SQL or JSON",
 			rr.mark, mark, spreadsheetDigits)
 	}
-	d := ids.NewDefinition(name)
+	d := ids.DefineCounter(name)
 	// Some tools quote every value, NULL too.
 	d.Description = tidy(bareCell(rr.cell(r, "description").text).text)
 	if rr.cell(r, "step").text != "" {
@@ -99,10 +99,10 @@ func (rr rowReader) counter(r row) (Counter, error) {
 	if rr.source == Leaf { // alone in storing the next free ID
 		last--
 	}
-	if last == math.MaxInt64 || d.Ceiling(last+1) >= d.Capacity() {
+	if last == math.MaxInt64 || d.PositionFrom(last+1) >= d.Capacity() {
 		return Counter{}, fmt.Errorf("%s %d leaves no ID up to the highest, 2^63-1", rr.mark, mark)
 	}
-	return Counter{Line: r.line, Definition: d, Next: d.Value(d.Ceiling(last + 1))}, nil
+	return Counter{Line: r.line, Definition: d, Next: d.Value(d.PositionFrom(last + 1))}, nil
 }
 
 // stride returns the lowest positive x with x % delta = remainder, and delta.

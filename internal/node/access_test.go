@@ -60,7 +60,7 @@ func startGuarded(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
 	c, err := client.New(config)
 	must(t, err)
 	defer c.Close()
-	def := ids.NewDefinition(hidden)
+	def := ids.DefineCounter(hidden)
 	def.Description = secretNote
 	must(t, c.Ensure(t.Context(), def))
 	_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateToken(t.Context(), &idraftv1.CreateTokenRequest{

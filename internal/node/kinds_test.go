@@ -79,7 +79,7 @@ func startCluster(t *testing.T, def ids.Definition) []*member {
 	status, err := members[0].admin.Status(ctx, new(idraftv1.StatusRequest))
 	check(t, err)
 	for _, s := range status.GetMembers() {
-		if s.GetRole() == idraftv1.Role_ROLE_LEADER {
+		if s.GetRole() == idraftv1.MemberRole_MEMBER_ROLE_LEADER {
 			i := slices.Index(endpoints, s.GetMember().GetEndpoint())
 			members[0], members[i] = members[i], members[0]
 			return members
@@ -133,7 +133,7 @@ func TestOneWildClockMovesNoTimestamp(t *testing.T) {
 		for direction, skew := range map[string]time.Duration{"ahead": year, "behind": -year} {
 			t.Run(role+" "+direction, func(t *testing.T) {
 				t.Parallel()
-				members := startCluster(t, ids.NewSnowflake("s", twitter(t)))
+				members := startCluster(t, ids.DefineSnowflake("s", twitter(t)))
 				// The sound clocks move by an hour, so that a stale cluster time cannot pass.
 				members[wild].skew.Store(int64(time.Hour + skew))
 				members[(wild+1)%3].skew.Store(int64(time.Hour))
@@ -153,7 +153,7 @@ func TestOneWildClockMovesNoTimestamp(t *testing.T) {
 
 func TestNodesMintAgainAfterAWildMajority(t *testing.T) {
 	t.Parallel()
-	members := startCluster(t, ids.NewSnowflake("s", twitter(t)))
+	members := startCluster(t, ids.DefineSnowflake("s", twitter(t)))
 	for _, skew := range []time.Duration{0, year, 0} {
 		for _, m := range members {
 			m.skew.Store(int64(skew))
@@ -164,7 +164,7 @@ func TestNodesMintAgainAfterAWildMajority(t *testing.T) {
 
 func TestPlainStubNeverGetsRawCounterValues(t *testing.T) {
 	t.Parallel()
-	def := ids.NewScrambledBits("s", 53)
+	def := ids.DefineScrambledBits("s", 53)
 	for _, m := range startCluster(t, def) {
 		_, err := m.ids.Range(t.Context(), &idraftv1.RangeRequest{Sequence: "s"})
 		if err = idraftv1.FromStatus(err); !errors.Is(err, ids.ErrInvalid) {

@@ -46,7 +46,7 @@ func (r roster) heir(name string) (best *idraftv1.MemberStatus, err error) {
 		return r.find(name)
 	}
 	for _, m := range r {
-		if m.GetRole() == idraftv1.Role_ROLE_FOLLOWER && m.GetReady() && (best == nil || m.GetAppliedIndex() > best.GetAppliedIndex()) {
+		if m.GetRole() == idraftv1.MemberRole_MEMBER_ROLE_FOLLOWER && m.GetReady() && (best == nil || m.GetAppliedIndex() > best.GetAppliedIndex()) {
 			best = m
 		}
 	}

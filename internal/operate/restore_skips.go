@@ -56,7 +56,7 @@ func skipTo(s *fsm.Sequence, next int64) (ids.Position, error) {
 	if s.Kind != ids.Counter || s.Mode != ids.Gapless {
 		return 0, ids.ErrInvalid.Errorf("only a gapless counter takes an exact next ID: give %q a skip", s.Name)
 	}
-	p := s.Ceiling(next)
+	p := s.PositionFrom(next)
 	switch {
 	case p >= s.Capacity() || s.Value(p) != next:
 		return 0, ids.ErrInvalid.Errorf("%d is not a value of %q, which goes from %d to %d in steps of %d", next, s.Name, s.Start, s.Max, s.Increment)

@@ -31,8 +31,8 @@ type Sequence struct {
 	ScrambleDigits int32      `json:"scramble_digits,omitempty"`
 	UUIDVersion    int32      `json:"uuid_version,omitempty"`
 	Snowflake      *Snowflake `json:"snowflake,omitempty"`
-	// Holdings is nil unless the holders of a Snowflake sequence were asked for.
-	Holdings []Holding `json:"holdings,omitzero"`
+	// Leases is nil unless the holders of a Snowflake sequence were asked for.
+	Leases []Lease `json:"leases,omitzero"`
 
 	// Mark is how many values have been reserved, for the kinds that count.
 	Mark *uint64 `json:"mark,string,omitempty"`
@@ -85,7 +85,7 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 func NewSequenceInFull(reply *idraftv1.GetSequenceResponse) Sequence {
 	v := NewSequence(reply.GetSequence())
 	if v.Snowflake != nil {
-		v.Holdings = newHoldings(reply.GetHoldings())
+		v.Leases = newLeases(reply.GetLeases())
 	}
 	return v
 }

@@ -48,23 +48,23 @@ func newSnowflake(message *idraftv1.Definition) *Snowflake {
 	return v
 }
 
-// Holding says who holds a worker, and until when unless the lease is renewed.
-type Holding struct {
+// Lease says who holds a worker, and until when unless the lease is renewed.
+type Lease struct {
 	Worker    int64     `json:"worker"`
 	Holder    string    `json:"holder"`
 	StartTime time.Time `json:"start_time"`
 	EndTime   time.Time `json:"end_time"`
 }
 
-func newHoldings(list []*idraftv1.Holding) []Holding {
-	holdings := make([]Holding, len(list))
+func newLeases(list []*idraftv1.LeaseStatus) []Lease {
+	leases := make([]Lease, len(list))
 	for i, h := range list {
-		holdings[i] = Holding{
+		leases[i] = Lease{
 			Worker:    h.GetWorker(),
 			Holder:    h.GetHolder(),
 			StartTime: h.GetStartTime().AsTime().Truncate(time.Second),
 			EndTime:   h.GetEndTime().AsTime().Truncate(time.Second),
 		}
 	}
-	return holdings
+	return leases
 }

@@ -71,7 +71,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 		member := Member{
 			Name:              m.GetMember().GetName(),
 			Endpoint:          m.GetMember().GetEndpoint(),
-			Role:              enumName(m.GetRole().String(), "ROLE_"),
+			Role:              enumName(m.GetRole().String(), "MEMBER_ROLE_"),
 			ID:                m.GetMember().GetId(),
 			PeerAddress:       m.GetMember().GetPeerAddress(),
 			Term:              m.GetTerm(),
@@ -83,7 +83,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 			CommandVersion:    m.GetMember().GetCommandVersion(),
 			ClockOffsetMillis: toMillis(m.GetClockOffset()),
 		}
-		if m.GetRole() != idraftv1.Role_ROLE_UNREACHABLE {
+		if m.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE {
 			member.Lag = highest - m.GetAppliedIndex()
 		}
 		v.Members = append(v.Members, member)
@@ -99,7 +99,7 @@ func newQuorum(members []*idraftv1.MemberStatus) *Quorum {
 			continue
 		}
 		q.Voters++
-		if m.GetRole() != idraftv1.Role_ROLE_UNREACHABLE {
+		if m.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE {
 			answering++
 		}
 		if m.GetReady() {

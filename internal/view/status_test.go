@@ -9,10 +9,10 @@ import (
 
 func TestQuorum(t *testing.T) {
 	type members = []*idraftv1.MemberStatus
-	ready := &idraftv1.MemberStatus{Role: idraftv1.Role_ROLE_FOLLOWER, Voter: true, Ready: true}
-	waiting := &idraftv1.MemberStatus{Role: idraftv1.Role_ROLE_FOLLOWER, Voter: true}
-	gone := &idraftv1.MemberStatus{Role: idraftv1.Role_ROLE_UNREACHABLE, Voter: true}
-	learner := &idraftv1.MemberStatus{Role: idraftv1.Role_ROLE_LEARNER, Ready: true}
+	ready := &idraftv1.MemberStatus{Role: idraftv1.MemberRole_MEMBER_ROLE_FOLLOWER, Voter: true, Ready: true}
+	waiting := &idraftv1.MemberStatus{Role: idraftv1.MemberRole_MEMBER_ROLE_FOLLOWER, Voter: true}
+	gone := &idraftv1.MemberStatus{Role: idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE, Voter: true}
+	learner := &idraftv1.MemberStatus{Role: idraftv1.MemberRole_MEMBER_ROLE_LEARNER, Ready: true}
 	for name, c := range map[string]struct {
 		members members
 		want    view.Quorum
@@ -31,9 +31,9 @@ func TestQuorum(t *testing.T) {
 
 func TestLag(t *testing.T) {
 	status := view.NewStatus(&idraftv1.StatusResponse{Members: []*idraftv1.MemberStatus{
-		{Role: idraftv1.Role_ROLE_LEARNER, AppliedIndex: 3},
-		{Role: idraftv1.Role_ROLE_LEADER, AppliedIndex: 10},
-		{Role: idraftv1.Role_ROLE_UNREACHABLE},
+		{Role: idraftv1.MemberRole_MEMBER_ROLE_LEARNER, AppliedIndex: 3},
+		{Role: idraftv1.MemberRole_MEMBER_ROLE_LEADER, AppliedIndex: 10},
+		{Role: idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE},
 	}})
 	for i, want := range []uint64{7, 0, 0} {
 		if got := status.Members[i].Lag; got != want {

@@ -14,7 +14,7 @@ import (
 )
 
 func TestJSON(t *testing.T) {
-	full := ids.NewDefinition("a")
+	full := ids.DefineCounter("a")
 	full.Start = 0
 	noon := timestamppb.New(time.Date(2030, 1, 2, 12, 0, 0, 5, time.UTC))
 	for _, c := range []struct {
@@ -31,7 +31,7 @@ func TestJSON(t *testing.T) {
 				`"last_reserved":"9223372036854775807","used":1,"rate":0,"exhaust_time":null,"create_time":"2030-01-02T12:00:00Z"}`,
 		},
 		{
-			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(ids.NewUUIDs("u", 7))}),
+			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(ids.DefineUUID("u", 7))}),
 			`{"name":"u","kind":"uuid","mode":"unique","description":"","uuid_version":7,"last_reserved":null,"exhaust_time":null,"create_time":null}`,
 		},
 		{

@@ -353,8 +353,8 @@ type GetSequenceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sequence.
 	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// Who holds the workers of a Snowflake sequence, by worker; the first 10,000.
-	Holdings      []*Holding `protobuf:"bytes,2,rep,name=holdings,proto3" json:"holdings,omitempty"`
+	// The leases of a Snowflake sequence, ordered by worker; the first 10,000.
+	Leases        []*LeaseStatus `protobuf:"bytes,2,rep,name=leases,proto3" json:"leases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,15 +396,15 @@ func (x *GetSequenceResponse) GetSequence() *Sequence {
 	return nil
 }
 
-func (x *GetSequenceResponse) GetHoldings() []*Holding {
+func (x *GetSequenceResponse) GetLeases() []*LeaseStatus {
 	if x != nil {
-		return x.Holdings
+		return x.Leases
 	}
 	return nil
 }
 
-// Holding is a lease as operators see it.
-type Holding struct {
+// LeaseStatus is a lease as operators see it.
+type LeaseStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The worker number.
 	Worker int64 `protobuf:"varint,1,opt,name=worker,proto3" json:"worker,omitempty"`
@@ -418,20 +418,20 @@ type Holding struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Holding) Reset() {
-	*x = Holding{}
+func (x *LeaseStatus) Reset() {
+	*x = LeaseStatus{}
 	mi := &file_idraft_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Holding) String() string {
+func (x *LeaseStatus) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Holding) ProtoMessage() {}
+func (*LeaseStatus) ProtoMessage() {}
 
-func (x *Holding) ProtoReflect() protoreflect.Message {
+func (x *LeaseStatus) ProtoReflect() protoreflect.Message {
 	mi := &file_idraft_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -443,33 +443,33 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Holding.ProtoReflect.Descriptor instead.
-func (*Holding) Descriptor() ([]byte, []int) {
+// Deprecated: Use LeaseStatus.ProtoReflect.Descriptor instead.
+func (*LeaseStatus) Descriptor() ([]byte, []int) {
 	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Holding) GetWorker() int64 {
+func (x *LeaseStatus) GetWorker() int64 {
 	if x != nil {
 		return x.Worker
 	}
 	return 0
 }
 
-func (x *Holding) GetHolder() string {
+func (x *LeaseStatus) GetHolder() string {
 	if x != nil {
 		return x.Holder
 	}
 	return ""
 }
 
-func (x *Holding) GetStartTime() *timestamppb.Timestamp {
+func (x *LeaseStatus) GetStartTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.StartTime
 	}
 	return nil
 }
 
-func (x *Holding) GetEndTime() *timestamppb.Timestamp {
+func (x *LeaseStatus) GetEndTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.EndTime
 	}
@@ -1395,8 +1395,8 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"v\n" +
 	"\x13GetSequenceResponse\x12/\n" +
 	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12.\n" +
-	"\bholdings\x18\x02 \x03(\v2\x12.idraft.v1.HoldingR\bholdings\"\xab\x01\n" +
-	"\aHolding\x12\x16\n" +
+	"\x06leases\x18\x02 \x03(\v2\x16.idraft.v1.LeaseStatusR\x06leases\"\xaf\x01\n" +
+	"\vLeaseStatus\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x129\n" +
 	"\n" +
@@ -1508,7 +1508,7 @@ var file_idraft_v1_admin_proto_goTypes = []any{
 	(*CreateSequenceResponse)(nil),  // 3: idraft.v1.CreateSequenceResponse
 	(*GetSequenceRequest)(nil),      // 4: idraft.v1.GetSequenceRequest
 	(*GetSequenceResponse)(nil),     // 5: idraft.v1.GetSequenceResponse
-	(*Holding)(nil),                 // 6: idraft.v1.Holding
+	(*LeaseStatus)(nil),             // 6: idraft.v1.LeaseStatus
 	(*ListSequencesRequest)(nil),    // 7: idraft.v1.ListSequencesRequest
 	(*ListSequencesResponse)(nil),   // 8: idraft.v1.ListSequencesResponse
 	(*UpdateSequenceRequest)(nil),   // 9: idraft.v1.UpdateSequenceRequest
@@ -1559,9 +1559,9 @@ var file_idraft_v1_admin_proto_depIdxs = []int32{
 	22, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
 	1,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
 	1,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	6,  // 6: idraft.v1.GetSequenceResponse.holdings:type_name -> idraft.v1.Holding
-	23, // 7: idraft.v1.Holding.start_time:type_name -> google.protobuf.Timestamp
-	23, // 8: idraft.v1.Holding.end_time:type_name -> google.protobuf.Timestamp
+	6,  // 6: idraft.v1.GetSequenceResponse.leases:type_name -> idraft.v1.LeaseStatus
+	23, // 7: idraft.v1.LeaseStatus.start_time:type_name -> google.protobuf.Timestamp
+	23, // 8: idraft.v1.LeaseStatus.end_time:type_name -> google.protobuf.Timestamp
 	1,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
 	22, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
 	1,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence

@@ -46,8 +46,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // AdminService manages sequences and the cluster, for callers with the role admin.
-// Calls on sequences go to the
-// leader through any node, and see every change that returned before they started.
+// Calls on sequences go to the leader through any node, and see every change that
+// returned before they started.
 type AdminServiceClient interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
 	// Reviving with a change to a field that never changes is refused.
@@ -329,8 +329,8 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 // for forward compatibility.
 //
 // AdminService manages sequences and the cluster, for callers with the role admin.
-// Calls on sequences go to the
-// leader through any node, and see every change that returned before they started.
+// Calls on sequences go to the leader through any node, and see every change that
+// returned before they started.
 type AdminServiceServer interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
 	// Reviving with a change to a field that never changes is refused.

@@ -31,14 +31,3 @@ func (x *Lease) AsLease() ids.Lease {
 		From: ids.Tick(x.GetFromTick()), Until: ids.Tick(x.GetUntilTick()), Now: x.GetClusterTime().AsTime(),
 	}
 }
-
-// NewSnowflakeParts decodes a Snowflake ID.
-func NewSnowflakeParts(layout ids.Layout, id int64) (*SnowflakeParts, error) {
-	parts, err := layout.Decode(id)
-	if err != nil {
-		return nil, err
-	}
-	return &SnowflakeParts{
-		Time: timestamppb.New(layout.Time(parts.Tick)), Worker: int64(parts.Worker), Sequence: parts.Sequence, Rollback: parts.Rollback,
-	}, nil
-}

@@ -53,7 +53,7 @@ func TestUnsetFieldsTakeDefaults(t *testing.T) {
 		{&Definition{Name: "s", MaxRange: proto.Int64(10)}, 10, 10},
 		{&Definition{Name: "s", RangeSize: proto.Int64(1 << 40)}, 1 << 40, 1 << 40},
 	} {
-		want := ids.NewDefinition("s")
+		want := ids.DefineCounter("s")
 		want.RangeSize, want.MaxRange = test.rangeSize, test.maxRange
 		if got, err := test.message.AsDefinition(); err != nil || got != want {
 			t.Errorf("%v gives %+v, %v", test.message, got, err)
@@ -62,7 +62,7 @@ func TestUnsetFieldsTakeDefaults(t *testing.T) {
 }
 
 func TestOverlayChangesOnlyWhatIsSet(t *testing.T) {
-	old := ids.NewDefinition("s")
+	old := ids.DefineCounter("s")
 	old.Mode, old.Start, old.Description = ids.Gapless, 7, "old"
 	want := old
 	want.Max, want.Description = 99, ""

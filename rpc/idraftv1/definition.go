@@ -53,20 +53,20 @@ func NewClockPolicy(p ids.ClockPolicy) ClockPolicy {
 // AsDefinition returns the valid definition that x describes, with defaults in
 // its unset fields.
 func (x *Definition) AsDefinition() (ids.Definition, error) {
-	d := ids.NewDefinition(x.GetName())
+	d := ids.DefineCounter(x.GetName())
 	switch kind := x.GetKind().(type) {
 	case *Definition_ScrambleBits:
-		d = ids.NewScrambledBits(d.Name, int(kind.ScrambleBits))
+		d = ids.DefineScrambledBits(d.Name, int(kind.ScrambleBits))
 	case *Definition_ScrambleDigits:
-		d = ids.NewScrambledDigits(d.Name, int(kind.ScrambleDigits))
+		d = ids.DefineScrambledDigits(d.Name, int(kind.ScrambleDigits))
 	case *Definition_UuidVersion:
-		d = ids.NewUUIDs(d.Name, int(kind.UuidVersion))
+		d = ids.DefineUUID(d.Name, int(kind.UuidVersion))
 	case *Definition_Snowflake:
 		layout, err := kind.Snowflake.layout("", 0, time.Time{})
 		if err != nil {
 			return d, err
 		}
-		d = ids.NewSnowflake(d.Name, layout)
+		d = ids.DefineSnowflake(d.Name, layout)
 	}
 	// The two defaults yield to each other, so that stating either one is enough.
 	if x.GetMaxRange() > 0 {

@@ -9,15 +9,15 @@ import (
 )
 
 func TestEveryKindRoundTrips(t *testing.T) {
-	text := ids.NewDefinition("s")
+	text := ids.DefineCounter("s")
 	text.Prefix, text.Width = "order-", 10
-	all := []ids.Definition{text, ids.NewScrambledBits("s", 63), ids.NewScrambledDigits("s", 18), ids.NewUUIDs("s", 4), ids.NewUUIDs("s", 7)}
+	all := []ids.Definition{text, ids.DefineScrambledBits("s", 63), ids.DefineScrambledDigits("s", 18), ids.DefineUUID("s", 4), ids.DefineUUID("s", 7)}
 	for _, name := range []string{"twitter", "discord", "sonyflake", "baidu", "js53"} {
 		layout, err := ids.NewLayout(name, 0, time.Time{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		all = append(all, ids.NewSnowflake("s", layout))
+		all = append(all, ids.DefineSnowflake("s", layout))
 	}
 	custom, err := ids.NewLayout("time:41,rollback:2,sequence:12,worker:8", 4*time.Millisecond, time.UnixMilli(0))
 	if err != nil {
@@ -25,7 +25,7 @@ func TestEveryKindRoundTrips(t *testing.T) {
 	}
 	for policy := range ids.ClockBits + 1 {
 		// A max wait, worker or epoch of 0 must not be taken for an unset one.
-		d := ids.NewSnowflake("s", custom)
+		d := ids.DefineSnowflake("s", custom)
 		d.Snowflake = ids.SnowflakeSettings{Layout: custom, Policy: policy, Horizon: time.Minute}
 		all = append(all, d)
 	}

@@ -22,64 +22,64 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Role is a member's part in the cluster.
-type Role int32
+// MemberRole is a member's part in the cluster.
+type MemberRole int32
 
 const (
 	// The node is not a member.
-	Role_ROLE_UNSPECIFIED Role = 0
+	MemberRole_MEMBER_ROLE_UNSPECIFIED MemberRole = 0
 	// It hands out IDs.
-	Role_ROLE_LEADER Role = 1
+	MemberRole_MEMBER_ROLE_LEADER MemberRole = 1
 	// It votes and forwards.
-	Role_ROLE_FOLLOWER Role = 2
+	MemberRole_MEMBER_ROLE_FOLLOWER MemberRole = 2
 	// It is catching up and has no vote.
-	Role_ROLE_LEARNER Role = 3
+	MemberRole_MEMBER_ROLE_LEARNER MemberRole = 3
 	// It did not answer the node that was asked.
-	Role_ROLE_UNREACHABLE Role = 4
+	MemberRole_MEMBER_ROLE_UNREACHABLE MemberRole = 4
 )
 
-// Enum value maps for Role.
+// Enum value maps for MemberRole.
 var (
-	Role_name = map[int32]string{
-		0: "ROLE_UNSPECIFIED",
-		1: "ROLE_LEADER",
-		2: "ROLE_FOLLOWER",
-		3: "ROLE_LEARNER",
-		4: "ROLE_UNREACHABLE",
+	MemberRole_name = map[int32]string{
+		0: "MEMBER_ROLE_UNSPECIFIED",
+		1: "MEMBER_ROLE_LEADER",
+		2: "MEMBER_ROLE_FOLLOWER",
+		3: "MEMBER_ROLE_LEARNER",
+		4: "MEMBER_ROLE_UNREACHABLE",
 	}
-	Role_value = map[string]int32{
-		"ROLE_UNSPECIFIED": 0,
-		"ROLE_LEADER":      1,
-		"ROLE_FOLLOWER":    2,
-		"ROLE_LEARNER":     3,
-		"ROLE_UNREACHABLE": 4,
+	MemberRole_value = map[string]int32{
+		"MEMBER_ROLE_UNSPECIFIED": 0,
+		"MEMBER_ROLE_LEADER":      1,
+		"MEMBER_ROLE_FOLLOWER":    2,
+		"MEMBER_ROLE_LEARNER":     3,
+		"MEMBER_ROLE_UNREACHABLE": 4,
 	}
 )
 
-func (x Role) Enum() *Role {
-	p := new(Role)
+func (x MemberRole) Enum() *MemberRole {
+	p := new(MemberRole)
 	*p = x
 	return p
 }
 
-func (x Role) String() string {
+func (x MemberRole) String() string {
 	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
 }
 
-func (Role) Descriptor() protoreflect.EnumDescriptor {
+func (MemberRole) Descriptor() protoreflect.EnumDescriptor {
 	return file_idraft_v1_member_proto_enumTypes[0].Descriptor()
 }
 
-func (Role) Type() protoreflect.EnumType {
+func (MemberRole) Type() protoreflect.EnumType {
 	return &file_idraft_v1_member_proto_enumTypes[0]
 }
 
-func (x Role) Number() protoreflect.EnumNumber {
+func (x MemberRole) Number() protoreflect.EnumNumber {
 	return protoreflect.EnumNumber(x)
 }
 
-// Deprecated: Use Role.Descriptor instead.
-func (Role) EnumDescriptor() ([]byte, []int) {
+// Deprecated: Use MemberRole.Descriptor instead.
+func (MemberRole) EnumDescriptor() ([]byte, []int) {
 	return file_idraft_v1_member_proto_rawDescGZIP(), []int{0}
 }
 
@@ -172,7 +172,7 @@ type MemberStatus struct {
 	// Who it is.
 	Member *Member `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
 	// Its part.
-	Role Role `protobuf:"varint,2,opt,name=role,proto3,enum=idraft.v1.Role" json:"role,omitempty"`
+	Role MemberRole `protobuf:"varint,2,opt,name=role,proto3,enum=idraft.v1.MemberRole" json:"role,omitempty"`
 	// Its Raft term.
 	Term uint64 `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
 	// The index of the last log entry that it has applied.
@@ -231,11 +231,11 @@ func (x *MemberStatus) GetMember() *Member {
 	return nil
 }
 
-func (x *MemberStatus) GetRole() Role {
+func (x *MemberStatus) GetRole() MemberRole {
 	if x != nil {
 		return x.Role
 	}
-	return Role_ROLE_UNSPECIFIED
+	return MemberRole_MEMBER_ROLE_UNSPECIFIED
 }
 
 func (x *MemberStatus) GetTerm() uint64 {
@@ -904,10 +904,10 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
 	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xd4\x02\n" +
+	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xda\x02\n" +
 	"\fMemberStatus\x12)\n" +
-	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12#\n" +
-	"\x04role\x18\x02 \x01(\x0e2\x0f.idraft.v1.RoleR\x04role\x12\x12\n" +
+	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12)\n" +
+	"\x04role\x18\x02 \x01(\x0e2\x15.idraft.v1.MemberRoleR\x04role\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12#\n" +
 	"\rapplied_index\x18\x04 \x01(\x04R\fappliedIndex\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12\x18\n" +
@@ -948,13 +948,14 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\x14RemoveMemberResponse\"'\n" +
 	"\x15TransferLeaderRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x18\n" +
-	"\x16TransferLeaderResponse*h\n" +
-	"\x04Role\x12\x14\n" +
-	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x0f\n" +
-	"\vROLE_LEADER\x10\x01\x12\x11\n" +
-	"\rROLE_FOLLOWER\x10\x02\x12\x10\n" +
-	"\fROLE_LEARNER\x10\x03\x12\x14\n" +
-	"\x10ROLE_UNREACHABLE\x10\x04BK\n" +
+	"\x16TransferLeaderResponse*\x91\x01\n" +
+	"\n" +
+	"MemberRole\x12\x1b\n" +
+	"\x17MEMBER_ROLE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12MEMBER_ROLE_LEADER\x10\x01\x12\x18\n" +
+	"\x14MEMBER_ROLE_FOLLOWER\x10\x02\x12\x17\n" +
+	"\x13MEMBER_ROLE_LEARNER\x10\x03\x12\x1b\n" +
+	"\x17MEMBER_ROLE_UNREACHABLE\x10\x04BK\n" +
 	"\x13io.github.idraft.v1B\vMemberProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
 var (
@@ -972,7 +973,7 @@ func file_idraft_v1_member_proto_rawDescGZIP() []byte {
 var file_idraft_v1_member_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_idraft_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_idraft_v1_member_proto_goTypes = []any{
-	(Role)(0),                      // 0: idraft.v1.Role
+	(MemberRole)(0),                // 0: idraft.v1.MemberRole
 	(*Member)(nil),                 // 1: idraft.v1.Member
 	(*MemberStatus)(nil),           // 2: idraft.v1.MemberStatus
 	(*StatusRequest)(nil),          // 3: idraft.v1.StatusRequest
@@ -991,7 +992,7 @@ var file_idraft_v1_member_proto_goTypes = []any{
 }
 var file_idraft_v1_member_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
-	0,  // 1: idraft.v1.MemberStatus.role:type_name -> idraft.v1.Role
+	0,  // 1: idraft.v1.MemberStatus.role:type_name -> idraft.v1.MemberRole
 	15, // 2: idraft.v1.MemberStatus.clock_offset:type_name -> google.protobuf.Duration
 	1,  // 3: idraft.v1.StatusResponse.self:type_name -> idraft.v1.Member
 	2,  // 4: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus

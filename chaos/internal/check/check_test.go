@@ -19,7 +19,7 @@ type ops = []history.Op
 // sound returns a valid history with ops on sequence 0, whose values are
 // 10, 12, … 1000. Sequence 1 supplies the successes that a verdict needs.
 func sound(mode ids.Mode, subject ...history.Op) *history.History {
-	def, ballast := ids.NewDefinition("s"), ids.NewDefinition("ballast")
+	def, ballast := ids.DefineCounter("s"), ids.DefineCounter("ballast")
 	def.Mode, def.Start, def.Increment, def.Max, ballast.Mode = mode, 10, 2, 1000, mode
 	h := &history.History{Ops: slices.Clone(subject), Run: history.Run{
 		Nodes: []string{"n1", "n2"}, Duration: minSuccesses, Complete: true,

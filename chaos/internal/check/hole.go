@@ -14,7 +14,7 @@ func noHole(s *sequence) {
 	advancedTo := map[ids.Position]bool{}
 	for i := range s.ops {
 		if op := &s.ops[i]; op.Call == history.Advance {
-			advancedTo[s.Ceiling(op.First)] = true
+			advancedTo[s.PositionFrom(op.First)] = true
 		}
 	}
 
@@ -25,7 +25,7 @@ func noHole(s *sequence) {
 		lost     = newLosses(s)
 	)
 	for _, g := range s.grants {
-		from := s.Ceiling(g.first)
+		from := s.PositionFrom(g.first)
 		switch {
 		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
 		case s.unanswered > 0 || !s.run.Complete:

@@ -31,14 +31,14 @@ func snowflake(t *testing.T, policy ids.ClockPolicy) ids.Definition {
 	if err != nil {
 		t.Fatal(err)
 	}
-	def := ids.NewSnowflake("s", layout)
+	def := ids.DefineSnowflake("s", layout)
 	def.Snowflake.Policy = policy
 	return def
 }
 
 func TestRulesOfKinds(t *testing.T) {
 	steady, wait, bits := snowflake(t, ids.ClockSteady), snowflake(t, ids.ClockWait), snowflake(t, ids.ClockBits)
-	scrambled := ids.NewScrambledBits("s", 31)
+	scrambled := ids.DefineScrambledBits("s", 31)
 	id := func(tick ids.Tick, rollback int64, worker ids.Worker, sequence int64) int64 {
 		return steady.Snowflake.Layout.Encode(ids.Parts{Tick: tick, Rollback: rollback, Worker: worker, Sequence: sequence})
 	}
@@ -83,7 +83,7 @@ func TestDoubtsOfKinds(t *testing.T) {
 		kept.Ops[i].Client = holderA
 	}
 	noSnowflake, noScrambled := sound(ids.Unique), sound(ids.Unique)
-	noSnowflake.Sequences[0], noScrambled.Sequences[0] = steady, ids.NewScrambledBits("s", 31)
+	noSnowflake.Sequences[0], noScrambled.Sequences[0] = steady, ids.DefineScrambledBits("s", 31)
 	for name, h := range map[string]*history.History{"no reuse": kept, "no Snowflake ID": noSnowflake, "no scrambled ID": noScrambled} {
 		if r := History(h); r.Verdict != Inconclusive || len(r.Doubts) != 1 {
 			t.Errorf("%s: got %s %q, want one doubt", name, r.Verdict, r.Doubts)

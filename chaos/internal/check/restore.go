@@ -39,7 +39,7 @@ func newLosses(s *sequence) *losses {
 		for i := range calls {
 			op := &calls[i]
 			if op.Call == history.Advance && op.Start < l.restore.At {
-				l.advanced = max(l.advanced, s.Ceiling(op.First))
+				l.advanced = max(l.advanced, s.PositionFrom(op.First))
 			}
 			asked = asked || draws(op) && op.Start < l.restore.At
 			answered = answered || drew(op) && op.End < l.restore.At

@@ -14,7 +14,7 @@ func TestRestoreExcusesOnlyWhatItLoses(t *testing.T) {
 		return history.Op{Call: history.Take, Outcome: history.OK, Start: at, End: at + 1, Key: key, First: id, Count: 1}
 	}
 	lost := history.Op{Call: history.Take, Outcome: history.Unknown, Start: 16, End: 19, Key: 3}
-	def := ids.NewDefinition("invoices")
+	def := ids.DefineCounter("invoices")
 	def.Mode = ids.Gapless
 	for name, c := range map[string]struct {
 		ops  []history.Op

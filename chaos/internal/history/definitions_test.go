@@ -13,7 +13,7 @@ func TestDefinitionsSurviveSaving(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := Definitions{ids.NewDefinition("a"), ids.NewScrambledBits("b", 31), ids.NewSnowflake("c", layout)}
+	want := Definitions{ids.DefineCounter("a"), ids.DefineScrambledBits("b", 31), ids.DefineSnowflake("c", layout)}
 	want[2].Snowflake.Policy = ids.ClockBits
 	dir := t.TempDir()
 	recorder, err := NewRecorder(dir)

@@ -55,7 +55,7 @@ func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 	}
 	for _, mode := range modes {
 		for _, role := range []role{busy, churned, idle, late} {
-			def := ids.NewDefinition(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
+			def := ids.DefineCounter(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
 			def.Mode, def.KeyRetention = mode, duration+time.Hour
 			if role == churned {
 				// Few values left means small windows, which are extended all the time.
@@ -64,7 +64,7 @@ func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 			add(def, role)
 		}
 	}
-	add(ids.NewScrambledDigits(prefix+"/scrambled", 12), busy)
+	add(ids.DefineScrambledDigits(prefix+"/scrambled", 12), busy)
 	for _, policy := range []ids.ClockPolicy{ids.ClockSteady, ids.ClockWait, ids.ClockBits} {
 		def, err := newSnowflake(fmt.Sprintf("%s/snowflake/%v", prefix, policy), policy, nodes)
 		if err != nil {

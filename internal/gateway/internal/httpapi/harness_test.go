@@ -54,7 +54,7 @@ func start(t *testing.T, cfg node.Config, definitions ...ids.Definition) front {
 }
 
 func counter(name string, change func(*ids.Definition)) ids.Definition {
-	def := ids.NewDefinition(name)
+	def := ids.DefineCounter(name)
 	change(&def)
 	return def
 }

@@ -15,7 +15,7 @@ func decoded(millis int64) string {
 }
 
 func TestLeaf(t *testing.T) {
-	f := start(t, node.Config{}, gapless("g"), ids.NewUUIDs("u", 4), counter("s", func(d *ids.Definition) { d.Prefix = "N-" }))
+	f := start(t, node.Config{}, gapless("g"), ids.DefineUUID("u", 4), counter("s", func(d *ids.Definition) { d.Prefix = "N-" }))
 	f.do("GET /api/segment/get/s").is("1")
 	f.do("PUT /api/segment/get/s").is("2")
 	f.do("GET /api/segment/get/none").has(500, "none")
@@ -32,7 +32,7 @@ func TestLeaf(t *testing.T) {
 func TestLeafSnowflake(t *testing.T) {
 	layout, err := ids.NewLayout("discord", 0, time.Time{})
 	check(t, err)
-	f := start(t, node.Config{LeafSnowflake: "flakes"}, ids.NewSnowflake("flakes", layout))
+	f := start(t, node.Config{LeafSnowflake: "flakes"}, ids.DefineSnowflake("flakes", layout))
 	a, b := f.do("GET /api/snowflake/get/a").body, f.do("POST /api/snowflake/get/b").body
 	if id := regexp.MustCompile(`^\d{19}$`); !id.MatchString(a) || !id.MatchString(b) || a >= b {
 		t.Errorf("got %q, then %q", a, b)

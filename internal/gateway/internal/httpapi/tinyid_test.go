@@ -14,7 +14,7 @@ import (
 const tinyidFailure = `{"data":null,"code":6,"message":"`
 
 func TestTinyid(t *testing.T) {
-	f := start(t, node.Config{}, ids.NewDefinition("s"), gapless("g"), ids.NewUUIDs("u", 4))
+	f := start(t, node.Config{}, ids.DefineCounter("s"), gapless("g"), ids.DefineUUID("u", 4))
 	for _, query := range []string{"", "bizType=none", "bizType=g", "bizType=u", "bizType=s&bizType=s", "bizType=s&batchSize=0", "bizType=s&batchSize=x"} {
 		f.do("GET /tinyid/id/nextId?"+query).has(200, tinyidFailure)
 		f.do("GET /tinyid/id/nextIdSimple?" + query).is("")
@@ -62,7 +62,7 @@ func TestSegmentsHoldExactlyTheirRange(t *testing.T) {
 }
 
 func TestSegmentsThatTheClientWouldMisread(t *testing.T) {
-	f := start(t, node.Config{}, gapless("gapless"), ids.NewScrambledBits("scrambled", 20),
+	f := start(t, node.Config{}, gapless("gapless"), ids.DefineScrambledBits("scrambled", 20),
 		counter("top", func(d *ids.Definition) { d.Start = math.MaxInt64 - 999 }),
 		counter("wide", func(d *ids.Definition) { d.Increment = math.MaxInt32 + 1 }))
 	for _, name := range []string{"gapless", "scrambled", "top", "wide"} {

@@ -15,7 +15,7 @@ import (
 )
 
 func TestAllocation(t *testing.T) {
-	f := start(t, node.Config{}, ids.NewDefinition("s"), gapless("g"), ids.NewUUIDs("u", 4),
+	f := start(t, node.Config{}, ids.DefineCounter("s"), gapless("g"), ids.DefineUUID("u", 4),
 		counter("text", func(d *ids.Definition) { d.Prefix, d.Width, d.Max = "INV-", 3, 1 }))
 	f.do("POST /v1/sequences/s/next?count=2").is(`{"ids":["1","2"]}` + "\n")
 	f.do("POST /v1/sequences/s/next?count=2", "Accept", "text/plain").is("3\n4\n")
@@ -37,7 +37,7 @@ func TestNames(t *testing.T) {
 	encodedOnly := []string{"a//b", "a/../b", "/", "50% ?#", "a%2Fb"}
 	var definitions []ids.Definition
 	for _, name := range slices.Concat(raw, encodedOnly) {
-		definitions = append(definitions, ids.NewDefinition(name))
+		definitions = append(definitions, ids.DefineCounter(name))
 	}
 	f := start(t, node.Config{}, definitions...)
 	f.do("POST /v1/sequences/a%2Fnext").has(405, `"error"`)
@@ -55,7 +55,7 @@ func TestNames(t *testing.T) {
 }
 
 func TestRefusalsCostNoID(t *testing.T) {
-	f := start(t, node.Config{}, ids.NewDefinition("s"))
+	f := start(t, node.Config{}, ids.DefineCounter("s"))
 	for _, route := range []string{"/v1/sequences/s/next", "/v1/sequences/s/range"} {
 		for _, count := range []string{"", "0", "-1", "%2B1", "1.0", "1e3", "0x10", "1_0", "%201", "１", "1&count=1", "%zz", "1;x", "10000001", "99999999999999999999"} {
 			f.do("POST "+route+"?count="+count).has(400, `"reason":"invalid"`)
@@ -84,7 +84,7 @@ func TestRefusalsCostNoID(t *testing.T) {
 }
 
 func TestList(t *testing.T) {
-	f := start(t, node.Config{}, ids.NewDefinition("a1"), ids.NewDefinition("a2"), ids.NewDefinition("b"))
+	f := start(t, node.Config{}, ids.DefineCounter("a1"), ids.DefineCounter("a2"), ids.DefineCounter("b"))
 	var names []string
 	for token, more := "", true; more; more = token != "" {
 		var page struct {
@@ -104,7 +104,7 @@ func TestList(t *testing.T) {
 }
 
 func TestTokens(t *testing.T) {
-	f := start(t, node.Config{AdminToken: "the-admin-token-of-this-test"}, ids.NewDefinition("s"), gapless("other"))
+	f := start(t, node.Config{AdminToken: "the-admin-token-of-this-test"}, ids.DefineCounter("s"), gapless("other"))
 	_, err := f.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token: &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"s"}, Rate: 10}, Secret: "app",
 	})

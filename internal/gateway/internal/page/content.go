@@ -30,16 +30,16 @@ type content struct {
 	Sequences     []view.Sequence
 	NextPageToken string
 	ListError     error
-	Leases        []*leases
+	Workers       []*workers
 
 	Decoded     *view.Decoded
 	DecodeError error
 }
 
-// leases is who holds the workers of one Snowflake sequence.
-type leases struct {
+// workers is who holds the workers of one Snowflake sequence.
+type workers struct {
 	Sequence string
-	Holdings []view.Holding
+	Leases   []view.Lease
 	Omitted  int
 	Error    error
 }
@@ -64,8 +64,8 @@ func (h handler) gather(ctx context.Context, status view.Status, q query) conten
 		s := view.NewSequence(message)
 		c.Sequences = append(c.Sequences, s)
 		if s.Snowflake != nil {
-			l := &leases{Sequence: s.Name}
-			c.Leases = append(c.Leases, l)
+			l := &workers{Sequence: s.Name}
+			c.Workers = append(c.Workers, l)
 			calls.Go(func() { h.fill(ctx, l) })
 		}
 	}
@@ -73,15 +73,15 @@ func (h handler) gather(ctx context.Context, status view.Status, q query) conten
 	return c
 }
 
-func (h handler) fill(ctx context.Context, l *leases) {
+func (h handler) fill(ctx context.Context, l *workers) {
 	found, err := h.Admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: l.Sequence})
 	if err != nil {
 		l.Error = err
 		return
 	}
-	all := view.NewSequenceInFull(found).Holdings
-	l.Holdings = all[:min(len(all), maxLeases)]
-	l.Omitted = len(all) - len(l.Holdings)
+	all := view.NewSequenceInFull(found).Leases
+	l.Leases = all[:min(len(all), maxLeases)]
+	l.Omitted = len(all) - len(l.Leases)
 }
 
 func (h handler) decode(ctx context.Context, q query) (*view.Decoded, error) {

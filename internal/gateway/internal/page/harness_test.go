@@ -86,5 +86,5 @@ func snowflake(t *testing.T, name string) ids.Definition {
 	t.Helper()
 	layout, err := ids.NewLayout("twitter", 0, time.Time{})
 	check(t, err)
-	return ids.NewSnowflake(name, layout)
+	return ids.DefineSnowflake(name, layout)
 }

@@ -27,9 +27,9 @@ func wantAll(t *testing.T, body string, parts ...string) {
 }
 
 func TestShowsEveryKind(t *testing.T) {
-	small := ids.NewDefinition("small")
+	small := ids.DefineCounter("small")
 	small.Max = 10
-	c := start(t, 1, "", small, snowflake(t, "events"), snowflake(t, "idle"), ids.NewUUIDs("uuids", 7), ids.NewScrambledDigits("codes", 6))
+	c := start(t, 1, "", small, snowflake(t, "events"), snowflake(t, "idle"), ids.DefineUUID("uuids", 7), ids.DefineScrambledDigits("codes", 6))
 	_, err := c.ids.Next(t.Context(), &idraftv1.NextRequest{Sequence: "small", Count: new(int64(10))})
 	check(t, err)
 	_, err = c.ids.AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: "events", Holder: "web-7"})
@@ -44,9 +44,9 @@ func TestShowsEveryKind(t *testing.T) {
 }
 
 func TestSearchLastsThroughPaging(t *testing.T) {
-	definitions := []ids.Definition{ids.NewDefinition("other")}
+	definitions := []ids.Definition{ids.DefineCounter("other")}
 	for i := range 51 {
-		definitions = append(definitions, ids.NewDefinition(fmt.Sprintf("a&b #%02d", i)))
+		definitions = append(definitions, ids.DefineCounter(fmt.Sprintf("a&b #%02d", i)))
 	}
 	c := start(t, 1, "", definitions...)
 	first := c.get(t, "?search=A%26B", "").body
@@ -74,7 +74,7 @@ func TestShowsMembersWithoutALeader(t *testing.T) {
 
 func TestNeedsAnAdminToken(t *testing.T) {
 	const admin = "the-admin-token-of-this-test"
-	c := start(t, 1, admin, ids.NewDefinition("payroll"))
+	c := start(t, 1, admin, ids.DefineCounter("payroll"))
 	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token: &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"*"}}, Secret: "app",
 	})

@@ -53,11 +53,11 @@ func TestCounterOnlyRises(t *testing.T) {
 }
 
 func TestKinds(t *testing.T) {
-	gapless, thirds := ids.NewDefinition("gapless"), ids.NewDefinition("thirds")
+	gapless, thirds := ids.DefineCounter("gapless"), ids.DefineCounter("thirds")
 	gapless.Mode, gapless.KeyRetention, thirds.Increment = ids.Gapless, time.Hour, 3
 	layout, err := ids.NewLayout("time:41,worker:10,sequence:12", time.Millisecond, time.Now().Add(-time.Hour).Truncate(time.Second))
 	must(t, err)
-	start(t, node.Config{}, gapless, thirds, ids.NewUUIDs("uuid", 7), ids.NewScrambledBits("mixed", 32), ids.NewSnowflake("flake", layout)).dial().play(`
+	start(t, node.Config{}, gapless, thirds, ids.DefineUUID("uuid", 7), ids.DefineScrambledBits("mixed", 32), ids.DefineSnowflake("flake", layout)).dial().play(`
 		INCR gapless => -REFUSED …
 		INCR uuid => -REFUSED …
 		INCRBY thirds 2 => -REFUSED …
@@ -117,9 +117,9 @@ func TestHandshakes(t *testing.T) {
 
 func TestTokens(t *testing.T) {
 	const admin = "the-admin-token-of-this-test"
-	gapless := ids.NewDefinition("gapless")
+	gapless := ids.DefineCounter("gapless")
 	gapless.Mode, gapless.KeyRetention = ids.Gapless, time.Hour
-	f := start(t, node.Config{AdminToken: admin, RedisCreate: true}, ids.NewDefinition("mine"), gapless)
+	f := start(t, node.Config{AdminToken: admin, RedisCreate: true}, ids.DefineCounter("mine"), gapless)
 	_, err := f.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token:  &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"mine*"}, Rate: 100},
 		Secret: "narrow",
@@ -144,7 +144,7 @@ func TestTokens(t *testing.T) {
 }
 
 func TestBadInputCostsNoID(t *testing.T) {
-	f := start(t, node.Config{}, ids.NewDefinition("a"))
+	f := start(t, node.Config{}, ids.DefineCounter("a"))
 	const refused = "-REFUSED protocol error"
 	for input, want := range map[string]string{
 		"*99999999\r\n":                    refused,
