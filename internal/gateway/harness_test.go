@@ -1,11 +1,9 @@
 package gateway_test
 
 import (
-	"context"
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -13,7 +11,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -24,16 +22,6 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-// run returns a function that stops what runs, as the end of the test does.
-func run(t *testing.T, serve func(context.Context) error) (stop func()) {
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { _ = serve(ctx) })
-	stop = func() { cancel(); running.Wait() }
-	t.Cleanup(stop)
-	return stop
 }
 
 // cluster has one node.
@@ -47,19 +35,9 @@ type cluster struct {
 
 func startCluster(t *testing.T, counters ...string) *cluster {
 	t.Helper()
-	n, err := node.Start(node.Config{
-		Name: "n1", DataDir: t.TempDir(), Listen: "127.0.0.1:0", PeerListen: "127.0.0.1:0",
-		ElectionTimeout: 100 * time.Millisecond, AdminToken: adminToken,
-	})
-	must(t, err)
-	c := &cluster{t: t, endpoint: n.Endpoint(), stop: run(t, n.Run)}
-	config := client.Config{Endpoints: []string{c.endpoint}, Token: adminToken, Unbuffered: true}
-	_, err = operate.Init(t.Context(), config)
-	must(t, err)
-	c.client, err = client.New(config)
-	must(t, err)
-	t.Cleanup(func() { _ = c.client.Close() })
-	c.admin = idraftv1.NewAdminServiceClient(c.client.Conn())
+	started := testcluster.Start(t, 1, node.Config{AdminToken: adminToken})
+	n := started.Nodes[0]
+	c := &cluster{t: t, endpoint: n.Endpoint(), client: started.Client, admin: started.Admin, stop: n.Stop}
 	for _, name := range counters {
 		must(t, c.client.Ensure(t.Context(), ids.DefineCounter(name)))
 	}
@@ -92,7 +70,7 @@ func (c *cluster) startAgent(token string) agent {
 		Client: client.Config{Endpoints: []string{c.endpoint}, Token: token}, HTTPListen: "127.0.0.1:0", RedisListen: "127.0.0.1:0",
 	})
 	must(c.t, err)
-	run(c.t, a.Run)
+	testcluster.Run(c.t, a.Run)
 	return agent{a, c.t}
 }
 

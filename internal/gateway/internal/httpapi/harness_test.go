@@ -4,14 +4,11 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
-	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -33,24 +30,8 @@ func check(t *testing.T, err error) {
 
 func start(t *testing.T, cfg node.Config, definitions ...ids.Definition) front {
 	t.Helper()
-	cfg.Name, cfg.DataDir, cfg.ElectionTimeout = "n1", t.TempDir(), 100*time.Millisecond
-	cfg.Listen, cfg.PeerListen, cfg.HTTPListen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
-	n, err := node.Start(cfg)
-	check(t, err)
-	var running sync.WaitGroup
-	running.Go(func() { _ = n.Run(t.Context()) })
-	t.Cleanup(running.Wait)
-
-	config := client.Config{Endpoints: []string{n.Endpoint()}, Token: cfg.AdminToken}
-	_, err = operate.Init(t.Context(), config)
-	check(t, err)
-	c, err := client.New(config)
-	check(t, err)
-	t.Cleanup(func() { c.Close() })
-	for _, def := range definitions {
-		check(t, c.Ensure(t.Context(), def))
-	}
-	return front{t, n.HTTPAddress(), idraftv1.NewAdminServiceClient(c.Conn())}
+	c := testcluster.Start(t, 1, cfg, definitions...)
+	return front{t, c.Nodes[0].HTTPAddress(), c.Admin}
 }
 
 func counter(name string, change func(*ids.Definition)) ids.Definition {

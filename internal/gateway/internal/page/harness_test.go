@@ -1,25 +1,21 @@
 package page_test
 
 import (
-	"context"
-	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // cluster is running nodes, of which the first serves the page at url.
 type cluster struct {
 	url   string
-	stop  []func()
+	nodes []testcluster.Node
 	ids   idraftv1.IDServiceClient
 	admin idraftv1.AdminServiceClient
 }
@@ -33,34 +29,11 @@ func check(t *testing.T, err error) {
 
 func start(t *testing.T, size int, adminToken string, definitions ...ids.Definition) cluster {
 	t.Helper()
-	var c cluster
-	config := client.Config{Token: adminToken}
-	for i := range size {
-		n, err := node.Start(node.Config{
-			Name: fmt.Sprint("n", i+1), DataDir: t.TempDir(), Listen: "127.0.0.1:0", PeerListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0",
-			AdminToken: adminToken, ElectionTimeout: time.Duration(size) * 150 * time.Millisecond,
-		})
-		check(t, err)
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { _ = n.Run(ctx) })
-		t.Cleanup(running.Wait)
-		c.stop = append(c.stop, func() { cancel(); running.Wait() })
-		config.Endpoints = append(config.Endpoints, n.Endpoint())
-		if i == 0 {
-			c.url = "http://" + n.HTTPAddress() + "/"
-		}
+	c := testcluster.Start(t, size, node.Config{AdminToken: adminToken}, definitions...)
+	return cluster{
+		url: "http://" + c.Nodes[0].HTTPAddress() + "/", nodes: c.Nodes,
+		ids: idraftv1.NewIDServiceClient(c.Client.Conn()), admin: c.Admin,
 	}
-	_, err := operate.Init(t.Context(), config)
-	check(t, err)
-	caller, err := client.New(config)
-	check(t, err)
-	t.Cleanup(func() { caller.Close() })
-	c.ids, c.admin = idraftv1.NewIDServiceClient(caller.Conn()), idraftv1.NewAdminServiceClient(caller.Conn())
-	for _, def := range definitions {
-		check(t, caller.Ensure(t.Context(), def))
-	}
-	return c
 }
 
 type response struct {

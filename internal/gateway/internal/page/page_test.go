@@ -63,8 +63,8 @@ func TestSearchLastsThroughPaging(t *testing.T) {
 
 func TestShowsMembersWithoutALeader(t *testing.T) {
 	c := start(t, 3, "")
-	c.stop[1]()
-	c.stop[2]()
+	c.nodes[1].Stop()
+	c.nodes[2].Stop()
 	body := c.get(t, "", "").body
 	for deadline := time.Now().Add(20 * time.Second); !strings.Contains(body, "No leader") && time.Now().Before(deadline); {
 		body = c.get(t, "", "").body

@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -32,24 +31,8 @@ type front struct {
 
 func start(t *testing.T, cfg node.Config, defs ...ids.Definition) front {
 	t.Parallel()
-	cfg.Name, cfg.DataDir, cfg.ElectionTimeout = "n1", t.TempDir(), 100*time.Millisecond
-	cfg.Listen, cfg.PeerListen, cfg.RedisListen = "127.0.0.1:0", "127.0.0.1:0", "127.0.0.1:0"
-	n, err := node.Start(cfg)
-	must(t, err)
-	stopped := make(chan error)
-	go func() { stopped <- n.Run(t.Context()) }()
-	t.Cleanup(func() { must(t, <-stopped) })
-
-	config := client.Config{Endpoints: []string{n.Endpoint()}, Token: cfg.AdminToken}
-	_, err = operate.Init(t.Context(), config)
-	must(t, err)
-	c, err := client.New(config)
-	must(t, err)
-	t.Cleanup(func() { c.Close() })
-	for _, def := range defs {
-		must(t, c.Ensure(t.Context(), def))
-	}
-	return front{t, n.RedisAddress(), idraftv1.NewAdminServiceClient(c.Conn())}
+	c := testcluster.Start(t, 1, cfg, defs...)
+	return front{t, c.Nodes[0].RedisAddress(), c.Admin}
 }
 
 type session struct {
