@@ -54,15 +54,29 @@ func (n *Node) askTerm(m Member) (fsm.Term, error) {
 }
 
 // askReport returns a member's report, or that it is unreachable and why.
-func (n *Node) askReport(m Member, hashed bool) Report {
+func (n *Node) askReport(m Member) Report { return n.inquire(m, inquiry{timeout: n.callTimeout()}) }
+
+// askReports is askReport for all seats at once, in their order.
+func (n *Node) askReports(seats []seat) []Report {
+	return n.inquireAll(seats, inquiry{timeout: n.callTimeout()})
+}
+
+// inquiry is how to ask for a report.
+type inquiry struct {
+	// timeout is how long a member may take to answer at all.
+	timeout time.Duration
+	hashed  bool
+}
+
+func (n *Node) inquire(m Member, q inquiry) Report {
 	if m.ID == n.self.ID {
-		return n.report(hashed)
+		return n.report(q.hashed)
 	}
 	var report Report
 	asked := time.Now()
-	reply, err := n.network.Call(m, []byte(callReport), n.callTimeout())
+	reply, err := n.network.Call(m, []byte(callReport), q.timeout)
 	report.readAt = asked.Add(time.Since(asked) / 2)
-	if err == nil && hashed {
+	if err == nil && q.hashed {
 		reply, err = n.network.Call(m, []byte(callHashedReport), hashTimeout)
 		report.readAt = time.Now() // it reads its clock last
 	}
@@ -75,12 +89,11 @@ func (n *Node) askReport(m Member, hashed bool) Report {
 	return report
 }
 
-// askReports asks all seats at once and returns their reports in the same order.
-func (n *Node) askReports(seats []seat, hashed bool) []Report {
+func (n *Node) inquireAll(seats []seat, q inquiry) []Report {
 	reports := make([]Report, len(seats))
 	var asking sync.WaitGroup
 	for i, s := range seats {
-		asking.Go(func() { reports[i] = n.askReport(s.Member, hashed) })
+		asking.Go(func() { reports[i] = n.inquire(s.Member, q) })
 	}
 	asking.Wait()
 	return reports

@@ -21,9 +21,9 @@ type reading struct{ said, at time.Time }
 // now projects the reading to a later moment.
 func (r reading) now(at time.Time) time.Time { return r.said.Add(at.Sub(r.at)) }
 
-// clusterTime returns the median of the voters' clocks, the lower one if their
-// count is even, so that a minority can never move it into the future. It
-// reports false if no majority has answered.
+// clusterTime returns the median of the clocks of the voters that answered, the
+// lower one if their count is even, so that one clock can never move it into the
+// future. It reports false if they are no majority.
 func clusterTime(seats []seat, reports []Report) (reading, bool) {
 	at, voters := time.Now(), 0
 	var clocks []time.Time

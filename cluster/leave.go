@@ -44,7 +44,7 @@ func (n *Node) heir() (Member, bool) {
 	candidates := make(chan Member, len(seats))
 	for _, s := range seats {
 		go func() {
-			if report := n.askReport(s.Member, false); s.voter && report.Role == Follower && report.Problem == "" {
+			if report := n.askReport(s.Member); s.voter && report.Role == Follower && report.Problem == "" {
 				candidates <- s.Member
 			} else {
 				candidates <- Member{}

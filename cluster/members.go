@@ -31,7 +31,7 @@ func (t *Term) train(ctx context.Context, m Member) (isVoter bool, err error) {
 			return false, err
 		}
 	}
-	for target := t.State().Meta().Index; t.node.askReport(m, false).Applied < target; {
+	for target := t.State().Meta().Index; t.node.askReport(m).Applied < target; {
 		if !sleep(ctx, catchUpInterval) {
 			return false, context.Cause(ctx)
 		}
@@ -47,7 +47,7 @@ func (t *Term) watchMembers() {
 	for first := true; first || sleep(t.ctx, watchInterval); first = false {
 		seats := t.node.seats()
 		reports := make(chan []Report, 1)
-		go func() { reports <- t.node.askReports(seats, false) }()
+		go func() { reports <- t.node.askReports(seats) }()
 		select {
 		case <-t.ctx.Done(): // a silent member must not hold up the next Term
 		case all := <-reports:

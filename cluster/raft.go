@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/peer"
@@ -46,7 +42,8 @@ func (n *Node) startRaft() error {
 
 	transport := newTransport(n, config.Logger)
 	n.network.Join(identity.Cluster)
-	r, err := raft.NewRaft(config, n.state, n.dir.Log(), n.dir.Votes(), n.dir.Snapshots(), transport)
+	state := &watchedState{BatchingFSM: n.state, watch: n.dir.Watch}
+	r, err := raft.NewRaft(config, state, n.dir.Log(), n.dir.Votes(), n.dir.Snapshots(), transport)
 	if err != nil {
 		_ = transport.Close()
 		return cmp.Or(n.Err(), fmt.Errorf("start Raft: %w", err))
@@ -70,30 +67,6 @@ func (n *Node) compactByBytes(r *raft.Raft) {
 	}
 }
 
-// seat is a member's place in Raft's configuration.
-type seat struct {
-	Member
-	voter bool
-}
-
-// seats returns the latest configuration, ordered by name.
-func (n *Node) seats() []seat {
-	servers := n.servers()
-	seats := make([]seat, len(servers))
-	for i, server := range servers {
-		seats[i] = seat{Member: peer.MemberAt(server.Address), voter: server.Suffrage == raft.Voter}
-	}
-	slices.SortFunc(seats, func(a, b seat) int { return cmp.Compare(a.Name, b.Name) })
-	return seats
-}
-
-func (n *Node) servers() []raft.Server {
-	if r := n.raft.Load(); r != nil {
-		return r.GetConfiguration().Configuration().Servers
-	}
-	return nil
-}
-
 // leads reports whether Raft leads in term. Terms only rise and the term is read
 // last, so it cannot pair one term's state with a later term.
 func (n *Node) leads(term uint64) bool {
@@ -111,20 +84,4 @@ func await(ctx context.Context, future raft.Future) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// raftLogger logs Raft's lines at debug level, all of them: it reports every
-// missed heartbeat as an error, and this package logs the events that matter.
-func raftLogger(log *slog.Logger) hclog.Logger {
-	if !log.Enabled(context.Background(), slog.LevelDebug) {
-		return hclog.NewNullLogger()
-	}
-	return hclog.New(&hclog.LoggerOptions{Level: hclog.Debug, DisableTime: true, Output: debugWriter{log}})
-}
-
-type debugWriter struct{ log *slog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug("raft", "line", strings.TrimSpace(string(line)))
-	return len(line), nil
 }

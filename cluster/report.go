@@ -72,7 +72,7 @@ var (
 func (n *Node) Reports(hashed bool) []Report {
 	reports, _, _ := n.reporting.Do(strconv.FormatBool(hashed), func() (any, error) {
 		seats := n.seats()
-		reports := n.askReports(seats, hashed)
+		reports := n.inquireAll(seats, inquiry{timeout: n.callTimeout(), hashed: hashed})
 		cluster, _ := clusterTime(seats, reports)
 		for i, r := range reports {
 			reports[i].Voter = seats[i].voter

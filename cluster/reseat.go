@@ -30,7 +30,7 @@ func (n *Node) Join(cluster string) error {
 // [ids.ErrUnavailable] it should be called again, on whichever node then leads.
 func (t *Term) Add(ctx context.Context, m Member, replaces MemberID) error {
 	return t.reconfigure(ctx, func(ctx context.Context) error {
-		report := t.node.askReport(m, false)
+		report := t.node.askReport(m)
 		if report.Role == Unreachable {
 			return ids.ErrConflict.Errorf("the leader cannot reach %s at its peer address %s: %s", m.Name, m.PeerAddress, report.Problem)
 		}
@@ -45,7 +45,7 @@ func (t *Term) Add(ctx context.Context, m Member, replaces MemberID) error {
 		// A dead member goes first. With both among the voters, the quorum would
 		// depend on the newcomer.
 		for _, s := range t.node.seats() {
-			if s.ID == replaces && t.node.askReport(s.Member, false).Role == Unreachable {
+			if s.ID == replaces && t.node.askReport(s.Member).Role == Unreachable {
 				if err := t.remove(ctx, replaces); err != nil {
 					return err
 				}
@@ -91,7 +91,7 @@ func (t *Term) remove(ctx context.Context, id MemberID) error {
 	leaver := seats[i]
 	rest := slices.DeleteFunc(seats, func(s seat) bool { return s.ID == id || !s.voter })
 	answering, ready := 0, 0
-	for _, report := range t.node.askReports(rest, false) {
+	for _, report := range t.node.askReports(rest) {
 		if report.Role != Unreachable {
 			answering++
 		}
@@ -132,7 +132,7 @@ func (t *Term) Transfer(ctx context.Context, id MemberID) error {
 		if i < 0 {
 			return ids.ErrConflict.Errorf("only a voter can lead, and there is none with the id %q", id)
 		}
-		switch report := t.node.askReport(seats[i].Member, false); {
+		switch report := t.node.askReport(seats[i].Member); {
 		case report.Role == Unreachable:
 			return ids.ErrConflict.Errorf("%s cannot take the lead, since it does not answer: %s", seats[i].Name, report.Problem)
 		case report.Problem != "":

@@ -10,8 +10,12 @@ import (
 	"github.com/idraft/idraft/fsm"
 )
 
-// successionPoll is how often an orphaned follower asks the others.
-const successionPoll = 2 * time.Millisecond
+const (
+	// successionPoll is how often an orphaned follower asks the others.
+	successionPoll = 2 * time.Millisecond
+	// successionPatience is how long one silent voter holds up the rest.
+	successionPatience = 100 * time.Millisecond
+)
 
 // hastenSuccession starts an election at once when the leader's process has died,
 // where Raft would sit out a timeout. It acts only if the leader has hung up and
@@ -55,7 +59,7 @@ func (n *Node) awaitTurn(view *View) bool {
 	quorum := len(voters)/2 + 1
 	others := slices.DeleteFunc(voters, func(s seat) bool { return s.ID == view.Leader.ID })
 	for pause := successionPoll; ; pause = min(2*pause, redialInterval) {
-		turn := successor(n.askReports(others, false), fsm.Term(view.term), quorum) == n.self.ID
+		turn := successor(n.inquireAll(others, inquiry{timeout: successionPatience}), fsm.Term(view.term), quorum) == n.self.ID
 		if !n.isGone(view.Leader) {
 			return false // it was a passing fault
 		}

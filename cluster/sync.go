@@ -43,7 +43,7 @@ func (n *Node) Sync(ctx context.Context) error {
 // askLeader returns the leader's report, or the zero Report if none is known.
 func (n *Node) askLeader() Report {
 	if leader := n.View().Leader; leader.ID != "" {
-		return n.askReport(leader, false)
+		return n.askReport(leader)
 	}
 	return Report{}
 }

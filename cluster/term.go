@@ -79,6 +79,10 @@ func (t *Term) run() {
 // node's failure.
 func (t *Term) Context() context.Context { return t.ctx }
 
+// Fail stops the node, whose state has broken an invariant. The error says the
+// cause and the cure.
+func (t *Term) Fail(err error) { t.node.stop(err) }
+
 // Self returns the member that leads.
 func (t *Term) Self() Member { return t.node.self }
 

@@ -17,3 +17,13 @@ func TestCrashedLeaderIsReplacedWithoutATimeout(t *testing.T) {
 		c.cli("next", "orders").prints("2")
 	})
 }
+
+func TestASilentVoterDoesNotHoldUpTheSuccession(t *testing.T) {
+	t.Parallel()
+	c := startSteadyCluster(t, 5)
+	c.awaitReady()
+	leader := c.leader()
+	c.except(leader)[0].pause()
+	leader.kill()
+	c.leader()
+}

@@ -103,7 +103,7 @@ func (l *Leader) window(name string) (*window, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := newWindow(s, l.queue.pushExtension)
+	w := newWindow(s, l.queue.pushExtension, l.term.Fail)
 	l.windows[s.Name] = w
 	return w, nil
 }

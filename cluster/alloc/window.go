@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -8,6 +9,8 @@ import (
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
+
+var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, and is stopping")
 
 // window is the values of one sequence that the leader has reserved and not yet
 // handed out: the positions from next up to end. Both only rise.
@@ -19,6 +22,8 @@ type window struct {
 	generator *generator
 	// reserve proposes a command and later passes on its result.
 	reserve func(*fsm.Reserve, func(fsm.Result))
+	// onBroken stops the node.
+	onBroken func(error)
 
 	mu        sync.Mutex
 	def       ids.Definition
@@ -40,8 +45,8 @@ type waiter struct {
 	gone atomic.Bool
 }
 
-func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result))) *window {
-	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, def: s.Definition, next: s.Mark, end: s.Mark}
+func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), onBroken func(error)) *window {
+	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, onBroken: onBroken, def: s.Definition, next: s.Mark, end: s.Mark}
 	switch s.Kind {
 	case ids.Scrambled:
 		w.scrambler = sync.OnceValues(s.Scrambler)
@@ -143,6 +148,12 @@ func (w *window) extended(result fsm.Result) {
 		w.extending = false
 		if result.Err != nil {
 			w.closed = result.Err
+			return
+		}
+		if result.From < w.end {
+			w.closed = errMarkFell
+			w.onBroken(fmt.Errorf("the mark of sequence %q has fallen from %d to %d, so the state file has lost a write; "+
+				"check the disk, then restart the node, which rebuilds that file", w.def.Name, w.end, result.From))
 			return
 		}
 		// A range must be contiguous, so a remainder that does not adjoin is dropped.

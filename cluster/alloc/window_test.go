@@ -17,11 +17,12 @@ type rig struct {
 	// proposed is the extension in flight, and applied takes its result.
 	proposed *fsm.Reserve
 	applied  func(fsm.Result)
+	broken   func(error)
 }
 
 // newRig opens a window on the values 0 to last, so that each equals its position.
 func newRig(t *testing.T, last int64) *rig {
-	r := &rig{t: t, state: fsm.Sequence{Definition: ids.DefineCounter("s")}}
+	r := &rig{t: t, state: fsm.Sequence{Definition: ids.DefineCounter("s")}, broken: func(err error) { t.Fatal(err) }}
 	r.state.Start, r.state.Max, r.state.RangeSize = 0, last, 10
 	r.failOver()
 	return r
@@ -44,7 +45,7 @@ func (r *rig) failOver() {
 			r.t.Fatal("two extensions are in flight")
 		}
 		r.proposed, r.applied = cmd, applied
-	})
+	}, func(err error) { r.broken(err) })
 }
 
 // commit applies the extension in flight.
@@ -303,4 +304,21 @@ func TestClientAheadOfTheWindowIsRefused(t *testing.T) {
 	r.serve(Request{Count: 5})
 	r.wantRefused(r.ask(Request{Count: 1, Seen: 6}), ids.ErrBackwards)
 	r.wantRange(r.ask(Request{Count: 1, Seen: 5}), 5, 1)
+}
+
+func TestAMarkThatFellServesNothingAndStopsTheNode(t *testing.T) {
+	r := newRig(t, small)
+	_, first := r.take(Request{Count: 10})
+	r.commit()
+	if got := <-first.result; got.Range.First != 0 || got.Err != nil {
+		t.Fatalf("got %+v", got)
+	}
+
+	var cause error
+	r.state.Mark, r.broken = 0, func(err error) { cause = err }
+	_, second := r.take(Request{Count: 10})
+	r.commit()
+	if got := <-second.result; !errors.Is(got.Err, ids.ErrUnavailable) || cause == nil {
+		t.Errorf("got %+v, and the node was told %v", got, cause)
+	}
 }

@@ -121,11 +121,17 @@ func (d *Dir) load() (err error) {
 	if err := d.openSnapshots(); err != nil {
 		return err
 	}
-	if err := d.checkHistory(); err != nil {
-		return d.damaged(err)
+	snapshot, err := d.snapshotIndex()
+	if err == nil {
+		err = d.checkHistory(snapshot)
 	}
-	if formatted {
+	switch {
+	case err != nil:
+		return d.damaged(err)
+	case d.guard.opts.readOnly:
 		return nil
+	case formatted:
+		return d.dropOvertaken(snapshot) // a crash may have cut its install off
 	}
 	return d.writeFormat()
 }

@@ -34,6 +34,12 @@ func newGuard(path string, opts Options) *guard {
 
 func (g *guard) close() { close(g.stop) }
 
+// Watch runs a write to the state file, and stops the node if it stalls. After a
+// fault it runs nothing.
+func (d *Dir) Watch(write func()) {
+	_ = d.guard.write(func() error { write(); return nil }) // a fault has been reported
+}
+
 // write runs a write that should not take long.
 func (g *guard) write(write func() error) error {
 	age := new(int)

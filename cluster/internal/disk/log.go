@@ -62,17 +62,18 @@ func (d *Dir) appendEntries(logs []*raft.Log) error {
 		entry.Extensions = entryChecksum(log)
 		sealed[i] = &entry
 	}
-	return d.guard.sync(func() error {
+	return d.guard.sync(func() error { return d.entries.StoreLogs(sealed) })
+}
+
+// dropOvertaken empties a log that ends below an installed snapshot. Some of its
+// entries may never have been committed, and Raft would still send them to others.
+func (d *Dir) dropOvertaken(snapshot uint64) error {
+	return d.guard.write(func() error {
 		last, err := d.entries.LastIndex()
-		if err == nil && last != 0 && last+1 < logs[0].Index {
-			// An installed snapshot has overtaken these entries. Some may never
-			// have been committed, and Raft would still send them to others.
-			err = d.entries.DeleteRange(0, last)
-		}
-		if err != nil {
+		if err != nil || last == 0 || last >= snapshot {
 			return err
 		}
-		return d.entries.StoreLogs(sealed)
+		return d.entries.DeleteRange(0, last)
 	})
 }
 
@@ -101,12 +102,8 @@ func (d *Dir) Bootstrap(self raft.Server) error {
 	return d.appendEntries([]*raft.Log{{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: data}})
 }
 
-// checkHistory makes sure that snapshot and log cover every index up to the last.
-func (d *Dir) checkHistory() error {
-	snapshot, err := d.snapshotIndex()
-	if err != nil {
-		return err
-	}
+// checkHistory makes sure that the log covers every index from the snapshot's to its last.
+func (d *Dir) checkHistory(snapshot uint64) error {
 	first, err := d.entries.FirstIndex()
 	if err != nil {
 		return err

@@ -44,13 +44,22 @@ func TestEntriesUnderAnInstalledSnapshotAreDropped(t *testing.T) {
 	f := newFixture(t)
 	f.store(1, 5)
 	f.snapshot(15)
-	f.store(16, 17)
-
 	if err := f.Log().GetLog(5, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {
 		t.Errorf("reading a stale entry gave %v, want %v", err, raft.ErrLogNotFound)
 	}
+	f.store(16, 17)
 	f.restart()
 	f.wantLog(16, 17)
+}
+
+func TestEntriesThatACrashLeftUnderAnInstalledSnapshotAreDropped(t *testing.T) {
+	f := newFixture(t)
+	f.store(1, 5)
+	sink, err := f.beginSnapshot(15)
+	must(t, err)
+	must(t, sink.(guardedSink).SnapshotSink.Close())
+	f.restart()
+	f.wantLog(0, 0)
 }
 
 func TestEntriesUnderOwnSnapshotAreKept(t *testing.T) {

@@ -116,9 +116,13 @@ func (s guardedSink) Close() error {
 	if err := s.dir.guard.check(s.SnapshotSink.Close()); err != nil {
 		return err
 	}
-	return s.dir.update(func(r *record) {
+	err := s.dir.update(func(r *record) {
 		if s.index >= r.Snapshot.Index { // an installed snapshot may overtake the node's own
 			r.Snapshot = receipt{ID: s.ID(), Index: s.index, Members: s.members}
 		}
 	})
+	if err != nil {
+		return err
+	}
+	return s.dir.dropOvertaken(s.index)
 }

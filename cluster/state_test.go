@@ -1,0 +1,68 @@
+package cluster
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/cluster/internal/disk"
+)
+
+// slowState answers each entry with its index.
+type slowState struct {
+	raft.FSM
+	perEntry time.Duration
+}
+
+func (s *slowState) ApplyBatch(logs []*raft.Log) (responses []any) {
+	for _, log := range logs {
+		time.Sleep(s.perEntry)
+		responses = append(responses, log.Index)
+	}
+	return responses
+}
+
+func (*slowState) Restore(io.ReadCloser) error         { return nil }
+func (*slowState) Snapshot() (raft.FSMSnapshot, error) { return nil, nil }
+
+func TestAStalledStateStopsTheNodeAndALongReplayDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lock, err := Lock(t.TempDir())
+		must(t, err)
+		failures := make(chan error, 1)
+		dir, err := disk.Open(lock, disk.Options{OnFail: func(err error) { failures <- err }, OnSync: func(time.Duration) {}})
+		must(t, err)
+		defer dir.Close()
+		slow := &slowState{perEntry: time.Second}
+		state := &watchedState{BatchingFSM: slow, watch: dir.Watch}
+
+		var logs []*raft.Log
+		var want []any
+		for index := range uint64(63) {
+			logs, want = append(logs, &raft.Log{Index: index}), append(want, index)
+		}
+		if got := state.ApplyBatch(logs); !slices.Equal(got, want) || len(failures) > 0 {
+			t.Fatalf("a replay gave %v and %d failures", got, len(failures))
+		}
+
+		slow.perEntry = time.Minute
+		state.Apply(logs[0])
+		wantError(t, receive(t, failures), "has stalled")
+	})
+}
+
+func TestAnInstalledSnapshotIsNotTakenAgain(t *testing.T) {
+	state := &watchedState{BatchingFSM: new(slowState), watch: func(write func()) { write() }}
+	must(t, state.Restore(nil))
+	if _, err := state.Snapshot(); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
+		t.Errorf("with no entry since the restore, Snapshot gave %v", err)
+	}
+	state.Apply(new(raft.Log))
+	_, err := state.Snapshot()
+	must(t, err)
+}
