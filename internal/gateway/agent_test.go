@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
+	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -101,6 +103,37 @@ func TestRaiseThroughTheAgentClearsItsRunway(t *testing.T) {
 	redis(":9000001\r", "INCR", "s")
 }
 
+func TestSetNeverSaysOKAboveTheAgentsNextID(t *testing.T) {
+	t.Parallel()
+	c, small := startCluster(t), ids.DefineCounter("small")
+	small.Max = 1000
+	must(t, c.client.Ensure(t.Context(), small))
+	redis := c.startAgent(adminToken).dialRedis()
+	redis(":1\r", "INCR", "small")
+	for err := error(nil); err == nil; { // the cluster reaches the max, and the runway lies below
+		_, err = c.client.Sequence("small").Next(t.Context())
+	}
+	redis("-REFUSED", "SET", "small", "1000")
+}
+
+func TestARequestOverTheRateFailsAloneOnAnAgent(t *testing.T) {
+	t.Parallel()
+	c, ordered := startCluster(t), ids.DefineCounter("s")
+	ordered.Mode = ids.Ordered
+	must(t, c.client.Ensure(t.Context(), ordered))
+	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
+		Token: &idraftv1.Token{Name: "slow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"s"}, Rate: 1}, Secret: "slow",
+	})
+	must(t, err)
+	conn, err := net.Dial("tcp", c.startAgent("slow").RedisAddress())
+	must(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "INCRBY s 500\r\nINCR s\r\nQUIT\r\n")
+	if got, err := io.ReadAll(conn); !strings.HasPrefix(string(got), "-LIMIT") || !strings.Contains(string(got), "\r\n:1\r\n") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestImportTakesEffectInsideTheLeadersWindow(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, "s")
@@ -136,7 +169,7 @@ func TestSocketMode(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "s")
 		a, err := gateway.StartAgent(gateway.AgentConfig{Client: absent(t), RedisListen: "unix:" + path, SocketMode: given})
 		must(t, err)
-		run(t, a.Run)
+		testcluster.Run(t, a.Run)
 		info, err := os.Stat(path)
 		must(t, err)
 		if got := info.Mode().Perm(); got != want {

@@ -11,8 +11,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"path"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -60,7 +58,7 @@ func Start(cfg Config) *Gateway {
 		mux.Handle(pattern, handler)
 	}
 	g.http = &http.Server{
-		Handler:           refuseUnclean(mux),
+		Handler:           httpapi.RefuseUnclean(mux),
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,
@@ -71,17 +69,6 @@ func Start(cfg Config) *Gateway {
 	g.serve(cfg.HTTP, g.http.Serve)
 	g.serve(cfg.Redis, g.redis.Serve)
 	return g
-}
-
-// refuseUnclean keeps the mux from redirecting a//b to a/b, which is another sequence.
-func refuseUnclean(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		if raw := r.URL.EscapedPath(); raw != "/" && path.Clean(raw) != strings.TrimSuffix(raw, "/") {
-			http.Error(w, "the path has an empty, . or .. segment: percent-encode the slashes and dots of a name", http.StatusBadRequest)
-			return
-		}
-		next.ServeHTTP(w, r)
-	}
 }
 
 func (g *Gateway) serve(listener net.Listener, serve func(net.Listener) error) {

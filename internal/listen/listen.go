@@ -132,3 +132,12 @@ func (c *boundedConn) Close() error {
 	c.free()
 	return c.Conn.Close()
 }
+
+// CloseWrite lets a front end its replies while it still reads. TCP and Unix
+// sockets both have it.
+func (c *boundedConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}

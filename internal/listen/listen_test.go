@@ -34,6 +34,22 @@ func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
 	must(t, (<-accepted).Close())
 }
 
+func TestAConnectionCanBeHalfClosed(t *testing.T) {
+	listener, err := Front{Address: "127.0.0.1:0", Limit: 1}.Open()
+	must(t, err)
+	defer listener.Close()
+	client, err := net.Dial("tcp", listener.Addr().String())
+	must(t, err)
+	defer client.Close()
+	server, err := listener.Accept()
+	must(t, err)
+	defer server.Close()
+	must(t, server.(interface{ CloseWrite() error }).CloseWrite())
+	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Fatalf("the client got %v, want the end", err)
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -6,7 +6,10 @@ package httpapi
 
 import (
 	"net/http"
+	"path"
+	"strings"
 
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/source"
 )
 
@@ -26,5 +29,16 @@ func Routes(src *source.Source, leafSnowflake string) map[string]http.Handler {
 		"/tinyid/id/nextIdSimple":        tinyidRoute{tinyid.list, writeSimple},
 		"/tinyid/id/nextSegmentId":       tinyidRoute{tinyid.segment, writeEnvelope},
 		"/tinyid/id/nextSegmentIdSimple": tinyidRoute{tinyid.segment, writeSimple},
+	}
+}
+
+// RefuseUnclean keeps a mux from redirecting a//b to a/b, which is another sequence.
+func RefuseUnclean(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if raw := r.URL.EscapedPath(); raw != "/" && path.Clean(raw) != strings.TrimSuffix(raw, "/") {
+			writeError(w, ids.ErrInvalid.Errorf("the path has an empty, . or .. segment: percent-encode the slashes and dots of a name"))
+			return
+		}
+		next.ServeHTTP(w, r)
 	}
 }

@@ -7,11 +7,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway/internal/source"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
-
-// maxRun is the longest range that is looked for in a runway.
-const maxRun = 1000
 
 // answer fills in reply if the agent can do so by itself.
 func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answered bool, err error) {
@@ -31,8 +29,7 @@ func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answe
 	case *idraftv1.NextRequest:
 		return r.next(ctx, token, req, reply.(*idraftv1.NextResponse))
 	case *idraftv1.BatchRequest:
-		r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
-		return true, nil
+		return true, r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
 	}
 	return false, nil
 }
@@ -89,7 +86,7 @@ func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextReques
 }
 
 // batch serves what it can from the runways, and asks the cluster for the rest.
-func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) {
+func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
 	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
 	rest := new(idraftv1.BatchRequest)
 	var places []int
@@ -104,11 +101,14 @@ func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 		}
 	}
 	if places == nil {
-		return
+		return nil
 	}
 	answer, err := idraftv1.NewIDServiceClient(r.conn(token)).Batch(ctx, rest)
 	if err == nil && len(answer.GetResults()) != len(places) {
 		err = errors.New("bad reply from the cluster: a batch came back with another length")
+	}
+	if err != nil && len(places) == len(reply.GetResults()) {
+		return err // as a node says it, so that the front can find the request at fault
 	}
 	for n, i := range places {
 		if err != nil {
@@ -117,13 +117,14 @@ func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 			reply.Results[i] = answer.GetResults()[n]
 		}
 	}
+	return nil
 }
 
 // run returns a range from a counter's runway, or nil if the cluster must answer.
 func (r *Relay) run(ctx context.Context, token string, req *idraftv1.RangeRequest) (*idraftv1.Range, error) {
 	def, held, err := r.held(ctx, token, req.GetSequence())
 	count := req.GetCount()
-	if !held || def.Kind != ids.Counter || req.GetKey() != "" || count > maxRun || def.CheckCount(count) != nil {
+	if !held || def.Kind != ids.Counter || req.GetKey() != "" || count > source.MaxHeldRange || def.CheckCount(count) != nil {
 		return nil, err
 	}
 	if err := r.spend(ctx, token, count); err != nil {

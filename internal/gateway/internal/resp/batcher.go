@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway/internal/source"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -33,6 +34,11 @@ type result struct {
 // it so that one which is denied, or which an agent must wait for, delays no other.
 type lane struct{ token, sequence string }
 
+// excludes also keeps out what an agent cannot answer in an outage.
+func (l lane) excludes(req *idraftv1.RangeRequest) bool {
+	return req.GetSequence() != l.sequence || req.GetCount() > source.MaxHeldRange
+}
+
 // batcher keeps one call in flight on each lane. Runs that arrive meanwhile form
 // the next, so an ID is always granted after its command was read.
 type batcher struct {
@@ -47,7 +53,7 @@ type batcher struct {
 func (b *batcher) take(r *run) {
 	r.results = slices.Grow(r.results[:0], len(r.requests))[:len(r.requests)]
 	l := lane{r.token, r.requests[0].GetSequence()}
-	if slices.ContainsFunc(r.requests, func(req *idraftv1.RangeRequest) bool { return req.GetSequence() != l.sequence }) {
+	if slices.ContainsFunc(r.requests, l.excludes) {
 		b.alone(r, r.requests, r.results)
 		return
 	}

@@ -40,6 +40,7 @@ func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
 	}{
 		{[]int64{1, 2, 3, 4}, []int{1, 3}},
 		{[]int64{1, 2, 101, 4}, []int{1, 3, 1, 1, 1}},
+		{[]int64{5000, 2, 3, 4}, []int{1, 1, 2}}, // the first holds up nobody
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := slowCounter{calls: make(chan int, 10)}

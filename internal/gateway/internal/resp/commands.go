@@ -36,9 +36,16 @@ var commands = map[string]command{
 	"DISCARD": {0, 0, (*conn).discard},
 }
 
+func takesKey(name []byte) bool {
+	return is(name, "INCR") || is(name, "INCRBY") || is(name, "GET") || is(name, "EXISTS") || is(name, "SET") || is(name, "SETNX")
+}
+
 func (c *conn) dispatch(name []byte, args [][]byte) {
 	var err error
+	c.usedKeys = c.usedKeys || !c.otherDatabase && takesKey(name)
 	switch {
+	case c.otherDatabase && takesKey(name):
+		err = errDatabase
 	case c.inMulti && !is(name, "EXEC") && !is(name, "DISCARD") && !is(name, "RESET") && !is(name, "QUIT"):
 		err = errMulti
 	case is(name, "INCR") && len(args) == 1:

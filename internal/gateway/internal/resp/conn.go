@@ -20,7 +20,7 @@ const (
 type conn struct {
 	server *Server
 	socket net.Conn
-	sender sender
+	sender *sender
 	out    replies
 	args   [][]byte
 
@@ -31,13 +31,16 @@ type conn struct {
 	keys map[string]*key
 	// inMulti holds from a refused MULTI to its EXEC or DISCARD.
 	inMulti bool
-	closing bool
+	// usedKeys holds from the first command on a key.
+	usedKeys bool
+	// otherDatabase holds from a SELECT that was refused before then, to SELECT 0.
+	otherDatabase bool
+	closing       bool
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, id: s.lastID.Add(1), keys: make(map[string]*key)}
-	c.sender.socket, c.run.done = socket, make(chan error, 1)
-	c.run.caller = c.callerWith("")
+	c := &conn{server: s, socket: socket, sender: newSender(socket), id: s.lastID.Add(1), keys: make(map[string]*key)}
+	c.run.caller, c.run.done = c.callerWith(""), make(chan error, 1)
 	return c
 }
 

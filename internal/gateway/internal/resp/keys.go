@@ -134,16 +134,13 @@ func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done b
 func (c *conn) raise(ctx context.Context, name string, value int64) error {
 	current, err := c.peek(ctx, name)
 	switch {
-	case err != nil, current == math.MaxInt64 && value == math.MaxInt64:
+	case err != nil:
 		return err
 	case value < current:
 		return fmt.Errorf("sequence %q stands at %d, and lowering it to %d would repeat IDs", name, current, value)
 	}
 	// Even to the current value, since an agent's runway may lie below it.
 	_, err = c.server.source.Admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: name, To: value + 1})
-	if value == current && errors.Is(err, ids.ErrInvalid) {
-		return nil // the sequence stands at its max
-	}
 	return err
 }
 

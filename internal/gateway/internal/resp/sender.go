@@ -1,14 +1,19 @@
 package resp
 
 import (
+	"crypto/tls"
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
 
 const (
-	// A write of more than maxDirectBytes marks a client that pipelines.
+	// A write that is larger or slower than this marks a client that pipelines.
 	maxDirectBytes = 512
+	directTimeout  = 10 * time.Millisecond
+
 	maxQueuedBytes = 4 << 20
 	writeTimeout   = 30 * time.Second
 )
@@ -26,14 +31,24 @@ type sender struct {
 	err    error
 }
 
+func newSender(socket net.Conn) *sender {
+	_, secured := socket.(*tls.Conn) // which cannot go on after a timeout
+	return &sender{socket: socket, background: secured}
+}
+
 func (s *sender) send(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if s.background = s.background || len(data) > maxDirectBytes; !s.background {
-		_, err := s.socket.Write(data)
-		return err
+	if !s.background && len(data) <= maxDirectBytes {
+		_ = s.socket.SetWriteDeadline(time.Now().Add(directTimeout))
+		n, err := s.socket.Write(data)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		data = data[n:]
 	}
+	s.background = true
 	s.mu.Lock()
 	s.queued = append(s.queued, data...)
 	full, err := len(s.queued) > maxQueuedBytes, s.err

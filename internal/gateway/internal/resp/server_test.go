@@ -52,6 +52,17 @@ func TestCounterOnlyRises(t *testing.T) {
 		EXISTS a b c => :2`)
 }
 
+func TestAClientOfAnotherDatabaseGetsNoID(t *testing.T) {
+	start(t, node.Config{}, ids.DefineCounter("a")).dial().play(`
+		SELECT 1 => -REFUSED …
+		INCR a => -REFUSED there is only database 0…
+		SELECT 2 => -REFUSED …
+		GET a => -REFUSED …
+		PING => +PONG
+		SELECT 0 => +OK
+		INCR a => :1`)
+}
+
 func TestKinds(t *testing.T) {
 	gapless, thirds := ids.DefineCounter("gapless"), ids.DefineCounter("thirds")
 	gapless.Mode, gapless.KeyRetention, thirds.Increment = ids.Gapless, time.Hour, 3

@@ -16,6 +16,8 @@ const redisVersion = "7.0.0"
 
 const errWrongToken = codedError("WRONGPASS the token is unknown, or has been revoked")
 
+var errDatabase = errors.New("there is only database 0, and keys of different databases would share counters: select 0, and give them distinct names")
+
 func (c *conn) auth(args [][]byte) error {
 	if err := c.signIn(args[len(args)-1]); err != nil {
 		return err
@@ -36,7 +38,8 @@ func (c *conn) signIn(token []byte) error {
 	if errors.Is(err, ids.ErrUnauthenticated) {
 		return errWrongToken
 	}
-	if err == nil {
+	// Some clients send AUTH once, while connecting, and never read its reply.
+	if err == nil || errors.Is(err, ids.ErrUnavailable) || errors.Is(err, ids.ErrLimit) {
 		c.run.token, c.run.caller = string(token), caller
 	}
 	return err
@@ -98,15 +101,19 @@ func (c *conn) quit([][]byte) error {
 
 func (c *conn) reset([][]byte) error {
 	c.run.token, c.run.caller = "", c.callerWith("")
-	c.name, c.inMulti, c.out.resp3 = "", false, false
+	c.name, c.inMulti, c.usedKeys, c.otherDatabase, c.out.resp3 = "", false, false, false, false
 	c.out.line("+RESET")
 	return nil
 }
 
+// selectDatabase remembers a refusal while a client connects, since some only log
+// it and would go on to draw from the counters of database 0.
 func (c *conn) selectDatabase(args [][]byte) error {
 	if !is(args[0], "0") {
-		return errors.New("there is only database 0, and keys of different databases would share counters: give them distinct names")
+		c.otherDatabase = !c.usedKeys
+		return errDatabase
 	}
+	c.otherDatabase = false
 	c.out.ok()
 	return nil
 }

@@ -17,6 +17,9 @@ import (
 // is just under the five seconds after which Tinyid's client gives up.
 const Timeout = 4800 * time.Millisecond
 
+// MaxHeldRange is the longest range that an agent looks for in its runway.
+const MaxHeldRange = 1000
+
 // Source answers on a node or on an agent. Each call is authorised, limited and
 // counted there, and its error matches one of package ids.
 type Source struct {
