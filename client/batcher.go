@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -169,13 +170,15 @@ func (b *batcher) attempt(batch []*call) []*call {
 		return batch
 	}
 
-	b.groups, b.requests = merge(b.groups[:cap(b.groups)], batch), b.requests[:0]
+	sent, waiting := split(batch)
+	b.groups, b.requests = merge(b.groups[:cap(b.groups)], sent), b.requests[:0]
 	for _, g := range b.groups {
 		b.requests = append(b.requests, g.message())
 	}
 
 	n := b.router.current.Load()
-	batch, f := b.exchange(n, batch, min(b.pace.patience, max(need, minAttempt)))
+	retry, f := b.exchange(n, sent, min(b.pace.patience, max(need, minAttempt)))
+	batch = slices.Delete(batch, len(retry), len(batch)-len(waiting))
 	if f == nil {
 		b.router.succeeded()
 		b.pace.succeeded(time.Since(began))
@@ -186,7 +189,17 @@ func (b *batcher) attempt(batch []*call) []*call {
 	return batch
 }
 
-// exchange finishes the calls that n answers. It returns the others, and why.
+// split returns the calls of the next message, and those that wait for a later one.
+func split(batch []*call) (sent, waiting []*call) {
+	n := len(batch)
+	if i := slices.IndexFunc(batch, func(c *call) bool { return c.alone }); i >= 0 {
+		n = max(i, 1)
+	}
+	return batch[:n], batch[n:]
+}
+
+// exchange finishes the calls that n answers. It returns the others, which it
+// moves to the front of batch, and why.
 func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*call, *failure) {
 	if b.stream == nil || !b.stream.reaches(n) {
 		if b.stream != nil {
@@ -213,6 +226,8 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		err = idraftv1.FromStatus(err)
 	}
 
+	// One request that is denied or over the rate fails its whole message.
+	shared := len(batch) > 1 && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrDenied))
 	var f *failure
 	retry := batch[:0]
 	for i, g := range b.groups {
@@ -231,13 +246,12 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 				if f == nil {
 					f = newFailure(n, serverMessage, refusal.Error())
 				}
-			case len(g.calls) > 1:
+			case shared || len(g.calls) > 1:
 				c.alone, retry = true, append(retry, c)
 			default:
 				c.finish(ids.Range{}, refusal)
 			}
 		}
 	}
-	clear(batch[len(retry):])
 	return retry, f
 }

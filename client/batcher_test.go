@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,6 +41,34 @@ func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 		equal(t, "their count", requests[0].GetCount(), int64(size))
 		equal(t, "seen", requests[0].GetSeen(), seen)
 		seen += uint64(size)
+	}
+}
+
+func TestACallOverTheRateFailsNoOther(t *testing.T) {
+	n := newFakeCluster().start(t)
+	c := connect(t, Config{}, n)
+	s := c.Sequence("ordered")
+	arrived, proceed := n.gate()
+	results := []<-chan error{nextLater(t.Context(), s)}
+	<-arrived
+
+	greedy := make(chan error, 1)
+	go func() {
+		_, err := s.Range(t.Context(), 5000)
+		greedy <- err
+	}()
+	results = append(results, nextLater(t.Context(), s), nextLater(t.Context(), s))
+	untilQueued(t, c, 3)
+	n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		if slices.ContainsFunc(m.GetBatch().GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }) {
+			return nil, refuse(ids.ErrLimit, "over the rate")
+		}
+		return n.answer(m), nil
+	})
+	close(proceed)
+	wantError(t, <-greedy, ids.ErrLimit)
+	for _, result := range results {
+		check(t, <-result)
 	}
 }
 

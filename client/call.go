@@ -29,7 +29,8 @@ type call struct {
 	abandoned atomic.Bool
 	// inDoubt means that an earlier attempt may have been granted.
 	inDoubt bool
-	// alone means that a request shared with others was refused, perhaps for its size.
+	// alone means that it gets a message of its own, since a refusal that it shared
+	// may have been for another call, or for their sum.
 	alone bool
 
 	granted ids.Range

@@ -23,6 +23,7 @@ type fakeLeases struct {
 	granted  []ids.Lease
 	acquires []*idraftv1.AcquireLeaseRequest
 	renewals int
+	minted   []int64
 	releases []*idraftv1.ReleaseLeaseRequest
 }
 
@@ -88,4 +89,10 @@ func (n *fakeNode) RenewLease(_ context.Context, r *idraftv1.RenewLeaseRequest) 
 func (n *fakeNode) ReleaseLease(_ context.Context, r *idraftv1.ReleaseLeaseRequest) (_ *idraftv1.ReleaseLeaseResponse, err error) {
 	n.lease(func(l *fakeLeases) { l.releases, err = append(l.releases, r), l.releaseErr })
 	return &idraftv1.ReleaseLeaseResponse{}, err
+}
+
+// Next mints zeros, and notes how many were asked for.
+func (n *fakeNode) Next(_ context.Context, r *idraftv1.NextRequest) (*idraftv1.NextResponse, error) {
+	n.lease(func(l *fakeLeases) { l.minted = append(l.minted, r.GetCount()) })
+	return &idraftv1.NextResponse{Ids: make([]int64, r.GetCount())}, nil
 }

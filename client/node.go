@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/keepalive"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -44,6 +45,8 @@ func dial(endpoint string, s security) (*node, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}),
 		grpc.WithNoProxy(),
+		// Behind a load balancer, only a new connection gets away from a frozen node.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithStaticStreamWindowSize(flowWindow),
 		grpc.WithStaticConnWindowSize(flowWindow),
 		grpc.WithConnectParams(grpc.ConnectParams{

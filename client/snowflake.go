@@ -26,8 +26,10 @@ func (s *Sequence) fillSnowflake(ctx context.Context, d *ids.Definition, out []i
 func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int64) error {
 	ctx, cancel := withDefaultTimeout(ctx, s.client.config.Timeout)
 	defer cancel()
+	// A call that needs most of an attempt's time would pass for a paused node.
+	perCall := int(min(max(layout.Rate()*minPatience.Seconds()/4, 1), maxMintedPerCall))
 	for len(out) > 0 {
-		count := min(len(out), maxMintedPerCall)
+		count := min(len(out), perCall)
 		reply, err := idraftv1.NewIDServiceClient(s.client.conn).Next(ctx, &idraftv1.NextRequest{Sequence: s.name, Count: new(int64(count))})
 		if err != nil {
 			return err
