@@ -1,6 +1,7 @@
-// Package rpc is idraft's gRPC services. They authorise and validate a request, answer it on
-// the leader or forward it there, and map errors to status codes. It is part of
-// the idraft server and not for import; the API itself is in package idraftv1.
+// Package rpc is idraft's gRPC services. They authorise and validate a request,
+// answer it on the leader or forward it there, and map errors to status codes. It
+// is part of the idraft server and not for import; the API itself is in package
+// idraftv1.
 package rpc
 
 import (
@@ -61,12 +62,16 @@ type Server struct {
 	local     *localConn
 	// drain makes streams end after their next reply.
 	drain context.CancelFunc
+	// connected ends, by cutOff, with every client's connection.
+	connected context.Context
+	cutOff    context.CancelFunc
 }
 
 // NewServer returns a Server that does not listen yet.
 func NewServer(cfg Config) *Server {
 	draining, drain := context.WithCancel(context.Background())
 	s := &Server{node: cfg.Node, gate: &gate{node: cfg.Node, anonymous: cfg.Anonymous}, drain: drain}
+	s.connected, s.cutOff = context.WithCancel(context.Background())
 	if cfg.AdminToken != "" {
 		s.gate.adminHash = auth.Hash(cfg.AdminToken)
 	}
@@ -118,7 +123,7 @@ func (s *Server) Identify(ctx context.Context, token string) (auth.Rights, error
 // Serve answers clients on listener until the Server is stopped.
 func (s *Server) Serve(listener net.Listener) error {
 	go func() { _ = s.forwarded.Serve(s.node.Forwarded()) }() // ends with the node
-	if err := s.public.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.public.Serve(cutOffListener{listener, s.connected}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
@@ -127,7 +132,10 @@ func (s *Server) Serve(listener net.Listener) error {
 // Stop lets the calls in progress finish until ctx ends, and then cuts them off.
 func (s *Server) Stop(ctx context.Context) {
 	s.drain()
-	defer context.AfterFunc(ctx, s.public.Stop)()
+	defer context.AfterFunc(ctx, func() {
+		s.cutOff()
+		s.public.Stop()
+	})()
 	s.public.GracefulStop()
 	s.forwarded.Stop()
 }
