@@ -20,27 +20,13 @@ A flag wins over its variable, and an empty variable counts as unset.`,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(p, cmd) },
-	},
-		newAgent(p),
-		newBench(p),
-		newCert(p),
-		newChaos(p),
-		newCluster(p),
-		newDecode(p),
-		newDev(p),
-		newExport(p),
-		newImport(p),
-		newLookup(p),
-		newMember(p),
-		newNext(p),
-		newRange(p),
-		newSequence(p),
-		newServe(p),
-		newSnapshot(p),
-		newStatus(p),
-		newToken(p),
-		newVersion(p),
-	)
+	})
+	section(root, "Run", newDev(p), newServe(p), newAgent(p))
+	section(root, "Use IDs", newSequence(p), newNext(p), newRange(p), newLookup(p), newDecode(p))
+	section(root, "Operate", newStatus(p), newCluster(p), newMember(p), newSnapshot(p), newCert(p), newToken(p))
+	section(root, "Move in and out", newImport(p), newExport(p))
+	section(root, "Test", newChaos(p), newBench(p))
+	root.AddCommand(newVersion(p))
 	root.SetIn(p.stdin)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
@@ -49,6 +35,15 @@ A flag wins over its variable, and an empty variable counts as unset.`,
 	addCompletion(root)
 	walk(root, bindVariables)
 	return root
+}
+
+// section adds commands that the help lists under one title.
+func section(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // walk visits cmd and every command under it.

@@ -32,6 +32,10 @@ below a reserved ID. A Snowflake sequence can change its workers and horizon.`,
 		// An IDRAFT_MAX that was meant for create must not change this sequence.
 		setReach(field, oneCommand)
 	})
+	// These are taken only so that the cluster can say why they never change.
+	for _, fixed := range []string{"mode", "start", "increment"} {
+		cmd.Flag(fixed).Hidden = true
+	}
 	r := addRemote(p, cmd)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {

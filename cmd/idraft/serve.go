@@ -32,7 +32,7 @@ stops it at once.`,
   idraft serve --name n2 --data ./n2 --listen 127.0.0.1:7410 \
       --peer-listen 127.0.0.1:7411 --http-listen 127.0.0.1:7412
   idraft serve --name n1 --data ./n1 --listen n1.example:7400 --peer-listen n1.example:7401 \
-      --tls-ca ca.pem --tls-cert n1.pem --tls-key n1-key.pem --admin-token-file admin.token`,
+      --tls-ca ca.pem --tls-cert n1.pem --tls-key n1-key.pem --admin-token-file admin-token`,
 		Args: arguments(),
 	}
 	config := node.Config{ElectionTimeout: node.DefaultElectionTimeout}
