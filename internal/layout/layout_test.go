@@ -39,7 +39,7 @@ var order = [][]string{
 }
 
 // testSupport lists the folders that only tests use. They may import anything.
-var testSupport = []string{"e2e", "internal/testcluster"}
+var testSupport = []string{"e2e", "internal/promised", "internal/testcluster"}
 
 // owner returns the package that pkg counts as: a nested internal package is
 // part of its parent.
