@@ -92,8 +92,10 @@ var watchSources = sync.OnceValue(func() error {
 })
 
 // within returns a context for a call that is expected to end well before it does.
-func within(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func within(t testing.TB) context.Context { return withinFor(t, patience) }
+
+func withinFor(t testing.TB, limit time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -34,6 +34,8 @@ type node struct {
 	spare []string
 	// flags follow those that the fields above give.
 	flags []string
+	// program is the binary that it runs.
+	program string
 
 	// process is nil while the node is down.
 	process *process
@@ -49,7 +51,7 @@ type process struct {
 func newNode(t testing.TB, name, dir string, flags []string) *node {
 	t.Helper()
 	a := reserveAddresses(t)
-	n := &node{t: t, name: name, dir: dir, endpoint: a[0], peer: a[1], http: a[2], spare: a[3:], flags: flags}
+	n := &node{t: t, name: name, dir: dir, endpoint: a[0], peer: a[1], http: a[2], spare: a[3:], flags: flags, program: binary()}
 	t.Cleanup(func() {
 		if n.process != nil {
 			n.kill()
@@ -72,21 +74,7 @@ func (n *node) args() []string {
 // start returns when the node answers, which is before it is ready.
 func (n *node) start() {
 	n.t.Helper()
-	if n.process != nil {
-		n.t.Fatalf("%s is already running", n.name)
-	}
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(n.t, err)
-	defer log.Close()
-	p := &process{Cmd: idraft(context.Background(), n.args()...), exited: make(chan struct{})}
-	p.Stdout, p.Stderr = log, log
-	must(n.t, p.Start())
-	n.process = p
-	go func() {
-		_ = p.Wait() // ProcessState tells
-		close(p.exited)
-	}()
-
+	p := n.spawn()
 	n.conn = dial(n.t, n.endpoint)
 	eventually(n.t, n.name+" to answer", func() error {
 		select {
@@ -97,6 +85,26 @@ func (n *node) start() {
 		_, err := n.askStatus(false)
 		return err
 	})
+}
+
+// spawn starts the process, with further flags, and does not wait for it.
+func (n *node) spawn(flags ...string) *process {
+	n.t.Helper()
+	if n.process != nil {
+		n.t.Fatalf("%s is already running", n.name)
+	}
+	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	must(n.t, err)
+	defer log.Close()
+	p := &process{Cmd: idraft(context.Background(), append(n.args(), flags...)...), exited: make(chan struct{})}
+	p.Path, p.Stdout, p.Stderr = n.program, log, log
+	must(n.t, p.Start())
+	n.process = p
+	go func() {
+		_ = p.Wait() // ProcessState tells
+		close(p.exited)
+	}()
+	return p
 }
 
 // kill is kill -9.

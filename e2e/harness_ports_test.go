@@ -12,7 +12,8 @@ import (
 const (
 	firstPort = 20000
 	lastPort  = 32000
-	blockSize = 8
+	// blockSize leaves room for the three nodes of `idraft dev`.
+	blockSize = 25
 )
 
 // reserveAddresses returns blockSize-1 free loopback addresses. It listens on the

@@ -42,22 +42,11 @@ func startSecured(t *testing.T, size int, flags ...string) *secured {
 // launch stands in for node.start, which waits for an answer in plaintext.
 func (s *secured) launch(n *node) {
 	s.t.Helper()
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(s.t, err)
-	defer log.Close()
-	p := &process{exited: make(chan struct{}), Cmd: idraft(context.Background(), append(n.args(),
+	n.spawn(
 		"--tls-ca", s.path("certs/ca.pem"),
 		"--tls-cert", s.path("certs/"+n.name+".pem"),
 		"--tls-key", s.path("certs/"+n.name+"-key.pem"),
-		"--admin-token-file", s.path("admin.token"))...)}
-	p.Stdout, p.Stderr = log, log
-	must(s.t, p.Start())
-	n.process = p
-	go func() {
-		_ = p.Wait() // ProcessState tells
-		close(p.exited)
-	}()
-
+		"--admin-token-file", s.path("admin.token"))
 	eventually(s.t, n.name+" to answer", func() error {
 		_, err := s.served(n)
 		return err

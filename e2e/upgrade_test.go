@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -46,21 +45,8 @@ func buildNextRelease(t *testing.T) string {
 func (n *node) rollTo(path string) {
 	n.t.Helper()
 	n.stop()
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_APPEND, 0o600)
-	must(n.t, err)
-	defer log.Close()
-	p := &process{Cmd: idraft(context.Background(), n.args()...), exited: make(chan struct{})}
-	p.Path, p.Stdout, p.Stderr = path, log, log
-	must(n.t, p.Start())
-	n.process = p
-	go func() {
-		_ = p.Wait() // ProcessState tells
-		close(p.exited)
-	}()
-	eventually(n.t, n.name+" to answer", func() error {
-		_, err := n.askStatus(false)
-		return err
-	})
+	n.program = path
+	n.start()
 	n.awaitProbe("/readyz", http.StatusOK)
 }
 
