@@ -1,0 +1,142 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// buildPatience bounds a command that may compile first.
+const buildPatience = 5 * time.Minute
+
+var (
+	codeBlock   = regexp.MustCompile("(?s)```(sh|go)\n(.*?)```")
+	defaultPort = regexp.MustCompile(`\b740[0-3]\b`)
+)
+
+// quickStart is the README up to its promises, moved to ports and data of its own.
+type quickStart struct {
+	t   *testing.T
+	env []string
+	// lines are those of the shell blocks, and program is the Go block.
+	lines   []string
+	program string
+}
+
+func readQuickStart(t *testing.T) quickStart {
+	t.Helper()
+	must(t, watchSources())
+	readme, err := os.ReadFile("../README.md")
+	must(t, err)
+	text, _, found := strings.Cut(string(readme), "\n## Promises")
+	if !found {
+		t.Fatal("the README has no promises")
+	}
+	addresses := reserveAddresses(t)
+	port := func(offset int) string {
+		_, port, _ := net.SplitHostPort(addresses[offset]) // the harness made it
+		return port
+	}
+	text = defaultPort.ReplaceAllStringFunc(text, func(p string) string { return port(int(p[3] - '0')) })
+
+	q := quickStart{t: t, env: append(idraft(t.Context()).Env,
+		"IDRAFT_PORT="+port(0), "IDRAFT_ENDPOINTS="+addresses[0], "IDRAFT_DATA="+t.TempDir(), "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1")}
+	for _, block := range codeBlock.FindAllStringSubmatch(text, -1) {
+		if block[1] == "go" {
+			q.program = block[2]
+		} else {
+			q.lines = append(q.lines, strings.Split(strings.TrimSpace(block[2]), "\n")...)
+		}
+	}
+	return q
+}
+
+func TestTheQuickStartOfTheREADME(t *testing.T) {
+	t.Parallel()
+	q := readQuickStart(t)
+	if len(q.lines) < 3 || !strings.HasPrefix(q.lines[1], "go test ./...") {
+		t.Fatalf("the README must begin with the commands that run and test idraft: %q", q.lines)
+	}
+	q.startDev(q.lines[0])
+
+	for _, line := range q.lines[2:] {
+		command, want, _ := strings.Cut(line, "# ")
+		t.Run(strings.TrimSpace(command), func(t *testing.T) {
+			switch strings.Fields(command)[0] {
+			case "curl":
+				needCurl(t)
+			case "redis-cli":
+				needRedisTools(t)
+			}
+			if got := q.run(t, "..", command); want != "" && got != want {
+				t.Errorf("it printed %q, and the README says %q", got, want)
+			}
+		})
+	}
+
+	// The program is another module's, which sees only what idraft offers.
+	module := t.TempDir()
+	root, err := filepath.Abs("..")
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(module, "main.go"), []byte(q.program), 0o600))
+	out := q.run(t, module, fmt.Sprintf("go mod init example.com/shop && go work init . %q && go run .", root))
+	if id, err := strconv.ParseInt(out, 10, 64); err != nil || id <= 1000 {
+		t.Errorf("the Go program printed %q, want an ID above the range that dev took", out)
+	}
+}
+
+func (q quickStart) command(t *testing.T, dir, line string) *exec.Cmd {
+	cmd := exec.CommandContext(withinFor(t, buildPatience), "sh", "-c", line)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, q.env, patience
+	// The go command does not pass a signal on, so it goes to the group, as Ctrl-C does.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
+	return cmd
+}
+
+func (q quickStart) run(t *testing.T, dir, line string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := q.command(t, dir, line)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", line, err, out, &stderr)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// startDev returns when dev has said what to try next.
+func (q quickStart) startDev(line string) {
+	t := q.t
+	t.Helper()
+	cmd := q.command(t, "..", line)
+	out, err := cmd.StdoutPipe()
+	must(t, err)
+	cmd.Stderr = cmd.Stdout
+	must(t, cmd.Start())
+	lines := bufio.NewScanner(out)
+	t.Cleanup(func() {
+		for lines.Scan() { // the output ends when every process of the group has
+		}
+		_ = cmd.Wait() // it was interrupted
+	})
+
+	var said []string
+	for lines.Scan() {
+		if said = append(said, lines.Text()); strings.HasPrefix(lines.Text(), "Ctrl-C") {
+			wantText(t, strings.Join(said, "\n"), "A range from the sequence demo", "1000")
+			return
+		}
+	}
+	t.Fatalf("%s ended:\n%s", line, strings.Join(said, "\n"))
+}
