@@ -40,8 +40,8 @@ func (t *Term) train(ctx context.Context, m Member) (isVoter bool, err error) {
 }
 
 // watchMembers reads cluster time, logs members that go and return, and keeps
-// the configuration in
-// step with what each says of itself: its addresses and its command version.
+// the configuration in step with what each says of itself: its addresses and its
+// command version.
 func (t *Term) watchMembers() {
 	away := make(map[MemberID]bool)
 	for first := true; first || sleep(t.ctx, watchInterval); first = false {

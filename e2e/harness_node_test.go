@@ -57,8 +57,9 @@ func newNode(t testing.TB, name, dir string, flags []string) *node {
 			n.kill()
 		}
 		if t.Failed() {
-			lines := strings.Split(n.log(), "\n")
-			t.Logf("the log of %s ends:\n%s", n.name, strings.Join(lines[max(0, len(lines)-loggedLines):], "\n"))
+			log, race, _ := strings.Cut(n.log(), "WARNING: DATA RACE")
+			lines := strings.Split(log, "\n")
+			t.Logf("the log of %s ends:\n%s%s", n.name, strings.Join(lines[max(0, len(lines)-loggedLines):], "\n"), race)
 		}
 	})
 	return n
