@@ -16,6 +16,9 @@ const (
 	maxQueued = 1 << 16
 	// minAttempt keeps a caller who is about to give up from breaking a sound stream.
 	minAttempt = 25 * time.Millisecond
+	// A round trip this slow has waited for a disk or a network, and is worth filling.
+	slowRoundTrip = time.Millisecond
+	gatherQuiet   = 20 * time.Microsecond
 )
 
 // batcher sends every request for a range, with one message in flight at a
@@ -117,12 +120,9 @@ func (b *batcher) run() {
 			}
 			continue
 		}
-		shared := len(batch) > 1
-		batch = b.attempt(batch)
-		if shared {
-			// Callers that were just answered often ask again at once. Letting
-			// them run keeps them from splitting into two alternating batches.
-			runtime.Gosched()
+		sent, began := len(batch), time.Now()
+		if batch = b.attempt(batch); sent > 1 {
+			b.gather(time.Since(began))
 		}
 	}
 
@@ -135,6 +135,28 @@ func (b *batcher) run() {
 		c.finish(ids.Range{}, ErrClosed)
 	}
 	b.queue, b.closed = nil, true
+}
+
+// gather lets callers that were just answered, and often ask again at once, join
+// the next batch. They would otherwise split into two that alternate. It waits
+// only while calls keep coming, and for a small part of the last round trip.
+func (b *batcher) gather(roundTrip time.Duration) {
+	runtime.Gosched()
+	if roundTrip < slowRoundTrip {
+		return
+	}
+	began := time.Now()
+	for queued, grew := b.queued(), began; time.Since(grew) < gatherQuiet && time.Since(began) < roundTrip/8; runtime.Gosched() {
+		if now := b.queued(); now > queued {
+			queued, grew = now, time.Now()
+		}
+	}
+}
+
+func (b *batcher) queued() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.queue)
 }
 
 // fill tops up the calls that await a retry from the queue, and drops those
