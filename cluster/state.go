@@ -8,7 +8,7 @@ import (
 )
 
 // entriesPerWatch keeps sound work far below the time that counts as a stall.
-const entriesPerWatch = 4
+const entriesPerWatch = 2
 
 // watchedState is the FSM as Raft gets it. Raft calls it from one goroutine at a time.
 type watchedState struct {

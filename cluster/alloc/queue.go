@@ -10,8 +10,11 @@ import (
 )
 
 const (
-	// entryTarget is the number of commands past which an entry takes no more proposals.
+	// entryTarget is the cost past which an entry takes no more proposals.
 	entryTarget = 1024
+	// acquireCost is what an Acquire counts as, since it may read every worker of its
+	// sequence. An entry that took seconds to apply would pass for a stalled disk.
+	acquireCost = 128
 	// maxWaiting bounds both the commands that wait for an entry and the
 	// requests that wait for a window.
 	maxWaiting = 100_000
@@ -28,6 +31,18 @@ type proposal struct {
 	// applied receives their results, in log order with all other proposals. It
 	// is not called if the Term ends first.
 	applied func([]fsm.Result)
+}
+
+// cost is the work of applying p, in ordinary commands.
+func (p proposal) cost() (cost int) {
+	for _, cmd := range p.commands {
+		if _, scans := cmd.(*fsm.Acquire); scans {
+			cost += acquireCost
+		} else {
+			cost++
+		}
+	}
+	return cost
 }
 
 // queue commits one entry at a time; proposals that arrive meanwhile share the
@@ -96,8 +111,8 @@ func (q *queue) pop() (proposals []proposal, commands []fsm.Command) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n := 0
-	for ; n < len(q.proposals) && len(commands) < entryTarget; n++ {
-		commands = append(commands, q.proposals[n].commands...)
+	for cost := 0; n < len(q.proposals) && cost < entryTarget; n++ {
+		commands, cost = append(commands, q.proposals[n].commands...), cost+q.proposals[n].cost()
 	}
 	proposals, q.proposals = q.proposals[:n:n], q.proposals[n:]
 	q.commands -= len(commands)
