@@ -60,7 +60,7 @@ func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
 		return ids.Range{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
-	c.ask, c.inDoubt, c.alone = a, false, false
+	c.ask, c.inDoubt, c.unmerged, c.room = a, false, false, 0
 	var timedOut <-chan time.Time
 	var bounded bool
 	if c.deadline, bounded = ctx.Deadline(); !bounded {
@@ -214,8 +214,10 @@ func (b *batcher) attempt(batch []*call) []*call {
 // split returns the calls of the next message, and those that wait for a later one.
 func split(batch []*call) (sent, waiting []*call) {
 	n := len(batch)
-	if i := slices.IndexFunc(batch, func(c *call) bool { return c.alone }); i >= 0 {
-		n = max(i, 1)
+	for i := 0; i < n; i++ {
+		if room := batch[i].room; room > 0 {
+			n = min(n, max(i, room))
+		}
 	}
 	return batch[:n], batch[n:]
 }
@@ -268,8 +270,10 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 				if f == nil {
 					f = newFailure(n, serverMessage, refusal.Error())
 				}
-			case shared || len(g.calls) > 1:
-				c.alone, retry = true, append(retry, c)
+			case shared:
+				c.room, retry = (len(batch)+1)/2, append(retry, c)
+			case len(g.calls) > 1:
+				c.unmerged, retry = true, append(retry, c)
 			default:
 				c.finish(ids.Range{}, refusal)
 			}

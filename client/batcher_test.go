@@ -72,6 +72,29 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 	}
 }
 
+func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
+	cluster := newFakeCluster()
+	cluster.define("small", func(d *ids.Definition) { d.Mode, d.Max = ids.Ordered, 1 })
+	n := cluster.start(t)
+	c := connect(t, Config{}, n)
+	s := c.Sequence("small")
+	arrived, proceed := n.gate()
+	first := nextLater(t.Context(), s)
+	<-arrived
+	var rest []<-chan error
+	for range 100 {
+		rest = append(rest, nextLater(t.Context(), s))
+	}
+	untilQueued(t, c, 100)
+	n.play(nil)
+	close(proceed)
+	check(t, <-first)
+	for _, result := range rest {
+		wantError(t, <-result, ids.ErrExhausted)
+	}
+	equal(t, "messages", len(n.received()), 3)
+}
+
 func TestFullQueueRefuses(t *testing.T) {
 	b := &batcher{}
 	for range maxQueued {

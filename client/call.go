@@ -29,9 +29,11 @@ type call struct {
 	abandoned atomic.Bool
 	// inDoubt means that an earlier attempt may have been granted.
 	inDoubt bool
-	// alone means that it gets a message of its own, since a refusal that it shared
-	// may have been for another call, or for their sum.
-	alone bool
+	// A refusal that the call shared may have been for another, or for their sum.
+	// After one it is unmerged, in a request of its own; or if the whole message was
+	// refused, in one of at most room calls. A room of 0 is no bound.
+	unmerged bool
+	room     int
 
 	granted ids.Range
 	err     error

@@ -18,7 +18,7 @@ type group struct {
 }
 
 func (c *call) mergeable() bool {
-	return c.key == "" && !c.refill && c.count > 0 && c.count <= maxMerged
+	return c.key == "" && !c.refill && !c.unmerged && c.count > 0 && c.count <= maxMerged
 }
 
 func (g *group) admits(c *call) bool {
