@@ -129,7 +129,7 @@ func TestIdleGeneratorReleasesAndRemembersItsIDs(t *testing.T) {
 }
 
 func TestLocalClockSteps(t *testing.T) {
-	n := startFlakes(t, "twitter", func(s *ids.SnowflakeSettings) { s.Policy, s.MaxWait = ids.ClockWait, time.Minute })
+	n := startFlakes(t, "twitter", func(s *ids.SnowflakeSettings) { s.ClockPolicy, s.MaxWait = ids.ClockWait, time.Minute })
 	var step atomic.Int64
 	now := func() time.Time { return time.Now().Add(time.Duration(step.Load())) }
 	s := connect(t, Config{Now: now, Timeout: 500 * time.Millisecond}, n).Sequence("flakes")

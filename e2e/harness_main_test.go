@@ -47,7 +47,7 @@ func run(m *testing.M) (err error) {
 	if scratch, err = os.MkdirTemp("", "idraft-e2e-"); err != nil {
 		return err
 	}
-	remove, err := removeAtExit(scratch)
+	remove, err := atExit(`rm -rf "$0"`, scratch)
 	if err != nil {
 		return err
 	}
@@ -64,10 +64,10 @@ func run(m *testing.M) (err error) {
 	return nil
 }
 
-// removeAtExit leaves the removal of dir to a child that waits for its input to
-// end, as it does even if this process panics, times out or is interrupted.
-func removeAtExit(dir string) (now func(), err error) {
-	cmd := exec.Command("sh", "-c", `read -r _; rm -rf "$0"`, dir)
+// atExit leaves a script, with arg as its $0, to a child that waits for its input
+// to end, as it does even if this process panics, times out or is interrupted.
+func atExit(script, arg string) (now func(), err error) {
+	cmd := exec.Command("sh", "-c", "read -r _; "+script, arg)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	input, err := cmd.StdinPipe()
 	if err != nil {

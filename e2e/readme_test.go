@@ -27,6 +27,8 @@ var (
 type quickStart struct {
 	t   *testing.T
 	env []string
+	// first stands for the first node of dev.
+	first *node
 	// lines are those of the shell blocks, and program is the Go block.
 	lines   []string
 	program string
@@ -48,7 +50,7 @@ func readQuickStart(t *testing.T) quickStart {
 	}
 	text = defaultPort.ReplaceAllStringFunc(text, func(p string) string { return port(int(p[3] - '0')) })
 
-	q := quickStart{t: t, env: append(idraft(t.Context()).Env,
+	q := quickStart{t: t, first: &node{t: t, name: "n1", http: addresses[2]}, env: append(idraft(t.Context()).Env,
 		"IDRAFT_PORT="+port(0), "IDRAFT_ENDPOINTS="+addresses[0], "IDRAFT_DATA="+t.TempDir(), "NO_PROXY=127.0.0.1", "no_proxy=127.0.0.1")}
 	for _, block := range codeBlock.FindAllStringSubmatch(text, -1) {
 		if block[1] == "go" {
@@ -77,7 +79,8 @@ func TestTheQuickStartOfTheREADME(t *testing.T) {
 			case "redis-cli":
 				needRedisTools(t)
 			}
-			if got := q.run(t, "..", command); want != "" && got != want {
+			got := q.run(t, "..", command)
+			if leftAGap := q.first.metrics()["idraft_leader_changes_total"] > 1; want != "" && got != want && !leftAGap {
 				t.Errorf("it printed %q, and the README says %q", got, want)
 			}
 		})
@@ -124,8 +127,11 @@ func (q quickStart) startDev(line string) {
 	must(t, err)
 	cmd.Stderr = cmd.Stdout
 	must(t, cmd.Start())
+	stop, err := atExit(`kill -s INT -- "-$0"`, strconv.Itoa(cmd.Process.Pid))
+	must(t, err)
 	lines := bufio.NewScanner(out)
 	t.Cleanup(func() {
+		stop()
 		for lines.Scan() { // the output ends when every process of the group has
 		}
 		_ = cmd.Wait() // it was interrupted

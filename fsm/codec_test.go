@@ -95,7 +95,7 @@ func TestEncodingsOfKindsArePinned(t *testing.T) {
 	for data, def := range map[string]ids.Definition{
 		"\x02\x00\x00\x00\x00\x00\x1atime:9,worker:8,sequence:7\xc0\x84\x3d\x06\x01\x02\x03\x04\x05": {
 			Kind:      ids.Snowflake,
-			Snowflake: ids.SnowflakeSettings{Layout: layout, Policy: ids.ClockWait, MaxWait: 2, FirstWorker: 3, LastWorker: 4, Horizon: 5},
+			Snowflake: ids.SnowflakeSettings{Layout: layout, ClockPolicy: ids.ClockWait, MaxWait: 2, FirstWorker: 3, LastWorker: 4, Horizon: 5},
 		},
 		"\x01\x01p\x03\x04\x05\x00": {Kind: ids.Scrambled, Prefix: "p", Width: 3, ScrambleBits: 4, ScrambleDigits: 5},
 		"\x03\x00\x00\x00\x00\x07":  {Kind: ids.UUID, UUIDVersion: 7},

@@ -146,8 +146,8 @@ func (s *Sequence) checkFixed(def ids.Definition) error {
 		return errFixed(s.Name, "UUID version", s.UUIDVersion, def.UUIDVersion)
 	case want.Layout != have.Layout:
 		return errFixed(s.Name, "layout", have.Layout, want.Layout)
-	case want.Policy != have.Policy:
-		return errFixed(s.Name, "clock policy", have.Policy, want.Policy)
+	case want.ClockPolicy != have.ClockPolicy:
+		return errFixed(s.Name, "clock policy", have.ClockPolicy, want.ClockPolicy)
 	case want.MaxWait != have.MaxWait:
 		return errFixed(s.Name, "max wait", have.MaxWait, want.MaxWait)
 	case def.Prefix != s.Prefix:

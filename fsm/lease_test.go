@@ -38,7 +38,7 @@ func newWorld(t *testing.T, layoutName string, edit func(*ids.SnowflakeSettings)
 func forEachPolicy(t *testing.T, test func(*world)) {
 	for _, policy := range []ids.ClockPolicy{ids.ClockSteady, ids.ClockWait, ids.ClockBits} {
 		t.Run(policy.String(), func(t *testing.T) {
-			test(newWorld(t, "time:41,rollback:2,worker:8,sequence:2", func(s *ids.SnowflakeSettings) { s.Policy, s.LastWorker = policy, 0 }))
+			test(newWorld(t, "time:41,rollback:2,worker:8,sequence:2", func(s *ids.SnowflakeSettings) { s.ClockPolicy, s.LastWorker = policy, 0 }))
 		})
 	}
 }

@@ -82,7 +82,7 @@ func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
 			c.fail(errMalformed)
 		}
 	}
-	number(c, &s.Policy)
+	number(c, &s.ClockPolicy)
 	number(c, &s.MaxWait)
 	number(c, &s.FirstWorker)
 	number(c, &s.LastWorker)

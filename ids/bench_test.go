@@ -32,7 +32,7 @@ func BenchmarkMint(b *testing.B) {
 					b.Fatal(err)
 				}
 				start := time.Now()
-				m := NewMinter(SnowflakeSettings{Layout: layout, Policy: policy, MaxWait: time.Second},
+				m := NewMinter(SnowflakeSettings{Layout: layout, ClockPolicy: policy, MaxWait: time.Second},
 					Clock{Wall: time.Now, Monotonic: func() time.Duration { return time.Since(start) }})
 				if err := m.Adopt(Lease{ID: "a", From: layout.TickAt(start), Until: layout.Ticks(), Now: start}); err != nil {
 					b.Fatal(err)

@@ -20,7 +20,7 @@ func TestKindsRefuseWhatTheyCannotMean(t *testing.T) {
 		{DefineScrambledDigits("s", math.MinInt), func(*Definition) {}, "1 to 18 digits"},
 		{snowflake, func(d *Definition) { d.Snowflake.LastWorker = 1024 }, "0-1023"},
 		{snowflake, func(d *Definition) { d.Snowflake.Horizon = 0 }, "the horizon"},
-		{snowflake, func(d *Definition) { d.Snowflake.Policy = ClockBits }, "needs a rollback field"},
+		{snowflake, func(d *Definition) { d.Snowflake.ClockPolicy = ClockBits }, "needs a rollback field"},
 		{snowflake, func(d *Definition) { d.Snowflake.MaxWait = -1 }, "negative"},
 		{DefineUUID("s", 4), func(d *Definition) { d.UUIDVersion = 1 }, "4 or 7"},
 		{DefineUUID("s", 4), func(d *Definition) { d.Width = 3 }, "no width"},

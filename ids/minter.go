@@ -64,7 +64,7 @@ type lane struct {
 func NewMinter(settings SnowflakeSettings, clock Clock) *Minter {
 	m := &Minter{settings: settings, clock: clock, borrow: max(1, Tick(borrowLimit/settings.Layout.tick))}
 	m.lanes = make([]lane, settings.Layout.rollback.size())
-	if settings.Policy != ClockBits {
+	if settings.ClockPolicy != ClockBits {
 		m.lanes = m.lanes[:1]
 	}
 	for i := range m.lanes {
@@ -99,7 +99,7 @@ func (m *Minter) Adopt(lease Lease) error {
 	}
 	m.lease, m.adopted, m.coasting = lease, now, coasting
 
-	if m.settings.Policy != ClockSteady {
+	if m.settings.ClockPolicy != ClockSteady {
 		wall := m.clock.Wall().UnixMilli()
 		tick, drift := layout.tickAt(wall+m.offsetMillis), wall+m.offsetMillis-lease.Now.UnixMilli()
 		if tick < lease.From || tick >= lease.Until || !renewed && drift > clockTolerance.Milliseconds() {
@@ -145,7 +145,7 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	layout := &m.settings.Layout
 	millis, borrow := m.read()
 	now := layout.tickAt(millis)
-	if m.settings.Policy == ClockBits && now < m.lanes[m.lane].tick {
+	if m.settings.ClockPolicy == ClockBits && now < m.lanes[m.lane].tick {
 		m.lane = m.freestLane()
 	}
 	l := &m.lanes[m.lane]
@@ -157,7 +157,7 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	}
 	tick = max(tick, now)
 	switch {
-	case m.settings.Policy == ClockWait && now < l.tick && m.until(l.tick, millis) > m.settings.MaxWait:
+	case m.settings.ClockPolicy == ClockWait && now < l.tick && m.until(l.tick, millis) > m.settings.MaxWait:
 		return 0, 0, ErrClock.Errorf("the clock has stepped back by %v, and this sequence waits at most %v", m.until(l.tick, millis), m.settings.MaxWait)
 	case tick < m.lease.From || tick >= m.lease.Until:
 		return 0, 0, ErrNoLease
@@ -172,7 +172,7 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 
 // read returns the time by the policy's clock, and how many ticks may be borrowed.
 func (m *Minter) read() (millis int64, borrow Tick) {
-	if m.settings.Policy != ClockSteady {
+	if m.settings.ClockPolicy != ClockSteady {
 		return m.clock.Wall().UnixMilli() + m.offsetMillis, 0
 	}
 	return m.lease.Now.UnixMilli() + m.steadyElapsed(m.clock.Monotonic()).Milliseconds(), m.borrow

@@ -24,7 +24,7 @@ func newRig(t *testing.T, fields string, policy ClockPolicy, maxWait time.Durati
 	t.Helper()
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	r := &rig{t: t, layout: layoutOf(t, fields), wall: start, cluster: start}
-	r.Minter = NewMinter(SnowflakeSettings{Layout: r.layout, Policy: policy, MaxWait: maxWait},
+	r.Minter = NewMinter(SnowflakeSettings{Layout: r.layout, ClockPolicy: policy, MaxWait: maxWait},
 		Clock{Wall: func() time.Time { return r.wall }, Monotonic: func() time.Duration { return r.monotonic }})
 	if err := r.grant("first", 0, time.Hour); err != nil {
 		t.Fatal(err)

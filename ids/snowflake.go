@@ -51,10 +51,10 @@ const (
 
 // SnowflakeSettings is the part of a definition that only Snowflake sequences have.
 type SnowflakeSettings struct {
-	// Layout, Policy and MaxWait never change.
-	Layout  Layout
-	Policy  ClockPolicy
-	MaxWait time.Duration
+	// Layout, ClockPolicy and MaxWait never change.
+	Layout      Layout
+	ClockPolicy ClockPolicy
+	MaxWait     time.Duration
 
 	// FirstWorker and LastWorker bound the workers that this sequence leases.
 	FirstWorker, LastWorker Worker
@@ -79,9 +79,9 @@ func (s SnowflakeSettings) validate() error {
 		return ErrInvalid.Errorf("workers %d-%d are not a range within the layout's, 0-%d", s.FirstWorker, s.LastWorker, l.Workers()-1)
 	case s.Horizon < shortest || s.Horizon > maxHorizon:
 		return ErrInvalid.Errorf("the horizon must be from %v to %v, not %v", shortest, maxHorizon, s.Horizon)
-	case s.Policy > ClockBits:
-		return ErrInvalid.Errorf("unknown clock %v: use steady, wait or bits", s.Policy)
-	case s.Policy == ClockBits && l.rollback.bits == 0:
+	case s.ClockPolicy > ClockBits:
+		return ErrInvalid.Errorf("unknown clock %v: use steady, wait or bits", s.ClockPolicy)
+	case s.ClockPolicy == ClockBits && l.rollback.bits == 0:
 		return ErrInvalid.Errorf("the clock policy bits needs a rollback field in the layout, as in time:41,rollback:2,worker:8,sequence:12")
 	case s.MaxWait < 0:
 		return ErrInvalid.Errorf("the max wait, %v, is negative", s.MaxWait)

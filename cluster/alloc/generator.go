@@ -79,7 +79,7 @@ func (g *generator) extend(ctx context.Context, l *Leader, def ids.Definition) e
 	}
 	// Whatever the policy, a node goes by cluster time and not by its own clock.
 	settings, began := def.Snowflake, time.Now()
-	settings.Policy = ids.ClockSteady
+	settings.ClockPolicy = ids.ClockSteady
 	g.asked = asked
 	g.minter = ids.NewMinter(settings, ids.Clock{Monotonic: func() time.Duration { return time.Since(began) }})
 	return g.minter.Adopt(lease)

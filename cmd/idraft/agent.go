@@ -25,19 +25,19 @@ A caller that gives no token has the rights of --token-file.`,
   idraft agent --http-listen 127.0.0.1:7480 --runway 5m`,
 		Args: arguments(),
 	}
-	r := addRemote(p, cmd)
-	r.config.Runway = time.Minute
-	config := gateway.AgentConfig{SocketMode: gateway.DefaultSocketMode}
+	config := gateway.AgentConfig{Client: usualConnection(), SocketMode: gateway.DefaultSocketMode}
+	config.Client.Runway = time.Minute
+	addConnection(p, cmd, &config.Client)
 	flags := cmd.Flags()
 	flags.StringVar(&config.HTTPListen, "http-listen", "", "`ADDR` for HTTP: loopback or unix:PATH")
 	flags.StringVar(&config.RedisListen, "redis-listen", "", "`ADDR` for the Redis protocol: loopback or unix:PATH")
-	flags.Var(duration(&r.config.Runway), "runway", "how long the IDs held should last at recent demand")
+	flags.Var(duration(&config.Client.Runway), "runway", "how long the IDs held should last at recent demand")
 	flags.Var(socketMode{&config.SocketMode}, "socket-mode", "permissions of Unix sockets")
 	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
 	logs := addLogging(cmd, "info")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		config.Client, config.Logger = r.config, logs.logger(p.stderr)
+		config.Logger = logs.logger(p.stderr)
 		agent, err := gateway.StartAgent(config)
 		if errors.Is(err, ids.ErrInvalid) {
 			return usageError{err}

@@ -48,6 +48,7 @@ The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
 	flags.StringVar(&config.Dir, "out", "", "`DIR` for the report, the history and the logs (default: idraft-chaos-SEED)")
 	flags.BoolVar(&config.Drill, "drill", false, "rehearse a restore from a backup, in place of the faults")
 	flags.Var(number(&config.Skip, 0), "skip", "IDs that the drill's restore skips (default: enough)")
+	setReach(cmd.Flag("skip"), oneCommand)
 	completeDirectories(cmd, "out")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "faults")

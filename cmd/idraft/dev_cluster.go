@@ -49,6 +49,10 @@ func (c devCluster) check() error {
 	if c.dir == "" {
 		return usagef("--data is empty: name a directory")
 	}
+	// IDRAFT_DATA may have been set for serve.
+	if _, err := os.Stat(filepath.Join(c.dir, "raft.db")); err == nil {
+		return fmt.Errorf("%s is the data directory of a node: give dev another with --data", c.dir)
+	}
 	if last := c.port(c.Nodes-1) + redisPortOffset; last > math.MaxUint16 {
 		return usagef("--port %d is too high: the nodes would need ports up to %d", c.Port, last)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
@@ -13,16 +12,23 @@ import (
 func TestTheCommandLineKeepsItsPromises(t *testing.T) {
 	var lines []string
 	walk(newRoot(quietProcess()), func(cmd *cobra.Command) {
+		if cmd.Hidden {
+			return
+		}
 		lines = append(lines, cmd.CommandPath())
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			words := []string{cmd.CommandPath(), "--" + flag.Name}
+			if flag.Hidden {
+				return
+			}
+			// A line for each fact, so that a flag can gain a shorthand.
+			line := cmd.CommandPath() + " --" + flag.Name
+			lines = append(lines, line)
 			if flag.Shorthand != "" {
-				words = append(words, "-"+flag.Shorthand)
+				lines = append(lines, line+" -"+flag.Shorthand)
 			}
 			if name := variable(cmd, flag); name != "" {
-				words = append(words, "$"+name)
+				lines = append(lines, line+" $"+name)
 			}
-			lines = append(lines, strings.Join(words, " "))
 		})
 	})
 	promised.Check(t, "../../api/cli.txt", lines)

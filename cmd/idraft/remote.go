@@ -29,17 +29,26 @@ type remote struct {
 
 // addRemote adds the client flags to cmd, with the usual defaults.
 func addRemote(p *process, cmd *cobra.Command) *remote {
-	return addRemoteWith(p, cmd, client.Config{Endpoints: []string{loopback(defaultPort)}, Timeout: defaultTimeout})
+	return addRemoteWith(p, cmd, usualConnection())
+}
+
+func usualConnection() client.Config {
+	return client.Config{Endpoints: []string{loopback(defaultPort)}, Timeout: defaultTimeout}
 }
 
 func addRemoteWith(p *process, cmd *cobra.Command, defaults client.Config) *remote {
 	r := &remote{output: addOutput(p, cmd), config: defaults}
 	// A buffer would die with the process, and leave a gap at every run.
 	r.config.Unbuffered = true
-	cmd.Flags().Var(&endpoints{list: &r.config.Endpoints}, "endpoints", "nodes to call")
-	cmd.Flags().Var(duration(&r.config.Timeout), "timeout", "how long to wait for an answer, retries included")
-	addCredentials(p, cmd, &r.config)
+	addConnection(p, cmd, &r.config)
 	return r
+}
+
+// addConnection adds the flags that say how to reach a cluster.
+func addConnection(p *process, cmd *cobra.Command, config *client.Config) {
+	cmd.Flags().Var(&endpoints{list: &config.Endpoints}, "endpoints", "nodes to call")
+	cmd.Flags().Var(duration(&config.Timeout), "timeout", "how long to wait for an answer, retries included")
+	addCredentials(p, cmd, config)
 }
 
 // call is the body of a command that calls a cluster. The client gives each

@@ -57,7 +57,10 @@ func describe(pkg *types.Package, offered func(types.Object) bool) (lines []stri
 	for _, name := range pkg.Scope().Names() {
 		switch o := pkg.Scope().Lookup(name).(type) {
 		case *types.Const:
-			add(o, "const %s %s = %s", name, spell(o.Type()), o.Val().ExactString())
+			add(o, "const %s %s", name, spell(o.Type()))
+			if !strings.HasPrefix(name, "Max") { // a limit may be raised
+				add(o, "const %s = %s", name, o.Val().ExactString())
+			}
 		case *types.Var:
 			add(o, "var %s %s", name, spell(o.Type()))
 		case *types.Func:
@@ -113,7 +116,7 @@ func unnamed(list *types.Tuple) *types.Tuple {
 
 func TestABreakLosesALineAndAnAdditionDoesNot(t *testing.T) {
 	const released = `package p
-const Max = 1
+const One = 1
 type T struct{ A int; b int }
 func (T) M(n int) {}
 func F(t T) error { return nil }`
@@ -141,7 +144,7 @@ func F(t T) error { return nil }`
 		{"= 1", "= 2", true},
 		{"b int", "B, c string", false},
 		{"(n int)", "(count int)", false},
-		{"const Max", "func New() {}\nconst Max", false},
+		{"const One", "func New() {}\nconst One", false},
 	} {
 		lost := missing(lines(released), lines(strings.Replace(released, change.old, change.new, 1)))
 		if breaks := len(lost) > 0; breaks != change.breaks {

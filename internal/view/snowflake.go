@@ -40,9 +40,9 @@ func newSnowflake(message *idraftv1.Definition) *Snowflake {
 		FirstWorker: int64(s.FirstWorker),
 		LastWorker:  int64(s.LastWorker),
 		Horizon:     s.Horizon.String(),
-		ClockPolicy: s.Policy.String(),
+		ClockPolicy: s.ClockPolicy.String(),
 	}
-	if s.Policy == ids.ClockWait {
+	if s.ClockPolicy == ids.ClockWait {
 		v.MaxWait = s.MaxWait.String()
 	}
 	return v

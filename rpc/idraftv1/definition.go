@@ -32,7 +32,7 @@ func NewDefinition(d ids.Definition) *Definition {
 			Epoch:       timestamppb.New(s.Layout.Epoch()),
 			Workers:     &WorkerRange{First: int64(s.FirstWorker), Last: int64(s.LastWorker)},
 			Horizon:     durationpb.New(s.Horizon),
-			ClockPolicy: NewClockPolicy(s.Policy),
+			ClockPolicy: NewClockPolicy(s.ClockPolicy),
 			MaxWait:     durationpb.New(s.MaxWait),
 		}}
 	case d.Kind == ids.UUID:
@@ -133,7 +133,7 @@ func (x *Snowflake) overlay(s *ids.SnowflakeSettings) (err error) {
 		return ids.ErrInvalid.Errorf("unknown clock policy %d: use steady, wait or bits", x.GetClockPolicy())
 	}
 	if x.GetClockPolicy() != ClockPolicy_CLOCK_POLICY_UNSPECIFIED {
-		s.Policy = ids.ClockPolicy(x.GetClockPolicy() - ClockPolicy_CLOCK_POLICY_STEADY)
+		s.ClockPolicy = ids.ClockPolicy(x.GetClockPolicy() - ClockPolicy_CLOCK_POLICY_STEADY)
 	}
 	if workers := x.GetWorkers(); workers != nil {
 		s.FirstWorker, s.LastWorker = ids.Worker(workers.GetFirst()), ids.Worker(workers.GetLast())

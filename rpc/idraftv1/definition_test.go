@@ -26,7 +26,7 @@ func TestEveryKindRoundTrips(t *testing.T) {
 	for policy := range ids.ClockBits + 1 {
 		// A max wait, worker or epoch of 0 must not be taken for an unset one.
 		d := ids.DefineSnowflake("s", custom)
-		d.Snowflake = ids.SnowflakeSettings{Layout: custom, Policy: policy, Horizon: time.Minute}
+		d.Snowflake = ids.SnowflakeSettings{Layout: custom, ClockPolicy: policy, Horizon: time.Minute}
 		all = append(all, d)
 	}
 	for _, want := range all {

@@ -32,7 +32,7 @@ func snowflake(t *testing.T, policy ids.ClockPolicy) ids.Definition {
 		t.Fatal(err)
 	}
 	def := ids.DefineSnowflake("s", layout)
-	def.Snowflake.Policy = policy
+	def.Snowflake.ClockPolicy = policy
 	return def
 }
 

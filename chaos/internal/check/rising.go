@@ -20,7 +20,7 @@ func rising(s *sequence) {
 func (s *sequence) risesFor(c history.Client) bool {
 	if s.Kind == ids.Snowflake {
 		// An unbuffered client's IDs come from the minters of several nodes.
-		return c.Rising && c.Buffered && s.Snowflake.Policy != ids.ClockBits
+		return c.Rising && c.Buffered && s.Snowflake.ClockPolicy != ids.ClockBits
 	}
 	return c.Rising && s.Kind == ids.Counter
 }

@@ -14,7 +14,7 @@ func TestDefinitionsSurviveSaving(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Definitions{ids.DefineCounter("a"), ids.DefineScrambledBits("b", 31), ids.DefineSnowflake("c", layout)}
-	want[2].Snowflake.Policy = ids.ClockBits
+	want[2].Snowflake.ClockPolicy = ids.ClockBits
 	dir := t.TempDir()
 	recorder, err := NewRecorder(dir)
 	if err != nil {

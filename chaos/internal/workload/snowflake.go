@@ -26,7 +26,7 @@ func newSnowflake(name string, policy ids.ClockPolicy, nodes int) (ids.Definitio
 	// With 8 IDs to a tick, a small burst has to borrow. No clock fault reaches either end of this time.
 	layout, err := ids.NewLayout("time:41,rollback:2,worker:16,sequence:3", 10*time.Millisecond, time.Unix(0, 0))
 	def := ids.DefineSnowflake(name, layout)
-	def.Snowflake.Policy, def.Snowflake.Horizon, def.Snowflake.LastWorker = policy, horizon, ids.Worker(nodes+spareWorkers-1)
+	def.Snowflake.ClockPolicy, def.Snowflake.Horizon, def.Snowflake.LastWorker = policy, horizon, ids.Worker(nodes+spareWorkers-1)
 	return def, err
 }
 
