@@ -100,7 +100,9 @@ func TestStoredBackupsRestoreWhole(t *testing.T) {
 	const skip = 1000
 	eachStoredFormat(t, func(t *testing.T, dir string, all []facts) {
 		c := startEmptyNodes(t, 3)
-		c.cli("snapshot", "restore", filepath.Join(dir, storedBackup), "--skip", strconv.Itoa(skip)).succeeds()
+		restore := c.cli("snapshot", "restore", filepath.Join(dir, storedBackup), "--skip", strconv.Itoa(skip))
+		restore.succeeds()
+		wantText(t, restore.stderr, "leaves a gap in 2 of the gapless")
 		c.cli("snapshot", "lift-guard").succeeds()
 		for _, f := range all {
 			f.check(c, skip)

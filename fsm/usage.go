@@ -87,7 +87,9 @@ func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
 
 // SuggestSkip estimates generously how many values the sequence reserved between
 // a backup and now: ten times its rate or, if more, twice the rate that its
-// last window was sized for, and two windows.
+// last window was sized for, and two windows. Clients of a unique sequence buffer
+// far more than they have used, and the backup knows nothing of a later burst, so
+// there it is at least a billion, or a thousandth of what is left.
 func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	if !s.Kind.Counts() {
 		return 0
@@ -95,5 +97,9 @@ func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	const windowSeconds = 3
 	window := float64(max(s.usage.window, ids.Position(s.RangeSize)))
 	rate := max(10*s.Rate(backup), 2*float64(s.usage.window)/windowSeconds)
-	return ids.Position(min(rate*max(0, now.Sub(backup).Seconds())+2*window, 1<<62))
+	skip := ids.Position(min(rate*max(0, now.Sub(backup).Seconds())+2*window, 1<<62))
+	if s.Mode == ids.Unique {
+		skip = max(skip, min(1e9, (s.Capacity()-s.Mark)/1000))
+	}
+	return skip
 }

@@ -70,3 +70,21 @@ func TestExhaustTime(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSuggestedSkipOfAnIdleSequenceCoversBuffersFilledLater(t *testing.T) {
+	for _, c := range []struct {
+		mode ids.Mode
+		max  int64
+		want ids.Position
+	}{
+		{ids.Unique, 1<<63 - 1, 1_000_000_000},
+		{ids.Unique, 1<<31 - 1, 2_147_483},
+		{ids.Gapless, 1<<63 - 1, 2000},
+	} {
+		s := Sequence{Definition: ids.DefineCounter("s")}
+		s.Mode, s.Max = c.mode, c.max
+		if got := s.SuggestSkip(time.Unix(0, 0), time.Unix(60, 0)); got != c.want {
+			t.Errorf("%v up to %d: got %d, want %d", c.mode, c.max, got, c.want)
+		}
+	}
+}

@@ -17,9 +17,12 @@ func newSnapshotRestore(p *process) *cobra.Command {
 
 Stop every node of the old cluster first, for good. IDs may have been issued
 since the backup, so each sequence must skip past them: run this without --skip
-for a suggested figure. The same command finishes a restore that was cut off.`,
-		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000 \
-      --skip orders=50000000 --next invoices=10452`,
+for a suggested figure. Go clients and agents that stay up keep IDs far above
+those in use, so stop them too. A gapless sequence takes --next in place of a skip.
+
+The same command finishes a restore that was cut off.`,
+		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
+      --skip tickets=50000 --next invoices=10452`,
 		Args: arguments("FILE"),
 	}
 	r := addRemoteWith(p, cmd, client.Config{Timeout: formTimeout})
@@ -58,6 +61,14 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 		p.notef("The cluster is restored, and serves.")
 	}
 	p.notef("- The old cluster must stay stopped: its nodes would issue the same IDs. Erase their directories.")
+	p.notef("- Restart any Go client or agent that is still running: its buffer may reach past the skip.")
+	if r.Gapless > 0 {
+		p.notef("- Request keys first used after the backup are forgotten, and a retry of one gets new IDs.")
+	}
+	if r.Gapped > 0 {
+		p.notef("- The skip leaves a gap in %d of the gapless sequences. To avoid it, let no caller in, and restore\n"+
+			"  onto empty nodes again with --next NAME=ID for each.", r.Gapped)
+	}
 	if !r.LeasesWaitUntil.IsZero() {
 		p.notef("- Snowflake leases wait for those of the old cluster to end, until %s at the latest.",
 			r.LeasesWaitUntil.UTC().Add(time.Second-1).Format(time.RFC3339))

@@ -93,9 +93,11 @@ without a skip would issue again. Too high a skip only leaves a gap.
 		b.WriteString("The overall figure would exhaust these; give each its own:\n")
 		suggestEach(&b, small)
 	}
-	b.WriteString("\nThese are estimates: go higher if demand has grown, and check the highest IDs in\nyour own data.")
+	b.WriteString(`
+These are estimates: go higher if demand has grown. Your own data shows too little,
+since Go clients and agents hold IDs far above those in use. Stop them all first.`)
 	if slices.ContainsFunc(counting, func(s savedSequence) bool { return s.Mode == ids.Gapless.String() }) {
-		b.WriteString(" To leave no gap in a gapless sequence, give --next NAME=ID from your books.")
+		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each --next NAME=ID\nfrom your books instead.")
 	}
 	return usagef("%s", &b)
 }

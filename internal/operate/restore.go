@@ -31,6 +31,8 @@ type Restored struct {
 	LeasesWaitUntil time.Time
 	// Exhausted names the sequences that their skip has used up.
 	Exhausted []string
+	// Gapless counts the gapless sequences, and Gapped those that got a skip and no next ID.
+	Gapless, Gapped int
 }
 
 // Restore forms a new cluster from the backup at path and the nodes at

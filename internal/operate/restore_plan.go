@@ -66,6 +66,12 @@ func (p *restorePlan) note(s *fsm.Sequence, skip ids.Position) {
 			r.LeasesWaitUntil = floor
 		}
 	}
+	if s.Mode == ids.Gapless {
+		r.Gapless++
+		if _, exact := p.skips.Next[s.Name]; !exact && skip > 0 {
+			r.Gapped++
+		}
+	}
 	if s.Kind.Counts() && s.Mark < s.Capacity() && skip >= s.Capacity()-s.Mark {
 		r.Exhausted = append(r.Exhausted, s.Name)
 	}
