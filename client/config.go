@@ -14,6 +14,7 @@ type Config struct {
 	// Endpoints lists nodes of one cluster, each as HOST:PORT or unix:PATH.
 	Endpoints []string
 	// Token is the secret that goes with every call, if the cluster wants one.
+	// Space around it, such as a file's last newline, is dropped.
 	Token string
 	// TLS secures the connections; nil means plaintext. Unless it has a
 	// ServerName, each node's certificate must name the host of its endpoint.
@@ -37,6 +38,7 @@ type Config struct {
 
 // resolve checks the configuration and fills in its defaults.
 func (c Config) resolve() (Config, error) {
+	c.Token = strings.TrimSpace(c.Token)
 	switch {
 	case len(c.Endpoints) == 0:
 		return c, ids.ErrInvalid.Errorf("no endpoints: list at least one node, as HOST:PORT or unix:PATH")

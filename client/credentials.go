@@ -47,7 +47,9 @@ func tlsCause(message string, usesTLS bool) string {
 	}
 	switch {
 	case !usesTLS && strings.Contains(message, "error reading server preface"):
-		return "the node hung up before it spoke gRPC; if it uses TLS, give the client its CA (--tls-ca)"
+		return "the node did not speak gRPC: use the port of its --listen, and if that has TLS, give the client its CA (--tls-ca, Config.TLS)"
+	case strings.Contains(message, "ALPN"), strings.Contains(message, "no application protocol"):
+		return "this is not the node's gRPC port: use that of its --listen"
 	case strings.Contains(message, "does not look like a TLS handshake"):
 		return "the node does not use TLS on this port, and this client does (--tls-ca)"
 	case strings.Contains(message, "x509: "):

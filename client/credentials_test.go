@@ -30,12 +30,12 @@ func TestTokenGoesWithTheStream(t *testing.T) {
 		sent <- metadata.ValueFromIncomingContext(ctx, "authorization")
 		return n.answer(m), nil
 	})
-	next(t, connect(t, Config{Token: "secret"}, n).Sequence("ordered"))
+	next(t, connect(t, Config{Token: "secret\r\n"}, n).Sequence("ordered"))
 	equal(t, "authorization", strings.Join(<-sent, ","), "Bearer secret")
 }
 
 func TestTokenThatCannotBeSentIsNotShown(t *testing.T) {
-	_, err := New(Config{Endpoints: []string{"unix:unused"}, Token: "secret\n"})
+	_, err := New(Config{Endpoints: []string{"unix:unused"}, Token: "secret\nmore"})
 	wantError(t, err, ids.ErrInvalid)
 	equal(t, "shown", strings.Contains(err.Error(), "secret"), false)
 }

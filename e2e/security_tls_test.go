@@ -46,7 +46,8 @@ func TestSecuredPortsRefuseStrangers(t *testing.T) {
 	s := startSecured(t, 1)
 	n := s.nodes[0]
 	runCLI(t, "cert", "create", "--dir", s.path("foreign"), "n1.example").succeeds()
-	n.cli("status", "--timeout", "2s").fails("if it uses TLS", "--tls-ca")
+	n.cli("status", "--timeout", "2s").fails("if that has TLS", "--tls-ca")
+	runCLI(t, "status", "--timeout", "2s", "--endpoints", n.http, "--tls-ca", s.path("certs/ca.pem")).fails("not the node's gRPC port")
 	n.cli("status", "--timeout", "2s", "--tls-ca", s.path("foreign/ca.pem")).fails("certificate is not accepted", "unknown authority")
 	s.as("", "status").fails("token")
 

@@ -26,7 +26,7 @@ const maxInProgress = 20_000
 
 var (
 	errBusy         = ids.ErrLimit.Errorf("the node has its limit of %d calls in progress: try again later", maxInProgress)
-	errNoToken      = ids.ErrUnauthenticated.Errorf("a token is needed: pass one with --token-file, or as \"authorization: Bearer TOKEN\"")
+	errNoToken      = ids.ErrUnauthenticated.Errorf("a token is needed: pass one as \"authorization: Bearer TOKEN\", or by --token-file, Config.Token in Go or AUTH in Redis")
 	errUnknownToken = ids.ErrUnauthenticated.Errorf("the token is unknown, or has been revoked")
 )
 

@@ -25,7 +25,8 @@ func newDev(p *process) *cobra.Command {
 		Long: `Run a whole cluster in one process until Ctrl-C, with a sequence named demo.
 
 The data is kept between runs. Node i, from 0, listens on port+10i for gRPC, on
-the next three ports for its peers, HTTP and the Redis protocol.`,
+the next three ports for its peers, HTTP and the Redis protocol. Unlike serve, it
+lets INCR create a sequence.`,
 		Example: `  idraft dev
   idraft dev --nodes 5 --data ./five-nodes --port 8400`,
 		Args: arguments(),

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
-	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/view"
 )
@@ -66,13 +64,10 @@ func followAdmission(ctx context.Context, p *process, config client.Config, endp
 	err := admit(admitting)
 	cancel()
 	watching.Wait()
-	if errors.Is(err, ids.ErrUnavailable) {
-		return fmt.Errorf("%w\nIt is safe to run this again", err)
-	}
 	if err != nil {
 		return err
 	}
-	p.notef("The node at %s has caught up and votes. Add it to the endpoints of your clients.", endpoint)
+	p.notef("The node at %s has caught up and votes. If that endpoint is new, give it to your clients.", endpoint)
 	config.Timeout = defaultTimeout
 	after, _ := statusAt(ctx, config, endpoint) // the change is made, whether or not this answers
 	warnIfEven(p, votersBesides(after, ""))

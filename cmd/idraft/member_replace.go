@@ -29,7 +29,7 @@ finishes an attempt that was cut off.`,
 		if err != nil {
 			return err
 		}
-		p.notef("The former %s is not a member. If it still runs, stop it and delete its data.", name)
+		p.notef("It has replaced the former %s. If that one still runs elsewhere, stop it.", name)
 		return r.print(map[string]string{"added": endpoint, "removed": name}, func(table) {})
 	}
 	return cmd

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,7 +74,9 @@ func bestStatus(ctx context.Context, config client.Config) (*idraftv1.StatusResp
 		case a := <-answers:
 			switch {
 			case a.err != nil:
-				faults = append(faults, a.err)
+				if !slices.ContainsFunc(faults, func(said error) bool { return said.Error() == a.err.Error() }) {
+					faults = append(faults, a.err)
+				}
 			case a.status.GetCluster() != "" && a.status.GetProblem() == "":
 				return a.status, nil
 			case best.GetCluster() == "":

@@ -7,8 +7,10 @@ import (
 	"github.com/idraft/idraft/internal/view"
 )
 
-const emptyAdvice = `To form a new one, start every node and run:
+const emptyAdvice = `To form a new one, whose sequences start from nothing, start every node and run:
   idraft cluster init --endpoints A,B,C
+To go on from a cluster that is lost, never run init, but:
+  idraft snapshot restore FILE --endpoints A,B,C
 To add it to a cluster that runs:
   idraft member add ENDPOINT --endpoints A,B,C
 If it was a member and has lost its data:
@@ -23,7 +25,7 @@ network between them. Nothing is lost that way. Only if they are gone for good:
   2. On the most advanced survivor (%s, of those that answer), run:
        idraft snapshot save FILE --data DIR
   3. Start nodes on empty directories.
-  4. Form a new cluster, with N above what may have been issued since:
+  4. Form a new cluster. Without --skip, this only suggests one:
        idraft snapshot restore FILE --endpoints A,B,C --skip N`
 
 func statusTable(t table, status view.Status) {

@@ -36,6 +36,8 @@ const (
 // ErrDamaged marks a directory whose content cannot be trusted.
 var ErrDamaged = errors.New("damaged data directory")
 
+var errInUse = errors.New("in use by another process")
+
 // Options says whom a Dir reports to.
 type Options struct {
 	// OnFail is told of a failed, stalled or damaged disk, and must stop the node.
@@ -83,7 +85,7 @@ func Lock(path string) (*os.File, error) {
 	}
 	err = syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("data directory %s is in use by another process: stop it, or give this node its own directory", path)
+		err = fmt.Errorf("data directory %s is %w: stop it, or give this node its own directory", path, errInUse)
 	}
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())

@@ -55,6 +55,9 @@ func OpenStopped(path string) (*Dir, error) {
 		return nil, fmt.Errorf("%s is not a node's data directory: %w", path, err)
 	}
 	lock, err := Lock(path)
+	if errors.Is(err, errInUse) {
+		return nil, fmt.Errorf("data directory %s is %w: to back up a running cluster, give --endpoints in place of --data", path, errInUse)
+	}
 	if err != nil {
 		return nil, err
 	}
