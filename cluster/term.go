@@ -3,13 +3,13 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
@@ -137,11 +137,15 @@ func (t *Term) Require(version fsm.Version) error {
 	if version == 1 {
 		return nil
 	}
-	for _, server := range t.node.servers() {
-		if m := peer.MemberAt(server.Address); m.Version < version {
-			return ids.ErrConflict.Errorf("this needs command version %d and member %s understands up to %d: upgrade it first",
-				version, m.Name, m.Version)
+	var behind []string
+	for _, s := range t.node.seats() {
+		if s.Version < version {
+			behind = append(behind, s.Name)
 		}
+	}
+	if behind != nil {
+		return ids.ErrConflict.Errorf("this needs command version %d, which the leader has not yet seen on %s: upgrade first, and try again",
+			version, strings.Join(behind, ", "))
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 
 	must(t, term.Require(2))
 	err := term.Require(3)
-	wantError(t, err, "member n3 understands up to 2", "upgrade it first")
+	wantError(t, err, "version 3", "not yet seen on n3: upgrade")
 	if !errors.Is(err, ids.ErrConflict) {
 		t.Errorf("%v does not match ErrConflict", err)
 	}
