@@ -11,13 +11,20 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// holdNext keeps one call in flight until proceed is closed, so that later ones queue.
+func (n *fakeNode) holdNext(t *testing.T, s *Sequence) (result <-chan error, proceed chan<- struct{}) {
+	arrived, proceed := n.gate()
+	result = nextLater(t.Context(), s)
+	<-arrived
+	return result, proceed
+}
+
 func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 	n := newFakeCluster().start(t)
 	c := connect(t, Config{}, n)
 	s := c.Sequence("ordered")
-	arrived, proceed := n.gate()
-	results := []<-chan error{nextLater(t.Context(), s)}
-	<-arrived
+	first, proceed := n.holdNext(t, s)
+	results := []<-chan error{first}
 
 	ctx, cancel := context.WithCancel(t.Context())
 	leaver := nextLater(ctx, s)
@@ -48,9 +55,8 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 	n := newFakeCluster().start(t)
 	c := connect(t, Config{}, n)
 	s := c.Sequence("ordered")
-	arrived, proceed := n.gate()
-	results := []<-chan error{nextLater(t.Context(), s)}
-	<-arrived
+	first, proceed := n.holdNext(t, s)
+	results := []<-chan error{first}
 
 	greedy := make(chan error, 1)
 	go func() {
@@ -78,9 +84,7 @@ func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
 	n := cluster.start(t)
 	c := connect(t, Config{}, n)
 	s := c.Sequence("small")
-	arrived, proceed := n.gate()
-	first := nextLater(t.Context(), s)
-	<-arrived
+	first, proceed := n.holdNext(t, s)
 	var rest []<-chan error
 	for range 100 {
 		rest = append(rest, nextLater(t.Context(), s))
