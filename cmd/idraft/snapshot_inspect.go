@@ -19,7 +19,8 @@ func newSnapshotInspect(p *process) *cobra.Command {
 		Long: `Check a backup whole and show what it holds. It needs no cluster.
 
 The suggested skip of a sequence is for a restore now. It comes from the age of
-the backup and the demand recorded in it, and knows nothing of later growth.`,
+the backup and the demand recorded in it, and knows nothing of later growth. For
+a unique sequence it also leaves room for the IDs that clients have buffered.`,
 		Example: "  idraft snapshot inspect idraft.backup",
 		Args:    arguments("FILE"),
 	}
