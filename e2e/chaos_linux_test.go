@@ -30,7 +30,7 @@ func TestInterruptedChaosLeavesNothingBehind(t *testing.T) {
 
 			must(t, cmd.Process.Signal(signal))
 			_ = cmd.Wait() // the exit code tells
-			if code := cmd.ProcessState.ExitCode(); signal == syscall.SIGINT && (code != 3 || readResult(t, dir).Verdict != "inconclusive") {
+			if code := cmd.ProcessState.ExitCode(); signal == syscall.SIGINT && (code != exitInconclusive || readResult(t, dir).Verdict != "inconclusive") {
 				t.Errorf("exit code %d, want 3 and an inconclusive result", code)
 			}
 			eventually(t, "no process, mount or loop device", func() error {

@@ -6,17 +6,34 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
-// Not parallel: a run that is starved of the processor is inconclusive.
+const (
+	exitInconclusive = 3
+	longestChaos     = 48 * time.Second
+)
+
+// runChaos runs the suite to a verdict. How much evidence fits into a duration
+// depends on the machine, so an inconclusive run is followed by one twice as
+// long. A violation is final.
+func runChaos(t *testing.T, duration time.Duration, args ...string) outcome {
+	t.Helper()
+	for ; ; duration *= 2 {
+		run := runCLIFor(t, duration+6*patience, append([]string{"chaos", "--duration", duration.String()}, args...)...)
+		if run.code != exitInconclusive || 2*duration > longestChaos {
+			return run
+		}
+		t.Logf("after %v: %s", duration, run.stdout)
+	}
+}
+
+// Runs with a cluster of their own are not parallel: each fills a small machine.
 func TestChaosShortRun(t *testing.T) {
 	must(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
-	run := runCLIFor(t, 3*patience, "chaos", "--duration", "12s", "--seed", "1", "--out", dir,
-		"--faults", "clock,delay,partition,pause,restart,kill,power")
-	if run.code != 0 {
-		t.Fatalf("exit code %d:\n%s%s", run.code, run.stdout, run.stderr)
-	}
+	summary := runChaos(t, 12*time.Second, "--seed", "1", "--out", dir,
+		"--faults", "clock,delay,partition,pause,restart,kill,power").succeeds()
 	result := readResult(t, dir)
 	if result.Verdict != "valid" || result.FaultsTook == 0 || result.Terms < 2 {
 		t.Errorf("a run with nothing to show: %+v", result)
@@ -25,20 +42,20 @@ func TestChaosShortRun(t *testing.T) {
 	must(t, err)
 	wantText(t, string(page), "<svg", "partition")
 
-	runCLI(t, "chaos", "check", dir).prints(run.succeeds())
+	runCLI(t, "chaos", "check", dir).prints(summary)
 	must(t, os.Truncate(filepath.Join(dir, "history.ops"), 4600))
 	runCLI(t, "chaos", "check", dir).fails("history.ops", "does not hold")
 }
 
 func TestChaosBadDisksAndMembers(t *testing.T) {
-	run := runCLIFor(t, 6*patience, "chaos", "--duration", "8s", "--seed", "1", "--out", t.TempDir(), "--faults", "disk-full,member,wipe,corrupt")
+	run := runChaos(t, 8*time.Second, "--seed", "1", "--out", t.TempDir(), "--faults", "disk-full,member,wipe,corrupt")
 	wantText(t, run.succeeds(), "VALID")
 }
 
 func TestChaosDrill(t *testing.T) {
-	wantText(t, runCLIFor(t, 3*patience, "chaos", "--drill", "--duration", "6s", "--out", t.TempDir()).succeeds(), "VALID")
+	wantText(t, runChaos(t, 6*time.Second, "--drill", "--out", t.TempDir()).succeeds(), "VALID")
 
-	run := runCLIFor(t, 3*patience, "chaos", "--drill", "--skip", "0", "--duration", "4s", "--out", t.TempDir())
+	run := runChaos(t, 4*time.Second, "--drill", "--skip", "0", "--out", t.TempDir())
 	if caught := strings.Contains(run.stdout, "  backwards ") || strings.Contains(run.stdout, "  no-overlap "); run.code != 1 || !caught {
 		t.Errorf("a restore without a skip gave exit code %d:\n%s%s", run.code, run.stdout, run.stderr)
 	}
@@ -48,8 +65,8 @@ func TestChaosOnTheUsersCluster(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	c.cli("sequence", "create", "orders").succeeds()
-	dir := t.TempDir()
-	wantText(t, c.cli("chaos", "--duration", "3s", "--out", dir).succeeds(), "VALID")
+	run := runChaos(t, 3*time.Second, "--out", t.TempDir(), "--endpoints", strings.Join(c.endpoints(), ","))
+	wantText(t, run.succeeds(), "VALID")
 
 	c.cli("next", "orders").prints("1")
 	if list := c.cli("sequence", "list").succeeds(); strings.Contains(list, "chaos-") {

@@ -52,7 +52,7 @@ func runCLIFor(t testing.TB, limit time.Duration, args ...string) outcome {
 func (o outcome) succeeds() string {
 	o.t.Helper()
 	if o.code != 0 {
-		o.t.Fatalf("idraft %q exited with %d: %s", o.args, o.code, o.stderr)
+		o.t.Fatalf("idraft %q exited with %d:\n%s%s", o.args, o.code, o.stdout, o.stderr)
 	}
 	return strings.TrimSuffix(o.stdout, "\n")
 }

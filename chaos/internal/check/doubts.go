@@ -46,7 +46,7 @@ func enoughSuccesses(h *history.History, r *Result) {
 	for _, c := range classes {
 		switch {
 		case c.successes < minSuccesses:
-			r.doubt("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
+			r.doubt("only %d calls for %s IDs succeeded, and a verdict needs %d: run for longer", c.successes, c.name, minSuccesses)
 		case !c.late:
 			r.doubt("no call for %s IDs succeeded in the second half of the run", c.name)
 		}
