@@ -9,31 +9,27 @@ import (
 	"time"
 )
 
-const (
-	exitInconclusive = 3
-	longestChaos     = 48 * time.Second
-)
+const exitInconclusive = 3
 
 // runChaos runs the suite to a verdict. How much evidence fits into a duration
-// depends on the machine, so an inconclusive run is followed by one twice as
-// long. A violation is final.
-func runChaos(t *testing.T, duration time.Duration, args ...string) outcome {
+// depends on the machine, so a run that was only too short is doubled, twice at most.
+func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) outcome {
 	t.Helper()
-	for ; ; duration *= 2 {
-		run := runCLIFor(t, duration+6*patience, append([]string{"chaos", "--duration", duration.String()}, args...)...)
-		if run.code != exitInconclusive || 2*duration > longestChaos {
+	for longest := 4 * duration; ; duration *= 2 {
+		run := runCLIFor(t, duration+6*patience,
+			append([]string{"chaos", "--seed", "1", "--out", dir, "--duration", duration.String()}, args...)...)
+		if run.code != exitInconclusive || !readResult(t, dir).TooShort || duration == longest {
 			return run
 		}
 		t.Logf("after %v: %s", duration, run.stdout)
 	}
 }
 
-// Runs with a cluster of their own are not parallel: each fills a small machine.
+// Not parallel, like the next two: each fills a small machine.
 func TestChaosShortRun(t *testing.T) {
 	must(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
-	summary := runChaos(t, 12*time.Second, "--seed", "1", "--out", dir,
-		"--faults", "clock,delay,partition,pause,restart,kill,power").succeeds()
+	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,restart,kill,power").succeeds()
 	result := readResult(t, dir)
 	if result.Verdict != "valid" || result.FaultsTook == 0 || result.Terms < 2 {
 		t.Errorf("a run with nothing to show: %+v", result)
@@ -48,14 +44,14 @@ func TestChaosShortRun(t *testing.T) {
 }
 
 func TestChaosBadDisksAndMembers(t *testing.T) {
-	run := runChaos(t, 8*time.Second, "--seed", "1", "--out", t.TempDir(), "--faults", "disk-full,member,wipe,corrupt")
+	run := runChaos(t, t.TempDir(), 8*time.Second, "--faults", "disk-full,member,wipe,corrupt")
 	wantText(t, run.succeeds(), "VALID")
 }
 
 func TestChaosDrill(t *testing.T) {
-	wantText(t, runChaos(t, 6*time.Second, "--drill", "--out", t.TempDir()).succeeds(), "VALID")
+	wantText(t, runChaos(t, t.TempDir(), 6*time.Second, "--drill").succeeds(), "VALID")
 
-	run := runChaos(t, 4*time.Second, "--drill", "--skip", "0", "--out", t.TempDir())
+	run := runChaos(t, t.TempDir(), 4*time.Second, "--drill", "--skip", "0")
 	if caught := strings.Contains(run.stdout, "  backwards ") || strings.Contains(run.stdout, "  no-overlap "); run.code != 1 || !caught {
 		t.Errorf("a restore without a skip gave exit code %d:\n%s%s", run.code, run.stdout, run.stderr)
 	}
@@ -65,7 +61,7 @@ func TestChaosOnTheUsersCluster(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	c.cli("sequence", "create", "orders").succeeds()
-	run := runChaos(t, 3*time.Second, "--out", t.TempDir(), "--endpoints", strings.Join(c.endpoints(), ","))
+	run := runChaos(t, t.TempDir(), 3*time.Second, "--endpoints", strings.Join(c.endpoints(), ","))
 	wantText(t, run.succeeds(), "VALID")
 
 	c.cli("next", "orders").prints("1")
@@ -86,6 +82,7 @@ type verdict struct {
 	Verdict    string
 	FaultsTook int `json:"faults_took"`
 	Terms      int
+	TooShort   bool `json:"too_short"`
 }
 
 func readResult(t *testing.T, dir string) (result verdict) {

@@ -41,6 +41,9 @@ func printVerdict(out *output, r chaos.Result, dir string) error {
 		for _, line := range append(r.Doubts, r.Notes...) {
 			t.row("  " + line)
 		}
+		if r.TooShort {
+			t.row("A longer --duration may settle this.")
+		}
 		t.row("Report: " + filepath.Join(dir, chaos.ReportFile))
 	})
 	switch {

@@ -40,7 +40,7 @@ func History(h *history.History) Result {
 
 	switch {
 	case len(r.Violations) > 0:
-		r.Verdict = Violated
+		r.Verdict, r.TooShort = Violated, false
 	case len(r.Doubts) > 0:
 		r.Verdict = Inconclusive
 	default:
@@ -110,7 +110,14 @@ func tally(h *history.History) Result {
 }
 
 func (r *Result) doubt(format string, args ...any) {
-	r.Doubts = append(r.Doubts, fmt.Sprintf(format, args...))
+	r.Doubts, r.TooShort = append(r.Doubts, fmt.Sprintf(format, args...)), false
+}
+
+// lack is a doubt for want of evidence.
+func (r *Result) lack(format string, args ...any) {
+	tooShort := r.TooShort || len(r.Doubts) == 0
+	r.doubt(format, args...)
+	r.TooShort = tooShort
 }
 
 // breach counts one breach of a rule. Only the first is described, because a

@@ -69,6 +69,9 @@ func lost(key uint64, start, end time.Duration) history.Op {
 
 // brief is the verdict, or for a violation each rule and its count.
 func brief(r Result) string {
+	if r.TooShort {
+		return string(r.Verdict) + ", too short"
+	}
 	if r.Verdict != Violated {
 		return string(r.Verdict)
 	}
@@ -168,8 +171,8 @@ func TestRulesOfRuns(t *testing.T) {
 		{"unequal", func(h run) { h.Endings[1].StateHash = "y" }, "equal-state 1"},
 		{"external", func(h run) { h.External, h.Endings[1].StateHash, h.Faults = true, "y", nil }, "valid"},
 		{"external not served", func(h run) { h.External, h.Endings[1].Served = true, false }, "inconclusive"},
-		{"no snapshot was sent", func(h run) { h.Transfers = 0 }, "inconclusive"},
-		{"no failover", func(h run) { h.Reigns = h.Reigns[:1] }, "inconclusive"},
+		{"no snapshot was sent", func(h run) { h.Transfers = 0 }, "inconclusive, too short"},
+		{"no failover", func(h run) { h.Reigns = h.Reigns[:1] }, "inconclusive, too short"},
 		{"wrong answer", func(h run) { h.Ops = append(h.Ops, ended(history.Wrong, take(0, 1, 0, 0))) }, "well-formed 1"},
 		{"a client never served", func(h run) {
 			h.Ops = append(h.Ops, slices.Repeat(ops{ended(history.Unknown, next(1, 0, 1, 0))}, hopeless)...)
@@ -177,12 +180,16 @@ func TestRulesOfRuns(t *testing.T) {
 		{"interrupted", func(h run) { h.Complete, h.Endings = false, nil }, "inconclusive"},
 		{"interrupted with a hole", func(h run) { h.Complete, h.Ops = false, append(h.Ops, take(0, 1, 20, 1)) }, "inconclusive"},
 		{"violation outweighs doubt", func(h run) { h.Complete, h.Incidents = false, make([]history.Incident, 1) }, "incident 1"},
-		{"few successes", func(h run) { h.Ops = h.Ops[:minSuccesses-1] }, "inconclusive"},
+		{"violation outweighs a lack", func(h run) { h.Transfers, h.Incidents = 0, make([]history.Incident, 1) }, "incident 1"},
+		{"a lack before a doubt", func(h run) { h.Transfers, h.Complete, h.Endings = 0, false, nil }, "inconclusive"},
+		{"a lack after a doubt", func(h run) { h.External, h.Endings[1].Served, h.Ops = true, false, h.Ops[:1] }, "inconclusive"},
+		{"two lacks", func(h run) { h.Transfers, h.Reigns = 0, h.Reigns[:1] }, "inconclusive, too short"},
+		{"few successes", func(h run) { h.Ops = h.Ops[:minSuccesses-1] }, "inconclusive, too short"},
 		{"a mode without any", func(h run) { h.Sequences[0].Mode = ids.Unique }, "inconclusive"},
-		{"none late", func(h run) { h.Duration *= 2 }, "inconclusive"},
-		{"late only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive"},
-		{"a kind never took", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive"},
-		{"most faults missed", func(h run) { h.Faults = append(h.Faults, history.Fault{Kind: "kill"}) }, "inconclusive"},
+		{"none late", func(h run) { h.Duration *= 2 }, "inconclusive, too short"},
+		{"late only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive, too short"},
+		{"a kind never took", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive, too short"},
+		{"most faults missed", func(h run) { h.Faults = append(h.Faults, history.Fault{Kind: "kill"}) }, "inconclusive, too short"},
 		{"nothing at all", func(h run) { *h = history.History{Run: history.Run{Complete: true}} }, "inconclusive"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

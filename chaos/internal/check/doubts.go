@@ -45,10 +45,12 @@ func enoughSuccesses(h *history.History, r *Result) {
 	}
 	for _, c := range classes {
 		switch {
+		case c.successes == 0:
+			r.doubt("no call for %s IDs succeeded", c.name)
 		case c.successes < minSuccesses:
-			r.doubt("only %d calls for %s IDs succeeded, and a verdict needs %d: run for longer", c.successes, c.name, minSuccesses)
+			r.lack("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
 		case !c.late:
-			r.doubt("no call for %s IDs succeeded in the second half of the run", c.name)
+			r.lack("no call for %s IDs succeeded in the second half of the run", c.name)
 		}
 	}
 }
@@ -90,17 +92,17 @@ func faultsTook(run *history.Run, r *Result) {
 		return
 	}
 	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "delay" }) {
-		r.doubt("the leader never changed")
+		r.lack("the leader never changed")
 	}
 	if run.Snapshots == 0 || run.Transfers == 0 {
-		r.doubt("the nodes took %d snapshots and were sent %d, and a verdict needs some of each", run.Snapshots, run.Transfers)
+		r.lack("the nodes took %d snapshots and were sent %d, and a verdict needs some of each", run.Snapshots, run.Transfers)
 	}
 	for _, kind := range run.Kinds {
 		if !slices.ContainsFunc(run.Faults, func(f history.Fault) bool { return f.Kind == kind && f.Took }) {
-			r.doubt("no %s fault was seen to take effect", kind)
+			r.lack("no %s fault was seen to take effect", kind)
 		}
 	}
 	if 2*r.FaultsTook < r.Faults {
-		r.doubt("only %d of %d faults were seen to take effect", r.FaultsTook, r.Faults)
+		r.lack("only %d of %d faults were seen to take effect", r.FaultsTook, r.Faults)
 	}
 }

@@ -63,6 +63,6 @@ func workersReused(h *history.History, r *Result) {
 		holders[w] = current
 	}
 	if len(holders) > 0 {
-		r.doubt("no Snowflake worker passed from one holder to another")
+		r.lack("no Snowflake worker passed from one holder to another")
 	}
 }

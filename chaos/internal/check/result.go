@@ -48,5 +48,8 @@ type Result struct {
 	Violations []Violation `json:"violations"`
 	// Doubts are the reasons why the run cannot be called valid.
 	Doubts []string `json:"doubts"`
-	Notes  []string `json:"notes"`
+	// TooShort is whether the only doubts are for want of evidence, which a longer
+	// run may supply. The others may point to a bug.
+	TooShort bool     `json:"too_short"`
+	Notes    []string `json:"notes"`
 }
