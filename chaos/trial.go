@@ -167,7 +167,7 @@ func (t *trial) finish(ctx context.Context, load *workload.Workload, watch *watc
 }
 
 func (t *trial) removeSequences(ctx context.Context, load *workload.Workload) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	if load.Remove(ctx) != nil {
 		t.run.Notes = append(t.run.Notes, fmt.Sprintf("Some of the run's sequences, such as %q, could not be deleted.", t.run.Sequences[0].Name))

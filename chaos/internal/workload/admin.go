@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -69,8 +70,9 @@ func (w *Workload) remove(ctx context.Context, s *sequence) error {
 func (w *Workload) Remove(ctx context.Context) error {
 	var errs []error
 	for _, s := range w.sequences {
-		if s.created.Load() {
-			errs = append(errs, w.remove(ctx, s))
+		// A creation may have taken effect without an answer, so all are tried.
+		if err := w.remove(ctx, s); !errors.Is(err, ids.ErrNotFound) {
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
