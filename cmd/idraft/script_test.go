@@ -86,6 +86,7 @@ func setUp(env *testscript.Env) error {
 	if err != nil {
 		return err
 	}
+	env.Defer(func() { takenPorts.Delete(port) })
 	env.Values[scriptKey{}] = &script{processes: map[string]*exec.Cmd{}}
 	env.Setenv("PORT", fmt.Sprint(port))
 	for i := range int64(5) {
