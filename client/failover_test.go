@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -72,7 +73,8 @@ func TestGivingUpKeepsTheServersMessage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			cluster := newFakeCluster()
-			a, dead, paused := cluster.start(t), cluster.start(t), cluster.start(t)
+			// A parallel test could be given the port of a dead node, but not its socket.
+			a, dead, paused := cluster.start(t), cluster.listen(t, "unix", filepath.Join(t.TempDir(), "s")), cluster.start(t)
 			a.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				return nil, refuse(ids.ErrUnavailable, "no leader: 1 of 3 voters")
 			})

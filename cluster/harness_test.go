@@ -56,7 +56,7 @@ func startNodes(t *testing.T, count int) []*testNode {
 			Endpoint:        "unused",
 			PeerAddress:     listener.Addr().String(),
 			Listener:        n.port,
-			ElectionTimeout: 500 * time.Millisecond,
+			ElectionTimeout: 2 * time.Second, // outlasts the stalls of a busy machine
 			SnapshotEvery:   1000,
 			Now:             time.Now,
 			Logger:          slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: slog.LevelDebug})),

@@ -37,9 +37,15 @@ func startCluster(t testing.TB, size int, flags ...string) *cluster {
 // would wait longer than any test before they stood for election.
 func startSteadyCluster(t testing.TB, size int) *cluster {
 	t.Helper()
+	c := newSteadyCluster(t, size)
+	c.form()
+	return c
+}
+
+func newSteadyCluster(t testing.TB, size int) *cluster {
+	t.Helper()
 	c := newCluster(t, size, "--election-timeout", (4 * patience).String())
 	c.nodes[0].flags = []string{"--election-timeout", "1s"}
-	c.form()
 	return c
 }
 

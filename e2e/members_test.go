@@ -51,7 +51,8 @@ func TestThreeMembersGrowToFiveAndBack(t *testing.T) {
 
 	// The removed nodes run on, and stay among the endpoints.
 	var removed []*node
-	for _, n := range []*node{c.leader(), c.nodes[4]} {
+	leader := c.leader()
+	for _, n := range []*node{leader, c.except(leader)[3]} {
 		c.cli("member", "remove", n.name).succeeds()
 		removed = append(removed, n)
 		l.progress()
