@@ -187,6 +187,8 @@ func TestRulesOfRuns(t *testing.T) {
 		{"few successes", func(h run) { h.Ops = h.Ops[:minSuccesses-1] }, "inconclusive, too short"},
 		{"a mode without any", func(h run) { h.Sequences[0].Mode = ids.Unique }, "inconclusive"},
 		{"none late", func(h run) { h.Duration *= 2 }, "inconclusive, too short"},
+		{"a long stall", func(h run) { h.Duration = 3 * longestStall }, "inconclusive"},
+		{"a long stall after few successes", func(h run) { h.Duration, h.Ops = 3*longestStall, h.Ops[:1] }, "inconclusive"},
 		{"late only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive, too short"},
 		{"a kind never took", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive, too short"},
 		{"most faults missed", func(h run) { h.Faults = append(h.Faults, history.Fault{Kind: "kill"}) }, "inconclusive, too short"},

@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
@@ -11,6 +12,8 @@ const (
 	minSuccesses = 100
 	// hopeless is the number of tries after which no success is no accident.
 	hopeless = 20
+	// longestStall is more than faults and a busy machine explain.
+	longestStall = 10 * time.Second
 )
 
 // enoughSuccesses doubts a run that issued little: a cluster that is down breaks no rule.
@@ -47,6 +50,8 @@ func enoughSuccesses(h *history.History, r *Result) {
 		switch {
 		case c.successes == 0:
 			r.doubt("no call for %s IDs succeeded", c.name)
+		case !c.late && h.Duration/2 > longestStall:
+			r.doubt("calls for %s IDs stalled for the whole second half of the run", c.name)
 		case c.successes < minSuccesses:
 			r.lack("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
 		case !c.late:
