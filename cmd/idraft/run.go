@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -66,9 +67,9 @@ func run(ctx context.Context, p *process) int {
 		err = mistyped(cmd)
 	}
 	var code exitCode
-	switch {
-	case stdout.err != nil:
-		p.notef("idraft: cannot write the result: %v", stdout.err)
+	switch lost := stdout.failure(); {
+	case lost != nil:
+		p.notef("idraft: cannot write the result: %v", lost)
 		return exitFailure
 	case err == nil:
 		return exitSuccess
@@ -90,15 +91,25 @@ func run(ctx context.Context, p *process) int {
 }
 
 // checkedWriter keeps the first error for run to report, so that no command
-// can lose a result and still succeed.
+// can lose a result and still succeed. Like the file that it wraps, it is safe
+// for concurrent use: a goroutine that waits on stdin may outlive its command.
 type checkedWriter struct {
 	w   io.Writer
+	mu  sync.Mutex
 	err error
 }
 
 func (c *checkedWriter) Write(b []byte) (n int, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.err == nil {
 		n, c.err = c.w.Write(b)
 	}
 	return n, c.err
+}
+
+func (c *checkedWriter) failure() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
 }

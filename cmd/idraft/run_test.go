@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -51,6 +54,20 @@ func TestALostResultIsAFailure(t *testing.T) {
 		if code := run(t.Context(), p); code != exitFailure || !strings.Contains(stderr.String(), "cannot write the result") {
 			t.Errorf("idraft %s: exit code %d, and %q", line, code, &stderr)
 		}
+	}
+}
+
+// The race detector is what sees a missing lock here.
+func TestALostResultIsKeptAcrossGoroutines(t *testing.T) {
+	stdout := &checkedWriter{w: fullDisk{}}
+	var writers sync.WaitGroup
+	for range 2 {
+		writers.Go(func() { fmt.Fprintln(stdout, "late") })
+	}
+	early := stdout.failure()
+	writers.Wait()
+	if last := stdout.failure(); !errors.Is(last, syscall.ENOSPC) || (early != nil && !errors.Is(early, last)) {
+		t.Errorf("got %v and then %v, want a full disk", early, last)
 	}
 }
 
