@@ -15,6 +15,7 @@ const exitInconclusive = 3
 // depends on the machine, so a run that was only too short is doubled, twice at most.
 func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) outcome {
 	t.Helper()
+	t.Cleanup(func() { logRaces(t, dir) })
 	for longest := 4 * duration; ; duration *= 2 {
 		run := runCLIFor(t, duration+6*patience,
 			append([]string{"chaos", "--seed", "1", "--out", dir, "--duration", duration.String()}, args...)...)
@@ -22,6 +23,20 @@ func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) 
 			return run
 		}
 		t.Logf("after %v: %s", duration, run.stdout)
+	}
+}
+
+// logRaces shows the race detector's reports, which would go with the directory.
+func logRaces(t *testing.T, dir string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, "nodes", "*.log"))
+	must(t, err)
+	for _, path := range paths {
+		log, err := os.ReadFile(path)
+		must(t, err)
+		if _, race, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
+			t.Logf("a race in %s:%s", filepath.Base(path), race)
+		}
 	}
 }
 
