@@ -49,7 +49,8 @@ func (t *trial) carryOut(ctx context.Context) error {
 	}
 	defer watch.close()
 	load, err := workload.New(ctx, workload.Config{
-		Client: t.cfg.Client, Fronts: t.fronts, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder, Drill: t.cfg.Drill,
+		Client: t.cfg.Client, Fronts: t.fronts, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder,
+		Drill: t.cfg.Drill, External: t.run.External,
 	})
 	if err != nil {
 		return err
@@ -78,7 +79,10 @@ func (t *trial) carryOut(ctx context.Context) error {
 		t.run.Endings = nil
 	}
 	if t.run.External {
-		t.removeSequences(ctx, load)
+		t.announce("deleting its sequences")
+		if err := load.Remove(ctx); err != nil {
+			t.run.Notes = append(t.run.Notes, fmt.Sprintf("Some %v.", err))
+		}
 	}
 	return nil
 }
@@ -163,14 +167,6 @@ func (t *trial) finish(ctx context.Context, load *workload.Workload, watch *watc
 	}
 	for i, hash := range hashes {
 		t.run.Endings[i].StateHash = hash
-	}
-}
-
-func (t *trial) removeSequences(ctx context.Context, load *workload.Workload) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
-	defer cancel()
-	if load.Remove(ctx) != nil {
-		t.run.Notes = append(t.run.Notes, fmt.Sprintf("Some of the run's sequences, such as %q, could not be deleted.", t.run.Sequences[0].Name))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	mathrand "math/rand/v2"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const adminPace = 200 * time.Millisecond
+const (
+	adminPace      = 200 * time.Millisecond
+	hurriedRemoval = 5 * time.Second
+)
 
 // churn creates, advances, deletes and revives sequences under the load.
 func (w *Workload) churn(ctx context.Context) {
@@ -66,14 +70,22 @@ func (w *Workload) remove(ctx context.Context, s *sequence) error {
 	})
 }
 
-// Remove deletes the run's sequences, for a cluster that outlives it.
+// Remove stops the load and deletes the run's sequences, for a cluster that
+// outlives it. It does so even if ctx has ended, though with less patience.
 func (w *Workload) Remove(ctx context.Context) error {
-	var errs []error
+	w.Stop()
+	limit := patience
+	if ctx.Err() != nil {
+		limit = hurriedRemoval
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	var left error
 	for _, s := range w.sequences {
 		// A creation may have taken effect without an answer, so all are tried.
-		if err := w.remove(ctx, s); !errors.Is(err, ids.ErrNotFound) {
-			errs = append(errs, err)
+		if err := w.remove(ctx, s); left == nil && err != nil && !errors.Is(err, ids.ErrNotFound) {
+			left = fmt.Errorf("sequences of the run, such as %q, could not be deleted: %w", s.Name, err)
 		}
 	}
-	return errors.Join(errs...)
+	return left
 }

@@ -29,6 +29,8 @@ type Config struct {
 	Recorder *history.Recorder
 	// Drill leaves the late sequences to [Workload.CreateLate].
 	Drill bool
+	// External says that the cluster outlives the run.
+	External bool
 }
 
 // Workload is the clients and sequences of one run.
@@ -79,6 +81,10 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	w := &Workload{cfg: cfg, sequences: sequences}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
+		// A cluster that has never answered is not waited for a second time.
+		if cfg.External && sequences[0].created.Load() {
+			err = errors.Join(err, w.Remove(ctx))
+		}
 		w.Close()
 		return nil, err
 	}

@@ -1,0 +1,98 @@
+package workload
+
+import (
+	"context"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// catalog keeps names as a cluster would. The run is interrupted while its
+// third creation, which takes effect, awaits the answer.
+type catalog struct {
+	idraftv1.UnimplementedAdminServiceServer
+	interrupt  context.CancelFunc
+	keepsNames bool
+
+	mu    sync.Mutex
+	names map[string]bool
+}
+
+func (c *catalog) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
+	c.mu.Lock()
+	c.names[req.GetDefinition().GetName()] = true
+	last := len(c.names) == 3
+	c.mu.Unlock()
+	if last {
+		c.interrupt()
+		<-ctx.Done()
+	}
+	return &idraftv1.CreateSequenceResponse{}, ctx.Err()
+}
+
+func (c *catalog) DeleteSequence(_ context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
+	if c.keepsNames {
+		return nil, status.Error(codes.PermissionDenied, "not with this token")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.names, req.GetName())
+	return &idraftv1.DeleteSequenceResponse{}, nil
+}
+
+// interruptSetup returns the number of sequences left behind, and the error of New.
+func interruptSetup(t *testing.T, c *catalog) (int, error) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	c.interrupt, c.names = cancel, map[string]bool{}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	server := grpc.NewServer()
+	idraftv1.RegisterAdminServiceServer(server, c)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	recorder, err := history.NewRecorder(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = recorder.Close(history.Run{}) }()
+
+	_, err = New(ctx, Config{
+		Client:   client.Config{Endpoints: []string{listener.Addr().String()}, PinEndpoints: true},
+		Duration: time.Minute, Recorder: recorder, External: true,
+	})
+	if ctx.Err() == nil || err == nil {
+		t.Fatalf("the setup was not interrupted: %v", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.names), err
+}
+
+func TestAnInterruptedSetupLeavesNoSequence(t *testing.T) {
+	if left, err := interruptSetup(t, &catalog{}); left != 0 {
+		t.Errorf("%d sequences are left after: %v", left, err)
+	}
+}
+
+func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
+	_, err := interruptSetup(t, &catalog{keepsNames: true})
+	for _, part := range []string{`such as "chaos-`, "could not be deleted", "not with this token"} {
+		if !strings.Contains(err.Error(), part) {
+			t.Errorf("%q is missing from: %v", part, err)
+		}
+	}
+}
