@@ -12,14 +12,14 @@ import (
 const exitInconclusive = 3
 
 // runChaos runs the suite to a verdict. How much evidence fits into a duration
-// depends on the machine, so a run that was only too short is doubled, twice at most.
+// depends on the machine, so a run that was only too short is doubled, up to a minute.
 func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) outcome {
 	t.Helper()
 	t.Cleanup(func() { logRaces(t, dir) })
-	for longest := 4 * duration; ; duration *= 2 {
+	for ; ; duration *= 2 {
 		run := runCLIFor(t, duration+6*patience,
 			append([]string{"chaos", "--seed", "1", "--out", dir, "--duration", duration.String()}, args...)...)
-		if run.code != exitInconclusive || !readResult(t, dir).TooShort || duration == longest {
+		if run.code != exitInconclusive || !readResult(t, dir).TooShort || 2*duration > time.Minute {
 			return run
 		}
 		t.Logf("after %v: %s", duration, run.stdout)

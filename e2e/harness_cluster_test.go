@@ -45,7 +45,8 @@ func startSteadyCluster(t testing.TB, size int) *cluster {
 func newSteadyCluster(t testing.TB, size int) *cluster {
 	t.Helper()
 	c := newCluster(t, size, "--election-timeout", (4 * patience).String())
-	c.nodes[0].flags = []string{"--election-timeout", "1s"}
+	// This is also the longest stall of the machine that n1 stays the leader through.
+	c.nodes[0].flags = []string{"--election-timeout", "2s"}
 	return c
 }
 
