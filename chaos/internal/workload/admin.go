@@ -71,20 +71,20 @@ func (w *Workload) remove(ctx context.Context, s *sequence) error {
 }
 
 // Remove stops the load and deletes the run's sequences, for a cluster that
-// outlives it. It does so even if ctx has ended, though with less patience.
+// outlives it. The end of ctx does not prevent that, but cuts its patience.
 func (w *Workload) Remove(ctx context.Context) error {
 	w.Stop()
-	limit := patience
-	if ctx.Err() != nil {
-		limit = hurriedRemoval
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	removal, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		pause(removal, hurriedRemoval)
+		cancel()
+	})()
 	var left error
 	for _, s := range w.sequences {
 		// A creation may have taken effect without an answer, so all are tried.
-		if err := w.remove(ctx, s); left == nil && err != nil && !errors.Is(err, ids.ErrNotFound) {
-			left = fmt.Errorf("sequences of the run, such as %q, could not be deleted: %w", s.Name, err)
+		if err := w.remove(removal, s); left == nil && err != nil && !errors.Is(err, ids.ErrNotFound) {
+			left = fmt.Errorf("sequences of the run, such as %q, may be left on the cluster: %w", s.Name, err)
 		}
 	}
 	return left

@@ -14,14 +14,16 @@ import (
 
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // catalog keeps names as a cluster would. The run is interrupted while its
-// third creation, which takes effect, awaits the answer.
+// last creation, which takes effect, awaits the answer.
 type catalog struct {
 	idraftv1.UnimplementedAdminServiceServer
 	interrupt  context.CancelFunc
+	creations  int
 	keepsNames bool
 
 	mu    sync.Mutex
@@ -31,7 +33,7 @@ type catalog struct {
 func (c *catalog) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
 	c.mu.Lock()
 	c.names[req.GetDefinition().GetName()] = true
-	last := len(c.names) == 3
+	last := len(c.names) == c.creations
 	c.mu.Unlock()
 	if last {
 		c.interrupt()
@@ -46,6 +48,9 @@ func (c *catalog) DeleteSequence(_ context.Context, req *idraftv1.DeleteSequence
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if !c.names[req.GetName()] {
+		return nil, idraftv1.NewError(ids.ErrNotFound).AsStatus().Err()
+	}
 	delete(c.names, req.GetName())
 	return &idraftv1.DeleteSequenceResponse{}, nil
 }
@@ -83,14 +88,17 @@ func interruptSetup(t *testing.T, c *catalog) (int, error) {
 }
 
 func TestAnInterruptedSetupLeavesNoSequence(t *testing.T) {
-	if left, err := interruptSetup(t, &catalog{}); left != 0 {
-		t.Errorf("%d sequences are left after: %v", left, err)
+	for _, creations := range []int{1, 3} {
+		left, err := interruptSetup(t, &catalog{creations: creations})
+		if left != 0 || strings.Contains(err.Error(), "may be left") {
+			t.Errorf("%d of %d sequences are left after: %v", left, creations, err)
+		}
 	}
 }
 
 func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
-	_, err := interruptSetup(t, &catalog{keepsNames: true})
-	for _, part := range []string{`such as "chaos-`, "could not be deleted", "not with this token"} {
+	_, err := interruptSetup(t, &catalog{creations: 3, keepsNames: true})
+	for _, part := range []string{`such as "chaos-`, "may be left", "not with this token"} {
 		if !strings.Contains(err.Error(), part) {
 			t.Errorf("%q is missing from: %v", part, err)
 		}

@@ -81,8 +81,8 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	w := &Workload{cfg: cfg, sequences: sequences}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
-		// A cluster that has never answered is not waited for a second time.
-		if cfg.External && sequences[0].created.Load() {
+		// A cluster that has let the first creation fail is not asked a second time.
+		if cfg.External && w.admin != nil && (sequences[0].created.Load() || ctx.Err() != nil) {
 			err = errors.Join(err, w.Remove(ctx))
 		}
 		w.Close()
