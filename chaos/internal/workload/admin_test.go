@@ -25,6 +25,7 @@ type catalog struct {
 	interrupt  context.CancelFunc
 	creations  int
 	keepsNames bool
+	stalls     bool
 
 	mu    sync.Mutex
 	names map[string]bool
@@ -42,7 +43,11 @@ func (c *catalog) CreateSequence(ctx context.Context, req *idraftv1.CreateSequen
 	return &idraftv1.CreateSequenceResponse{}, ctx.Err()
 }
 
-func (c *catalog) DeleteSequence(_ context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
+func (c *catalog) DeleteSequence(ctx context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
+	if c.stalls {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	if c.keepsNames {
 		return nil, status.Error(codes.PermissionDenied, "not with this token")
 	}
@@ -102,5 +107,14 @@ func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
 		if !strings.Contains(err.Error(), part) {
 			t.Errorf("%q is missing from: %v", part, err)
 		}
+	}
+}
+
+// Sitting out the whole patience would end with a deadline instead.
+func TestAnInterruptGivesUpOnAStalledRemoval(t *testing.T) {
+	t.Parallel()
+	_, err := interruptSetup(t, &catalog{creations: 3, stalls: true})
+	if _, cause, _ := strings.Cut(err.Error(), "may be left"); !strings.Contains(cause, context.Canceled.Error()) {
+		t.Errorf("the removal was not cancelled: %v", err)
 	}
 }
