@@ -19,6 +19,9 @@ const (
 	// A round trip this slow has waited for a disk or a network, and is worth filling.
 	slowRoundTrip = time.Millisecond
 	gatherQuiet   = 20 * time.Microsecond
+	// maxQuietYields outlasts gatherQuiet. It ends the wait on a clock that stands
+	// still while goroutines run, as that of testing/synctest does.
+	maxQuietYields = 256
 )
 
 // batcher sends every request for a range, with one message in flight at a
@@ -146,10 +149,12 @@ func (b *batcher) gather(roundTrip time.Duration) {
 		return
 	}
 	began := time.Now()
-	for queued, grew := b.queued(), began; time.Since(grew) < gatherQuiet && time.Since(began) < roundTrip/8; runtime.Gosched() {
+	queued, grew := b.queued(), began
+	for yields := 0; yields < maxQuietYields && time.Since(grew) < gatherQuiet && time.Since(began) < roundTrip/8; yields++ {
 		if now := b.queued(); now > queued {
-			queued, grew = now, time.Now()
+			queued, grew, yields = now, time.Now(), 0
 		}
+		runtime.Gosched()
 	}
 }
 

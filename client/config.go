@@ -2,7 +2,9 @@ package client
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
+	"net"
 	"strings"
 	"time"
 
@@ -34,6 +36,9 @@ type Config struct {
 	// runway, and is the clock that Snowflake's wait and bits policies follow;
 	// deadlines do not use it.
 	Now func() time.Time
+	// Dial opens the connections to nodes, on the network "tcp" or "unix". The
+	// default is that of a zero [net.Dialer].
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // resolve checks the configuration and fills in its defaults.
@@ -53,6 +58,9 @@ func (c Config) resolve() (Config, error) {
 	c.Runway = cmp.Or(c.Runway, time.Minute)
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.Dial == nil {
+		c.Dial = new(net.Dialer).DialContext
 	}
 	return c, nil
 }

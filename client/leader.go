@@ -84,7 +84,7 @@ func (r *router) candidate(endpoint, cluster string) *node {
 			return n
 		}
 	}
-	n, err := dial(endpoint, r.security)
+	n, err := r.dial(endpoint)
 	if err != nil {
 		return nil
 	}

@@ -29,7 +29,7 @@ type node struct {
 }
 
 // dial prepares a connection, which opens on first use.
-func dial(endpoint string, s security) (*node, error) {
+func (r *router) dial(endpoint string) (*node, error) {
 	network, address, err := parseEndpoint(endpoint)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func dial(endpoint string, s security) (*node, error) {
 	// each connection and looks up no service config.
 	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority), append([]grpc.DialOption{
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, address)
+			return r.connect(ctx, network, address)
 		}),
 		grpc.WithNoProxy(),
 		// Behind a load balancer, only a new connection gets away from a frozen node.
@@ -53,11 +53,11 @@ func dial(endpoint string, s security) (*node, error) {
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,
 		}),
-	}, s.options...)...)
+	}, r.security.options...)...)
 	if err != nil {
 		return nil, ids.ErrInvalid.Errorf("endpoint %q: %w", endpoint, err)
 	}
-	return &node{endpoint: endpoint, conn: conn, tls: s.tls}, nil
+	return &node{endpoint: endpoint, conn: conn, tls: r.security.tls}, nil
 }
 
 func parseEndpoint(endpoint string) (network, address string, err error) {

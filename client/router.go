@@ -1,7 +1,9 @@
 package client
 
 import (
+	"context"
 	"errors"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,7 @@ type router struct {
 	life     *lifetime
 	pinned   bool
 	security security
+	connect  func(ctx context.Context, network, address string) (net.Conn, error)
 	listed   []*node
 
 	current atomic.Pointer[node]
@@ -33,12 +36,12 @@ type router struct {
 }
 
 func newRouter(life *lifetime, config Config) (*router, error) {
-	r := &router{life: life, pinned: config.PinEndpoints, security: newSecurity(config), suspects: map[string]time.Time{}}
+	r := &router{life: life, pinned: config.PinEndpoints, security: newSecurity(config), connect: config.Dial, suspects: map[string]time.Time{}}
 	for _, endpoint := range config.Endpoints {
 		if indexOf(r.listed, endpoint) >= 0 {
 			continue
 		}
-		n, err := dial(endpoint, r.security)
+		n, err := r.dial(endpoint)
 		if err != nil {
 			return nil, errors.Join(err, r.close())
 		}

@@ -56,6 +56,7 @@ func startNodes(t *testing.T, count int) []*testNode {
 			Endpoint:        "unused",
 			PeerAddress:     listener.Addr().String(),
 			Listener:        n.port,
+			Dial:            new(net.Dialer).DialContext,
 			ElectionTimeout: 2 * time.Second, // outlasts the stalls of a busy machine
 			SnapshotEvery:   1000,
 			Now:             time.Now,

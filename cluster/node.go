@@ -19,6 +19,7 @@ import (
 	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/turn"
 )
 
 // Member is what a node says of itself.
@@ -26,6 +27,9 @@ type Member = peer.Member
 
 // MemberID is the random identity of a member.
 type MemberID = raft.ServerID
+
+// Device simulates the disk under a data directory.
+type Device = disk.Device
 
 // Config configures a Node. Every field is required, unless it says otherwise.
 type Config struct {
@@ -37,6 +41,10 @@ type Config struct {
 	PeerAddress string
 	// Listener is the peer port. The Node closes it.
 	Listener net.Listener
+	// Dial opens connections to other members.
+	Dial peer.Dialer
+	// Device is nil outside simulations.
+	Device Device
 	// Credentials, unless nil, secure the connections between members.
 	Credentials peer.Credentials
 	// Peers, which may be empty, are addresses at which to look for members.
@@ -70,7 +78,7 @@ type Node struct {
 	workers sync.WaitGroup
 
 	// enlisting orders the start of Raft with Close.
-	enlisting sync.Mutex
+	enlisting turn.Lock
 	// raft is nil while the node is empty, so an empty node cannot vote.
 	raft atomic.Pointer[raft.Raft]
 
@@ -96,13 +104,13 @@ func Lock(path string) (*os.File, error) { return disk.Lock(path) }
 
 // Open starts a node on its data directory.
 func Open(cfg Config) (*Node, error) {
-	n := &Node{cfg: cfg, log: cfg.Logger}
+	n := &Node{cfg: cfg, log: cfg.Logger, enlisting: turn.New()}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.metrics = newMetrics(n)
 	n.view.Store(newView(Member{}))
 
 	var err error
-	n.dir, err = disk.Open(cfg.Dir, disk.Options{OnFail: n.stop, OnSync: n.metrics.observeSync})
+	n.dir, err = disk.Open(cfg.Dir, disk.Options{OnFail: n.stop, OnSync: n.metrics.observeSync, Device: cfg.Device})
 	if err != nil {
 		return nil, errors.Join(err, cfg.Listener.Close())
 	}
@@ -116,7 +124,7 @@ func Open(cfg Config) (*Node, error) {
 		PeerAddress: cfg.PeerAddress,
 		Version:     fsm.NewestVersion,
 	}
-	n.network = peer.Serve(cfg.Listener, cfg.Credentials, n.self, n.answer, n.log)
+	n.network = peer.Serve(cfg.Listener, cfg.Dial, cfg.Credentials, n.self, n.answer, n.log)
 	// A failed node falls silent at once, so that the others elect a leader.
 	context.AfterFunc(n.ctx, n.network.Close)
 

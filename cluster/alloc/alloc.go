@@ -17,6 +17,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/turn"
 )
 
 // Allocator makes a Leader for each Term.
@@ -54,6 +55,7 @@ func (a *Allocator) Lead(term *cluster.Term) {
 		allocator: a,
 		term:      term,
 		queue:     newQueue(term),
+		updating:  turn.New(),
 		windows:   make(map[string]*window),
 	}
 	a.leader.Store(l)
@@ -74,7 +76,7 @@ type Leader struct {
 	// waiting counts the requests that wait for a window.
 	waiting atomic.Int64
 	// updating makes each update build on the one before.
-	updating sync.Mutex
+	updating turn.Lock
 
 	mu sync.RWMutex
 	// windows has at most one entry for each sequence, which bounds it.

@@ -37,14 +37,22 @@ type Front struct {
 	TLS *tls.Config
 	// SocketMode, unless 0, is the permissions of a Unix socket.
 	SocketMode fs.FileMode
+	// Listen defaults to [net.Listen].
+	Listen Func
 }
+
+// Func opens a listener, as [net.Listen] does.
+type Func func(network, address string) (net.Listener, error)
 
 // Open listens. It returns nil for an empty address.
 func (f Front) Open() (net.Listener, error) {
 	if f.Address == "" {
 		return nil, nil
 	}
-	listener, err := On(f.Flag, f.Address)
+	if f.Listen == nil {
+		f.Listen = net.Listen
+	}
+	listener, err := On(f.Listen, f.Flag, f.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +78,7 @@ func Close(listeners ...net.Listener) {
 }
 
 // On opens the address that the named flag gave.
-func On(flag, address string) (net.Listener, error) {
+func On(listen Func, flag, address string) (net.Listener, error) {
 	network := "tcp"
 	if path, ok := strings.CutPrefix(address, unixPrefix); ok {
 		network, address = "unix", path
@@ -78,7 +86,7 @@ func On(flag, address string) (net.Listener, error) {
 	} else if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, ids.ErrInvalid.Errorf("%s %q is not HOST:PORT or unix:PATH", flag, address)
 	}
-	listener, err := net.Listen(network, address)
+	listener, err := listen(network, address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("address %s is already in use: stop what listens there, or choose another with %s", address, flag)
 	}

@@ -2,12 +2,14 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
 	"net"
 	"regexp"
 	"time"
 
+	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/listen"
 )
@@ -65,6 +67,26 @@ type Config struct {
 	Now func() time.Time
 	// Logger defaults to none.
 	Logger *slog.Logger
+	// Network defaults to the machine's.
+	Network Network
+	// Device is nil outside simulations.
+	Device cluster.Device
+}
+
+// Network is how a node listens and reaches other members.
+type Network interface {
+	Listen(network, address string) (net.Listener, error)
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+type machineNetwork struct{}
+
+func (machineNetwork) Listen(network, address string) (net.Listener, error) {
+	return net.Listen(network, address)
+}
+
+func (machineNetwork) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
@@ -76,6 +98,9 @@ func (c *Config) complete() error {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.Network == nil {
+		c.Network = machineNetwork{}
 	}
 
 	switch {

@@ -72,6 +72,8 @@ func Start(cfg Config) (*Node, error) {
 		Endpoint:        advertised(cfg.Advertise, cfg.Listen, ports.client, peerHost),
 		PeerAddress:     peerAddress,
 		Listener:        ports.peer,
+		Dial:            cfg.Network.Dial,
+		Device:          cfg.Device,
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotEvery:   cfg.SnapshotEvery,
 		Now:             cfg.Now,
@@ -112,13 +114,13 @@ func Start(cfg Config) (*Node, error) {
 func listenAll(cfg Config, certificates *auth.Certificates) (ports listeners, err error) {
 	open := func(flag, address string, security *tls.Config) (listener net.Listener) {
 		if err == nil {
-			listener, err = listen.Front{Flag: flag, Address: address, Limit: cfg.MaxConnections, TLS: security}.Open()
+			listener, err = listen.Front{Flag: flag, Address: address, Limit: cfg.MaxConnections, TLS: security, Listen: cfg.Network.Listen}.Open()
 		}
 		return listener
 	}
 	ports.client = open("--listen", cfg.Listen, nil) // gRPC does its own TLS
 	if err == nil {
-		ports.peer, err = listen.On("--peer-listen", cfg.PeerListen)
+		ports.peer, err = listen.On(cfg.Network.Listen, "--peer-listen", cfg.PeerListen)
 	}
 	ports.http = open("--http-listen", cfg.HTTPListen, cfg.frontTLS(certificates, frontHTTP, "http/1.1"))
 	ports.redis = open("--redis-listen", cfg.RedisListen, cfg.frontTLS(certificates, frontRedis))

@@ -15,13 +15,15 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+
+	"github.com/idraft/idraft/internal/turn"
 )
 
 const (
@@ -44,8 +46,17 @@ type Options struct {
 	OnFail func(error)
 	// OnSync is told how long each synced write took.
 	OnSync func(time.Duration)
+	// Device, unless nil, takes the place of syncing the log.
+	Device Device
 
 	readOnly bool
+}
+
+// Device simulates the disk under a Dir, which hands it every write.
+type Device interface {
+	// Write returns once write has been run and counts as synced. It may take any
+	// time. If it fails, write may have been run or not, as after a power cut.
+	Write(write func() error) error
 }
 
 // Dir is an open, locked data directory.
@@ -58,15 +69,15 @@ type Dir struct {
 	entries   raft.LogStore
 	snapshots *raft.FileSnapshotStore
 
-	// mu guards record, and orders its writes.
-	mu     sync.Mutex
-	record record
+	// updating orders the writes of record. Its readers never wait for the disk.
+	updating turn.Lock
+	record   atomic.Pointer[record]
 }
 
 // Open checks the directory that [Lock] returned, and takes over the lock. If
 // the directory is empty, Open gives it a new identity.
 func Open(lock *os.File, opts Options) (*Dir, error) {
-	d := &Dir{path: lock.Name(), lock: lock, guard: newGuard(lock.Name(), opts)}
+	d := &Dir{path: lock.Name(), lock: lock, guard: newGuard(lock.Name(), opts), updating: turn.New()}
 	if err := d.load(); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
@@ -164,6 +175,7 @@ func (d *Dir) openLog(name string) (err error) {
 	d.bolt, err = raftboltdb.New(raftboltdb.Options{
 		Path:                    d.file(name),
 		MsgpackUseNewTimeFormat: true,
+		NoSync:                  d.guard.opts.Device != nil,
 		BoltOptions:             &bbolt.Options{ReadOnly: d.guard.opts.readOnly, Timeout: time.Second, FreelistType: bbolt.FreelistMapType},
 	})
 	if err != nil {

@@ -53,7 +53,12 @@ func (g *guard) write(write func() error) error {
 		return fault
 	}
 
-	err := write()
+	var err error
+	if device := g.opts.Device; device != nil {
+		err = device.Write(write)
+	} else {
+		err = write()
+	}
 	g.mu.Lock()
 	delete(g.ages, age)
 	g.mu.Unlock()

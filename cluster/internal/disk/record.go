@@ -53,7 +53,10 @@ func (d *Dir) readRecord() error {
 	if len(data) < 4 || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
 		return errors.New("the identity and vote have a bad checksum")
 	}
-	return json.Unmarshal(data[4:], &d.record)
+	r := new(record)
+	err = json.Unmarshal(data[4:], r)
+	d.record.Store(r)
+	return err
 }
 
 func (d *Dir) writeRecord(r record) error {
@@ -65,21 +68,17 @@ func (d *Dir) writeRecord(r record) error {
 	return d.guard.sync(func() error { return d.bolt.Set(recordKey, sealed) })
 }
 
-func (d *Dir) current() record {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.record
-}
+func (d *Dir) current() record { return *d.record.Load() }
 
 func (d *Dir) update(change func(*record)) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	next := d.record
+	d.updating.Lock()
+	defer d.updating.Unlock()
+	next := d.current()
 	change(&next)
 	if err := d.writeRecord(next); err != nil {
 		return err
 	}
-	d.record = next
+	d.record.Store(&next)
 	return nil
 }
 

@@ -58,7 +58,7 @@ func (n *Network) dial(ctx context.Context, address string, to raft.ServerID, pr
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(n.ctx, cancel)()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	raw, err := n.dialer(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

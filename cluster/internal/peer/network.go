@@ -41,10 +41,14 @@ type Credentials interface {
 	PeerClient(host string) *tls.Config
 }
 
+// Dialer opens a connection, as [net.Dialer.DialContext] does.
+type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Network is one node's end of all peer connections.
 type Network struct {
 	self     Member
 	listener net.Listener
+	dialer   Dialer
 	answer   func(request []byte) []byte
 	log      *slog.Logger
 	// credentials is nil for plaintext.
@@ -65,10 +69,11 @@ type Network struct {
 
 // Serve accepts peers on listener, and turns them all away until [Network.Join].
 // The function answer replies to their calls.
-func Serve(listener net.Listener, credentials Credentials, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
+func Serve(listener net.Listener, dialer Dialer, credentials Credentials, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
 	n := &Network{
 		self:        self,
 		listener:    listener,
+		dialer:      dialer,
 		answer:      answer,
 		log:         log,
 		credentials: credentials,

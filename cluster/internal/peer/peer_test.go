@@ -33,7 +33,7 @@ func listen(t *testing.T) net.Listener {
 func start(t *testing.T, id raft.ServerID, cluster string, answer func([]byte) []byte) *Network {
 	t.Helper()
 	listener := listen(t)
-	n := Serve(listener, nil, Member{ID: id, PeerAddress: listener.Addr().String()}, answer, slog.New(slog.DiscardHandler))
+	n := Serve(listener, new(net.Dialer).DialContext, nil, Member{ID: id, PeerAddress: listener.Addr().String()}, answer, slog.New(slog.DiscardHandler))
 	t.Cleanup(n.Close)
 	if cluster != "" {
 		n.Join(cluster)
