@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -20,83 +21,89 @@ func (n *fakeNode) holdNext(t *testing.T, s *Sequence) (result <-chan error, pro
 }
 
 func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
-	n := newFakeCluster().start(t)
-	c := connect(t, Config{}, n)
-	s := c.Sequence("ordered")
-	first, proceed := n.holdNext(t, s)
-	results := []<-chan error{first}
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		c := connect(t, Config{}, n)
+		s := c.Sequence("ordered")
+		first, proceed := n.holdNext(t, s)
+		results := []<-chan error{first}
 
-	ctx, cancel := context.WithCancel(t.Context())
-	leaver := nextLater(ctx, s)
-	for range ids.MaxBatch + 5 {
-		results = append(results, nextLater(t.Context(), s))
-	}
-	untilQueued(t, c, ids.MaxBatch+6)
-	cancel()
-	wantError(t, <-leaver, context.Canceled, ids.ErrUnavailable)
-	close(proceed)
-	for _, result := range results {
-		check(t, <-result)
-	}
+		ctx, cancel := context.WithCancel(t.Context())
+		leaver := nextLater(ctx, s)
+		for range ids.MaxBatch + 5 {
+			results = append(results, nextLater(t.Context(), s))
+		}
+		untilQueued(t, c, ids.MaxBatch+6)
+		cancel()
+		wantError(t, <-leaver, context.Canceled, ids.ErrUnavailable)
+		close(proceed)
+		for _, result := range results {
+			check(t, <-result)
+		}
 
-	messages := n.received()
-	equal(t, "messages", len(messages), 3)
-	var seen uint64
-	for i, size := range []int{1, ids.MaxBatch, 5} {
-		requests := messages[i].GetBatch().GetRequests()
-		equal(t, "requests", len(requests), 1)
-		equal(t, "their count", requests[0].GetCount(), int64(size))
-		equal(t, "seen", requests[0].GetSeen(), seen)
-		seen += uint64(size)
-	}
+		messages := n.received()
+		equal(t, "messages", len(messages), 3)
+		var seen uint64
+		for i, size := range []int{1, ids.MaxBatch, 5} {
+			requests := messages[i].GetBatch().GetRequests()
+			equal(t, "requests", len(requests), 1)
+			equal(t, "their count", requests[0].GetCount(), int64(size))
+			equal(t, "seen", requests[0].GetSeen(), seen)
+			seen += uint64(size)
+		}
+	})
 }
 
 func TestACallOverTheRateFailsNoOther(t *testing.T) {
-	n := newFakeCluster().start(t)
-	c := connect(t, Config{}, n)
-	s := c.Sequence("ordered")
-	first, proceed := n.holdNext(t, s)
-	results := []<-chan error{first}
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		c := connect(t, Config{}, n)
+		s := c.Sequence("ordered")
+		first, proceed := n.holdNext(t, s)
+		results := []<-chan error{first}
 
-	greedy := make(chan error, 1)
-	go func() {
-		_, err := s.Range(t.Context(), 5000)
-		greedy <- err
-	}()
-	results = append(results, nextLater(t.Context(), s), nextLater(t.Context(), s))
-	untilQueued(t, c, 3)
-	n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		if slices.ContainsFunc(m.GetBatch().GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }) {
-			return nil, refuse(ids.ErrLimit, "over the rate")
+		greedy := make(chan error, 1)
+		go func() {
+			_, err := s.Range(t.Context(), 5000)
+			greedy <- err
+		}()
+		results = append(results, nextLater(t.Context(), s), nextLater(t.Context(), s))
+		untilQueued(t, c, 3)
+		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			if slices.ContainsFunc(m.GetBatch().GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }) {
+				return nil, refuse(ids.ErrLimit, "over the rate")
+			}
+			return n.answer(m), nil
+		})
+		close(proceed)
+		wantError(t, <-greedy, ids.ErrLimit)
+		for _, result := range results {
+			check(t, <-result)
 		}
-		return n.answer(m), nil
 	})
-	close(proceed)
-	wantError(t, <-greedy, ids.ErrLimit)
-	for _, result := range results {
-		check(t, <-result)
-	}
 }
 
 func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
-	cluster := newFakeCluster()
-	cluster.define("small", func(d *ids.Definition) { d.Mode, d.Max = ids.Ordered, 1 })
-	n := cluster.start(t)
-	c := connect(t, Config{}, n)
-	s := c.Sequence("small")
-	first, proceed := n.holdNext(t, s)
-	var rest []<-chan error
-	for range 100 {
-		rest = append(rest, nextLater(t.Context(), s))
-	}
-	untilQueued(t, c, 100)
-	n.play(nil)
-	close(proceed)
-	check(t, <-first)
-	for _, result := range rest {
-		wantError(t, <-result, ids.ErrExhausted)
-	}
-	equal(t, "messages", len(n.received()), 3)
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		cluster.define("small", func(d *ids.Definition) { d.Mode, d.Max = ids.Ordered, 1 })
+		n := cluster.start(t)
+		c := connect(t, Config{}, n)
+		s := c.Sequence("small")
+		first, proceed := n.holdNext(t, s)
+		var rest []<-chan error
+		for range 100 {
+			rest = append(rest, nextLater(t.Context(), s))
+		}
+		untilQueued(t, c, 100)
+		n.play(nil)
+		close(proceed)
+		check(t, <-first)
+		for _, result := range rest {
+			wantError(t, <-result, ids.ErrExhausted)
+		}
+		equal(t, "messages", len(n.received()), 3)
+	})
 }
 
 func TestFullQueueRefuses(t *testing.T) {
@@ -126,7 +133,7 @@ func TestBadRepliesAreErrors(t *testing.T) {
 		"overflow":        {one(math.MaxInt64, 2, 2), "no range of"},
 		"already seen":    {one(1, 2, 2), "gone backwards"},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			cluster.define("odd", func(d *ids.Definition) { d.Mode, d.Increment = ids.Ordered, 2 })
 			n := cluster.start(t)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -16,147 +17,161 @@ import (
 )
 
 func TestColdCrowdGetsRisingUniqueIDs(t *testing.T) {
-	cluster := newFakeCluster()
-	cluster.define("tiny", func(d *ids.Definition) { d.RangeSize = 1 })
-	n := cluster.start(t)
-	c := connect(t, Config{}, n)
-	got := make([][]int64, 1000)
-	var callers sync.WaitGroup
-	for i := range got {
-		callers.Go(func() {
-			for round := range 30 {
-				some, err := make([]int64, 1), error(nil)
-				if s := c.Sequence("tiny"); round%10 == 9 {
-					some, err = s.NextN(t.Context(), 1+i%50)
-				} else {
-					some[0], err = s.Next(t.Context())
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		cluster.define("tiny", func(d *ids.Definition) { d.RangeSize = 1 })
+		n := cluster.start(t)
+		c := connect(t, Config{}, n)
+		got := make([][]int64, 1000)
+		var callers sync.WaitGroup
+		for i := range got {
+			callers.Go(func() {
+				for round := range 30 {
+					some, err := make([]int64, 1), error(nil)
+					if s := c.Sequence("tiny"); round%10 == 9 {
+						some, err = s.NextN(t.Context(), 1+i%50)
+					} else {
+						some[0], err = s.Next(t.Context())
+					}
+					if err != nil {
+						t.Error(err)
+					}
+					got[i] = append(got[i], some...)
 				}
-				if err != nil {
-					t.Error(err)
-				}
-				got[i] = append(got[i], some...)
-			}
-		})
-	}
-	callers.Wait()
-	for _, own := range got {
-		equal(t, "one caller's IDs rise", slices.IsSorted(own), true)
-	}
-	all := slices.Concat(got...)
-	slices.Sort(all)
-	for i, id := range all {
-		equal(t, "ID", id, int64(i+1))
-	}
-	equal(t, "describes", n.described(), 1)
+			})
+		}
+		callers.Wait()
+		for _, own := range got {
+			equal(t, "one caller's IDs rise", slices.IsSorted(own), true)
+		}
+		all := slices.Concat(got...)
+		slices.Sort(all)
+		for i, id := range all {
+			equal(t, "ID", id, int64(i+1))
+		}
+		equal(t, "describes", n.described(), 1)
+	})
 }
 
 func TestRefillsEarlyAndInProportion(t *testing.T) {
-	cluster := newFakeCluster()
-	n := cluster.start(t)
-	s := connect(t, Config{Runway: time.Hour}, n).Sequence("unique")
-	next(t, s)
-	settle(s)
-	first := n.requests()[0]
-	equal(t, "first refill has no count", first.Count == nil && first.GetRefill(), true)
-	equal(t, "mark after one ID", cluster.mark("unique"), 1000)
-
-	for used := ids.Position(2); used <= 20_000; used++ {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		n := cluster.start(t)
+		s := connect(t, Config{Runway: time.Hour}, n).Sequence("unique")
 		next(t, s)
 		settle(s)
-		ahead := cluster.mark("unique") - used
-		if ahead < max(700, used) || ahead > 2000+2*maxForesight*used {
-			t.Fatalf("%d IDs are held after %d were used", ahead, used)
+		first := n.requests()[0]
+		equal(t, "first refill has no count", first.Count == nil && first.GetRefill(), true)
+		equal(t, "mark after one ID", cluster.mark("unique"), 1000)
+
+		for used := ids.Position(2); used <= 20_000; used++ {
+			next(t, s)
+			settle(s)
+			ahead := cluster.mark("unique") - used
+			if ahead < max(700, used) || ahead > 2000+2*maxForesight*used {
+				t.Fatalf("%d IDs are held after %d were used", ahead, used)
+			}
 		}
-	}
-	equal(t, "ranges after merging", len(s.buffer.stock.ranges), 1)
+		equal(t, "ranges after merging", len(s.buffer.stock.ranges), 1)
+	})
 }
 
 func TestShortScatteredRefills(t *testing.T) {
-	cluster := newFakeCluster()
-	n := cluster.start(t)
-	n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		cluster.change(func() { cluster.marks["unique"]++ })
-		m.GetBatch().GetRequests()[0].Count = proto.Int64(1)
-		return n.answer(m), nil
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		n := cluster.start(t)
+		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			cluster.change(func() { cluster.marks["unique"]++ })
+			m.GetBatch().GetRequests()[0].Count = proto.Int64(1)
+			return n.answer(m), nil
+		})
+		s := connect(t, Config{}, n).Sequence("unique")
+		equal(t, "first ID", next(t, s), 2)
+		settle(s)
+		equal(t, "ranges held", len(s.buffer.stock.ranges), maxStockRanges)
+		got, err := s.NextN(t.Context(), 2*maxStockRanges)
+		check(t, err)
+		for i, id := range got {
+			equal(t, "ID", id, int64(4+2*i))
+		}
 	})
-	s := connect(t, Config{}, n).Sequence("unique")
-	equal(t, "first ID", next(t, s), 2)
-	settle(s)
-	equal(t, "ranges held", len(s.buffer.stock.ranges), maxStockRanges)
-	got, err := s.NextN(t.Context(), 2*maxStockRanges)
-	check(t, err)
-	for i, id := range got {
-		equal(t, "ID", id, int64(4+2*i))
-	}
 }
 
 func TestBufferOutlastsAnOutage(t *testing.T) {
-	cluster := newFakeCluster()
-	n := cluster.start(t)
-	s := connect(t, Config{}, n).Sequence("unique")
-	next(t, s)
-	n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		return nil, refuse(ids.ErrUnavailable, "no leader")
-	})
-	for want := int64(2); want <= 1000; want++ {
-		equal(t, "ID", next(t, s), want)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	wantError(t, nextError(ctx, s), ids.ErrUnavailable, context.DeadlineExceeded)
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		n := cluster.start(t)
+		s := connect(t, Config{}, n).Sequence("unique")
+		next(t, s)
+		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return nil, refuse(ids.ErrUnavailable, "no leader")
+		})
+		for want := int64(2); want <= 1000; want++ {
+			equal(t, "ID", next(t, s), want)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		defer cancel()
+		wantError(t, nextError(ctx, s), ids.ErrUnavailable, context.DeadlineExceeded)
 
-	n.play(nil)
-	settle(s)
-	equal(t, "refilled with no caller waiting", cluster.mark("unique") > 1000, true)
-	equal(t, "ID", next(t, s), 1001)
+		n.play(nil)
+		settle(s)
+		equal(t, "refilled with no caller waiting", cluster.mark("unique") > 1000, true)
+		equal(t, "ID", next(t, s), 1001)
+	})
 }
 
 func TestExhaustionIsLateAndNotSticky(t *testing.T) {
-	const start = math.MaxInt64 - 1999
-	cluster := newFakeCluster()
-	cluster.define("end", func(d *ids.Definition) { d.Start, d.Max = start, start+1499 })
-	n := cluster.start(t)
-	s := connect(t, Config{}, n).Sequence("end")
-	for i := range int64(2000) {
-		if i == 1490 {
-			_, err := s.NextN(t.Context(), 11)
-			wantError(t, err, ids.ErrExhausted)
+	synctest.Test(t, func(t *testing.T) {
+		const start = math.MaxInt64 - 1999
+		cluster := newFakeCluster()
+		cluster.define("end", func(d *ids.Definition) { d.Start, d.Max = start, start+1499 })
+		n := cluster.start(t)
+		s := connect(t, Config{}, n).Sequence("end")
+		for i := range int64(2000) {
+			if i == 1490 {
+				_, err := s.NextN(t.Context(), 11)
+				wantError(t, err, ids.ErrExhausted)
+			}
+			if i == 1500 {
+				wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
+				cluster.define("end", func(d *ids.Definition) { d.Start = start })
+			}
+			equal(t, "ID", next(t, s), start+i)
+			settle(s)
 		}
-		if i == 1500 {
-			wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-			cluster.define("end", func(d *ids.Definition) { d.Start = start })
+		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
+		if sent := len(n.requests()); sent > 30 {
+			t.Fatalf("refused refills spin: %d requests", sent)
 		}
-		equal(t, "ID", next(t, s), start+i)
-		settle(s)
-	}
-	wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-	if sent := len(n.requests()); sent > 30 {
-		t.Fatalf("refused refills spin: %d requests", sent)
-	}
+	})
 }
 
 func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {
-	cluster := newFakeCluster()
-	s := connect(t, Config{}, cluster.start(t)).Sequence("unique")
-	next(t, s)
-	cluster.change(func() { cluster.marks["unique"] = 0 })
-	for want := int64(2); want <= 1000; want++ {
-		equal(t, "ID", next(t, s), want)
-		settle(s)
-		if want == 500 {
-			cluster.change(func() { cluster.marks["unique"] = 5000 })
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		s := connect(t, Config{}, cluster.start(t)).Sequence("unique")
+		next(t, s)
+		cluster.change(func() { cluster.marks["unique"] = 0 })
+		for want := int64(2); want <= 1000; want++ {
+			equal(t, "ID", next(t, s), want)
+			settle(s)
+			if want == 500 {
+				cluster.change(func() { cluster.marks["unique"] = 5000 })
+			}
 		}
-	}
-	wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
-	equal(t, "ID once the cluster is ahead", next(t, s), 5001)
+		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
+		equal(t, "ID once the cluster is ahead", next(t, s), 5001)
+	})
 }
 
 func TestBufferedNextDoesNotAllocate(t *testing.T) {
-	cluster := newFakeCluster()
-	cluster.define("wide", func(d *ids.Definition) { d.RangeSize = 1_000_000 })
-	s, ctx := connect(t, Config{}, cluster.start(t)).Sequence("wide"), t.Context()
-	next(t, s)
-	equal(t, "allocations", testing.AllocsPerRun(10_000, func() { _, _ = s.Next(ctx) }), 0)
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		cluster.define("wide", func(d *ids.Definition) { d.RangeSize = 1_000_000 })
+		s, ctx := connect(t, Config{}, cluster.start(t)).Sequence("wide"), t.Context()
+		next(t, s)
+		equal(t, "allocations", testing.AllocsPerRun(10_000, func() { _, _ = s.Next(ctx) }), 0)
+	})
 }
 
 func TestForecastFollowsDemand(t *testing.T) {

@@ -2,9 +2,9 @@ package client
 
 import (
 	"context"
-	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -15,14 +15,12 @@ import (
 )
 
 func TestMovesOnFromAFaultyNode(t *testing.T) {
-	t.Parallel()
 	for fault, inflict := range map[string]func(*fakeNode){
 		"dead":   func(n *fakeNode) { n.server.Stop() },
 		"paused": (*fakeNode).pause,
 	} {
 		for _, state := range []string{"cold", "warm"} {
-			t.Run(fault+" "+state, func(t *testing.T) {
-				t.Parallel()
+			runVirtual(t, fault+" "+state, func(t *testing.T) {
 				cluster := newFakeCluster()
 				a, b := cluster.start(t), cluster.start(t)
 				b.follow(a.endpoint)
@@ -49,7 +47,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			a, b := cluster.start(t), cluster.start(t)
 			a.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
@@ -67,14 +65,11 @@ func TestRetryKeepsItsKey(t *testing.T) {
 }
 
 func TestGivingUpKeepsTheServersMessage(t *testing.T) {
-	t.Parallel()
 	const timeout = 400 * time.Millisecond
 	for _, name := range []string{"unique", "ordered"} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
-			// A parallel test could be given the port of a dead node, but not its socket.
-			a, dead, paused := cluster.start(t), cluster.listen(t, "unix", filepath.Join(t.TempDir(), "s")), cluster.start(t)
+			a, dead, paused := cluster.start(t), cluster.start(t), cluster.start(t)
 			a.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				return nil, refuse(ids.ErrUnavailable, "no leader: 1 of 3 voters")
 			})
@@ -91,12 +86,14 @@ func TestGivingUpKeepsTheServersMessage(t *testing.T) {
 }
 
 func TestFinalStreamErrorIsNotRetried(t *testing.T) {
-	n := newFakeCluster().start(t)
-	n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		return nil, refuse(ids.ErrLimit, "too many streams")
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return nil, refuse(ids.ErrLimit, "too many streams")
+		})
+		wantError(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("ordered")), ids.ErrLimit)
+		equal(t, "messages", len(n.received()), 1)
 	})
-	wantError(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("ordered")), ids.ErrLimit)
-	equal(t, "messages", len(n.received()), 1)
 }
 
 func TestPace(t *testing.T) {
@@ -135,11 +132,11 @@ func TestLeaderHints(t *testing.T) {
 		"pinned":            {pinned: true},
 		"another cluster":   {foreign: true, probes: 1},
 	} {
-		t.Run(name, func(t *testing.T) {
+		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			nodes := []*fakeNode{cluster.start(t)}
 			if test.foreign {
-				cluster = newFakeCluster()
+				cluster = cluster.neighbour()
 				cluster.identity = "two"
 			}
 			leader := cluster.start(t)
@@ -159,30 +156,35 @@ func TestLeaderHints(t *testing.T) {
 }
 
 func TestReturnsToARestedLeaderAfterAProbe(t *testing.T) {
-	cluster := newFakeCluster()
-	leader, follower := cluster.start(t), cluster.start(t)
-	follower.follow(leader.endpoint)
-	c := connect(t, Config{}, leader, follower)
-	c.router.failed(c.router.listed[0], &failure{})
-	c.router.suspects[leader.endpoint] = time.Time{}
-	next(t, c.Sequence("ordered"))
-	untilProbed(t, c)
-	equal(t, "probes", leader.described(), 1)
-	equal(t, "node", c.router.current.Load().endpoint, leader.endpoint)
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		leader, follower := cluster.start(t), cluster.start(t)
+		follower.follow(leader.endpoint)
+		c := connect(t, Config{}, leader, follower)
+		c.router.failed(c.router.listed[0], &failure{})
+		c.router.suspects[leader.endpoint] = time.Time{}
+		next(t, c.Sequence("ordered"))
+		untilProbed(t, c)
+		equal(t, "probes", leader.described(), 1)
+		equal(t, "node", c.router.current.Load().endpoint, leader.endpoint)
+	})
 }
 
 func TestOnlyListedNodesMayChangeCluster(t *testing.T) {
-	ours, theirs := newFakeCluster(), newFakeCluster()
-	listed, unlisted := ours.start(t), theirs.start(t)
-	c := connect(t, Config{}, listed)
-	s := c.Sequence("ordered")
-	listed.follow(unlisted.endpoint)
-	_, err := s.Definition(t.Context())
-	check(t, err)
-	untilProbed(t, c)
-	equal(t, "node", c.router.current.Load().endpoint, unlisted.endpoint)
+	synctest.Test(t, func(t *testing.T) {
+		ours := newFakeCluster()
+		theirs := ours.neighbour()
+		listed, unlisted := ours.start(t), theirs.start(t)
+		c := connect(t, Config{}, listed)
+		s := c.Sequence("ordered")
+		listed.follow(unlisted.endpoint)
+		_, err := s.Definition(t.Context())
+		check(t, err)
+		untilProbed(t, c)
+		equal(t, "node", c.router.current.Load().endpoint, unlisted.endpoint)
 
-	theirs.change(func() { theirs.identity, theirs.marks["ordered"] = "two", 500 })
-	ours.change(func() { ours.identity = "restored" })
-	equal(t, "ID", next(t, s), 1)
+		theirs.change(func() { theirs.identity, theirs.marks["ordered"] = "two", 500 })
+		ours.change(func() { ours.identity = "restored" })
+		equal(t, "ID", next(t, s), 1)
+	})
 }

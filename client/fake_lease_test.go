@@ -30,7 +30,8 @@ type fakeLeases struct {
 // startFlakes serves the Snowflake sequence "flakes", whose leases last its horizon.
 func startFlakes(t testing.TB, fields string, edit func(*ids.SnowflakeSettings)) *fakeNode {
 	t.Helper()
-	layout, err := ids.NewLayout(fields, 0, time.Time{})
+	// Virtual time begins in 2000, before the epochs of the presets.
+	layout, err := ids.NewLayout(fields, 0, time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC))
 	check(t, err)
 	c := newFakeCluster()
 	c.define("flakes", func(d *ids.Definition) {

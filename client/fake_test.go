@@ -3,16 +3,20 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -20,9 +24,41 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const fakeKey = "sixteen byte key"
 
+// runVirtual is t.Run in virtual time.
+func runVirtual(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+// fakeNetwork is in memory, so that tests can run in virtual time.
+type fakeNetwork struct {
+	*simnet.Network
+	hosts int
+	// dials counts connections. Those up to the number silenced deliver nothing more.
+	dials, silenced atomic.Int64
+}
+
+func newFakeNetwork() *fakeNetwork {
+	n := new(fakeNetwork)
+	n.Network = simnet.New(1, func(string) func(simnet.Message) simnet.Fate {
+		number := n.dials.Add(1)
+		return func(simnet.Message) simnet.Fate {
+			if number <= n.silenced.Load() {
+				return simnet.Fate{Loss: simnet.Silence}
+			}
+			return simnet.Fate{}
+		}
+	})
+	return n
+}
+
+// silence makes the connections that exist drop everything. New ones work.
+func (n *fakeNetwork) silence() { n.silenced.Store(n.dials.Load()) }
+
 // fakeCluster is the state that fake nodes share. It starts with one sequence
 // for each mode, named after it.
 type fakeCluster struct {
+	network *fakeNetwork
+
 	mu          sync.Mutex
 	identity    string
 	definitions map[string]ids.Definition
@@ -33,6 +69,7 @@ type fakeCluster struct {
 
 func newFakeCluster() *fakeCluster {
 	c := &fakeCluster{
+		network:     newFakeNetwork(),
 		identity:    "one",
 		definitions: map[string]ids.Definition{},
 		marks:       map[string]ids.Position{},
@@ -42,6 +79,13 @@ func newFakeCluster() *fakeCluster {
 		c.define(mode.String(), func(d *ids.Definition) { d.Mode = mode })
 	}
 	return c
+}
+
+// neighbour returns another cluster on the same network.
+func (c *fakeCluster) neighbour() *fakeCluster {
+	other := newFakeCluster()
+	other.network = c.network
+	return other
 }
 
 func (c *fakeCluster) change(f func()) {
@@ -105,6 +149,8 @@ type fakeNode struct {
 	cluster  *fakeCluster
 	endpoint string
 	server   *grpc.Server
+	// dial reaches the node. It is nil for one on the machine's network.
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 	mu        sync.Mutex
 	leader    string
@@ -114,29 +160,40 @@ type fakeNode struct {
 	describes int
 }
 
-func (c *fakeCluster) start(t testing.TB) *fakeNode { return c.listen(t, "tcp", "127.0.0.1:0") }
-
-func (c *fakeCluster) listen(t testing.TB, network, address string) *fakeNode {
+// start adds a node on the fake network or, for a benchmark, on loopback.
+func (c *fakeCluster) start(t testing.TB) *fakeNode {
 	t.Helper()
-	n, err := c.serve(network, address)
+	if _, measured := t.(*testing.B); measured {
+		return c.listen(t, "tcp", "127.0.0.1:0")
+	}
+	c.network.hosts++
+	host := fmt.Sprint("node", c.network.hosts)
+	listener, err := c.network.Start(host).Listen("tcp", host+":1")
 	check(t, err)
-	t.Cleanup(n.server.Stop)
+	n := c.serve(t, listener)
+	n.dial = c.network.Start("client").Dial
 	return n
 }
 
-func (c *fakeCluster) serve(network, address string) (*fakeNode, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), network, address)
-	if err != nil {
-		return nil, err
-	}
-	n := &fakeNode{cluster: c, endpoint: listener.Addr().String(), server: grpc.NewServer(grpc.WaitForHandlers(true))}
+// listen adds a node on the machine's network.
+func (c *fakeCluster) listen(t testing.TB, network, address string) *fakeNode {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
+	check(t, err)
+	n := c.serve(t, listener)
 	if network == "unix" {
 		n.endpoint = "unix:" + address
 	}
+	return n
+}
+
+func (c *fakeCluster) serve(t testing.TB, listener net.Listener) *fakeNode {
+	n := &fakeNode{cluster: c, endpoint: listener.Addr().String(), server: grpc.NewServer(grpc.WaitForHandlers(true))}
 	idraftv1.RegisterIDServiceServer(n.server, n)
 	idraftv1.RegisterAdminServiceServer(n.server, n)
 	go func() { _ = n.server.Serve(listener) }()
-	return n, nil
+	t.Cleanup(n.server.Stop)
+	return n
 }
 
 func (n *fakeNode) change(f func()) {
@@ -264,7 +321,7 @@ func refuse(reason ids.Reason, message string) error {
 func connect(t testing.TB, config Config, nodes ...*fakeNode) *Client {
 	t.Helper()
 	for _, n := range nodes {
-		config.Endpoints = append(config.Endpoints, n.endpoint)
+		config.Endpoints, config.Dial = append(config.Endpoints, n.endpoint), n.dial
 	}
 	c, err := New(config)
 	check(t, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -17,28 +18,32 @@ func startScrambled(t testing.TB, bits int) *fakeNode {
 }
 
 func TestEveryPathScrambles(t *testing.T) {
-	scrambler, err := ids.NewScrambler(ids.DefineScrambledBits("scrambled", 8), []byte(fakeKey))
-	check(t, err)
-	for _, unbuffered := range []bool{false, true} {
-		s := connect(t, Config{Unbuffered: unbuffered}, startScrambled(t, 8)).Sequence("scrambled")
-		got, err := s.NextN(t.Context(), 100)
+	synctest.Test(t, func(t *testing.T) {
+		scrambler, err := ids.NewScrambler(ids.DefineScrambledBits("scrambled", 8), []byte(fakeKey))
 		check(t, err)
-		for len(got) < 255 {
-			got = append(got, next(t, s))
+		for _, unbuffered := range []bool{false, true} {
+			s := connect(t, Config{Unbuffered: unbuffered}, startScrambled(t, 8)).Sequence("scrambled")
+			got, err := s.NextN(t.Context(), 100)
+			check(t, err)
+			for len(got) < 255 {
+				got = append(got, next(t, s))
+			}
+			for i, id := range got {
+				equal(t, "ID", id, scrambler.Scramble(int64(i+1)))
+			}
+			wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
 		}
-		for i, id := range got {
-			equal(t, "ID", id, scrambler.Scramble(int64(i+1)))
-		}
-		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-	}
+	})
 }
 
 func TestScrambledRangePastTheMaxIsRefused(t *testing.T) {
-	n := startScrambled(t, 8)
-	n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 255, Count: 2, Increment: 1}}}}, nil
+	synctest.Test(t, func(t *testing.T) {
+		n := startScrambled(t, 8)
+		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 255, Count: 2, Increment: 1}}}}, nil
+		})
+		if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("scrambled")); err == nil || !strings.Contains(err.Error(), "bad reply") {
+			t.Errorf("got %v, want a bad reply", err)
+		}
 	})
-	if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("scrambled")); err == nil || !strings.Contains(err.Error(), "bad reply") {
-		t.Errorf("got %v, want a bad reply", err)
-	}
 }
