@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -76,4 +77,39 @@ func TestLongestSequenceEndsWithoutWrapping(t *testing.T) {
 	m.wantSpan(grant("g", "k"), math.MaxInt64, 1<<63)
 	m.wantRefused(grant("g", "next"), ids.ErrExhausted, "is exhausted")
 	m.wantSpan(grant("g", "k"), math.MaxInt64, 1<<63)
+}
+
+func TestWhatDecidesTheIDsNeverChanges(t *testing.T) {
+	flakes := func(fields string, edit func(*ids.SnowflakeSettings)) ids.Definition {
+		layout, err := ids.NewLayout(fields, 0, time.Time{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		def := ids.DefineSnowflake("a", layout)
+		edit(&def.Snowflake)
+		return def
+	}
+	unchanged := func(*ids.SnowflakeSettings) {}
+	twitter := flakes("twitter", unchanged)
+	counter := ids.DefineCounter("a")
+	prefixed, padded := counter, counter
+	prefixed.Prefix, padded.Width = "1", 8
+
+	for field, change := range map[string]struct{ from, to ids.Definition }{
+		"kind":                       {counter, ids.DefineScrambledBits("a", 31)},
+		"prefix":                     {counter, prefixed},
+		"width":                      {counter, padded},
+		"number of scrambled digits": {ids.DefineScrambledDigits("a", 6), ids.DefineScrambledDigits("a", 7)},
+		"UUID version":               {ids.DefineUUID("a", 4), ids.DefineUUID("a", 7)},
+		"layout":                     {twitter, flakes("discord", unchanged)},
+		"clock policy":               {twitter, flakes("twitter", func(s *ids.SnowflakeSettings) { s.ClockPolicy = ids.ClockWait })},
+		"max wait":                   {twitter, flakes("twitter", func(s *ids.SnowflakeSettings) { s.MaxWait++ })},
+	} {
+		m, text := newMachine(t), "the "+field+" of sequence"
+		m.must(&Create{Definition: change.from})
+		m.wantRefused(&Update{Definition: change.to}, ids.ErrConflict, text)
+		m.wantRefused(&Create{Definition: change.to, IfMissing: true}, ids.ErrConflict, text)
+		m.must(&Delete{Name: "a"})
+		m.wantRefused(&Create{Definition: change.to}, ids.ErrConflict, text)
+	}
 }

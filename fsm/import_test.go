@@ -106,3 +106,15 @@ func TestPlanImportChangesNothing(t *testing.T) {
 		t.Errorf("planned %+v, did %+v", got, want)
 	}
 }
+
+func TestImportNeverLowersTheCeiling(t *testing.T) {
+	m := newMachine(t)
+	m.wantImported(importing(100, 50), 150, 150)
+	m.wantImported(importing(100, 0), 150, 150)
+}
+
+func TestOneReservedIDFixesTheImportCeiling(t *testing.T) {
+	m := newMachine(t)
+	m.must(importing(100, 50), &Reserve{Name: "a", Count: 1})
+	m.wantRefused(importing(151, 0), ids.ErrConflict, "crossed its ceiling")
+}

@@ -278,3 +278,10 @@ func TestScrambledSequenceKeepsItsKey(t *testing.T) {
 	}
 	m.wantRefused(&Raise{Name: "a", To: 9}, ids.ErrConflict, "only a counter")
 }
+
+func TestReleasedWorkerCannotBeRenewedWithAnEmptyID(t *testing.T) {
+	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
+	l := w.must(w.acquire()).Lease
+	w.must(&Release{Name: "a", Worker: l.Worker, ID: l.ID, Last: l.From})
+	w.wantRefused(w.renew(ids.Lease{Worker: l.Worker}), ids.ErrConflict, "has ended")
+}

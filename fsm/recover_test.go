@@ -33,12 +33,14 @@ func TestRecoverRaisesEveryMark(t *testing.T) {
 	m := newMachine(t)
 	m.must(create("live", ids.Unique), &Reserve{Name: "live", Count: 5},
 		create("deleted", ids.Ordered), &Reserve{Name: "deleted", Count: 7}, &Delete{Name: "deleted"},
+		&Create{Definition: ids.DefineScrambledBits("scrambled", 31)}, &Reserve{Name: "scrambled", Count: 3},
 		create("gapless", ids.Gapless), grant("gapless", "old"))
 	m.recoverFrom(m.backUp(), 100)
 	if meta := m.Meta(); meta.Open || meta.Index != 0 || !meta.Guarded {
 		t.Fatalf("the restored cluster begins with %+v", meta)
 	}
 	m.wantSpan(&Reserve{Name: "live", Count: 1}, 105, 106)
+	m.wantSpan(&Reserve{Name: "scrambled", Count: 1}, 103, 104)
 	m.must(create("deleted", ids.Ordered))
 	m.wantSpan(&Reserve{Name: "deleted", Count: 1}, 107, 108)
 	m.wantSpan(grant("gapless", "old"), 0, 1)
@@ -68,6 +70,15 @@ func TestSkipPastTheMaxIsPaidWhenTheMaxRises(t *testing.T) {
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 105, 106)
 }
 
+func TestSkipsPastTheMaxAddUp(t *testing.T) {
+	m := newMachine(t)
+	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
+	m.recoverFrom(m.backUp(), 100)
+	m.recoverFrom(m.backUp(), 20)
+	m.must(&Update{Definition: upTo(200)})
+	m.wantSpan(&Reserve{Name: "a", Count: 1}, 124, 125)
+}
+
 func TestRecoverDropsLeasesAndSetsTheFloor(t *testing.T) {
 	forEachPolicy(t, func(w *world) {
 		old := w.must(w.acquire())
@@ -90,6 +101,38 @@ func TestRecoverDropsLeasesAndSetsTheFloor(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestLeaseFloorFollowsALengthenedHorizon(t *testing.T) {
+	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
+	longer := w.must(w.acquire()).Sequence.Definition
+	longer.Snowflake.Horizon *= 2
+	w.must(&Update{Definition: longer})
+	w.recoverFrom(w.backUp(), 0)
+	w.pass(longer.Snowflake.Horizon - time.Millisecond)
+	w.wantRefused(w.acquire(), ids.ErrConflict, "grants no lease until")
+}
+
+func TestRestoreWithTheClockSetBackKeepsTheLeaseFloor(t *testing.T) {
+	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
+	w.recoverFrom(w.backUp(), 0)
+	w.pass(-time.Hour)
+	w.recoverFrom(w.backUp(), 0)
+	w.pass(time.Hour + w.settings.Horizon - time.Millisecond)
+	w.wantRefused(w.acquire(), ids.ErrConflict, "grants no lease until")
+}
+
+func TestRestoreWithTheClockSetBackLeasesNoTickTwice(t *testing.T) {
+	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.LastWorker = 0 })
+	w.must(w.acquire())
+	backup, leased := w.backUp(), w.now
+	w.pass(-w.settings.Horizon)
+	w.recoverFrom(backup, 0)
+
+	w.now = leased // the lease floor has passed, and the old lease has not
+	w.wantRefused(w.acquire(), ids.ErrLimit, "no worker is free")
+	w.pass(firstLease)
+	w.must(w.acquire())
 }
 
 func TestGuardHoldsNewSequencesUntilLifted(t *testing.T) {
@@ -116,6 +159,15 @@ func TestGuardHoldsNewSequencesUntilLifted(t *testing.T) {
 
 func TestBackupCannotBeUsedWithoutRecover(t *testing.T) {
 	if err := CheckRecovered(bytes.NewReader(newMachine(t).backUp())); !errors.Is(err, ids.ErrInvalid) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBackupOfARestoredClusterCannotBeUsedWithoutRecover(t *testing.T) {
+	m := newMachine(t)
+	m.recoverFrom(m.backUp(), 1)
+	m.must(&Open{})
+	if err := CheckRecovered(bytes.NewReader(m.backUp())); !errors.Is(err, ids.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}
 }

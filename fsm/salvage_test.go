@@ -39,3 +39,10 @@ func TestSalvageTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
 		t.Errorf("the doubtful key gives %v and the scrambled sequence %v", keyErr, sequenceErr)
 	}
 }
+
+func TestSalvageCountsEveryGrantInDoubt(t *testing.T) {
+	m := newMachine(t)
+	m.must(create("a", ids.Gapless))
+	m.Salvage(slices.Values([]*raft.Log{m.nextLog(grant("a", "first"), grant("a", "second"))}))
+	m.wantSpan(grant("a", "new"), 2, 3)
+}

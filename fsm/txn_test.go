@@ -5,6 +5,8 @@ import (
 	"os"
 	"testing"
 
+	"go.etcd.io/bbolt"
+
 	"github.com/idraft/idraft/ids"
 )
 
@@ -65,4 +67,13 @@ func TestFlippedBitInAKeyStopsTheFSM(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestMarkPastTheCapacityStopsTheFSM(t *testing.T) {
+	m := newMachine(t)
+	s := m.must(&Create{Definition: upTo(10)}).Sequence
+	if m.transact((*bbolt.DB).Update, func(t *txn) { t.take(s, 11) }) == nil {
+		t.Error("the mark was stored")
+	}
+	m.wantStopped("past its capacity")
 }
