@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -148,5 +149,62 @@ func TestBadRepliesAreErrors(t *testing.T) {
 			n.play(nil)
 			equal(t, "ID afterwards", next(t, s), 3)
 		})
+	}
+}
+
+func TestAnswerToACallerWhoLeftGoesToNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		s := connect(t, Config{}, n).Sequence("ordered")
+		next(t, s)
+		_, proceed := n.gate()
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		time.AfterFunc(minPatience/2, cancel)
+		wantError(t, nextError(ctx, s), context.Canceled)
+		close(proceed)
+		equal(t, "ID", next(t, s), 3)
+	})
+}
+
+func TestCallIsNotRetriedAfterItsCallerHasLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		s := connect(t, Config{}, n).Sequence("gapless")
+		fail := n.failHeld(refuse(ids.ErrUnavailable, "no leader"))
+		ctx, cancel := context.WithCancel(t.Context())
+		leaver := nextLater(ctx, s)
+		n.untilReceived(t, 1)
+		cancel()
+		wantError(t, <-leaver, context.Canceled)
+		fail()
+		equal(t, "ID", next(t, s), 1)
+	})
+}
+
+func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
+	def := ids.DefineCounter("any")
+	a, b := new(Sequence), new(Sequence)
+	a.definition.Store(&def)
+	b.definition.Store(&def)
+	plain := ask{sequence: a, count: 1}
+	for name, test := range map[string]struct {
+		middle ask
+		counts []int64
+	}{
+		"plain":            {ask{sequence: a, count: 5}, []int64{7}},
+		"another sequence": {ask{sequence: b, count: 5}, []int64{1, 5, 1}},
+		"request key":      {ask{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
+		"refill":           {ask{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
+		"range size":       {ask{sequence: a}, []int64{1, 0, 1}},
+		"large":            {ask{sequence: a, count: maxMerged + 1}, []int64{1, maxMerged + 1, 1}},
+	} {
+		var counts []int64
+		for _, g := range merge(nil, []*call{{ask: plain}, {ask: test.middle}, {ask: plain}}) {
+			counts = append(counts, g.message().GetCount())
+		}
+		if !slices.Equal(counts, test.counts) {
+			t.Errorf("%s: requests for %v, want %v", name, counts, test.counts)
+		}
 	}
 }

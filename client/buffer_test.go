@@ -155,8 +155,9 @@ func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {
 		for want := int64(2); want <= 1000; want++ {
 			equal(t, "ID", next(t, s), want)
 			settle(s)
-			if want == 500 {
+			if want == 200 { // after the first refusal, and before the last block is opened
 				cluster.change(func() { cluster.marks["unique"] = 5000 })
+				time.Sleep(restAfterRefusal)
 			}
 		}
 		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
@@ -192,6 +193,54 @@ func TestForecastFollowsDemand(t *testing.T) {
 		d.record(now.Add(time.Hour), 1, time.Minute)
 		if d.forecast() > 1 {
 			t.Fatalf("after an idle hour the forecast is %d", d.forecast())
+		}
+	})
+}
+
+// Next loads the open block and then claims an ID, with no lock. In between,
+// NextN may seal that block and hand out the rest of it.
+func TestSealedBlockGivesNoMoreIDs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := connect(t, Config{}, newFakeCluster().start(t)).Sequence("unique")
+		next(t, s)
+		loaded := s.buffer.open.Load()
+		listed, err := s.NextN(t.Context(), int(loaded.Count)+1)
+		check(t, err)
+		equal(t, "first ID listed", listed[0], loaded.First)
+
+		var late [1]int64
+		if loaded.take(late[:]) {
+			t.Fatalf("the sealed block gave ID %d, which NextN has returned", late[0])
+		}
+	})
+}
+
+func TestRefusedRefillFailsNoCallerWhoCameLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		s := connect(t, Config{}, n).Sequence("unique")
+		refuseFirst := n.failHeld(refuse(ids.ErrExhausted, "the max has not been raised yet"))
+		early := nextLater(t.Context(), s)
+		n.untilReceived(t, 1)
+		late := nextLater(t.Context(), s)
+		synctest.Wait()
+		refuseFirst()
+		check(t, <-late)
+		wantError(t, <-early, ids.ErrExhausted)
+	})
+}
+
+func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const capacity, used = 1_000_000, 50_000
+		cluster := newFakeCluster()
+		cluster.define("small", func(d *ids.Definition) { d.Max = capacity })
+		s := connect(t, Config{}, cluster.start(t)).Sequence("small")
+		_, err := s.NextN(t.Context(), used)
+		check(t, err)
+		settle(s)
+		if held := cluster.mark("small") - used; held > capacity/10 {
+			t.Fatalf("one client holds %d of %d IDs", held, capacity)
 		}
 	})
 }

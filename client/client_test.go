@@ -161,3 +161,25 @@ func TestEndedContextSendsNothing(t *testing.T) {
 		equal(t, "messages", len(n.received()), 0)
 	})
 }
+
+func TestClientsNeverMakeUpTheSameKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		for want := int64(1); want <= 3; want++ {
+			equal(t, "first ID of a new client", next(t, connect(t, Config{}, n).Sequence("gapless")), want)
+		}
+	})
+}
+
+func TestRepeatedKeyDoesNotHideThatTheClusterWentBackwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		s := connect(t, Config{}, cluster.start(t)).Sequence("gapless")
+		for _, key := range []string{"first", "second", "first"} {
+			_, err := s.RangeWithKey(t.Context(), key, 1)
+			check(t, err)
+		}
+		cluster.change(func() { cluster.marks["gapless"] = 1 })
+		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
+	})
+}

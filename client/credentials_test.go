@@ -80,3 +80,21 @@ func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
 		wantError(t, err, ids.ErrLimit)
 	})
 }
+
+func TestUnavailableResultPutsOnlyItsOwnCallInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		s := connect(t, Config{}, n).Sequence("gapless")
+		for want := int64(1); want <= 5; want++ {
+			n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				n.answer(m)
+				n.failFirst(refuse(ids.ErrLimit, "busy"))
+				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
+			})
+			equal(t, "ID of the call in doubt", next(t, s), want)
+
+			n.failFirst(refuse(ids.ErrLimit, "busy"))
+			wantError(t, nextError(t.Context(), s), ids.ErrLimit)
+		}
+	})
+}

@@ -22,3 +22,13 @@ func TestDiscardBelow(t *testing.T) {
 		}
 	})
 }
+
+func TestLowerDiscardDoesNotUndoAHigherOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := connect(t, Config{}, newFakeCluster().start(t)).Sequence("unique")
+		next(t, s)
+		s.DiscardBelow(50)
+		s.DiscardBelow(10)
+		equal(t, "ID", next(t, s), 50)
+	})
+}

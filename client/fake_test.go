@@ -229,6 +229,26 @@ func (n *fakeNode) gate() (arrived <-chan struct{}, proceed chan<- struct{}) {
 	return in, out
 }
 
+// failHeld holds the next message until fail is called, and then ends its stream
+// with err. Later messages are answered.
+func (n *fakeNode) failHeld(err error) (fail func()) {
+	failed := make(chan struct{})
+	n.play(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.play(nil)
+		select {
+		case <-failed:
+		case <-ctx.Done():
+		}
+		return nil, err
+	})
+	return func() { close(failed) }
+}
+
+func (n *fakeNode) untilReceived(t testing.TB, count int) {
+	t.Helper()
+	until(t, "messages arrive", func() bool { return len(n.received()) == count })
+}
+
 func (n *fakeNode) received() (messages []*idraftv1.StreamRequest) {
 	n.change(func() { messages = slices.Clone(n.messages) })
 	return messages

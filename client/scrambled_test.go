@@ -47,3 +47,17 @@ func TestScrambledRangePastTheMaxIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestRepeatedScrambledRangeIsRefusedWithoutShowingTheCounter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := startScrambled(t, 8)
+		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 77, Count: 1, Increment: 1}}}}, nil
+		})
+		s := connect(t, Config{Unbuffered: true}, n).Sequence("scrambled")
+		next(t, s)
+		err := nextError(t.Context(), s)
+		wantError(t, err, ids.ErrBackwards)
+		equal(t, "counter value shown", strings.Contains(err.Error(), "77"), false)
+	})
+}
