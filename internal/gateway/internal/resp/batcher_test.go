@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,14 @@ func (s slowCounter) Batch(_ context.Context, req *idraftv1.BatchRequest, _ ...g
 	return reply, nil
 }
 
+// sizes returns how many requests each call so far had.
+func (s slowCounter) sizes() (sizes []int) {
+	for len(s.calls) > 0 {
+		sizes = append(sizes, <-s.calls)
+	}
+	return sizes
+}
+
 func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
 	for _, test := range []struct {
 		counts []int64
@@ -56,14 +65,69 @@ func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
 				synctest.Wait()
 			}
 			<-time.After(time.Minute)
-			var calls []int
-			for len(service.calls) > 0 {
-				calls = append(calls, <-service.calls)
-			}
+			calls := service.sizes()
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if !slices.Equal(calls, test.calls) || len(b.waiting) != 0 {
 				t.Errorf("calls of sizes %v, want %v; %d lanes left", calls, test.calls, len(b.waiting))
+			}
+		})
+	}
+}
+
+// takeInTurn starts each run once the one before it waits, and returns when all have ended.
+func takeInTurn(t *testing.T, service idraftv1.IDServiceClient, runs ...*run) {
+	b := batcher{service: service, waiting: make(map[lane][]*run)}
+	var taking sync.WaitGroup
+	for _, r := range runs {
+		r.caller, r.done = t.Context(), make(chan error, 1)
+		taking.Go(func() { b.take(r) })
+		synctest.Wait()
+	}
+	taking.Wait()
+}
+
+func incrs(token string, n int) *run {
+	return &run{token: token, requests: slices.Repeat([]*idraftv1.RangeRequest{{Count: new(int64(1))}}, n)}
+}
+
+func TestCallIsSharedOnlyWithinOneTokenAndOneBatch(t *testing.T) {
+	for name, test := range map[string]struct {
+		runs  []*run
+		calls []int
+	}{
+		"two tokens":    {[]*run{incrs("a", 1), incrs("a", 2), incrs("b", 4)}, []int{1, 4, 2}},
+		"a whole batch": {[]*run{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 2)}, []int{1, ids.MaxBatch}},
+		"over a batch":  {[]*run{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 3)}, []int{1, ids.MaxBatch - 2, 3}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			service := slowCounter{calls: make(chan int, 10)}
+			takeInTurn(t, service, test.runs...)
+			if calls := service.sizes(); !slices.Equal(calls, test.calls) {
+				t.Errorf("%s: calls of sizes %v, want %v", name, calls, test.calls)
+			}
+		})
+	}
+}
+
+// fixedReply gives the same results to every call.
+type fixedReply struct {
+	idraftv1.IDServiceClient
+	results []*idraftv1.RangeResult
+}
+
+func (s fixedReply) Batch(context.Context, *idraftv1.BatchRequest, ...grpc.CallOption) (*idraftv1.BatchResponse, error) {
+	return &idraftv1.BatchResponse{Results: s.results}, nil
+}
+
+func TestIncompleteReplyGivesNoID(t *testing.T) {
+	sound := &idraftv1.RangeResult{Range: &idraftv1.Range{First: 1, Count: 1, Increment: 1}}
+	for name, results := range map[string][]*idraftv1.RangeResult{"no result": nil, "extra result": {sound, sound}, "empty result": {{}}} {
+		synctest.Test(t, func(t *testing.T) {
+			r := incrs("", 1)
+			takeInTurn(t, fixedReply{results: results}, r)
+			if got := r.results[0]; !errors.Is(got.err, errIncomplete) {
+				t.Errorf("%s: got %v", name, got)
 			}
 		})
 	}

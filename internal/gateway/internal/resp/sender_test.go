@@ -1,11 +1,13 @@
 package resp
 
 import (
+	"errors"
 	"io"
 	"net"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // A pipe has no buffer, like a socket whose client writes on and reads nothing.
@@ -21,6 +23,67 @@ func TestSmallRepliesNeverWaitForAClientThatIsStillWriting(t *testing.T) {
 		go func() { s.writing.Wait(); server.Close() }()
 		if got, err := io.ReadAll(client); strings.Join(strings.Fields(string(got)), "") != ":1:2:3" {
 			t.Errorf("got %q, %v", got, err)
+		}
+	})
+}
+
+func TestReplyThatWasPartlyWrittenGoesOnWhereItStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := net.Pipe()
+		s := newSender(server)
+		go func() { _, _ = client.Read(make([]byte, 2)) }()
+		if err := s.send([]byte(":12345\r\n")); err != nil {
+			t.Fatal(err)
+		}
+		go func() { s.writing.Wait(); server.Close() }()
+		if rest, err := io.ReadAll(client); string(rest) != "2345\r\n" {
+			t.Errorf("the rest is %q, %v", rest, err)
+		}
+	})
+}
+
+// heldSocket records writes. Those longer than maxDirectBytes wait for release.
+type heldSocket struct {
+	net.Conn
+	release chan struct{}
+	written strings.Builder
+}
+
+func (*heldSocket) SetWriteDeadline(time.Time) error { return nil }
+
+func (s *heldSocket) Write(data []byte) (int, error) {
+	if len(data) > maxDirectBytes {
+		<-s.release
+	}
+	return s.written.Write(data)
+}
+
+func TestSmallReplyNeverOvertakesQueuedOnes(t *testing.T) {
+	socket := &heldSocket{release: make(chan struct{})}
+	s := newSender(socket)
+	many := strings.Repeat(":1\r\n", maxDirectBytes)
+	if err := errors.Join(s.send([]byte(many)), s.send([]byte(":2\r\n"))); err != nil {
+		t.Fatal(err)
+	}
+	close(socket.release)
+	s.writing.Wait()
+	if got := socket.written.String(); got != many+":2\r\n" {
+		t.Errorf("the last reply is at byte %d of %d", strings.Index(got, ":2"), len(got))
+	}
+}
+
+func TestFullQueueWaitsForTheClientToRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		socket := &heldSocket{release: make(chan struct{})}
+		sent := make(chan error, 1)
+		go func() { sent <- newSender(socket).send(make([]byte, maxQueuedBytes+1)) }()
+		synctest.Wait()
+		if len(sent) > 0 {
+			t.Error("the queue is full, and send has returned")
+		}
+		close(socket.release)
+		if err := <-sent; err != nil {
+			t.Error(err)
 		}
 	})
 }

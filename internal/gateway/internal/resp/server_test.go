@@ -102,6 +102,15 @@ func TestDeletedSequenceNeverRestarts(t *testing.T) {
 	}
 }
 
+func TestRevivingASequenceRepeatsNoINCROfAnother(t *testing.T) {
+	f := start(t, node.Config{RedisCreate: true})
+	s := f.dial()
+	s.play("INCR a => :1\nINCR b => :1")
+	_, err := f.admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "a"})
+	must(t, err)
+	s.play("INCR a => :…\nINCR b => :2\nINCR b => :3")
+}
+
 func TestHandshakes(t *testing.T) {
 	s := start(t, node.Config{}).dial()
 	s.play(`
