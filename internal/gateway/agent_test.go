@@ -12,48 +12,51 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
+	"github.com/idraft/idraft/internal/gateway/internal/relay"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func TestAgentServesThroughAnOutage(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, "unique")
-	for _, def := range []*idraftv1.Definition{
-		{Name: "ordered", Mode: idraftv1.Mode_MODE_ORDERED},
-		idraftv1.NewDefinition(ids.DefineScrambledBits("scrambled", 53)),
-		{Name: "snowflake", Kind: &idraftv1.Definition_Snowflake{Snowflake: &idraftv1.Snowflake{Layout: "twitter"}}},
-	} {
-		_, err := c.admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})
-		must(t, err)
-	}
-	c.allow("caller", "*")
-	a, seen := c.startAgent(adminToken), make(map[string]bool)
-	takeSome := func() {
-		t.Helper()
-		for _, name := range []string{"unique", "scrambled", "snowflake"} {
-			for _, token := range []string{"", "caller"} {
-				for id := range strings.FieldsSeq(a.want(http.StatusOK, token, name+"/next?count=5")) {
-					if seen[name+id] {
-						t.Fatalf("%s gave %s twice", name, id)
+	synctest.Test(t, func(t *testing.T) {
+		c := simulateCluster(t, "unique")
+		for _, def := range []*idraftv1.Definition{
+			{Name: "ordered", Mode: idraftv1.Mode_MODE_ORDERED},
+			idraftv1.NewDefinition(ids.DefineScrambledBits("scrambled", 53)),
+			{Name: "snowflake", Kind: &idraftv1.Definition_Snowflake{Snowflake: &idraftv1.Snowflake{Layout: "twitter"}}},
+		} {
+			_, err := c.admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})
+			must(t, err)
+		}
+		c.allow("caller", "*")
+		a, seen := c.simulateAgent(adminToken), make(map[string]bool)
+		takeSome := func() {
+			t.Helper()
+			for _, name := range []string{"unique", "scrambled", "snowflake"} {
+				for _, token := range []string{"", "caller"} {
+					for id := range strings.FieldsSeq(a.want(http.StatusOK, token, name+"/next?count=5")) {
+						if seen[name+id] {
+							t.Fatalf("%s gave %s twice", name, id)
+						}
+						seen[name+id] = true
 					}
-					seen[name+id] = true
 				}
 			}
 		}
-	}
-	takeSome()
-	a.want(http.StatusOK, "", "ordered/next")
-	c.stop()
-	takeSome()
-	// This waits for longer than a token is trusted unchecked.
-	a.want(http.StatusServiceUnavailable, "", "ordered/next")
-	takeSome()
+		takeSome()
+		a.want(http.StatusOK, "", "ordered/next")
+		c.stop()
+		takeSome()
+		// This waits for longer than a token is trusted unchecked.
+		a.want(http.StatusServiceUnavailable, "", "ordered/next")
+		takeSome()
+	})
 }
 
 func TestCallerNeverBorrowsTheAgentsRights(t *testing.T) {
@@ -79,20 +82,21 @@ func TestCallerNeverBorrowsTheAgentsRights(t *testing.T) {
 }
 
 func TestRevokedTokensStopWorking(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, "s")
-	for _, name := range []string{"agent", "leaving", "staying"} {
-		c.allow(name, "s")
-	}
-	a := c.startAgent("agent")
-	a.want(http.StatusOK, "leaving", "s/next")
-	c.revoke("leaving")
-	a.await(http.StatusUnauthorized, "leaving", "s/next")
-	a.want(http.StatusOK, "", "s/next")
-	c.revoke("agent")
-	a.await(http.StatusUnauthorized, "", "s/next")
-	// More than the runway holds, which the agent can no longer refill.
-	a.want(http.StatusOK, "staying", "s/next?count=50000")
+	synctest.Test(t, func(t *testing.T) {
+		c := simulateCluster(t, "s")
+		for _, name := range []string{"agent", "leaving", "staying"} {
+			c.allow(name, "s")
+		}
+		a := c.simulateAgent("agent")
+		a.want(http.StatusOK, "leaving", "s/next")
+		c.revoke("leaving")
+		a.await(http.StatusUnauthorized, "leaving", "s/next")
+		a.want(http.StatusOK, "", "s/next")
+		c.revoke("agent")
+		a.await(http.StatusUnauthorized, "", "s/next")
+		// More than the runway holds, which the agent can no longer refill.
+		a.want(http.StatusOK, "staying", "s/next?count=50000")
+	})
 }
 
 func TestRaiseThroughTheAgentClearsItsRunway(t *testing.T) {
@@ -101,6 +105,57 @@ func TestRaiseThroughTheAgentClearsItsRunway(t *testing.T) {
 	redis(":1\r", "INCR", "s")
 	redis("+OK", "SET", "s", "9000000")
 	redis(":9000001\r", "INCR", "s")
+}
+
+func TestRangeFromTheRunwaySpansNoIDOfAnotherClient(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, "s")
+	redis := c.startAgent(adminToken).dialRedis()
+	redis(":1\r", "INCR", "s") // the runway now ends at 1000
+	if id, err := c.client.Sequence("s").Next(t.Context()); id != 1001 {
+		t.Fatalf("the other client got %d, %v", id, err)
+	}
+	redis(":999\r", "INCRBY", "s", "998")
+	redis(":1010\r", "INCRBY", "s", "5") // 1000 and 1002 to 1005 are given up
+}
+
+func TestAgentKeepsTheOrderOfAMixedPipeline(t *testing.T) {
+	t.Parallel()
+	c, ordered := startCluster(t, "held"), ids.DefineCounter("ordered")
+	ordered.Mode, ordered.Start = ids.Ordered, 101
+	must(t, c.client.Ensure(t.Context(), ordered))
+	conn, err := net.Dial("tcp", c.startAgent(adminToken).RedisAddress())
+	must(t, err)
+	defer conn.Close()
+	fmt.Fprint(conn, "INCR held\r\nINCR ordered\r\nINCR held\r\nINCR ordered\r\nQUIT\r\n")
+	if got, err := io.ReadAll(conn); string(got) != ":1\r\n:101\r\n:2\r\n:102\r\n+OK\r\n" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAgentGivesNoRangeOfAScrambledSequence(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t)
+	must(t, c.client.Ensure(t.Context(), ids.DefineScrambledBits("scrambled", 53)))
+	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: adminToken})
+	must(t, err)
+	defer r.Close()
+	reply, err := idraftv1.NewIDServiceClient(r).Batch(t.Context(), &idraftv1.BatchRequest{
+		Requests: []*idraftv1.RangeRequest{{Sequence: "scrambled", Count: new(int64(1))}},
+	})
+	must(t, err)
+	if result := reply.GetResults()[0]; !errors.Is(result.GetError().AsError(), ids.ErrInvalid) {
+		t.Errorf("got %v", result)
+	}
+}
+
+// A key that the agent made up could not be repeated, so a lost reply would leave a gap.
+func TestAgentDemandsAKeyForAGaplessSequence(t *testing.T) {
+	t.Parallel()
+	c, gapless := startCluster(t), ids.DefineCounter("gapless")
+	gapless.Mode = ids.Gapless
+	must(t, c.client.Ensure(t.Context(), gapless))
+	c.startAgent(adminToken).want(http.StatusBadRequest, "", "gapless/next")
 }
 
 func TestSetNeverSaysOKAboveTheAgentsNextID(t *testing.T) {

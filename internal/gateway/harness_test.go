@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,7 +11,10 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
+	"github.com/idraft/idraft/internal/gateway/internal/relay"
 	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -31,6 +35,8 @@ type cluster struct {
 	client   *client.Client
 	admin    idraftv1.AdminServiceClient
 	stop     func()
+	// agentHost is set for a simulated cluster.
+	agentHost *simnet.Process
 }
 
 func startCluster(t *testing.T, counters ...string) *cluster {
@@ -38,10 +44,36 @@ func startCluster(t *testing.T, counters ...string) *cluster {
 	started := testcluster.Start(t, 1, node.Config{AdminToken: adminToken})
 	n := started.Nodes[0]
 	c := &cluster{t: t, endpoint: n.Endpoint(), client: started.Client, admin: started.Admin, stop: n.Stop}
-	for _, name := range counters {
-		must(t, c.client.Ensure(t.Context(), ids.DefineCounter(name)))
-	}
+	c.create(counters)
 	return c
+}
+
+// simulateCluster is startCluster on a network in memory, for a test in virtual time.
+func simulateCluster(t *testing.T, counters ...string) *cluster {
+	t.Helper()
+	time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // past the epochs of the Snowflake presets
+	network := simnet.New(1, nil)
+	n, err := node.Start(node.Config{
+		Name: "n1", DataDir: t.TempDir(), Listen: "n1:1", PeerListen: "n1:2", AdminToken: adminToken, Insecure: true, Network: network.Start("n1"),
+	})
+	must(t, err)
+	c := &cluster{t: t, endpoint: n.Endpoint(), stop: testcluster.Run(t, n.Run), agentHost: network.Start("agent")}
+	config := client.Config{Endpoints: []string{c.endpoint}, Token: adminToken, Unbuffered: true, Dial: network.Start("admin").Dial}
+	_, err = operate.Init(t.Context(), config)
+	must(t, err)
+	c.client, err = client.New(config)
+	must(t, err)
+	t.Cleanup(func() { must(t, c.client.Close()) })
+	c.admin = idraftv1.NewAdminServiceClient(c.client.Conn())
+	c.create(counters)
+	return c
+}
+
+func (c *cluster) create(counters []string) {
+	c.t.Helper()
+	for _, name := range counters {
+		must(c.t, c.client.Ensure(c.t.Context(), ids.DefineCounter(name)))
+	}
 }
 
 // allow creates a token whose secret is its name.
@@ -60,8 +92,9 @@ func (c *cluster) revoke(name string) {
 }
 
 type agent struct {
-	*gateway.Agent
-	t *testing.T
+	*gateway.Gateway
+	t    *testing.T
+	http *http.Client
 }
 
 func (c *cluster) startAgent(token string) agent {
@@ -71,7 +104,22 @@ func (c *cluster) startAgent(token string) agent {
 	})
 	must(c.t, err)
 	testcluster.Run(c.t, a.Run)
-	return agent{a, c.t}
+	return agent{a.Gateway, c.t, http.DefaultClient}
+}
+
+// simulateAgent serves an agent's HTTP front for a simulated cluster.
+func (c *cluster) simulateAgent(token string) agent {
+	c.t.Helper()
+	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: token, Dial: c.agentHost.Dial})
+	must(c.t, err)
+	listener, err := c.agentHost.Listen("tcp", "agent:1")
+	must(c.t, err)
+	g := gateway.Start(gateway.Config{Conn: r, HTTP: listener, Logger: slog.New(slog.DiscardHandler)})
+	c.t.Cleanup(func() {
+		g.Stop(c.t.Context())
+		must(c.t, r.Close())
+	})
+	return agent{g, c.t, &http.Client{Transport: &http.Transport{DialContext: c.agentHost.Dial, DisableKeepAlives: true}}}
 }
 
 func (a agent) post(token, path string) (status int, body string) {
@@ -82,7 +130,7 @@ func (a agent) post(token, path string) (status int, body string) {
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	reply, err := http.DefaultClient.Do(req)
+	reply, err := a.http.Do(req)
 	must(a.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)

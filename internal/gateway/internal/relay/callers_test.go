@@ -14,19 +14,24 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// identifier stands in for a cluster that accepts every token unless it is down or has revoked them.
+func identifier(down, revoked *atomic.Bool) func(context.Context, string) (*idraftv1.IdentifyResponse, error) {
+	return func(ctx context.Context, _ string) (*idraftv1.IdentifyResponse, error) {
+		switch {
+		case down.Load():
+			<-ctx.Done()
+			return nil, ids.ErrUnavailable
+		case revoked.Load():
+			return nil, ids.ErrUnauthenticated
+		}
+		return new(idraftv1.IdentifyResponse), nil
+	}
+}
+
 func TestRareCallerWaitsOnceInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var down, revoked atomic.Bool
-		c := callers{ask: func(ctx context.Context, _ string) (*idraftv1.IdentifyResponse, error) {
-			switch {
-			case down.Load():
-				<-ctx.Done()
-				return nil, ids.ErrUnavailable
-			case revoked.Load():
-				return nil, ids.ErrUnauthenticated
-			}
-			return new(idraftv1.IdentifyResponse), nil
-		}}
+		c := callers{ask: identifier(&down, &revoked)}
 		callLater := func(wantWait time.Duration, want error) {
 			t.Helper()
 			time.Sleep(time.Minute) // of the bubble's clock
@@ -42,6 +47,29 @@ func TestRareCallerWaitsOnceInAnOutage(t *testing.T) {
 		revoked.Store(true)
 		down.Store(false)
 		callLater(0, ids.ErrUnauthenticated)
+	})
+}
+
+func TestRevokedTokenStaysRefusedInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var down, revoked atomic.Bool
+		c := callers{ask: identifier(&down, &revoked)}
+		callLater := func(want error) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*checkTimeout)
+			defer cancel()
+			if _, err := c.rights(ctx, "token"); !errors.Is(err, want) {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+		callLater(nil)
+		revoked.Store(true)
+		callLater(ids.ErrUnauthenticated)
+		down.Store(true)
+		callLater(ids.ErrUnavailable)
+		down.Store(false)
+		callLater(ids.ErrUnauthenticated)
 	})
 }
 
