@@ -30,6 +30,7 @@ func check(t *testing.T, err error) {
 
 func start(t *testing.T, cfg node.Config, definitions ...ids.Definition) front {
 	t.Helper()
+	t.Parallel()
 	c := testcluster.Start(t, 1, cfg, definitions...)
 	return front{t, c.Nodes[0].HTTPAddress(), c.Admin}
 }

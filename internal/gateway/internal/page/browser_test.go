@@ -40,7 +40,7 @@ func TestMarkupStaysTextInABrowser(t *testing.T) {
 	const text = `"'></td><img src=x><script>document.title=1</script>订单`
 	def := snowflake(t, "name"+text)
 	def.Description = "description" + text
-	c := start(t, 1, "", def)
+	c := start(t, "", def)
 	_, err := c.ids.AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: def.Name, Holder: "holder" + text})
 	check(t, err)
 

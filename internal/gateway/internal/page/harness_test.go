@@ -1,13 +1,17 @@
 package page_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"testing"
 	"time"
 
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -15,6 +19,7 @@ import (
 // cluster is running nodes, of which the first serves the page at url.
 type cluster struct {
 	url   string
+	http  *http.Client
 	nodes []testcluster.Node
 	ids   idraftv1.IDServiceClient
 	admin idraftv1.AdminServiceClient
@@ -27,13 +32,36 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func start(t *testing.T, size int, adminToken string, definitions ...ids.Definition) cluster {
+func start(t *testing.T, adminToken string, definitions ...ids.Definition) cluster {
 	t.Helper()
-	c := testcluster.Start(t, size, node.Config{AdminToken: adminToken}, definitions...)
+	t.Parallel()
+	c := testcluster.Start(t, 1, node.Config{AdminToken: adminToken}, definitions...)
 	return cluster{
-		url: "http://" + c.Nodes[0].HTTPAddress() + "/", nodes: c.Nodes,
+		url: "http://" + c.Nodes[0].HTTPAddress() + "/", http: http.DefaultClient, nodes: c.Nodes,
 		ids: idraftv1.NewIDServiceClient(c.Client.Conn()), admin: c.Admin,
 	}
+}
+
+// simulate forms a cluster on a network in memory, for a test in virtual time.
+// It sets up no gRPC clients.
+func simulate(t *testing.T, size int) cluster {
+	t.Helper()
+	network := simnet.New(1, nil)
+	config := client.Config{Dial: network.Start("operator").Dial}
+	c := cluster{url: "http://n1:3/", http: &http.Client{Transport: &http.Transport{DialContext: config.Dial, DisableKeepAlives: true}}}
+	for i := range size {
+		name := fmt.Sprint("n", i+1)
+		n, err := node.Start(node.Config{
+			Name: name, DataDir: t.TempDir(), Listen: name + ":1", PeerListen: name + ":2", HTTPListen: name + ":3",
+			Insecure: true, Network: network.Start(name),
+		})
+		check(t, err)
+		c.nodes = append(c.nodes, testcluster.Node{Node: n, Stop: testcluster.Run(t, n.Run)})
+		config.Endpoints = append(config.Endpoints, n.Endpoint())
+	}
+	_, err := operate.Init(t.Context(), config)
+	check(t, err)
+	return c
 }
 
 type response struct {
@@ -47,7 +75,7 @@ func (c cluster) get(t *testing.T, query, authorization string) response {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, c.url+query, nil)
 	check(t, err)
 	request.Header.Set("Authorization", authorization)
-	reply, err := http.DefaultClient.Do(request)
+	reply, err := c.http.Do(request)
 	check(t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -29,7 +30,7 @@ func wantAll(t *testing.T, body string, parts ...string) {
 func TestShowsEveryKind(t *testing.T) {
 	small := ids.DefineCounter("small")
 	small.Max = 10
-	c := start(t, 1, "", small, snowflake(t, "events"), snowflake(t, "idle"), ids.DefineUUID("uuids", 7), ids.DefineScrambledDigits("codes", 6))
+	c := start(t, "", small, snowflake(t, "events"), snowflake(t, "idle"), ids.DefineUUID("uuids", 7), ids.DefineScrambledDigits("codes", 6))
 	_, err := c.ids.Next(t.Context(), &idraftv1.NextRequest{Sequence: "small", Count: new(int64(10))})
 	check(t, err)
 	_, err = c.ids.AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: "events", Holder: "web-7"})
@@ -48,7 +49,7 @@ func TestSearchLastsThroughPaging(t *testing.T) {
 	for i := range 51 {
 		definitions = append(definitions, ids.DefineCounter(fmt.Sprintf("a&b #%02d", i)))
 	}
-	c := start(t, 1, "", definitions...)
+	c := start(t, "", definitions...)
 	first := c.get(t, "?search=A%26B", "").body
 	wantAll(t, first, "#00", "#49", `rel="next"`)
 	link := regexp.MustCompile(`rel="next" href="/([^"]*)"`).FindStringSubmatch(first)[1]
@@ -62,19 +63,21 @@ func TestSearchLastsThroughPaging(t *testing.T) {
 }
 
 func TestShowsMembersWithoutALeader(t *testing.T) {
-	c := start(t, 3, "")
-	c.nodes[1].Stop()
-	c.nodes[2].Stop()
-	body := c.get(t, "", "").body
-	for deadline := time.Now().Add(20 * time.Second); !strings.Contains(body, "No leader") && time.Now().Before(deadline); {
-		body = c.get(t, "", "").body
-	}
-	wantAll(t, body, "No leader", "<b>n1</b>", "<b>n2</b>", ">unreachable<")
+	synctest.Test(t, func(t *testing.T) {
+		c := simulate(t, 3)
+		c.nodes[1].Stop()
+		c.nodes[2].Stop()
+		body := c.get(t, "", "").body
+		for deadline := time.Now().Add(20 * time.Second); !strings.Contains(body, "No leader") && time.Now().Before(deadline); {
+			body = c.get(t, "", "").body
+		}
+		wantAll(t, body, "No leader", "<b>n1</b>", "<b>n2</b>", ">unreachable<")
+	})
 }
 
 func TestNeedsAnAdminToken(t *testing.T) {
 	const admin = "the-admin-token-of-this-test"
-	c := start(t, 1, admin, ids.DefineCounter("payroll"))
+	c := start(t, admin, ids.DefineCounter("payroll"))
 	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token: &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"*"}}, Secret: "app",
 	})
