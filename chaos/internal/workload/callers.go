@@ -16,9 +16,10 @@ const (
 	// pace leaves the nodes enough of a small machine to hold their elections.
 	pace = 10 * time.Millisecond
 	// patience outlasts any fault.
-	patience = 30 * time.Second
-	maxCount = 10
-	maxBurst = 200
+	patience  = 30 * time.Second
+	maxCount  = 10
+	maxBurst  = 200
+	maxListed = 30
 	// shortRunway keeps refills going through the faults.
 	shortRunway = 500 * time.Millisecond
 )
@@ -54,8 +55,10 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		w.callFront(ctx, fronts.HTTP, w.httpRoutes(fronts.HTTP), nil)
 		w.callFront(ctx, fronts.Redis, w.redisRoutes(fronts.Redis), nil)
 	}
-	if err := w.callAgent(ctx); err != nil {
-		return err
+	if !w.cfg.Simulated {
+		if err := w.callAgent(ctx); err != nil {
+			return err
+		}
 	}
 	for i, endpoint := range w.cfg.Client.Endpoints {
 		pinned, err := w.connect("client on "+endpoint, true, pinnedTo(endpoint))
@@ -66,6 +69,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 			w.takeRanges(ctx, viaStub(w.stubs[i]), mode)
 			w.takeRanges(ctx, viaSDK(pinned), mode)
 		}
+		w.takeMixedBatches(ctx, w.stubs[i])
 		w.askNodes(ctx, w.stubs[i])
 	}
 	for i := range 2 {
@@ -86,6 +90,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		w.takeOneByOne(ctx, roaming, ids.Ordered, 1)
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
+		w.takeLists(ctx, buffered)
 		w.takeWithOwnKeys(ctx, roaming)
 		w.takeScrambled(ctx, buffered)
 	}
@@ -125,22 +130,75 @@ func (w *Workload) wakeIdle(ctx context.Context) {
 }
 
 func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) error {
-	err := w.record(history.Op{Call: history.Take, Client: t.index, Sequence: s.index, Key: req.key}, func(op *history.Op) error {
-		r, err := t.take(ctx, s.Name, req.text(), req.count)
+	return w.beginTake(t.connection, s, req)(t.take(ctx, s.Name, req.text(), req.count))
+}
+
+// beginTake notes the start of a request for a range. The function that it returns
+// records the answer.
+func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(ids.Range, error) error) {
+	lasting := s.lasting()
+	op := history.Op{Call: history.Take, Client: c.index, Sequence: s.index, Key: req.key, Start: w.cfg.Recorder.Now()}
+	return func(r ids.Range, err error) error {
 		if err == nil && (r.Count != req.count || r.Increment != s.Increment) {
-			return fmt.Errorf("got %+v for a count of %d", r, req.count)
+			err = fmt.Errorf("got %+v for a count of %d", r, req.count)
 		}
 		if err == nil {
 			op.First, op.Count = r.First, r.Count
 			s.latest.Store(r.First)
 		}
+		op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
+		w.cfg.Recorder.Record(op)
+		if err != nil && w.cfg.Drill {
+			req.resent = false // a restored cluster may have granted it anew
+		}
+		s.requests.settle(req, err == nil)
 		return err
-	})
-	if err != nil && w.cfg.Drill {
-		req.resent = false // a restored cluster may have granted it anew
 	}
-	s.requests.settle(req, err == nil)
-	return err
+}
+
+// takeMixedBatches sends several modes in one message, in any order and with no
+// highest position. Half the batches have no gapless request, whose commit would
+// prove the lead on behalf of the others.
+func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
+	stub := idraftv1.NewIDServiceClient(c.Conn())
+	w.repeat(pace, func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, anyTimeout(random))
+		defer cancel()
+		batch := new(idraftv1.BatchRequest)
+		var ends []func(ids.Range, error) error
+		for _, i := range random.Perm(len(modes) - random.IntN(2)) {
+			s, done := w.pick(random, c, modes[i])
+			defer done()
+			req := w.request(random, s)
+			batch.Requests = append(batch.Requests, &idraftv1.RangeRequest{Sequence: s.Name, Key: req.text(), Count: &req.count})
+			ends = append(ends, w.beginTake(c, s, req))
+		}
+		reply, err := stub.Batch(ctx, batch)
+		results := reply.GetResults()
+		if err == nil && len(results) != len(ends) {
+			err = fmt.Errorf("got %d results for %d requests", len(results), len(ends))
+		}
+		for i, end := range ends {
+			if err != nil {
+				_ = end(ids.Range{}, err)
+			} else {
+				_ = end(results[i].GetRange().AsRange(), results[i].GetError().AsError())
+			}
+		}
+	})
+}
+
+// takeLists calls NextN on the handles on which others call Next. A list that the
+// buffer's open block cannot fill makes the client seal that block under them.
+func (w *Workload) takeLists(ctx context.Context, c *connection) {
+	w.repeat(pace, func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		s, done := w.pick(random, c, ids.Unique)
+		defer done()
+		count := 1 + random.IntN(maxListed)
+		_ = w.recordList(c, s, int64(count), func() ([]int64, error) { return c.Sequence(s.Name).NextN(ctx, count) })
+	})
 }
 
 // takeOneByOne calls Next in bursts, and records IDs that come in a row as one operation.

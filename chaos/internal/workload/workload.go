@@ -31,7 +31,13 @@ type Config struct {
 	Drill bool
 	// External says that the cluster outlives the run.
 	External bool
+	// Simulated leaves out the agent, which needs real sockets, and lengthens every
+	// pause between calls: a simulation spends its processor on more runs instead.
+	Simulated bool
 }
+
+// simulatedSlowdown multiplies the pauses of a simulated load.
+const simulatedSlowdown = 12
 
 // Workload is the clients and sequences of one run.
 type Workload struct {
@@ -159,6 +165,9 @@ func pinnedTo(endpoint string) func(*client.Config) {
 
 // repeat runs step again and again in a caller of its own, with pauses of about pace.
 func (w *Workload) repeat(pace time.Duration, step func(*rand.Rand)) {
+	if w.cfg.Simulated {
+		pace *= simulatedSlowdown
+	}
 	w.streams++
 	random := rand.New(rand.NewPCG(w.cfg.Seed, w.streams))
 	w.callers.Go(func() {
