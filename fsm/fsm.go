@@ -40,9 +40,11 @@ type FSM struct {
 	backlog atomic.Int64
 
 	// mu guards the handle, which Restore and Close replace.
-	mu      sync.RWMutex
-	db      *bbolt.DB
-	closing sync.WaitGroup
+	mu sync.RWMutex
+	db *bbolt.DB
+	// snapshots counts those in progress on db.
+	snapshots *sync.WaitGroup
+	closing   sync.WaitGroup
 }
 
 var _ raft.BatchingFSM = (*FSM)(nil)
@@ -58,10 +60,11 @@ func New(path string, onFail func(error)) (*FSM, error) {
 		return nil, fmt.Errorf("%w; free space on the disk or repair it, then restart the node", err)
 	}
 	f := &FSM{
-		path:   path,
-		limits: limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: 10_000},
-		onFail: onFail,
-		db:     db,
+		path:      path,
+		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: 10_000},
+		onFail:    onFail,
+		db:        db,
+		snapshots: new(sync.WaitGroup),
 	}
 	f.meta.Store(new(Meta))
 	return f, nil
@@ -96,10 +99,18 @@ func createFile(path string) (*bbolt.DB, error) {
 // Close releases the file.
 func (f *FSM) Close() error {
 	f.mu.Lock()
-	defer f.mu.Unlock()
 	f.failed.Store(true)
+	db, snapshots := f.db, f.snapshots
+	f.mu.Unlock()
 	f.closing.Wait()
-	return f.db.Close()
+	return closeAfter(snapshots, db)
+}
+
+// closeAfter waits for the snapshots itself. bbolt would do so on a mutex, which
+// stops the virtual time of a simulation.
+func closeAfter(snapshots *sync.WaitGroup, db *bbolt.DB) error {
+	snapshots.Wait()
+	return db.Close()
 }
 
 // Meta returns the state's own record, as of the last entry applied.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/hashicorp/raft"
 	"go.etcd.io/bbolt"
@@ -20,8 +21,9 @@ const restoreBatch = 10_000
 
 // frozen is the state at one log index.
 type frozen struct {
-	fsm *FSM
-	tx  *bbolt.Tx
+	fsm  *FSM
+	tx   *bbolt.Tx
+	done func()
 }
 
 // Snapshot implements [raft.FSM].
@@ -40,12 +42,19 @@ func (f *FSM) freeze() (*frozen, error) {
 		return nil, errStopped
 	}
 	tx, err := f.db.Begin(false)
-	return &frozen{fsm: f, tx: tx}, err
+	if err != nil {
+		return nil, err
+	}
+	f.snapshots.Add(1)
+	return &frozen{fsm: f, tx: tx, done: sync.OnceFunc(f.snapshots.Done)}, nil
 }
 
 func (s *frozen) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink, nil) }
 
-func (s *frozen) Release() { _ = s.tx.Rollback() }
+func (s *frozen) Release() {
+	_ = s.tx.Rollback()
+	s.done()
+}
 
 func (s *frozen) writeTo(out io.Writer, label *Backup) error {
 	w := snapshot.NewWriter(out)
@@ -108,12 +117,12 @@ func (f *FSM) restore(in io.Reader) error {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	old := f.db
-	f.db = db
+	old, snapshots := f.db, f.snapshots
+	f.db, f.snapshots = db, new(sync.WaitGroup)
 	f.meta.Store(&meta)
 	// Closing waits for a snapshot in progress, which may itself wait for
 	// Raft's main loop, which waits for this call.
-	f.closing.Go(func() { _ = old.Close() })
+	f.closing.Go(func() { _ = closeAfter(snapshots, old) })
 	return nil
 }
 
