@@ -16,6 +16,7 @@ const (
 	callTerm         = "t" // → the term in 8 big-endian bytes
 	callReport       = "r" // → a Report as JSON
 	callHashedReport = "h" // → the same, with StateHash
+	callWrite        = "w" // → a Report, after a synced test write
 )
 
 // hashTimeout allows for reading the whole state.
@@ -32,6 +33,12 @@ func (n *Node) answer(request []byte) []byte {
 	switch call := string(request); call {
 	case callTerm:
 		return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
+	case callWrite:
+		// Callers share the write, so that theirs cannot pile up on a slow disk.
+		if _, err, _ := n.reporting.Do(callWrite, func() (any, error) { return nil, n.dir.TestWrite() }); err != nil {
+			return nil
+		}
+		fallthrough
 	case callReport, callHashedReport:
 		reply, _ := json.Marshal(n.report(call == callHashedReport))
 		return reply
@@ -66,6 +73,8 @@ type inquiry struct {
 	// timeout is how long a member may take to answer at all.
 	timeout time.Duration
 	hashed  bool
+	// afterWrite has the member show first that its disk works.
+	afterWrite bool
 }
 
 func (n *Node) inquire(m Member, q inquiry) Report {
@@ -73,8 +82,11 @@ func (n *Node) inquire(m Member, q inquiry) Report {
 		return n.report(q.hashed)
 	}
 	var report Report
-	asked := time.Now()
-	reply, err := n.network.Call(m, []byte(callReport), q.timeout)
+	call, asked := callReport, time.Now()
+	if q.afterWrite {
+		call = callWrite
+	}
+	reply, err := n.network.Call(m, []byte(call), q.timeout)
 	report.readAt = asked.Add(time.Since(asked) / 2)
 	if err == nil && q.hashed {
 		reply, err = n.network.Call(m, []byte(callHashedReport), hashTimeout)

@@ -9,16 +9,25 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/goleak"
+
+	"github.com/idraft/idraft/internal/simnet"
 )
 
 // patience bounds a wait for something that must happen.
 const patience = 20 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// simulate runs test in virtual time.
+func simulate(t *testing.T, test func(*testing.T)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(patience) }) // lets the last timers end their goroutines
+		test(t)
+	})
+}
 
 // testNode is a node whose peer port a test can tamper with.
 type testNode struct {
@@ -40,24 +49,27 @@ func (n *testNode) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// startNodes starts empty nodes named n1, n2, ….
+// startNodes starts empty nodes named n1, n2, …, on a simulated network.
 func startNodes(t *testing.T, count int) []*testNode {
 	t.Helper()
 	nodes := make([]*testNode, count)
+	network := simnet.New(1, nil)
 	for i := range nodes {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		name := fmt.Sprint("n", i+1)
+		process := network.Start(name)
+		listener, err := process.Listen("tcp", name+":7401")
 		must(t, err)
 		n := &testNode{path: t.TempDir(), port: &tappedPort{Listener: listener}}
 		dir, err := Lock(n.path)
 		must(t, err)
 		n.Node, err = Open(Config{
-			Name:            fmt.Sprintf("n%d", i+1),
+			Name:            name,
 			Dir:             dir,
 			Endpoint:        "unused",
 			PeerAddress:     listener.Addr().String(),
 			Listener:        n.port,
-			Dial:            new(net.Dialer).DialContext,
-			ElectionTimeout: 2 * time.Second, // outlasts the stalls of a busy machine
+			Dial:            process.Dial,
+			ElectionTimeout: 500 * time.Millisecond,
 			SnapshotEvery:   1000,
 			Now:             time.Now,
 			Logger:          slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: slog.LevelDebug})),

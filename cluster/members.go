@@ -39,11 +39,11 @@ func (t *Term) train(ctx context.Context, m Member) (isVoter bool, err error) {
 	return false, nil
 }
 
-// watchMembers reads cluster time, logs members that go and return, and keeps
+// watchMembers reads cluster time, logs members that fail and return, and keeps
 // the configuration in step with what each says of itself: its addresses and its
 // command version.
 func (t *Term) watchMembers() {
-	away := make(map[MemberID]bool)
+	troubles := make(map[MemberID]string)
 	for first := true; first || sleep(t.ctx, watchInterval); first = false {
 		seats := t.node.seats()
 		reports := make(chan []Report, 1)
@@ -56,7 +56,7 @@ func (t *Term) watchMembers() {
 			}
 			t.spare.Store(int64(spareVoters(seats, all)))
 			for i, report := range all {
-				t.noteReach(report, away)
+				t.logTrouble(report, troubles)
 				if report.Member != seats[i].Member {
 					t.reseat(report.Member)
 				}
@@ -67,27 +67,35 @@ func (t *Term) watchMembers() {
 
 // spareVoters returns how many more voters can fail before the quorum is lost.
 func spareVoters(seats []seat, reports []Report) int {
-	voters, answering := 0, 0
+	voters, working := 0, 0
 	for i, s := range seats {
 		if s.voter {
 			voters++
-			if reports[i].Role != Unreachable {
-				answering++
+			if reports[i].Role != Unreachable && !reports[i].Stalled {
+				working++
 			}
 		}
 	}
-	return answering - (voters/2 + 1)
+	return working - (voters/2 + 1)
 }
 
-func (t *Term) noteReach(report Report, away map[MemberID]bool) {
-	m := report.Member
-	switch gone := report.Role == Unreachable; {
-	case gone && !away[m.ID] && !t.node.leaving.Load():
-		t.node.log.Warn("member is unreachable", "member", m.Name, "err", report.Problem)
-		away[m.ID] = true
-	case !gone && away[m.ID]:
+// logTrouble logs a change in what is wrong with another member. It keeps the last
+// message about each in troubles.
+func (t *Term) logTrouble(report Report, troubles map[MemberID]string) {
+	m, trouble := report.Member, ""
+	if report.Role == Unreachable {
+		trouble = "member is unreachable"
+	} else if report.Stalled {
+		trouble = "member makes no progress"
+	}
+	switch {
+	case trouble == troubles[m.ID] || m.ID == t.node.self.ID:
+	case trouble == "":
 		t.node.log.Info("member is back", "member", m.Name)
-		delete(away, m.ID)
+		delete(troubles, m.ID)
+	case !t.node.leaving.Load():
+		t.node.log.Warn(trouble, "member", m.Name, "err", report.Problem)
+		troubles[m.ID] = trouble
 	}
 }
 

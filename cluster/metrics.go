@@ -12,10 +12,11 @@ import (
 func LatencyBuckets() []float64 { return prometheus.ExponentialBuckets(50e-6, 2, 18) }
 
 type metrics struct {
-	leaderChanges prometheus.Counter
-	clockOffset   prometheus.Gauge
-	commitSeconds prometheus.Histogram
-	syncSeconds   prometheus.Histogram
+	leaderChanges  prometheus.Counter
+	stalledSeconds prometheus.Counter
+	clockOffset    prometheus.Gauge
+	commitSeconds  prometheus.Histogram
+	syncSeconds    prometheus.Histogram
 }
 
 func newMetrics(n *Node) *metrics {
@@ -53,6 +54,9 @@ func newMetrics(n *Node) *metrics {
 	return &metrics{
 		leaderChanges: auto.NewCounter(prometheus.CounterOpts{
 			Name: "idraft_leader_changes_total", Help: "New leaders that this node has seen.",
+		}),
+		stalledSeconds: auto.NewCounter(prometheus.CounterOpts{
+			Name: "idraft_stalled_seconds_total", Help: "Time in which this node made no progress: a write did not finish, or the leader's entries did not arrive.",
 		}),
 		clockOffset: auto.NewGauge(prometheus.GaugeOpts{
 			Name: "idraft_clock_offset_seconds", Help: "How far this node's clock is ahead of cluster time; NaN without a leader.",

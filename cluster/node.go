@@ -28,7 +28,7 @@ type Member = peer.Member
 // MemberID is the random identity of a member.
 type MemberID = raft.ServerID
 
-// Device simulates the disk under a data directory.
+// Device lets a test play the disk under a data directory.
 type Device = disk.Device
 
 // Config configures a Node. Every field is required, unless it says otherwise.
@@ -43,7 +43,7 @@ type Config struct {
 	Listener net.Listener
 	// Dial opens connections to other members.
 	Dial peer.Dialer
-	// Device is nil outside simulations.
+	// Device is nil outside tests.
 	Device Device
 	// Credentials, unless nil, secure the connections between members.
 	Credentials peer.Credentials
@@ -90,6 +90,11 @@ type Node struct {
 	// orphaned is the term of a leader that this node has found dead, or 0.
 	orphaned atomic.Uint64
 	leaving  atomic.Bool
+	// lag is nil unless the node is behind the leader.
+	lag atomic.Pointer[lag]
+	// laterLeader is one that was found while Raft waited for the disk, or nil. It
+	// counts only while its term is above Raft's own.
+	laterLeader atomic.Pointer[Report]
 
 	reporting singleflight.Group
 }

@@ -7,16 +7,17 @@ import (
 )
 
 func TestFailedWriteStopsAndSilencesTheNode(t *testing.T) {
-	t.Parallel()
-	nodes := startNodes(t, 3)
-	term, leader := form(t, nodes), nodes[0]
-	snapshots := filepath.Join(leader.path, "snapshots")
-	must(t, os.Remove(snapshots))
-	must(t, os.WriteFile(snapshots, nil, 0o600))
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		term, leader := form(t, nodes), nodes[0]
+		snapshots := filepath.Join(leader.path, "snapshots")
+		must(t, os.Remove(snapshots))
+		must(t, os.WriteFile(snapshots, nil, 0o600))
 
-	wantError(t, term.raft.Snapshot().Error(), "not a directory")
-	receive(t, leader.Done())
-	receive(t, term.Context().Done())
-	wantError(t, leader.Err(), "a write to "+leader.path+" failed", "not a directory", "then restart the node")
-	eventually(t, "another member leads", func() bool { return nodes[1].term.Load() != nil || nodes[2].term.Load() != nil })
+		wantError(t, term.raft.Snapshot().Error(), "not a directory")
+		receive(t, leader.Done())
+		receive(t, term.Context().Done())
+		wantError(t, leader.Err(), "a write to "+leader.path+" failed", "not a directory", "then restart the node")
+		eventually(t, "another member leads", func() bool { return nodes[1].term.Load() != nil || nodes[2].term.Load() != nil })
+	})
 }

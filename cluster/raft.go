@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/idraft/idraft/cluster/internal/disk"
 	"github.com/idraft/idraft/cluster/internal/peer"
 )
 
@@ -49,11 +51,16 @@ func (n *Node) startRaft() error {
 		return cmp.Or(n.Err(), fmt.Errorf("start Raft: %w", err))
 	}
 	n.raft.Store(r)
+	if servers := n.servers(); len(servers) == 1 && servers[0].ID == n.self.ID {
+		go transport.startElectionOn(n.self) // a lone member has no leader to wait for
+	}
 	n.workers.Go(func() { n.watchLeader(r) })
 	n.workers.Go(func() { n.lead(r) })
 	n.workers.Go(n.followProgress)
 	n.workers.Go(n.seekPeers)
 	n.workers.Go(func() { n.hastenSuccession(r, transport) })
+	n.workers.Go(func() { n.workAroundStalls(r, transport) })
+	n.workers.Go(n.reportStalls)
 	n.workers.Go(func() { n.compactByBytes(r) })
 	return nil
 }
@@ -72,6 +79,22 @@ func (n *Node) compactByBytes(r *raft.Raft) {
 func (n *Node) leads(term uint64) bool {
 	r := n.raft.Load()
 	return r != nil && r.State() == raft.Leader && r.CurrentTerm() == term
+}
+
+// lastEntry returns the end of Raft's log or snapshot, by which it decides its vote.
+// Raft tells the term only as text.
+func (n *Node) lastEntry() disk.Position {
+	stats := n.raft.Load().Stats()
+	read := func(of string) (p disk.Position) {
+		p.Term, _ = strconv.ParseUint(stats[of+"_term"], 10, 64)
+		p.Index, _ = strconv.ParseUint(stats[of+"_index"], 10, 64)
+		return p
+	}
+	log, snapshot := read("last_log"), read("last_snapshot")
+	if snapshot.Index > log.Index {
+		return snapshot
+	}
+	return log
 }
 
 // await waits for a future, which after a shutdown may never resolve.

@@ -23,7 +23,7 @@ var (
 
 // Ready returns why the node is not caught up and able to serve, or nil.
 func (n *Node) Ready() error {
-	leader := n.View().Leader.ID
+	leader, stalled := n.View().Leader.ID, n.stalled()
 	switch {
 	case n.leaving.Load() || n.ctx.Err() != nil:
 		return errStopping
@@ -31,6 +31,8 @@ func (n *Node) Ready() error {
 		return ErrEmpty
 	case n.Outcast():
 		return ErrNotMember
+	case stalled != nil:
+		return stalled
 	case leader == "":
 		return ErrNoLeader
 	case n.term.Load() != nil:

@@ -29,12 +29,16 @@ type Report struct {
 	Term   fsm.Term `json:"term"`
 	// Applied is the index of the last log entry that its FSM has applied.
 	Applied uint64 `json:"applied"`
-	// Logged is the index of its last log entry.
-	Logged uint64 `json:"logged"`
+	// Logged and LoggedTerm are the index and the term of its last log entry. The
+	// term is 0 if its release does not report it.
+	Logged     uint64   `json:"logged"`
+	LoggedTerm fsm.Term `json:"loggedTerm,omitempty"`
 	// Orphaned is the term of a leader that it has just found dead, or 0.
 	Orphaned fsm.Term `json:"orphaned,omitempty"`
 	// Problem is why it cannot serve, or empty.
 	Problem string `json:"problem,omitempty"`
+	// Stalled is whether it makes no progress; Problem then says why.
+	Stalled bool `json:"stalled,omitempty"`
 	// Leading is whether it serves in a Term, even if it is about to stop.
 	Leading   bool   `json:"leading,omitempty"`
 	Release   string `json:"release"`
@@ -81,19 +85,21 @@ func (n *Node) OwnReports(hashed bool) []Report {
 }
 
 func (n *Node) report(hashed bool) Report {
-	r := n.raft.Load()
+	r, last := n.raft.Load(), n.lastEntry()
 	report := Report{
-		Member:   n.self,
-		Role:     Learner,
-		Term:     fsm.Term(r.CurrentTerm()),
-		Applied:  n.state.Meta().Index,
-		Logged:   r.LastIndex(),
-		Orphaned: fsm.Term(n.orphaned.Load()),
-		Leading:  n.term.Load() != nil,
-		Release:  release.Version(),
+		Member:     n.self,
+		Role:       Learner,
+		Term:       fsm.Term(r.CurrentTerm()),
+		Applied:    n.state.Meta().Index,
+		Logged:     last.Index,
+		LoggedTerm: fsm.Term(last.Term),
+		Stalled:    n.stalled() != nil,
+		Orphaned:   fsm.Term(n.orphaned.Load()),
+		Leading:    n.term.Load() != nil,
+		Release:    release.Version(),
 	}
 	switch {
-	case r.State() == raft.Leader:
+	case n.leads(uint64(report.Term)) && !n.isDeposed(uint64(report.Term)):
 		report.Role = Leader
 	case slices.ContainsFunc(n.servers(), func(s raft.Server) bool { return s.ID == n.self.ID && s.Suffrage == raft.Voter }):
 		report.Role = Follower

@@ -26,6 +26,13 @@ func (n *Node) seats() []seat {
 	return seats
 }
 
+// votersExcept returns all voters but one, and how many of all voters are a majority.
+func (n *Node) votersExcept(id MemberID) (others []seat, quorum int) {
+	voters := slices.DeleteFunc(n.seats(), func(s seat) bool { return !s.voter })
+	quorum = len(voters)/2 + 1
+	return slices.DeleteFunc(voters, func(s seat) bool { return s.ID == id }), quorum
+}
+
 func (n *Node) servers() []raft.Server {
 	if r := n.raft.Load(); r != nil {
 		return r.GetConfiguration().Configuration().Servers

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -38,7 +39,7 @@ func (n *Node) hastenSuccession(r *raft.Raft, t *transport) {
 		_ = await(n.ctx, r.VerifyLeader())
 		n.orphaned.Store(view.term)
 		if n.awaitTurn(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
-			t.campaign()
+			t.startElectionOn(n.self)
 		}
 		n.orphaned.Store(0)
 	}
@@ -55,9 +56,7 @@ func (n *Node) isGone(m Member) bool {
 func (n *Node) awaitTurn(view *View) bool {
 	ctx, cancel := context.WithTimeout(view.Context, n.cfg.ElectionTimeout)
 	defer cancel()
-	voters := slices.DeleteFunc(n.seats(), func(s seat) bool { return !s.voter })
-	quorum := len(voters)/2 + 1
-	others := slices.DeleteFunc(voters, func(s seat) bool { return s.ID == view.Leader.ID })
+	others, quorum := n.votersExcept(view.Leader.ID)
 	for pause := successionPoll; ; pause = min(2*pause, redialInterval) {
 		turn := successor(n.inquireAll(others, inquiry{timeout: successionPatience}), fsm.Term(view.term), quorum) == n.self.ID
 		if !n.isGone(view.Leader) {
@@ -75,21 +74,31 @@ func (n *Node) awaitTurn(view *View) bool {
 // successor returns the voter that should follow the leader of term, or "" if
 // it is not agreed that the leader is gone.
 func successor(voters []Report, term fsm.Term, quorum int) MemberID {
-	var best Report
-	agreed := 0
+	var agreed []Report
 	for _, r := range voters {
 		switch {
 		case r.Role == Unreachable:
 		case r.Orphaned != term:
 			return ""
 		default:
-			if agreed++; agreed == 1 || r.Logged > best.Logged {
-				best = r
-			}
+			agreed = append(agreed, r)
 		}
 	}
-	if agreed < quorum {
+	if len(agreed) < quorum {
 		return ""
 	}
-	return best.Member.ID
+	return mostUpToDate(agreed).Member.ID
+}
+
+// mostUpToDate returns the first of the voters for which all the others can vote. Like
+// Raft, it compares the terms of their last entries before the indexes. If a voter's
+// release does not report that term, all go by the index alone, as that voter does.
+func mostUpToDate(voters []Report) Report {
+	byIndex := slices.ContainsFunc(voters, func(r Report) bool { return r.LoggedTerm == 0 })
+	return slices.MaxFunc(voters, func(a, b Report) int {
+		if byIndex || a.LoggedTerm == b.LoggedTerm {
+			return cmp.Compare(a.Logged, b.Logged)
+		}
+		return cmp.Compare(a.LoggedTerm, b.LoggedTerm)
+	})
 }

@@ -10,18 +10,26 @@ func TestSuccessorNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
 	orphan := func(id MemberID, term fsm.Term, logged uint64) Report {
 		return Report{Member: Member{ID: id}, Role: Follower, Orphaned: term, Logged: logged}
 	}
+	ending := func(id MemberID, term fsm.Term, index uint64) Report {
+		r := orphan(id, 7, index)
+		r.LoggedTerm = term
+		return r
+	}
 	away := Report{Role: Unreachable}
 	for name, c := range map[string]struct {
 		voters []Report
 		quorum int
 		want   MemberID
 	}{
-		"the longest log":      {[]Report{orphan("a", 7, 10), orphan("b", 7, 11)}, 2, "b"},
-		"the first of equals":  {[]Report{orphan("a", 7, 10), orphan("b", 7, 10)}, 2, "a"},
-		"one still follows":    {[]Report{orphan("a", 7, 10), orphan("b", 0, 10)}, 2, ""},
-		"one lost another":     {[]Report{orphan("a", 7, 10), orphan("b", 6, 10)}, 2, ""},
-		"cut off alone":        {[]Report{orphan("a", 7, 10), away}, 2, ""},
-		"three of five answer": {[]Report{away, orphan("b", 7, 1), orphan("c", 7, 1), orphan("d", 7, 1)}, 3, "b"},
+		"the longest log":          {[]Report{orphan("a", 7, 10), orphan("b", 7, 11)}, 2, "b"},
+		"the later last term":      {[]Report{ending("a", 5, 12), ending("b", 7, 11)}, 2, "b"},
+		"the longest of that term": {[]Report{ending("a", 7, 10), ending("b", 7, 11), ending("c", 5, 12)}, 3, "b"},
+		"a term not reported":      {[]Report{ending("a", 7, 10), orphan("b", 7, 11)}, 2, "b"},
+		"the first of equals":      {[]Report{orphan("a", 7, 10), orphan("b", 7, 10)}, 2, "a"},
+		"one still follows":        {[]Report{orphan("a", 7, 10), orphan("b", 0, 10)}, 2, ""},
+		"one lost another":         {[]Report{orphan("a", 7, 10), orphan("b", 6, 10)}, 2, ""},
+		"cut off alone":            {[]Report{orphan("a", 7, 10), away}, 2, ""},
+		"three of five answer":     {[]Report{away, orphan("b", 7, 1), orphan("c", 7, 1), orphan("d", 7, 1)}, 3, "b"},
 	} {
 		if got := successor(c.voters, 7, c.quorum); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

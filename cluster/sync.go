@@ -56,6 +56,7 @@ func (n *Node) followProgress() {
 	for {
 		latest := n.askLeader()
 		n.noteOffset(latest)
+		n.noteLag(latest)
 		caughtUp := false
 		for _, r := range []Report{earlier, latest} {
 			if r.Leading && n.state.Meta().Index >= r.Applied {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"os"
 	"slices"
 	"time"
@@ -26,26 +25,26 @@ const (
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
+	// requests leads to Raft's main loop.
+	requests chan raft.RPC
 	// hangups hints that a member has closed a connection.
 	hangups chan struct{}
 }
 
 func newTransport(n *Node, logger hclog.Logger) *transport {
-	hangups := make(chan struct{}, 1)
-	return &transport{node: n, hangups: hangups, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                  streamLayer{Listener: n.network.Listener(peer.Raft), node: n, hangups: hangups},
+	t := &transport{node: n, requests: make(chan raft.RPC), hangups: make(chan struct{}, 1)}
+	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:                  streamLayer{Listener: n.network.Listener(peer.Raft), node: n, hangups: t.hangups},
 		Logger:                  logger,
 		MaxPool:                 pooledConns,
 		MaxRPCsInFlight:         1, // pipelining can deadlock
 		Timeout:                 transportTimeout,
 		MsgpackUseNewTimeFormat: true,
-	})}
+	})
+	t.NetworkTransport.SetHeartbeatHandler(t.receiveHeartbeat)
+	n.workers.Go(t.receive)
+	return t
 }
-
-// SetHeartbeatHandler turns off the fast path, which changes the term beside
-// Raft's main loop. A deposed leader could then log an entry of its own under
-// the new term, in place of one that was committed.
-func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	err := t.NetworkTransport.AppendEntries(id, target, req, resp)
@@ -99,48 +98,10 @@ func isTimeout(err error) bool {
 	return errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// campaign makes this node stand for election now, by the message with which a
-// leader hands over. If it fails, the timers still run.
-func (t *transport) campaign() {
+// startElectionOn makes a voter, which may be this node, stand for election now. It
+// sends the message with which a leader hands over.
+func (t *transport) startElectionOn(voter Member) {
 	self := t.node.self
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address())}
-	_ = t.TimeoutNow(self.ID, self.Address(), &raft.TimeoutNowRequest{RPCHeader: header}, new(raft.TimeoutNowResponse))
-}
-
-type streamLayer struct {
-	net.Listener
-	node    *Node
-	hangups chan<- struct{}
-}
-
-func (s streamLayer) Accept() (net.Conn, error) {
-	conn, err := s.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return watchedConn{Conn: conn, hangups: s.hangups}, nil
-}
-
-func (s streamLayer) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	to := peer.MemberAt(address)
-	if to.ID == s.node.self.ID {
-		return s.node.network.Loop(peer.Raft), nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	return s.node.network.Dial(ctx, to, peer.Raft)
-}
-
-// watchedConn is an inbound connection, which Raft closes when the other end has.
-type watchedConn struct {
-	net.Conn
-	hangups chan<- struct{}
-}
-
-func (c watchedConn) Close() error {
-	select {
-	case c.hangups <- struct{}{}:
-	default:
-	}
-	return c.Conn.Close()
+	_ = t.TimeoutNow(voter.ID, voter.Address(), &raft.TimeoutNowRequest{RPCHeader: header}, new(raft.TimeoutNowResponse)) // the timers still run
 }

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -20,64 +22,79 @@ func bareTransport(t *testing.T, n *testNode) *transport {
 }
 
 func TestHeartbeatsGoThroughTheMainLoop(t *testing.T) {
-	t.Parallel()
-	nodes := startNodes(t, 2)
-	leader, follower := bareTransport(t, nodes[0]), bareTransport(t, nodes[1])
-	fastPath := make(chan raft.RPC, 1)
-	follower.SetHeartbeatHandler(func(rpc raft.RPC) { fastPath <- rpc })
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 2)
+		leader, follower := bareTransport(t, nodes[0]), bareTransport(t, nodes[1])
+		fastPath := make(chan raft.RPC, 1)
+		follower.SetHeartbeatHandler(func(rpc raft.RPC) { fastPath <- rpc })
 
-	sent := make(chan error, 1)
-	go func() {
-		heartbeat := &raft.AppendEntriesRequest{Term: 2, RPCHeader: raft.RPCHeader{Addr: []byte(leader.LocalAddr())}}
-		sent <- leader.AppendEntries(nodes[1].self.ID, follower.LocalAddr(), heartbeat, new(raft.AppendEntriesResponse))
-	}()
-	select {
-	case rpc := <-follower.Consumer():
-		rpc.Respond(new(raft.AppendEntriesResponse), nil)
-		must(t, receive(t, sent))
-	case <-fastPath:
-		t.Error("the heartbeat took the fast path")
-	case err := <-sent:
-		t.Errorf("the heartbeat did not arrive: %v", err)
-	}
+		sent := make(chan error, 1)
+		go func() {
+			heartbeat := &raft.AppendEntriesRequest{Term: 2, RPCHeader: raft.RPCHeader{Addr: []byte(leader.LocalAddr())}}
+			sent <- leader.AppendEntries(nodes[1].self.ID, follower.LocalAddr(), heartbeat, new(raft.AppendEntriesResponse))
+		}()
+		select {
+		case rpc := <-follower.Consumer():
+			rpc.Respond(new(raft.AppendEntriesResponse), nil)
+			must(t, receive(t, sent))
+		case <-fastPath:
+			t.Error("the heartbeat took the fast path")
+		case err := <-sent:
+			t.Errorf("the heartbeat did not arrive: %v", err)
+		}
+	})
 }
 
 func TestElectionBeginsWithAPreVote(t *testing.T) {
-	t.Parallel()
-	nodes := startNodes(t, 2)
-	candidate, voter := nodes[0], bareTransport(t, nodes[1])
-	var config raft.Configuration
-	for _, n := range nodes {
-		config.Servers = append(config.Servers, raft.Server{ID: n.self.ID, Address: n.self.Address()})
-	}
-	must(t, candidate.dir.Log().StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(config)}))
-	must(t, candidate.enlist(testCluster, nil, nil))
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 2)
+		candidate, voter := nodes[0], bareTransport(t, nodes[1])
+		var config raft.Configuration
+		for _, n := range nodes {
+			config.Servers = append(config.Servers, raft.Server{ID: n.self.ID, Address: n.self.Address()})
+		}
+		must(t, candidate.dir.Log().StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(config)}))
+		must(t, candidate.enlist(testCluster, nil, nil))
 
-	rpc := receive(t, voter.Consumer())
-	if _, ok := rpc.Command.(*raft.RequestPreVoteRequest); !ok {
-		t.Errorf("the election began with a %T", rpc.Command)
-	}
+		rpc := receive(t, voter.Consumer())
+		if _, ok := rpc.Command.(*raft.RequestPreVoteRequest); !ok {
+			t.Errorf("the election began with a %T", rpc.Command)
+		}
+	})
 }
 
 // Raft's pause doubles with each replication error that it sees.
 func TestReplicationBackOffDoesNotGrow(t *testing.T) {
-	t.Parallel()
-	nodes := startNodes(t, 3)
-	term, leader, absent := form(t, nodes), nodes[0], nodes[2]
-	before := leader.failedAppends.Load()
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		term, leader, absent := form(t, nodes), nodes[0], nodes[2]
+		before := leader.failedAppends.Load()
 
-	absent.port.down.Store(true)
-	heartbeats := leader.failedHeartbeats.Load()
-	eventually(t, "the member has been missed for a while", func() bool {
-		_, err := term.Commit([]fsm.Command{&fsm.Open{}})
-		must(t, err)
-		return leader.failedHeartbeats.Load() >= heartbeats+6
+		absent.port.down.Store(true)
+		heartbeats := leader.failedHeartbeats.Load()
+		eventually(t, "the member has been missed for a while", func() bool {
+			_, err := term.Commit([]fsm.Command{&fsm.Open{}})
+			must(t, err)
+			return leader.failedHeartbeats.Load() >= heartbeats+6
+		})
+		if failures := leader.failedAppends.Load() - before; failures > 0 {
+			t.Errorf("Raft saw %d replication errors while the member was away", failures)
+		}
+
+		absent.port.down.Store(false)
+		eventually(t, "the member catches up", func() bool { return absent.State().Meta().Index == leader.State().Meta().Index })
 	})
-	// One can slip through, on a connection that broke before the others.
-	if failures := leader.failedAppends.Load() - before; failures > 1 {
-		t.Errorf("Raft saw %d replication errors while the member was away", failures)
-	}
+}
 
-	absent.port.down.Store(false)
-	eventually(t, "the member catches up", func() bool { return absent.State().Meta().Index == leader.State().Meta().Index })
+// Raft would allow a snapshot of this size a quarter of an hour.
+func TestASnapshotThatGetsNoReplyIsGivenUpOn(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 2)
+		leader, follower := bareTransport(t, nodes[0]), bareTransport(t, nodes[1])
+		began, request := time.Now(), &raft.InstallSnapshotRequest{Term: 2, Size: 100 << 20}
+		err := leader.InstallSnapshot(nodes[1].self.ID, follower.LocalAddr(), request, new(raft.InstallSnapshotResponse), strings.NewReader(""))
+		if took := time.Since(began); err == nil || took.Round(time.Second) != maxSilence {
+			t.Errorf("it ended after %v with %v", took, err)
+		}
+	})
 }

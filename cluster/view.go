@@ -42,7 +42,11 @@ func (n *Node) watchLeader(r *raft.Raft) {
 	defer ticker.Stop()
 	for {
 		address, _ := r.LeaderWithID()
-		n.setView(peer.MemberAt(address), r.CurrentTerm())
+		leader, term := peer.MemberAt(address), r.CurrentTerm()
+		if later := n.laterLeader.Load(); later != nil && uint64(later.Term) > term {
+			leader, term = later.Member, uint64(later.Term)
+		}
+		n.setView(leader, term)
 		select {
 		case <-hints:
 		case <-ticker.C:

@@ -39,6 +39,7 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 			StateHash:    report.StateHash,
 			Voter:        report.Voter,
 			Problem:      report.Problem,
+			Stalled:      report.Stalled,
 			ClockOffset:  durationpb.New(report.ClockOffset),
 		})
 	}

@@ -47,7 +47,13 @@ func New(log *slog.Logger, metrics prometheus.Registerer) *Allocator {
 }
 
 // Leader returns the Leader of the current Term, or nil.
-func (a *Allocator) Leader() *Leader { return a.leader.Load() }
+func (a *Allocator) Leader() *Leader {
+	// Lead outlasts its Term for as long as Raft keeps a proposal waiting.
+	if l := a.leader.Load(); l != nil && l.term.Context().Err() == nil {
+		return l
+	}
+	return nil
+}
 
 // Lead serves for as long as term lasts.
 func (a *Allocator) Lead(term *cluster.Term) {

@@ -69,7 +69,7 @@ type Config struct {
 	Logger *slog.Logger
 	// Network defaults to the machine's.
 	Network Network
-	// Device is nil outside simulations.
+	// Device is nil outside tests.
 	Device cluster.Device
 }
 

@@ -189,7 +189,10 @@ type MemberStatus struct {
 	// Whether it has a vote.
 	Voter bool `protobuf:"varint,9,opt,name=voter,proto3" json:"voter,omitempty"`
 	// Why it is not ready, or cannot be reached.
-	Problem       string `protobuf:"bytes,10,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,10,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Whether it answers and yet makes no progress: its disk does not finish a
+	// write, or the leader's entries do not reach it.
+	Stalled       bool `protobuf:"varint,11,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +295,13 @@ func (x *MemberStatus) GetProblem() string {
 		return x.Problem
 	}
 	return ""
+}
+
+func (x *MemberStatus) GetStalled() bool {
+	if x != nil {
+		return x.Stalled
+	}
+	return false
 }
 
 // StatusRequest asks for the state of the cluster.
@@ -904,7 +914,7 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
 	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xda\x02\n" +
+	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xf4\x02\n" +
 	"\fMemberStatus\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.idraft.v1.MemberRoleR\x04role\x12\x12\n" +
@@ -917,7 +927,8 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\fclock_offset\x18\b \x01(\v2\x19.google.protobuf.DurationR\vclockOffset\x12\x14\n" +
 	"\x05voter\x18\t \x01(\bR\x05voter\x12\x18\n" +
 	"\aproblem\x18\n" +
-	" \x01(\tR\aproblem\"K\n" +
+	" \x01(\tR\aproblem\x12\x18\n" +
+	"\astalled\x18\v \x01(\bR\astalled\"K\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
 	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +

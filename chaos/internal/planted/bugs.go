@@ -109,7 +109,7 @@ type Allocator struct {
 		name:   "log-not-synced",
 		faults: "power",
 		rules:  []string{"no-overlap", "backwards"},
-		edits:  []edit{{"cluster/internal/disk/dir.go", "d.guard.opts.Device != nil,", "name == logFile,"}},
+		edits:  []edit{{"cluster/internal/disk/dir.go", "d.guard.opts.Device != nil && d.guard.opts.Device.Simulated(),", "name == logFile,"}},
 	},
 	{
 		name:   "lease-below-mark",

@@ -46,17 +46,20 @@ type Options struct {
 	OnFail func(error)
 	// OnSync is told how long each synced write took.
 	OnSync func(time.Duration)
-	// Device, unless nil, takes the place of syncing the log.
+	// Device is nil outside tests.
 	Device Device
 
 	readOnly bool
 }
 
-// Device simulates the disk under a Dir, which hands it every write.
+// Device lets a test play the disk under a Dir, which hands it every write.
 type Device interface {
 	// Write returns once write has been run and counts as synced. It may take any
 	// time. If it fails, write may have been run or not, as after a power cut.
 	Write(write func() error) error
+	// Simulated reports whether the Device alone decides what a power cut loses, so
+	// that the log need not really be synced.
+	Simulated() bool
 }
 
 // Dir is an open, locked data directory.
@@ -72,6 +75,8 @@ type Dir struct {
 	// updating orders the writes of record. Its readers never wait for the disk.
 	updating turn.Lock
 	record   atomic.Pointer[record]
+	// snapshotEnd may be past the record's receipt, after a crash between the two writes.
+	snapshotEnd atomic.Pointer[Position]
 }
 
 // Open checks the directory that [Lock] returned, and takes over the lock. If
@@ -134,9 +139,9 @@ func (d *Dir) load() (err error) {
 	if err := d.openSnapshots(); err != nil {
 		return err
 	}
-	snapshot, err := d.snapshotIndex()
-	if err == nil {
-		err = d.checkHistory(snapshot)
+	snapshot, err := d.checkSnapshot()
+	if d.snapshotEnd.Store(&snapshot); err == nil {
+		err = d.checkHistory(snapshot.Index)
 	}
 	switch {
 	case err != nil:
@@ -175,7 +180,7 @@ func (d *Dir) openLog(name string) (err error) {
 	d.bolt, err = raftboltdb.New(raftboltdb.Options{
 		Path:                    d.file(name),
 		MsgpackUseNewTimeFormat: true,
-		NoSync:                  d.guard.opts.Device != nil,
+		NoSync:                  d.guard.opts.Device != nil && d.guard.opts.Device.Simulated(),
 		BoltOptions:             &bbolt.Options{ReadOnly: d.guard.opts.readOnly, Timeout: time.Second, FreelistType: bbolt.FreelistMapType},
 	})
 	if err != nil {

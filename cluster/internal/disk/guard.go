@@ -9,7 +9,7 @@ import (
 
 const (
 	stallLimit = 10 * time.Second
-	stallTick  = 500 * time.Millisecond
+	stallTick  = 100 * time.Millisecond
 )
 
 // guard watches writes. After one has failed or stalled, nothing is known of
@@ -39,6 +39,21 @@ func (g *guard) close() { close(g.stop) }
 func (d *Dir) Watch(write func()) {
 	_ = d.guard.write(func() error { write(); return nil }) // a fault has been reported
 }
+
+// Stall returns for how long the oldest write in progress has lasted, in whole ticks.
+func (d *Dir) Stall() time.Duration {
+	g := d.guard
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	oldest := 0
+	for age := range g.ages {
+		oldest = max(oldest, *age)
+	}
+	return time.Duration(oldest) * stallTick
+}
+
+// TestWrite makes a synced write that changes nothing.
+func (d *Dir) TestWrite() error { return d.update(func(*record) {}) }
 
 // write runs a write that should not take long.
 func (g *guard) write(write func() error) error {

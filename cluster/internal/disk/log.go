@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +10,14 @@ import (
 
 	"github.com/hashicorp/raft"
 )
+
+// Position names a log entry.
+type Position struct{ Term, Index uint64 }
+
+// Compare orders the last entries of two logs as an election does.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Term, other.Term), cmp.Compare(p.Index, other.Index))
+}
 
 // Log returns Raft's log store.
 func (d *Dir) Log() raft.LogStore { return logStore{d} }
@@ -65,15 +74,27 @@ func (d *Dir) appendEntries(logs []*raft.Log) error {
 	return d.guard.sync(func() error { return d.entries.StoreLogs(sealed) })
 }
 
-// dropOvertaken empties a log that ends below an installed snapshot. Some of its
-// entries may never have been committed, and Raft would still send them to others.
-func (d *Dir) dropOvertaken(snapshot uint64) error {
+// dropOvertaken deletes the entries up to a snapshot, unless the log holds the
+// snapshot's own last entry. Some of them may never have been committed, and Raft
+// would still send them to others.
+//
+// Entries past the snapshot stay, since Raft remembers where its log ends. They
+// conflict with every later leader's, so they can win no election, and the next
+// append replaces them.
+func (d *Dir) dropOvertaken(snapshot Position) error {
 	return d.guard.write(func() error {
-		last, err := d.entries.LastIndex()
-		if err != nil || last == 0 || last >= snapshot {
+		first, err := d.entries.FirstIndex()
+		if err != nil || first == 0 || first > snapshot.Index {
 			return err
 		}
-		return d.entries.DeleteRange(0, last)
+		var entry raft.Log
+		switch err := d.readEntry(snapshot.Index, &entry); {
+		case err == nil && entry.Term == snapshot.Term:
+			return nil
+		case err != nil && !errors.Is(err, raft.ErrLogNotFound):
+			return err
+		}
+		return d.entries.DeleteRange(first, snapshot.Index)
 	})
 }
 
@@ -88,11 +109,7 @@ func entryChecksum(log *raft.Log) []byte {
 // writes.
 func (d *Dir) Bootstrap(self raft.Server) error {
 	last, err := d.entries.LastIndex()
-	if err != nil {
-		return err
-	}
-	snapshot, err := d.snapshotIndex()
-	if err != nil || last != 0 || snapshot != 0 {
+	if err != nil || last != 0 || d.SnapshotEnd().Index != 0 {
 		return err
 	}
 	if err := d.update(func(r *record) { r.Term = max(r.Term, 1) }); err != nil {

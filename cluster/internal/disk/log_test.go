@@ -62,6 +62,26 @@ func TestEntriesThatACrashLeftUnderAnInstalledSnapshotAreDropped(t *testing.T) {
 	f.wantLog(0, 0)
 }
 
+func TestEntriesThatConflictWithAnInstalledSnapshotAreDropped(t *testing.T) {
+	for _, crashed := range []bool{false, true} {
+		f := newFixture(t)
+		stale := entries(1, 20)
+		for _, entry := range stale[10:] {
+			entry.Term = 2
+		}
+		must(t, f.Log().StoreLogs(stale))
+		sink, err := f.beginSnapshot(15)
+		must(t, err)
+		if crashed {
+			must(t, sink.(guardedSink).SnapshotSink.Close())
+			f.restart()
+		} else {
+			must(t, sink.Close())
+		}
+		f.wantLog(16, 20)
+	}
+}
+
 func TestEntriesUnderOwnSnapshotAreKept(t *testing.T) {
 	f := newFixture(t)
 	f.store(1, 15)

@@ -39,6 +39,7 @@ func (d *Dir) Unseed() error {
 	if err := d.update(func(r *record) { r.Snapshot = receipt{} }); err != nil {
 		return err
 	}
+	d.snapshotEnd.Store(new(Position))
 	for _, seed := range seeds {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(d.file(snapshotsDir), seed.Name())))
 	}

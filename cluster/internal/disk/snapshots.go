@@ -46,25 +46,28 @@ func membersChecksum(config raft.Configuration) (sum uint32) {
 	return sum
 }
 
-// snapshotIndex returns the last log index that the newest snapshot covers, or 0.
-func (d *Dir) snapshotIndex() (uint64, error) {
+// checkSnapshot compares the newest snapshot with its receipt, and returns its last entry.
+func (d *Dir) checkSnapshot() (Position, error) {
 	kept := d.current().Snapshot
 	list, err := d.snapshots.List()
 	switch {
 	case err != nil || len(list) == 0 && kept.Index == 0:
-		return 0, err
+		return Position{}, err
 	case len(list) == 0 || list[0].Index < kept.Index:
-		return 0, fmt.Errorf("snapshot %s is missing or unreadable", kept.ID)
+		return Position{}, fmt.Errorf("snapshot %s is missing or unreadable", kept.ID)
 	}
 	newest := list[0]
 	if !strings.HasPrefix(newest.ID, fmt.Sprintf("%d-%d-", newest.Term, newest.Index)) {
-		return 0, fmt.Errorf("snapshot %s disagrees with its own name", newest.ID)
+		return Position{}, fmt.Errorf("snapshot %s disagrees with its own name", newest.ID)
 	}
 	if newest.ID == kept.ID && membersChecksum(newest.Configuration) != kept.Members {
-		return 0, fmt.Errorf("the members in snapshot %s have a bad checksum", newest.ID)
+		return Position{}, fmt.Errorf("the members in snapshot %s have a bad checksum", newest.ID)
 	}
-	return newest.Index, nil
+	return Position{Term: newest.Term, Index: newest.Index}, nil
 }
+
+// SnapshotEnd returns the last entry that the newest snapshot covers, or the zero Position.
+func (d *Dir) SnapshotEnd() Position { return *d.snapshotEnd.Load() }
 
 // Snapshots returns Raft's snapshot store.
 func (d *Dir) Snapshots() raft.SnapshotStore { return snapshotStore{d} }
@@ -88,7 +91,7 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, config raft.Configuration,
 	configIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink := guardedSink{dir: s.Dir, index: index, members: membersChecksum(config)}
+	sink := guardedSink{dir: s.Dir, end: Position{Term: term, Index: index}, members: membersChecksum(config)}
 	err := s.guard.write(func() (err error) {
 		sink.SnapshotSink, err = s.snapshots.Create(version, index, term, config, configIndex, trans)
 		return err
@@ -99,7 +102,7 @@ func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, 
 type guardedSink struct {
 	raft.SnapshotSink
 	dir     *Dir
-	index   uint64
+	end     Position
 	members uint32
 }
 
@@ -116,13 +119,22 @@ func (s guardedSink) Close() error {
 	if err := s.dir.guard.check(s.SnapshotSink.Close()); err != nil {
 		return err
 	}
+	overtaken := false
 	err := s.dir.update(func(r *record) {
-		if s.index >= r.Snapshot.Index { // an installed snapshot may overtake the node's own
-			r.Snapshot = receipt{ID: s.ID(), Index: s.index, Members: s.members}
+		if overtaken = s.end.Index < s.dir.SnapshotEnd().Index; !overtaken {
+			r.Snapshot = receipt{ID: s.ID(), Index: s.end.Index, Members: s.members}
+			s.dir.snapshotEnd.Store(&s.end)
 		}
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case overtaken:
+		return errOvertaken
 	}
-	return s.dir.dropOvertaken(s.index)
+	return s.dir.dropOvertaken(s.end)
 }
+
+// errOvertaken keeps Raft from taking for its newest a snapshot that is already gone.
+// The node's own and one from the leader may be written at the same time.
+var errOvertaken = errors.New("a later snapshot has been stored meanwhile")

@@ -50,10 +50,10 @@ func TestSnapshotsThatFinishOutOfOrderAreSound(t *testing.T) {
 	own, err := f.beginSnapshot(10)
 	must(t, err)
 	f.snapshot(15)
-	must(t, own.Close())
+	wantError(t, own.Close(), "a later snapshot")
 	f.restart()
-	if index, err := f.snapshotIndex(); index != 15 || err != nil {
-		t.Errorf("the newest snapshot is at %d (%v), want 15", index, err)
+	if end := f.SnapshotEnd(); end.Index != 15 {
+		t.Errorf("the newest snapshot is at %d, want 15", end.Index)
 	}
 }
 
