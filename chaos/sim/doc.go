@@ -1,0 +1,19 @@
+// Package sim tests whole clusters in virtual time. It has no code but its tests.
+//
+// Production nodes and Go clients run in one process under testing/synctest. Only
+// the network, the syncing of the disk and the wall clock are replaced, so a test
+// can lose one chosen message, stall a disk or cut the power, and wait out any
+// timer at no cost. Time moves only while every goroutine waits, so a bound in
+// virtual time holds however busy the machine is.
+//
+// The files named harness_*_test.go are what the tests share:
+//
+//	simulate(t, func(w *world) {
+//		w.form(3)
+//		w.leader().kill()
+//		w.within(100*time.Millisecond, "the failover", func() { w.next("gapless") })
+//	})
+//
+// TestSweep loses each message of a procedure in turn, and TestSeeds mixes random
+// faults under the chaos suite's load and checkers. docs/chaos.md has their flags.
+package sim

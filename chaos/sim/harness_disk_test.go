@@ -1,0 +1,102 @@
+package sim
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// A write to a sound disk takes about as long as on an SSD.
+const (
+	minSync = 200 * time.Microsecond
+	maxSync = time.Millisecond
+)
+
+var errPowerCut = errors.New("the power is cut")
+
+// disk decides when, and whether, the writes of a node reach its data directory.
+type disk struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	// delay is added to every write.
+	delay   time.Duration
+	freezes int
+	// thawed is closed while freezes is 0.
+	thawed chan struct{}
+}
+
+func newDisk(random *rand.Rand) *disk {
+	d := &disk{random: random, thawed: make(chan struct{})}
+	close(d.thawed)
+	return d
+}
+
+func (d *disk) freeze() (thaw func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.freezes++; d.freezes == 1 {
+		d.thawed = make(chan struct{})
+	}
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.freezes--; d.freezes == 0 {
+			close(d.thawed)
+		}
+	}
+}
+
+func (d *disk) slowDown(by time.Duration) (undo func()) {
+	add := func(delay time.Duration) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.delay += delay
+	}
+	add(by)
+	return func() { add(-by) }
+}
+
+// mount is one process's use of a disk.
+type mount struct {
+	*disk
+	powerCut chan struct{}
+	cutPower func()
+}
+
+func (d *disk) mount() *mount {
+	cut := make(chan struct{})
+	return &mount{disk: d, powerCut: cut, cutPower: sync.OnceFunc(func() { close(cut) })}
+}
+
+func (*mount) Simulated() bool { return true }
+
+// Write keeps a write out of the directory until it is synced. Of those under way
+// when the power is cut, half are lost, and half are kept with nobody told.
+func (m *mount) Write(write func() error) error {
+	select {
+	case <-m.powerCut:
+		return errPowerCut
+	default:
+	}
+	m.mu.Lock()
+	thawed, takes, survives := m.thawed, m.delay+between(m.random, minSync, maxSync), m.random.IntN(2) == 0
+	m.mu.Unlock()
+	select {
+	case <-thawed:
+		select {
+		case <-time.After(takes):
+			return write()
+		case <-m.powerCut:
+		}
+	case <-m.powerCut:
+	}
+	if survives {
+		_ = write()
+	}
+	return errPowerCut
+}
+
+func between(random *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(random.Int64N(int64(high-low)))
+}

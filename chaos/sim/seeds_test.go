@@ -1,0 +1,149 @@
+package sim
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/chaos/internal/check"
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/chaos/internal/workload"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSeeds")
+	seedCount = flag.Uint64("seeds", 6, "how many seeds TestSeeds runs")
+)
+
+const (
+	// faultTime is how long the faults of one seed go on.
+	faultTime = 8 * time.Second
+	// recoveryBound is how long a majority may take to commit, or a member to catch
+	// up, once the faults are over. It allows for a few timeouts in a row.
+	recoveryBound = 10 * time.Second
+)
+
+// totals is what all seeds have done.
+type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids atomic.Int64 }
+
+// TestSeeds runs the chaos suite's load under random faults, and has its checkers
+// judge the history. Odd seeds have three nodes, and even ones five.
+func TestSeeds(t *testing.T) {
+	t.Parallel()
+	var sum totals
+	t.Cleanup(func() {
+		t.Logf("%d seeds: %d faults on messages, %d other faults, %d terms, %d snapshots sent, %d operations, %d IDs",
+			sum.seeds.Load(), sum.messageFaults.Load(), sum.otherFaults.Load(), sum.terms.Load(), sum.snapshots.Load(), sum.operations.Load(), sum.ids.Load())
+		if seeds := sum.seeds.Load(); seeds >= 4 && (sum.messageFaults.Load() < 10*seeds || sum.otherFaults.Load() < seeds || sum.terms.Load() < 2*seeds) {
+			t.Error("the faults did too little for a pass to mean anything")
+		}
+	})
+	for i := range *seedCount {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			simulateSeed(t, seed, func(w *world) { runSeed(w, &sum) })
+			if t.Failed() {
+				t.Logf("to try the same faults again: go test ./chaos/sim -run Seeds -seed %d -seeds 1 -count 20", seed)
+			}
+		})
+	}
+}
+
+func runSeed(w *world, sum *totals) {
+	random := w.random(0)
+	nodes := w.start(5-2*int(w.seed%2), vary(random))
+	w.init(nodes)
+	w.createCounters(nodes)
+
+	dir := w.TempDir()
+	recorder, err := history.NewRecorder(dir)
+	w.must(err)
+	clients := w.config(application, nodes...)
+	clients.PinEndpoints, clients.Timeout = false, 0
+	load, err := workload.New(context.Background(), workload.Config{Client: clients, Seed: w.seed, Duration: faultTime, Recorder: recorder, Simulated: true})
+	w.must(err)
+	defer load.Close()
+
+	harm := newNemesis(w, random, load.Clocks())
+	harm.run(faultTime)
+	run := history.Run{Seed: w.seed, Duration: recorder.Now(), Complete: true}
+
+	// With no time to recover, any majority must do without the others.
+	absent := harm.pick(len(nodes) / 2)
+	each(absent, (*node).kill)
+	w.within(recoveryBound, "a commit by a bare majority", func() { w.next("gapless") })
+	each(absent, (*node).start)
+	load.Stop()
+	w.awaitCaughtUp(recoveryBound, nodes)
+
+	load.Describe(&run)
+	run.Nodes, run.Endings = names(nodes), finish(w, load, nodes)
+	w.must(recorder.Close(run))
+	h, err := history.Load(dir)
+	w.must(err)
+	result := check.History(h)
+	for _, v := range result.Violations {
+		w.Errorf("%s is broken on %s, %d times: %s", v.Rule, v.Sequence, v.Count, v.Summary)
+	}
+
+	_, term := w.lastLeader()
+	sum.seeds.Add(1)
+	sum.messageFaults.Add(harm.messageFaults.Load())
+	sum.otherFaults.Add(harm.otherFaults.Load())
+	sum.terms.Add(int64(term) - 1) // the first term has no leader
+	sum.snapshots.Add(int64(w.snapshotsSent(nodes...)))
+	sum.operations.Add(result.Operations)
+	sum.ids.Add(result.IDs)
+}
+
+// vary chooses the nodes' settings. In half the seeds the first leader's timers are
+// several times longer than the others', so that two leaders overlap.
+func vary(random *rand.Rand) func(*node) {
+	unequal := random.IntN(2) == 0
+	return func(n *node) {
+		n.config.SnapshotEvery = 4 + random.Uint64N(60)
+		switch {
+		case unequal && n.name == "n1":
+			n.config.ElectionTimeout = 1500 * time.Millisecond
+		case unequal:
+			n.config.ElectionTimeout = between(random, 200*time.Millisecond, 300*time.Millisecond)
+		}
+	}
+}
+
+// finish draws on every sequence through every node, answers the open request keys,
+// and takes each node's state at rest.
+func finish(w *world, load *workload.Workload, nodes []*node) []history.Ending {
+	endings := make([]history.Ending, len(nodes))
+	var drawing sync.WaitGroup
+	for i, n := range nodes {
+		drawing.Go(func() {
+			err := load.Draw(w.Context(), i)
+			if endings[i] = (history.Ending{Node: n.name, Served: err == nil}); err != nil {
+				endings[i].Problem = err.Error()
+			}
+		})
+	}
+	drawing.Wait()
+	load.Resolve(w.Context())
+	hash := w.awaitCaughtUp(recoveryBound, nodes)
+	for i := range endings {
+		endings[i].StateHash = hash
+	}
+	return endings
+}
+
+func names(nodes []*node) (names []string) {
+	for _, n := range nodes {
+		names = append(names, n.name)
+	}
+	slices.Sort(names)
+	return names
+}

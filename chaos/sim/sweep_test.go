@@ -1,0 +1,202 @@
+package sim
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/simnet"
+)
+
+var fullSweep = flag.Bool("sweep", false, "lose every message of each procedure, and not a sample")
+
+const (
+	// memberBound is how long a procedure may take, with all catching up, if a
+	// message between members is lost.
+	memberBound = 6 * time.Second
+	// clientBound applies if the message was a client's. Only gRPC's keepalive,
+	// after 15 s, replaces a silent connection to a node that the client must use.
+	clientBound = 20 * time.Second
+	// sweepAttempts bounds the runs in which to meet one message. Goroutines are
+	// scheduled anew in each, so not every message comes again.
+	sweepAttempts = 3
+)
+
+// A procedure prepares a world, and returns the part to sweep. That part returns
+// the members, and the gapless ID that must come next.
+type procedure func(*world) (run func() (members []*node, next int64))
+
+var procedures = map[string]procedure{
+	"forming": func(w *world) func() ([]*node, int64) {
+		nodes := w.start(3)
+		return func() ([]*node, int64) {
+			w.init(nodes)
+			w.createCounters(nodes)
+			return nodes, 1
+		}
+	},
+	"catching up by snapshot": func(w *world) func() ([]*node, int64) {
+		nodes := w.form(3, snapshotOften)
+		nodes[2].kill()
+		last := w.compactPastAbsentees()
+		return func() ([]*node, int64) {
+			nodes[2].start()
+			return nodes, last + 1
+		}
+	},
+	"failing over":             failOver(3, (*node).kill),
+	"failing over at five":     failOver(5, (*node).kill),
+	"failing over from a host": failOver(3, func(n *node) { n.cutPower() }),
+	"handing over": func(w *world) func() ([]*node, int64) {
+		nodes := w.form(3)
+		return func() ([]*node, int64) {
+			w.transferTo(nodes[1])
+			return nodes, 1
+		}
+	},
+	"handing over to stop": failOver(3, (*node).stop),
+	"adding": func(w *world) func() ([]*node, int64) {
+		nodes := w.form(3, snapshotOften)
+		last, fresh := w.compactPastAbsentees(), w.start(1, snapshotOften)[0]
+		return func() ([]*node, int64) {
+			w.operate("member add", nodes, add(fresh))
+			return w.all(), last + 1
+		}
+	},
+	"removing a follower": removal(2),
+	"removing the leader": removal(0),
+	"restoring": func(w *world) func() ([]*node, int64) {
+		nodes, backup := w.form(3), filepath.Join(w.TempDir(), "backup")
+		last := w.commit(3)
+		_, err := operate.SaveBackup(w.Context(), w.config(observer, nodes...), backup, nil)
+		w.must(err)
+		each(nodes, (*node).wipe)
+		each(nodes, (*node).start)
+		return func() ([]*node, int64) {
+			w.operate("snapshot restore", nodes, func(ctx context.Context, cfg client.Config) error {
+				cfg.Timeout = 10 * time.Second
+				_, err := operate.Restore(ctx, cfg, backup, operate.Skips{All: new(int64(100))})
+				return err
+			})
+			return nodes, last + 100 + 1
+		}
+	},
+}
+
+func failOver(size int, end func(*node)) procedure {
+	return func(w *world) func() ([]*node, int64) {
+		nodes := w.form(size)
+		last := w.commit(3)
+		return func() ([]*node, int64) {
+			end(nodes[0])
+			return nodes[1:], last + 1
+		}
+	}
+}
+
+func removal(i int) procedure {
+	return func(w *world) func() ([]*node, int64) {
+		nodes := w.form(3)
+		return func() ([]*node, int64) {
+			w.operate("member remove", nodes, remove(nodes[i]))
+			return w.except(nodes[i]), 1
+		}
+	}
+}
+
+// occurrence is the nth message of a class, counted from 1.
+type occurrence struct {
+	class string
+	nth   int
+}
+
+// sweepOnce runs p and gives fate to one message. It returns the messages sent, in
+// order, and whether that one was among them.
+func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate simnet.Fate) (sent []occurrence, hit bool) {
+	simulateSeed(t, seed, func(w *world) {
+		run := p(w)
+		var mu sync.Mutex
+		counts, bound, began := map[string]int{}, memberBound, time.Now()
+		stop := w.intercept(func(m message) simnet.Fate {
+			mu.Lock()
+			defer mu.Unlock()
+			counts[m.class()]++
+			this := occurrence{m.class(), counts[m.class()]}
+			if sent = append(sent, this); this != target {
+				return simnet.Fate{}
+			}
+			if hit = true; !isNode(m.from) || !isNode(m.to) {
+				bound = clientBound
+			}
+			return fate
+		})
+		members, next := run()
+		// No call comes before this, since new entries could hide a member that is stuck.
+		w.awaitCaughtUp(clientBound, members)
+		id, err := w.client(application, members...).Sequence("gapless").Next(w.Context())
+		if err != nil || id != next {
+			w.Fatalf("the next ID is %d (%v), want %d", id, err, next)
+		}
+		w.awaitCaughtUp(clientBound, members)
+		stop()
+		mu.Lock()
+		defer mu.Unlock()
+		if took := time.Since(began); took > bound {
+			w.Errorf("it took %v, want at most %v", took, bound)
+		}
+	})
+	return sent, hit
+}
+
+// TestSweep runs each procedure once to learn its messages, and again for each
+// message with that one lost. No node is restarted to help it along.
+func TestSweep(t *testing.T) {
+	t.Parallel()
+	for name, p := range procedures {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sent, _ := sweepOnce(t, 1, p, occurrence{}, simnet.Fate{})
+			var planned, lost atomic.Int64
+			for i, target := range sent {
+				for _, loss := range lossesFor(i, target) {
+					fate := simnet.Fate{Loss: loss}
+					t.Run(fmt.Sprintf("%s %d %s", target.class, target.nth, describeFate(fate)), func(t *testing.T) {
+						planned.Add(1)
+						for seed := uint64(1); seed <= sweepAttempts && !t.Failed(); seed++ {
+							if _, hit := sweepOnce(t, seed, p, target, fate); hit {
+								lost.Add(1)
+								return
+							}
+						}
+					})
+				}
+			}
+			t.Logf("%d messages; %d of %d planned losses took place", len(sent), lost.Load(), planned.Load())
+			if *fullSweep && 10*lost.Load() < 9*planned.Load() || lost.Load() == 0 && planned.Load() > 0 {
+				t.Error("too few of the messages came again")
+			}
+		})
+	}
+}
+
+// lossesFor returns the ways in which to lose the ith message of a procedure.
+func lossesFor(i int, target occurrence) []simnet.Loss {
+	const sampleEvery = 25
+	losses := []simnet.Loss{simnet.Silence, simnet.Reset, simnet.Truncation}
+	switch {
+	case *fullSweep && target.nth == 1:
+		return losses
+	case *fullSweep:
+		return losses[:2] // a later message of a class meets the same reader halfway
+	case i%sampleEvery == 0:
+		return losses[i/sampleEvery%len(losses):][:1]
+	}
+	return nil
+}
