@@ -58,6 +58,7 @@ func kinds() []kind {
 		{name: "delay", start: delay, aims: mostlyLeader, weight: 1, mild: true},
 		{name: "partition", start: partition, aims: mostlyLeader, weight: 3},
 		{name: "pause", start: pause, aims: mostlyLeader, weight: 2},
+		{name: "disk-stall", start: stallDisk, aims: mostlyLeader, weight: 1},
 		{name: "restart", start: restart, aims: mostlyLeader, weight: 1},
 		{name: "kill", start: kill, aims: mostlyLeader, weight: 1},
 		{name: "power", start: power, aims: []aim{everyone, majority, majority, leader, minority}, weight: 1},

@@ -17,7 +17,7 @@ func TestSeedRepeatsSchedule(t *testing.T) {
 }
 
 func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
-	const duration = 10 * time.Second
+	const duration = 12 * time.Second
 	selections := [][]string{nil, Kinds()}
 	for _, name := range Kinds() {
 		selections = append(selections, []string{name})

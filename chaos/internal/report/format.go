@@ -33,7 +33,7 @@ func kindColor(kind string) string {
 	if c, ok := map[string]string{
 		"kill": "#dc4b4b", "pause": "#8f6bd6", "partition": "#ee9a2e",
 		"delay": "#3aa9c4", "clock": "#7fae3c", "power": "#7a5240",
-		"disk-full": "#c9b400", "member": "#3450b5", "wipe": "#7d8794", "corrupt": "#8c1d5b",
+		"disk-full": "#c9b400", "disk-stall": "#6b8e23", "member": "#3450b5", "wipe": "#7d8794", "corrupt": "#8c1d5b",
 	}[kind]; ok {
 		return c
 	}

@@ -31,6 +31,8 @@ type order struct {
 	Skew clock.Skew
 	// FillDisk makes all writes to files fail for the rest of the process's life.
 	FillDisk bool `json:",omitempty"`
+	// StallUntil, unless zero, makes all writes wait until then.
+	StallUntil time.Time `json:",omitzero"`
 }
 
 // event is a line of a child's stdout.
@@ -43,7 +45,8 @@ const (
 	snapshotInstalled event = "snapshot installed"
 )
 
-// RunNode is the child process: a production node on a clock that the rig sets.
+// RunNode is the child process: a production node on a clock that the rig sets
+// and a disk that it can stall.
 // It stops the node when ctx ends, as it should on SIGTERM, or stdin does.
 func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
 	orders := json.NewDecoder(stdin)
@@ -62,6 +65,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 	}
 	var wall clock.Clock
 	wall.Set(first.Skew)
+	device := &stallingDisk{stopping: ctx}
 
 	n, err := node.Start(node.Config{
 		Name:            first.Spec.Name,
@@ -74,6 +78,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		ElectionTimeout: first.Spec.ElectionTimeout,
 		SnapshotEvery:   first.Spec.SnapshotEvery,
 		Now:             wall.Now,
+		Device:          device,
 		Logger:          slog.New(snapshotWatch{slog.NewTextHandler(stderr, nil), tell}),
 	})
 	if err != nil {
@@ -91,6 +96,9 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 				return
 			}
 			wall.Set(next.Skew)
+			if !next.StallUntil.IsZero() {
+				device.until.Store(&next.StallUntil)
+			}
 			// Unlike a small file system, a limit of no bytes needs no root.
 			if next.FillDisk && syscall.Setrlimit(syscall.RLIMIT_FSIZE, new(syscall.Rlimit)) != nil {
 				return
