@@ -93,6 +93,17 @@ func TestInitCutOffHalfwayCanBeRunAgain(t *testing.T) {
 	}
 }
 
+func TestInitNamesAMemberThatMakesNoProgress(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.start(3)
+		w.intercept(loseEntriesTo(nodes[2]))
+		ctx, cancel := context.WithTimeout(w.Context(), 10*time.Second)
+		defer cancel()
+		_, err := operate.Init(ctx, w.config(operator, nodes...))
+		w.wantError(err, ids.ErrUnavailable, "see to n3", "makes no progress")
+	})
+}
+
 func (w *world) wantNoService(n *node, why string) {
 	w.Helper()
 	ctx, cancel := context.WithTimeout(w.Context(), 3*time.Second)

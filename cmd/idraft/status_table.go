@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/internal/view"
@@ -66,7 +67,7 @@ func progressTable(t table, members []view.Member) {
 		if m.Role == "unreachable" {
 			t.row(m.Name, m.Endpoint, m.Role, "-", "-", "-", "-", "-", "-", "-")
 		} else {
-			t.row(m.Name, m.Endpoint, m.Role, yesOrNo(m.Ready), m.Term, m.AppliedIndex, m.Lag, m.CommandVersion, clockOffset(m), m.Release)
+			t.row(m.Name, m.Endpoint, m.Role, readiness(m), m.Term, m.AppliedIndex, m.Lag, m.CommandVersion, clockOffset(m), m.Release)
 		}
 	}
 }
@@ -76,6 +77,8 @@ func verdict(q view.Quorum, members []view.Member) string {
 	switch {
 	case q.Lost:
 		return count + "The quorum is lost.\n\n" + fmt.Sprintf(recoveryAdvice, mostAdvanced(members))
+	case q.Ready < q.Needed && slices.ContainsFunc(members, func(m view.Member) bool { return m.Stalled }):
+		return count + "Waiting may not help: see to the members that make no progress."
 	case q.Ready < q.Needed:
 		return count + "Wait for an election, or for members to catch up."
 	case q.Spare == 0:
@@ -94,6 +97,13 @@ func mostAdvanced(members []view.Member) (name string) {
 		}
 	}
 	return name
+}
+
+func readiness(m view.Member) string {
+	if m.Stalled {
+		return "stalled"
+	}
+	return yesOrNo(m.Ready)
 }
 
 func yesOrNo(yes bool) string {

@@ -30,6 +30,12 @@ groups:
         annotations:
           summary: The node is down or cannot serve.
 
+      - alert: IdraftNodeStalled
+        expr: increase(idraft_stalled_seconds_total[10m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: The node has made no progress, on its disk or behind the leader.
+
       - alert: IdraftLeaderFlapping
         expr: max by (job) (increase(idraft_leader_changes_total[15m])) > 5
         for: 5m

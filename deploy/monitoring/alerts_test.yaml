@@ -29,6 +29,21 @@ tests:
             exp_annotations:
               summary: The cluster has no leader and grants no IDs.
 
+  - name: one stall of some seconds between two scrapes fires, and a brief one does not
+    interval: 1m
+    input_series:
+      - {series: 'idraft_stalled_seconds_total{job="idraft", instance="n1"}', values: 0x10 7x20}
+      - {series: 'idraft_stalled_seconds_total{job="idraft", instance="n2"}', values: 0x10 1x20}
+    alert_rule_test:
+      - {alertname: IdraftNodeStalled, eval_time: 10m, exp_alerts: []}
+      - alertname: IdraftNodeStalled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n1}
+            exp_annotations:
+              summary: The node has made no progress, on its disk or behind the leader.
+      - {alertname: IdraftNodeStalled, eval_time: 25m, exp_alerts: []}
+
   - name: one refusal is enough
     interval: 1m
     input_series:

@@ -68,10 +68,20 @@ func (ns nodes) awaitReady(ctx context.Context) error {
 			select {
 			case <-time.After(pollInterval):
 			case <-ctx.Done():
-				return ids.ErrUnavailable.Errorf("%s does not serve yet; check that the nodes reach each other's peer addresses, and run this again (it says: %s)",
-					n.endpoint, n.status.GetProblem())
+				return n.whyNotReady()
 			}
 		}
 	}
 	return nil
+}
+
+// whyNotReady blames the network only if no member has found itself stalled.
+func (n *node) whyNotReady() error {
+	for _, m := range n.status.GetMembers() {
+		if m.GetStalled() {
+			return ids.ErrUnavailable.Errorf("%s does not serve yet; see to %s, and run this again (it says: %s)", n.endpoint, m.GetMember().GetName(), m.GetProblem())
+		}
+	}
+	return ids.ErrUnavailable.Errorf("%s does not serve yet; check that the nodes reach each other's peer addresses, and run this again (it says: %s)",
+		n.endpoint, n.status.GetProblem())
 }

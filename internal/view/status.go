@@ -48,6 +48,8 @@ type Member struct {
 	Lag   uint64 `json:"lag"`
 	Voter bool   `json:"voter"`
 	Ready bool   `json:"ready"`
+	// Stalled is whether it answers and yet makes no progress.
+	Stalled bool `json:"stalled,omitempty"`
 	// Problem says why it is not ready, or cannot be reached.
 	Problem string `json:"problem,omitempty"`
 	Release string `json:"release"`
@@ -78,6 +80,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 			AppliedIndex:      m.GetAppliedIndex(),
 			Voter:             m.GetVoter(),
 			Ready:             m.GetReady(),
+			Stalled:           m.GetStalled(),
 			Problem:           m.GetProblem(),
 			Release:           m.GetRelease(),
 			CommandVersion:    m.GetMember().GetCommandVersion(),
