@@ -44,7 +44,7 @@ func logRaces(t *testing.T, dir string) {
 func TestChaosShortRun(t *testing.T) {
 	must(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
-	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,restart,kill,power").succeeds()
+	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,disk-stall,restart,kill,power").succeeds()
 	result := readResult(t, dir)
 	if result.Verdict != "valid" || result.FaultsTook == 0 || result.Terms < 2 {
 		t.Errorf("a run with nothing to show: %+v", result)

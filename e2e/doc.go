@@ -1,5 +1,6 @@
 // Package e2e tests idraft from outside: real processes of the built binary,
-// real TCP, real signals. It has no code but its tests.
+// real TCP, real signals. It has no code but its tests. What depends on timers or on
+// single messages is tested in virtual time, in chaos/sim.
 //
 // The files named harness_*_test.go are what the tests share. A test starts a
 // cluster, puts a load on it, does harm, and lets the load check the promises:

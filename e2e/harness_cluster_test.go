@@ -33,8 +33,8 @@ func startCluster(t testing.TB, size int, flags ...string) *cluster {
 	return c
 }
 
-// startSteadyCluster is startCluster with n1 as the leader, and followers that
-// would wait longer than any test before they stood for election.
+// startSteadyCluster is startCluster with n1 as the leader, and timers that outlast
+// any test and any stall of the machine.
 func startSteadyCluster(t testing.TB, size int) *cluster {
 	t.Helper()
 	c := newSteadyCluster(t, size)
@@ -44,10 +44,7 @@ func startSteadyCluster(t testing.TB, size int) *cluster {
 
 func newSteadyCluster(t testing.TB, size int) *cluster {
 	t.Helper()
-	c := newCluster(t, size, "--election-timeout", (4 * patience).String())
-	// This is also the longest stall of the machine that n1 stays the leader through.
-	c.nodes[0].flags = []string{"--election-timeout", "2s"}
-	return c
+	return newCluster(t, size, "--election-timeout", (4 * patience).String())
 }
 
 // newCluster returns nodes that have not been started.
@@ -94,9 +91,6 @@ func (c *cluster) except(nodes ...*node) []*node {
 func (c *cluster) running() []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n.process == nil || n.paused })
 }
-
-// minority is how many nodes the cluster can lose.
-func (c *cluster) minority() int { return len(c.nodes) / 2 }
 
 func (c *cluster) endpoints() []string {
 	var endpoints []string
@@ -187,25 +181,4 @@ func (c *cluster) awaitSameState() {
 		}
 		return nil
 	})
-}
-
-// elect makes heir the leader without touching its process, by leaving it the
-// longest log of a bare majority. All nodes must be running, and are again afterwards.
-func (c *cluster) elect(heir *node, l *load) {
-	c.t.Helper()
-	leader := c.leader()
-	if leader == heir {
-		return
-	}
-	behind := c.except(leader, heir)[:c.minority()]
-	ahead := c.except(append([]*node{heir}, behind...)...)
-	each(behind, (*node).kill)
-	l.progress() // every commit now needs the heir
-	each(ahead, (*node).kill)
-	each(behind, (*node).start)
-	if leader := c.leader(); leader != heir {
-		c.t.Fatalf("%s was elected although it lacks entries that %s has committed", leader.name, heir.name)
-	}
-	l.progress()
-	each(ahead, (*node).start)
 }

@@ -4,19 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 )
-
-// awaitLog waits for text to appear in the log, past its first offset bytes.
-func (n *node) awaitLog(offset int, text string) {
-	n.t.Helper()
-	eventually(n.t, "the log of "+n.name, func() error {
-		if !strings.Contains(n.log()[offset:], text) {
-			return fmt.Errorf("it does not say %q", text)
-		}
-		return nil
-	})
-}
 
 // Raft says this once it has also compacted its log.
 var snapshotTaken = regexp.MustCompile(`snapshot complete up to: index=(\d+)`)

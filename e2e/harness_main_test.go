@@ -129,14 +129,3 @@ func wantText(t testing.TB, got string, parts ...string) {
 		}
 	}
 }
-
-// atBothSizes runs test in parallel for three and for five nodes.
-func atBothSizes(t *testing.T, test func(t *testing.T, size int)) {
-	t.Parallel()
-	for _, size := range []int{3, 5} {
-		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
-			t.Parallel()
-			test(t, size)
-		})
-	}
-}

@@ -2,10 +2,10 @@ package workload
 
 import (
 	"context"
-	"net"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,6 +15,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -66,7 +67,8 @@ func interruptSetup(t *testing.T, c *catalog) (int, error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	c.interrupt, c.names = cancel, map[string]bool{}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	process := simnet.New(1, nil).Start("n1")
+	listener, err := process.Listen("tcp", "n1:7400")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -81,7 +83,7 @@ func interruptSetup(t *testing.T, c *catalog) (int, error) {
 	defer func() { _ = recorder.Close(history.Run{}) }()
 
 	_, err = New(ctx, Config{
-		Client:   client.Config{Endpoints: []string{listener.Addr().String()}, PinEndpoints: true},
+		Client:   client.Config{Endpoints: []string{listener.Addr().String()}, PinEndpoints: true, Dial: process.Dial},
 		Duration: time.Minute, Recorder: recorder, External: true,
 	})
 	if ctx.Err() == nil || err == nil {
@@ -93,28 +95,33 @@ func interruptSetup(t *testing.T, c *catalog) (int, error) {
 }
 
 func TestAnInterruptedSetupLeavesNoSequence(t *testing.T) {
-	for _, creations := range []int{1, 3} {
-		left, err := interruptSetup(t, &catalog{creations: creations})
-		if left != 0 || strings.Contains(err.Error(), "may be left") {
-			t.Errorf("%d of %d sequences are left after: %v", left, creations, err)
+	synctest.Test(t, func(t *testing.T) {
+		for _, creations := range []int{1, 3} {
+			left, err := interruptSetup(t, &catalog{creations: creations})
+			if left != 0 || strings.Contains(err.Error(), "may be left") {
+				t.Errorf("%d of %d sequences are left after: %v", left, creations, err)
+			}
 		}
-	}
+	})
 }
 
 func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
-	_, err := interruptSetup(t, &catalog{creations: 3, keepsNames: true})
-	for _, part := range []string{`such as "chaos-`, "may be left", "not with this token"} {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("%q is missing from: %v", part, err)
+	synctest.Test(t, func(t *testing.T) {
+		_, err := interruptSetup(t, &catalog{creations: 3, keepsNames: true})
+		for _, part := range []string{`such as "chaos-`, "may be left", "not with this token"} {
+			if !strings.Contains(err.Error(), part) {
+				t.Errorf("%q is missing from: %v", part, err)
+			}
 		}
-	}
+	})
 }
 
 // Sitting out the whole patience would end with a deadline instead.
 func TestAnInterruptGivesUpOnAStalledRemoval(t *testing.T) {
-	t.Parallel()
-	_, err := interruptSetup(t, &catalog{creations: 3, stalls: true})
-	if _, cause, _ := strings.Cut(err.Error(), "may be left"); !strings.Contains(cause, context.Canceled.Error()) {
-		t.Errorf("the removal was not cancelled: %v", err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		_, err := interruptSetup(t, &catalog{creations: 3, stalls: true})
+		if _, cause, _ := strings.Cut(err.Error(), "may be left"); !strings.Contains(cause, context.Canceled.Error()) {
+			t.Errorf("the removal was not cancelled: %v", err)
+		}
+	})
 }
