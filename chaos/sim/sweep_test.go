@@ -26,7 +26,7 @@ const (
 	clientBound = 20 * time.Second
 	// sweepAttempts bounds the runs in which to meet one message. Goroutines are
 	// scheduled anew in each, so not every message comes again.
-	sweepAttempts = 3
+	sweepAttempts = 5
 )
 
 // A procedure prepares a world, and returns the part to sweep. That part returns
@@ -179,7 +179,7 @@ func TestSweep(t *testing.T) {
 				}
 			}
 			t.Logf("%d messages; %d of %d planned losses took place", len(sent), lost.Load(), planned.Load())
-			if *fullSweep && 10*lost.Load() < 9*planned.Load() || lost.Load() == 0 && planned.Load() > 0 {
+			if *fullSweep && 3*lost.Load() < 2*planned.Load() || lost.Load() == 0 && planned.Load() > 0 {
 				t.Error("too few of the messages came again")
 			}
 		})

@@ -7,7 +7,10 @@ type bug struct {
 	faults string
 	// rules are the checkers' rules of which one must catch it. A crash would not do.
 	rules []string
-	edits []edit
+	// pkg and test name the test that must catch it instead, if it is a bug that faults
+	// on whole processes seldom bring out.
+	pkg, test string
+	edits     []edit
 }
 
 // edit replaces text that occurs once in a file.
@@ -120,5 +123,40 @@ type Allocator struct {
 			{"fsm/lease.go", "free == nil && w.unused() <= now", "free == nil && w.lease.until <= now"},
 			{"fsm/lease.go", "from: max(w.mark, now)", "from: now"},
 		},
+	},
+	{
+		name: "snapshot-sent-for-ever",
+		pkg:  "./chaos/sim", test: "TestALostReplyToTheEntriesAfterASnapshot",
+		edits: []edit{{"cluster/inbound.go", "if req.PrevLogEntry > snapshot.Index {", "if true {"}},
+	},
+	{
+		name: "stalled-leader-stays",
+		pkg:  "./chaos/sim", test: "TestALeaderWhoseDiskStallsGivesWay",
+		edits: []edit{{"cluster/stall.go", "go t.startElectionOn(next)", ""}},
+	},
+	{
+		name: "round-without-own-term",
+		pkg:  "./cluster", test: "TestConfirmNeedsTheNodeItselfToLeadInThatTerm",
+		edits: []edit{{"cluster/confirm.go", "if !t.node.leads(uint64(t.number)) {", "if false {"}},
+	},
+	{
+		name: "ordered-only-when-first",
+		pkg:  "./chaos/sim", test: "TestADeposedLeaderAnswersNothingThatNeedsTheLead",
+		edits: []edit{{"cluster/alloc/ranges.go", "for _, w := range b.windows {", "for _, w := range b.windows[:1] {"}},
+	},
+	{
+		name: "seal-without-swap",
+		pkg:  "./client", test: "TestSealedBlockGivesNoMoreIDs",
+		edits: []edit{{"client/buffer.go", "open.taken.Swap(open.Count)", "open.taken.Load()"}},
+	},
+	{
+		name: "lease-id-from-holder",
+		pkg:  "./chaos/sim", test: "TestTwoHoldersOfOneNameNeverShareALease",
+		edits: []edit{{"cluster/alloc/leases.go", "ID: rand.Text(),", "ID: holder + rand.Text()[:0],"}},
+	},
+	{
+		name: "one-prefix-for-all-keys",
+		pkg:  "./client", test: "TestClientsNeverMakeUpTheSameKey",
+		edits: []edit{{"client/keys.go", "rand.Read(k.prefix[:])", "rand.Read(nil)"}},
 	},
 }

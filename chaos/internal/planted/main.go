@@ -1,6 +1,6 @@
-// Command planted shows that the chaos suite can fail. It builds idraft with one
-// bug at a time, laid over the source so that the product holds none, and fails
-// if the suite lets any survive. Run it from the repository's root:
+// Command planted shows that the chaos suite and the tests can fail. It builds idraft
+// with one bug at a time, laid over the source so that the product holds none, and
+// fails if any survives. Run it from the repository's root:
 //
 //	go run ./chaos/internal/planted [NAME...]
 package main
@@ -70,14 +70,21 @@ func run(ctx context.Context, names []string) error {
 
 // hunt runs the suite on a build with the bug, and says how it was caught.
 func (b bug) hunt(ctx context.Context, dir string) (string, error) {
+	overlay, err := b.writeOverlay(dir)
+	if err != nil {
+		return "", err
+	}
+	if b.test != "" {
+		return b.runTest(ctx, overlay)
+	}
 	if b.faults == "power" {
 		if err := rig.DisksAvailable(dir); err != nil {
 			return "", fmt.Errorf("it cannot be tried here: %w", err)
 		}
 	}
-	program, err := b.build(ctx, dir)
-	if err != nil {
-		return "", err
+	program := filepath.Join(dir, "idraft")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build: %w\n%s", err, output)
 	}
 	var others []string
 	for seed := 1; seed <= attempts; seed++ {
@@ -103,7 +110,17 @@ func (b bug) hunt(ctx context.Context, dir string) (string, error) {
 	return "", fmt.Errorf("it survived %d runs (other rules broken: %v)", attempts, others)
 }
 
-func (b bug) build(ctx context.Context, dir string) (program string, err error) {
+// runTest wants the bug's test to fail, which a failure to build is not.
+func (b bug) runTest(ctx context.Context, overlay string) (string, error) {
+	output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "2m", "-run", "^"+b.test+"$", b.pkg).CombinedOutput()
+	if !strings.Contains(string(output), "--- FAIL: "+b.test) {
+		return "", fmt.Errorf("%s did not fail:\n%s", b.test, output)
+	}
+	return "caught by " + b.test, nil
+}
+
+// writeOverlay returns the file with which the go command builds the bug in.
+func (b bug) writeOverlay(dir string) (path string, err error) {
 	files, err := b.apply(".")
 	if err != nil {
 		return "", err
@@ -116,14 +133,8 @@ func (b bug) build(ctx context.Context, dir string) (program string, err error) 
 		}
 	}
 	list, _ := json.Marshal(overlay)
-	listFile, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "idraft")
-	if err := os.WriteFile(listFile, list, 0o600); err != nil {
-		return "", err
-	}
-	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", listFile, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build: %w\n%s", err, output)
-	}
-	return program, nil
+	path = filepath.Join(dir, "overlay.json")
+	return path, os.WriteFile(path, list, 0o600)
 }
 
 // apply returns the files under root that the bug changes, as changed.
