@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/idraft/idraft/cluster/internal/disk"
@@ -81,6 +82,10 @@ type Node struct {
 	enlisting turn.Lock
 	// raft is nil while the node is empty, so an empty node cannot vote.
 	raft atomic.Pointer[raft.Raft]
+	// transport is set before raft is.
+	transport *transport
+	// proposals has a place for each in flight.
+	proposals *semaphore.Weighted
 
 	view     atomic.Pointer[View]
 	term     atomic.Pointer[Term]
@@ -109,7 +114,7 @@ func Lock(path string) (*os.File, error) { return disk.Lock(path) }
 
 // Open starts a node on its data directory.
 func Open(cfg Config) (*Node, error) {
-	n := &Node{cfg: cfg, log: cfg.Logger, enlisting: turn.New()}
+	n := &Node{cfg: cfg, log: cfg.Logger, enlisting: turn.New(), proposals: semaphore.NewWeighted(maxProposals)}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.metrics = newMetrics(n)
 	n.view.Store(newView(Member{}))

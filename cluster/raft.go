@@ -42,24 +42,24 @@ func (n *Node) startRaft() error {
 	config.NoLegacyTelemetry = true
 	config.Logger = raftLogger(n.log)
 
-	transport := newTransport(n, config.Logger)
+	n.transport = newTransport(n, config.Logger)
 	n.network.Join(identity.Cluster)
 	state := &watchedState{BatchingFSM: n.state, watch: n.dir.Watch}
-	r, err := raft.NewRaft(config, state, n.dir.Log(), n.dir.Votes(), n.dir.Snapshots(), transport)
+	r, err := raft.NewRaft(config, state, n.dir.Log(), n.dir.Votes(), n.dir.Snapshots(), n.transport)
 	if err != nil {
-		_ = transport.Close()
+		_ = n.transport.Close()
 		return cmp.Or(n.Err(), fmt.Errorf("start Raft: %w", err))
 	}
 	n.raft.Store(r)
 	if servers := n.servers(); len(servers) == 1 && servers[0].ID == n.self.ID {
-		go transport.startElectionOn(n.self) // a lone member has no leader to wait for
+		go n.transport.startElectionOn(n.self) // a lone member has no leader to wait for
 	}
 	n.workers.Go(func() { n.watchLeader(r) })
 	n.workers.Go(func() { n.lead(r) })
 	n.workers.Go(n.followProgress)
 	n.workers.Go(n.seekPeers)
-	n.workers.Go(func() { n.hastenSuccession(r, transport) })
-	n.workers.Go(func() { n.workAroundStalls(r, transport) })
+	n.workers.Go(func() { n.hastenSuccession(r) })
+	n.workers.Go(func() { n.workAroundStalls(r) })
 	n.workers.Go(n.reportStalls)
 	n.workers.Go(func() { n.compactByBytes(r) })
 	return nil

@@ -144,7 +144,7 @@ func (t *Term) Transfer(ctx context.Context, id MemberID) error {
 
 // handOver always fails, so that the request goes on to the next leader.
 func (t *Term) handOver(ctx context.Context, heir Member) error {
-	_ = await(ctx, t.raft.LeadershipTransferToServer(heir.ID, heir.Address()))
+	_ = t.node.handOver(ctx, heir)
 	return ids.ErrUnavailable.Errorf("the lead is being handed to %s", heir.Name)
 }
 

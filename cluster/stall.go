@@ -23,7 +23,7 @@ const stallPoll = 100 * time.Millisecond
 // a majority without it has completed test write after test write. If their disks are
 // slow too, it stays, since no other leader would do better. An election is safe at any
 // time; this affects only when one begins.
-func (n *Node) workAroundStalls(r *raft.Raft, t *transport) {
+func (n *Node) workAroundStalls(r *raft.Raft) {
 	timeout := n.cfg.ElectionTimeout
 	// othersWriteSince is zero unless the last round of test writes reached a majority.
 	var othersWriteSince time.Time
@@ -51,7 +51,7 @@ func (n *Node) workAroundStalls(r *raft.Raft, t *transport) {
 		case time.Since(othersWriteSince) >= timeout && n.dir.Stall() >= timeout:
 			othersWriteSince = time.Time{} // if the request is lost, it is sent again after as long
 			next := mostUpToDate(writers).Member
-			go t.startElectionOn(next)
+			go n.transport.startElectionOn(next)
 			go n.log.Warn("giving up the lead, since a write to the disk has stalled", "to", next.Name)
 		}
 	}

@@ -23,12 +23,12 @@ const (
 // turns away a new connection, and a majority says the same. Silence never
 // counts, so a slow leader in a healthy cluster is left alone. An election is safe
 // at any time; this affects only how soon one begins.
-func (n *Node) hastenSuccession(r *raft.Raft, t *transport) {
+func (n *Node) hastenSuccession(r *raft.Raft) {
 	for {
 		select {
 		case <-n.ctx.Done():
 			return
-		case <-t.hangups:
+		case <-n.transport.hangups:
 		}
 		view := n.View()
 		if view.Leader.ID == "" || view.Leader.ID == n.self.ID || !n.isGone(view.Leader) {
@@ -39,7 +39,7 @@ func (n *Node) hastenSuccession(r *raft.Raft, t *transport) {
 		_ = await(n.ctx, r.VerifyLeader())
 		n.orphaned.Store(view.term)
 		if n.awaitTurn(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
-			t.startElectionOn(n.self)
+			n.transport.startElectionOn(n.self)
 		}
 		n.orphaned.Store(0)
 	}

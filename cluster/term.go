@@ -55,7 +55,7 @@ func (n *Node) lead(r *raft.Raft) {
 		detach()
 		t.end(ErrNotLeader)
 		t.workers.Wait()
-		sleep(view.Context, 10*time.Millisecond) // Raft refuses entries during a handover
+		sleep(view.Context, 10*time.Millisecond) // the view may be about to change
 	}
 }
 
@@ -117,9 +117,10 @@ func (t *Term) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 }
 
 func (t *Term) propose(entry *fsm.Entry) (*fsm.Applied, error) {
-	if err := t.ctx.Err(); err != nil {
+	if err := t.node.proposals.Acquire(t.ctx, 1); err != nil { // fails if the Term has ended
 		return nil, err
 	}
+	defer t.node.proposals.Release(1)
 	future := t.raft.Apply(entry.Encode(), transportTimeout)
 	if err := await(t.ctx, future); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"testing"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -84,6 +86,30 @@ func TestAStoppingLeaderHandsOver(t *testing.T) {
 		nodes[0].stop()
 		w.wantText(nodes[0].logged(), "new leader leader=n1", "term=3")
 		w.within(noTimeout, "the next commit", func() { w.wantNext("gapless", 1) })
+	})
+}
+
+// Raft's own handover can stay in progress for good, and the node then commits nothing
+// in any later term.
+func TestANodeLeadsAgainAfterHandoversThatFailed(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.form(3, onlyFirstStands, func(n *node) {
+			n.config.ElectionTimeout = cmp.Or(n.config.ElectionTimeout, 100*time.Millisecond)
+		})
+		for id := range int64(6) {
+			stop := w.intercept(loseEntriesTo(nodes[1]))
+			ctx, cancel := context.WithTimeout(w.Context(), 400*time.Millisecond)
+			_, err := operate.TransferLeader(ctx, w.config(operator, nodes[0]), "n2")
+			cancel()
+			w.wantError(err, ids.ErrUnavailable)
+			stop()
+
+			heal := w.isolate(nodes[0])
+			time.Sleep(3 * time.Second)
+			heal()
+			w.within(2*time.Second, "a commit", func() { w.wantNext("gapless", id+1) })
+			w.awaitCaughtUp(catchUpBound, nodes)
+		}
 	})
 }
 

@@ -132,7 +132,7 @@ type Allocator struct {
 	{
 		name: "stalled-leader-stays",
 		pkg:  "./chaos/sim", test: "TestALeaderWhoseDiskStallsGivesWay",
-		edits: []edit{{"cluster/stall.go", "go t.startElectionOn(next)", ""}},
+		edits: []edit{{"cluster/stall.go", "go n.transport.startElectionOn(next)", ""}},
 	},
 	{
 		name: "round-without-own-term",
