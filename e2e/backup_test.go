@@ -48,7 +48,7 @@ func (c *cluster) wantAllEmpty() {
 
 func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 	t.Parallel()
-	old := startSteadyCluster(t, 3)
+	old := startSteadyCluster(t)
 	l := old.startLoad()
 
 	// The first node to be asked says nothing.
@@ -84,7 +84,7 @@ func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 
 func TestAStoppedSurvivorGivesABackup(t *testing.T) {
 	t.Parallel()
-	old := startSteadyCluster(t, 3)
+	old := startSteadyCluster(t)
 	old.create("invoices", ids.Gapless)
 	backup := old.saveBackup()
 	before, err := os.ReadFile(backup)

@@ -68,7 +68,7 @@ func (p program) fails(t *testing.T, parts ...string) {
 // startRedisCluster has each node speak Redis on its first spare address.
 func startRedisCluster(t *testing.T) *cluster {
 	t.Helper()
-	c := newSteadyCluster(t, 3)
+	c := newSteadyCluster(t)
 	for _, n := range c.nodes {
 		n.flags = append(n.flags, "--redis-listen", n.spare[0])
 	}

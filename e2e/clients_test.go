@@ -34,7 +34,7 @@ func TestClientsRedisTools(t *testing.T) {
 func TestClientsCurl(t *testing.T) {
 	t.Parallel()
 	needCurl(t)
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	c.create("orders", ids.Ordered)
 	curlTo(c.nodes[0], "/v1/sequences/orders/next?count=2", "-X", "POST", "-H", "Accept: text/plain").prints(t, "1\n2")
 	wantText(t, curlTo(c.nodes[1], "/v1/sequences/orders/range?count=10", "-X", "POST").succeeds(t), `"3"`, `"12"`)

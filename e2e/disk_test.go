@@ -76,7 +76,7 @@ func TestADamagedDiskStopsOnlyItsNode(t *testing.T) {
 
 func TestAFailedWriteStopsOnlyItsNode(t *testing.T) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	l := c.startLoad()
 	victim := c.nodes[2]
 	victim.stop()

@@ -16,7 +16,7 @@ import (
 // The followers' timers outlast the test, so only the reset connections can start the election.
 func TestAKilledLeaderIsReplacedWithoutATimeout(t *testing.T) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	l := c.startLoad()
 	leader := c.leader()
 	leader.kill()
@@ -86,7 +86,7 @@ func TestPausedLeaderKeepsTheOrder(t *testing.T) {
 // give the cluster its next leader.
 func TestStoppingTheLeaderHandsOver(t *testing.T) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	l := c.startLoad()
 	c.create("tickets", ids.Ordered)
 	leader := c.leader()

@@ -16,7 +16,7 @@ var services = []string{"idraft.v1.IDService", "idraft.v1.AdminService"}
 
 func TestPlainStubThroughAFollower(t *testing.T) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	ctx, leader, follower := within(t), c.nodes[0], c.nodes[1]
 	stub := follower.stub()
 	create := &idraftv1.CreateSequenceRequest{Definition: &idraftv1.Definition{Name: "订单:{eu}/1", Max: new(int64(1003))}}

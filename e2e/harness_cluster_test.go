@@ -33,18 +33,18 @@ func startCluster(t testing.TB, size int, flags ...string) *cluster {
 	return c
 }
 
-// startSteadyCluster is startCluster with n1 as the leader, and timers that outlast
-// any test and any stall of the machine.
-func startSteadyCluster(t testing.TB, size int) *cluster {
+// startSteadyCluster returns three nodes with n1 as the leader, and timers that
+// outlast any test and any stall of the machine.
+func startSteadyCluster(t testing.TB) *cluster {
 	t.Helper()
-	c := newSteadyCluster(t, size)
+	c := newSteadyCluster(t)
 	c.form()
 	return c
 }
 
-func newSteadyCluster(t testing.TB, size int) *cluster {
+func newSteadyCluster(t testing.TB) *cluster {
 	t.Helper()
-	return newCluster(t, size, "--election-timeout", (4 * patience).String())
+	return newCluster(t, 3, "--election-timeout", (4 * patience).String())
 }
 
 // newCluster returns nodes that have not been started.
@@ -158,7 +158,7 @@ func (c *cluster) followers() []*node {
 func (c *cluster) awaitReady() {
 	c.t.Helper()
 	for _, n := range c.running() {
-		n.awaitProbe("/readyz", http.StatusOK)
+		n.awaitReadyz(http.StatusOK)
 	}
 }
 

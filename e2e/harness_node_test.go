@@ -227,11 +227,11 @@ func (n *node) get(path string) (int, string) {
 	return resp.StatusCode, string(body)
 }
 
-// awaitProbe waits until path answers with the given status code.
-func (n *node) awaitProbe(path string, want int) {
+// awaitReadyz waits until /readyz answers with the given status code.
+func (n *node) awaitReadyz(want int) {
 	n.t.Helper()
-	eventually(n.t, fmt.Sprintf("%s of %s to say %d", path, n.name, want), func() error {
-		if code, body := n.get(path); code != want {
+	eventually(n.t, fmt.Sprintf("/readyz of %s to say %d", n.name, want), func() error {
+		if code, body := n.get("/readyz"); code != want {
 			return fmt.Errorf("%d %s", code, body)
 		}
 		return nil

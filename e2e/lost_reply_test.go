@@ -72,7 +72,7 @@ func TestAFollowerCatchesUpThoughAReplyAfterItsSnapshotIsLost(t *testing.T) {
 	old.create("invoices", ids.Gapless)
 	backup := old.saveBackup()
 
-	c := newSteadyCluster(t, 3)
+	c := newSteadyCluster(t)
 	follower := c.nodes[2]
 	listener, err := net.Listen("tcp", follower.spare[0])
 	must(t, err)

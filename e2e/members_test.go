@@ -57,7 +57,7 @@ func TestThreeMembersGrowToFiveAndBack(t *testing.T) {
 		removed = append(removed, n)
 		l.progress()
 		c.awaitVoters(c.except(removed...)...)
-		n.awaitProbe("/readyz", http.StatusServiceUnavailable)
+		n.awaitReadyz(http.StatusServiceUnavailable)
 	}
 	wantText(t, c.cli("status").succeeds(), "3 of 3", "can take 1 more failure")
 	each(removed, (*node).stop)

@@ -107,7 +107,7 @@ func TestMetricsHaveBoundedLabels(t *testing.T) {
 
 func TestHealthyClusterLogsNoTrouble(t *testing.T) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	l := c.startLoad()
 	c.cli("status").succeeds()
 	c.cli("next", "missing").fails() // the caller's mistake is not the node's

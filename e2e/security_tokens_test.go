@@ -80,7 +80,7 @@ func TestSecuredAnonymousCallersOnlyAllocate(t *testing.T) {
 	s.as("", "next", "payroll").fails("token")
 	s.as("", "sequence", "delete", "legacy.orders", "--yes").fails("token")
 	wantStatus(t, s.take(n, "a-wrong-token", "legacy.orders", 1), codes.Unauthenticated)
-	n.awaitProbe("/readyz", http.StatusOK)
+	n.awaitReadyz(http.StatusOK)
 }
 
 func TestSecuredNodeRecordsActionsAndNoSecrets(t *testing.T) {

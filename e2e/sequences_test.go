@@ -17,7 +17,7 @@ import (
 // so that no mode leaves gaps. The test creates the sequence.
 func inEveryMode(t *testing.T, test func(t *testing.T, c *cluster, mode ids.Mode, name string)) {
 	t.Parallel()
-	c := startSteadyCluster(t, 3)
+	c := startSteadyCluster(t)
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
 		t.Run(mode.String(), func(t *testing.T) {
 			shared := *c

@@ -47,7 +47,7 @@ func (n *node) rollTo(path string) {
 	n.stop()
 	n.program = path
 	n.start()
-	n.awaitProbe("/readyz", http.StatusOK)
+	n.awaitReadyz(http.StatusOK)
 }
 
 func (n *node) awaitCommandVersion(want uint32) {

@@ -148,7 +148,7 @@ func newGRPCReader(prefix string) reader {
 	)
 	return func(raw simnet.Message) message {
 		m := message{from: raw.From, to: raw.To, reply: raw.Reply}
-		data := append(pending[raw.Reply], bytes.TrimPrefix(raw.Data, []byte(http2.ClientPreface))...)
+		data := slices.Concat(pending[raw.Reply], bytes.TrimPrefix(raw.Data, []byte(http2.ClientPreface)))
 		for {
 			frame, err := http2.ReadFrameHeader(bytes.NewReader(data))
 			end := frameHeader + int(frame.Length)

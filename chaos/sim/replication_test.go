@@ -10,10 +10,7 @@ import (
 	"github.com/idraft/idraft/internal/simnet"
 )
 
-var (
-	silence = simnet.Fate{Loss: simnet.Silence}
-	reset   = simnet.Fate{Loss: simnet.Reset}
-)
+var silence = simnet.Fate{Loss: simnet.Silence}
 
 // catchUpBound allows for one timeout of Raft's transport.
 const catchUpBound = 4 * time.Second
