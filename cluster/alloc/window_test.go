@@ -258,6 +258,13 @@ func TestChangedMaxReachesWaiters(t *testing.T) {
 	r.wantRange(r.serve(Request{Count: 1}), 100, 1)
 }
 
+func TestMaxCanBeLoweredToTheEndOfTheWindow(t *testing.T) {
+	r := newRig(t, small)
+	r.serve(Request{Count: 10})
+	r.commitMax(9)
+	r.wantRefused(r.ask(Request{Count: 1}), ids.ErrExhausted)
+}
+
 func TestClosedWindowRefusesEveryone(t *testing.T) {
 	for _, end := range []func(*rig){
 		func(r *rig) { r.close(fsm.ErrDeleted("s")); r.commit() },
@@ -320,5 +327,16 @@ func TestAMarkThatFellServesNothingAndStopsTheNode(t *testing.T) {
 	r.commit()
 	if got := <-second.result; !errors.Is(got.Err, ids.ErrUnavailable) || cause == nil {
 		t.Errorf("got %+v, and the node was told %v", got, cause)
+	}
+}
+
+func TestAMarkThatFellOnlyIntoTheUnusedPartStopsTheNode(t *testing.T) {
+	r := newRig(t, large)
+	r.serve(Request{Count: 1})
+	var cause error
+	r.state.Mark, r.broken = r.state.Mark-1, func(err error) { cause = err }
+	r.wantRefused(r.serve(Request{Count: 5000}), ids.ErrUnavailable)
+	if cause == nil {
+		t.Error("the node was not told")
 	}
 }

@@ -1,0 +1,140 @@
+package alloc
+
+import (
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/simnet"
+)
+
+// syncTime is how long each write to the disk takes, so that calls can overlap.
+const syncTime = time.Millisecond
+
+type steadyDisk struct{}
+
+func (steadyDisk) Simulated() bool { return true }
+
+func (steadyDisk) Write(write func() error) error {
+	time.Sleep(syncTime)
+	return write()
+}
+
+// testLeader is the Leader of a cluster of one node.
+type testLeader struct {
+	*Leader
+	t *testing.T
+}
+
+// lead runs test in virtual time, on a new cluster with a counter named after each mode.
+func lead(t *testing.T, test func(*testing.T, testLeader)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(time.Minute) }) // lets the last timers end their goroutines
+		process := simnet.New(1, nil).Start("n1")
+		listener, err := process.Listen("tcp", "n1:7401")
+		must(t, err)
+		dir, err := cluster.Lock(t.TempDir())
+		must(t, err)
+		log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
+		allocator := New(log, metrics)
+		node, err := cluster.Open(cluster.Config{
+			Name:            "n1",
+			Dir:             dir,
+			Endpoint:        "unused",
+			PeerAddress:     listener.Addr().String(),
+			Listener:        listener,
+			Dial:            process.Dial,
+			Device:          steadyDisk{},
+			ElectionTimeout: 500 * time.Millisecond,
+			SnapshotEvery:   1000,
+			Now:             time.Now,
+			Logger:          log,
+			Metrics:         metrics,
+			Lead:            allocator.Lead,
+		})
+		must(t, err)
+		t.Cleanup(func() { must(t, node.Close()) })
+		_, err = node.Found(cluster.Founding{Founders: []cluster.Member{node.Self()}})
+		must(t, err)
+		time.Sleep(2 * time.Second)
+
+		l := testLeader{Leader: allocator.Leader(), t: t}
+		if l.Leader == nil {
+			t.Fatal("the node does not lead")
+		}
+		for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+			def := ids.DefineCounter(mode.String())
+			def.Mode = mode
+			l.create(def)
+		}
+		test(t, l)
+	})
+}
+
+func (l testLeader) create(def ids.Definition) {
+	l.t.Helper()
+	_, err := l.Create(l.t.Context(), fsm.Create{Definition: def})
+	must(l.t, err)
+}
+
+// ask sends one batch, which must not fail as a whole.
+func (l testLeader) ask(requests ...Request) []Result {
+	l.t.Helper()
+	results, err := l.Ranges(l.t.Context(), requests)
+	must(l.t, err)
+	return results
+}
+
+func (l testLeader) next(sequence string) int64 {
+	l.t.Helper()
+	result := l.ask(Request{Sequence: sequence, Count: 1})[0]
+	must(l.t, result.Err)
+	return result.Range.First
+}
+
+func (l testLeader) wantNext(sequence string, want int64) {
+	l.t.Helper()
+	if id := l.next(sequence); id != want {
+		l.t.Fatalf("%s gave %d, want %d", sequence, id, want)
+	}
+}
+
+func (l testLeader) wantRefused(req Request, reason ids.Reason) {
+	l.t.Helper()
+	if got := l.ask(req)[0]; !errors.Is(got.Err, reason) {
+		l.t.Fatalf("%+v got %+v, want %q", req, got, reason)
+	}
+}
+
+// fillQueue makes the queue count as full for good.
+func (l testLeader) fillQueue() {
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
+	l.queue.commands += maxWaiting
+}
+
+// overlap starts each call once the one before is waiting, and returns when all have.
+func overlap(calls ...func()) {
+	var running sync.WaitGroup
+	for _, call := range calls {
+		running.Go(call)
+		synctest.Wait()
+	}
+	running.Wait()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
