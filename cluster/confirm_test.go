@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestConfirmNeedsAMajority(t *testing.T) {
@@ -131,6 +132,37 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 			if err := stale.Confirm(t.Context()); !errors.Is(err, ErrNotLeader) {
 				t.Errorf("on %s, Confirm returned %v", name, err)
 			}
+		}
+	})
+}
+
+func TestConfirmNeedsThreeOfFourVoters(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 5)
+		term := form(t, nodes)
+		must(t, term.raft.RemoveServer(nodes[4].self.ID, 0, patience).Error())
+		nodes[3].tap(silent)
+		must(t, term.Confirm(t.Context()))
+		nodes[2].tap(silent)
+		wantError(t, term.Confirm(t.Context()), "no quorum")
+	})
+}
+
+func TestConfirmDoesNotWaitForASlowVoter(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		term := form(t, nodes)
+		// The voter that made up the last majority is asked first.
+		nodes[1].tap(ahead)
+		must(t, term.Confirm(t.Context()))
+		time.Sleep(time.Second)
+		nodes[1].tap(honest)
+		nodes[2].tap(tooLate)
+
+		began := time.Now()
+		must(t, term.Confirm(t.Context()))
+		if took := time.Since(began); took > 10*hedgeAfter {
+			t.Errorf("the round took %v", took)
 		}
 	})
 }

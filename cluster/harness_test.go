@@ -108,6 +108,8 @@ type tappedPort struct {
 	// down breaks them all.
 	down   atomic.Bool
 	onTerm atomic.Pointer[termTap]
+	// reportsAfter, unless nil, holds back the node's reports until it is closed.
+	reportsAfter atomic.Pointer[chan struct{}]
 }
 
 // termTap gets the term that a node is about to report, while Raft's own traffic
@@ -117,6 +119,12 @@ type termTap func(term uint64) uint64
 func honest(term uint64) uint64 { return term }
 func silent(uint64) uint64      { return 0 }
 func ahead(term uint64) uint64  { return term + 1 }
+
+// tooLate replies after the caller has given up.
+func tooLate(term uint64) uint64 {
+	time.Sleep(time.Second)
+	return term
+}
 
 func (n *testNode) tap(tap termTap) { n.port.onTerm.Store(&tap) }
 
@@ -142,6 +150,9 @@ func (c *tappedConn) Read(data []byte) (int, error) {
 }
 
 func (c *tappedConn) Write(data []byte) (int, error) {
+	if gate := c.port.reportsAfter.Load(); gate != nil && bytes.Contains(data, []byte(`"applied":`)) {
+		<-*gate
+	}
 	header := []byte{0, 8} // of a frame that holds a term
 	if tap := c.port.onTerm.Load(); tap != nil && len(data) == 10 && bytes.HasPrefix(data, header) {
 		term := (*tap)(binary.BigEndian.Uint64(data[2:]))

@@ -3,6 +3,7 @@ package cluster
 import (
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -42,4 +43,20 @@ func TestAdjustAppend(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", name, c.got, c.want)
 		}
 	}
+}
+
+func TestOnlyAHeartbeatOfTheCurrentTermIsAnsweredForABusyRaft(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		current := uint64(form(t, nodes).number)
+		for term, want := range map[uint64]bool{current - 1: false, current: true, current + 1: false} {
+			busy := &transport{node: nodes[1].Node, requests: make(chan raft.RPC)}
+			responses := make(chan raft.RPCResponse, 1)
+			go busy.receiveHeartbeat(raft.RPC{Command: &raft.AppendEntriesRequest{Term: term}, RespChan: responses})
+			time.Sleep(time.Millisecond)
+			if answered := len(responses) > 0; answered != want {
+				t.Errorf("in term %d, a heartbeat of term %d was answered: %v", current, term, answered)
+			}
+		}
+	})
 }

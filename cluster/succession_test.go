@@ -36,3 +36,19 @@ func TestSuccessorNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberIsGoneIfItHangsUpAndNotIfItIsSilent(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		form(t, nodes)
+		leader, follower := nodes[0], nodes[1]
+		leader.tap(tooLate)
+		if follower.isGone(leader.self) {
+			t.Error("a slow leader counts as gone")
+		}
+		leader.port.down.Store(true)
+		if !follower.isGone(leader.self) {
+			t.Error("a leader that hangs up does not count as gone")
+		}
+	})
+}

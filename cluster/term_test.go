@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -39,6 +42,42 @@ func TestUnknownOutcomeEndsTheTerm(t *testing.T) {
 		}
 		if term.Context().Err() == nil {
 			t.Error("the Term lives on")
+		}
+	})
+}
+
+// The node may have lost the lead and won it again before its Term hears of either.
+func TestAnEntryLoggedInALaterTermEndsTheTerm(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		current := form(t, startNodes(t, 3))
+		stale := &Term{node: current.node, raft: current.raft, number: current.number - 1, began: time.Now()}
+		stale.ctx, stale.end = context.WithCancelCause(t.Context())
+		if _, err := stale.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
+			t.Errorf("Commit returned %v, want %v", err, ErrNotLeader)
+		}
+		if stale.Context().Err() == nil {
+			t.Error("the Term lives on")
+		}
+	})
+}
+
+func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		first := form(t, nodes)
+		time.Sleep(5 * time.Second)
+		before := first.Uptime()
+		_, err := first.Commit(nil)
+		must(t, err)
+
+		nodes[0].Leave(t.Context())
+		var next *Term
+		eventually(t, "another member leads", func() bool {
+			next = cmp.Or(nodes[1].term.Load(), nodes[2].term.Load())
+			return next != nil
+		})
+		if after := next.Uptime(); after < before.Truncate(time.Second) {
+			t.Errorf("uptime fell from %v to %v", before, after)
 		}
 	})
 }

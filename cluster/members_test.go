@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/ids"
+)
+
+func wantMembers(t *testing.T, term *Term, voters, learners int) {
+	t.Helper()
+	gotVoters, _ := term.node.votersExcept("")
+	if gotLearners := len(term.node.seats()) - len(gotVoters); len(gotVoters) != voters || gotLearners != learners {
+		t.Errorf("there are %d voters and %d learners, want %d and %d", len(gotVoters), gotLearners, voters, learners)
+	}
+}
+
+func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 4)
+		term, fresh := form(t, nodes[:3]), nodes[3]
+		must(t, fresh.Join(nodes[0].ClusterID()))
+		fresh.port.down.Store(true)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if term.admit(ctx, fresh.self) == nil {
+			t.Error("a member without a log was admitted")
+		}
+		wantMembers(t, term, 3, 1)
+
+		fresh.port.down.Store(false)
+		must(t, term.admit(t.Context(), fresh.self))
+		wantMembers(t, term, 4, 0)
+	})
+}
+
+func TestANewMemberMustUnderstandTheCommandsInUse(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 4)
+		term, old := form(t, nodes[:3]), nodes[3]
+		old.self.Version = 0
+		must(t, old.Join(nodes[0].ClusterID()))
+		wantError(t, term.Add(t.Context(), old.self, ""), "upgrade it first")
+		wantMembers(t, term, 3, 0)
+	})
+}
+
+func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 4)
+		term, learner := form(t, nodes[:3]), nodes[3]
+		// A learner answers, but cannot stand in for a voter.
+		must(t, learner.Join(nodes[0].ClusterID()))
+		_, err := term.train(t.Context(), learner.self)
+		must(t, err)
+		nodes[2].port.down.Store(true)
+		time.Sleep(time.Second)
+
+		err = term.Remove(t.Context(), nodes[1].self.ID)
+		wantError(t, err, "would lose the quorum", "only 1 of the 2")
+		if !errors.Is(err, ids.ErrConflict) {
+			t.Errorf("%v does not match ErrConflict", err)
+		}
+		wantMembers(t, term, 3, 1)
+	})
+}
+
+// With both among the voters, the quorum would depend on the newcomer.
+func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 4)
+		term, leader, dead, fresh := form(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
+		dead.port.down.Store(true)
+		time.Sleep(time.Second)
+		must(t, fresh.Join(leader.ClusterID()))
+		must(t, term.Add(t.Context(), fresh.self, dead.self.ID))
+		wantMembers(t, term, 3, 0)
+
+		for index := uint64(1); index <= term.raft.LastIndex(); index++ {
+			var entry raft.Log
+			if must(t, leader.dir.Log().GetLog(index, &entry)); entry.Type != raft.LogConfiguration {
+				continue
+			}
+			voters := slices.DeleteFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter })
+			if len(voters) > 3 {
+				t.Errorf("entry %d has %d voters", index, len(voters))
+			}
+		}
+	})
+}
+
+func TestALateReportDoesNotBringBackARemovedMember(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		term, removed := form(t, nodes), nodes[2].self
+		time.Sleep(time.Second)
+		must(t, term.Remove(t.Context(), removed.ID))
+		removed.Endpoint = "elsewhere"
+		term.reseat(removed)
+		wantMembers(t, term, 2, 0)
+	})
+}

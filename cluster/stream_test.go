@@ -1,0 +1,27 @@
+package cluster
+
+import (
+	"net"
+	"testing"
+	"time"
+)
+
+func TestAnInboundConnectionMayIdleBetweenRequests(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer near.Close()
+		go func() {
+			_, _ = far.Write([]byte("1"))
+			_, _ = far.Read(make([]byte, 1))
+			time.Sleep(2 * transportTimeout)
+			_, _ = far.Write([]byte("2"))
+		}()
+		conn, data := &inboundConn{Conn: near}, make([]byte, 1)
+		_, err := conn.Read(data)
+		must(t, err)
+		_, err = conn.Write(data)
+		must(t, err)
+		_, err = conn.Read(data)
+		must(t, err)
+	})
+}
