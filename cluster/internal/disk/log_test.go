@@ -112,3 +112,10 @@ func TestEntryDamagedWhileRunningStopsTheNode(t *testing.T) {
 	}
 	f.wantFailure("log entry 3 has a bad checksum", replaceCure)
 }
+
+func TestPositionsCompareByTermAndThenByIndex(t *testing.T) {
+	rising := []Position{{Term: 1, Index: 5}, {Term: 1, Index: 9}, {Term: 2, Index: 6}}
+	if !slices.IsSortedFunc(rising, Position.Compare) {
+		t.Errorf("%v do not count as rising", rising)
+	}
+}

@@ -31,3 +31,12 @@ func TestVoteIsOneWrite(t *testing.T) {
 	f.restart()
 	wantVote(5, "b")
 }
+
+func TestTermSurvivesARestart(t *testing.T) {
+	f := newFixture(t)
+	must(t, f.Votes().SetUint64([]byte(keyTerm), 7))
+	f.restart()
+	if term, err := f.Votes().GetUint64([]byte(keyTerm)); err != nil || term != 7 {
+		t.Errorf("the term is %d, %v, want 7", term, err)
+	}
+}

@@ -65,3 +65,14 @@ func TestCrashBetweenSnapshotAndReceiptIsSound(t *testing.T) {
 	must(t, sink.(guardedSink).SnapshotSink.Close())
 	f.restart()
 }
+
+func TestAnOlderSnapshotInPlaceOfTheNewestIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot(10)
+	saved := t.TempDir()
+	must(t, os.CopyFS(saved, os.DirFS(f.file(snapshotsDir))))
+	f.snapshot(15)
+	must(t, os.RemoveAll(f.file(snapshotsDir)))
+	must(t, os.CopyFS(f.file(snapshotsDir), os.DirFS(saved)))
+	f.wantRefusal("is missing or unreadable")
+}
