@@ -35,7 +35,7 @@ func (n *Node) answer(request []byte) []byte {
 		return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
 	case callWrite:
 		// Callers share the write, so that theirs cannot pile up on a slow disk.
-		if _, err, _ := n.reporting.Do(callWrite, func() (any, error) { return nil, n.dir.TestWrite() }); err != nil {
+		if _, err, _ := n.shared.Do(callWrite, func() (any, error) { return nil, n.dir.TestWrite() }); err != nil {
 			return nil
 		}
 		fallthrough

@@ -103,7 +103,10 @@ func (t *transport) installUnlessHeld(rpc raft.RPC, req *raft.InstallSnapshotReq
 		}()
 		return
 	}
-	rpc.RespChan <- t.call(req, rpc.Reader)
+	// If the node is stopping, Raft may still be reading, and a response would start a second reader.
+	if response := t.call(req, rpc.Reader); t.node.ctx.Err() == nil {
+		rpc.RespChan <- response
+	}
 }
 
 // recognizeCandidate lets a candidate whose log is ahead of this node's pass for a voter.

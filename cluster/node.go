@@ -101,7 +101,8 @@ type Node struct {
 	// counts only while its term is above Raft's own.
 	laterLeader atomic.Pointer[Report]
 
-	reporting singleflight.Group
+	// shared lets overlapping callers share a round of reports, or a test write.
+	shared singleflight.Group
 }
 
 // closeTimeout bounds Close, which a hung disk would block for ever.

@@ -61,7 +61,7 @@ func (r Report) clock() reading { return reading{said: time.UnixMicro(r.Clock), 
 // Reports asks every member for its report. It needs no leader. Callers that
 // overlap share the answers, so that they cannot crowd Raft off the peer ports.
 func (n *Node) Reports(hashed bool) []Report {
-	reports, _, _ := n.reporting.Do(strconv.FormatBool(hashed), func() (any, error) {
+	reports, _, _ := n.shared.Do(strconv.FormatBool(hashed), func() (any, error) {
 		seats := n.seats()
 		reports := n.inquireAll(seats, inquiry{timeout: n.callTimeout(), hashed: hashed})
 		cluster, _ := clusterTime(seats, reports)

@@ -41,16 +41,18 @@ func (n *Node) workAroundStalls(r *raft.Raft) {
 		reports := n.inquireAll(others, inquiry{timeout: timeout / 2, afterWrite: leads})
 		n.noteLaterLeader(reports, term)
 
-		electing := slices.ContainsFunc(reports, func(r Report) bool { return r.Term > fsm.Term(term) })
 		writers := slices.DeleteFunc(reports, func(r Report) bool { return r.Role == Unreachable || r.Stalled })
+		// After an election that failed, those left in this term refuse pre-votes while
+		// they hear heartbeats. One of them must stand, unless a majority has moved on.
+		following := slices.DeleteFunc(slices.Clone(writers), func(r Report) bool { return r.Term > fsm.Term(term) })
 		switch {
-		case !leads || electing || len(writers) < quorum:
+		case !leads || len(writers) < quorum || len(writers)-len(following) >= quorum:
 			othersWriteSince = time.Time{}
 		case othersWriteSince.IsZero():
 			othersWriteSince = time.Now()
 		case time.Since(othersWriteSince) >= timeout && n.dir.Stall() >= timeout:
 			othersWriteSince = time.Time{} // if the request is lost, it is sent again after as long
-			next := mostUpToDate(writers).Member
+			next := mostUpToDate(following).Member
 			go n.transport.startElectionOn(next)
 			go n.log.Warn("giving up the lead, since a write to the disk has stalled", "to", next.Name)
 		}

@@ -10,8 +10,13 @@ import (
 	"github.com/idraft/idraft/cluster/internal/peer"
 )
 
-// maxSilence is how long a member may be busy with one request before it is given up on.
-const maxSilence = 10 * time.Second
+const (
+	// maxSilence is how long a member may be busy with one request. After that the
+	// sender gives up, and the member no longer answers heartbeats on Raft's behalf.
+	maxSilence = 10 * time.Second
+	// minLoadRate, in bytes a second, adds the time to load a snapshot to the wait for its reply.
+	minLoadRate = 4 << 20
+)
 
 // streamLayer gives Raft's transport its connections.
 type streamLayer struct {
@@ -81,30 +86,33 @@ func (c *inboundConn) Close() error {
 	return c.Conn.Close()
 }
 
-// outboundConn fails after maxSilence without progress. Raft's own deadline for a
-// snapshot grows with its size, so one lost reply would hold up a member for minutes.
+// outboundConn gives up on a member that is silent. Raft's own deadline for a snapshot
+// allows for a very slow link, so one lost reply could hold up a member for an hour.
 type outboundConn struct {
 	net.Conn
+	// deadline is Raft's for the current request, of which sent bytes have been written.
 	deadline time.Time
+	sent     int
 }
 
 func (c *outboundConn) SetDeadline(deadline time.Time) error {
-	c.deadline = deadline
-	return c.Conn.SetDeadline(deadline)
+	c.deadline, c.sent = deadline, 0
+	return nil
 }
 
 func (c *outboundConn) Read(into []byte) (int, error) {
-	c.renewDeadline()
+	c.allow(maxSilence + time.Duration(c.sent/minLoadRate)*time.Second)
 	return c.Conn.Read(into)
 }
 
 func (c *outboundConn) Write(data []byte) (int, error) {
-	c.renewDeadline()
+	c.allow(maxSilence)
+	c.sent += len(data)
 	return c.Conn.Write(data)
 }
 
-func (c *outboundConn) renewDeadline() {
-	deadline := time.Now().Add(maxSilence)
+func (c *outboundConn) allow(wait time.Duration) {
+	deadline := time.Now().Add(wait)
 	if c.deadline.Before(deadline) {
 		deadline = c.deadline
 	}

@@ -26,7 +26,7 @@ func (n *Node) Sync(ctx context.Context) error {
 			return ErrNoLeader
 		}
 		select {
-		case answer := <-n.reporting.DoChan("leader", func() (any, error) { return n.askLeader(), nil }):
+		case answer := <-n.shared.DoChan("leader", func() (any, error) { return n.askLeader(), nil }):
 			leader = answer.Val.(Report)
 		case <-ctx.Done():
 			return ErrNoLeader

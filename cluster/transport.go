@@ -84,7 +84,8 @@ func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, 
 }
 
 // onLiveConn repeats a call past pooled connections that a member's restart has
-// broken, each of which would cost a whole round of an election.
+// broken, each of which would cost a whole round of an election. It also repeats one
+// whose reply has timed out, since Raft's decoder hides that cause.
 func onLiveConn(call func() error) (err error) {
 	for range pooledConns + 1 {
 		if err = call(); err == nil || isTimeout(err) {

@@ -119,12 +119,17 @@ func onEach(harm func(*node) (undo func())) fault {
 }
 
 var (
-	crash           = onEach(func(n *node) func() { n.kill(); return n.start })
+	crash           = onEach(crashed)
 	gracefulRestart = onEach(func(n *node) func() { n.stop(); return n.start })
 	powerCut        = onEach((*node).cutPower)
 	pause           = onEach((*node).pause)
 	stallDisk       = onEach((*node).freeze)
 )
+
+func crashed(n *node) (restart func()) {
+	n.kill()
+	return n.start
+}
 
 func slowDisk(h *nemesis, targets []*node, lasts time.Duration) func() {
 	by := between(h.random, 5*time.Millisecond, 700*time.Millisecond)

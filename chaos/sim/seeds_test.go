@@ -76,10 +76,14 @@ func runSeed(w *world, sum *totals) {
 	run := history.Run{Seed: w.seed, Duration: recorder.Now(), Complete: true}
 
 	// With no time to recover, any majority must do without the others.
-	absent := harm.pick(len(nodes) / 2)
-	each(absent, (*node).kill)
+	var undos []func()
+	for _, n := range harm.pick(len(nodes) / 2) {
+		undos = append(undos, anyOf(random, crashed, (*node).cutPower, (*node).pause, (*node).freeze, w.isolate)(n))
+	}
 	w.within(recoveryBound, "a commit by a bare majority", func() { w.next("gapless") })
-	each(absent, (*node).start)
+	for _, undo := range undos {
+		undo()
+	}
 	load.Stop()
 	w.awaitCaughtUp(recoveryBound, nodes)
 

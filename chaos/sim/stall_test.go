@@ -46,6 +46,19 @@ func TestAStalledLeaderGivesWayThoughItsRequestIsLost(t *testing.T) {
 	})
 }
 
+// n2 is left a candidate of a later term, and n3 would go on following n1.
+func TestAStalledLeaderGivesWayThoughItsFirstChoiceGetsNoVote(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.form(3)
+		hit := w.once(silence, func(m message) bool { return m.from == "n2" && m.to == "n3" && m.kind == "handshake for raft" })
+		defer nodes[0].freeze()()
+		w.within(3*time.Second, "a commit", func() { w.wantNext("gapless", 1) })
+		if !hit.Load() {
+			w.Error("no request was lost")
+		}
+	})
+}
+
 func TestAStalledLeaderPassesOverAStalledFollower(t *testing.T) {
 	simulate(t, func(w *world) {
 		nodes := w.form(5)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"path/filepath"
@@ -62,6 +63,29 @@ var procedures = map[string]procedure{
 		}
 	},
 	"handing over to stop": failOver(3, (*node).stop),
+	"giving way": func(w *world) func() ([]*node, int64) {
+		nodes := w.form(3)
+		return func() ([]*node, int64) {
+			thaw := nodes[0].freeze()
+			// With three clients, one lost connection does not hide the cluster's own delay.
+			ctx, cancel := context.WithTimeout(w.Context(), memberBound-time.Second)
+			defer cancel()
+			var calls sync.WaitGroup
+			for _, n := range nodes {
+				c := w.client(application, n)
+				calls.Go(func() {
+					if _, err := c.Sequence("gapless").RangeWithKey(ctx, "first", 1); err == nil {
+						cancel()
+					}
+				})
+			}
+			calls.Wait()
+			if thaw(); !errors.Is(ctx.Err(), context.Canceled) {
+				w.Error("nothing was committed while the leader's disk was frozen")
+			}
+			return nodes, 2
+		}
+	},
 	"adding": func(w *world) func() ([]*node, int64) {
 		nodes := w.form(3, snapshotOften)
 		last, fresh := w.compactPastAbsentees(), w.start(1, snapshotOften)[0]
