@@ -27,7 +27,9 @@ func TestAWipedNodeNeitherVotesNorServes(t *testing.T) {
 		wiped.wipe()
 		wiped.start()
 		w.wantNext("gapless", 1)
-		_, err = operate.Init(w.Context(), w.config(operator, nodes...))
+		ctx, cancel := context.WithTimeout(w.Context(), patience)
+		defer cancel()
+		_, err = operate.Init(ctx, w.config(operator, nodes...))
 		w.wantError(err, ids.ErrConflict, "n2 is empty", "nothing was changed")
 
 		// With its vote, the survivor would have a majority.
@@ -81,7 +83,9 @@ func TestInitCutOffHalfwayCanBeRunAgain(t *testing.T) {
 				}
 				each(nodes, func(n *node) { w.wantNoService(n, "") })
 
-				formed, err := operate.Init(w.Context(), w.config(operator, nodes...))
+				ctx, cancel := context.WithTimeout(w.Context(), patience)
+				defer cancel()
+				formed, err := operate.Init(ctx, w.config(operator, nodes...))
 				if w.must(err); formed.Cluster != begun {
 					w.Errorf("cluster %s was begun and %s formed", begun, formed.Cluster)
 				}
