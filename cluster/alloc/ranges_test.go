@@ -48,7 +48,7 @@ func TestAClientAheadOfAGaplessSequenceIsRefused(t *testing.T) {
 }
 
 func TestAnAnsweredRequestNoLongerCountsAsWaiting(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		l.waiting.Store(maxWaiting - 1)
 		// Each of these waits for the first extension of its window.
 		l.wantNext("unique", 1)

@@ -43,9 +43,9 @@ func TestASequenceServesAgainOnceItIsRecreated(t *testing.T) {
 	})
 }
 
-func (l testLeader) update(name string, edit func(*ids.Definition)) {
+func (l testLeader) updateUnique(edit func(*ids.Definition)) {
 	l.t.Helper()
-	_, err := l.Update(l.t.Context(), name, func(def ids.Definition) (ids.Definition, error) {
+	_, err := l.Update(l.t.Context(), "unique", func(def ids.Definition) (ids.Definition, error) {
 		edit(&def)
 		return def, nil
 	})
@@ -53,12 +53,12 @@ func (l testLeader) update(name string, edit func(*ids.Definition)) {
 }
 
 func TestAHigherMaxRevivesAnExhaustedSequence(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
-		l.update("unique", func(def *ids.Definition) { def.Max = 2 })
+	lead(t, func(_ *testing.T, l testLeader) {
+		l.updateUnique(func(def *ids.Definition) { def.Max = 2 })
 		l.wantNext("unique", 1)
 		l.wantNext("unique", 2)
 		l.wantRefused(Request{Sequence: "unique", Count: 1}, ids.ErrExhausted)
-		l.update("unique", func(def *ids.Definition) { def.Max = 3 })
+		l.updateUnique(func(def *ids.Definition) { def.Max = 3 })
 		l.wantNext("unique", 3)
 	})
 }
@@ -66,8 +66,8 @@ func TestAHigherMaxRevivesAnExhaustedSequence(t *testing.T) {
 func TestOverlappingUpdatesBothTakeEffect(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		overlap(
-			func() { l.update("unique", func(def *ids.Definition) { def.Max = 5000 }) },
-			func() { l.update("unique", func(def *ids.Definition) { def.RangeSize = 7 }) },
+			func() { l.updateUnique(func(def *ids.Definition) { def.Max = 5000 }) },
+			func() { l.updateUnique(func(def *ids.Definition) { def.RangeSize = 7 }) },
 		)
 		s, err := l.Sequence(t.Context(), "unique")
 		if must(t, err); s.Max != 5000 || s.RangeSize != 7 {
