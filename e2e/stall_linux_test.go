@@ -43,7 +43,8 @@ func TestALeaderOnAFrozenFileSystemGivesWay(t *testing.T) {
 	c.create("invoices", ids.Gapless)
 	c.cli("member", "transfer-leader", frozen.name).succeeds()
 
-	must(t, run(`fsfreeze -f "$0"`))
+	// Given a plain directory, fsfreeze would freeze the file system that holds it.
+	must(t, run(`mountpoint -q "$0"; fsfreeze -f "$0"`))
 	c.cli("next", "invoices").prints("1")
 	must(t, run(`fsfreeze -u "$0"`))
 	c.awaitReady()
