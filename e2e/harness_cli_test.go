@@ -29,10 +29,11 @@ type outcome struct {
 	code           int
 }
 
-// runCLI runs a command to its end.
+// runCLI runs a command to its end. Unless it has --timeout, each of its requests
+// may take all our patience.
 func runCLI(t testing.TB, args ...string) outcome {
 	t.Helper()
-	return runCLIFor(t, patience, args...)
+	return runCLIFor(t, 3*patience, args...)
 }
 
 func runCLIFor(t testing.TB, limit time.Duration, args ...string) outcome {
@@ -41,6 +42,7 @@ func runCLIFor(t testing.TB, limit time.Duration, args ...string) outcome {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := idraft(ctx, args...)
+	cmd.Env = append(cmd.Env, "IDRAFT_TIMEOUT="+patience.String())
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		t.Fatalf("idraft %q did not end by itself: %v\n%s", args, err, &stderr)

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -30,7 +33,7 @@ func inEveryMode(t *testing.T, test func(t *testing.T, c *cluster, mode ids.Mode
 func TestThousandCallersOnAColdSequence(t *testing.T) {
 	const callers = 1000
 	inEveryMode(t, func(t *testing.T, c *cluster, mode ids.Mode, name string) {
-		ctx, stub := within(t), c.nodes[1].stub()
+		ctx, stub := withinFor(t, 3*patience), c.nodes[1].stub()
 		buffered, unbuffered := c.client(client.Config{}), c.client(client.Config{Unbuffered: true})
 		for way, next := range map[string]func(sequence string, caller int) (int64, error){
 			"buffered":   func(sequence string, _ int) (int64, error) { return buffered.Sequence(sequence).Next(ctx) },
@@ -40,8 +43,13 @@ func TestThousandCallersOnAColdSequence(t *testing.T) {
 				if mode == ids.Gapless {
 					request.Key = fmt.Sprint(caller)
 				}
-				reply, err := stub.Range(ctx, request)
-				return reply.GetRange().GetFirst(), err
+				// On a busy machine the last callers outwait the node, which tells them to retry.
+				for {
+					reply, err := stub.Range(ctx, request)
+					if status.Code(err) != codes.Unavailable {
+						return reply.GetRange().GetFirst(), err
+					}
+				}
 			},
 		} {
 			sequence := name + "/" + way
