@@ -43,7 +43,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 	for name, lose := range map[string]func() (*idraftv1.BatchResponse, error){
 		"stream ended": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Unavailable, "stopping") },
 		"stream reset": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Internal, "reset") },
-		"result unavailable": func() (*idraftv1.BatchResponse, error) {
+		"result unavailable": func() (*idraftv1.BatchResponse, error) { //nolint:unparam // the map sets the signature
 			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
 		},
 	} {
