@@ -41,7 +41,7 @@ func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	}
 	defer state.Close()
 
-	if err := dir.Replay(state.Restore, state.Salvage); err != nil || fault != nil {
+	if err := dir.Replay(state.Restore, state.ReplayUncommitted); err != nil || fault != nil {
 		return errors.Join(fault, err)
 	}
 	meta := state.Meta()

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestConfirmNeedsAMajority(t *testing.T) {
@@ -36,14 +38,14 @@ func TestConfirmDoesNotCountLearners(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
 		term, voter, learner := form(t, nodes), nodes[1], nodes[2]
-		must(t, term.Confirm(t.Context()))
-		must(t, term.raft.DemoteVoter(learner.self.ID, 0, patience).Error())
+		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.raft.DemoteVoter(learner.self.ID, 0, patience).Error())
 
 		voter.tap(silent)
 		wantError(t, term.Confirm(t.Context()), "no quorum")
 		voter.tap(honest)
 		learner.tap(silent)
-		must(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.Confirm(t.Context()))
 	})
 }
 
@@ -103,7 +105,7 @@ func TestConfirmDoesNotCountAReplyToAnEarlierRound(t *testing.T) {
 		nodes := startNodes(t, 3)
 		term, quick, slow := form(t, nodes), nodes[1], nodes[2]
 		held, release := delayThenMoveOn(t, slow)
-		must(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.Confirm(t.Context()))
 		receive(t, held)
 
 		quick.tap(func(term uint64) uint64 {
@@ -119,7 +121,7 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
 		current := form(t, nodes)
-		must(t, current.Confirm(t.Context()))
+		must.Succeed(t, current.Confirm(t.Context()))
 		for _, n := range nodes {
 			n.tap(func(uint64) uint64 { return 1 })
 		}
@@ -140,9 +142,9 @@ func TestConfirmNeedsThreeOfFourVoters(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 5)
 		term := form(t, nodes)
-		must(t, term.raft.RemoveServer(nodes[4].self.ID, 0, patience).Error())
+		must.Succeed(t, term.raft.RemoveServer(nodes[4].self.ID, 0, patience).Error())
 		nodes[3].tap(silent)
-		must(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.Confirm(t.Context()))
 		nodes[2].tap(silent)
 		wantError(t, term.Confirm(t.Context()), "no quorum")
 	})
@@ -154,13 +156,13 @@ func TestConfirmDoesNotWaitForASlowVoter(t *testing.T) {
 		term := form(t, nodes)
 		// The voter that made up the last majority is asked first.
 		nodes[1].tap(ahead)
-		must(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.Confirm(t.Context()))
 		time.Sleep(time.Second)
 		nodes[1].tap(honest)
 		nodes[2].tap(tooLate)
 
 		began := time.Now()
-		must(t, term.Confirm(t.Context()))
+		must.Succeed(t, term.Confirm(t.Context()))
 		if took := time.Since(began); took > 10*hedgeAfter {
 			t.Errorf("the round took %v", took)
 		}

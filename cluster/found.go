@@ -15,20 +15,20 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// Founding describes a new cluster.
-type Founding struct {
+// BootstrapConfig describes a new cluster.
+type BootstrapConfig struct {
 	Founders []Member
 	// Restore names the backup and the skips with which it begins, if any.
 	Restore string
 }
 
-// CheckFounding returns the identity of the cluster that f would form,
+// CheckBootstrap returns the identity of the cluster that f would form,
 // or why this node would not take part.
 //
 // That identity is a digest of the founders' own. A second attempt with the
 // same disks therefore resumes the first, and one with a wiped disk among them
 // is another cluster, which those already enlisted refuse.
-func (n *Node) CheckFounding(f Founding) (string, error) {
+func (n *Node) CheckBootstrap(f BootstrapConfig) (string, error) {
 	founders := byName(f.Founders)
 	if size := len(founders); size != 1 && size != 3 && size != 5 {
 		return "", ids.ErrInvalid.Errorf("a cluster is formed from 3 or 5 nodes, or from 1 for trying things out, not from %d", size)
@@ -70,16 +70,16 @@ func byName(members []Member) []Member {
 	return slices.SortedFunc(slices.Values(members), func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-// Found enlists this node as a founder and returns the cluster's identity. The
+// Bootstrap enlists this node as a founder and returns the cluster's identity. The
 // first founder by name bootstraps alone, and adds the others as they are enlisted.
-func (n *Node) Found(f Founding) (string, error) { return n.Restore(f, nil) }
+func (n *Node) Bootstrap(f BootstrapConfig) (string, error) { return n.Restore(f, nil) }
 
-// Restore is Found with the state that [fsm.Recover] has made. The first founder
+// Restore is Bootstrap with the state that [fsm.Recover] has made. The first founder
 // of a restored cluster needs it, and passes it on to the others.
-func (n *Node) Restore(f Founding, state io.Reader) (string, error) {
+func (n *Node) Restore(f BootstrapConfig, state io.Reader) (string, error) {
 	n.enlisting.Lock()
 	defer n.enlisting.Unlock()
-	id, err := n.CheckFounding(f)
+	id, err := n.CheckBootstrap(f)
 	if err != nil || n.ClusterID() == id {
 		return id, err
 	}

@@ -7,23 +7,24 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestAFounderResumesOnlyTheSameFounding(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
 		a, b, c := nodes[0].self, nodes[1].self, nodes[2].self
-		begun, err := nodes[1].Found(Founding{Founders: []Member{a, b, c}})
-		must(t, err)
-		if again, err := nodes[1].Found(Founding{Founders: []Member{c, b, a}}); err != nil || again != begun {
+		begun, err := nodes[1].Bootstrap(BootstrapConfig{Founders: []Member{a, b, c}})
+		must.Succeed(t, err)
+		if again, err := nodes[1].Bootstrap(BootstrapConfig{Founders: []Member{c, b, a}}); err != nil || again != begun {
 			t.Errorf("cluster %s was begun, and a second attempt gave %s, %v", begun, again, err)
 		}
 
 		wiped := a
 		wiped.ID = "another"
-		_, err = nodes[1].Found(Founding{Founders: []Member{wiped, b, c}})
+		_, err = nodes[1].Bootstrap(BootstrapConfig{Founders: []Member{wiped, b, c}})
 		wantError(t, err, "already belongs to cluster")
-		_, err = nodes[1].Found(Founding{Founders: []Member{a, b, c}, Restore: "a backup"})
+		_, err = nodes[1].Bootstrap(BootstrapConfig{Founders: []Member{a, b, c}, Restore: "a backup"})
 		wantError(t, err, "already belongs to cluster")
 	})
 }
@@ -32,7 +33,7 @@ func TestAFounderResumesOnlyTheSameFounding(t *testing.T) {
 func TestTheFirstFounderOfARestoreNeedsTheState(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		n := startNodes(t, 1)[0]
-		_, err := n.Found(Founding{Founders: []Member{n.self}, Restore: "a backup"})
+		_, err := n.Bootstrap(BootstrapConfig{Founders: []Member{n.self}, Restore: "a backup"})
 		wantError(t, err, "goes to its first founder")
 		if id := n.ClusterID(); id != "" {
 			t.Errorf("the node has joined cluster %s", id)
@@ -43,8 +44,8 @@ func TestTheFirstFounderOfARestoreNeedsTheState(t *testing.T) {
 func TestJoiningDropsWhatAnInterruptedRestoreLeft(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		n := startNodes(t, 1)[0]
-		must(t, n.dir.Seed(raft.Server{ID: n.self.ID, Address: n.self.Address()}, func(io.Writer) error { return nil }))
-		must(t, n.Join(testCluster))
+		must.Succeed(t, n.dir.Seed(raft.Server{ID: n.self.ID, Address: n.self.Address()}, func(io.Writer) error { return nil }))
+		must.Succeed(t, n.Join(testCluster))
 		if end := n.dir.SnapshotEnd(); end != (disk.Position{}) {
 			t.Errorf("the node has a snapshot up to %+v", end)
 		}

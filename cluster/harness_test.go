@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
 )
 
@@ -58,10 +59,10 @@ func startNodes(t *testing.T, count int) []*testNode {
 		name := fmt.Sprint("n", i+1)
 		process := network.Start(name)
 		listener, err := process.Listen("tcp", name+":7401")
-		must(t, err)
+		must.Succeed(t, err)
 		n := &testNode{path: t.TempDir(), port: &tappedPort{Listener: listener}}
 		dir, err := Lock(n.path)
-		must(t, err)
+		must.Succeed(t, err)
 		n.Node, err = Open(Config{
 			Name:            name,
 			Dir:             dir,
@@ -76,8 +77,8 @@ func startNodes(t *testing.T, count int) []*testNode {
 			Metrics:         prometheus.NewRegistry(),
 			Lead:            func(term *Term) { <-term.Context().Done() },
 		})
-		must(t, err)
-		t.Cleanup(func() { must(t, n.Close()) })
+		must.Succeed(t, err)
+		t.Cleanup(func() { must.Succeed(t, n.Close()) })
 		nodes[i] = n
 	}
 	return nodes
@@ -91,8 +92,8 @@ func form(t *testing.T, nodes []*testNode) *Term {
 		founders = append(founders, n.Self())
 	}
 	for _, n := range nodes {
-		_, err := n.Found(Founding{Founders: founders})
-		must(t, err)
+		_, err := n.Bootstrap(BootstrapConfig{Founders: founders})
+		must.Succeed(t, err)
 	}
 	var term *Term
 	eventually(t, "the cluster opens", func() bool {
@@ -183,13 +184,6 @@ func receive[T any](t *testing.T, from <-chan T) T {
 	case <-time.After(patience):
 		t.Fatal("gave up waiting on a channel")
 		panic("unreachable")
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

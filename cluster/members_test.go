@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func wantMembers(t *testing.T, term *Term, voters, learners int) {
@@ -24,7 +25,7 @@ func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
 		term, fresh := form(t, nodes[:3]), nodes[3]
-		must(t, fresh.Join(nodes[0].ClusterID()))
+		must.Succeed(t, fresh.Join(nodes[0].ClusterID()))
 		fresh.port.down.Store(true)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -34,7 +35,7 @@ func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 		wantMembers(t, term, 3, 1)
 
 		fresh.port.down.Store(false)
-		must(t, term.admit(t.Context(), fresh.self))
+		must.Succeed(t, term.admit(t.Context(), fresh.self))
 		wantMembers(t, term, 4, 0)
 	})
 }
@@ -44,7 +45,7 @@ func TestANewMemberMustUnderstandTheCommandsInUse(t *testing.T) {
 		nodes := startNodes(t, 4)
 		term, old := form(t, nodes[:3]), nodes[3]
 		old.self.Version = 0
-		must(t, old.Join(nodes[0].ClusterID()))
+		must.Succeed(t, old.Join(nodes[0].ClusterID()))
 		wantError(t, term.Add(t.Context(), old.self, ""), "upgrade it first")
 		wantMembers(t, term, 3, 0)
 	})
@@ -55,9 +56,9 @@ func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 		nodes := startNodes(t, 4)
 		term, learner := form(t, nodes[:3]), nodes[3]
 		// A learner answers, but cannot stand in for a voter.
-		must(t, learner.Join(nodes[0].ClusterID()))
+		must.Succeed(t, learner.Join(nodes[0].ClusterID()))
 		_, err := term.train(t.Context(), learner.self)
-		must(t, err)
+		must.Succeed(t, err)
 		nodes[2].port.down.Store(true)
 		time.Sleep(time.Second)
 
@@ -77,13 +78,13 @@ func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
 		term, leader, dead, fresh := form(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
 		dead.port.down.Store(true)
 		time.Sleep(time.Second)
-		must(t, fresh.Join(leader.ClusterID()))
-		must(t, term.Add(t.Context(), fresh.self, dead.self.ID))
+		must.Succeed(t, fresh.Join(leader.ClusterID()))
+		must.Succeed(t, term.Add(t.Context(), fresh.self, dead.self.ID))
 		wantMembers(t, term, 3, 0)
 
 		for index := uint64(1); index <= term.raft.LastIndex(); index++ {
 			var entry raft.Log
-			if must(t, leader.dir.Log().GetLog(index, &entry)); entry.Type != raft.LogConfiguration {
+			if must.Succeed(t, leader.dir.Log().GetLog(index, &entry)); entry.Type != raft.LogConfiguration {
 				continue
 			}
 			voters := slices.DeleteFunc(raft.DecodeConfiguration(entry.Data).Servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter })
@@ -99,7 +100,7 @@ func TestALateReportDoesNotBringBackARemovedMember(t *testing.T) {
 		nodes := startNodes(t, 3)
 		term, removed := form(t, nodes), nodes[2].self
 		time.Sleep(time.Second)
-		must(t, term.Remove(t.Context(), removed.ID))
+		must.Succeed(t, term.Remove(t.Context(), removed.ID))
 		removed.Endpoint = "elsewhere"
 		term.reseat(removed)
 		wantMembers(t, term, 2, 0)

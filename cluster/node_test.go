@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestFailedWriteStopsAndSilencesTheNode(t *testing.T) {
@@ -11,8 +13,8 @@ func TestFailedWriteStopsAndSilencesTheNode(t *testing.T) {
 		nodes := startNodes(t, 3)
 		term, leader := form(t, nodes), nodes[0]
 		snapshots := filepath.Join(leader.path, "snapshots")
-		must(t, os.Remove(snapshots))
-		must(t, os.WriteFile(snapshots, nil, 0o600))
+		must.Succeed(t, os.Remove(snapshots))
+		must.Succeed(t, os.WriteFile(snapshots, nil, 0o600))
 
 		wantError(t, term.raft.Snapshot().Error(), "not a directory")
 		receive(t, leader.Done())

@@ -29,7 +29,7 @@ func (n *Node) Ready() error {
 		return errStopping
 	case n.raft.Load() == nil:
 		return ErrEmpty
-	case n.Outcast():
+	case n.Removed():
 		return ErrNotMember
 	case stalled != nil:
 		return stalled
@@ -45,8 +45,8 @@ func (n *Node) Ready() error {
 	return nil
 }
 
-// Outcast reports whether the node knows of members and is not among them.
-func (n *Node) Outcast() bool {
+// Removed reports whether the node knows of members and is not among them.
+func (n *Node) Removed() bool {
 	servers := n.servers()
 	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s raft.Server) bool { return s.ID == n.self.ID })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // slowState answers each entry with its index.
@@ -33,10 +34,10 @@ func (*slowState) Snapshot() (raft.FSMSnapshot, error) { return nil, nil }
 func TestAStalledStateStopsTheNodeAndALongReplayDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		lock, err := Lock(t.TempDir())
-		must(t, err)
+		must.Succeed(t, err)
 		failures := make(chan error, 1)
 		dir, err := disk.Open(lock, disk.Options{OnFail: func(err error) { failures <- err }, OnSync: func(time.Duration) {}})
-		must(t, err)
+		must.Succeed(t, err)
 		defer dir.Close()
 		slow := &slowState{perEntry: time.Second}
 		state := &watchedState{BatchingFSM: slow, watch: dir.Watch}
@@ -58,11 +59,11 @@ func TestAStalledStateStopsTheNodeAndALongReplayDoesNot(t *testing.T) {
 
 func TestAnInstalledSnapshotIsNotTakenAgain(t *testing.T) {
 	state := &watchedState{BatchingFSM: new(slowState), watch: func(write func()) { write() }}
-	must(t, state.Restore(nil))
+	must.Succeed(t, state.Restore(nil))
 	if _, err := state.Snapshot(); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		t.Errorf("with no entry since the restore, Snapshot gave %v", err)
 	}
 	state.Apply(new(raft.Log))
 	_, err := state.Snapshot()
-	must(t, err)
+	must.Succeed(t, err)
 }

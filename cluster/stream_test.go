@@ -4,6 +4,8 @@ import (
 	"net"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestAnInboundConnectionMayIdleBetweenRequests(t *testing.T) {
@@ -18,10 +20,10 @@ func TestAnInboundConnectionMayIdleBetweenRequests(t *testing.T) {
 		}()
 		conn, data := &inboundConn{Conn: near}, make([]byte, 1)
 		_, err := conn.Read(data)
-		must(t, err)
+		must.Succeed(t, err)
 		_, err = conn.Write(data)
-		must(t, err)
+		must.Succeed(t, err)
 		_, err = conn.Read(data)
-		must(t, err)
+		must.Succeed(t, err)
 	})
 }

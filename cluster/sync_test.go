@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // A follower learns that an entry is committed only with the leader's next append.
@@ -20,10 +21,10 @@ func TestSyncWaitsForAllThatWasCommittedBeforeTheCall(t *testing.T) {
 		go func() { _ = follower.Sync(t.Context()) }()
 		time.Sleep(10 * time.Millisecond)
 		_, err := term.Commit([]fsm.Command{&fsm.Open{}})
-		must(t, err)
+		must.Succeed(t, err)
 		time.AfterFunc(time.Microsecond, func() { close(arrive) })
 
-		must(t, follower.Sync(t.Context()))
+		must.Succeed(t, follower.Sync(t.Context()))
 		if got, want := follower.State().Meta().Index, leader.State().Meta().Index; got != want {
 			t.Errorf("the follower is at entry %d, want %d", got, want)
 		}

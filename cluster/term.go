@@ -97,7 +97,7 @@ func (t *Term) Uptime() time.Duration { return t.baseUptime + time.Since(t.began
 func (t *Term) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 	for _, cmd := range commands {
 		// A member may have joined or gone back a release since its sender checked.
-		if t.Require(fsm.VersionOf(cmd)) != nil {
+		if t.Require(fsm.Needs(cmd)) != nil {
 			t.end(ErrNotLeader)
 		}
 	}
@@ -132,21 +132,21 @@ func (t *Term) propose(entry *fsm.Entry) (*fsm.Applied, error) {
 	return applied, nil
 }
 
-// Require refuses a command version that some member does not understand, and
-// that would stop it. To commit such a command ends the Term instead.
-func (t *Term) Require(version fsm.Version) error {
-	if version == 1 {
+// Require refuses a feature that some member does not understand, since the entry
+// would stop that member. Commit checks again, and ends the Term if it must refuse.
+func (t *Term) Require(feature fsm.Feature) error {
+	if feature.Since <= fsm.FirstVersion {
 		return nil
 	}
 	var behind []string
 	for _, s := range t.node.seats() {
-		if s.Version < version {
+		if s.Version < feature.Since {
 			behind = append(behind, s.Name)
 		}
 	}
 	if behind != nil {
-		return ids.ErrConflict.Errorf("this needs command version %d, which the leader has not yet seen on %s: upgrade first, and try again",
-			version, strings.Join(behind, ", "))
+		return ids.ErrConflict.Errorf("%s needs command version %d, which the leader has not yet seen on %s: upgrade first, and try again",
+			feature.Name, feature.Since, strings.Join(behind, ", "))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
@@ -19,11 +20,11 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 		}
 		term := form(t, nodes)
 		// A learner applies commands too.
-		must(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, patience).Error())
+		must.Succeed(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, patience).Error())
 
-		must(t, term.Require(2))
-		err := term.Require(3)
-		wantError(t, err, "version 3", "not yet seen on n3: upgrade")
+		must.Succeed(t, term.Require(fsm.Feature{Name: "a color", Since: 2}))
+		err := term.Require(fsm.Feature{Name: "a shape", Since: 3})
+		wantError(t, err, "a shape needs command version 3", "not yet seen on n3: upgrade")
 		if !errors.Is(err, ids.ErrConflict) {
 			t.Errorf("%v does not match ErrConflict", err)
 		}
@@ -68,7 +69,7 @@ func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		before := first.Uptime()
 		_, err := first.Commit(nil)
-		must(t, err)
+		must.Succeed(t, err)
 
 		nodes[0].Leave(t.Context())
 		var next *Term

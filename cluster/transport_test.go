@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/internal/must"
 )
 
 const testCluster = "test"
@@ -17,7 +18,7 @@ const testCluster = "test"
 func bareTransport(t *testing.T, n *testNode) *transport {
 	n.network.Join(testCluster)
 	bare := newTransport(n.Node, hclog.NewNullLogger())
-	t.Cleanup(func() { must(t, bare.Close()) })
+	t.Cleanup(func() { must.Succeed(t, bare.Close()) })
 	return bare
 }
 
@@ -36,7 +37,7 @@ func TestHeartbeatsGoThroughTheMainLoop(t *testing.T) {
 		select {
 		case rpc := <-follower.Consumer():
 			rpc.Respond(new(raft.AppendEntriesResponse), nil)
-			must(t, receive(t, sent))
+			must.Succeed(t, receive(t, sent))
 		case <-fastPath:
 			t.Error("the heartbeat took the fast path")
 		case err := <-sent:
@@ -53,8 +54,8 @@ func TestElectionBeginsWithAPreVote(t *testing.T) {
 		for _, n := range nodes {
 			config.Servers = append(config.Servers, raft.Server{ID: n.self.ID, Address: n.self.Address()})
 		}
-		must(t, candidate.dir.Log().StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(config)}))
-		must(t, candidate.enlist(testCluster, nil, nil))
+		must.Succeed(t, candidate.dir.Log().StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(config)}))
+		must.Succeed(t, candidate.enlist(testCluster, nil, nil))
 
 		rpc := receive(t, voter.Consumer())
 		if _, ok := rpc.Command.(*raft.RequestPreVoteRequest); !ok {
@@ -74,7 +75,7 @@ func TestReplicationBackOffDoesNotGrow(t *testing.T) {
 		heartbeats := leader.failedHeartbeats.Load()
 		eventually(t, "the member has been missed for a while", func() bool {
 			_, err := term.Commit([]fsm.Command{&fsm.Open{}})
-			must(t, err)
+			must.Succeed(t, err)
 			return leader.failedHeartbeats.Load() >= heartbeats+6
 		})
 		if failures := leader.failedAppends.Load() - before; failures > 0 {

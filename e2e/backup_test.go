@@ -19,6 +19,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -57,7 +58,7 @@ func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 	runCLI(t, "snapshot", "save", backup, "--endpoints", silent.endpoint+","+old.nodes[1].endpoint).succeeds()
 	silent.resume()
 	info, err := os.Stat(backup)
-	must(t, err)
+	must.Succeed(t, err)
 	if info.Mode().Perm() != 0o600 {
 		t.Errorf("the backup has mode %v", info.Mode())
 	}
@@ -88,7 +89,7 @@ func TestAStoppedSurvivorGivesABackup(t *testing.T) {
 	old.create("invoices", ids.Gapless)
 	backup := old.saveBackup()
 	before, err := os.ReadFile(backup)
-	must(t, err)
+	must.Succeed(t, err)
 	old.cli("range", "invoices", "41").succeeds()
 	old.awaitSameState()
 	survivor := old.nodes[2]
@@ -104,7 +105,7 @@ func TestAStoppedSurvivorGivesABackup(t *testing.T) {
 	}
 
 	survivor.kill()
-	must(t, os.WriteFile(filepath.Join(survivor.dir, "state.db"), []byte("never read"), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(survivor.dir, "state.db"), []byte("never read"), 0o600))
 	runCLI(t, "snapshot", "save", backup, "--data", survivor.dir).succeeds()
 	c := startEmptyNodes(t, 1)
 	c.cli("snapshot", "restore", backup, "--skip", "100").succeeds()
@@ -130,7 +131,7 @@ func TestARestoreKeepsSecretsAndHoldsBackLeases(t *testing.T) {
 	var restored struct {
 		Until time.Time `json:"leases_wait_until"`
 	}
-	must(t, json.Unmarshal([]byte(c.cli("snapshot", "restore", backup, "--skip", "1000", "-o", "json").succeeds()), &restored))
+	must.Succeed(t, json.Unmarshal([]byte(c.cli("snapshot", "restore", backup, "--skip", "1000", "-o", "json").succeeds()), &restored))
 	if restored.Until.Before(began.Add(horizon)) {
 		t.Errorf("after a restore at %v, leases wait only until %v", began, restored.Until)
 	}
@@ -198,7 +199,7 @@ func TestOnlyTheSameRestoreResumesOneThatWasCutOff(t *testing.T) {
 
 	c := startEmptyNodes(t, 3)
 	listener, err := net.Listen("tcp", c.nodes[2].spare[0])
-	must(t, err)
+	must.Succeed(t, err)
 	server := grpc.NewServer()
 	idraftv1.RegisterAdminServiceServer(server, cutOffNode{node: c.nodes[2].admin()})
 	go func() { _ = server.Serve(listener) }() // ends with Stop

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestInterruptedChaosLeavesNothingBehind(t *testing.T) {
@@ -19,7 +21,7 @@ func TestInterruptedChaosLeavesNothingBehind(t *testing.T) {
 			dir, marker := filepath.Join(t.TempDir(), "run"), "E2E_RUN="+rand.Text()
 			cmd := idraft(within(t), "chaos", "--duration", "1m", "--faults", "pause,power", "--out", dir)
 			cmd.Env = append(cmd.Env, marker)
-			must(t, cmd.Start())
+			must.Succeed(t, cmd.Start())
 			// A stopped node is the hardest to get rid of.
 			eventually(t, "a paused node", func() error {
 				if states := processStates(marker); !strings.Contains(states, "T") {
@@ -28,7 +30,7 @@ func TestInterruptedChaosLeavesNothingBehind(t *testing.T) {
 				return nil
 			})
 
-			must(t, cmd.Process.Signal(signal))
+			must.Succeed(t, cmd.Process.Signal(signal))
 			_ = cmd.Wait() // the exit code tells
 			if code := cmd.ProcessState.ExitCode(); signal == syscall.SIGINT && (code != exitInconclusive || readResult(t, dir).Verdict != "inconclusive") {
 				t.Errorf("exit code %d, want 3 and an inconclusive result", code)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 const exitInconclusive = 3
@@ -30,10 +32,10 @@ func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) 
 func logRaces(t *testing.T, dir string) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(dir, "nodes", "*.log"))
-	must(t, err)
+	must.Succeed(t, err)
 	for _, path := range paths {
 		log, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		if _, race, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
 			t.Logf("a race in %s:%s", filepath.Base(path), race)
 		}
@@ -42,7 +44,7 @@ func logRaces(t *testing.T, dir string) {
 
 // Not parallel, like the next two: each fills a small machine.
 func TestChaosShortRun(t *testing.T) {
-	must(t, watchSources())
+	must.Succeed(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
 	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,disk-stall,restart,kill,power").succeeds()
 	result := readResult(t, dir)
@@ -50,11 +52,11 @@ func TestChaosShortRun(t *testing.T) {
 		t.Errorf("a run with nothing to show: %+v", result)
 	}
 	page, err := os.ReadFile(filepath.Join(dir, "report.html"))
-	must(t, err)
+	must.Succeed(t, err)
 	wantText(t, string(page), "<svg", "partition")
 
 	runCLI(t, "chaos", "check", dir).prints(summary)
-	must(t, os.Truncate(filepath.Join(dir, "history.ops"), 4600))
+	must.Succeed(t, os.Truncate(filepath.Join(dir, "history.ops"), 4600))
 	runCLI(t, "chaos", "check", dir).fails("history.ops", "does not hold")
 }
 
@@ -88,7 +90,7 @@ func TestChaosOnTheUsersCluster(t *testing.T) {
 func TestChaosKeepsOutOfAForeignDirectory(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "nodes"), 0o700))
+	must.Succeed(t, os.Mkdir(filepath.Join(dir, "nodes"), 0o700))
 	runCLI(t, "chaos", "--out", dir).fails("not empty")
 }
 
@@ -103,7 +105,7 @@ type verdict struct {
 func readResult(t *testing.T, dir string) (result verdict) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(dir, "result.json"))
-	must(t, err)
-	must(t, json.Unmarshal(data, &result))
+	must.Succeed(t, err)
+	must.Succeed(t, json.Unmarshal(data, &result))
 	return result
 }

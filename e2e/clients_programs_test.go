@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // debianPython is the one that sees Debian's grpcio, whatever comes first in PATH.
@@ -45,7 +47,7 @@ func (p program) output(t *testing.T) (string, error) {
 func (p program) succeeds(t *testing.T) string {
 	t.Helper()
 	out, err := p.output(t)
-	must(t, err)
+	must.Succeed(t, err)
 	return out
 }
 
@@ -90,7 +92,7 @@ func example(t *testing.T, name string) string {
 	t.Helper()
 	path := filepath.Join("..", "examples", name)
 	_, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	return path
 }
 
@@ -109,9 +111,9 @@ func pythonStubs(t *testing.T) string {
 	needClient(t, "protobuf-compiler, protobuf-compiler-grpc and libprotobuf-dev",
 		"sh", "-c", "command -v protoc && command -v grpc_python_plugin")
 	plugin, err := exec.LookPath("grpc_python_plugin")
-	must(t, err)
+	must.Succeed(t, err)
 	protos, err := filepath.Glob("../rpc/idraftv1/idraft/v1/*.proto")
-	must(t, err)
+	must.Succeed(t, err)
 	dir := t.TempDir()
 	append(program{
 		"protoc", "-I", "../rpc/idraftv1", "--python_out=" + dir, "--grpc_python_out=" + dir,
@@ -135,7 +137,7 @@ func startSocketAgent(t *testing.T, c *cluster) string {
 	agent := idraft(context.Background(), "agent", "--endpoints", strings.Join(c.endpoints(), ","),
 		"--redis-listen", "unix:"+socket, "--http-listen", reserveAddresses(t)[0])
 	agent.Stdout, agent.Stderr = &log, &log
-	must(t, agent.Start())
+	must.Succeed(t, agent.Start())
 	t.Cleanup(func() {
 		_ = agent.Process.Kill() // the log tells if it had already ended
 		_ = agent.Wait()

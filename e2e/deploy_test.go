@@ -15,12 +15,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func readDeployed(t *testing.T, name string) string {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join("..", "deploy", name))
-	must(t, err)
+	must.Succeed(t, err)
 	return string(content)
 }
 
@@ -28,7 +30,7 @@ func readDeployed(t *testing.T, name string) string {
 // variables, which checks those too.
 func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 	t.Parallel()
-	must(t, watchSources())
+	must.Succeed(t, watchSources())
 	dashboard := readDeployed(t, "monitoring/dashboard.json")
 	if !json.Valid([]byte(dashboard)) {
 		t.Error("the dashboard is not JSON")
@@ -42,7 +44,7 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 	dir, a, token := t.TempDir(), reserveAddresses(t), rand.Text()+rand.Text()
 	ca, tokenFile := filepath.Join(dir, "ca.pem"), filepath.Join(dir, "admin-token")
 	runCLI(t, "cert", "create", "--dir", dir, "127.0.0.1").succeeds()
-	must(t, os.WriteFile(tokenFile, []byte(token), 0o600))
+	must.Succeed(t, os.WriteFile(tokenFile, []byte(token), 0o600))
 	local := strings.NewReplacer(
 		"/etc/idraft/n1", filepath.Join(dir, "127.0.0.1"), "/etc/idraft", dir,
 		"n1.example:7400", a[0], "n1.example:7401", a[1], ":7400", a[0], ":7401", a[1], ":7402", a[2])
@@ -51,17 +53,17 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 		serve.Env = append(serve.Env, local.Replace(setting))
 	}
 	serve.Stderr = t.Output()
-	must(t, serve.Start())
+	must.Succeed(t, serve.Start())
 	t.Cleanup(func() { _ = serve.Wait() }) // killed by the end of the test's context
 
 	authority, err := os.ReadFile(ca)
-	must(t, err)
+	must.Succeed(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority)
 	scraper := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
 	exports := func(names ...string) error {
 		req, err := http.NewRequestWithContext(within(t), http.MethodGet, "https://"+a[2]+"/metrics", nil)
-		must(t, err)
+		must.Succeed(t, err)
 		if token != "" {
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
@@ -87,6 +89,6 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 
 	// IdraftSequencesUnwatched knows a scrape without a token by this difference.
 	token = ""
-	must(t, exports("idraft_ready"))
+	must.Succeed(t, exports("idraft_ready"))
 	wantText(t, fmt.Sprint(exports("idraft_sequences")), "not exported")
 }

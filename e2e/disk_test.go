@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // loggedText is put in a log entry, so that a test can find the entry on disk.
@@ -55,12 +56,12 @@ func TestADamagedDiskStopsOnlyItsNode(t *testing.T) {
 		t.Run(d.name, func(t *testing.T) {
 			damaged := *victim
 			damaged.dir = filepath.Join(t.TempDir(), "data")
-			must(t, os.CopyFS(damaged.dir, os.DirFS(victim.dir)))
+			must.Succeed(t, os.CopyFS(damaged.dir, os.DirFS(victim.dir)))
 			paths, err := filepath.Glob(filepath.Join(damaged.dir, d.file))
-			must(t, err)
+			must.Succeed(t, err)
 			for _, path := range paths {
 				if d.damage == nil {
-					must(t, os.Remove(path))
+					must.Succeed(t, os.Remove(path))
 				} else {
 					rewriteFile(t, path, path, d.damage)
 				}
@@ -103,8 +104,8 @@ func TestAFailedWriteStopsOnlyItsNode(t *testing.T) {
 func rewriteFile(t testing.TB, from, to string, change func([]byte) []byte) {
 	t.Helper()
 	content, err := os.ReadFile(from)
-	must(t, err)
-	must(t, os.WriteFile(to, change(content), 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(to, change(content), 0o600))
 }
 
 func flipMiddle(content []byte) []byte {

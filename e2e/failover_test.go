@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -52,17 +53,17 @@ func TestPausedLeaderKeepsTheOrder(t *testing.T) {
 	for i := range streams {
 		var err error
 		streams[i], err = old.stub().Stream(ctx)
-		must(t, err)
-		must(t, streams[i].Send(request))
+		must.Succeed(t, err)
+		must.Succeed(t, streams[i].Send(request))
 		_, err = streams[i].Recv()
-		must(t, err)
+		must.Succeed(t, err)
 	}
 
 	old.pause()
 	floor := nextByStub(t, c.leader(), "tickets")
 	// They wait in its socket, and race with the news of the election.
 	for _, stream := range streams {
-		must(t, stream.Send(request))
+		must.Succeed(t, stream.Send(request))
 	}
 	old.resume()
 
@@ -71,7 +72,7 @@ func TestPausedLeaderKeepsTheOrder(t *testing.T) {
 		if status.Code(err) == codes.Unavailable {
 			continue
 		}
-		must(t, err)
+		must.Succeed(t, err)
 		if result := reply.GetBatch().GetResults()[0]; result.GetRange().GetFirst() <= floor {
 			t.Errorf("the old leader answered %v after the new one had issued %d", result, floor)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestInitOfAFormedClusterChangesNothing(t *testing.T) {
@@ -41,7 +42,7 @@ func TestPortInUse(t *testing.T) {
 	n := newCluster(t, 1).nodes[0]
 	for flag, address := range map[string]string{"--listen": n.endpoint, "--peer-listen": n.peer, "--http-listen": n.http} {
 		taken, err := net.Listen("tcp", address)
-		must(t, err)
+		must.Succeed(t, err)
 		result := runCLI(t, n.args()...)
 		taken.Close()
 		result.fails(address, "already in use", flag)

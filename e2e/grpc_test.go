@@ -9,6 +9,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -22,15 +23,15 @@ func TestPlainStubThroughAFollower(t *testing.T) {
 	create := &idraftv1.CreateSequenceRequest{Definition: &idraftv1.Definition{Name: "订单:{eu}/1", Max: new(int64(1003))}}
 	name := create.GetDefinition().GetName()
 	_, err := follower.admin().CreateSequence(ctx, create)
-	must(t, err)
+	must.Succeed(t, err)
 
 	listed, err := stub.Next(ctx, &idraftv1.NextRequest{Sequence: name, Count: new(int64(3))})
-	must(t, err)
+	must.Succeed(t, err)
 	if !slices.Equal(listed.GetIds(), []int64{1, 2, 3}) || listed.GetRoute().GetLeader() != leader.endpoint {
 		t.Errorf("Next gave %v; the leader is at %s", listed, leader.endpoint)
 	}
 	taken, err := stub.Range(ctx, &idraftv1.RangeRequest{Sequence: name})
-	must(t, err)
+	must.Succeed(t, err)
 	if r := taken.GetRange(); r.GetFirst() != 4 || r.GetCount() != 1000 {
 		t.Errorf("Range gave %v", r)
 	}
@@ -50,11 +51,11 @@ func TestReflection(t *testing.T) {
 	n := newCluster(t, 1).nodes[0]
 	n.start()
 	stream, err := reflectionpb.NewServerReflectionClient(n.conn).ServerReflectionInfo(within(t))
-	must(t, err)
+	must.Succeed(t, err)
 	ask := func(request *reflectionpb.ServerReflectionRequest) *reflectionpb.ServerReflectionResponse {
-		must(t, stream.Send(request))
+		must.Succeed(t, stream.Send(request))
 		reply, err := stream.Recv()
-		must(t, err)
+		must.Succeed(t, err)
 		return reply
 	}
 

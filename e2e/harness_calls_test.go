@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -20,7 +21,7 @@ func wantNext(t testing.TB, s *client.Sequence, want int64) {
 func nextByStub(t testing.TB, n *node, sequence string) int64 {
 	t.Helper()
 	reply, err := n.stub().Next(within(t), &idraftv1.NextRequest{Sequence: sequence})
-	must(t, err)
+	must.Succeed(t, err)
 	return reply.GetIds()[0]
 }
 

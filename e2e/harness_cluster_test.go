@@ -13,6 +13,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -50,10 +51,10 @@ func newSteadyCluster(t testing.TB) *cluster {
 // newCluster returns nodes that have not been started.
 func newCluster(t testing.TB, size int, flags ...string) *cluster {
 	t.Helper()
-	must(t, watchSources())
+	must.Succeed(t, watchSources())
 	dir, err := os.MkdirTemp(scratch, "")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
 	c := &cluster{t: t, dir: dir, flags: flags}
 	for range size {
 		c.addNode()
@@ -114,7 +115,7 @@ func (c *cluster) client(config client.Config) *client.Client {
 	}
 	config.Timeout = cmp.Or(config.Timeout, patience)
 	cl, err := client.New(config)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	c.t.Cleanup(func() { cl.Close() })
 	return cl
 }

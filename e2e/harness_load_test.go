@@ -12,6 +12,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 const (
@@ -74,7 +75,7 @@ func (c *cluster) startLoad() *load {
 	for mode, bulk := range map[ids.Mode]call{ids.Unique: takeRange, ids.Ordered: takeRange, ids.Gapless: takeKeyed} {
 		definition := ids.DefineCounter(mode.String())
 		definition.Mode, definition.RangeSize = mode, loadRangeSize
-		must(c.t, l.checker.Ensure(within(c.t), definition))
+		must.Succeed(c.t, l.checker.Ensure(within(c.t), definition))
 		for kind, cl := range clients {
 			l.spawn(fmt.Sprint(mode, "/", kind, "/next"), mode, cl, takeNext)
 			l.spawn(fmt.Sprint(mode, "/", kind, "/range"), mode, cl, bulk)
@@ -177,9 +178,9 @@ func (l *load) finish() {
 	l.progress()
 	close(l.quit)
 	l.callers.Wait()
-	must(l.t, l.failure)
+	must.Succeed(l.t, l.failure)
 	for mode, grants := range l.grants {
-		must(l.t, checkHistory(mode, grants))
+		must.Succeed(l.t, checkHistory(mode, grants))
 	}
 	l.checkGapless()
 }

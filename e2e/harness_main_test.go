@@ -114,13 +114,6 @@ func eventually(t testing.TB, what string, check func() error) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantText(t testing.TB, got string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

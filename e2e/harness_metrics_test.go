@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // metrics maps each series, labels and all, to its value.
@@ -20,7 +22,7 @@ func (n *node) metrics() map[string]float64 {
 		}
 		space := strings.LastIndexByte(line, ' ')
 		value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
-		must(n.t, err)
+		must.Succeed(n.t, err)
 		series[line[:space]] = value
 	}
 	return series

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -95,11 +96,11 @@ func (n *node) spawn(flags ...string) *process {
 		n.t.Fatalf("%s is already running", n.name)
 	}
 	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	defer log.Close()
 	p := &process{Cmd: idraft(context.Background(), append(n.args(), flags...)...), exited: make(chan struct{})}
 	p.Path, p.Stdout, p.Stderr = n.program, log, log
-	must(n.t, p.Start())
+	must.Succeed(n.t, p.Start())
 	n.process = p
 	go func() {
 		_ = p.Wait() // ProcessState tells
@@ -148,24 +149,24 @@ func (n *node) restart() {
 func (n *node) wipe() {
 	n.t.Helper()
 	n.kill()
-	must(n.t, os.RemoveAll(n.dir))
+	must.Succeed(n.t, os.RemoveAll(n.dir))
 }
 
 // pause returns once the process has stopped running.
 func (n *node) pause() {
 	n.t.Helper()
-	must(n.t, n.process.Process.Signal(syscall.SIGSTOP))
+	must.Succeed(n.t, n.process.Process.Signal(syscall.SIGSTOP))
 	var err error = syscall.EINTR
 	for errors.Is(err, syscall.EINTR) {
 		_, err = syscall.Wait4(n.process.Process.Pid, nil, syscall.WUNTRACED, nil)
 	}
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	n.paused = true
 }
 
 func (n *node) resume() {
 	n.t.Helper()
-	must(n.t, n.process.Process.Signal(syscall.SIGCONT))
+	must.Succeed(n.t, n.process.Process.Signal(syscall.SIGCONT))
 	n.paused = false
 }
 
@@ -187,7 +188,7 @@ func dial(t testing.TB, endpoint string) *grpc.ClientConn {
 			Backoff:           backoff.Config{BaseDelay: pollInterval, Multiplier: 1, MaxDelay: pollInterval},
 			MinConnectTimeout: patience,
 		}))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -209,7 +210,7 @@ func (n *node) askStatus(hashed bool) (*idraftv1.StatusResponse, error) {
 func (n *node) status() *idraftv1.StatusResponse {
 	n.t.Helper()
 	status, err := n.askStatus(false)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	return status
 }
 
@@ -217,13 +218,13 @@ func (n *node) status() *idraftv1.StatusResponse {
 func (n *node) get(path string) (int, string) {
 	n.t.Helper()
 	req, err := http.NewRequestWithContext(within(n.t), http.MethodGet, "http://"+n.http+path, nil)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	return resp.StatusCode, string(body)
 }
 

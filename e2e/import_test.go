@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // writeLeafTable writes a table in which tag i has max_id i+1.
@@ -18,7 +20,7 @@ func writeLeafTable(t testing.TB, rows int) string {
 		fmt.Fprintf(&table, "tag%d,%d,1000,row %[1]d\n", i, i+1)
 	}
 	path := filepath.Join(t.TempDir(), "leaf_alloc.csv")
-	must(t, os.WriteFile(path, []byte(table.String()), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(table.String()), 0o600))
 	return path
 }
 

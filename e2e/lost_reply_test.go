@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // lossyLink stands before a node's peer port, and loses one reply: to the first
@@ -75,7 +76,7 @@ func TestAFollowerCatchesUpThoughAReplyAfterItsSnapshotIsLost(t *testing.T) {
 	c := newSteadyCluster(t)
 	follower := c.nodes[2]
 	listener, err := net.Listen("tcp", follower.spare[0])
-	must(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	link := &lossyLink{to: follower.peer}
 	go link.serve(listener)

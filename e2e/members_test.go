@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -19,7 +20,7 @@ func (c *cluster) awaitVoters(want ...*node) (status view.Status) {
 	c.t.Helper()
 	eventually(c.t, "the members", func() error {
 		status = view.Status{}
-		must(c.t, json.Unmarshal([]byte(want[0].cli("status", "-o", "json").succeeds()), &status))
+		must.Succeed(c.t, json.Unmarshal([]byte(want[0].cli("status", "-o", "json").succeeds()), &status))
 		if !slices.EqualFunc(status.Members, want, func(m view.Member, n *node) bool {
 			return m.ID == n.status().GetSelf().GetId() && m.Endpoint == n.endpoint && m.Voter && m.Ready
 		}) {

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // buildPatience bounds a command that may compile first.
@@ -36,9 +38,9 @@ type quickStart struct {
 
 func readQuickStart(t *testing.T) quickStart {
 	t.Helper()
-	must(t, watchSources())
+	must.Succeed(t, watchSources())
 	readme, err := os.ReadFile("../README.md")
-	must(t, err)
+	must.Succeed(t, err)
 	text, _, found := strings.Cut(string(readme), "\n## Promises")
 	if !found {
 		t.Fatal("the README has no promises")
@@ -89,8 +91,8 @@ func TestTheQuickStartOfTheREADME(t *testing.T) {
 	// The program is another module's, which sees only what idraft offers.
 	module := t.TempDir()
 	root, err := filepath.Abs("..")
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(module, "main.go"), []byte(q.program), 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(filepath.Join(module, "main.go"), []byte(q.program), 0o600))
 	out := q.run(t, module, fmt.Sprintf("go mod init example.com/shop && go work init . %q && go run .", root))
 	if id, err := strconv.ParseInt(out, 10, 64); err != nil || id <= 1000 {
 		t.Errorf("the Go program printed %q, want an ID above the range that dev took", out)
@@ -124,11 +126,11 @@ func (q quickStart) startDev(line string) {
 	t.Helper()
 	cmd := q.command(t, "..", line)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
+	must.Succeed(t, err)
 	cmd.Stderr = cmd.Stdout
-	must(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	stop, err := atExit(`kill -s INT -- "-$0"`, strconv.Itoa(cmd.Process.Pid))
-	must(t, err)
+	must.Succeed(t, err)
 	lines := bufio.NewScanner(out)
 	t.Cleanup(func() {
 		stop()

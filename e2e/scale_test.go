@@ -12,6 +12,7 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/bench"
+	"github.com/idraft/idraft/internal/must"
 )
 
 const megabyte = 1 << 20
@@ -20,7 +21,7 @@ func (c *cluster) target(options bench.Options) bench.Target {
 	c.t.Helper()
 	options.Client, options.Front = client.Config{Endpoints: c.endpoints()}, cmp.Or(options.Front, "client")
 	target, err := bench.Idraft(c.t.Context(), options)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	return target
 }
 

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -52,7 +53,7 @@ func (s *secured) launch(n *node) {
 		return err
 	})
 	conn, err := grpc.NewClient(n.endpoint, grpc.WithTransportCredentials(credentials.NewTLS(s.tls)), grpc.WithNoProxy())
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	s.t.Cleanup(func() { conn.Close() })
 	n.conn = conn
 }
@@ -74,13 +75,13 @@ func (s *secured) path(name string) string { return filepath.Join(s.dir, name) }
 func (s *secured) read(name string) string {
 	s.t.Helper()
 	content, err := os.ReadFile(s.path(name))
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	return string(content)
 }
 
 func (s *secured) write(name, content string) {
 	s.t.Helper()
-	must(s.t, os.WriteFile(s.path(name), []byte(content), 0o600))
+	must.Succeed(s.t, os.WriteFile(s.path(name), []byte(content), 0o600))
 }
 
 // as runs a client command with the named token, or with none.
@@ -136,16 +137,16 @@ func takeOnStream(stream idraftv1.IDService_StreamClient, sequence string) error
 func (s *secured) https(n *node, path, secret string) (int, string) {
 	s.t.Helper()
 	req, err := http.NewRequestWithContext(within(s.t), http.MethodGet, "https://"+n.http+path, nil)
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	req.Close = true
 	if secret != "" {
 		req.Header.Set("Authorization", "Bearer "+secret)
 	}
 	resp, err := (&http.Transport{TLSClientConfig: s.tls}).RoundTrip(req)
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	defer resp.Body.Close()
 	var body strings.Builder
 	_, err = io.Copy(&body, resp.Body)
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	return resp.StatusCode, body.String()
 }

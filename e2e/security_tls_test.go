@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestSecuredClusterOutlivesEachNode(t *testing.T) {
@@ -34,7 +35,7 @@ func TestSecuredClusterOutlivesEachNode(t *testing.T) {
 
 	for _, name := range []string{"ca", "n1"} {
 		info, err := os.Stat(s.path("certs/" + name + "-key.pem"))
-		must(t, err)
+		must.Succeed(t, err)
 		if info.Mode().Perm() != 0o600 {
 			t.Errorf("%s has mode %v", info.Name(), info.Mode())
 		}
@@ -53,13 +54,13 @@ func TestSecuredPortsRefuseStrangers(t *testing.T) {
 
 	pair := func(stem string) tls.Certificate {
 		pair, err := tls.LoadX509KeyPair(s.path(stem+".pem"), s.path(stem+"-key.pem"))
-		must(t, err)
+		must.Succeed(t, err)
 		return pair
 	}
 	ca, member, clientOnly := pair("certs/ca"), pair("certs/n2"), pair("certs/n2")
 	clientOnly.Leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}
 	signed, err := x509.CreateCertificate(rand.Reader, clientOnly.Leaf, ca.Leaf, clientOnly.Leaf.PublicKey, ca.PrivateKey)
-	must(t, err)
+	must.Succeed(t, err)
 	clientOnly.Certificate, clientOnly.Leaf = [][]byte{signed}, nil
 
 	for name, c := range map[string]struct {
@@ -78,10 +79,10 @@ func TestSecuredPortsRefuseStrangers(t *testing.T) {
 		config.NextProtos = []string{"h2"}
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &c.certificate, nil }
 		conn, err := tls.Dial("tcp", c.address, config)
-		must(t, err)
+		must.Succeed(t, err)
 		// In TLS 1.3 the verdict follows the handshake. An accepted caller's
 		// connection ends in another way once it has said all it will.
-		must(t, conn.SetDeadline(time.Now().Add(patience)))
+		must.Succeed(t, conn.SetDeadline(time.Now().Add(patience)))
 		_ = conn.CloseWrite() // Read tells
 		_, err = conn.Read(make([]byte, 1))
 		if refused := err != nil && strings.Contains(err.Error(), "remote error: tls"); refused != c.refused {
@@ -106,7 +107,7 @@ func TestSecuredNodeReloadsItsCertificate(t *testing.T) {
 	s.write("certs/n1-key.pem", "half written")
 	eventually(t, "a complaint", func() error {
 		_, err := s.served(n)
-		must(t, err)
+		must.Succeed(t, err)
 		if !strings.Contains(n.log(), "keeping the old") {
 			return errors.New("none in the log")
 		}
@@ -116,7 +117,7 @@ func TestSecuredNodeReloadsItsCertificate(t *testing.T) {
 	runCLI(t, "cert", "create", "--dir", s.path("certs"), "n1.example", "--also", "ids.example").succeeds()
 	eventually(t, "the new certificate", func() error {
 		certificate, err := s.served(n)
-		must(t, err)
+		must.Succeed(t, err)
 		return certificate.VerifyHostname("ids.example")
 	})
 	s.as("admin", "status").succeeds()
@@ -131,7 +132,7 @@ func TestSecuredIsRequiredBeyondLoopback(t *testing.T) {
 		n := newCluster(t, 1).nodes[0]
 		// With the port taken, a node that listened first would fail for that.
 		taken, err := net.Listen("tcp", n.spare[0])
-		must(t, err)
+		must.Succeed(t, err)
 		wildcard := strings.Replace(n.spare[0], "127.0.0.1", "0.0.0.0", 1)
 		o := runCLI(t, append(n.args(), flag, wildcard, "--advertise-peer", n.peer)...)
 		taken.Close()

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -23,13 +24,13 @@ func TestSecuredTokenHasTheSameRightsOnEveryNode(t *testing.T) {
 	secret := s.token("shop", "--sequences", "shop.*")
 	open := func(n *node) idraftv1.IDService_StreamClient {
 		stream, err := n.stub().Stream(s.bearing(secret))
-		must(t, err)
+		must.Succeed(t, err)
 		return stream
 	}
 
 	var streams []idraftv1.IDService_StreamClient
 	for _, n := range s.nodes {
-		must(t, s.take(n, secret, "shop.orders", 1))
+		must.Succeed(t, s.take(n, secret, "shop.orders", 1))
 		wantStatus(t, s.take(n, secret, "payroll", 1), codes.PermissionDenied)
 		wantStatus(t, s.take(n, secret, "missing", 1), codes.PermissionDenied)
 		wantStatus(t, s.take(n, "", "shop.orders", 1), codes.Unauthenticated)
@@ -38,12 +39,12 @@ func TestSecuredTokenHasTheSameRightsOnEveryNode(t *testing.T) {
 		wantStatus(t, err, codes.PermissionDenied)
 
 		stream := open(n)
-		must(t, takeOnStream(stream, "shop.orders"))
+		must.Succeed(t, takeOnStream(stream, "shop.orders"))
 		if err := takeOnStream(stream, "payroll"); !errors.Is(err, ids.ErrDenied) {
 			t.Errorf("%s answered a stream's request for another sequence with %v", n.name, err)
 		}
 		stream = open(n)
-		must(t, takeOnStream(stream, "shop.orders"))
+		must.Succeed(t, takeOnStream(stream, "shop.orders"))
 		streams = append(streams, stream)
 	}
 	s.as("admin", "next", "payroll").prints("1")
@@ -65,9 +66,9 @@ func TestSecuredRateLimitIsPerToken(t *testing.T) {
 	s := startSecured(t, 1)
 	s.sequences("orders")
 	n, slow, free := s.nodes[0], s.token("slow", "--rate", "10"), s.token("free")
-	must(t, s.take(n, slow, "orders", 600))
+	must.Succeed(t, s.take(n, slow, "orders", 600))
 	wantStatus(t, s.take(n, slow, "orders", 600), codes.ResourceExhausted)
-	must(t, s.take(n, free, "orders", 6000))
+	must.Succeed(t, s.take(n, free, "orders", 6000))
 	s.as("admin", "next", "orders").prints("6601")
 }
 
@@ -102,14 +103,14 @@ func TestSecuredNodeRecordsActionsAndNoSecrets(t *testing.T) {
 	n.stop()
 
 	recorded, err := os.ReadFile(audit)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, line := range []string{"CreateSequence.*payroll", "CreateToken.*shop", "RevokeToken.*shop"} {
 		if !regexp.MustCompile(line).Match(recorded) {
 			t.Errorf("no line matches %q in the audit log:\n%s", line, recorded)
 		}
 	}
 	written := map[string]string{"the log": n.log(), "the audit log": string(recorded)}
-	must(t, fs.WalkDir(os.DirFS(n.dir), ".", func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, fs.WalkDir(os.DirFS(n.dir), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			written[path] = s.read(n.name + "/" + path)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -66,7 +67,7 @@ func TestThousandCallersOnAColdSequence(t *testing.T) {
 			close(begin)
 			all.Wait()
 			for _, err := range errs {
-				must(t, err)
+				must.Succeed(t, err)
 			}
 			slices.Sort(got)
 			if distinct := len(slices.Compact(got)); distinct != callers {
@@ -95,7 +96,7 @@ func TestAdvanceInsideTheWindow(t *testing.T) {
 		c.create(name, mode, "--start", "10", "--increment", "10")
 		c.cli("next", name).prints("10")
 		reply, err := c.nodes[0].admin().GetSequence(within(t), &idraftv1.GetSequenceRequest{Name: name})
-		must(t, err)
+		must.Succeed(t, err)
 		if mark := reply.GetSequence().GetMark(); mode != ids.Gapless && mark <= 51 {
 			t.Fatalf("the window ends at value %d, so 510 is not inside it", mark)
 		}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // asRoot returns a command line that runs script with the paths of root's programs.
@@ -30,23 +31,23 @@ func TestALeaderOnAFrozenFileSystemGivesWay(t *testing.T) {
 		}
 		return nil
 	}
-	must(t, os.Mkdir(frozen.dir, 0o700))
+	must.Succeed(t, os.Mkdir(frozen.dir, 0o700))
 	unmount, err := atExit(asRoot(`mountpoint -q "$0"; fsfreeze -u "$0" || true; umount -l "$0"`), frozen.dir)
-	must(t, err)
+	must.Succeed(t, err)
 	defer unmount()
 	err = run(fmt.Sprintf(`truncate -s 64M "$0.img"; mkfs.ext4 -q "$0.img"; mount -o loop "$0.img" "$0"; chown %d "$0"`, os.Geteuid()))
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skipf("this test needs root, loop devices and mkfs.ext4: %v", err)
 	}
-	must(t, err)
+	must.Succeed(t, err)
 	c.form()
 	c.create("invoices", ids.Gapless)
 	c.cli("member", "transfer-leader", frozen.name).succeeds()
 
 	// Given a plain directory, fsfreeze would freeze the file system that holds it.
-	must(t, run(`mountpoint -q "$0"; fsfreeze -f "$0"`))
+	must.Succeed(t, run(`mountpoint -q "$0"; fsfreeze -f "$0"`))
 	c.cli("next", "invoices").prints("1")
-	must(t, run(`fsfreeze -u "$0"`))
+	must.Succeed(t, run(`fsfreeze -u "$0"`))
 	c.awaitReady()
 	c.awaitSameState()
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -64,9 +65,9 @@ func eachStoredFormat(t *testing.T, test func(t *testing.T, dir string, all []fa
 			t.Parallel()
 			dir := filepath.Join(storedRoot, format.Name())
 			text, err := os.ReadFile(filepath.Join(dir, storedFacts))
-			must(t, err)
+			must.Succeed(t, err)
 			var all []facts
-			must(t, json.Unmarshal(text, &all))
+			must.Succeed(t, json.Unmarshal(text, &all))
 			if len(all) == 0 {
 				t.Fatal("there are no facts to check")
 			}
@@ -80,9 +81,9 @@ func TestStoredDataDirectoriesOpenWhole(t *testing.T) { eachStoredFormat(t, open
 func openStoredData(t *testing.T, dir string, all []facts) {
 	c := newCluster(t, 3)
 	archive, err := zip.OpenReader(filepath.Join(dir, storedData))
-	must(t, err)
+	must.Succeed(t, err)
 	defer archive.Close()
-	must(t, os.CopyFS(c.dir, archive))
+	must.Succeed(t, os.CopyFS(c.dir, archive))
 	peers := c.nodes[0].peer + "," + c.nodes[1].peer + "," + c.nodes[2].peer
 	for _, n := range c.nodes {
 		n.flags = []string{"--peers", peers}
@@ -132,7 +133,7 @@ func (f facts) check(c *cluster, skip int64) {
 	}
 	for name, highest := range f.Highest {
 		r, err := cl.Sequence(name).Range(t.Context(), 1)
-		must(t, err)
+		must.Succeed(t, err)
 		if lowest := highest + (skip+1)*r.Increment; r.First < lowest || strings.HasSuffix(name, "gapless") && r.First != lowest {
 			t.Errorf("%s goes on at %d after %d and a skip of %d", name, r.First, highest, skip)
 		}
@@ -140,7 +141,7 @@ func (f facts) check(c *cluster, skip int64) {
 
 	// Only the stored key maps the ID back to the first position.
 	var decoded struct{ Position string }
-	must(t, json.Unmarshal([]byte(c.cli("decode", f.Prefix+"scrambled", f.Scrambled, "-o", "json").succeeds()), &decoded))
+	must.Succeed(t, json.Unmarshal([]byte(c.cli("decode", f.Prefix+"scrambled", f.Scrambled, "-o", "json").succeeds()), &decoded))
 	if decoded.Position != "0" {
 		t.Errorf("the first scrambled ID is at position %q", decoded.Position)
 	}
@@ -164,7 +165,7 @@ func (f facts) checkLease(c *cluster) {
 	if status.Code(err) == codes.FailedPrecondition && strings.Contains(err.Error(), "ahead of cluster time") {
 		return // it is known, and this machine's clock is set to before it was stored
 	}
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	if got := reply.GetLease().AsLease(); got.From != f.Lease.From || got.Until < f.Lease.Until {
 		c.t.Errorf("the lease %+v became %+v", f.Lease, got)
 	}
@@ -172,14 +173,14 @@ func (f facts) checkLease(c *cluster) {
 
 func (c *cluster) show(name string) (shown object) {
 	c.t.Helper()
-	must(c.t, json.Unmarshal([]byte(c.cli("sequence", "show", name, "-o", "json").succeeds()), &shown))
+	must.Succeed(c.t, json.Unmarshal([]byte(c.cli("sequence", "show", name, "-o", "json").succeeds()), &shown))
 	return shown
 }
 
 func (c *cluster) tokens(prefix string) []object {
 	c.t.Helper()
 	var list struct{ Tokens []object }
-	must(c.t, json.Unmarshal([]byte(c.cli("token", "list", "-o", "json").succeeds()), &list))
+	must.Succeed(c.t, json.Unmarshal([]byte(c.cli("token", "list", "-o", "json").succeeds()), &list))
 	return slices.DeleteFunc(list.Tokens, func(token object) bool { return !strings.HasPrefix(token["name"].(string), prefix) })
 }
 
@@ -197,6 +198,6 @@ func (c *cluster) importCounter(name string, next int64) error {
 	reply, err := c.leader().admin().Import(within(c.t), &idraftv1.ImportRequest{
 		Counters: []*idraftv1.ImportedCounter{{Definition: &idraftv1.Definition{Name: name}, Next: next, Skip: importedSkip}},
 	})
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	return reply.GetResults()[0].GetError().AsError()
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -24,7 +25,7 @@ func TestWhatThisVersionStoresOpensWhole(t *testing.T) {
 	dir, c := t.TempDir(), newCluster(t, 3, "--snapshot-every", "1")
 	if *storeAs != "" {
 		dir = filepath.Join(storedRoot, *storeAs)
-		must(t, os.Mkdir(dir, 0o755)) // never over a released one
+		must.Succeed(t, os.Mkdir(dir, 0o755)) // never over a released one
 		for i, n := range c.nodes {
 			// Nodes that open the files call these first, so no test may have them.
 			n.peer = fmt.Sprint("127.0.0.1:", lastPort+1+i)
@@ -45,8 +46,8 @@ func TestWhatThisVersionStoresOpensWhole(t *testing.T) {
 
 	c.archive(filepath.Join(dir, storedData))
 	text, err := json.MarshalIndent(all, "", "  ")
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, storedFacts), append(text, '\n'), 0o644))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(filepath.Join(dir, storedFacts), append(text, '\n'), 0o644))
 	openStoredData(t, dir, all)
 }
 
@@ -70,15 +71,15 @@ func (c *cluster) populate(prefix string) facts {
 	}
 	c.cli("sequence", "update", prefix+"unique", "--description", "Web shop, 网店").succeeds()
 	c.cli("sequence", "advance", prefix+"unique", "--to", "1000000").succeeds()
-	must(t, c.importCounter(prefix+"imported", importedNext))
+	must.Succeed(t, c.importCounter(prefix+"imported", importedNext))
 	f.Definitions[prefix+"imported"] = nil
 
 	var err error
 	f.Keyed, err = cl.Sequence(prefix+"gapless").RangeWithKey(t.Context(), "order-42", 3)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, name := range []string{"unique", "订单:{eu}/a", "gapless", "imported", "deleted"} {
 		r, err := cl.Sequence(prefix+name).Range(t.Context(), 20)
-		must(t, err)
+		must.Succeed(t, err)
 		f.Highest[prefix+name] = r.Last()
 	}
 	f.Scrambled = c.cli("next", prefix+"scrambled").succeeds()
@@ -86,8 +87,8 @@ func (c *cluster) populate(prefix string) facts {
 	c.cli("sequence", "delete", prefix+"deleted", "--yes").succeeds()
 	delete(f.Definitions, prefix+"deleted")
 
-	must(t, c.putToken(prefix+"kept", prefix+"kept"))
-	must(t, c.putToken(prefix+"revoked", prefix+"revoked"))
+	must.Succeed(t, c.putToken(prefix+"kept", prefix+"kept"))
+	must.Succeed(t, c.putToken(prefix+"revoked", prefix+"revoked"))
 	c.cli("token", "revoke", prefix+"revoked").succeeds()
 	c.cli("snapshot", "lift-guard").succeeds()
 	f.Tokens = c.tokens(prefix)
@@ -109,16 +110,16 @@ func (c *cluster) leaveALease(sequence string) *idraftv1.Lease {
 	var leases [2]*idraftv1.Lease
 	for i := range leases {
 		reply, err := stub.AcquireLease(within(t), &idraftv1.AcquireLeaseRequest{Sequence: sequence, Holder: "shop", RequestId: fmt.Sprint(i)})
-		must(t, err)
+		must.Succeed(t, err)
 		leases[i] = reply.GetLease()
 	}
 	released, kept := leases[0], leases[1]
 	_, err := stub.ReleaseLease(within(t), &idraftv1.ReleaseLeaseRequest{
 		Sequence: sequence, Worker: released.GetWorker(), LeaseId: released.GetId(), LastTick: new(released.GetFromTick()),
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	reply, err := stub.RenewLease(within(t), &idraftv1.RenewLeaseRequest{Sequence: sequence, Worker: kept.GetWorker(), LeaseId: kept.GetId()})
-	must(t, err)
+	must.Succeed(t, err)
 	return reply.GetLease()
 }
 
@@ -144,12 +145,12 @@ func (c *cluster) awaitSnapshots() {
 func (c *cluster) archive(path string) {
 	c.t.Helper()
 	for _, n := range c.nodes {
-		must(c.t, os.Remove(n.logPath()))
+		must.Succeed(c.t, os.Remove(n.logPath()))
 	}
 	file, err := os.Create(path)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	archive := zip.NewWriter(file)
-	must(c.t, archive.AddFS(os.DirFS(c.dir)))
-	must(c.t, archive.Close())
-	must(c.t, file.Close())
+	must.Succeed(c.t, archive.AddFS(os.DirFS(c.dir)))
+	must.Succeed(c.t, archive.Close())
+	must.Succeed(c.t, file.Close())
 }

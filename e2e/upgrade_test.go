@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // buildNextRelease returns a binary in which deleting a sequence is a command
@@ -18,9 +19,9 @@ import (
 func buildNextRelease(t *testing.T) string {
 	t.Helper()
 	original, err := filepath.Abs("../fsm/entry.go")
-	must(t, err)
+	must.Succeed(t, err)
 	source, err := os.ReadFile(original)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, before := range []string{`(NewestVersion Version = )1`, `(opDelete: +\{)1`} {
 		pattern := regexp.MustCompile(before)
 		if !pattern.Match(source) {
@@ -31,9 +32,9 @@ func buildNextRelease(t *testing.T) string {
 	dir := t.TempDir()
 	changed, overlay, built := filepath.Join(dir, "entry.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "idraft")
 	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
-	must(t, err)
-	must(t, os.WriteFile(changed, source, 0o600))
-	must(t, os.WriteFile(overlay, replacements, 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(changed, source, 0o600))
+	must.Succeed(t, os.WriteFile(overlay, replacements, 0o600))
 	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-overlay", overlay, "-o", built, command).CombinedOutput(); err != nil {
 		t.Fatalf("build: %v\n%s", err, out)
 	}

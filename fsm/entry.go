@@ -15,6 +15,19 @@ type Version uint32
 // NewestVersion is the newest version that this build understands.
 const NewestVersion Version = 1
 
+// FirstVersion is the version that every release understands.
+const FirstVersion Version = 1
+
+// Feature is a command or a field, with the version that introduced it.
+type Feature struct {
+	// Name is what users call it, for the refusal in a half-upgraded cluster.
+	Name  string
+	Since Version
+}
+
+// Needs returns the newest feature that cmd uses.
+func Needs(cmd Command) Feature { return Feature{"this", VersionOf(cmd)} }
+
 // Term is a Raft term.
 type Term uint64
 

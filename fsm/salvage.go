@@ -7,14 +7,14 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// Salvage applies the log of a stopped node, of which it is not known how much
+// ReplayUncommitted applies the log of a stopped node, of which it is not known how much
 // was committed.
 //
 // A leader proposes commands only when all earlier ones are committed, so only the
 // last entry that has any is in doubt. Its marks are taken, since one that is too
 // high is safe. Its request keys and scrambling keys are not: the cluster may have
 // gone on to give those ranges, or those names, to others.
-func (f *FSM) Salvage(logs iter.Seq[*raft.Log]) {
+func (f *FSM) ReplayUncommitted(logs iter.Seq[*raft.Log]) {
 	var held *raft.Log
 	var entry Entry
 	for log := range logs {

@@ -25,7 +25,7 @@ func TestSalvageTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
 		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: 1, Type: raft.LogCommand, Data: entry.Encode()})
 	}
 	m := newMachine(t)
-	m.Salvage(slices.Values(logs))
+	m.ReplayUncommitted(slices.Values(logs))
 
 	if s, err := m.Sequence("a"); err != nil || s.Mark != 5 {
 		t.Errorf("the mark is %d (%v), want 5", s.Mark, err)
@@ -43,6 +43,6 @@ func TestSalvageTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
 func TestSalvageCountsEveryGrantInDoubt(t *testing.T) {
 	m := newMachine(t)
 	m.must(create("a", ids.Gapless))
-	m.Salvage(slices.Values([]*raft.Log{m.nextLog(grant("a", "first"), grant("a", "second"))}))
+	m.ReplayUncommitted(slices.Values([]*raft.Log{m.nextLog(grant("a", "first"), grant("a", "second"))}))
 	m.wantSpan(grant("a", "new"), 2, 3)
 }

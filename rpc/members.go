@@ -54,16 +54,16 @@ func (s *adminService) Found(_ context.Context, req *idraftv1.FoundRequest) (*id
 	if err != nil {
 		return nil, err
 	}
-	found := s.node.Found
+	found := s.node.Bootstrap
 	if req.GetDryRun() {
-		found = s.node.CheckFounding
+		found = s.node.CheckBootstrap
 	}
 	id, err := found(founding)
 	return &idraftv1.FoundResponse{Cluster: id}, err
 }
 
-func parseFounding(req *idraftv1.FoundRequest) (cluster.Founding, error) {
-	founding := cluster.Founding{Restore: req.GetRestoreId()}
+func parseFounding(req *idraftv1.FoundRequest) (cluster.BootstrapConfig, error) {
+	founding := cluster.BootstrapConfig{Restore: req.GetRestoreId()}
 	for _, m := range req.GetFounders() {
 		founder, err := parseMember(m)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
 )
 
@@ -41,9 +42,9 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // lets the last timers end their goroutines
 		process := simnet.New(1, nil).Start("n1")
 		listener, err := process.Listen("tcp", "n1:7401")
-		must(t, err)
+		must.Succeed(t, err)
 		dir, err := cluster.Lock(t.TempDir())
-		must(t, err)
+		must.Succeed(t, err)
 		log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
 		allocator := New(log, metrics)
 		node, err := cluster.Open(cluster.Config{
@@ -61,10 +62,10 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 			Metrics:         metrics,
 			Lead:            allocator.Lead,
 		})
-		must(t, err)
-		t.Cleanup(func() { must(t, node.Close()) })
-		_, err = node.Found(cluster.Founding{Founders: []cluster.Member{node.Self()}})
-		must(t, err)
+		must.Succeed(t, err)
+		t.Cleanup(func() { must.Succeed(t, node.Close()) })
+		_, err = node.Bootstrap(cluster.BootstrapConfig{Founders: []cluster.Member{node.Self()}})
+		must.Succeed(t, err)
 		time.Sleep(2 * time.Second)
 
 		l := testLeader{Leader: allocator.Leader(), t: t}
@@ -83,21 +84,21 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 func (l testLeader) create(def ids.Definition) {
 	l.t.Helper()
 	_, err := l.Create(l.t.Context(), fsm.Create{Definition: def})
-	must(l.t, err)
+	must.Succeed(l.t, err)
 }
 
 // ask sends one batch, which must not fail as a whole.
 func (l testLeader) ask(requests ...Request) []Result {
 	l.t.Helper()
 	results, err := l.Ranges(l.t.Context(), requests)
-	must(l.t, err)
+	must.Succeed(l.t, err)
 	return results
 }
 
 func (l testLeader) next(sequence string) int64 {
 	l.t.Helper()
 	result := l.ask(Request{Sequence: sequence, Count: 1})[0]
-	must(l.t, result.Err)
+	must.Succeed(l.t, result.Err)
 	return result.Range.First
 }
 
@@ -130,11 +131,4 @@ func overlap(calls ...func()) {
 		synctest.Wait()
 	}
 	running.Wait()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

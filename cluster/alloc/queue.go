@@ -62,7 +62,7 @@ func newQueue(term *cluster.Term) *queue { return &queue{term: term, wake: make(
 // it gets them first, even when the caller has stopped waiting.
 func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func([]fsm.Result)) ([]fsm.Result, error) {
 	for _, cmd := range commands {
-		if err := q.term.Require(fsm.VersionOf(cmd)); err != nil {
+		if err := q.term.Require(fsm.Needs(cmd)); err != nil {
 			return nil, err
 		}
 	}

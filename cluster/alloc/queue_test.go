@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestAnEntryHoldsFewerCommandsOfACostlyKind(t *testing.T) {
@@ -57,7 +58,7 @@ func TestAFullQueueStillExtendsWindows(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		results, err := l.Ranges(ctx, []Request{{Sequence: "unique", Count: 1}})
-		must(t, err)
-		must(t, results[0].Err)
+		must.Succeed(t, err)
+		must.Succeed(t, results[0].Err)
 	})
 }

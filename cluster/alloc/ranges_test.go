@@ -5,19 +5,20 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestAScrambledSequenceGivesRangesOnlyToACallerThatScrambles(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.create(ids.DefineScrambledBits("scrambled", 32))
 		l.wantRefused(Request{Sequence: "scrambled", Count: 1}, ids.ErrInvalid)
-		must(t, l.ask(Request{Sequence: "scrambled", Count: 1, Scrambles: true})[0].Err)
+		must.Succeed(t, l.ask(Request{Sequence: "scrambled", Count: 1, Scrambles: true})[0].Err)
 	})
 }
 
 func TestOnlyAUniqueSequenceCanBeBuffered(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		must(t, l.ask(Request{Sequence: "unique", Refill: true})[0].Err)
+		must.Succeed(t, l.ask(Request{Sequence: "unique", Refill: true})[0].Err)
 		l.wantRefused(Request{Sequence: "ordered", Refill: true}, ids.ErrInvalid)
 		l.wantRefused(Request{Sequence: "gapless", Key: "a", Refill: true}, ids.ErrInvalid)
 	})
@@ -43,7 +44,7 @@ func TestAClientAheadOfAGaplessSequenceIsRefused(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		seen := l.ask(Request{Sequence: "gapless", Key: "a", Count: 1})[0].Seen
 		l.wantRefused(Request{Sequence: "gapless", Key: "b", Count: 1, Seen: seen + 1}, ids.ErrBackwards)
-		must(t, l.ask(Request{Sequence: "gapless", Key: "b", Count: 1, Seen: seen})[0].Err)
+		must.Succeed(t, l.ask(Request{Sequence: "gapless", Key: "b", Count: 1, Seen: seen})[0].Err)
 	})
 }
 

@@ -5,13 +5,14 @@ import (
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestARaiseDiscardsTheWindowBelowIt(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.wantNext("unique", 1)
 		_, err := l.Raise(t.Context(), "unique", 100)
-		must(t, err)
+		must.Succeed(t, err)
 		l.wantNext("unique", 100)
 	})
 }
@@ -20,8 +21,8 @@ func TestAnImportDiscardsTheWindowBelowIt(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		importAt := func(next int64) {
 			results, err := l.Import(t.Context(), []*fsm.Import{{Definition: ids.DefineCounter("orders"), Next: next, Force: true}})
-			must(t, err)
-			must(t, results[0].Err)
+			must.Succeed(t, err)
+			must.Succeed(t, results[0].Err)
 		}
 		importAt(10)
 		l.wantNext("orders", 10)
@@ -34,7 +35,7 @@ func TestASequenceServesAgainOnceItIsRecreated(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		before := l.next("unique")
 		_, err := l.Delete(t.Context(), fsm.Delete{Name: "unique"})
-		must(t, err)
+		must.Succeed(t, err)
 		l.wantRefused(Request{Sequence: "unique", Count: 1}, ids.ErrNotFound)
 		l.create(ids.DefineCounter("unique"))
 		if after := l.next("unique"); after <= before {
@@ -49,7 +50,7 @@ func (l testLeader) updateUnique(edit func(*ids.Definition)) {
 		edit(&def)
 		return def, nil
 	})
-	must(l.t, err)
+	must.Succeed(l.t, err)
 }
 
 func TestAHigherMaxRevivesAnExhaustedSequence(t *testing.T) {
@@ -70,7 +71,7 @@ func TestOverlappingUpdatesBothTakeEffect(t *testing.T) {
 			func() { l.updateUnique(func(def *ids.Definition) { def.RangeSize = 7 }) },
 		)
 		s, err := l.Sequence(t.Context(), "unique")
-		if must(t, err); s.Max != 5000 || s.RangeSize != 7 {
+		if must.Succeed(t, err); s.Max != 5000 || s.RangeSize != 7 {
 			t.Errorf("the max is %d and the range size %d, want 5000 and 7", s.Max, s.RangeSize)
 		}
 	})
@@ -79,7 +80,7 @@ func TestOverlappingUpdatesBothTakeEffect(t *testing.T) {
 func TestPeekGivesTheLastIDGrantedAndNotTheMark(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		for name, key := range map[string]string{"unique": "", "ordered": "", "gapless": "a"} {
-			must(t, l.ask(Request{Sequence: name, Key: key, Count: 3})[0].Err)
+			must.Succeed(t, l.ask(Request{Sequence: name, Key: key, Count: 3})[0].Err)
 			if got, err := l.Peek(t.Context(), name); err != nil || got != 3 {
 				t.Errorf("%s gave %d, %v, want 3", name, got, err)
 			}

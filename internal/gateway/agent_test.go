@@ -19,6 +19,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -32,7 +33,7 @@ func TestAgentServesThroughAnOutage(t *testing.T) {
 			{Name: "snowflake", Kind: &idraftv1.Definition_Snowflake{Snowflake: &idraftv1.Snowflake{Layout: "twitter"}}},
 		} {
 			_, err := c.admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})
-			must(t, err)
+			must.Succeed(t, err)
 		}
 		c.allow("caller", "*")
 		a, seen := c.simulateAgent(adminToken), make(map[string]bool)
@@ -123,9 +124,9 @@ func TestAgentKeepsTheOrderOfAMixedPipeline(t *testing.T) {
 	t.Parallel()
 	c, ordered := startCluster(t, "held"), ids.DefineCounter("ordered")
 	ordered.Mode, ordered.Start = ids.Ordered, 101
-	must(t, c.client.Ensure(t.Context(), ordered))
+	must.Succeed(t, c.client.Ensure(t.Context(), ordered))
 	conn, err := net.Dial("tcp", c.startAgent(adminToken).RedisAddress())
-	must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, "INCR held\r\nINCR ordered\r\nINCR held\r\nINCR ordered\r\nQUIT\r\n")
 	if got, err := io.ReadAll(conn); string(got) != ":1\r\n:101\r\n:2\r\n:102\r\n+OK\r\n" {
@@ -136,14 +137,14 @@ func TestAgentKeepsTheOrderOfAMixedPipeline(t *testing.T) {
 func TestAgentGivesNoRangeOfAScrambledSequence(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
-	must(t, c.client.Ensure(t.Context(), ids.DefineScrambledBits("scrambled", 53)))
+	must.Succeed(t, c.client.Ensure(t.Context(), ids.DefineScrambledBits("scrambled", 53)))
 	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: adminToken})
-	must(t, err)
+	must.Succeed(t, err)
 	defer r.Close()
 	reply, err := idraftv1.NewIDServiceClient(r).Batch(t.Context(), &idraftv1.BatchRequest{
 		Requests: []*idraftv1.RangeRequest{{Sequence: "scrambled", Count: new(int64(1))}},
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	if result := reply.GetResults()[0]; !errors.Is(result.GetError().AsError(), ids.ErrInvalid) {
 		t.Errorf("got %v", result)
 	}
@@ -154,7 +155,7 @@ func TestAgentDemandsAKeyForAGaplessSequence(t *testing.T) {
 	t.Parallel()
 	c, gapless := startCluster(t), ids.DefineCounter("gapless")
 	gapless.Mode = ids.Gapless
-	must(t, c.client.Ensure(t.Context(), gapless))
+	must.Succeed(t, c.client.Ensure(t.Context(), gapless))
 	c.startAgent(adminToken).want(http.StatusBadRequest, "", "gapless/next")
 }
 
@@ -162,7 +163,7 @@ func TestSetNeverSaysOKAboveTheAgentsNextID(t *testing.T) {
 	t.Parallel()
 	c, small := startCluster(t), ids.DefineCounter("small")
 	small.Max = 1000
-	must(t, c.client.Ensure(t.Context(), small))
+	must.Succeed(t, c.client.Ensure(t.Context(), small))
 	redis := c.startAgent(adminToken).dialRedis()
 	redis(":1\r", "INCR", "small")
 	for err := error(nil); err == nil; { // the cluster reaches the max, and the runway lies below
@@ -175,13 +176,13 @@ func TestARequestOverTheRateFailsAloneOnAnAgent(t *testing.T) {
 	t.Parallel()
 	c, ordered := startCluster(t), ids.DefineCounter("s")
 	ordered.Mode = ids.Ordered
-	must(t, c.client.Ensure(t.Context(), ordered))
+	must.Succeed(t, c.client.Ensure(t.Context(), ordered))
 	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token: &idraftv1.Token{Name: "slow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"s"}, Rate: 1}, Secret: "slow",
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	conn, err := net.Dial("tcp", c.startAgent("slow").RedisAddress())
-	must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, "INCRBY s 500\r\nINCR s\r\nQUIT\r\n")
 	if got, err := io.ReadAll(conn); !strings.HasPrefix(string(got), "-LIMIT") || !strings.Contains(string(got), "\r\n:1\r\n") {
@@ -203,7 +204,7 @@ func TestImportTakesEffectInsideTheLeadersWindow(t *testing.T) {
 		_, err := c.admin.Import(t.Context(), &idraftv1.ImportRequest{
 			Counters: []*idraftv1.ImportedCounter{{Definition: &idraftv1.Definition{Name: "s"}, Next: 10, Skip: 5}}, DryRun: dryRun,
 		})
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	wantNext(1)
 	take(true)
@@ -223,10 +224,10 @@ func TestSocketMode(t *testing.T) {
 	for given, want := range map[fs.FileMode]fs.FileMode{0: 0o660, 0o600: 0o600, 0o666: 0o666} {
 		path := filepath.Join(t.TempDir(), "s")
 		a, err := gateway.StartAgent(gateway.AgentConfig{Client: absent(t), RedisListen: "unix:" + path, SocketMode: given})
-		must(t, err)
+		must.Succeed(t, err)
 		testcluster.Run(t, a.Run)
 		info, err := os.Stat(path)
-		must(t, err)
+		must.Succeed(t, err)
 		if got := info.Mode().Perm(); got != want {
 			t.Errorf("got mode %v, want %v", got, want)
 		}
@@ -249,9 +250,9 @@ func TestAddressBeyondLoopbackIsRefusedBeforeListening(t *testing.T) {
 // dialRedis returns a function that sends a command and checks how its reply begins.
 func (a agent) dialRedis() func(want string, command ...string) {
 	conn, err := net.Dial("tcp", a.RedisAddress())
-	must(a.t, err)
+	must.Succeed(a.t, err)
 	a.t.Cleanup(func() { _ = conn.Close() })
-	must(a.t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	must.Succeed(a.t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	replies := bufio.NewReader(conn)
 	return func(want string, command ...string) {
 		a.t.Helper()

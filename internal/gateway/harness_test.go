@@ -12,6 +12,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/simnet"
@@ -20,13 +21,6 @@ import (
 )
 
 const adminToken = "the-admin-token-of-this-test"
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // cluster has one node.
 type cluster struct {
@@ -56,14 +50,14 @@ func simulateCluster(t *testing.T, counters ...string) *cluster {
 	n, err := node.Start(node.Config{
 		Name: "n1", DataDir: t.TempDir(), Listen: "n1:1", PeerListen: "n1:2", AdminToken: adminToken, Insecure: true, Network: network.Start("n1"),
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	c := &cluster{t: t, endpoint: n.Endpoint(), stop: testcluster.Run(t, n.Run), agentHost: network.Start("agent")}
 	config := client.Config{Endpoints: []string{c.endpoint}, Token: adminToken, Unbuffered: true, Dial: network.Start("admin").Dial}
 	_, err = operate.Init(t.Context(), config)
-	must(t, err)
+	must.Succeed(t, err)
 	c.client, err = client.New(config)
-	must(t, err)
-	t.Cleanup(func() { must(t, c.client.Close()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, c.client.Close()) })
 	c.admin = idraftv1.NewAdminServiceClient(c.client.Conn())
 	c.create(counters)
 	return c
@@ -72,7 +66,7 @@ func simulateCluster(t *testing.T, counters ...string) *cluster {
 func (c *cluster) create(counters []string) {
 	c.t.Helper()
 	for _, name := range counters {
-		must(c.t, c.client.Ensure(c.t.Context(), ids.DefineCounter(name)))
+		must.Succeed(c.t, c.client.Ensure(c.t.Context(), ids.DefineCounter(name)))
 	}
 }
 
@@ -82,13 +76,13 @@ func (c *cluster) allow(name string, sequences ...string) {
 	_, err := c.admin.CreateToken(c.t.Context(), &idraftv1.CreateTokenRequest{
 		Token: &idraftv1.Token{Name: name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: sequences}, Secret: name,
 	})
-	must(c.t, err)
+	must.Succeed(c.t, err)
 }
 
 func (c *cluster) revoke(name string) {
 	c.t.Helper()
 	_, err := c.admin.RevokeToken(c.t.Context(), &idraftv1.RevokeTokenRequest{Name: name})
-	must(c.t, err)
+	must.Succeed(c.t, err)
 }
 
 type agent struct {
@@ -102,7 +96,7 @@ func (c *cluster) startAgent(token string) agent {
 	a, err := gateway.StartAgent(gateway.AgentConfig{
 		Client: client.Config{Endpoints: []string{c.endpoint}, Token: token}, HTTPListen: "127.0.0.1:0", RedisListen: "127.0.0.1:0",
 	})
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	testcluster.Run(c.t, a.Run)
 	return agent{a.Gateway, c.t, http.DefaultClient}
 }
@@ -111,13 +105,13 @@ func (c *cluster) startAgent(token string) agent {
 func (c *cluster) simulateAgent(token string) agent {
 	c.t.Helper()
 	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: token, Dial: c.agentHost.Dial})
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	listener, err := c.agentHost.Listen("tcp", "agent:1")
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	g := gateway.Start(gateway.Config{Conn: r, HTTP: listener, Logger: slog.New(slog.DiscardHandler)})
 	c.t.Cleanup(func() {
 		g.Stop(c.t.Context())
-		must(c.t, r.Close())
+		must.Succeed(c.t, r.Close())
 	})
 	return agent{g, c.t, &http.Client{Transport: &http.Transport{DialContext: c.agentHost.Dial, DisableKeepAlives: true}}}
 }
@@ -125,16 +119,16 @@ func (c *cluster) simulateAgent(token string) agent {
 func (a agent) post(token, path string) (status int, body string) {
 	a.t.Helper()
 	req, err := http.NewRequestWithContext(a.t.Context(), http.MethodPost, "http://"+a.HTTPAddress()+"/v1/sequences/"+path, nil)
-	must(a.t, err)
+	must.Succeed(a.t, err)
 	req.Header.Set("Accept", "text/plain")
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	reply, err := a.http.Do(req)
-	must(a.t, err)
+	must.Succeed(a.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	must(a.t, err)
+	must.Succeed(a.t, err)
 	return reply.StatusCode, strings.TrimSpace(string(text))
 }
 

@@ -35,11 +35,11 @@ var order = [][]string{
 	{"fsm"},
 	{"snapshot"},
 	{"ids"},
-	{"internal/release", "internal/turn"},
+	{"internal/poll", "internal/release", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.
-var testSupport = []string{"chaos/sim", "e2e", "internal/promised", "internal/simnet", "internal/testcluster"}
+var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/promised", "internal/simnet", "internal/testcluster"}
 
 // owner returns the package that pkg counts as: a nested internal package is
 // part of its parent.

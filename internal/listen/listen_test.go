@@ -5,11 +5,13 @@ import (
 	"io"
 	"net"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
 	listener, err := Front{Address: "127.0.0.1:0", Limit: 1}.Open()
-	must(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	accepted := make(chan net.Conn)
 	go func() {
@@ -19,7 +21,7 @@ func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
 	}()
 	dial := func() net.Conn {
 		conn, err := net.Dial("tcp", listener.Addr().String())
-		must(t, err)
+		must.Succeed(t, err)
 		t.Cleanup(func() { conn.Close() })
 		return conn
 	}
@@ -29,30 +31,23 @@ func TestConnectionPastTheLimitIsClosedAtOnce(t *testing.T) {
 	if _, err := dial().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatalf("the second connection got %v, want its end", err)
 	}
-	must(t, first.Close())
+	must.Succeed(t, first.Close())
 	dial()
-	must(t, (<-accepted).Close())
+	must.Succeed(t, (<-accepted).Close())
 }
 
 func TestAConnectionCanBeHalfClosed(t *testing.T) {
 	listener, err := Front{Address: "127.0.0.1:0", Limit: 1}.Open()
-	must(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	client, err := net.Dial("tcp", listener.Addr().String())
-	must(t, err)
+	must.Succeed(t, err)
 	defer client.Close()
 	server, err := listener.Accept()
-	must(t, err)
+	must.Succeed(t, err)
 	defer server.Close()
-	must(t, server.(interface{ CloseWrite() error }).CloseWrite())
+	must.Succeed(t, server.(interface{ CloseWrite() error }).CloseWrite())
 	if _, err := client.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Fatalf("the client got %v, want the end", err)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

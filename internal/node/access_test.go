@@ -25,6 +25,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -37,40 +38,33 @@ const (
 	secretNote  = "for-admins-only"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func startGuarded(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
 	t.Helper()
 	cfg.Name, cfg.DataDir, cfg.Listen, cfg.PeerListen = "n1", t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
 	cfg.ElectionTimeout, cfg.AdminToken = 100*time.Millisecond, adminToken
 	n, err := Start(cfg)
-	must(t, err)
+	must.Succeed(t, err)
 	stopped := make(chan error)
 	go func() { stopped <- n.Run(t.Context()) }()
-	t.Cleanup(func() { must(t, <-stopped) })
+	t.Cleanup(func() { must.Succeed(t, <-stopped) })
 
 	config := client.Config{Endpoints: []string{n.Endpoint()}, Token: adminToken}
 	_, err = operate.Init(t.Context(), config)
-	must(t, err)
+	must.Succeed(t, err)
 	c, err := client.New(config)
-	must(t, err)
+	must.Succeed(t, err)
 	defer c.Close()
 	def := ids.DefineCounter(hidden)
 	def.Description = secretNote
-	must(t, c.Ensure(t.Context(), def))
+	must.Succeed(t, c.Ensure(t.Context(), def))
 	_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
 		Token:  &idraftv1.Token{Name: "narrow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"other*"}},
 		Secret: narrowToken,
 	})
-	must(t, err)
+	must.Succeed(t, err)
 
 	conn, err := grpc.NewClient(n.Endpoint(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return n, conn
 }
@@ -86,13 +80,13 @@ func withToken(ctx context.Context, token string) context.Context {
 func servedMethods(t *testing.T, conn *grpc.ClientConn) (methods []protoreflect.MethodDescriptor) {
 	t.Helper()
 	stream, err := reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(withToken(t.Context(), adminToken))
-	must(t, err)
-	must(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
+	must.Succeed(t, err)
+	must.Succeed(t, stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}))
 	reply, err := stream.Recv()
-	must(t, err)
+	must.Succeed(t, err)
 	for _, service := range reply.GetListServicesResponse().GetService() {
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service.GetName()))
-		must(t, err)
+		must.Succeed(t, err)
 		for list, i := found.(protoreflect.ServiceDescriptor).Methods(), 0; i < list.Len(); i++ {
 			methods = append(methods, list.Get(i))
 		}
@@ -190,13 +184,13 @@ func walkRoutes(t *testing.T, n *Node) {
 	}
 	mark := func() ids.Position {
 		s, err := n.cluster.State().Sequence(hidden)
-		must(t, err)
+		must.Succeed(t, err)
 		return s.Mark
 	}
 
 	// One pattern stands for all of /v1, whose description lists its routes.
 	var api struct{ Paths map[string]json.RawMessage }
-	must(t, json.Unmarshal(ask("/v1/openapi.json", "")[0].Body.Bytes(), &api))
+	must.Succeed(t, json.Unmarshal(ask("/v1/openapi.json", "")[0].Body.Bytes(), &api))
 	patterns := slices.AppendSeq(slices.Collect(maps.Keys(n.fronts.Routes)), maps.Keys(api.Paths))
 
 	shown := 0

@@ -12,6 +12,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -49,18 +50,18 @@ func Start(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition)
 	for i := range size {
 		cfg.Name, cfg.DataDir = fmt.Sprint("n", i+1), t.TempDir()
 		n, err := node.Start(cfg)
-		must(t, err)
+		must.Succeed(t, err)
 		c.Nodes = append(c.Nodes, Node{Node: n, Stop: Run(t, n.Run)})
 		config.Endpoints = append(config.Endpoints, n.Endpoint())
 	}
 	_, err := operate.Init(t.Context(), config)
-	must(t, err)
+	must.Succeed(t, err)
 	c.Client, err = client.New(config)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { c.Client.Close() })
 	c.Admin = idraftv1.NewAdminServiceClient(c.Client.Conn())
 	for _, definition := range sequences {
-		must(t, c.Client.Ensure(t.Context(), definition))
+		must.Succeed(t, c.Client.Ensure(t.Context(), definition))
 	}
 	return c
 }
@@ -78,11 +79,4 @@ func Run(t *testing.T, serve func(context.Context) error) (stop func()) {
 	stop = func() { cancel(); running.Wait() }
 	t.Cleanup(stop)
 	return stop
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

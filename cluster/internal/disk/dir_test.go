@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 const replaceCure = "start the node empty and run `idraft member replace`"
@@ -20,12 +22,12 @@ func TestDamagedLogFileIsRefused(t *testing.T) {
 		}
 	}
 	cut := func(size int) func(*testing.T, string) {
-		return func(t *testing.T, path string) { must(t, os.Truncate(path, int64(size))) }
+		return func(t *testing.T, path string) { must.Succeed(t, os.Truncate(path, int64(size))) }
 	}
 	zeroData := func(t *testing.T, path string) {
 		edit(t, path, func(data []byte) []byte { clear(data[2*page:]); return data })
 	}
-	remove := func(t *testing.T, path string) { must(t, os.Remove(path)) }
+	remove := func(t *testing.T, path string) { must.Succeed(t, os.Remove(path)) }
 
 	for _, test := range []struct {
 		name   string
@@ -43,7 +45,7 @@ func TestDamagedLogFileIsRefused(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			f := newFixture(t)
-			must(t, f.Enlist("the-cluster", nil))
+			must.Succeed(t, f.Enlist("the-cluster", nil))
 			f.store(1, 5)
 			f.close()
 			test.damage(t, filepath.Join(f.root, logFile))
@@ -64,14 +66,14 @@ func (f *fixture) wantRefusal(cause string) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	f := newFixture(t)
-	must(t, os.WriteFile(f.file(formatFile), []byte("idraft data directory, format 2\n"), 0o600))
+	must.Succeed(t, os.WriteFile(f.file(formatFile), []byte("idraft data directory, format 2\n"), 0o600))
 	f.close()
 	wantError(t, f.open(), "has format 2", "run the release that wrote it")
 }
 
 func TestIdentityLivesAndDiesWithTheLog(t *testing.T) {
 	f := newFixture(t)
-	must(t, f.Enlist("the-cluster", nil))
+	must.Succeed(t, f.Enlist("the-cluster", nil))
 	before := f.Identity()
 	f.restart()
 	if got := f.Identity(); got.Member != before.Member || got.Cluster != before.Cluster {
@@ -79,8 +81,8 @@ func TestIdentityLivesAndDiesWithTheLog(t *testing.T) {
 	}
 
 	f.close()
-	must(t, os.RemoveAll(f.root))
-	must(t, f.open())
+	must.Succeed(t, os.RemoveAll(f.root))
+	must.Succeed(t, f.open())
 	if got := f.Identity(); got.Member == before.Member || got.Cluster != "" {
 		t.Errorf("after a wipe the node is %+v, want a new and empty one", got)
 	}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 var founder = raft.Server{ID: "founder", Address: "address-of-the-founder"}
@@ -26,13 +28,13 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, root: t.TempDir(), failures: make(chan error, 8)}
 	t.Cleanup(f.close)
-	must(t, f.open())
+	must.Succeed(t, f.open())
 	return f
 }
 
 func (f *fixture) open() error {
 	lock, err := Lock(f.root)
-	must(f.t, err)
+	must.Succeed(f.t, err)
 	f.Dir, err = Open(lock, Options{
 		OnFail: func(err error) { f.failures <- err },
 		OnSync: func(time.Duration) { f.syncs.Add(1) },
@@ -42,7 +44,7 @@ func (f *fixture) open() error {
 
 func (f *fixture) close() {
 	if f.Dir != nil {
-		must(f.t, f.Close())
+		must.Succeed(f.t, f.Close())
 		f.Dir = nil
 	}
 }
@@ -50,12 +52,12 @@ func (f *fixture) close() {
 func (f *fixture) restart() {
 	f.t.Helper()
 	f.close()
-	must(f.t, f.open())
+	must.Succeed(f.t, f.open())
 }
 
 func (f *fixture) store(first, last uint64) {
 	f.t.Helper()
-	must(f.t, f.Log().StoreLogs(entries(first, last)))
+	must.Succeed(f.t, f.Log().StoreLogs(entries(first, last)))
 }
 
 func entries(first, last uint64) (logs []*raft.Log) {
@@ -73,19 +75,19 @@ func (f *fixture) beginSnapshot(index uint64) (raft.SnapshotSink, error) {
 func (f *fixture) snapshot(index uint64) (id string) {
 	f.t.Helper()
 	sink, err := f.beginSnapshot(index)
-	must(f.t, err)
+	must.Succeed(f.t, err)
 	_, err = sink.Write([]byte("content of the snapshot"))
-	must(f.t, err)
-	must(f.t, sink.Close())
+	must.Succeed(f.t, err)
+	must.Succeed(f.t, sink.Close())
 	return sink.ID()
 }
 
 func (f *fixture) wantLog(first, last uint64) {
 	f.t.Helper()
 	gotFirst, err := f.Log().FirstIndex()
-	must(f.t, err)
+	must.Succeed(f.t, err)
 	gotLast, err := f.Log().LastIndex()
-	must(f.t, err)
+	must.Succeed(f.t, err)
 	if gotFirst != first || gotLast != last {
 		f.t.Fatalf("the log runs from %d to %d, want %d to %d", gotFirst, gotLast, first, last)
 	}
@@ -103,14 +105,14 @@ func (f *fixture) wantFailure(phrases ...string) {
 func edit(t *testing.T, path string, change func([]byte) []byte) {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	file, err := os.OpenFile(path, os.O_WRONLY, 0) // in place, since it may be mapped
-	must(t, err)
+	must.Succeed(t, err)
 	defer file.Close()
 	data = change(data)
 	_, err = file.Write(data)
-	must(t, err)
-	must(t, file.Truncate(int64(len(data))))
+	must.Succeed(t, err)
+	must.Succeed(t, file.Truncate(int64(len(data))))
 }
 
 // flipBit damages every copy of text, since bbolt keeps old ones in free pages.
@@ -136,13 +138,6 @@ func returns(call func() error) (returned bool) {
 	}()
 	<-done
 	return returned
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, phrases ...string) {

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestFailedWriteStopsTheNode(t *testing.T) {
@@ -15,7 +17,7 @@ func TestFailedWriteStopsTheNode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			must(t, f.bolt.Close())
+			must.Succeed(t, f.bolt.Close())
 			if returns(func() error { return write(f.Dir) }) {
 				t.Error("Raft was left to carry on")
 			}
@@ -34,7 +36,7 @@ func TestStalledWriteStopsTheNode(t *testing.T) {
 			return func() error { time.Sleep(d); return nil }
 		}
 		for range 3 {
-			must(t, f.guard.write(lasting(stallLimit-2*stallTick)))
+			must.Succeed(t, f.guard.write(lasting(stallLimit-2*stallTick)))
 		}
 		if len(f.failures) > 0 {
 			t.Fatalf("slow writes stopped the node: %v", <-f.failures)

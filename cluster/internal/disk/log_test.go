@@ -6,18 +6,20 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestBootstrapResumesAfterItsFirstWrite(t *testing.T) {
 	f := newFixture(t)
-	must(t, f.Votes().SetUint64([]byte(keyTerm), 1))
+	must.Succeed(t, f.Votes().SetUint64([]byte(keyTerm), 1))
 	f.restart()
 
-	must(t, f.Bootstrap(founder))
+	must.Succeed(t, f.Bootstrap(founder))
 	f.restart()
 	f.wantLog(1, 1)
 	var first raft.Log
-	must(t, f.Log().GetLog(1, &first))
+	must.Succeed(t, f.Log().GetLog(1, &first))
 	if got := raft.DecodeConfiguration(first.Data).Servers; !slices.Equal(got, []raft.Server{founder}) {
 		t.Errorf("the first members are %v, want only %v", got, founder)
 	}
@@ -32,7 +34,7 @@ func TestBootstrapLeavesAHistoryAlone(t *testing.T) {
 			f := newFixture(t)
 			history(f)
 			before := f.syncs.Load()
-			must(t, f.Bootstrap(founder))
+			must.Succeed(t, f.Bootstrap(founder))
 			if writes := f.syncs.Load() - before; writes != 0 {
 				t.Errorf("Bootstrap made %d writes", writes)
 			}
@@ -56,8 +58,8 @@ func TestEntriesThatACrashLeftUnderAnInstalledSnapshotAreDropped(t *testing.T) {
 	f := newFixture(t)
 	f.store(1, 5)
 	sink, err := f.beginSnapshot(15)
-	must(t, err)
-	must(t, sink.(guardedSink).SnapshotSink.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
 	f.restart()
 	f.wantLog(0, 0)
 }
@@ -69,14 +71,14 @@ func TestEntriesThatConflictWithAnInstalledSnapshotAreDropped(t *testing.T) {
 		for _, entry := range stale[10:] {
 			entry.Term = 2
 		}
-		must(t, f.Log().StoreLogs(stale))
+		must.Succeed(t, f.Log().StoreLogs(stale))
 		sink, err := f.beginSnapshot(15)
-		must(t, err)
+		must.Succeed(t, err)
 		if crashed {
-			must(t, sink.(guardedSink).SnapshotSink.Close())
+			must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
 			f.restart()
 		} else {
-			must(t, sink.Close())
+			must.Succeed(t, sink.Close())
 		}
 		f.wantLog(16, 20)
 	}
@@ -95,7 +97,7 @@ func TestIncompleteLogIsRefused(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			f := newFixture(t)
 			f.store(1, 5)
-			must(t, f.Log().DeleteRange(lost, lost))
+			must.Succeed(t, f.Log().DeleteRange(lost, lost))
 			f.wantRefusal(cause)
 		})
 	}

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestMissingSnapshotIsRefused(t *testing.T) {
@@ -11,7 +13,7 @@ func TestMissingSnapshotIsRefused(t *testing.T) {
 		"log compacted": func(f *fixture) {
 			f.store(1, 20)
 			f.snapshot(15)
-			must(f.t, f.Log().DeleteRange(1, 10))
+			must.Succeed(f.t, f.Log().DeleteRange(1, 10))
 		},
 		// In these two the log looks whole, but the node has vouched for more.
 		"installed over an old log": func(f *fixture) {
@@ -24,7 +26,7 @@ func TestMissingSnapshotIsRefused(t *testing.T) {
 			f := newFixture(t)
 			history(f)
 			f.restart()
-			must(t, os.RemoveAll(f.file(snapshotsDir)))
+			must.Succeed(t, os.RemoveAll(f.file(snapshotsDir)))
 			f.wantRefusal("is missing or unreadable")
 		})
 	}
@@ -48,7 +50,7 @@ func TestFlippedSnapshotContentStopsTheNode(t *testing.T) {
 func TestSnapshotsThatFinishOutOfOrderAreSound(t *testing.T) {
 	f := newFixture(t)
 	own, err := f.beginSnapshot(10)
-	must(t, err)
+	must.Succeed(t, err)
 	f.snapshot(15)
 	wantError(t, own.Close(), "a later snapshot")
 	f.restart()
@@ -61,8 +63,8 @@ func TestCrashBetweenSnapshotAndReceiptIsSound(t *testing.T) {
 	f := newFixture(t)
 	f.snapshot(10)
 	sink, err := f.beginSnapshot(15)
-	must(t, err)
-	must(t, sink.(guardedSink).SnapshotSink.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
 	f.restart()
 }
 
@@ -70,9 +72,9 @@ func TestAnOlderSnapshotInPlaceOfTheNewestIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.snapshot(10)
 	saved := t.TempDir()
-	must(t, os.CopyFS(saved, os.DirFS(f.file(snapshotsDir))))
+	must.Succeed(t, os.CopyFS(saved, os.DirFS(f.file(snapshotsDir))))
 	f.snapshot(15)
-	must(t, os.RemoveAll(f.file(snapshotsDir)))
-	must(t, os.CopyFS(f.file(snapshotsDir), os.DirFS(saved)))
+	must.Succeed(t, os.RemoveAll(f.file(snapshotsDir)))
+	must.Succeed(t, os.CopyFS(f.file(snapshotsDir), os.DirFS(saved)))
 	f.wantRefusal("is missing or unreadable")
 }

@@ -11,17 +11,11 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 type front struct {
 	t       *testing.T
@@ -43,9 +37,9 @@ type session struct {
 
 func (f front) dial() session {
 	socket, err := net.Dial("tcp", f.address)
-	must(f.t, err)
+	must.Succeed(f.t, err)
 	f.t.Cleanup(func() { socket.Close() })
-	must(f.t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	must.Succeed(f.t, socket.SetDeadline(time.Now().Add(time.Minute)))
 	return session{socket, f.t, bufio.NewReader(socket)}
 }
 

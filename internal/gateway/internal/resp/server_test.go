@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -67,7 +68,7 @@ func TestKinds(t *testing.T) {
 	gapless, thirds := ids.DefineCounter("gapless"), ids.DefineCounter("thirds")
 	gapless.Mode, gapless.KeyRetention, thirds.Increment = ids.Gapless, time.Hour, 3
 	layout, err := ids.NewLayout("time:41,worker:10,sequence:12", time.Millisecond, time.Now().Add(-time.Hour).Truncate(time.Second))
-	must(t, err)
+	must.Succeed(t, err)
 	start(t, node.Config{}, gapless, thirds, ids.DefineUUID("uuid", 7), ids.DefineScrambledBits("mixed", 32), ids.DefineSnowflake("flake", layout)).dial().play(`
 		INCR gapless => -REFUSED …
 		INCR uuid => -REFUSED …
@@ -88,7 +89,7 @@ func TestDeletedSequenceNeverRestarts(t *testing.T) {
 	s.play("INCRBY a 10 => :10\nSET b 100 => +OK\nINCR b => :101")
 	for _, name := range []string{"a", "b"} {
 		_, err := f.admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: name})
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	s.play(`
 		EXISTS a b => :0
@@ -107,7 +108,7 @@ func TestRevivingASequenceRepeatsNoINCROfAnother(t *testing.T) {
 	s := f.dial()
 	s.play("INCR a => :1\nINCR b => :1")
 	_, err := f.admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "a"})
-	must(t, err)
+	must.Succeed(t, err)
 	s.play("INCR a => :…\nINCR b => :2\nINCR b => :3")
 }
 
@@ -144,7 +145,7 @@ func TestTokens(t *testing.T) {
 		Token:  &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"mine*"}, Rate: 100},
 		Secret: "narrow",
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	f.dial().play("HELLO 3 AUTH default " + admin + " => %7 …\nINCR other => :1\nINCR gapless => -REFUSED …")
 	f.dial().play(`
 		INCR other => -NOAUTH …
