@@ -1,38 +1,223 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// definitionFlags are the fields of a definition, for create and update.
+// This file holds all that the command line knows about the attributes of a
+// sequence's definition. A new attribute needs a call of add, which declares its
+// flag and its field in the message, and a row in sequenceTable or a function that
+// it calls. Put the call in addChangeable if update may change the attribute, and
+// otherwise in addCreateFlags.
+
+// definitionFlags are the flags of sequence create or update. Each flag stores its
+// value in the message when it is set, so the message holds only what the user gave.
+// The cluster fills in the rest, and the defaults here only appear in the help.
 type definitionFlags struct {
-	cmd    *cobra.Command
-	values ids.Definition
+	cmd     *cobra.Command
+	message *idraftv1.Definition
+	// snowflake joins the message only if the sequence is a Snowflake sequence.
+	snowflake *idraftv1.Snowflake
+	// These two need further flags, or the cluster, before they can be stored.
+	layout     *layoutFlags
+	datacenter int64
 }
 
-// addDefinition adds the flags. The defaults are for the help alone: the
-// cluster fills in what is not given.
-func addDefinition(cmd *cobra.Command, defaults ids.Definition) *definitionFlags {
-	f := &definitionFlags{cmd: cmd, values: defaults}
-	d, flags := &f.values, cmd.Flags()
-	flags.Var(parsed[ids.Mode]{&d.Mode, "unique|ordered|gapless", ids.ParseMode}, "mode", "the promise; it never changes")
-	flags.Var(number(&d.Start, 0), "start", "the first ID; it never changes")
-	flags.Var(number(&d.Increment, 1), "increment", "the step between IDs; it never changes")
-	flags.Var(number(&d.Max, 0), "max", "the highest ID that may be issued")
-	flags.Var(number(&d.RangeSize, 1), "range-size", "size of a range when the caller names none")
-	flags.Var(number(&d.MaxRange, 1), "max-range", "the largest range of one request")
-	flags.Var(duration(&d.KeyRetention), "key-retention", "how long a gapless sequence keeps a request key")
-	flags.Var(parsed[string]{&d.Description, "TEXT", parseDescription}, "description", "a note for people")
-	completeWords(cmd, "mode", "unique", "ordered", "gapless")
+// add declares the flag of an attribute. store runs each time that value is set.
+func (f *definitionFlags) add(name string, value pflag.Value, usage string, store func()) *pflag.Flag {
+	return f.cmd.Flags().VarPF(storing{value, store}, name, "", usage)
+}
+
+// storing is a flag value that calls store after it is set.
+type storing struct {
+	pflag.Value
+	store func()
+}
+
+func (s storing) Set(text string) error {
+	defer s.store()
+	return s.Value.Set(text)
+}
+
+// addChangeable adds the attributes that both create and update take.
+func addChangeable(cmd *cobra.Command) *definitionFlags {
+	m, s := &idraftv1.Definition{}, &idraftv1.Snowflake{}
+	f := &definitionFlags{cmd: cmd, message: m, snowflake: s}
+	d, horizon := ids.DefineCounter(""), ids.DefineSnowflake("", ids.Layout{}).Snowflake.Horizon
+	var workers workerRange
+
+	f.add("max", number(&d.Max, 0), "the highest ID that may be issued",
+		func() { m.Max = &d.Max })
+	f.add("range-size", number(&d.RangeSize, 1), "how many IDs a range has when the caller gives no count",
+		func() { m.RangeSize = &d.RangeSize })
+	f.add("max-range", number(&d.MaxRange, 1), "the most IDs that one request may take",
+		func() { m.MaxRange = &d.MaxRange })
+	f.add("key-retention", duration(&d.KeyRetention), "how long a gapless sequence remembers a request key",
+		func() { m.KeyRetention = durationpb.New(d.KeyRetention) })
+	f.add("description", parsed[string]{&d.Description, "TEXT", parseDescription}, "a note on what the sequence is for",
+		func() { m.Description = &d.Description })
+	f.add("workers", parsed[workerRange]{&workers, "A-B", parseWorkers}, "the Snowflake worker numbers that clients may lease",
+		func() { s.Workers = &idraftv1.WorkerRange{First: workers.first, Last: workers.last} }).DefValue = ""
+	f.add("horizon", duration(&horizon), "the longest Snowflake lease, and so the longest outage that a client can work through",
+		func() { s.Horizon = durationpb.New(horizon) })
+	cmd.Flags().Var(number(&f.datacenter, 0), "datacenter", "lease only the Snowflake workers of datacenter `N`")
 	return f
 }
+
+// addCounting adds the attributes that say how a counter counts. They never change.
+func (f *definitionFlags) addCounting() []*pflag.Flag {
+	m, d := f.message, ids.DefineCounter("")
+	defer completeModes(f.cmd)
+	return []*pflag.Flag{
+		f.add("mode", mode(&d.Mode), "what the sequence guarantees (see Modes above); it never changes",
+			func() { m.Mode = idraftv1.NewMode(d.Mode) }),
+		f.add("start", number(&d.Start, 0), "the first ID; it never changes",
+			func() { m.Start = &d.Start }),
+		f.add("increment", number(&d.Increment, 1), "the step between IDs; it never changes",
+			func() { m.Increment = &d.Increment }),
+	}
+}
+
+// addCreateFlags adds every attribute to sequence create. It leaves most bounds for
+// ids.Definition to check.
+func addCreateFlags(cmd *cobra.Command) *definitionFlags {
+	f := addChangeable(cmd)
+	f.addCounting()
+	f.layout = addLayout(cmd)
+	m, s, d := f.message, f.snowflake, ids.DefineSnowflake("", ids.Layout{})
+	var width, bits, digits int64
+	var uuid string
+
+	f.add("prefix", parsed[string]{&d.Prefix, "TEXT", func(text string) (string, error) { return text, nil }},
+		"text to put before each ID; it never changes",
+		func() { m.Prefix = &d.Prefix })
+	f.add("width", numberIn(&width, 0, math.MaxInt32), "pad each ID with zeros to this many digits; it never changes",
+		func() { m.Width = new(int32(width)) })
+	f.add("scramble-bits", numberIn(&bits, 0, math.MaxInt32), "issue the IDs from 1 to 2^`N`-1 in a secret order; N is 4 to 63",
+		func() { m.Kind = &idraftv1.Definition_ScrambleBits{ScrambleBits: int32(bits)} })
+	f.add("scramble-digits", numberIn(&digits, 0, math.MaxInt32), "issue the IDs of exactly `N` digits in a secret order; N is 1 to 18",
+		func() { m.Kind = &idraftv1.Definition_ScrambleDigits{ScrambleDigits: int32(digits)} })
+	f.add("uuid", choice(&uuid, "v4", "v7"), "issue UUIDs: v4 is random, and v7 begins with a timestamp",
+		func() {
+			m.Kind = &idraftv1.Definition_UuidVersion{UuidVersion: map[string]int32{"v4": 4, "v7": 7}[uuid]}
+		})
+	completeWords(cmd, "uuid", "v4", "v7")
+
+	s.ClockPolicy = idraftv1.NewClockPolicy(d.Snowflake.ClockPolicy)
+	f.add("clock-policy", parsed[ids.ClockPolicy]{&d.Snowflake.ClockPolicy, "steady|wait|bits", ids.ParseClockPolicy},
+		"what a Snowflake generator does when its clock steps back",
+		func() { s.ClockPolicy = idraftv1.NewClockPolicy(d.Snowflake.ClockPolicy) })
+	completeWords(cmd, "clock-policy", "steady", "wait", "bits")
+	f.add("max-wait", durationOrZero(&d.Snowflake.MaxWait), "with --clock-policy wait, how long to wait for the clock; 0 fails at once",
+		func() { s.MaxWait = durationpb.New(d.Snowflake.MaxWait) })
+	return f
+}
+
+// addUpdateFlags adds the attributes of sequence update. Call it before adding any
+// other flag to cmd, since it adjusts every flag that cmd has.
+func addUpdateFlags(cmd *cobra.Command) *definitionFlags {
+	f := addChangeable(cmd)
+	// These are accepted only so that the cluster can explain why they never change.
+	for _, flag := range f.addCounting() {
+		flag.Hidden = true
+	}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		flag.DefValue = "" // an update has no defaults to show
+		// An IDRAFT_MAX that was exported for create must not change this sequence.
+		setReach(flag, oneCommand)
+	})
+	return f
+}
+
+// forCreate returns the definition of a new sequence. Any error is a mistake in the flags.
+func (f *definitionFlags) forCreate(name string) (*idraftv1.Definition, error) {
+	if err := cmp.Or(
+		exclusive(f.cmd, "scramble-bits", "scramble-digits", "snowflake", "uuid"),
+		dependent(f.cmd, "snowflake", "epoch", "tick", "workers", "datacenter", "horizon", "clock-policy", "max-wait"),
+	); err != nil {
+		return nil, err
+	}
+	f.message.Name = name
+	if s := f.snowflake; f.cmd.Flags().Changed("snowflake") {
+		layout, err := f.layout.layout()
+		if err != nil {
+			return nil, err
+		}
+		if s.MaxWait != nil && s.ClockPolicy != idraftv1.NewClockPolicy(ids.ClockWait) {
+			return nil, errors.New("--max-wait needs --clock-policy wait")
+		}
+		s.Layout, s.Tick, s.Epoch = layout.Fields(), durationpb.New(layout.Tick()), timestamppb.New(layout.Epoch())
+		if err := f.storeSnowflake(layout); err != nil {
+			return nil, err
+		}
+	}
+	_, err := f.message.AsDefinition()
+	return f.message, err
+}
+
+// forUpdate returns the changes to a sequence. It asks the cluster for the sequence's
+// layout if a Snowflake attribute is among them.
+func (f *definitionFlags) forUpdate(ctx context.Context, c *client.Client, name string) (*idraftv1.Definition, error) {
+	if proto.Size(f.snowflake) > 0 || f.cmd.Flags().Changed("datacenter") {
+		d, err := definitionOf(ctx, c, name)
+		if err != nil {
+			return nil, err
+		}
+		if d.Kind != ids.Snowflake {
+			return nil, fmt.Errorf("%q is a %v sequence: only Snowflake sequences have workers and a horizon", name, d.Kind)
+		}
+		if err := f.storeSnowflake(d.Snowflake.Layout); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	if proto.Size(f.message) == 0 {
+		return nil, usagef("nothing to change: give a field, such as --max, --range-size or --description")
+	}
+	f.message.Name = name
+	return f.message, nil
+}
+
+// storeSnowflake puts the Snowflake attributes into the message. It needs the layout
+// to turn --datacenter into a range of workers.
+func (f *definitionFlags) storeSnowflake(layout ids.Layout) error {
+	if err := exclusive(f.cmd, "workers", "datacenter"); err != nil {
+		return err
+	}
+	if f.cmd.Flags().Changed("datacenter") {
+		first, last, err := layout.Datacenter(f.datacenter)
+		if err != nil {
+			return err
+		}
+		f.snowflake.Workers = &idraftv1.WorkerRange{First: int64(first), Last: int64(last)}
+	}
+	f.message.Kind = &idraftv1.Definition_Snowflake{Snowflake: f.snowflake}
+	return nil
+}
+
+// mode is a flag value for the mode of a sequence. Import and bench take one too.
+func mode(into *ids.Mode) pflag.Value {
+	return parsed[ids.Mode]{into, "unique|ordered|gapless", ids.ParseMode}
+}
+
+func completeModes(cmd *cobra.Command) { completeWords(cmd, "mode", "unique", "ordered", "gapless") }
 
 // parseDescription checks here what the cluster would, since a message cannot
 // even carry invalid UTF-8.
@@ -42,39 +227,140 @@ func parseDescription(text string) (string, error) {
 	return text, d.Validate()
 }
 
-// message returns a definition with only the given fields set.
-func (f *definitionFlags) message(name string) *idraftv1.Definition {
-	d, given := f.values, f.cmd.Flags().Changed
-	m := &idraftv1.Definition{
-		Name:        name,
-		Start:       optional(d.Start, given("start")),
-		Increment:   optional(d.Increment, given("increment")),
-		Max:         optional(d.Max, given("max")),
-		RangeSize:   optional(d.RangeSize, given("range-size")),
-		MaxRange:    optional(d.MaxRange, given("max-range")),
-		Description: optional(d.Description, given("description")),
+type workerRange struct{ first, last int64 }
+
+// parseWorkers reads A-B, or a single worker.
+func parseWorkers(text string) (workerRange, error) {
+	a, b, found := strings.Cut(text, "-")
+	if !found {
+		b = a
 	}
-	if given("mode") {
-		m.Mode = idraftv1.NewMode(d.Mode)
+	first, firstErr := parseNumber(a, 0, math.MaxInt64)
+	last, lastErr := parseNumber(b, first, math.MaxInt64)
+	if cmp.Or(firstErr, lastErr) != nil {
+		return workerRange{}, errors.New("must be the lowest and the highest worker, such as 0-511")
 	}
-	if given("key-retention") {
-		m.KeyRetention = durationpb.New(d.KeyRetention)
-	}
-	return m
+	return workerRange{first, last}, nil
 }
 
-func optional[T any](value T, given bool) *T {
-	if !given {
-		return nil
-	}
-	return &value
+// layoutFlags describe a Snowflake layout, for create and decode.
+type layoutFlags struct {
+	name  string
+	tick  time.Duration
+	epoch time.Time
 }
 
-// definitionOf asks the admin service, whose answer never carries a scrambling key.
-func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Definition, error) {
-	reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
+func addLayout(cmd *cobra.Command) *layoutFlags {
+	f, flags := &layoutFlags{}, cmd.Flags()
+	flags.StringVar(&f.name, "snowflake", "", "a Snowflake `LAYOUT`: twitter, discord, sonyflake, baidu, js53, or a list of fields")
+	completeWords(cmd, "snowflake", "twitter", "discord", "sonyflake", "baidu", "js53")
+	flags.VarPF(duration(&f.tick), "tick", "", "the unit of the time field (default: the named layout's, or 1ms)").DefValue = ""
+	flags.VarPF(parsed[time.Time]{&f.epoch, "TIME", parseEpoch}, "epoch", "",
+		"the start of tick 0: RFC 3339, a date or Unix milliseconds (default: the named layout's, or 2025-01-01)").DefValue = ""
+	return f
+}
+
+func (f *layoutFlags) layout() (ids.Layout, error) { return ids.NewLayout(f.name, f.tick, f.epoch) }
+
+// leastEpochMillis is 1973 in milliseconds and the year 5138 in seconds, so a
+// number below it, 0 aside, was hardly meant as milliseconds.
+const leastEpochMillis = 100_000_000_000
+
+// parseEpoch never guesses, since a sequence's epoch cannot be corrected.
+func parseEpoch(text string) (time.Time, error) {
+	epoch, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return ids.Definition{}, err
+		epoch, err = time.Parse(time.DateOnly, text)
 	}
-	return reply.GetSequence().GetDefinition().AsDefinition()
+	if err != nil {
+		millis, err := strconv.ParseInt(text, 10, 64)
+		switch {
+		case err != nil:
+			return epoch, errors.New("must be a time (2025-01-01T00:00:00Z), a date in UTC (2025-01-01) or Unix milliseconds")
+		case 0 < millis && millis < leastEpochMillis:
+			return epoch, errors.New("looks like Unix seconds: give milliseconds (" + text + "000), or a date such as 2025-01-01")
+		}
+		epoch = time.UnixMilli(millis)
+	}
+	if epoch.Before(time.Unix(0, 0)) {
+		return epoch, errors.New("must not be before 1970")
+	}
+	return epoch, nil
+}
+
+func sequenceTable(t table, s view.Sequence) {
+	t.row("Name:", s.Name)
+	if s.Description != "" {
+		t.row("Description:", s.Description)
+	}
+	t.row("Kind:", kindInFull(s))
+	t.row("Mode:", s.Mode)
+	if s.Prefix != "" {
+		t.row("Prefix:", s.Prefix)
+	}
+	if s.Width != 0 {
+		t.row("Width:", s.Width)
+	}
+	if s.CreateTime != nil {
+		t.row("Created:", s.CreateTime.Format(time.RFC3339))
+	}
+	switch {
+	case s.Mark != nil:
+		countingRows(t, s)
+	case s.Snowflake != nil:
+		snowflakeRows(t, s)
+		leaseRows(t, s.Leases)
+	}
+}
+
+func kindInFull(s view.Sequence) string {
+	switch {
+	case s.ScrambleBits != 0:
+		return fmt.Sprintf("%s, %d bits", s.Kind, s.ScrambleBits)
+	case s.ScrambleDigits != 0:
+		return fmt.Sprintf("%s, %d digits", s.Kind, s.ScrambleDigits)
+	case s.UUIDVersion != 0:
+		return fmt.Sprintf("%s v%d", s.Kind, s.UUIDVersion)
+	}
+	return s.Kind
+}
+
+func countingRows(t table, s view.Sequence) {
+	if s.Start != nil {
+		t.row("Start:", *s.Start)
+		t.row("Increment:", s.Increment)
+		t.row("Max:", *s.Max)
+	}
+	t.row("Range size:", s.RangeSize)
+	t.row("Max range:", s.MaxRange)
+	if s.Mode == ids.Gapless.String() {
+		t.row("Key retention:", s.KeyRetention)
+	}
+	switch {
+	case *s.Mark == 0:
+		t.row("Mark:", "0 (nothing reserved)")
+	case s.LastReserved == nil:
+		t.row("Mark:", fmt.Sprintf("%d (how many IDs are reserved)", *s.Mark))
+	default:
+		t.row("Mark:", fmt.Sprintf("%d (reserved up to ID %d)", *s.Mark, *s.LastReserved))
+	}
+	t.row("Used:", percent(*s.Used))
+	t.row("Rate:", fmt.Sprintf("%.2f/s", *s.Rate))
+	t.row("Exhaustion:", exhaustion(s, "not in sight at this rate"))
+}
+
+func snowflakeRows(t table, s view.Sequence) {
+	f := s.Snowflake
+	t.row("Layout:", f.Layout)
+	t.row("Tick:", f.Tick)
+	t.row("Epoch:", f.Epoch)
+	t.row("Ends:", f.EndTime.Format(time.DateOnly))
+	t.row("Used:", percent(*s.Used)+" of the layout's time")
+	t.row("Rate per worker:", strconv.FormatFloat(math.Round(f.WorkerRate*100)/100, 'f', -1, 64)+" IDs/s")
+	t.row("Workers:", fmt.Sprintf("%d-%d", f.FirstWorker, f.LastWorker))
+	t.row("Horizon:", f.Horizon)
+	t.row("Clock policy:", f.ClockPolicy)
+	if f.MaxWait != "" {
+		t.row("Max wait:", f.MaxWait)
+	}
 }

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
+	"io"
+	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -71,25 +75,87 @@ func admin(c *client.Client) idraftv1.AdminServiceClient {
 	return idraftv1.NewAdminServiceClient(c.Conn())
 }
 
-// endpoints is a flag for a list of addresses. Repeating it adds to the list.
-type endpoints struct {
-	list  *[]string
-	given bool
+// maxTokenFile keeps a wrong path, such as a device's, from being read for ever.
+const maxTokenFile = 4096
+
+// credentialFiles holds the flags that name a client's token and certificates.
+type credentialFiles struct{ token, ca, cert, key string }
+
+// addCredentials adds the flags to cmd, and reads their files into config before
+// its body runs.
+func addCredentials(p *process, cmd *cobra.Command, config *client.Config) {
+	var f credentialFiles
+	addFile(cmd, &f.token, "token-file", "`FILE` with the token to present")
+	addFile(cmd, &f.ca, "tls-ca", "`FILE` with the CA of the nodes' certificates; turns TLS on")
+	addFile(cmd, &f.cert, "tls-cert", "`FILE` with a client certificate to present")
+	addFile(cmd, &f.key, "tls-key", "`FILE` with the key of --tls-cert")
+
+	// Cobra runs only the nearest such hook, so this one calls the root's.
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
+		if err := cmd.Root().PersistentPreRunE(cmd, args); err != nil {
+			return err
+		}
+		if (f.cert == "") != (f.key == "") {
+			return errors.New("--tls-cert and --tls-key go together: give both")
+		}
+		if err := f.read(config); err != nil {
+			// Any other error from here would count as wrong usage.
+			p.notef("idraft: %v", err)
+			return exitCode(exitFailure)
+		}
+		return nil
+	}
 }
 
-func (e *endpoints) Type() string   { return "HOST:PORT,..." }
-func (e *endpoints) String() string { return strings.Join(*e.list, ",") }
-
-func (e *endpoints) Set(text string) error {
-	if !e.given {
-		*e.list, e.given = nil, true
-	}
-	for endpoint := range strings.SplitSeq(text, ",") {
-		endpoint = strings.TrimSpace(endpoint)
-		if _, port, err := net.SplitHostPort(endpoint); err != nil || port == "" || strings.Contains(endpoint, "://") {
-			return errors.New("must be HOST:PORT or unix:PATH, or several with commas between")
+func (f credentialFiles) read(config *client.Config) (err error) {
+	if f.token != "" {
+		if config.Token, err = readToken("--token-file", f.token); err != nil {
+			return err
 		}
-		*e.list = append(*e.list, endpoint)
+	}
+	if f.ca == "" && f.cert == "" {
+		return nil
+	}
+	config.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	if f.ca != "" {
+		bundle, err := os.ReadFile(f.ca)
+		if err != nil {
+			return fmt.Errorf("cannot read --tls-ca: %w", err)
+		}
+		if config.TLS.RootCAs = x509.NewCertPool(); !config.TLS.RootCAs.AppendCertsFromPEM(bundle) {
+			return fmt.Errorf("--tls-ca %s holds no PEM certificate: give the cluster's ca.pem", f.ca)
+		}
+	}
+	if f.cert != "" {
+		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+		if err != nil {
+			return fmt.Errorf("cannot use --tls-cert %s with --tls-key %s: %w", f.cert, f.key, err)
+		}
+		config.TLS.Certificates = []tls.Certificate{pair}
 	}
 	return nil
+}
+
+// readToken returns the token in a file, without what editors put around it.
+// Errors name the flag and not the path, which may be the secret by mistake.
+func readToken(flag, path string) (string, error) {
+	var content []byte
+	f, err := os.Open(path)
+	if err == nil {
+		defer f.Close()
+		content, err = io.ReadAll(io.LimitReader(f, maxTokenFile+1))
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	token := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("cannot read the file that %s names: %w", flag, err)
+	case token == "":
+		return "", fmt.Errorf("%s %s is empty: put the token in it", flag, path)
+	case len(content) > maxTokenFile, strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return "", fmt.Errorf("%s %s must hold the token alone: one line of ASCII with no space", flag, path)
+	}
+	return token, nil
 }

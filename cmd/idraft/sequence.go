@@ -1,6 +1,20 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
 
 func newSequence(p *process) *cobra.Command {
 	return group(&cobra.Command{
@@ -16,4 +30,272 @@ func newSequence(p *process) *cobra.Command {
 		newSequenceShow(p),
 		newSequenceUpdate(p),
 	)
+}
+
+func newSequenceCreate(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create NAME",
+		Short: "Create a sequence",
+		Long: `Create a sequence, or revive a deleted one where it left off.
+
+Kinds:
+  counter    1, 2, 3; the default
+  scrambled  a counter in an order that hides volume (--scramble-bits, --scramble-digits)
+  snowflake  IDs that carry their time (--snowflake)
+  uuid       UUIDs (--uuid)
+
+A Snowflake LAYOUT is twitter, discord, sonyflake, baidu, js53, or fields from
+high bits to low, such as time:41,datacenter:5,worker:5,sequence:12.
+
+Modes of a counter (the other kinds are unique):
+  unique   no ID twice; the fastest, and a failover leaves a gap
+  ordered  also, a call gets higher IDs than all calls that ended before it
+  gapless  also, no gaps, and repeating a request key returns the same IDs`,
+		Example: `  idraft sequence create orders
+  idraft sequence create invoices --mode gapless --start 1000
+  idraft sequence create users --start 2 --increment 3 --max 2147483647
+  idraft sequence create tickets --mode ordered --prefix ticket- --width 10
+  idraft sequence create receipts --scramble-digits 12
+  idraft sequence create events --snowflake twitter --datacenter 3
+  idraft sequence create sessions --uuid v7`,
+		Args: sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	fields := addCreateFlags(cmd)
+	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if it exists and agrees in the fields that never change")
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		definition, err := fields.forCreate(args[0])
+		if err != nil {
+			return usageError{err}
+		}
+		reply, err := admin(c).CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
+			Definition: definition,
+			IfMissing:  *ifMissing,
+			RequestId:  rand.Text(),
+		})
+		if err != nil {
+			return err
+		}
+		switch {
+		case !reply.GetCreated():
+			p.notef("Sequence %q already exists; nothing changed.", args[0])
+		case reply.GetSequence().GetMark() > 0:
+			p.notef("Revived the deleted sequence %q; it goes on from its old mark.", args[0])
+		default:
+			p.notef("Created sequence %q.", args[0])
+		}
+		p.warn(reply.GetWarnings())
+		return r.printSequence(reply.GetSequence())
+	})
+	return cmd
+}
+
+func newSequenceUpdate(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "update NAME",
+		Short: "Change the limits, workers or description of a sequence",
+		Long: `Change the fields that are given, and leave the others as they are.
+
+Kind, mode, start, increment, prefix and width never change, and max cannot go
+below a reserved ID. A Snowflake sequence can change its workers and horizon.`,
+		Example: `  idraft sequence update orders --range-size 5000 --description "Web shop orders"
+  idraft sequence update events --workers 0-511`,
+		Args: sequenceArguments(),
+	}
+	fields := addUpdateFlags(cmd)
+	r := addRemote(p, cmd)
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		changes, err := fields.forUpdate(ctx, c, args[0])
+		if err != nil {
+			return err
+		}
+		reply, err := admin(c).UpdateSequence(ctx, &idraftv1.UpdateSequenceRequest{Definition: changes})
+		if err != nil {
+			return err
+		}
+		p.warn(reply.GetWarnings())
+		return r.printSequence(reply.GetSequence())
+	})
+	return cmd
+}
+
+// definitionOf asks the admin service, whose answer never carries a scrambling key.
+func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Definition, error) {
+	reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
+	if err != nil {
+		return ids.Definition{}, err
+	}
+	return reply.GetSequence().GetDefinition().AsDefinition()
+}
+
+func newSequenceAdvance(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "advance NAME --to ID",
+		Short: "Skip ahead, so that the next ID granted is at least a given one",
+		Long: `Skip ahead, so that the next ID granted is at least the given one.
+
+It cannot be undone. A sequence that is already past that ID stays where it is.`,
+		Example: "  idraft sequence advance orders --to 5000000",
+		Args:    sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	var to int64
+	setReach(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
+	require(cmd, "to")
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		reply, err := admin(c).AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: args[0], To: to})
+		if err != nil {
+			return err
+		}
+		p.notef("The next ID granted from %q will be at least %d.", args[0], to)
+		if reply.GetSequence().GetDefinition().GetMode() == idraftv1.Mode_MODE_UNIQUE {
+			p.notef("Ranges that clients already hold stay valid: they may use lower IDs until those run out or they restart.")
+		}
+		return r.printSequence(reply.GetSequence())
+	})
+	return cmd
+}
+
+func newSequenceDelete(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "delete NAME",
+		Short: "Stop a sequence",
+		Long: `Stop a sequence. Its definition and mark are kept, so creating it again goes on
+where it left off and never repeats an ID.`,
+		Example: "  idraft sequence delete orders --yes",
+		Args:    sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	confirm := addConfirmation(p, cmd)
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		name := args[0]
+		if err := confirm(ctx, fmt.Sprintf("delete sequence %q", name)); err != nil {
+			return err
+		}
+		if _, err := admin(c).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: name, RequestId: rand.Text()}); err != nil {
+			return err
+		}
+		p.notef("Deleted sequence %q. Its mark is kept: creating it again goes on from there.", name)
+		return r.print(map[string]string{"deleted": name}, func(table) {})
+	})
+	return cmd
+}
+
+func newSequenceList(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List all sequences",
+		Example: "  idraft sequence list -o json",
+		Args:    arguments(),
+	}
+	r := addRemote(p, cmd)
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		all, err := listSequences(ctx, admin(c))
+		if err != nil {
+			return err
+		}
+		if len(all) == 0 {
+			p.notef("There are no sequences. Make one with: idraft sequence create NAME")
+		}
+		return r.print(view.Sequences{Sequences: all}, func(t table) {
+			t.row("NAME", "MODE", "KIND", "MARK", "USED", "EXHAUSTION", "DESCRIPTION")
+			for _, s := range all {
+				mark, used := any("-"), "-"
+				if s.Mark != nil {
+					mark = *s.Mark
+				}
+				if s.Used != nil {
+					used = percent(*s.Used)
+				}
+				t.row(s.Name, s.Mode, s.Kind, mark, used, exhaustion(s, "-"), cmp.Or(s.Description, "-"))
+			}
+		})
+	})
+	return cmd
+}
+
+func listSequences(ctx context.Context, service idraftv1.AdminServiceClient) ([]view.Sequence, error) {
+	all := []view.Sequence{}
+	for token := ""; ; {
+		page, err := service.ListSequences(ctx, &idraftv1.ListSequencesRequest{PageToken: token})
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range page.GetSequences() {
+			all = append(all, view.NewSequence(s))
+		}
+		if token = page.GetNextPageToken(); token == "" {
+			return all, nil
+		}
+	}
+}
+
+func newSequenceShow(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "show NAME",
+		Short: "Show a sequence and when it will run out",
+		Long: `Show a sequence and when it will run out.
+
+The mark counts reserved values. It runs ahead of the IDs in use by the leader's
+window and the ranges that clients hold.
+
+For a Snowflake sequence, it also lists who holds which worker.`,
+		Example: "  idraft sequence show orders",
+		Args:    sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: args[0]})
+		if err != nil {
+			return err
+		}
+		s := view.NewSequenceInFull(reply)
+		return r.print(s, func(t table) { sequenceTable(t, s) })
+	})
+	return cmd
+}
+
+func (o *output) printSequence(sequence *idraftv1.Sequence) error {
+	s := view.NewSequence(sequence)
+	return o.print(s, func(t table) { sequenceTable(t, s) })
+}
+
+func leaseRows(t table, leases []view.Lease) {
+	if leases == nil {
+		return
+	}
+	t.row()
+	if len(leases) == 0 {
+		t.row("No worker is held.")
+		return
+	}
+	t.row("WORKER", "HOLDER", "SINCE", "UNTIL")
+	for _, h := range leases {
+		t.row(h.Worker, cmp.Or(h.Holder, "-"), h.StartTime.Format(time.RFC3339), h.EndTime.Format(time.RFC3339))
+	}
+}
+
+// percent rounds down, so that 100% means that nothing is left to reserve.
+func percent(share float64) string {
+	if 0 < share && share < 0.0001 {
+		return "<0.01%"
+	}
+	const slack = 1e-9 // 0.57 × 10000 falls just short of 5700
+	return fmt.Sprintf("%.2f%%", math.Floor(share*10000+slack)/100)
+}
+
+// exhaustion returns the day on which s will run out, or else never.
+func exhaustion(s view.Sequence, never string) string {
+	switch {
+	case s.LastReserved != nil && *s.Max-*s.LastReserved < s.Increment,
+		s.Kind == ids.Scrambled.String() && *s.Used >= 1:
+		return "all reserved"
+	case s.ExhaustTime == nil:
+		return never
+	}
+	return s.ExhaustTime.Format(time.DateOnly)
 }

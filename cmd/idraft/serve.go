@@ -2,10 +2,20 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/node"
 )
 
@@ -74,4 +84,139 @@ stops it at once.`,
 		return n.Run(cmd.Context())
 	}
 	return cmd
+}
+
+const minAdminToken = 16
+
+// serveSecurity holds the flags of serve that cannot go straight into a node.Config.
+type serveSecurity struct {
+	adminTokenFile, auditFile string
+	maxConnections            int64
+}
+
+func addServeSecurity(cmd *cobra.Command, config *node.Config) *serveSecurity {
+	s := &serveSecurity{maxConnections: node.DefaultMaxConnections}
+	flags := cmd.Flags()
+	addFile(cmd, &config.TLSCA, "tls-ca", "`FILE` with the CA that signs the members' certificates")
+	addFile(cmd, &config.TLSCert, "tls-cert", "`FILE` with this node's certificate, read again when it changes")
+	addFile(cmd, &config.TLSKey, "tls-key", "`FILE` with the key of --tls-cert")
+	addFile(cmd, &s.adminTokenFile, "admin-token-file", "`FILE` with the first admin token, the same on every node; makes tokens required")
+	addFile(cmd, &s.auditFile, "audit-log", "`FILE` to append admin actions to, in place of the main log")
+	flags.Var(commaList{&config.Plaintext}, "plaintext", "`FRONT,...` to serve without TLS: grpc, http, redis")
+	flags.Var(commaList{&config.Anonymous}, "anonymous", "`PATTERN,...` of the sequences that callers with no token may allocate from")
+	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without TLS or an admin token")
+	flags.Var(numberIn(&s.maxConnections, 1, math.MaxInt32), "max-connections", "most connections to each front")
+	completeWords(cmd, "plaintext", "grpc", "http", "redis")
+	return s
+}
+
+// apply completes config. Call release once the node has stopped.
+func (s *serveSecurity) apply(config *node.Config) (release func(), err error) {
+	config.MaxConnections = int(s.maxConnections)
+	if s.adminTokenFile != "" {
+		if config.AdminToken, err = readToken("--admin-token-file", s.adminTokenFile); err != nil {
+			return nil, err
+		}
+		if len(config.AdminToken) < minAdminToken {
+			return nil, fmt.Errorf("the token in %s must have at least %d characters: make one with 'openssl rand -hex 32'", s.adminTokenFile, minAdminToken)
+		}
+	}
+	if s.auditFile == "" {
+		return func() {}, nil
+	}
+	audit, err := os.OpenFile(s.auditFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open --audit-log: %w", err)
+	}
+	config.Audit = audit
+	return func() { audit.Close() }, nil
+}
+
+// heapFloor keeps a node with little state from collecting garbage hundreds of
+// times a second under load. Unlike a higher GOGC, it costs a large heap no more.
+const heapFloor = 12 << 20
+
+// holdHeapFloor counts as live memory until release is called. It is never
+// touched, so it takes none itself.
+func holdHeapFloor() (release func()) {
+	floor := make([]byte, heapFloor)
+	return func() { runtime.KeepAlive(floor) }
+}
+
+func newAgent(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Serve HTTP and Redis beside an application",
+		Long: `Serve HTTP and the Redis protocol on a Unix socket or loopback, for callers that
+keep no memory between requests. The agent holds their runway of unique IDs and
+their Snowflake leases, and serves through an outage for as long as those last.
+
+A caller that gives no token has the rights of --token-file.`,
+		Example: `  idraft agent --endpoints n1:7400,n2:7400,n3:7400 --redis-listen unix:/run/idraft/redis.sock
+  idraft agent --http-listen 127.0.0.1:7480 --runway 5m`,
+		Args: arguments(),
+	}
+	config := gateway.AgentConfig{Client: usualConnection(), SocketMode: gateway.DefaultSocketMode}
+	config.Client.Runway = time.Minute
+	addConnection(p, cmd, &config.Client)
+	flags := cmd.Flags()
+	flags.StringVar(&config.HTTPListen, "http-listen", "", "`ADDR` for HTTP: loopback or unix:PATH")
+	flags.StringVar(&config.RedisListen, "redis-listen", "", "`ADDR` for the Redis protocol: loopback or unix:PATH")
+	flags.Var(duration(&config.Client.Runway), "runway", "how long the IDs held should last at recent demand")
+	flags.Var(socketMode{&config.SocketMode}, "socket-mode", "permissions of Unix sockets")
+	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
+	logs := addLogging(cmd, "info")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		config.Logger = logs.logger(p.stderr)
+		agent, err := gateway.StartAgent(config)
+		if errors.Is(err, ids.ErrInvalid) {
+			return usageError{err}
+		}
+		if err != nil {
+			return err
+		}
+		return agent.Run(cmd.Context())
+	}
+	return cmd
+}
+
+// addFrontOptions adds the flags that every command with fronts has.
+func addFrontOptions(cmd *cobra.Command, redisCreate *bool, leafSnowflake *string) {
+	cmd.Flags().BoolVar(redisCreate, "redis-create", *redisCreate, "let INCR create a missing sequence, which then starts at 1")
+	cmd.Flags().StringVar(leafSnowflake, "leaf-snowflake", "", "`NAME` of the sequence behind Leaf's Snowflake route")
+}
+
+// socketMode is a flag for permissions in octal.
+type socketMode struct{ into *fs.FileMode }
+
+func (socketMode) Type() string     { return "MODE" }
+func (m socketMode) String() string { return "0" + strconv.FormatUint(uint64(*m.into), 8) }
+
+func (m socketMode) Set(text string) error {
+	mode, err := strconv.ParseUint(text, 8, 9)
+	if err != nil || mode == 0 {
+		return errors.New("must be permissions in octal, such as 0660")
+	}
+	*m.into = fs.FileMode(mode)
+	return nil
+}
+
+// logging holds the flags of the commands that run nodes.
+type logging struct{ level, format string }
+
+func addLogging(cmd *cobra.Command, level string) *logging {
+	l := &logging{level: level, format: "text"}
+	addChoice(cmd, &l.level, "log-level", "", "least severe level to log", "debug", "info", "warn", "error")
+	addChoice(cmd, &l.format, "log-format", "", "form of the log on standard error", "text", "json")
+	return l
+}
+
+func (l *logging) logger(w io.Writer) *slog.Logger {
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+	options := &slog.HandlerOptions{Level: levels[l.level]}
+	if l.format == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
 }

@@ -1,6 +1,23 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
 
 func newSnapshot(p *process) *cobra.Command {
 	return group(&cobra.Command{
@@ -9,4 +26,317 @@ func newSnapshot(p *process) *cobra.Command {
 		Example: `  idraft snapshot save idraft.backup
   idraft snapshot inspect idraft.backup`,
 	}, newSnapshotSave(p), newSnapshotInspect(p), newSnapshotRestore(p), newSnapshotLiftGuard(p))
+}
+
+func newSnapshotSave(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "save FILE",
+		Short: "Write a backup of a running cluster, or of a stopped node",
+		Long: `Write a backup of a running cluster, or with --data of a stopped node.
+
+FILE is replaced only by a backup that is whole and checked. It holds scrambling
+keys and the hashes of tokens, so only its owner may read it.`,
+		Example: `  idraft snapshot save idraft.backup
+  idraft snapshot save survivor.backup --data /var/lib/idraft`,
+		Args: arguments("FILE"),
+	}
+	r := addRemote(p, cmd)
+	dataDir := cmd.Flags().String("data", "", "read the `DIR` of a stopped node, and call no cluster")
+	// IDRAFT_DATA is likely to be exported for serve.
+	setReach(cmd.Flag("data"), oneCommand)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		stopped := cmd.Flags().Changed("data")
+		if stopped && *dataDir == "" {
+			return usagef("--data is empty: name the directory of a stopped node")
+		}
+		line := progressLine{p: p, shown: time.Now()}
+		progress := func(bytes int64) { line.show("Saving: %.1f MB", float64(bytes)/1e6) }
+		var backup fsm.Backup
+		if stopped {
+			backup, err = operate.SaveStoppedBackup(cmd.Context(), *dataDir, args[0], progress)
+		} else {
+			backup, err = operate.SaveBackup(cmd.Context(), r.config, args[0], progress)
+		}
+		line.clear()
+		if err != nil {
+			return err
+		}
+		p.notef("Saved %s. It holds secrets: keep it private, and away from the nodes' disks.", args[0])
+		if stopped {
+			p.notef("This node may have lagged behind the cluster, so a restore still needs a skip.")
+		}
+		result := newBackupView(backup)
+		return r.print(result, result.rows)
+	}
+	return cmd
+}
+
+// backupView is what is printed of any backup.
+type backupView struct {
+	Time    time.Time `json:"time"`
+	Cluster string    `json:"cluster"`
+	Release string    `json:"release"`
+	Index   uint64    `json:"index"`
+	Tokens  int       `json:"tokens"`
+	Digest  string    `json:"digest"`
+}
+
+func newBackupView(b fsm.Backup) backupView {
+	return backupView{b.Time.UTC(), b.Cluster, b.Release, b.Index, b.Tokens, b.Digest}
+}
+
+func (v backupView) rows(t table) {
+	t.row("Time", v.Time.Format(time.RFC3339))
+	t.row("Cluster", v.Cluster)
+	t.row("Release", v.Release)
+	t.row("Log index", v.Index)
+	t.row("Tokens", v.Tokens)
+	t.row("Digest", v.Digest)
+}
+
+func newSnapshotInspect(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect FILE",
+		Short: "Check a backup and show what it holds",
+		Long: `Check a backup whole and show what it holds. It needs no cluster.
+
+The suggested skip of a sequence is for a restore now. It comes from the age of
+the backup and the demand recorded in it, and knows nothing of later growth. For
+a unique sequence it also leaves room for the IDs that clients have buffered.`,
+		Example: "  idraft snapshot inspect idraft.backup",
+		Args:    arguments("FILE"),
+	}
+	o := addOutput(p, cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		content, err := inspectBackup(args[0], time.Now())
+		if err != nil {
+			return err
+		}
+		return o.print(content, func(t table) {
+			content.rows(t)
+			t.row()
+			t.row("NAME", "KIND", "MARK", "NEXT", "SUGGESTED SKIP")
+			for _, s := range content.Sequences {
+				s.row(t)
+			}
+		})
+	}
+	return cmd
+}
+
+type backupContent struct {
+	backupView
+	Sequences []savedSequence `json:"sequences"`
+}
+
+// savedSequence is a sequence in a backup.
+type savedSequence struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`
+	Mode    string `json:"mode"`
+	Deleted bool   `json:"deleted"`
+	Mark    uint64 `json:"mark,string"`
+	// Next is set for a counter that is not exhausted.
+	Next string `json:"next,omitempty"`
+	Skip int64  `json:"suggested_skip,string"`
+
+	counts bool
+	left   ids.Position
+}
+
+func inspectBackup(path string, now time.Time) (backupContent, error) {
+	var sequences []fsm.Sequence
+	backup, err := operate.ReadBackup(path, func(s fsm.Sequence) { sequences = append(sequences, s) })
+	if err != nil {
+		return backupContent{}, err
+	}
+	content := backupContent{newBackupView(backup), make([]savedSequence, 0, len(sequences))}
+	for _, s := range sequences {
+		saved := savedSequence{Name: s.Name, Kind: s.Kind.String(), Mode: s.Mode.String(), Deleted: s.Deleted(), counts: s.Kind.Counts()}
+		if saved.counts {
+			saved.Mark, saved.left = uint64(s.Mark), s.Capacity()-s.Mark
+			saved.Skip = int64(min(s.SuggestSkip(backup.Time, now), math.MaxInt64))
+		}
+		if s.Kind == ids.Counter && saved.left > 0 {
+			saved.Next = strconv.FormatInt(s.Value(s.Mark), 10)
+		}
+		content.Sequences = append(content.Sequences, saved)
+	}
+	return content, nil
+}
+
+func (s savedSequence) row(t table) {
+	kind := s.Kind
+	if s.counts {
+		kind = s.Mode + " " + kind
+	}
+	if s.Deleted {
+		kind += ", deleted"
+	}
+	switch {
+	case !s.counts:
+		t.row(s.Name, kind, "-", "-", "-")
+	case s.Next == "":
+		t.row(s.Name, kind, s.Mark, "-", s.Skip)
+	default:
+		t.row(s.Name, kind, s.Mark, s.Next, s.Skip)
+	}
+}
+
+func newSnapshotRestore(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore FILE --endpoints A,B,C --skip N",
+		Short: "Form a new cluster from a backup and empty nodes",
+		Long: `Form a new cluster from a backup and empty nodes, and wait until it serves.
+
+Stop every node of the old cluster first, for good. IDs may have been issued
+since the backup, so each sequence must skip past them: run this without --skip
+for a suggested figure. Go clients and agents that stay up keep IDs far above
+those in use, so stop them too. A gapless sequence takes --next in place of a skip.
+
+The same command finishes a restore that was cut off.`,
+		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
+      --skip tickets=50000 --next invoices=10452`,
+		Args: arguments("FILE"),
+	}
+	r := addRemoteWith(p, cmd, client.Config{Timeout: formTimeout})
+	require(cmd, "endpoints")
+	skips := addRestoreSkips(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !skips.Given() {
+			return demandSkip(args[0], time.Now())
+		}
+		restored, err := operate.Restore(cmd.Context(), r.config, args[0], *skips)
+		if err != nil {
+			return err
+		}
+		adviseAfterRestore(p, restored)
+		result := struct {
+			Cluster         string    `json:"cluster"`
+			Members         int       `json:"members"`
+			Sequences       int       `json:"sequences"`
+			Already         bool      `json:"already"`
+			LeasesWaitUntil time.Time `json:"leases_wait_until,omitzero"`
+			Exhausted       []string  `json:"exhausted,omitempty"`
+		}{restored.Cluster, restored.Members, restored.Sequences, restored.Already, restored.LeasesWaitUntil.UTC(), restored.Exhausted}
+		return r.print(result, func(t table) {
+			t.row("CLUSTER", "MEMBERS", "SEQUENCES")
+			t.row(result.Cluster, result.Members, result.Sequences)
+		})
+	}
+	return cmd
+}
+
+func adviseAfterRestore(p *process, r operate.Restored) {
+	if r.Already {
+		p.notef("These nodes were already restored from this backup; nothing changed.")
+	} else {
+		p.notef("The cluster is restored, and serves.")
+	}
+	p.notef("- The old cluster must stay stopped: its nodes would issue the same IDs. Erase their directories.")
+	p.notef("- Restart any Go client or agent that is still running: its buffer may reach past the skip.")
+	if r.Gapless > 0 {
+		p.notef("- Request keys first used after the backup are forgotten, and a retry of one gets new IDs.")
+	}
+	if r.Gapped > 0 {
+		p.notef("- The skip leaves a gap in %d of the gapless sequences. To avoid it, let no caller in, and restore\n"+
+			"  onto empty nodes again with --next NAME=ID for each.", r.Gapped)
+	}
+	if !r.LeasesWaitUntil.IsZero() {
+		p.notef("- Snowflake leases wait for those of the old cluster to end, until %s at the latest.",
+			r.LeasesWaitUntil.UTC().Add(time.Second-1).Format(time.RFC3339))
+	}
+	for _, name := range r.Exhausted[:min(len(r.Exhausted), listedSequences)] {
+		p.notef("- The skip has exhausted %q.", name)
+	}
+	if more := len(r.Exhausted) - listedSequences; more > 0 {
+		p.notef("- It has exhausted %d more, which -o json lists.", more)
+	}
+	p.notef("- Take a new backup now: restoring this one again with the same skip would repeat IDs.")
+	p.notef("- Repeat every raise (advance, import, Redis SET) and token revocation made after %s.", r.Backup.Time.UTC().Format(time.RFC3339))
+	p.notef("- Sequences made since then are unknown, so a guard creates none without an explicit --start.\n" +
+		"  Create each again above its old IDs, then run: idraft snapshot lift-guard")
+}
+
+// addRestoreSkips adds --skip and --next. They have no variables: a figure that
+// was right for one restore is too low for the next.
+func addRestoreSkips(cmd *cobra.Command) *operate.Skips {
+	skips := &operate.Skips{Named: map[string]int64{}, Next: map[string]int64{}}
+	setReach(cmd.Flags().VarPF(figures{&skips.All, skips.Named}, "skip", "",
+		"IDs to skip in every sequence, or in the named one; may be repeated"), noVariable)
+	setReach(cmd.Flags().VarPF(figures{nil, skips.Next}, "next", "",
+		"the exact next ID of a gapless sequence; may be repeated"), noVariable)
+	return skips
+}
+
+// demandSkip is the refusal to restore the backup at path without a skip.
+func demandSkip(path string, now time.Time) error {
+	content, err := inspectBackup(path, now)
+	if err != nil {
+		return err
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, `--skip is required, and nothing was changed.
+The backup is %v old. The cluster may have issued IDs since, which a restore
+without a skip would issue again. Too high a skip only leaves a gap.
+`, max(0, now.Sub(content.Time)).Round(time.Second))
+
+	counting := slices.DeleteFunc(content.Sequences, func(s savedSequence) bool { return !s.counts })
+	if len(counting) == 0 {
+		return usagef("%sNo sequence in this backup has a mark, so --skip 0 will do.", &b)
+	}
+	slices.SortStableFunc(counting, func(a, b savedSequence) int { return cmp.Compare(b.Skip, a.Skip) })
+	overall := counting[0].Skip
+	fmt.Fprintf(&b, "\nFrom the recorded demand, with a margin:\n  --skip %d\nor, for the busiest sequences one by one:\n", overall)
+	suggestEach(&b, counting)
+	if small := slices.DeleteFunc(slices.Clone(counting), func(s savedSequence) bool {
+		return s.left == 0 || s.left > ids.Position(overall)
+	}); len(small) > 0 {
+		b.WriteString("The overall figure would exhaust these; give each its own:\n")
+		suggestEach(&b, small)
+	}
+	b.WriteString(`
+These are estimates: go higher if demand has grown. Your own data shows too little,
+since Go clients and agents hold IDs far above those in use. Stop them all first.`)
+	if slices.ContainsFunc(counting, func(s savedSequence) bool { return s.Mode == ids.Gapless.String() }) {
+		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each --next NAME=ID\nfrom your books instead.")
+	}
+	return usagef("%s", &b)
+}
+
+func suggestEach(b *strings.Builder, sequences []savedSequence) {
+	for _, s := range sequences[:min(len(sequences), listedSequences)] {
+		fmt.Fprintf(b, "  --skip '%s=%d'\n", strings.ReplaceAll(s.Name, "'", `'\''`), s.Skip)
+	}
+	if more := len(sequences) - listedSequences; more > 0 {
+		fmt.Fprintf(b, "  (`idraft snapshot inspect` lists %d more)\n", more)
+	}
+}
+
+func newSnapshotLiftGuard(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "lift-guard",
+		Short: "Let sequences be created freely again after a restore",
+		Long: `Let sequences be created freely again after a restore.
+
+A restored cluster does not know the sequences made after its backup, and one
+that was created anew would repeat its IDs. So a guard demands an explicit start,
+and creates nothing automatically. Lift it once you have created those sequences
+again, each above its old IDs.`,
+		Example: "  idraft snapshot lift-guard",
+		Args:    arguments(),
+	}
+	r := addRemote(p, cmd)
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		if _, err := admin(c).LiftGuard(ctx, new(idraftv1.LiftGuardRequest)); err != nil {
+			return err
+		}
+		p.notef("The guard is lifted.")
+		return r.print(struct {
+			Guarded bool `json:"guarded"`
+		}{}, func(table) {})
+	})
+	return cmd
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -98,4 +99,113 @@ func statusAt(ctx context.Context, config client.Config, endpoint string) (*idra
 	}
 	defer c.Close()
 	return admin(c).Status(ctx, &idraftv1.StatusRequest{})
+}
+
+const emptyAdvice = `To form a new one, whose sequences start from nothing, start every node and run:
+  idraft cluster init --endpoints A,B,C
+To go on from a cluster that is lost, never run init, but:
+  idraft snapshot restore FILE --endpoints A,B,C
+To add it to a cluster that runs:
+  idraft member add ENDPOINT --endpoints A,B,C
+If it was a member and has lost its data:
+  idraft member replace NAME ENDPOINT --endpoints A,B,C`
+
+const guardAdvice = `The restore guard is set: sequences made after the backup are unknown, so a new
+one needs --start. Once those are created again, run: idraft snapshot lift-guard`
+
+const recoveryAdvice = `First try to bring members back: start them on their own data, and check the
+network between them. Nothing is lost that way. Only if they are gone for good:
+  1. Stop all nodes, and never start them on their old data again.
+  2. On the most advanced survivor (%s, of those that answer), run:
+       idraft snapshot save FILE --data DIR
+  3. Start nodes on empty directories.
+  4. Form a new cluster. Without --skip, this only suggests one:
+       idraft snapshot restore FILE --endpoints A,B,C --skip N`
+
+func statusTable(t table, status view.Status) {
+	if status.Cluster == "" {
+		t.row("Node " + status.Node + " is empty: it belongs to no cluster.")
+		t.row(emptyAdvice)
+		return
+	}
+	t.row("Cluster " + status.Cluster + ", as " + status.Node + " sees it")
+	if status.Problem != "" {
+		t.row("Problem: " + status.Problem)
+	}
+	if len(status.Members) == 0 {
+		return
+	}
+	t.row()
+	progressTable(t, status.Members)
+	t.row()
+	for _, m := range status.Members {
+		if m.Problem != "" && m.Problem != status.Problem {
+			t.row(m.Name + ": " + m.Problem)
+		}
+	}
+	if status.CommandVersion > 0 {
+		t.row(fmt.Sprintf("Command version in use: %d", status.CommandVersion))
+	}
+	if status.Guarded {
+		t.row(guardAdvice)
+	}
+	if status.Quorum != nil {
+		t.row(verdict(*status.Quorum, status.Members))
+	}
+}
+
+func progressTable(t table, members []view.Member) {
+	t.row("NAME", "ENDPOINT", "ROLE", "READY", "TERM", "APPLIED", "LAG", "COMMANDS", "CLOCK", "RELEASE")
+	for _, m := range members {
+		if m.Role == "unreachable" {
+			t.row(m.Name, m.Endpoint, m.Role, "-", "-", "-", "-", "-", "-", "-")
+		} else {
+			t.row(m.Name, m.Endpoint, m.Role, readiness(m), m.Term, m.AppliedIndex, m.Lag, m.CommandVersion, clockOffset(m), m.Release)
+		}
+	}
+}
+
+func verdict(q view.Quorum, members []view.Member) string {
+	count := fmt.Sprintf("Voters ready: %d of %d, with %d needed. ", q.Ready, q.Voters, q.Needed)
+	switch {
+	case q.Lost:
+		return count + "The quorum is lost.\n\n" + fmt.Sprintf(recoveryAdvice, mostAdvanced(members))
+	case q.Ready < q.Needed && slices.ContainsFunc(members, func(m view.Member) bool { return m.Stalled }):
+		return count + "Waiting may not help: see to the members that make no progress."
+	case q.Ready < q.Needed:
+		return count + "Wait for an election, or for members to catch up."
+	case q.Spare == 0:
+		return count + "The cluster can take no more failures."
+	case q.Spare == 1:
+		return count + "The cluster can take 1 more failure."
+	}
+	return count + fmt.Sprintf("The cluster can take %d more failures.", q.Spare)
+}
+
+func mostAdvanced(members []view.Member) (name string) {
+	var highest uint64
+	for _, m := range members {
+		if m.Role != "unreachable" && (name == "" || m.AppliedIndex > highest) {
+			name, highest = m.Name, m.AppliedIndex
+		}
+	}
+	return name
+}
+
+func readiness(m view.Member) string {
+	if m.Stalled {
+		return "stalled"
+	}
+	return yesOrNo(m.Ready)
+}
+
+func clockOffset(m view.Member) string {
+	if m.ClockOffsetMillis == nil {
+		return "-"
+	}
+	offset := time.Duration(*m.ClockOffsetMillis * float64(time.Millisecond)).Round(time.Millisecond)
+	if offset > 0 {
+		return "+" + offset.String()
+	}
+	return offset.String()
 }

@@ -1,8 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,6 +21,133 @@ func newToken(p *process) *cobra.Command {
 		Short:   "Give and take away the right to call the cluster",
 		Example: "  idraft token create shop --role allocate --sequences 'shop.*' > shop.token",
 	}, newTokenCreate(p), newTokenList(p), newTokenRevoke(p))
+}
+
+const (
+	roleAllocate = "allocate"
+	roleAdmin    = "admin"
+)
+
+func newTokenCreate(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "create NAME --role allocate|admin",
+		Short: "Make a token and print its secret",
+		Long: `Make a token and print its secret. The cluster keeps only a hash, so the secret
+cannot be shown again.
+
+The role allocate takes IDs from the sequences that --sequences matches, and the
+role admin may do everything. In a pattern, * stands for any text and a backslash
+makes the next character plain.`,
+		Example: "  idraft token create shop --role allocate --sequences 'shop.*,orders' > shop.token",
+		Args:    arguments("NAME"),
+	}
+	r := addRemote(p, cmd)
+	var role string
+	token := &idraftv1.Token{}
+	addChoice(cmd, &role, "role", "", "what the token may do", roleAllocate, roleAdmin)
+	cmd.Flags().Var(commaList{&token.Sequences}, "sequences", "`PATTERN,...` of the sequences that it may allocate from (default all)")
+	cmd.Flags().Var(number(&token.Rate, 0), "rate", "most IDs a second through each node, or 0 for no limit")
+	for _, name := range []string{"role", "sequences", "rate"} {
+		setReach(cmd.Flag(name), oneCommand)
+	}
+	require(cmd, "role")
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		token.Name, token.Role = args[0], idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
+		switch {
+		case role == roleAdmin && token.Sequences != nil:
+			return usagef("--sequences needs --role allocate: an admin may use every sequence")
+		case role == roleAdmin:
+			token.Role = idraftv1.TokenRole_TOKEN_ROLE_ADMIN
+		case token.Sequences == nil:
+			token.Sequences = []string{"*"}
+		}
+		secret := newSecret()
+		if _, err := admin(c).CreateToken(ctx, &idraftv1.CreateTokenRequest{Token: token, Secret: secret}); err != nil {
+			return err
+		}
+		p.notef("Created token %q. Keep its secret: it cannot be shown again.", token.GetName())
+		created := newTokenView(token)
+		created.Secret = secret
+		return r.print(created, func(t table) { t.row(secret) })
+	})
+	return cmd
+}
+
+// newSecret has 256 random bits, and a prefix by which scanners can find a leak.
+func newSecret() string {
+	var raw [32]byte
+	_, _ = rand.Read(raw[:]) // never fails
+	return "idraft_" + hex.EncodeToString(raw[:])
+}
+
+type tokenView struct {
+	Name       string    `json:"name"`
+	Role       string    `json:"role"`
+	Sequences  []string  `json:"sequences"`
+	Rate       int64     `json:"rate"`
+	CreateTime time.Time `json:"create_time,omitzero"`
+	Secret     string    `json:"secret,omitempty"`
+}
+
+func newTokenView(t *idraftv1.Token) tokenView {
+	v := tokenView{
+		Name:      t.GetName(),
+		Role:      strings.ToLower(strings.TrimPrefix(t.GetRole().String(), "TOKEN_ROLE_")),
+		Sequences: append([]string{}, t.GetSequences()...),
+		Rate:      t.GetRate(),
+	}
+	if created := t.GetCreateTime(); created != nil {
+		v.CreateTime = created.AsTime().Truncate(time.Second)
+	}
+	return v
+}
+
+func newTokenList(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the tokens, without their secrets",
+		Long:    "List the tokens, without their secrets. That of --admin-token-file is not among them.",
+		Example: "  idraft token list -o json",
+		Args:    arguments(),
+	}
+	r := addRemote(p, cmd)
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		all, err := listTokens(ctx, admin(c))
+		if err != nil {
+			return err
+		}
+		if len(all) == 0 {
+			p.notef("There are no tokens. Make one with: idraft token create NAME --role allocate")
+		}
+		return r.print(map[string][]tokenView{"tokens": all}, func(t table) {
+			t.row("NAME", "ROLE", "SEQUENCES", "RATE", "CREATED")
+			for _, v := range all {
+				rate := any("-")
+				if v.Rate > 0 {
+					rate = v.Rate
+				}
+				t.row(v.Name, v.Role, cmp.Or(strings.Join(v.Sequences, ","), "-"), rate, v.CreateTime.Format(time.RFC3339))
+			}
+		})
+	})
+	return cmd
+}
+
+func listTokens(ctx context.Context, service idraftv1.AdminServiceClient) ([]tokenView, error) {
+	all := []tokenView{}
+	for next := ""; ; {
+		page, err := service.ListTokens(ctx, &idraftv1.ListTokensRequest{PageToken: next})
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range page.GetTokens() {
+			all = append(all, newTokenView(t))
+		}
+		if next = page.GetNextPageToken(); next == "" {
+			return all, nil
+		}
+	}
 }
 
 func newTokenRevoke(p *process) *cobra.Command {

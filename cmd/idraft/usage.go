@@ -111,3 +111,62 @@ func dependent(cmd *cobra.Command, on string, names ...string) error {
 	}
 	return nil
 }
+
+// addHelp keeps cobra's help, but not as the answer to an unknown command.
+func addHelp(root *cobra.Command) {
+	show := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		// A help function cannot fail, so run reports the mistake.
+		if mistyped(cmd) == nil {
+			show(cmd, args)
+		}
+	})
+
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  idraft help sequence create"
+	help.RunE = func(_ *cobra.Command, args []string) error {
+		topic, rest, err := root.Find(args)
+		if err != nil {
+			return usageError{err}
+		}
+		if len(rest) > 0 {
+			return unknownCommand(topic, rest[0])
+		}
+		topic.InitDefaultHelpFlag()
+		return topic.Help()
+	}
+}
+
+// addCompletion brings cobra's completion command in line with the others.
+func addCompletion(root *cobra.Command) {
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	examples := map[string]string{
+		"bash":       "  source <(idraft completion bash)",
+		"fish":       "  idraft completion fish | source",
+		"powershell": "  idraft completion powershell | Out-String | Invoke-Expression",
+		"zsh":        "  source <(idraft completion zsh)",
+	}
+	group(completion).Example = examples["bash"]
+	for _, shell := range completion.Commands() {
+		shell.Example = examples[shell.Name()]
+	}
+}
+
+// completeWords offers words as the values of a flag.
+func completeWords(cmd *cobra.Command, flag string, words ...string) {
+	complete(cmd, flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// completeDirectories offers directories as the values of a flag.
+func completeDirectories(cmd *cobra.Command, flag string) {
+	complete(cmd, flag, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))
+}
+
+func complete(cmd *cobra.Command, flag string, offer cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, offer); err != nil {
+		panic(err) // the flag is misspelt in the source
+	}
+}

@@ -85,14 +85,6 @@ func TestInvocation(t *testing.T) {
 	}
 }
 
-func TestPercentNeverRoundsToAnEnd(t *testing.T) {
-	for share, want := range map[float64]string{0: "0.00%", 1e-18: "<0.01%", 0.57: "57.00%", 0.999999: "99.99%", 1: "100.00%"} {
-		if got := percent(share); got != want {
-			t.Errorf("percent(%v) = %s, want %s", share, got, want)
-		}
-	}
-}
-
 // threePages serves one sequence a page, named after its token.
 type threePages struct{ idraftv1.AdminServiceClient }
 

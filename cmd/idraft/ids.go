@@ -1,0 +1,271 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func newNext(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "next NAME",
+		Short: "Take IDs and print one a line",
+		Long: `Take IDs and print one a line. Nothing is buffered, so two runs print 1, then 2.
+
+IDs are printed with the sequence's prefix and width.
+For more of a counter's IDs than one run can list, use 'idraft range'.`,
+		Example: `  idraft next orders
+  idraft next orders -n 5
+  idraft next invoices --key order-1042`,
+		Args: sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	count := int64(1)
+	cmd.Flags().VarP(numberIn(&count, 1, ids.MaxListed), "count", "n", "how many IDs")
+	key := addKey(cmd)
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		taken, err := take(ctx, c.Sequence(args[0]), count, *key)
+		if err != nil {
+			return err
+		}
+		return r.print(view.IDs{IDs: taken}, func(t table) {
+			for _, id := range taken {
+				t.row(id)
+			}
+		})
+	})
+	return cmd
+}
+
+// take returns IDs in their text form.
+func take(ctx context.Context, s *client.Sequence, count int64, key string) ([]string, error) {
+	if key == "" {
+		return s.NextTextN(ctx, int(count))
+	}
+	// First, so that no IDs are taken that cannot be printed.
+	definition, err := s.Definition(ctx)
+	if err != nil {
+		return nil, err
+	}
+	taken, err := s.RangeWithKey(ctx, key, count)
+	if err != nil {
+		return nil, err
+	}
+	texts := make([]string, 0, taken.Count)
+	for id := range taken.All() {
+		texts = append(texts, definition.Format(id))
+	}
+	return texts, nil
+}
+
+// addKey adds --key, and returns a value that stays empty unless it is given.
+func addKey(cmd *cobra.Command) *string {
+	key := new(string)
+	value := parsed[string]{key, "KEY", func(text string) (string, error) { return text, ids.CheckKey(text) }}
+	flag := cmd.Flags().VarPF(value, "key", "", "request key for a gapless sequence: repeating it returns the same IDs")
+	// A forgotten key would make every run print the same IDs.
+	setReach(flag, oneCommand)
+	return key
+}
+
+func newRange(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "range NAME [COUNT]",
+		Short: "Take a run of IDs and print its ends",
+		Long: `Take a run of exactly COUNT IDs and print its ends. The default is the sequence's range size.
+
+Only counters have ranges. The ends are plain numbers, without prefix or width.`,
+		Example: `  idraft range orders
+  idraft range orders 50000 -o json
+  idraft range invoices 10 --key batch-7`,
+		Args: sequenceArguments("[COUNT]"),
+	}
+	r := addRemote(p, cmd)
+	key := addKey(cmd)
+	cmd.SetFlagErrorFunc(explainNegativeCount)
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
+		var count int64 // 0 asks for the range size
+		if len(args) > 1 {
+			if count, err = parseCount(args[1]); err != nil {
+				return err
+			}
+		}
+		var taken ids.Range
+		if s := c.Sequence(args[0]); *key == "" {
+			taken, err = s.Range(ctx, count)
+		} else {
+			taken, err = s.RangeWithKey(ctx, *key, count)
+		}
+		if err != nil {
+			return err
+		}
+		return r.printRange(taken)
+	})
+	return cmd
+}
+
+func parseCount(text string) (int64, error) {
+	count, err := parseNumber(text, 1, math.MaxInt64)
+	if err != nil {
+		return 0, usageError{fmt.Errorf("count %w, not %q", err, text)}
+	}
+	return count, nil
+}
+
+// explainNegativeCount keeps "range demo -5" from being blamed on a flag named 5.
+func explainNegativeCount(_ *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if text := unknown.GetSpecifiedShortnames(); text != "" && '0' <= text[0] && text[0] <= '9' {
+			_, err = parseCount("-" + text)
+		}
+	}
+	return err
+}
+
+func (o *output) printRange(r ids.Range) error {
+	return o.print(view.NewRange(r), func(t table) {
+		t.row("FIRST", "LAST", "COUNT", "INCREMENT")
+		t.row(r.First, r.Last(), r.Count, r.Increment)
+	})
+}
+
+func newLookup(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "lookup NAME KEY",
+		Short:   "Print the range that a request key was given",
+		Long:    "Print the range that a request key of a gapless sequence was given. It takes no IDs.",
+		Example: "  idraft lookup invoices order-1042",
+		Args:    sequenceArguments("KEY"),
+	}
+	r := addRemote(p, cmd)
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if err := ids.CheckKey(args[1]); err != nil {
+			return usageError{err}
+		}
+		found, err := c.Sequence(args[0]).Lookup(ctx, args[1])
+		if err != nil {
+			return err
+		}
+		return r.printRange(found)
+	})
+	return cmd
+}
+
+func newDecode(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "decode {NAME | --snowflake LAYOUT} ID",
+		Short: "Tell what an ID holds",
+		Long: `Tell what an ID holds: the time, worker and sequence of a Snowflake ID, the time
+of a UUID v7, or how many values come before a scrambled or counter ID.
+It does not say whether the ID was ever issued.
+
+With --snowflake in place of a sequence's name, it needs no cluster.`,
+		Example: `  idraft decode events 1050118621198921728
+  idraft decode --snowflake twitter 1050118621198921728 -o json`,
+	}
+	r := addRemote(p, cmd)
+	layout := addLayout(cmd)
+
+	inCluster := r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		decoded, err := decodeInCluster(ctx, c, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		return r.printDecoded(decoded)
+	})
+	// The arguments are checked here, since --snowflake may come from its variable.
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := dependent(cmd, "snowflake", "epoch", "tick"); err != nil {
+			return err
+		}
+		if !cmd.Flags().Changed("snowflake") {
+			if err := sequenceArguments("ID")(cmd, args); err != nil {
+				return usagef("%w: give NAME ID, or --snowflake LAYOUT ID", err)
+			}
+			return inCluster(cmd, args)
+		}
+		if len(args) != 1 {
+			return usagef("with --snowflake, give one ID and no NAME")
+		}
+		decoded, err := decodeSnowflake(layout, args[0])
+		if err != nil {
+			return usageError{err}
+		}
+		return r.printDecoded(decoded)
+	}
+	return cmd
+}
+
+func decodeInCluster(ctx context.Context, c *client.Client, name, id string) (view.Decoded, error) {
+	d, err := definitionOf(ctx, c, name)
+	if err != nil {
+		return view.Decoded{}, err
+	}
+	if d.Kind == ids.UUID {
+		return decodeUUID(d, id)
+	}
+	if _, err := d.Parse(id); err != nil {
+		return view.Decoded{}, usageError{err}
+	}
+	reply, err := admin(c).Decode(ctx, &idraftv1.DecodeRequest{Name: name, Id: id})
+	return view.NewDecoded(reply), err
+}
+
+func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
+	layout, err := flags.layout()
+	if err != nil {
+		return view.Decoded{}, err
+	}
+	id, err := ids.Definition{}.Parse(text)
+	if err != nil {
+		return view.Decoded{}, err
+	}
+	parts, err := layout.Decode(id)
+	return view.NewDecodedSnowflake(id, layout.Time(parts.Tick), parts), err
+}
+
+func decodeUUID(d ids.Definition, text string) (view.Decoded, error) {
+	if d.UUIDVersion != 7 {
+		return view.Decoded{}, fmt.Errorf("sequence %q issues UUIDs of version %d, which are random and hold nothing to decode", d.Name, d.UUIDVersion)
+	}
+	id, err := uuid.Parse(strings.TrimPrefix(text, d.Prefix))
+	if err != nil || id.Version() != 7 {
+		return view.Decoded{}, usagef("%q is no UUID of version 7", text)
+	}
+	millis := binary.BigEndian.Uint64(id[:]) >> 16 // the first 48 bits
+	return view.NewDecodedUUID(id.String(), time.UnixMilli(int64(millis))), nil
+}
+
+func (o *output) printDecoded(d view.Decoded) error {
+	return o.print(d, func(t table) {
+		t.row("ID:", d.ID)
+		if d.Position != nil {
+			t.row("Position:", fmt.Sprintf("%d (how many values come before it)", *d.Position))
+		}
+		if d.Time != "" {
+			t.row("Time:", d.Time)
+		}
+		if d.Worker != nil {
+			t.row("Worker:", *d.Worker)
+			t.row("Sequence:", *d.Sequence)
+		}
+		if d.Rollback != 0 {
+			t.row("Rollback:", d.Rollback)
+		}
+	})
+}
