@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"context"
-	"crypto/rand"
 	"iter"
 	"strings"
 	"sync/atomic"
@@ -154,16 +153,6 @@ func (s *adminService) DeleteSequence(ctx context.Context, req *idraftv1.DeleteS
 		})
 }
 
-// ensureRequestID makes this node's own retries safe for a caller that sent no ID.
-func ensureRequestID(id *string) error {
-	if len(*id) > ids.MaxKeyBytes {
-		return ids.ErrInvalid.Errorf("the request ID is %d bytes long; the limit is %d", len(*id), ids.MaxKeyBytes)
-	}
-	if *id == "" {
-		*id = rand.Text()
-	}
-	return nil
-}
 
 func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 	now := s.now()
@@ -178,4 +167,117 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 		message.ExhaustTime = timestamppb.New(at)
 	}
 	return message
+}
+
+const maxImport = 1000
+
+func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) (*idraftv1.ImportResponse, error) {
+	commands, err := parseImport(req)
+	if err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_Import_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ImportResponse, error) {
+			results, err := runImport(ctx, leader, commands, req.GetDryRun())
+			resp := new(idraftv1.ImportResponse)
+			for _, result := range results {
+				resp.Results = append(resp.Results, formatImport(result))
+			}
+			return resp, err
+		})
+}
+
+func parseImport(req *idraftv1.ImportRequest) ([]*fsm.Import, error) {
+	if n := len(req.GetCounters()); n > maxImport {
+		return nil, ids.ErrInvalid.Errorf("the import has %d counters; the limit for one call is %d", n, maxImport)
+	}
+	var commands []*fsm.Import
+	for _, counter := range req.GetCounters() {
+		def, err := counter.GetDefinition().AsDefinition()
+		if err != nil {
+			return nil, err
+		}
+		if def.Kind != ids.Counter {
+			return nil, ids.ErrInvalid.Errorf("%q is a %v sequence, and only counters can be imported", def.Name, def.Kind)
+		}
+		commands = append(commands, &fsm.Import{Definition: def, Next: counter.GetNext(), Skip: counter.GetSkip(), Force: req.GetForce()})
+	}
+	return commands, nil
+}
+
+func runImport(ctx context.Context, leader *alloc.Leader, commands []*fsm.Import, dryRun bool) ([]fsm.Result, error) {
+	if !dryRun {
+		return leader.Import(ctx, commands)
+	}
+	state, err := leader.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return state.PlanImport(commands)
+}
+
+func formatImport(r fsm.Result) *idraftv1.ImportResult {
+	if r.Err != nil {
+		return &idraftv1.ImportResult{Error: idraftv1.NewError(r.Err)}
+	}
+	result := &idraftv1.ImportResult{Action: idraftv1.ImportAction_IMPORT_ACTION_KEEP, Floor: r.Sequence.Value(r.From), Ceiling: r.Sequence.OldCeiling}
+	if r.Created {
+		result.Action = idraftv1.ImportAction_IMPORT_ACTION_CREATE
+	} else if r.Raised {
+		result.Action = idraftv1.ImportAction_IMPORT_ACTION_RAISE
+	}
+	return result
+}
+
+func (s *adminService) Decode(ctx context.Context, req *idraftv1.DecodeRequest) (*idraftv1.DecodeResponse, error) {
+	if err := ids.CheckName(req.GetName()); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_Decode_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DecodeResponse, error) {
+			sequence, err := leader.Sequence(ctx, req.GetName())
+			if err != nil {
+				return nil, err
+			}
+			return decode(sequence, req.GetId())
+		})
+}
+
+func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
+	if s.Kind == ids.UUID {
+		return nil, ids.ErrInvalid.Errorf("sequence %q issues UUIDs, which need no cluster to be read", s.Name)
+	}
+	id, err := s.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if s.Kind == ids.Snowflake {
+		parts, err := snowflakeParts(s.Snowflake.Layout, id)
+		return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Snowflake{Snowflake: parts}}, err
+	}
+	value := id
+	if s.Kind == ids.Scrambled {
+		scrambler, err := s.Scrambler()
+		if err == nil {
+			value, err = scrambler.Unscramble(id)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	position := s.PositionFrom(value)
+	if position >= s.Capacity() || s.Value(position) != value {
+		return nil, ids.ErrInvalid.Errorf("%d is no value of sequence %q", id, s.Name)
+	}
+	return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Position{Position: uint64(position)}}, nil
+}
+
+func snowflakeParts(layout ids.Layout, id int64) (*idraftv1.SnowflakeParts, error) {
+	parts, err := layout.Decode(id)
+	if err != nil {
+		return nil, err
+	}
+	return &idraftv1.SnowflakeParts{
+		Time: timestamppb.New(layout.Time(parts.Tick)), Worker: int64(parts.Worker), Sequence: parts.Sequence, Rollback: parts.Rollback,
+	}, nil
 }

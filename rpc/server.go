@@ -16,6 +16,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
@@ -138,4 +140,72 @@ func (s *Server) Stop(ctx context.Context) {
 	})()
 	s.public.GracefulStop()
 	s.forwarded.Stop()
+}
+
+// cutOffListener closes its connections when ctx ends. Even grpc's Stop waits for
+// a client that has connected and says nothing.
+type cutOffListener struct {
+	net.Listener
+	ctx context.Context
+}
+
+func (l cutOffListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return cutOffConn{Conn: conn, forget: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+}
+
+type cutOffConn struct {
+	net.Conn
+	forget func() bool
+}
+
+func (c cutOffConn) Close() error {
+	c.forget()
+	return c.Conn.Close()
+}
+
+// watchInterval is how soon a watcher hears of a change.
+const watchInterval = 250 * time.Millisecond
+
+// healthService reports SERVING while the node is ready.
+type healthService struct {
+	*health.Server
+	node *cluster.Node
+}
+
+func registerHealth(ctx context.Context, server *grpc.Server, node *cluster.Node) {
+	h := healthService{Server: health.NewServer(), node: node}
+	h.refresh()
+	healthpb.RegisterHealthServer(server, h)
+	go func() {
+		ticker := time.NewTicker(watchInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				h.refresh()
+			case <-ctx.Done():
+				h.Shutdown()
+				return
+			}
+		}
+	}()
+}
+
+func (h healthService) Check(ctx context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	h.refresh()
+	return h.Server.Check(ctx, req)
+}
+
+func (h healthService) refresh() {
+	state := healthpb.HealthCheckResponse_SERVING
+	if h.node.Ready() != nil {
+		state = healthpb.HealthCheckResponse_NOT_SERVING
+	}
+	for _, service := range []string{"", idraftv1.IDService_ServiceDesc.ServiceName, idraftv1.AdminService_ServiceDesc.ServiceName} {
+		h.SetServingStatus(service, state)
+	}
 }
