@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/subtle"
 	"math"
-	"strings"
 	"sync/atomic"
 
 	"google.golang.org/grpc/metadata"
@@ -15,12 +14,6 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// The beginnings of the full names of methods.
-const (
-	idMethods    = "/idraft.v1.IDService/"
-	adminMethods = "/idraft.v1.AdminService/"
-)
-
 // maxInProgress bounds the calls and stream messages that a node works on at once.
 const maxInProgress = 20_000
 
@@ -28,50 +21,62 @@ var (
 	errBusy         = ids.ErrLimit.Errorf("the node has its limit of %d calls in progress: try again later", maxInProgress)
 	errNoToken      = ids.ErrUnauthenticated.Errorf("a token is needed: pass one as \"authorization: Bearer TOKEN\", or by --token-file, Config.Token in Go or AUTH in Redis")
 	errUnknownToken = ids.ErrUnauthenticated.Errorf("the token is unknown, or has been revoked")
+	errNoPolicy     = ids.ErrDenied.Errorf("nobody may call this method: the node has no access policy for it")
 )
 
-// gate decides on each call at the node that a client asks. That node forwards
-// only what it has admitted, so forwarding cannot widen anyone's rights.
-type gate struct {
+// authorizer decides whether a call may go ahead. It runs on the node that the client
+// called, before any forwarding, so forwarding cannot widen anyone's rights.
+type authorizer struct {
 	node *cluster.Node
-	// adminHash is that of the token from the node's file. Without one, all is open.
+	// adminHash is the hash of the admin token from the node's file. If it is empty,
+	// every caller is an admin.
 	adminHash string
+	// anonymous holds patterns for the sequences that need no token.
 	anonymous []string
 
 	limiter    auth.Limiter
 	inProgress atomic.Int64
 }
 
-// enter takes a place among the calls in progress, which leave gives back.
-func (g *gate) enter() error {
-	if g.inProgress.Add(1) > maxInProgress {
-		g.leave()
+// acquireSlot counts a call as in progress, or refuses it if the node has too many.
+// After a success the caller must call releaseSlot.
+func (a *authorizer) acquireSlot() error {
+	if a.inProgress.Add(1) > maxInProgress {
+		a.releaseSlot()
 		return errBusy
 	}
 	return nil
 }
 
-func (g *gate) leave() { g.inProgress.Add(-1) }
+func (a *authorizer) releaseSlot() { a.inProgress.Add(-1) }
 
-// admit returns the caller's rights, and why they do not cover the call. The
-// request is nil when a stream opens. A method takes an admin unless it is
-// listed here, so that a new one is never open by oversight.
-func (g *gate) admit(ctx context.Context, method string, req any) (auth.Rights, error) {
-	if strings.HasPrefix(method, "/grpc.health.v1.Health/") {
+// authorize authenticates the caller, and returns an error unless it is among who. It
+// returns the caller's rights even with an error, for the audit log. req is nil when a
+// stream opens.
+func (a *authorizer) authorize(ctx context.Context, who access, req any) (auth.Rights, error) {
+	if who == everyone {
 		return auth.Rights{}, nil
 	}
 	var token string
-	if g.adminHash != "" {
+	if a.adminHash != "" {
 		token = tokenOf(ctx)
 	}
-	rights, err := g.identify(ctx, token)
-	switch {
-	case err != nil:
-	case strings.HasPrefix(method, "/grpc.reflection.") && !rights.Anonymous:
-	case strings.HasPrefix(method, idMethods):
-		err = g.admitAllocation(rights, req)
-	default:
+	rights, err := a.authenticate(ctx, token)
+	if err != nil {
+		return rights, err
+	}
+	switch who {
+	case anyCaller:
+	case anyToken:
+		if rights.Anonymous {
+			err = rights.MayAdminister()
+		}
+	case sequenceUsers:
+		err = a.authorizeSequences(rights, req)
+	case admins:
 		err = rights.MayAdminister()
+	default:
+		err = errNoPolicy
 	}
 	return rights, err
 }
@@ -83,29 +88,33 @@ func tokenOf(ctx context.Context) string {
 	return ""
 }
 
-// identify accepts a stored token only from a state that is current, which
-// bounds how long a revoked one works on a node that is cut off.
-func (g *gate) identify(ctx context.Context, token string) (auth.Rights, error) {
+// authenticate returns the rights of a token.
+//
+// Stored tokens are looked up in this node's copy of the state, which may lag. If the
+// copy is more than a few seconds old, the node first catches up with the leader, so a
+// revoked token soon stops working even on a node that is cut off. It also catches up
+// before it rejects an unknown token, which may just have been created.
+func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Rights, error) {
 	switch {
-	case g.adminHash == "":
+	case a.adminHash == "":
 		return auth.Rights{Name: "(anyone)", Admin: true}, nil
-	case token == "" && len(g.anonymous) == 0:
+	case token == "" && len(a.anonymous) == 0:
 		return auth.Rights{}, errNoToken
 	case token == "":
-		return auth.Rights{Name: "(anonymous)", Patterns: g.anonymous, Anonymous: true}, nil
+		return auth.Rights{Name: "(anonymous)", Patterns: a.anonymous, Anonymous: true}, nil
 	}
 	hash := auth.Hash(token)
-	if subtle.ConstantTimeCompare([]byte(hash), []byte(g.adminHash)) == 1 {
+	if subtle.ConstantTimeCompare([]byte(hash), []byte(a.adminHash)) == 1 {
 		return auth.Rights{Name: "(admin token file)", Admin: true}, nil
 	}
-	stored, found := g.node.State().Token(hash)
-	if (!found || !g.node.Current()) && g.node.ClusterID() != "" {
-		ctx, cancel := context.WithTimeout(ctx, patience(ctx))
+	stored, found := a.node.State().Token(hash)
+	if (!found || !a.node.Current()) && a.node.ClusterID() != "" {
+		ctx, cancel := context.WithTimeout(ctx, waitLimit(ctx))
 		defer cancel()
-		if err := g.node.Sync(ctx); err != nil {
+		if err := a.node.Sync(ctx); err != nil {
 			return auth.Rights{}, ids.ErrUnavailable.Errorf("%v; meanwhile only the token of --admin-token-file can be checked", err)
 		}
-		stored, found = g.node.State().Token(hash)
+		stored, found = a.node.State().Token(hash)
 	}
 	if !found {
 		return auth.Rights{}, errUnknownToken
@@ -113,27 +122,31 @@ func (g *gate) identify(ctx context.Context, token string) (auth.Rights, error) 
 	return auth.Rights{Name: stored.Name, Admin: stored.Admin, Patterns: stored.Patterns, Rate: stored.Rate}, nil
 }
 
-func (g *gate) admitAllocation(rights auth.Rights, req any) error {
+// authorizeSequences checks that the caller may allocate from each sequence that req
+// names. A request of a type that names none needs an admin.
+func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 	switch req := req.(type) {
 	case nil:
-		return nil // each message is admitted as it comes
-	case *idraftv1.IdentifyRequest:
-		return nil
+		return nil // a stream is opening, and each of its messages will be authorised
 	case *idraftv1.BatchRequest:
-		return g.admitRanges(rights, req.GetRequests()...)
+		return a.authorizeRanges(rights, req.GetRequests()...)
 	case *idraftv1.RangeRequest:
-		return g.admitRanges(rights, req)
+		return a.authorizeRanges(rights, req)
 	case *idraftv1.NextRequest:
-		return g.admitRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Count: new(max(1, req.GetCount()))})
+		return a.authorizeRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Count: new(max(1, req.GetCount()))})
 	case interface{ GetSequence() string }:
 		return rights.MayAllocate(req.GetSequence())
 	}
 	return rights.MayAdminister()
 }
 
-// admitRanges charges IDs before they are taken, so that calls made at once
-// cannot overdraw a rate. It shortens refills to what is available.
-func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeRequest) error {
+// authorizeRanges checks the caller's right to each sequence, and charges all the IDs to
+// its rate or refuses them all. It charges before the IDs are granted, so that
+// concurrent calls cannot exceed the rate together.
+//
+// A refill may be answered with fewer IDs than it asks for. So authorizeRanges lowers
+// its count, in the request itself, to at most half of what the rate still allows.
+func (a *authorizer) authorizeRanges(rights auth.Rights, requests ...*idraftv1.RangeRequest) error {
 	if len(requests) > ids.MaxBatch {
 		return ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", len(requests), ids.MaxBatch)
 	}
@@ -145,17 +158,17 @@ func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeReques
 	if rights.Rate == 0 {
 		return nil
 	}
-	available, total := g.limiter.Available(rights), int64(0)
+	available, total := a.limiter.Available(rights), int64(0)
 	for _, req := range requests {
 		if req.GetKey() != "" {
-			if _, err := g.node.State().Lookup(req.GetSequence(), req.GetKey()); err == nil {
-				continue // a replay takes nothing
+			if _, err := a.node.State().Lookup(req.GetSequence(), req.GetKey()); err == nil {
+				continue // a repeated key gets its earlier range again, and takes no new IDs
 			}
 		}
 		count := max(0, req.GetCount())
 		if req.Count == nil {
 			count = ids.DefineCounter("").RangeSize
-			if s, err := g.node.State().Sequence(req.GetSequence()); err == nil {
+			if s, err := a.node.State().Sequence(req.GetSequence()); err == nil {
 				count = s.RangeSize
 			}
 		}
@@ -165,5 +178,5 @@ func (g *gate) admitRanges(rights auth.Rights, requests ...*idraftv1.RangeReques
 		}
 		total += min(count, math.MaxInt64-total)
 	}
-	return g.limiter.Spend(rights, total)
+	return a.limiter.Spend(rights, total)
 }

@@ -14,16 +14,18 @@ import (
 )
 
 const (
-	// idleLimit ends a transfer whose client has stalled. A backup holds back the
-	// reuse of the state file's pages, and a restore keeps other attempts out.
+	// idleLimit ends a transfer whose client has stalled. While a backup runs, bbolt
+	// cannot reuse the freed pages of the state file, and while a restore runs, no other
+	// can begin.
 	idleLimit = 30 * time.Second
 	// maxBackups bounds the backups that a node writes at once.
 	maxBackups = 4
 )
 
-// whileActive runs transfer, which calls active at each message, and gives up on
-// it after idleLimit. Only a handler's return interrupts a stream.
-func whileActive(transfer func(active func()) error) error {
+// withIdleLimit runs transfer, and returns an error if it does not call resetIdle for
+// idleLimit. The transfer has its own goroutine, because a blocked Send or Recv is
+// interrupted only by the return of the stream's handler.
+func withIdleLimit(transfer func(resetIdle func()) error) error {
 	idle, done := time.NewTimer(idleLimit), make(chan error, 1)
 	defer idle.Stop()
 	go func() { done <- transfer(func() { idle.Reset(idleLimit) }) }()
@@ -41,36 +43,39 @@ func (s *adminService) Backup(_ *idraftv1.BackupRequest, stream idraftv1.AdminSe
 		return ids.ErrLimit.Errorf("the node is writing %d backups already", maxBackups)
 	}
 	// This time limit is for catching up with the leader, not for the transfer.
-	ctx, cancel := context.WithTimeout(stream.Context(), patience(stream.Context()))
+	ctx, cancel := context.WithTimeout(stream.Context(), waitLimit(stream.Context()))
 	defer cancel()
-	return whileActive(func(active func()) error { return s.node.BackUp(ctx, backupWriter{stream, active}) })
+	return withIdleLimit(func(resetIdle func()) error { return s.node.BackUp(ctx, backupWriter{stream, resetIdle}) })
 }
 
-// backupWriter is written to a block at a time, and a block fits a message.
+// backupWriter sends each write as one message. A backup is written a block at a time,
+// and a block is smaller than the limit on a message.
 type backupWriter struct {
-	stream idraftv1.AdminService_BackupServer
-	active func()
+	stream    idraftv1.AdminService_BackupServer
+	resetIdle func()
 }
 
 func (w backupWriter) Write(data []byte) (int, error) {
-	w.active()
+	w.resetIdle()
 	return len(data), w.stream.Send(&idraftv1.BackupResponse{Data: bytes.Clone(data)})
 }
 
 func (s *adminService) Restore(stream idraftv1.AdminService_RestoreServer) error {
-	return whileActive(func(active func()) error { return s.restore(stream, active) })
+	return withIdleLimit(func(resetIdle func()) error { return s.restore(stream, resetIdle) })
 }
 
-func (s *adminService) restore(stream idraftv1.AdminService_RestoreServer, active func()) error {
+// restore reads the founders from the first message, and the backup from the data of all
+// the messages.
+func (s *adminService) restore(stream idraftv1.AdminService_RestoreServer, resetIdle func()) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
-	founding, err := parseFounding(first.GetFounding())
+	config, err := parseBootstrap(first.GetFounding())
 	if err != nil {
 		return err
 	}
-	id, err := s.node.Restore(founding, &restoreReader{stream: stream, active: active, rest: first.GetData()})
+	id, err := s.node.Restore(config, &restoreReader{stream: stream, resetIdle: resetIdle, rest: first.GetData()})
 	if errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrNewer) {
 		return ids.ErrInvalid.Errorf("%v", err)
 	}
@@ -80,10 +85,11 @@ func (s *adminService) restore(stream idraftv1.AdminService_RestoreServer, activ
 	return stream.SendAndClose(&idraftv1.RestoreResponse{Cluster: id})
 }
 
+// restoreReader reads the data of a Restore stream's messages as one run of bytes.
 type restoreReader struct {
-	stream idraftv1.AdminService_RestoreServer
-	active func()
-	rest   []byte
+	stream    idraftv1.AdminService_RestoreServer
+	resetIdle func()
+	rest      []byte
 }
 
 func (r *restoreReader) Read(into []byte) (int, error) {
@@ -92,7 +98,7 @@ func (r *restoreReader) Read(into []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		r.active()
+		r.resetIdle()
 		r.rest = req.GetData()
 	}
 	n := copy(into, r.rest)

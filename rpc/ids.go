@@ -12,13 +12,14 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// idService hands out IDs.
+// idService implements IDService, which hands out IDs and leases.
 type idService struct {
 	idraftv1.UnimplementedIDServiceServer
 	*router
-	gate *gate
-	// edge is applied to each message of a stream.
-	edge     grpc.UnaryServerInterceptor
+	authorizer *authorizer
+	// intercept is the unary interceptor, which Stream applies to each message.
+	intercept grpc.UnaryServerInterceptor
+	// draining ends when the node begins to stop.
 	draining context.Context
 }
 
@@ -53,6 +54,8 @@ func (s *idService) Range(ctx context.Context, req *idraftv1.RangeRequest) (*idr
 	return &idraftv1.RangeResponse{Range: result.GetRange(), Seen: result.GetSeen(), Route: batch.GetRoute()}, nil
 }
 
+// Stream answers each message as a Batch, one at a time and in order. A batch that fails
+// as a whole ends the stream.
 func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
 	for s.draining.Err() == nil {
 		req, err := stream.Recv()
@@ -62,7 +65,7 @@ func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
 		if err != nil {
 			return err
 		}
-		batch, err := s.streamed(stream.Context(), req)
+		batch, err := s.serveMessage(stream.Context(), req)
 		if err != nil {
 			return err
 		}
@@ -73,14 +76,15 @@ func (s *idService) Stream(stream idraftv1.IDService_StreamServer) error {
 	return ids.ErrUnavailable.Errorf("the node is stopping")
 }
 
-func (s *idService) streamed(ctx context.Context, req *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+// serveMessage answers one message of a stream, within the message's own timeout.
+func (s *idService) serveMessage(ctx context.Context, req *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 	if timeout := req.GetTimeout().AsDuration(); timeout > 0 {
 		bounded := withLazyTimeout(ctx, timeout)
 		defer bounded.release()
 		ctx = bounded
 	}
 	info := grpc.UnaryServerInfo{FullMethod: idraftv1.IDService_Stream_FullMethodName}
-	reply, err := s.edge(ctx, req.GetBatch(), &info, func(ctx context.Context, _ any) (any, error) { return s.Batch(ctx, req.GetBatch()) })
+	reply, err := s.intercept(ctx, req.GetBatch(), &info, func(ctx context.Context, _ any) (any, error) { return s.Batch(ctx, req.GetBatch()) })
 	batch, _ := reply.(*idraftv1.BatchResponse)
 	return batch, err
 }
@@ -96,6 +100,8 @@ func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idr
 		})
 }
 
+// parseRequests converts the requests of a batch. An invalid count becomes the error of
+// its own request, so that it does not fail the others.
 func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 	requests := make([]alloc.Request, len(messages))
 	for i, m := range messages {
@@ -114,7 +120,8 @@ func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 	return requests
 }
 
-// formatResults makes its messages in one allocation, since every ID passes here.
+// formatResults converts the results of a batch. Every range passes through here, so the
+// messages share one backing array instead of being allocated one by one.
 func formatResults(results []alloc.Result) []*idraftv1.RangeResult {
 	messages := make([]*idraftv1.RangeResult, len(results))
 	backing := make([]struct {

@@ -24,52 +24,63 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// edge is what happens around every call of a client. Handlers return the errors
-// of package ids, and never a status.
-type edge struct {
-	log     *slog.Logger
-	gate    *gate
-	audit   *auditor
-	metrics *metrics
+// interceptor surrounds every call from a client with the steps that all methods share.
+// Handlers return the errors of package ids, and leave it to the interceptor to make a
+// gRPC status of them.
+type interceptor struct {
+	log        *slog.Logger
+	authorizer *authorizer
+	audit      *auditor
+	metrics    *metrics
 }
 
-// unary also serves each message of the batching stream.
-func (e *edge) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-	defer func(start time.Time) { e.metrics.observe(info.FullMethod, start, err) }(time.Now())
-	defer finish(e.log, info.FullMethod, &err)
-	if err := e.gate.enter(); err != nil {
+// unary intercepts a unary call. idService.Stream also passes each of its messages
+// through it, so that each is limited, authorised and counted like a call.
+func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
+	defer func(start time.Time) { i.metrics.observe(info.FullMethod, start, err) }(time.Now())
+	defer recoverAndMapError(i.log, info.FullMethod, &err)
+	if err := i.authorizer.acquireSlot(); err != nil {
 		return nil, err
 	}
-	defer e.gate.leave()
-	rights, err := e.gate.admit(ctx, info.FullMethod, req)
+	defer i.authorizer.releaseSlot()
+	policy := policies[info.FullMethod]
+	rights, err := i.authorizer.authorize(ctx, policy.access, req)
 	if err == nil {
 		resp, err = handler(ctx, req)
 	}
-	e.audit.record(ctx, rights, info.FullMethod, req, err)
+	if policy.audit {
+		i.audit.record(ctx, rights, info.FullMethod, req, err)
+	}
 	return resp, err
 }
 
-func (e *edge) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer finish(e.log, info.FullMethod, &err)
-	rights, err := e.gate.admit(stream.Context(), info.FullMethod, nil)
+// stream intercepts the opening of a stream, when there is no request to look at yet.
+func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer recoverAndMapError(i.log, info.FullMethod, &err)
+	policy := policies[info.FullMethod]
+	rights, err := i.authorizer.authorize(stream.Context(), policy.access, nil)
 	if err == nil {
 		err = handler(server, stream)
 	}
-	e.audit.record(stream.Context(), rights, info.FullMethod, nil, err)
+	if policy.audit {
+		i.audit.record(stream.Context(), rights, info.FullMethod, nil, err)
+	}
 	return err
 }
 
-// forwardedEdge is for calls that another member has admitted and counted.
-func forwardedEdge(log *slog.Logger) grpc.UnaryServerInterceptor {
+// forwardedInterceptor intercepts the calls that another member forwards. That member
+// authorises, audits and counts them, so only the error is left to map.
+func forwardedInterceptor(log *slog.Logger) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
-		defer finish(log, info.FullMethod, &err)
+		defer recoverAndMapError(log, info.FullMethod, &err)
 		return handler(ctx, req)
 	}
 }
 
-// finish turns an error into a status, and recovers a panic: a request that
-// caused one would otherwise be retried on each node in turn, and stop them all.
-func finish(log *slog.Logger, method string, err *error) {
+// recoverAndMapError turns *err into a gRPC status. It must be deferred, because it also
+// recovers a panic. A request that crashed a node would be retried on each of the others
+// in turn, and crash them all.
+func recoverAndMapError(log *slog.Logger, method string, err *error) {
 	if cause := recover(); cause != nil {
 		log.Error("panic in a handler", "method", method, "cause", cause, "stack", string(debug.Stack()))
 		*err = errors.New("internal error: see the node's log")
@@ -79,12 +90,19 @@ func finish(log *slog.Logger, method string, err *error) {
 	}
 }
 
+// shortName returns the name of a method without that of its service.
+func shortName(fullMethod string) string {
+	return fullMethod[strings.LastIndexByte(fullMethod, '/')+1:]
+}
+
+// maxAuditedRequest is how many bytes of a request an audit record keeps.
 const maxAuditedRequest = 2048
 
-// auditor records admin actions and attempts at them.
+// auditor writes the audit log.
 type auditor struct {
 	log *slog.Logger
-	// refusals keeps callers without rights from filling the disk.
+	// refusals limits the rate of records about callers who are not admins, so that they
+	// cannot fill the disk.
 	refusals *rate.Limiter
 }
 
@@ -92,12 +110,9 @@ func newAuditor(log *slog.Logger) *auditor {
 	return &auditor{log: log, refusals: rate.NewLimiter(10, 100)}
 }
 
+// record logs who called a method, with which request, and how the call ended.
 func (a *auditor) record(ctx context.Context, rights auth.Rights, method string, req any, err error) {
-	action, isAdmin := strings.CutPrefix(method, adminMethods)
-	switch {
-	case !isAdmin, action == "Status", action == "GetSequence", action == "ListSequences", action == "ListTokens":
-		return
-	case !rights.Admin && !a.refusals.Allow():
+	if !rights.Admin && !a.refusals.Allow() {
 		return
 	}
 	outcome := "ok"
@@ -110,12 +125,12 @@ func (a *auditor) record(ctx context.Context, rights auth.Rights, method string,
 	if p, ok := peer.FromContext(ctx); ok {
 		from = p.Addr.String()
 	}
-	a.log.Info("audit", "action", action, "token", rights.Name, "from", from, "request", describe(req), "outcome", outcome)
+	a.log.Info("audit", "action", shortName(method), "token", rights.Name, "from", from, "request", formatForAudit(req), "outcome", outcome)
 }
 
-func describe(req any) string {
+func formatForAudit(req any) string {
 	if create, ok := req.(*idraftv1.CreateTokenRequest); ok {
-		req = create.GetToken() // without the secret
+		req = create.GetToken() // leaves the secret out
 	}
 	message, ok := req.(proto.Message)
 	if !ok {
@@ -128,11 +143,12 @@ func describe(req any) string {
 type metrics struct {
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
-	// successes maps a method's full name to its series, which spares each call two look-ups by label.
+	// successes caches, by a method's full name, the methodMetrics for its successful
+	// calls. That saves each such call two lookups by label.
 	successes sync.Map
 }
 
-type series struct {
+type methodMetrics struct {
 	requests prometheus.Counter
 	seconds  prometheus.Observer
 }
@@ -150,12 +166,12 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 }
 
 func (m *metrics) observe(fullMethod string, start time.Time, err error) {
-	var s series
+	var s methodMetrics
 	if known, ok := m.successes.Load(fullMethod); ok && err == nil {
-		s = known.(series)
+		s = known.(methodMetrics)
 	} else {
-		method := fullMethod[strings.LastIndexByte(fullMethod, '/')+1:]
-		s = series{m.requests.WithLabelValues(method, status.Code(err).String()), m.seconds.WithLabelValues(method)}
+		method := shortName(fullMethod)
+		s = methodMetrics{m.requests.WithLabelValues(method, status.Code(err).String()), m.seconds.WithLabelValues(method)}
 		if err == nil {
 			m.successes.Store(fullMethod, s)
 		}

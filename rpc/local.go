@@ -11,11 +11,12 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// localConn makes unary calls within the process, through the same edge as a
-// client's. So a token means the same on every front.
+// localConn is a [grpc.ClientConnInterface] that calls the handlers directly, without a
+// network or encoding. Its calls pass the same interceptor as a gRPC client's, so a
+// token has the same rights and the same rate on every front.
 type localConn struct {
-	edge    grpc.UnaryServerInterceptor
-	methods map[string]localMethod
+	intercept grpc.UnaryServerInterceptor
+	methods   map[string]localMethod
 }
 
 type localMethod struct {
@@ -30,6 +31,9 @@ func (c *localConn) RegisterService(desc *grpc.ServiceDesc, service any) {
 	}
 }
 
+// Invoke runs a unary method. The caller's outgoing metadata becomes the handler's
+// incoming metadata, as it would over a network. The handler gets a copy of req, since
+// it may change its request.
 func (c *localConn) Invoke(ctx context.Context, method string, req, reply any, _ ...grpc.CallOption) error {
 	m, known := c.methods[method]
 	if !known {
@@ -37,13 +41,13 @@ func (c *localConn) Invoke(ctx context.Context, method string, req, reply any, _
 	}
 	sent, _ := metadata.FromOutgoingContext(ctx)
 	ctx = metadata.NewIncomingContext(ctx, sent)
-	if sent != nil { // the token goes no further than this node
+	if sent != nil { // otherwise the token would be forwarded to the leader
 		ctx = metadata.NewOutgoingContext(ctx, nil)
 	}
 	resp, err := m.handler(m.service, ctx, func(into any) error {
 		proto.Merge(into.(proto.Message), req.(proto.Message))
 		return nil
-	}, c.edge)
+	}, c.intercept)
 	if err != nil {
 		return idraftv1.FromStatus(err)
 	}

@@ -49,29 +49,31 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 	return resp, nil
 }
 
+// Found makes this empty node one of the founders that bootstrap a new cluster. A dry
+// run only checks that it could.
 func (s *adminService) Found(_ context.Context, req *idraftv1.FoundRequest) (*idraftv1.FoundResponse, error) {
-	founding, err := parseFounding(req)
+	config, err := parseBootstrap(req)
 	if err != nil {
 		return nil, err
 	}
-	found := s.node.Bootstrap
+	bootstrap := s.node.Bootstrap
 	if req.GetDryRun() {
-		found = s.node.CheckBootstrap
+		bootstrap = s.node.CheckBootstrap
 	}
-	id, err := found(founding)
+	id, err := bootstrap(config)
 	return &idraftv1.FoundResponse{Cluster: id}, err
 }
 
-func parseFounding(req *idraftv1.FoundRequest) (cluster.BootstrapConfig, error) {
-	founding := cluster.BootstrapConfig{Restore: req.GetRestoreId()}
+func parseBootstrap(req *idraftv1.FoundRequest) (cluster.BootstrapConfig, error) {
+	config := cluster.BootstrapConfig{Restore: req.GetRestoreId()}
 	for _, m := range req.GetFounders() {
 		founder, err := parseMember(m)
 		if err != nil {
-			return founding, err
+			return config, err
 		}
-		founding.Founders = append(founding.Founders, founder)
+		config.Founders = append(config.Founders, founder)
 	}
-	return founding, nil
+	return config, nil
 }
 
 func (s *adminService) Join(_ context.Context, req *idraftv1.JoinRequest) (*idraftv1.JoinResponse, error) {

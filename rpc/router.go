@@ -24,12 +24,13 @@ import (
 )
 
 const (
-	// maxWait is the longest that a request waits for a leader. By then its
-	// client does better on another node.
+	// maxWait is the longest that a request waits for a leader. After that, the client
+	// has a better chance on another node.
 	maxWait = 5 * time.Second
-	// The pauses between attempts while a leader is known and does not serve.
-	firstPause = 2 * time.Millisecond
-	lastPause  = 100 * time.Millisecond
+	// The pause between attempts doubles from minPause to maxPause. A change of leader
+	// ends a pause at once.
+	minPause = 2 * time.Millisecond
+	maxPause = 100 * time.Millisecond
 )
 
 // router brings a request to the leader.
@@ -40,18 +41,20 @@ type router struct {
 	forwarder *forwarder
 }
 
-// routed is a reply that says who answered.
-type routed interface{ GetRoute() *idraftv1.Route }
+// routedReply is a reply with a Route, which tells the client which cluster answered
+// and, after forwarding, where the leader is.
+type routedReply interface{ GetRoute() *idraftv1.Route }
 
-// onLeader runs local if this node leads, and otherwise forwards req to the same
-// method on the leader. It tries again through an election, so the request must
-// be safe to repeat after an unknown outcome.
+// onLeader runs local if this node leads, and otherwise forwards req to the same method
+// on the leader. While attempts fail with [ids.ErrUnavailable], as they do during an
+// election, it tries again for up to waitLimit. A failed attempt may have taken effect,
+// so the request must be safe to repeat.
 func onLeader[Resp any](parent context.Context, r *router, method string, req proto.Message,
 	local func(context.Context, *alloc.Leader) (*Resp, error),
 ) (*Resp, error) {
-	ctx := withLazyTimeout(parent, patience(parent))
+	ctx := withLazyTimeout(parent, waitLimit(parent))
 	defer ctx.release()
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		view := r.node.View()
 		var resp *Resp
 		var err error
@@ -76,7 +79,7 @@ func onLeader[Resp any](parent context.Context, r *router, method string, req pr
 		}
 		select {
 		case <-view.Context.Done():
-			pause = firstPause
+			pause = minPause
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}
@@ -86,9 +89,10 @@ func onLeader[Resp any](parent context.Context, r *router, method string, req pr
 	}
 }
 
-// patience ends a little before the caller's, so that it gets the reason for a
-// failure and not a bare timeout.
-func patience(ctx context.Context) time.Duration {
+// waitLimit returns how long a request may wait for a leader. The wait ends a little
+// before the caller's deadline, so that the caller learns why the call failed and does
+// not get a bare timeout.
+func waitLimit(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {
 		return maxWait
@@ -99,8 +103,9 @@ func patience(ctx context.Context) time.Duration {
 
 func (r *router) route() *idraftv1.Route { return &idraftv1.Route{Cluster: r.node.ClusterID()} }
 
-// forwarder calls the leader over the peer port. Its connection ends with the
-// view that it was made for, which frees the calls that wait on a silent leader.
+// forwarder calls the leader over the peer port. It makes one connection for each
+// [cluster.View], and closes it when the node's view of who leads changes. That fails
+// the calls that still wait on a silent leader, so that onLeader can retry them.
 type forwarder struct {
 	node *cluster.Node
 
@@ -109,6 +114,8 @@ type forwarder struct {
 	conn *grpc.ClientConn
 }
 
+// forward calls a method on view's leader. It writes the leader's endpoint into the
+// reply's Route, so that the client can call the leader directly next time.
 func (f *forwarder) forward(ctx context.Context, view *cluster.View, method string, req, resp any) error {
 	conn, err := f.connect(view)
 	if err != nil {
@@ -117,12 +124,15 @@ func (f *forwarder) forward(ctx context.Context, view *cluster.View, method stri
 	if err := conn.Invoke(ctx, method, req, resp); err != nil {
 		return forwardError(view.Leader, err)
 	}
-	if r, ok := resp.(routed); ok && r.GetRoute() != nil {
+	if r, ok := resp.(routedReply); ok && r.GetRoute() != nil {
 		r.GetRoute().Leader = view.Leader.Endpoint
 	}
 	return nil
 }
 
+// forwardError converts the error of a forwarded call. An error from the leader's
+// handler has details. A status without them that means a timeout or a broken connection
+// comes from gRPC itself, and is reported as a missing leader.
 func forwardError(leader cluster.Member, err error) error {
 	s := status.Convert(err)
 	if code := s.Code(); len(s.Details()) == 0 && (code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled) {
@@ -131,6 +141,7 @@ func forwardError(leader cluster.Member, err error) error {
 	return idraftv1.FromStatus(err)
 }
 
+// connect returns the connection to view's leader, unless view is out of date.
 func (f *forwarder) connect(view *cluster.View) (*grpc.ClientConn, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -142,7 +153,7 @@ func (f *forwarder) connect(view *cluster.View) (*grpc.ClientConn, error) {
 	}
 	conn, err := grpc.NewClient("passthrough:///leader",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.node.DialForward(ctx, view.Leader) }),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), // the peer connection has proved who is there
+		grpc.WithTransportCredentials(insecure.NewCredentials()), // the peer handshake has already identified the leader
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
 			MinConnectTimeout: 2 * time.Second,
@@ -159,8 +170,9 @@ func (f *forwarder) connect(view *cluster.View) (*grpc.ClientConn, error) {
 	return conn, nil
 }
 
-// lazyDeadline is [context.WithTimeout] that sets no timer until somebody waits
-// on it. Most requests are answered from memory and never do.
+// lazyDeadline is like the context of [context.WithTimeout], but starts its timer only
+// when Done or Err is first called. Most requests are answered from memory and call
+// neither, so they save the cost of a timer.
 type lazyDeadline struct {
 	context.Context
 	at time.Time
@@ -171,7 +183,8 @@ type lazyDeadline struct {
 	isArmed atomic.Bool
 }
 
-// withLazyTimeout returns a context whose release must be called.
+// withLazyTimeout returns a context that ends after timeout. The caller must call its
+// release method.
 func withLazyTimeout(parent context.Context, timeout time.Duration) *lazyDeadline {
 	c := &lazyDeadline{Context: parent, at: time.Now().Add(timeout)}
 	if earlier, ok := parent.Deadline(); ok && earlier.Before(c.at) {
@@ -180,6 +193,7 @@ func withLazyTimeout(parent context.Context, timeout time.Duration) *lazyDeadlin
 	return c
 }
 
+// arm starts the timer, once, and returns the ordinary context that has it.
 func (c *lazyDeadline) arm() context.Context {
 	c.once.Do(func() {
 		c.armed, c.cancel = context.WithDeadline(c.Context, c.at)
@@ -192,7 +206,9 @@ func (c *lazyDeadline) Deadline() (time.Time, bool) { return c.at, true }
 func (c *lazyDeadline) Done() <-chan struct{}       { return c.arm().Done() }
 func (c *lazyDeadline) Err() error                  { return c.arm().Err() }
 
-// Value lets a child context find the armed one, and so do without a goroutine.
+// Value asks the armed context once there is one. Package context finds a cancellable
+// parent through Value, and would otherwise start a goroutine for each child to watch
+// Done.
 func (c *lazyDeadline) Value(key any) any {
 	if c.isArmed.Load() {
 		return c.armed.Value(key)
@@ -200,6 +216,7 @@ func (c *lazyDeadline) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// release stops the timer if it was started, and otherwise keeps it from starting.
 func (c *lazyDeadline) release() {
 	c.once.Do(func() { c.armed = c.Context })
 	if c.cancel != nil {
@@ -207,7 +224,8 @@ func (c *lazyDeadline) release() {
 	}
 }
 
-// ensureRequestID makes this node's own retries safe for a caller that sent no ID.
+// ensureRequestID checks a request ID, and makes one up if the client sent none. The FSM
+// recognises a repeated request by its ID, which makes the retries of onLeader safe.
 func ensureRequestID(id *string) error {
 	if len(*id) > ids.MaxKeyBytes {
 		return ids.ErrInvalid.Errorf("the request ID is %d bytes long; the limit is %d", len(*id), ids.MaxKeyBytes)

@@ -20,7 +20,8 @@ func TestALazyDeadlineEndsOnTime(t *testing.T) {
 	})
 }
 
-// A child that had a goroutine to watch its parent would end a moment later.
+// A child context that needed a goroutine to watch its parent would end a moment after
+// the parent, and not by the time that release returns.
 func TestAChildOfALazyDeadlineNeedsNoGoroutine(t *testing.T) {
 	for range 100 {
 		parent := withLazyTimeout(t.Context(), time.Hour)

@@ -15,15 +15,16 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// maxPage keeps a page of the longest names and descriptions within one message.
-const maxPage = 1000
+// maxSequencePage is small enough that a page fits in one message, even if every name
+// and description has the greatest length.
+const maxSequencePage = 1000
 
-// adminService manages sequences and the cluster.
+// adminService implements AdminService, which manages sequences, tokens and the cluster.
 type adminService struct {
 	idraftv1.UnimplementedAdminServiceServer
 	*router
 	now func() time.Time
-	// backups counts those in progress.
+	// backups counts the backups in progress.
 	backups atomic.Int32
 }
 
@@ -44,7 +45,7 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 				return nil, err
 			}
 			return &idraftv1.CreateSequenceResponse{
-				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlaps(s.node.State(), result.Sequence),
+				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlapWarnings(s.node.State(), result.Sequence),
 			}, nil
 		})
 }
@@ -59,7 +60,7 @@ func (s *adminService) GetSequence(ctx context.Context, req *idraftv1.GetSequenc
 			if err != nil {
 				return nil, err
 			}
-			held, err := leases(ctx, leader, sequence)
+			held, err := leaseStatuses(ctx, leader, sequence)
 			return &idraftv1.GetSequenceResponse{Sequence: s.format(sequence), Leases: held}, err
 		})
 }
@@ -69,8 +70,8 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 	if size < 0 {
 		return nil, ids.ErrInvalid.Errorf("page size %d is negative", size)
 	}
-	if size == 0 || size > maxPage {
-		size = maxPage
+	if size == 0 || size > maxSequencePage {
+		size = maxSequencePage
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_ListSequences_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ListSequencesResponse, error) {
@@ -86,14 +87,15 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 			for _, sequence := range page {
 				resp.Sequences = append(resp.Sequences, s.format(sequence))
 			}
-			if ctx.Err() != nil || leader.Term().Context().Err() != nil { // the page may be cut short
+			if ctx.Err() != nil || leader.Term().Context().Err() != nil { // the search may have stopped early
 				return nil, ids.ErrUnavailable.Errorf("the list could not be read in time")
 			}
 			return resp, nil
 		})
 }
 
-// search returns the first sequences whose name or description holds text, in any case.
+// search returns up to limit sequences whose name or description contains text, ignoring
+// case. It stops early if ctx ends.
 func search(ctx context.Context, all iter.Seq[fsm.Sequence], text string, limit int) (found []fsm.Sequence) {
 	text = strings.ToLower(text)
 	for s := range all {
@@ -118,7 +120,7 @@ func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateS
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence), Warnings: overlaps(s.node.State(), result.Sequence)}, nil
+			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence), Warnings: overlapWarnings(s.node.State(), result.Sequence)}, nil
 		})
 }
 
@@ -153,7 +155,6 @@ func (s *adminService) DeleteSequence(ctx context.Context, req *idraftv1.DeleteS
 		})
 }
 
-
 func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 	now := s.now()
 	message := &idraftv1.Sequence{
@@ -169,6 +170,7 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 	return message
 }
 
+// maxImport bounds the counters of one call, which become one log entry.
 const maxImport = 1000
 
 func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) (*idraftv1.ImportResponse, error) {
@@ -243,6 +245,8 @@ func (s *adminService) Decode(ctx context.Context, req *idraftv1.DecodeRequest) 
 		})
 }
 
+// decode returns what an ID of s holds: the fields of a Snowflake ID, or the position of
+// a counter's or a scrambled sequence's.
 func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
 	if s.Kind == ids.UUID {
 		return nil, ids.ErrInvalid.Errorf("sequence %q issues UUIDs, which need no cluster to be read", s.Name)

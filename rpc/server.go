@@ -1,7 +1,3 @@
-// Package rpc is idraft's gRPC services. They authorise and validate a request,
-// answer it on the leader or forward it there, and map errors to status codes. It
-// is part of the idraft server and not for import; the API itself is in package
-// idraftv1.
 package rpc
 
 import (
@@ -28,7 +24,8 @@ import (
 )
 
 const (
-	// flowWindow is fixed, which spares the pings that would size it.
+	// flowWindow is the HTTP/2 flow-control window. With a fixed size, gRPC does not send
+	// the pings by which it would otherwise estimate one.
 	flowWindow        = 1 << 20
 	maxStreamsPerConn = 4096
 	streamWorkers     = 64
@@ -41,11 +38,13 @@ const (
 type Config struct {
 	// TLS is nil for plaintext.
 	TLS *tls.Config
-	// AdminToken is empty if everything is open.
+	// AdminToken is the token from the node's file. If it is empty, every caller is an
+	// admin.
 	AdminToken string
-	// Anonymous matches the sequences that need no token.
+	// Anonymous holds patterns for the sequences that need no token.
 	Anonymous []string
-	Audit     *slog.Logger
+	// Audit receives the calls that policies marks as audited.
+	Audit *slog.Logger
 
 	Node      *cluster.Node
 	Allocator *alloc.Allocator
@@ -57,34 +56,36 @@ type Config struct {
 
 // Server answers clients, and the requests that other members forward.
 type Server struct {
-	node      *cluster.Node
-	gate      *gate
+	node       *cluster.Node
+	authorizer *authorizer
+	// public serves clients, and forwarded serves other members on the peer port.
 	public    *grpc.Server
 	forwarded *grpc.Server
 	local     *localConn
-	// drain makes streams end after their next reply.
+	// drain tells batching streams to end after their next reply, and makes the health
+	// service report NOT_SERVING.
 	drain context.CancelFunc
-	// connected ends, by cutOff, with every client's connection.
-	connected context.Context
-	cutOff    context.CancelFunc
+	// connsOpen ends when closeConns is called, which closes every client's connection.
+	connsOpen  context.Context
+	closeConns context.CancelFunc
 }
 
 // NewServer returns a Server that does not listen yet.
 func NewServer(cfg Config) *Server {
 	draining, drain := context.WithCancel(context.Background())
-	s := &Server{node: cfg.Node, gate: &gate{node: cfg.Node, anonymous: cfg.Anonymous}, drain: drain}
-	s.connected, s.cutOff = context.WithCancel(context.Background())
+	s := &Server{node: cfg.Node, authorizer: &authorizer{node: cfg.Node, anonymous: cfg.Anonymous}, drain: drain}
+	s.connsOpen, s.closeConns = context.WithCancel(context.Background())
 	if cfg.AdminToken != "" {
-		s.gate.adminHash = auth.Hash(cfg.AdminToken)
+		s.authorizer.adminHash = auth.Hash(cfg.AdminToken)
 	}
-	register := func(to grpc.ServiceRegistrar, forwarder *forwarder, edge grpc.UnaryServerInterceptor) {
+	register := func(to grpc.ServiceRegistrar, forwarder *forwarder, intercept grpc.UnaryServerInterceptor) {
 		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
-		idraftv1.RegisterIDServiceServer(to, &idService{router: r, gate: s.gate, edge: edge, draining: draining})
+		idraftv1.RegisterIDServiceServer(to, &idService{router: r, authorizer: s.authorizer, intercept: intercept, draining: draining})
 		idraftv1.RegisterAdminServiceServer(to, &adminService{router: r, now: cfg.Now})
 	}
-	serve := func(forwarder *forwarder, edge grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
+	serve := func(forwarder *forwarder, intercept grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
 		server := grpc.NewServer(append(options,
-			grpc.UnaryInterceptor(edge),
+			grpc.UnaryInterceptor(intercept),
 			grpc.StaticStreamWindowSize(flowWindow),
 			grpc.StaticConnWindowSize(flowWindow),
 			grpc.MaxConcurrentStreams(maxStreamsPerConn),
@@ -95,79 +96,83 @@ func NewServer(cfg Config) *Server {
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		)...)
-		register(server, forwarder, edge)
+		register(server, forwarder, intercept)
 		return server
 	}
 
-	edge := &edge{log: cfg.Logger, gate: s.gate, audit: newAuditor(cfg.Audit), metrics: newMetrics(cfg.Metrics)}
+	clients := &interceptor{log: cfg.Logger, authorizer: s.authorizer, audit: newAuditor(cfg.Audit), metrics: newMetrics(cfg.Metrics)}
 	security := insecure.NewCredentials()
 	if cfg.TLS != nil {
 		security = credentials.NewTLS(cfg.TLS)
 	}
 	toLeader := &forwarder{node: cfg.Node}
-	s.local = &localConn{edge: edge.unary, methods: make(map[string]localMethod)}
-	register(s.local, toLeader, edge.unary)
-	s.public = serve(toLeader, edge.unary, grpc.StreamInterceptor(edge.stream), grpc.Creds(security))
-	s.forwarded = serve(nil, forwardedEdge(cfg.Logger)) // a request is forwarded once at most
+	s.local = &localConn{intercept: clients.unary, methods: make(map[string]localMethod)}
+	register(s.local, toLeader, clients.unary)
+	s.public = serve(toLeader, clients.unary, grpc.StreamInterceptor(clients.stream), grpc.Creds(security))
+	s.forwarded = serve(nil, forwardedInterceptor(cfg.Logger)) // without a forwarder, so that a request is forwarded at most once
 	registerHealth(draining, s.public, cfg.Node)
 	reflection.Register(s.public)
 	return s
 }
 
-// Local returns a connection for the other fronts of this node.
+// Local returns an in-memory connection for the HTTP and Redis fronts of this node.
 func (s *Server) Local() grpc.ClientConnInterface { return s.local }
 
-// Identify returns the rights of a token, which may be empty.
+// Identify returns the rights of a token. An empty token stands for a caller without
+// one.
 func (s *Server) Identify(ctx context.Context, token string) (auth.Rights, error) {
-	return s.gate.identify(ctx, token)
+	return s.authorizer.authenticate(ctx, token)
 }
 
 // Serve answers clients on listener until the Server is stopped.
 func (s *Server) Serve(listener net.Listener) error {
-	go func() { _ = s.forwarded.Serve(s.node.Forwarded()) }() // ends with the node
-	if err := s.public.Serve(cutOffListener{listener, s.connected}); !errors.Is(err, grpc.ErrServerStopped) {
+	go func() { _ = s.forwarded.Serve(s.node.Forwarded()) }() // returns when the node closes that listener
+	if err := s.public.Serve(closingListener{listener, s.connsOpen}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
 }
 
-// Stop lets the calls in progress finish until ctx ends, and then cuts them off.
+// Stop lets the calls in progress finish until ctx ends, and then closes their
+// connections.
 func (s *Server) Stop(ctx context.Context) {
 	s.drain()
 	defer context.AfterFunc(ctx, func() {
-		s.cutOff()
+		s.closeConns()
 		s.public.Stop()
 	})()
 	s.public.GracefulStop()
 	s.forwarded.Stop()
 }
 
-// cutOffListener closes its connections when ctx ends. Even grpc's Stop waits for
-// a client that has connected and says nothing.
-type cutOffListener struct {
+// closingListener closes the connections that it accepted when ctx ends. Without it, a
+// client that connects and sends nothing would delay a shutdown: even gRPC's Stop waits
+// for a handshake in progress.
+type closingListener struct {
 	net.Listener
 	ctx context.Context
 }
 
-func (l cutOffListener) Accept() (net.Conn, error) {
+func (l closingListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return cutOffConn{Conn: conn, forget: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
+	return closingConn{Conn: conn, stopWatching: context.AfterFunc(l.ctx, func() { _ = conn.Close() })}, nil
 }
 
-type cutOffConn struct {
+type closingConn struct {
 	net.Conn
-	forget func() bool
+	// stopWatching cancels the callback that would close the connection.
+	stopWatching func() bool
 }
 
-func (c cutOffConn) Close() error {
-	c.forget()
+func (c closingConn) Close() error {
+	c.stopWatching()
 	return c.Conn.Close()
 }
 
-// watchInterval is how soon a watcher hears of a change.
+// watchInterval is how often the health status is refreshed for callers of Watch.
 const watchInterval = 250 * time.Millisecond
 
 // healthService reports SERVING while the node is ready.
@@ -176,6 +181,8 @@ type healthService struct {
 	node *cluster.Node
 }
 
+// registerHealth adds the health service to server, and keeps its status up to date
+// until ctx ends.
 func registerHealth(ctx context.Context, server *grpc.Server, node *cluster.Node) {
 	h := healthService{Server: health.NewServer(), node: node}
 	h.refresh()

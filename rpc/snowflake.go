@@ -24,6 +24,8 @@ func (s *idService) AcquireLease(ctx context.Context, req *idraftv1.AcquireLease
 		})
 }
 
+// RenewLease extends a lease on the leader. Each renewal doubles the lease's length, up
+// to the sequence's horizon.
 func (s *idService) RenewLease(ctx context.Context, req *idraftv1.RenewLeaseRequest) (*idraftv1.RenewLeaseResponse, error) {
 	if err := checkLease(req.GetSequence(), req.GetLeaseId()); err != nil {
 		return nil, err
@@ -58,11 +60,15 @@ func checkLease(name, id string) error {
 }
 
 const (
-	maxLeases   = 10_000
+	// maxLeases bounds the leases that GetSequence lists.
+	maxLeases = 10_000
+	// maxWarnings bounds the result of overlapWarnings.
 	maxWarnings = 5
 )
 
-func leases(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idraftv1.LeaseStatus, error) {
+// leaseStatuses lists who holds the workers of s at the present cluster time. It returns
+// nothing unless s is a Snowflake sequence.
+func leaseStatuses(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idraftv1.LeaseStatus, error) {
 	if s.Kind != ids.Snowflake {
 		return nil, nil
 	}
@@ -82,8 +88,9 @@ func leases(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([]*idraf
 	return messages, err
 }
 
-// overlaps warns of other sequences that can mint the very IDs of s.
-func overlaps(state *fsm.FSM, s fsm.Sequence) (warnings []string) {
+// overlapWarnings warns of other Snowflake sequences that can mint the same IDs as s,
+// because they have its layout and some of its workers.
+func overlapWarnings(state *fsm.FSM, s fsm.Sequence) (warnings []string) {
 	if s.Kind != ids.Snowflake {
 		return nil
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// tokenPage keeps a page of tokens with the most patterns within one message.
+// tokenPage is small enough that a page fits in one message, even if every token has as
+// many patterns as it may.
 const tokenPage = 50
 
 func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateTokenRequest) (*idraftv1.CreateTokenResponse, error) {
@@ -27,6 +28,8 @@ func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateToke
 		})
 }
 
+// parseToken checks a new token. A name may not begin with a bracket, because names such
+// as "(anonymous)" stand for callers that have no stored token.
 func parseToken(m *idraftv1.Token, secret string) (fsm.Token, error) {
 	token := fsm.Token{
 		Name: m.GetName(), Hash: auth.Hash(secret), Patterns: m.GetSequences(), Rate: m.GetRate(),
@@ -74,6 +77,7 @@ func tokenRole(admin bool) idraftv1.TokenRole {
 	return idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
 }
 
+// RevokeToken succeeds even if there is no such token, so that it is safe to repeat.
 func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeTokenRequest) (*idraftv1.RevokeTokenResponse, error) {
 	if len(req.GetName()) > ids.MaxKeyBytes {
 		return new(idraftv1.RevokeTokenResponse), nil
@@ -89,7 +93,7 @@ func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeToke
 }
 
 func (s *idService) Identify(ctx context.Context, _ *idraftv1.IdentifyRequest) (*idraftv1.IdentifyResponse, error) {
-	rights, err := s.gate.identify(ctx, tokenOf(ctx))
+	rights, err := s.authorizer.authenticate(ctx, tokenOf(ctx))
 	return &idraftv1.IdentifyResponse{
 		Token:     &idraftv1.Token{Name: rights.Name, Role: tokenRole(rights.Admin), Sequences: rights.Patterns, Rate: rights.Rate},
 		Anonymous: rights.Anonymous,

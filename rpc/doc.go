@@ -1,0 +1,73 @@
+// Package rpc implements idraft's gRPC services. It is part of the idraft server and
+// not for import; the API itself is in package idraftv1.
+//
+// # The path of a request
+//
+// A client may call any node. The HTTP and Redis fronts of a node make the same calls
+// in memory, through [Server.Local]. Each call, and each message of the batching
+// stream, takes these steps:
+//
+//  1. Authenticate. The authorizer turns the call's bearer token into rights. The
+//     admin token from the node's file always works. Other tokens are replicated
+//     state, and a node accepts one only while its copy of that state is at most a
+//     few seconds old.
+//  2. Authorise. The table policies says who may call the method. IDs are charged to
+//     the token's rate at this point, before they are granted.
+//  3. Validate. The handler refuses what it can tell is malformed.
+//  4. Route. onLeader runs the rest of the handler here if this node leads, and
+//     otherwise forwards the request to the same method on the leader. Status, Identify,
+//     Found, Join, Backup and Restore are never forwarded: the node that was called
+//     answers them.
+//  5. Record. The interceptor writes to the audit log if policies says so, maps the
+//     error to a gRPC status, and counts the call.
+//
+// A forwarded request travels over the peer port, whose handshake proves that the
+// sender is a node of this cluster. It carries no token. The leader serves it with a
+// second gRPC server that does not authorise, audit or count it, since the first node
+// does, and that never forwards it again.
+//
+// # Retries inside a node
+//
+// During a failover there is no leader, or the node still believes in a dead one. The
+// node that the client called hides this. When an attempt fails with
+// [ids.ErrUnavailable], onLeader waits until the node hears of another leader, or for a
+// short pause, and tries again. It gives up after five seconds, or just before the
+// caller's deadline. No other error is retried, and the leader does not retry a
+// forwarded request, so retries do not multiply.
+//
+// ErrUnavailable means that the outcome is unknown: the attempt may have been
+// committed. So every request that goes through onLeader is safe to run twice:
+//
+//   - A request for IDs gets new ones. Those of the lost attempt reach nobody, which
+//     leaves a gap and never a duplicate. A request on a gapless sequence carries a
+//     key, and gets the same range again.
+//   - CreateSequence, DeleteSequence and AcquireLease carry a request ID, by which the
+//     FSM recognises a repeat. If the client sent none, the node makes one up before
+//     its first attempt.
+//   - A repeated RenewLease extends the same holder's lease once more.
+//   - The other changes name the state that they want, such as a lower bound for the
+//     next ID or a member to be gone, so a repeat finds nothing left to do.
+//
+// # Errors
+//
+// Handlers return errors that match an [ids.Reason]. The interceptor turns one into a
+// gRPC status that has the reason's code and, in its details, the reason itself; any
+// other error, or a panic, becomes INTERNAL. The forwarder and the in-memory connection
+// turn a status back into the error, so a caller sees the same reason through any node
+// and any front. A leader that cannot be reached is reported as ErrUnavailable.
+//
+// A batch fails as a whole if the authorizer refuses any part of it, or if its outcome
+// is unknown. Otherwise each of its requests gets its own range or its own error.
+//
+// # Files
+//
+//	server.go       the gRPC servers, shutdown and the health service
+//	policy.go       who may call each method, and whether it is audited
+//	interceptor.go  what surrounds each call: audit log, metrics, error mapping
+//	authorizer.go   tokens, rights, rates and the limit on calls in progress
+//	router.go       onLeader: forwarding, retries and their deadline
+//	local.go        the in-memory connection for the other fronts
+//
+// The handlers are in ids.go, snowflake.go, sequences.go, members.go, backups.go and
+// tokens.go. To add a method, write its handler and give it a row in policies.
+package rpc

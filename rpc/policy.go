@@ -1,0 +1,84 @@
+package rpc
+
+import (
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// policies says, for every method that a node serves, who may call it and whether
+// calls to it go to the audit log. A method without a row is refused to everybody,
+// so that a new one cannot be open by oversight.
+var policies = map[string]policy{
+	idraftv1.IDService_Next_FullMethodName:         {sequenceUsers, unaudited},
+	idraftv1.IDService_Range_FullMethodName:        {sequenceUsers, unaudited},
+	idraftv1.IDService_Batch_FullMethodName:        {sequenceUsers, unaudited},
+	idraftv1.IDService_Stream_FullMethodName:       {sequenceUsers, unaudited},
+	idraftv1.IDService_Lookup_FullMethodName:       {sequenceUsers, unaudited},
+	idraftv1.IDService_Describe_FullMethodName:     {sequenceUsers, unaudited},
+	idraftv1.IDService_Peek_FullMethodName:         {sequenceUsers, unaudited},
+	idraftv1.IDService_AcquireLease_FullMethodName: {sequenceUsers, unaudited},
+	idraftv1.IDService_RenewLease_FullMethodName:   {sequenceUsers, unaudited},
+	idraftv1.IDService_ReleaseLease_FullMethodName: {sequenceUsers, unaudited},
+	idraftv1.IDService_Identify_FullMethodName:     {anyCaller, unaudited},
+
+	idraftv1.AdminService_GetSequence_FullMethodName:     {admins, unaudited},
+	idraftv1.AdminService_ListSequences_FullMethodName:   {admins, unaudited},
+	idraftv1.AdminService_ListTokens_FullMethodName:      {admins, unaudited},
+	idraftv1.AdminService_Status_FullMethodName:          {admins, unaudited},
+	idraftv1.AdminService_CreateSequence_FullMethodName:  {admins, audited},
+	idraftv1.AdminService_UpdateSequence_FullMethodName:  {admins, audited},
+	idraftv1.AdminService_AdvanceSequence_FullMethodName: {admins, audited},
+	idraftv1.AdminService_DeleteSequence_FullMethodName:  {admins, audited},
+	idraftv1.AdminService_Import_FullMethodName:          {admins, audited},
+	idraftv1.AdminService_Decode_FullMethodName:          {admins, audited},
+	idraftv1.AdminService_Found_FullMethodName:           {admins, audited},
+	idraftv1.AdminService_Join_FullMethodName:            {admins, audited},
+	idraftv1.AdminService_AddMember_FullMethodName:       {admins, audited},
+	idraftv1.AdminService_RemoveMember_FullMethodName:    {admins, audited},
+	idraftv1.AdminService_TransferLeader_FullMethodName:  {admins, audited},
+	idraftv1.AdminService_Backup_FullMethodName:          {admins, audited},
+	idraftv1.AdminService_Restore_FullMethodName:         {admins, audited},
+	idraftv1.AdminService_LiftGuard_FullMethodName:       {admins, audited},
+	idraftv1.AdminService_CreateToken_FullMethodName:     {admins, audited},
+	idraftv1.AdminService_RevokeToken_FullMethodName:     {admins, audited},
+
+	healthpb.Health_Check_FullMethodName: {everyone, unaudited},
+	healthpb.Health_List_FullMethodName:  {everyone, unaudited},
+	healthpb.Health_Watch_FullMethodName: {everyone, unaudited},
+
+	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {anyToken, unaudited},
+	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {anyToken, unaudited},
+}
+
+// policy is one row of policies.
+type policy struct {
+	access access
+	// audit is whether calls go to the audit log, the refused ones included.
+	audit bool
+}
+
+const audited, unaudited = true, false
+
+// access says who may call a method. On a node that has no admin token, every
+// caller counts as an admin.
+type access int
+
+const (
+	// nobody is the zero value, which a method without a row gets.
+	nobody access = iota
+	// everyone may call, and a token is not even looked at.
+	everyone
+	// anyCaller is whoever passes authentication: the holder of a valid token or, on a
+	// node that has anonymous sequences, a caller without one.
+	anyCaller
+	// anyToken is the holder of any valid token.
+	anyToken
+	// sequenceUsers are callers with the right to allocate from every sequence that
+	// the request names. The IDs that they ask for count against their token's rate.
+	sequenceUsers
+	// admins are holders of a token with the role admin.
+	admins
+)
