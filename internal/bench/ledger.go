@@ -10,26 +10,28 @@ import (
 // maxSpans bounds the ledgers of all callers together, at 48 MB.
 const maxSpans = 1 << 21
 
-// span is the IDs from first to last of one ID space.
+// span is the IDs from first to last of the sequence numbered space.
 type span struct {
 	space       int
 	first, last int64
 }
 
-// hash is the same for neighbouring IDs, so that a sample keeps overlaps that do not begin alike.
+// hash decides whether a span is in the sample. It ignores the low six bits of first, so
+// that two overlapping spans that start a few IDs apart are usually kept or dropped together.
 func (s span) hash() uint64 {
 	const golden = 0x9e3779b97f4a7c15
 	h := (uint64(s.first>>6) + uint64(s.space)<<40 + 1) * golden
 	return (h ^ h>>32) * golden >> 24
 }
 
-// ledger holds the IDs that one caller received. Each time it fills, it halves
-// the share that it keeps. The share is chosen by value, not by time, so that
-// all callers keep the same IDs and a duplicate between two of them still shows.
+// ledger holds the IDs that one caller received, in bounded memory. Each time it
+// fills, it halves the sample of spans that it keeps. The sample is chosen by a hash
+// of the IDs and not by time, so all callers sample the same IDs, and a duplicate
+// between two callers can still be found.
 type ledger struct {
 	spans   []span
 	mask    uint64 // a span is kept if its hash has none of these bits
-	repeats int64  // duplicates among spans that have since been joined
+	repeats int64  // duplicates that have been counted and no longer show in spans
 }
 
 func newLedger(capacity int) ledger {
@@ -58,13 +60,14 @@ func (l *ledger) keep(s span) {
 			l.spans = append(l.spans, s)
 			return
 		}
-		l.thin()
+		l.shrink()
 	}
 }
 
-// thin first settles the caller's own duplicates, or a source that is stuck on
-// one ID would have all the evidence dropped at once.
-func (l *ledger) thin() {
+// shrink makes room in a full ledger. It counts and merges the caller's own duplicates
+// before it halves the sample: if a source is stuck on one ID, all spans have the same
+// hash, and sampling could drop every one of them.
+func (l *ledger) shrink() {
 	var repeats int64
 	l.spans, repeats = union(l.spans)
 	l.repeats += repeats

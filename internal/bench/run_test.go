@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // counting gives each caller 1, 2, 3, … after a delay, on the test's fake clock.
@@ -22,30 +23,29 @@ func counting(delay time.Duration) Target {
 	}}
 }
 
-func mustRun(t *testing.T, load Load, target Target) (result Result) {
+func runInFakeTime(t *testing.T, load Load, target Target) (result Result) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		var err error
-		if result, err = Run(t.Context(), load, target); err != nil {
-			t.Fatal(err)
-		}
+		result, err = Run(t.Context(), load, target)
+		must.Succeed(t, err)
 	})
 	return result
 }
 
 func TestDuplicatesCountWithinASequence(t *testing.T) {
 	load, target := Load{Callers: 2, Duration: time.Second}, counting(10*time.Millisecond)
-	if r := mustRun(t, load, target); r.Calls != 200 || r.IDs != 200 || r.Duplicates != 100 || r.Rate != 200 {
+	if r := runInFakeTime(t, load, target); r.Calls != 200 || r.IDs != 200 || r.Duplicates != 100 || r.Rate != 200 {
 		t.Errorf("one sequence: %+v", r)
 	}
 	target.Sequence = func(caller, _ int) int { return caller }
-	if r := mustRun(t, load, target); r.Duplicates != 0 {
+	if r := runInFakeTime(t, load, target); r.Duplicates != 0 {
 		t.Errorf("a sequence each: %+v", r)
 	}
 }
 
 func TestWarmupIsCheckedButNotMeasured(t *testing.T) {
-	r := mustRun(t, Load{Callers: 2, Warmup: 95 * time.Millisecond, Duration: 105 * time.Millisecond}, counting(10*time.Millisecond))
+	r := runInFakeTime(t, Load{Callers: 2, Warmup: 95 * time.Millisecond, Duration: 105 * time.Millisecond}, counting(10*time.Millisecond))
 	if r.Calls != 22 || r.Duplicates != 20 {
 		t.Errorf("%+v", r)
 	}
@@ -53,16 +53,16 @@ func TestWarmupIsCheckedButNotMeasured(t *testing.T) {
 
 func TestFixedRateCountsFromTheIntendedStart(t *testing.T) {
 	load := Load{Callers: 1, Duration: time.Second, Rate: 10}
-	if r := mustRun(t, load, counting(200*time.Millisecond)); r.Calls != 10 || r.Max != 1100*time.Millisecond || r.Rate != 5 {
+	if r := runInFakeTime(t, load, counting(200*time.Millisecond)); r.Calls != 10 || r.Max != 1100*time.Millisecond || r.Rate != 5 {
 		t.Errorf("behind: %+v", r)
 	}
-	if r := mustRun(t, load, counting(3*time.Second)); r.Calls != 4 || r.Unsent != 6 {
+	if r := runInFakeTime(t, load, counting(3*time.Second)); r.Calls != 4 || r.Unsent != 6 {
 		t.Errorf("cut off: %+v", r)
 	}
 }
 
 func TestAHungCallEndsAsAnError(t *testing.T) {
-	r := mustRun(t, Load{Callers: 3, Duration: time.Second}, Target{Open: func(int) (Call, error) {
+	r := runInFakeTime(t, Load{Callers: 3, Duration: time.Second}, Target{Open: func(int) (Call, error) {
 		return func(ctx context.Context) (ids.Range, error) {
 			<-ctx.Done()
 			return single(1), errors.New("hung")
