@@ -1,147 +1,142 @@
 package rig
 
 import (
-	"context"
+	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
+	"os"
+	"os/exec"
+	"regexp"
 	"strings"
-	"sync"
-	"syscall"
-	"time"
+	"sync/atomic"
 
-	"github.com/idraft/idraft/chaos/internal/clock"
-	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/process"
 )
 
-// spec is the part of a node's configuration that the rig chooses.
-type spec struct {
-	Name, DataDir                     string
-	Listen, PeerListen, AdvertisePeer string
-	HTTPListen, RedisListen           string
-	ElectionTimeout                   time.Duration
-	SnapshotEvery                     uint64
+// child is the harness's side of one process of a node, from its start to its exit.
+// The process's own side is [RunNode].
+type child struct {
+	*process.Process
+	node  *Node
+	stdin io.Writer
+	// sent counts the commands written to stdin, and is guarded by node.mu. acked
+	// counts those that have taken effect.
+	sent  int64
+	acked atomic.Int64
+	// ready is closed by the first ack, which means that the node serves.
+	ready chan struct{}
+	// expectedFailure is set by a fault that should make the process exit with an
+	// error, and matches the message that it must then print.
+	expectedFailure atomic.Pointer[regexp.Regexp]
+
+	// Others may read the following only after Done is closed.
+	lastLine string
+	// crashReported is whether a line of stderr has already caused an incident.
+	crashReported bool
+	// failureOutput is the stderr since expectedFailure was set.
+	failureOutput    strings.Builder
+	failedAsExpected bool
 }
 
-// order is a line of a child's stdin. The first carries the Spec.
-type order struct {
-	Spec *spec `json:",omitempty"`
-	Skew clock.Skew
-	// FillDisk makes all writes to files fail for the rest of the process's life.
-	FillDisk bool `json:",omitempty"`
-	// StallUntil, unless zero, makes all writes wait until then.
-	StallUntil time.Time `json:",omitzero"`
+func startChild(n *Node, expectedFailure *regexp.Regexp) (p *child, err error) {
+	p = &child{node: n, ready: make(chan struct{})}
+	p.expectedFailure.Store(expectedFailure)
+	argv := n.cluster.cfg.Command
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stdout = &lineWriter{handle: p.handleEvent}
+	cmd.Stderr = &lineWriter{handle: p.handleLogLine}
+	if n.disk != nil {
+		cmd.ExtraFiles = []*os.File{n.disk.root}
+	}
+	if p.stdin, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	// Ctrl-C must reach only the harness, or every node would seem to exit by itself.
+	p.Process, err = process.Start(cmd, process.Options{OwnGroup: true, OnExit: p.handleExit})
+	return p, err
 }
 
-// event is a line of a child's stdout.
-type event string
-
-const (
-	// obeyed answers each order in turn; the first, once the node has started.
-	obeyed            event = "obeyed"
-	snapshotTaken     event = "snapshot taken"
-	snapshotInstalled event = "snapshot installed"
-)
-
-// RunNode is the child process: a production node on a clock that the rig sets
-// and a disk that it can stall.
-// It stops the node when ctx ends, as it should on SIGTERM, or stdin does.
-func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
-	orders := json.NewDecoder(stdin)
-	var first order
-	if err := orders.Decode(&first); err != nil {
-		return fmt.Errorf("read the node's configuration: %w", err)
+// handleExit reports an incident unless the rig asked for the exit or expected it.
+func (p *child) handleExit(exit process.Exit) {
+	fmt.Fprintf(p.node.log, "--- %v: %v\n", p.node.cluster.cfg.Now(), exit.State)
+	expected := p.expectedFailure.Load()
+	p.failedAsExpected = expected != nil && exit.State.ExitCode() > 0 && expected.MatchString(p.failureOutput.String())
+	if p.crashReported || p.failedAsExpected || exit.Killed || exit.Stopped && exit.Err == nil {
+		return
 	}
-	if first.Spec == nil {
-		return errors.New("the first line of input does not configure a node")
+	what := "exited by itself"
+	switch {
+	case expected != nil:
+		what = "exited without the cause and the cure"
+	case !p.hasServed():
+		what = "will not start"
+	case exit.Stopped:
+		what = "failed while stopping"
 	}
-	var mu sync.Mutex
-	tell := func(e event) {
-		mu.Lock()
-		defer mu.Unlock()
-		fmt.Fprintln(stdout, e)
-	}
-	var wall clock.Clock
-	wall.Set(first.Skew)
-	device := &stallingDisk{stopping: ctx}
+	p.node.cluster.Report(p.node.Name(), fmt.Sprintf("%s (%v): %s", what, exit.State, p.lastLine))
+}
 
-	n, err := node.Start(node.Config{
-		Name:            first.Spec.Name,
-		DataDir:         first.Spec.DataDir,
-		Listen:          first.Spec.Listen,
-		PeerListen:      first.Spec.PeerListen,
-		HTTPListen:      first.Spec.HTTPListen,
-		RedisListen:     first.Spec.RedisListen,
-		AdvertisePeer:   first.Spec.AdvertisePeer,
-		ElectionTimeout: first.Spec.ElectionTimeout,
-		SnapshotEvery:   first.Spec.SnapshotEvery,
-		Now:             wall.Now,
-		Device:          device,
-		Logger:          slog.New(snapshotWatch{slog.NewTextHandler(stderr, nil), tell}),
-	})
-	if err != nil {
-		return err
-	}
-	tell(obeyed)
+// send returns the command's number. The command has taken effect once p.acked has
+// reached that number. The caller must hold node.mu.
+func (p *child) send(c command) int64 {
+	_ = json.NewEncoder(p.stdin).Encode(c) // if the process has died, no ack comes
+	p.sent++
+	return p.sent
+}
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	go func() {
-		defer stop()
-		for {
-			var next order
-			if orders.Decode(&next) != nil {
-				return
-			}
-			wall.Set(next.Skew)
-			if !next.StallUntil.IsZero() {
-				device.until.Store(&next.StallUntil)
-			}
-			// Unlike a small file system, a limit of no bytes needs no root.
-			if next.FillDisk && syscall.Setrlimit(syscall.RLIMIT_FSIZE, new(syscall.Rlimit)) != nil {
-				return
-			}
-			tell(obeyed)
+func (p *child) handleEvent(line string) {
+	switch event(line) {
+	case ack:
+		if p.acked.Add(1) == 1 {
+			close(p.ready)
 		}
-	}()
-	return n.Run(ctx)
+	case snapshotTaken:
+		p.node.cluster.snapshotsTaken.Add(1)
+	case snapshotInstalled:
+		p.node.cluster.snapshotsInstalled.Add(1)
+	}
 }
 
-// snapshotWatch asks for debug records, which hold Raft's own log, and drops all
-// of them but those that tell of a snapshot.
-type snapshotWatch struct {
-	next slog.Handler
-	tell func(event)
+func (p *child) handleLogLine(line string) {
+	fmt.Fprintln(p.node.log, line)
+	if strings.TrimSpace(line) != "" {
+		p.lastLine = line
+	}
+	if p.expectedFailure.Load() != nil {
+		p.failureOutput.WriteString(line + "\n")
+	}
+	if !p.crashReported && isCrash(line) {
+		p.crashReported = true
+		p.node.cluster.Report(p.node.Name(), line)
+	}
 }
 
-func (snapshotWatch) Enabled(context.Context, slog.Level) bool { return true }
+// isCrash reports whether a log line tells of a crash, a recovered panic or a race.
+func isCrash(line string) bool {
+	return strings.Contains(line, "panic") ||
+		strings.HasPrefix(line, "fatal error: ") || strings.Contains(line, "WARNING: DATA RACE")
+}
 
-func (w snapshotWatch) Handle(ctx context.Context, record slog.Record) error {
-	keep := record.Level > slog.LevelDebug
-	if record.Message == "raft" {
-		for attr := range record.Attrs {
-			switch line := attr.Value.String(); {
-			case strings.Contains(line, "snapshot complete up to"):
-				w.tell(snapshotTaken)
-				keep = true
-			case strings.Contains(line, "Installed remote snapshot"):
-				w.tell(snapshotInstalled)
-				keep = true
-			}
+// alive is false for nil, which is the child of a node that has never started.
+func (p *child) alive() bool { return p != nil && p.Alive() }
+
+func (p *child) hasServed() bool { return p.acked.Load() > 0 }
+
+// lineWriter passes on each whole line that is written to it.
+type lineWriter struct {
+	handle  func(line string)
+	pending []byte
+}
+
+func (w *lineWriter) Write(data []byte) (int, error) {
+	w.pending = append(w.pending, data...)
+	for {
+		line, rest, whole := bytes.Cut(w.pending, []byte("\n"))
+		if !whole {
+			return len(data), nil
 		}
+		w.handle(string(line))
+		w.pending = rest
 	}
-	if !keep {
-		return nil
-	}
-	return w.next.Handle(ctx, record)
-}
-
-func (w snapshotWatch) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return snapshotWatch{w.next.WithAttrs(attrs), w.tell}
-}
-
-func (w snapshotWatch) WithGroup(name string) slog.Handler {
-	return snapshotWatch{w.next.WithGroup(name), w.tell}
 }

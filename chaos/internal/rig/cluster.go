@@ -1,6 +1,13 @@
-// Package rig runs a cluster of real processes, and gives a hold on each one's
-// life, clock, disk and links. Holds compose: a node runs, and a link carries
-// traffic, once the last hold on it is released.
+// Package rig runs a cluster of real processes and injects faults into it. It can kill,
+// stop and pause a node and skew its clock (node.go), damage, fill and stall its disk
+// or cut its power (disk.go), and disturb its traffic with other nodes (network.go).
+//
+// Faults may overlap. Most return a function that ends them, and a node runs again, or
+// a link carries traffic again, only when every fault on it has ended.
+//
+// Each node is a child process that calls [RunNode] (child_main.go). The harness sends
+// it commands on stdin, and reads events from its stdout and its log from stderr
+// (child.go). A crash, or an exit that no fault explains, is recorded as an incident.
 //
 // No process, mount or loop device outlives the harness, however it ends.
 package rig
@@ -24,7 +31,8 @@ import (
 const (
 	formTimeout = time.Minute
 	// slowTimeout is the election timeout of the first node, which leads first.
-	// Two leaders overlap only if the cut-off one's timers are several times longer.
+	// A leader that is cut off overlaps with its successor only if its timers are
+	// several times longer than the others', and runs should include that case.
 	slowTimeout = time.Second
 	fastTimeout = 150 * time.Millisecond
 )
@@ -49,10 +57,9 @@ type Member struct{ Name, Endpoint, HTTP, Redis string }
 
 // Cluster is a running cluster. It is safe for concurrent use.
 type Cluster struct {
-	cfg              Config
-	network          *network
-	addresses        *addresses
-	taken, installed atomic.Int64
+	cfg                                Config
+	network                            *network
+	snapshotsTaken, snapshotsInstalled atomic.Int64
 
 	mu        sync.Mutex
 	nodes     []*Node
@@ -67,7 +74,7 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 	if err := os.MkdirAll(cfg.Dir, 0o750); err != nil {
 		return nil, err
 	}
-	c := &Cluster{cfg: cfg, network: newNetwork(), addresses: newAddresses()}
+	c := &Cluster{cfg: cfg, network: newNetwork()}
 	if err := c.form(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -115,14 +122,14 @@ func (c *Cluster) add() (*Node, error) {
 	return n, nil
 }
 
-// Nodes returns the nodes, running or not, in the order of their making.
+// Nodes returns the nodes, running or not, oldest first.
 func (c *Cluster) Nodes() []*Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return slices.Clone(c.nodes)
 }
 
-// Members is [Cluster.Nodes] for clients.
+// Members returns the names and client addresses of [Cluster.Nodes].
 func (c *Cluster) Members() []Member {
 	var members []Member
 	for _, n := range c.Nodes() {
@@ -134,11 +141,11 @@ func (c *Cluster) Members() []Member {
 // Snapshots returns how many snapshots the nodes' Raft has reported taking, and
 // installing from a leader.
 func (c *Cluster) Snapshots() (taken, installed int) {
-	return int(c.taken.Load()), int(c.installed.Load())
+	return int(c.snapshotsTaken.Load()), int(c.snapshotsInstalled.Load())
 }
 
 // Revive starts each node that is down although nothing holds it down.
-func (c *Cluster) Revive() { each(c.Nodes(), (*Node).revive) }
+func (c *Cluster) Revive() { each(c.Nodes(), (*Node).startOrReport) }
 
 // Close kills the nodes and removes their data. It keeps their logs.
 func (c *Cluster) Close() error {
@@ -157,4 +164,24 @@ func each(nodes []*Node, do func(*Node)) {
 		group.Go(func() { do(n) })
 	}
 	group.Wait()
+}
+
+// maxIncidents keeps a node that fails at every start from flooding the report.
+const maxIncidents = 32
+
+// Incidents returns the crashes, failed starts and other misbehaviour recorded so far.
+func (c *Cluster) Incidents() []history.Incident {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.incidents)
+}
+
+// Report records an incident, unless the same one is already recorded.
+func (c *Cluster) Report(node, detail string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := slices.ContainsFunc(c.incidents, func(i history.Incident) bool { return i.Node == node && i.Detail == detail })
+	if !known && len(c.incidents) < maxIncidents {
+		c.incidents = append(c.incidents, history.Incident{Node: node, At: c.cfg.Now(), Detail: detail})
+	}
 }

@@ -35,7 +35,8 @@ func newDisk(dir string) (*disk, error) {
 // what the mounted file system still holds in memory.
 func (d *disk) crash(dir string) (*disk, error) {
 	return mountNew(dir, func(image *os.File) error {
-		// A copy that overlaps a write is a state that no power cut could leave.
+		// A copy made while the device is being written could hold a state that no power
+		// cut would leave. So copy only while it is idle, and start again if it was written.
 		for range 50 {
 			before, idle, err := d.writes()
 			if err != nil {
@@ -55,7 +56,8 @@ func (d *disk) crash(dir string) (*disk, error) {
 	})
 }
 
-// writes returns the device's counters of changes, and whether no request is in flight.
+// writes returns the loop device's counts of writes and discards, and whether no
+// request is in flight.
 func (d *disk) writes() (counters string, idle bool, err error) {
 	var root unix.Stat_t
 	if err := unix.Fstat(int(d.root.Fd()), &root); err != nil {
@@ -94,7 +96,7 @@ func copySparse(to, from *os.File) error {
 	}
 }
 
-// mountNew makes a nameless image in dir, has it filled, and mounts it.
+// mountNew makes an unlinked image file in dir, has fill write it, and mounts it.
 func mountNew(dir string, fill func(image *os.File) error) (*disk, error) {
 	image, err := os.CreateTemp(dir, "image-")
 	if err != nil {
@@ -111,4 +113,63 @@ func mountNew(dir string, fill func(image *os.File) error) (*disk, error) {
 		return nil, errors.Join(err, image.Close())
 	}
 	return d, nil
+}
+
+// mount returns the root of an ext4 image, in a mount that is attached nowhere.
+// It needs Linux 5.8.
+func mount(image *os.File) (*os.File, error) {
+	device, err := attachLoop(image)
+	if err != nil {
+		return nil, fmt.Errorf("attach a loop device: %w", err)
+	}
+	defer device.Close()
+	fs, err := unix.Fsopen("ext4", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("mount ext4: %w", err)
+	}
+	defer unix.Close(fs)
+	err = errors.Join(
+		unix.FsconfigSetString(fs, "source", device.Name()),
+		unix.FsconfigSetString(fs, "commit", "600"), // the journal commits only when asked to
+		unix.FsconfigCreate(fs),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("mount %s: %w", device.Name(), err)
+	}
+	root, err := unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOATIME)
+	if err != nil {
+		return nil, fmt.Errorf("mount %s: %w", device.Name(), err)
+	}
+	return os.NewFile(uintptr(root), device.Name()), nil
+}
+
+// attachLoop returns a loop device that frees itself after its last use.
+func attachLoop(image *os.File) (*os.File, error) {
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer control.Close()
+	config := unix.LoopConfig{Fd: uint32(image.Fd()), Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}}
+	for range 100 {
+		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
+		if err != nil {
+			return nil, err
+		}
+		device, err := os.OpenFile(fmt.Sprintf("/dev/loop%d", number), os.O_RDWR, 0)
+		if errors.Is(err, unix.ENXIO) { // it is being freed
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err = unix.IoctlLoopConfigure(int(device.Fd()), &config); err == nil {
+			return device, nil
+		}
+		_ = device.Close()
+		if !errors.Is(err, unix.EBUSY) { // EBUSY means that another process took it first
+			return nil, err
+		}
+	}
+	return nil, errors.New("none stayed free")
 }

@@ -2,7 +2,7 @@ package rig
 
 import "testing"
 
-func TestAlarmingLines(t *testing.T) {
+func TestLogLinesThatShowACrash(t *testing.T) {
 	for line, want := range map[string]bool{
 		`level=ERROR msg="panic in a handler" method=/idraft.v1.IDService/Range`: true,
 		"panic: runtime error: index out of range":                               true,
@@ -10,8 +10,8 @@ func TestAlarmingLines(t *testing.T) {
 		"WARNING: DATA RACE":                                                     true,
 		`level=WARN msg="lost the leader" was=n1`:                                false,
 	} {
-		if alarming(line) != want {
-			t.Errorf("alarming(%q) is not %v", line, want)
+		if isCrash(line) != want {
+			t.Errorf("isCrash(%q) is not %v", line, want)
 		}
 	}
 }

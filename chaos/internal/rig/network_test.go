@@ -7,17 +7,16 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // echoLink returns a connection from node a, through a proxy, to a node b that echoes.
 func echoLink(t *testing.T) (*network, net.Conn) {
 	t.Helper()
-	addresses := newAddresses()
-	back, backErr := addresses.listen()
-	front, frontErr := addresses.listen()
-	if err := errors.Join(backErr, frontErr); err != nil {
-		t.Fatal(err)
-	}
+	back, backErr := net.Listen("tcp", "127.0.0.1:0")
+	front, frontErr := net.Listen("tcp", "127.0.0.1:0")
+	must.Succeed(t, errors.Join(backErr, frontErr))
 	go func() {
 		if conn, err := back.Accept(); err == nil {
 			defer conn.Close()
@@ -27,9 +26,7 @@ func echoLink(t *testing.T) (*network, net.Conn) {
 	n := newNetwork()
 	n.serve(front, "b", back.Addr().String())
 	conn, err := net.Dial("tcp", front.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() {
 		n.close()
 		_, _ = conn.Close(), back.Close()
@@ -42,9 +39,8 @@ func echoLink(t *testing.T) (*network, net.Conn) {
 
 func send(t *testing.T, conn net.Conn, text string) {
 	t.Helper()
-	if _, err := io.WriteString(conn, text); err != nil {
-		t.Fatal(err)
-	}
+	_, err := io.WriteString(conn, text)
+	must.Succeed(t, err)
 }
 
 func receive(conn net.Conn, size int, timeout time.Duration) (string, error) {
