@@ -7,7 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"slices"
 	"time"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/snapshot"
 )
@@ -17,11 +21,11 @@ var labelKey = []byte("\x00backup")
 
 // Backup describes a backup.
 type Backup struct {
-	// Time is that of the state in it.
+	// Time is when the state in it was current.
 	Time             time.Time
 	Cluster, Release string
 
-	// The rest is found by reading it.
+	// These are not in the label: [ReadBackup] works them out.
 	Index  uint64
 	Tokens int
 	Digest string
@@ -37,7 +41,7 @@ func (b *Backup) fields(c *codec) {
 
 // WriteBackup writes the state under the time, cluster and release of label.
 func (f *FSM) WriteBackup(out io.Writer, label Backup) error {
-	state, err := f.freeze()
+	state, err := f.beginSnapshot()
 	if err != nil {
 		return err
 	}
@@ -45,8 +49,8 @@ func (f *FSM) WriteBackup(out io.Writer, label Backup) error {
 	return state.writeTo(out, &label)
 }
 
-// ReadBackup checks a whole backup and shows visit its sequences, deleted ones
-// included. What visit saw means nothing unless the error is nil.
+// ReadBackup checks a whole backup and calls visit for each sequence, deleted ones
+// included. If it returns an error, discard what visit saw.
 func ReadBackup(in io.Reader, visit func(Sequence)) (Backup, error) {
 	var backup Backup
 	var meta Meta
@@ -93,4 +97,44 @@ func eachRecord(in io.Reader, visit func(key, value []byte) error) error {
 		return fmt.Errorf("%w: %w", snapshot.ErrNewer, err)
 	}
 	return err
+}
+
+// ReplayUncommitted applies the log of a stopped node, to make a backup from it. Raft
+// does not store its commit index, so the end of that log may never have been committed.
+//
+// A leader proposes commands only when all earlier ones are committed, so only the last
+// entry with commands is in doubt. Its marks are applied, since a mark that is too high
+// is safe. Its new request keys and scrambled sequences are left out: the cluster may
+// have gone on to give those ranges to other keys, or those names other scrambling keys.
+func (f *FSM) ReplayUncommitted(logs iter.Seq[*raft.Log]) {
+	var last *raft.Log
+	var entry Entry
+	for log := range logs {
+		var next Entry
+		if log.Type != raft.LogCommand || decode(log.Data, &next) == nil && len(next.Commands) == 0 {
+			continue
+		}
+		if last != nil {
+			f.Apply(last)
+		}
+		last, entry = log, next
+	}
+	if last == nil {
+		return
+	}
+	if decode(last.Data, new(Entry)) == nil { // or else Apply reports it
+		entry.Commands = slices.DeleteFunc(entry.Commands, func(cmd Command) bool {
+			create, ok := cmd.(*Create)
+			return ok && create.ScrambleKey != ""
+		})
+		for _, cmd := range entry.Commands {
+			if grant, ok := cmd.(*Grant); ok {
+				if _, err := f.Lookup(grant.Name, grant.Key); err != nil {
+					grant.Key = ""
+				}
+			}
+		}
+		last.Data = entry.Encode()
+	}
+	f.Apply(last)
 }

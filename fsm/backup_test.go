@@ -10,6 +10,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/snapshot"
 )
@@ -17,7 +19,7 @@ import (
 // backUp opens the cluster, since only an open one has backups.
 func (m *machine) backUp() []byte {
 	m.t.Helper()
-	m.must(&Open{})
+	m.commit(&Open{})
 	var out bytes.Buffer
 	m.check(m.WriteBackup(&out, Backup{Time: m.now.Time(), Cluster: "c", Release: "r"}))
 	return out.Bytes()
@@ -25,7 +27,7 @@ func (m *machine) backUp() []byte {
 
 func TestBackupRoundTrip(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless), grant("a", "k"), create("b", ids.Unique), &Delete{Name: "b"}, putToken("app", "h"))
+	m.commit(create("a", ids.Gapless), grant("a", "k"), create("b", ids.Unique), &Delete{Name: "b"}, putToken("app", "h"))
 	data := m.backUp()
 
 	seen := make(map[string]Sequence)
@@ -44,7 +46,7 @@ func TestBackupRoundTrip(t *testing.T) {
 
 func TestDamagedBackupIsRefused(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Unique))
+	m.commit(create("a", ids.Unique))
 	sound := m.backUp()
 	damaged := [][]byte{slices.Concat(sound, []byte{0})}
 	for i := range sound {
@@ -79,4 +81,41 @@ func TestNewerCommandVersionIsRefusedAsSuch(t *testing.T) {
 		t.Errorf("as a snapshot: got %v", err)
 	}
 	m.wantStopped("upgrade this node")
+}
+
+func TestReplayUncommittedTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
+	var logs []*raft.Log
+	for i, commands := range [][]Command{
+		{create("a", ids.Gapless), &Grant{Name: "a", Key: "sure", Count: 2}},
+		{
+			&Grant{Name: "a", Key: "sure", Count: 2},
+			&Grant{Name: "a", Key: "doubtful", Count: 3},
+			&Create{Definition: ids.DefineScrambledBits("b", 31), ScrambleKey: "0123456789abcdef"},
+		},
+		nil, // a later leader's first entry proves nothing
+	} {
+		entry := Entry{Commands: commands}
+		logs = append(logs, &raft.Log{Index: uint64(i + 1), Term: 1, Type: raft.LogCommand, Data: entry.Encode()})
+	}
+	m := newMachine(t)
+	m.ReplayUncommitted(slices.Values(logs))
+
+	if s, err := m.Sequence("a"); err != nil || s.Mark != 5 {
+		t.Errorf("the mark is %d (%v), want 5", s.Mark, err)
+	}
+	if r, err := m.Lookup("a", "sure"); err != nil || r.Count != 2 {
+		t.Errorf("the committed key has %+v (%v)", r, err)
+	}
+	_, keyErr := m.Lookup("a", "doubtful")
+	_, sequenceErr := m.Sequence("b")
+	if !errors.Is(keyErr, ids.ErrNotFound) || !errors.Is(sequenceErr, ids.ErrNotFound) {
+		t.Errorf("the doubtful key gives %v and the scrambled sequence %v", keyErr, sequenceErr)
+	}
+}
+
+func TestReplayUncommittedCountsEveryGrantInDoubt(t *testing.T) {
+	m := newMachine(t)
+	m.commit(create("a", ids.Gapless))
+	m.ReplayUncommitted(slices.Values([]*raft.Log{m.nextLog(grant("a", "first"), grant("a", "second"))}))
+	m.wantSpan(grant("a", "new"), 2, 3)
 }

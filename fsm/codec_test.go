@@ -5,8 +5,11 @@ import (
 	"maps"
 	"math"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
+
+	"go.etcd.io/bbolt"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -77,11 +80,11 @@ func TestRecordEncodingsArePinned(t *testing.T) {
 	wantEncoding(t, &Backup{Time: Millis(2).Time(), Cluster: "c", Release: "r"}, "\x02\x01c\x01r")
 	wantEncoding(t, &worker{number: 1, mark: 2, lease: lease{id: "i", request: "r", holder: "h", from: 3, until: 4, length: 5}},
 		"\x01\x02\x01i\x01r\x01h\x03\x04\x05")
-	wantEncoding(t, &keptRange{from: 1, to: 2}, "\x01\x02")
-	wantEncoding(t, &keptKey{key: "k", uptime: 2}, "\x01k\x02")
+	wantEncoding(t, &grantedRange{from: 1, to: 2}, "\x01\x02")
+	wantEncoding(t, &keyAge{key: "k", uptime: 2}, "\x01k\x02")
 	wantEncoding(t, &Sequence{
 		Definition: pinnedDefinition, Mark: 2, Created: 3, ScrambleKey: "K", deleted: true, request: "r", keys: 4,
-		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}, window: 9}, owed: 10, longestHorizon: 11, leaseFloor: 12,
+		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}, window: 9}, pendingSkip: 10, longestHorizon: 11, leaseFloor: 12,
 		OldCeiling: 13, imported: true,
 	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c\x0d\x01")
 }
@@ -111,7 +114,7 @@ func TestEncodingsOfKindsArePinned(t *testing.T) {
 func TestRecordKeysArePinned(t *testing.T) {
 	m := newMachine(t)
 	m.now, m.uptime = 8, 9
-	m.must(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"), putToken("n", "h"))
+	m.commit(&Create{Definition: pinnedDefinition}, &Raise{Name: "s", To: 11}, grant("s", "key"), putToken("n", "h"))
 	want := map[string]string{
 		"ss":                                     definitionBytes + "\x03\x08\x00\x00\x00\x01\x08\x02\x08\x02\x00\x00\x00\x00\x00\x00",
 		"th":                                     "\x01n\x01h\x00\x00\x00\x08",
@@ -138,4 +141,104 @@ func FuzzDecodeEntry(f *testing.F) {
 			t.Fatalf("%+v came back as %+v, %v", entry, again, err)
 		}
 	})
+}
+
+// widget is a record as a later release might have it, with two optional fields.
+type widget struct {
+	size, weight int
+	color        string
+}
+
+func (w *widget) fields(c *codec) { number(c, &w.size) }
+
+func (w *widget) optionalFields(c *codec) {
+	optional(c, Feature{Name: "weight", Since: 3}, &w.weight, number)
+	optional(c, Feature{Name: "color", Since: 2}, &w.color, text)
+}
+
+// oldWidget is the same record before it had them.
+type oldWidget struct{ size int }
+
+func (w *oldWidget) fields(c *codec) { number(c, &w.size) }
+
+func TestOnlyOptionalFieldsInUseAreStoredAndRaiseTheVersion(t *testing.T) {
+	for _, test := range []struct {
+		record widget
+		data   string
+		newest Feature
+	}{
+		{widget{}, "\x00", Feature{}},
+		{widget{size: 1}, "\x01", Feature{}},
+		{widget{color: "red"}, "\x00\x00\x05color\x03red", Feature{"color", 2}},
+		{widget{size: 1, weight: 7}, "\x01\x00\x06weight\x07", Feature{"weight", 3}},
+		{widget{size: 1, weight: 7, color: "red"}, "\x01\x00\x06weight\x07\x00\x05color\x03red", Feature{"weight", 3}},
+	} {
+		var got widget
+		if err := decode([]byte(test.data), &got); err != nil || got != test.record || string(encode(&got)) != test.data {
+			t.Errorf("%q is read as %+v, %v, and written as %q", test.data, got, err, encode(&got))
+		}
+		if newest := newestField(&test.record); newest != test.newest {
+			t.Errorf("%+v needs %+v, want %+v", test.record, newest, test.newest)
+		}
+		err := decode([]byte(test.data), new(oldWidget))
+		if plain := test.newest == (Feature{}); plain && err != nil ||
+			!plain && (!errors.Is(err, ErrUnknownCommand) || !strings.Contains(err.Error(), test.newest.Name)) {
+			t.Errorf("an older release reads %q with %v", test.data, err)
+		}
+	}
+}
+
+func TestDamagedOptionalFieldsAreRefused(t *testing.T) {
+	for name, data := range map[string]string{
+		"no name":      "\x01\x00",
+		"short name":   "\x01\x00\x05col",
+		"no value":     "\x01\x00\x05color",
+		"zero value":   "\x01\x00\x05color\x00",
+		"twice":        "\x01\x00\x05color\x01a\x00\x05color\x01b",
+		"out of order": "\x01\x00\x05color\x01a\x00\x06weight\x07",
+	} {
+		if decode([]byte(data), new(widget)) == nil {
+			t.Errorf("%s: accepted", name)
+		}
+	}
+}
+
+func TestARecordCannotBeNewerThanTheLog(t *testing.T) {
+	for version, allowed := range map[Version]bool{1: false, 2: true} {
+		m := newMachine(t)
+		err := m.transact((*bbolt.DB).Update, func(t *txn) {
+			t.meta.Version = version
+			t.put([]byte("widget"), &widget{color: "red"})
+		})
+		if allowed {
+			m.check(err)
+		} else {
+			m.wantStopped(`uses "color" at command version 1`)
+		}
+	}
+}
+
+// An attribute that is left out of the encoding would vanish on its way through the log.
+func TestEveryAttributeIsEncodedWhereverADefinitionIs(t *testing.T) {
+	for _, attribute := range reflect.VisibleFields(reflect.TypeFor[ids.Definition]()) {
+		var def ids.Definition
+		switch v := reflect.ValueOf(&def).Elem().FieldByIndex(attribute.Index); {
+		case attribute.Name == "Kind" || attribute.Name == "Snowflake":
+			continue // they depend on each other; see TestEncodingsOfKindsArePinned
+		case v.CanInt():
+			v.SetInt(1)
+		case v.CanUint():
+			v.SetUint(1)
+		case v.Kind() == reflect.Bool:
+			v.SetBool(true)
+		default:
+			v.SetString("x")
+		}
+		for _, holder := range []coded{&Create{Definition: def}, &Update{Definition: def}, &Import{Definition: def}, &Sequence{Definition: def}} {
+			got := reflect.New(reflect.TypeOf(holder).Elem()).Interface().(coded)
+			if err := decode(encode(holder), got); err != nil || !reflect.DeepEqual(got, holder) {
+				t.Errorf("%T loses %s: %v", holder, attribute.Name, err)
+			}
+		}
+	}
 }

@@ -1,11 +1,57 @@
-// Package fsm is idraft's replicated state: commands in, results out. It is
-// part of the idraft server and not for import.
+// Package fsm is idraft's replicated state machine. It is part of the idraft server
+// and not for import.
 //
-// It promises that a mark never falls, and that equal logs give equal states
-// and results: it reads no clock, no randomness and no network. The caller
-// validates users' text before proposing it, because what counts as printable
-// changes with the Go release.
+// Raft hands every member the same log. Each log entry is an [Entry] with a list of
+// commands, and applying a [Command] changes some records and gives a [Result].
 //
-// The bbolt file is a cache, made anew from snapshot and log at every start.
-// That is why it need not be synced, and why replay never meets old state.
+// # Marks only rise
+//
+// The record of a sequence holds its mark: how many of its values have been reserved.
+// Every command that gives values away returns the positions between the old mark and
+// the new one, so no two commands return the same position.
+//
+//   - [Reserve] gives the leader a window, from which it answers requests in memory.
+//   - [Grant] gives one range of a gapless sequence to a request key, and keeps the
+//     pair. A retry with that key gets the same range and does not move the mark.
+//   - [Raise] and [Import] move the mark without giving values to anyone.
+//   - [Delete] leaves a tombstone with the definition and the mark, so that a sequence
+//     which is created again goes on where it stopped.
+//
+// # Leases
+//
+// A Snowflake sequence has a mark for each worker, counted in ticks of time. [Acquire]
+// leases a worker from a tick at or above that mark. [Renew] moves the end of the lease
+// later, if it is still the worker's current one. A lease is over when its holder sends
+// [Release], or when it has run out and another Acquire takes the worker. Either moves
+// the mark past every tick that the holder can have used. Holders mint only within their
+// leases, so uniqueness does not depend on their clocks.
+//
+// # Determinism
+//
+// Equal logs give equal states and results. The package reads no clock, no randomness and
+// no network: the leader puts times and random IDs into the entry. The leader also
+// validates users' text, because what counts as printable changes with the Go release.
+//
+// # Versions
+//
+// Members of different releases share one log during an upgrade. Each entry begins with
+// the lowest [Version] that can apply it, which [Needs] works out from the commands and
+// the optional fields that they use. The leader proposes an entry only if every member
+// understands that version, and a member that meets a newer one stops. As long as nobody
+// uses a new feature, every stored byte stays as the older release would write it, so
+// the upgrade can be taken back.
+//
+// # Storage
+//
+// The bbolt file is a cache, which every start rebuilds from the snapshot and the log.
+// It therefore needs no fsync, and replaying the log never meets old state. bbolt does not
+// checksum its data, so each record carries its own checksum.
+//
+// # Files
+//
+// fsm.go applies entries, entry.go defines them, and txn.go reads and writes records.
+// codec.go has the encoding and version.go the versions. sequence.go is the record of a
+// sequence, and usage.go its rate. The commands are in mark.go, gapless.go, lease.go,
+// definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
+// makes backups, and restore.go turns a backup into a new cluster's state.
 package fsm

@@ -1,32 +1,11 @@
 package fsm
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/idraft/idraft/ids"
 )
-
-// Version numbers a set of commands. A release that adds a command or changes
-// what one does gives it the next version.
-type Version uint32
-
-// NewestVersion is the newest version that this build understands.
-const NewestVersion Version = 1
-
-// FirstVersion is the version that every release understands.
-const FirstVersion Version = 1
-
-// Feature is a command or a field, with the version that introduced it.
-type Feature struct {
-	// Name is what users call it, for the refusal in a half-upgraded cluster.
-	Name  string
-	Since Version
-}
-
-// Needs returns the newest feature that cmd uses.
-func Needs(cmd Command) Feature { return Feature{"this", VersionOf(cmd)} }
 
 // Term is a Raft term.
 type Term uint64
@@ -39,9 +18,9 @@ func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)).UTC() }
 
 // Entry is the content of one log entry.
 type Entry struct {
-	// Term is the term for which the leader made the entry. If Raft logs it in
-	// another, its commands are void: their sender can no longer act on them.
-	// Zero fits any term.
+	// Term is the term for which the leader made the entry. If the node lost and won
+	// the lead meanwhile, Raft logs the entry in a later term. Its commands are then
+	// not applied, since whoever waited for them is gone. Zero fits any term.
 	Term Term
 	// Time is the leader's clock. No mark depends on it.
 	Time Millis
@@ -66,7 +45,7 @@ type Result struct {
 	Sequence Sequence
 	// From and To are the positions that were reserved or granted, To excluded.
 	From, To ids.Position
-	// Created is false if a Create found its sequence in place.
+	// Created is whether a Create or an Import made or revived the sequence.
 	Created bool
 	// Raised is whether an Import moved the mark.
 	Raised bool
@@ -80,11 +59,13 @@ type Applied struct {
 	Term Term
 	// Uptime is the cluster's uptime after the entry.
 	Uptime time.Duration
-	// Results has one result per command, or none if the entry was void.
+	// Results has one result per command, or none if the entry was logged in
+	// another term than it was made for.
 	Results []Result
 }
 
 // opcode names a command in the log. A released value never changes its meaning.
+// No opcode is 0, since that byte introduces an optional field.
 type opcode uint8
 
 const (
@@ -105,46 +86,39 @@ const (
 	opImport
 )
 
+// commands lists every command, with the feature that introduced it.
 var commands = map[opcode]struct {
-	since Version
-	blank func() Command
+	feature Feature
+	blank   func() Command
 }{
-	opOpen:        {1, func() Command { return new(Open) }},
-	opCreate:      {1, func() Command { return new(Create) }},
-	opUpdate:      {1, func() Command { return new(Update) }},
-	opDelete:      {1, func() Command { return new(Delete) }},
-	opRaise:       {1, func() Command { return new(Raise) }},
-	opReserve:     {1, func() Command { return new(Reserve) }},
-	opGrant:       {1, func() Command { return new(Grant) }},
-	opExpireKeys:  {1, func() Command { return new(ExpireKeys) }},
-	opAcquire:     {1, func() Command { return new(Acquire) }},
-	opRenew:       {1, func() Command { return new(Renew) }},
-	opRelease:     {1, func() Command { return new(Release) }},
-	opPutToken:    {1, func() Command { return new(PutToken) }},
-	opRevokeToken: {1, func() Command { return new(RevokeToken) }},
-	opLiftGuard:   {1, func() Command { return new(LiftGuard) }},
-	opImport:      {1, func() Command { return new(Import) }},
+	opOpen:        {firstRelease, func() Command { return new(Open) }},
+	opCreate:      {firstRelease, func() Command { return new(Create) }},
+	opUpdate:      {firstRelease, func() Command { return new(Update) }},
+	opDelete:      {firstRelease, func() Command { return new(Delete) }},
+	opRaise:       {firstRelease, func() Command { return new(Raise) }},
+	opReserve:     {firstRelease, func() Command { return new(Reserve) }},
+	opGrant:       {firstRelease, func() Command { return new(Grant) }},
+	opExpireKeys:  {firstRelease, func() Command { return new(ExpireKeys) }},
+	opAcquire:     {firstRelease, func() Command { return new(Acquire) }},
+	opRenew:       {firstRelease, func() Command { return new(Renew) }},
+	opRelease:     {firstRelease, func() Command { return new(Release) }},
+	opPutToken:    {firstRelease, func() Command { return new(PutToken) }},
+	opRevokeToken: {firstRelease, func() Command { return new(RevokeToken) }},
+	opLiftGuard:   {firstRelease, func() Command { return new(LiftGuard) }},
+	opImport:      {firstRelease, func() Command { return new(Import) }},
 }
-
-// ErrUnknownCommand marks a log entry that a later release wrote.
-var ErrUnknownCommand = errors.New("unknown command")
-
-// VersionOf returns the version that a member must understand to apply cmd.
-func VersionOf(cmd Command) Version { return commands[cmd.opcode()].since }
 
 // Encode returns the entry as it is logged.
 func (e *Entry) Encode() []byte { return encode(e) }
 
+// version is the lowest command version that can apply the entry. It is encoded
+// first, so that a release which is too old can say so before it reads further.
 func (e *Entry) version() Version {
-	version := Version(1)
+	version := FirstVersion
 	for _, cmd := range e.Commands {
-		version = max(version, VersionOf(cmd))
+		version = max(version, Needs(cmd).Since)
 	}
 	return version
-}
-
-func errNewer(version Version) error {
-	return fmt.Errorf("%w: it has command version %d and this release understands up to %d", ErrUnknownCommand, version, NewestVersion)
 }
 
 func (e *Entry) fields(c *codec) {
@@ -170,11 +144,12 @@ func (e *Entry) fields(c *codec) {
 			}
 			e.Commands = append(e.Commands, kind.blank())
 		}
-		e.Commands[i].fields(c)
+		c.value(e.Commands[i])
 	}
 }
 
-// Open lets a new cluster serve. It is proposed once every founder votes.
+// Open lets a new cluster serve. The leader proposes it once all the initial members
+// are voters.
 type Open struct{}
 
 func (*Open) opcode() opcode { return opOpen }

@@ -17,8 +17,8 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
-// limits bound the tables. They decide results, so changing one takes a new
-// command version.
+// limits bound the number of records. Results depend on them, so changing one takes
+// a new command version.
 type limits struct {
 	sequences          int
 	keysPerSequence    int
@@ -39,12 +39,13 @@ type FSM struct {
 	failed  atomic.Bool
 	backlog atomic.Int64
 
-	// mu guards the handle, which Restore and Close replace.
+	// mu guards db and snapshots, which Restore and Close replace.
 	mu sync.RWMutex
 	db *bbolt.DB
-	// snapshots counts those in progress on db.
+	// snapshots counts the snapshots that are reading db.
 	snapshots *sync.WaitGroup
-	closing   sync.WaitGroup
+	// closing counts the replaced files that are still being closed.
+	closing sync.WaitGroup
 }
 
 var _ raft.BatchingFSM = (*FSM)(nil)
@@ -79,8 +80,8 @@ func createFile(path string) (*bbolt.DB, error) {
 		NoGrowSync:     true,
 		NoFreelistSync: true,
 		FreelistType:   bbolt.FreelistMapType,
-		// Growing the map would wait for a snapshot in progress. This costs
-		// address space only.
+		// To grow its memory map, bbolt would wait for any snapshot in progress,
+		// and commits with it. A large map costs address space only.
 		InitialMmapSize: min(16<<30, math.MaxInt/8),
 	})
 	if err != nil {
@@ -106,14 +107,14 @@ func (f *FSM) Close() error {
 	return closeAfter(snapshots, db)
 }
 
-// closeAfter waits for the snapshots itself. bbolt would do so on a mutex, which
-// stops the virtual time of a simulation.
+// closeAfter closes db once the snapshots that read it have ended. bbolt's Close would
+// wait for them too, but on a mutex, which stops the virtual time of a simulation.
 func closeAfter(snapshots *sync.WaitGroup, db *bbolt.DB) error {
 	snapshots.Wait()
 	return db.Close()
 }
 
-// Meta returns the state's own record, as of the last entry applied.
+// Meta returns the cluster-wide part of the state, as of the last entry applied.
 func (f *FSM) Meta() Meta { return *f.meta.Load() }
 
 // Apply implements [raft.FSM].
@@ -166,6 +167,7 @@ func (t *txn) applyLog(log *raft.Log) *Applied {
 
 func (f *FSM) view(read func(*txn)) error { return f.transact((*bbolt.DB).View, read) }
 
+// transact runs work in a bbolt transaction. A storage fault stops the node.
 func (f *FSM) transact(run func(*bbolt.DB, func(*bbolt.Tx) error) error, work func(*txn)) error {
 	f.mu.RLock()
 	defer f.mu.RUnlock()

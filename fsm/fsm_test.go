@@ -34,6 +34,7 @@ func TestUnreadableEntryStopsTheFSM(t *testing.T) {
 		"version":            {"\x7f\x01\x00\x00\x00", "log entry 2: unknown command: it has command version 127", true},
 		"opcode":             {"\x01\x01\x00\x00\x02\x01\x7f", "log entry 2: unknown command: opcode 127", true},
 		"opcode, void entry": {"\x01\x09\x00\x00\x01\x7f", "opcode 127", true},
+		"optional field":     {"\x01\x01\x00\x00\x02\x01\x00\x05color\x01a\x01", `no field "color"`, true},
 		"opcode overflow":    {"\x01\x01\x00\x00\x01\x81\x02", "malformed", false},
 		"cut short":          {"\x01\x01\x00\x00\x02\x01", "malformed", false},
 		"empty":              {"", "malformed", false},
@@ -59,7 +60,7 @@ func TestUnreadableEntryStopsTheFSM(t *testing.T) {
 
 func TestNewIgnoresAnOldFile(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Unique))
+	m.commit(create("a", ids.Unique))
 	m.check(m.Close())
 	f, err := New(m.path, func(err error) { t.Error(err) })
 	m.check(err)

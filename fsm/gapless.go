@@ -8,28 +8,29 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// Bounds on the keys that one command drops. A grant drops more than it adds,
-// so a busy sequence needs no other cleaning.
+// The most expired request keys that one command drops. A grant adds one key and
+// drops up to two, so only an idle sequence needs [ExpireKeys].
 const (
 	dropPerGrant  = 2
 	dropPerExpiry = 2000
 )
 
-// keptRange is what a request key was given.
-type keptRange struct{ from, to ids.Position }
+// grantedRange is the positions that a request key was given.
+type grantedRange struct{ from, to ids.Position }
 
-func (r *keptRange) fields(c *codec) {
+func (r *grantedRange) fields(c *codec) {
 	number(c, &r.from)
 	number(c, &r.to)
 }
 
-// keptKey lists a request key under its position, and so in order of age.
-type keptKey struct {
+// keyAge records when a request key was first used. It is stored under the first
+// position of the key's range, so a scan meets the oldest keys first.
+type keyAge struct {
 	key    string
 	uptime time.Duration
 }
 
-func (k *keptKey) fields(c *codec) {
+func (k *keyAge) fields(c *codec) {
 	text(c, &k.key)
 	number(c, &k.uptime)
 }
@@ -45,11 +46,12 @@ func rangeKey(name, key string) []byte { return append(keyPrefix(tableKey, name)
 // that the key already has.
 type Grant struct {
 	Name string
-	// Key is empty only in a salvaged entry, and is then not kept.
+	// Key is empty only under [FSM.ReplayUncommitted], and is then not kept.
 	Key string
-	// Count is 0 for the range size, and then fits whatever the key has.
+	// Count 0 means the sequence's range size for a new key, and any count for a kept one.
 	Count int64
-	// Seen is the highest position that the client has seen.
+	// Seen is the highest position that the client has seen. If the mark is below it,
+	// the cluster has lost history, and the grant is refused.
 	Seen ids.Position
 }
 
@@ -67,7 +69,7 @@ func (cmd *Grant) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
-	var kept keptRange
+	var kept grantedRange
 	if t.get(rangeKey(s.Name, cmd.Key), &kept) {
 		if had := int64(kept.to - kept.from); cmd.Count != 0 && cmd.Count != had {
 			return Result{Err: ids.ErrKeyReused.Errorf("request key %q was first used with count %d, not %d: use a new key for a new request",
@@ -86,8 +88,8 @@ func (cmd *Grant) apply(t *txn) Result {
 	if cmd.Key == "" {
 		return t.take(s, ids.Position(count))
 	}
-	t.put(rangeKey(s.Name, cmd.Key), &keptRange{from: s.Mark, to: s.Mark + ids.Position(count)})
-	t.put(binary.BigEndian.AppendUint64(keyPrefix(tableKeyOrder, s.Name), uint64(s.Mark)), &keptKey{key: cmd.Key, uptime: t.meta.uptime})
+	t.put(rangeKey(s.Name, cmd.Key), &grantedRange{from: s.Mark, to: s.Mark + ids.Position(count)})
+	t.put(binary.BigEndian.AppendUint64(keyPrefix(tableKeyOrder, s.Name), uint64(s.Mark)), &keyAge{key: cmd.Key, uptime: t.meta.uptime})
 	s.keys++
 	t.meta.keys++
 	t.dropKeys(&s, dropPerGrant)
@@ -126,23 +128,23 @@ func ErrBackwards(name string, next, seen ids.Position) error {
 		"stop using the sequence and advance it past every ID in use", seen, name, next)
 }
 
-// dropKeys drops up to limit of the oldest keys of s, as far as they are past
-// the retention or over the number that a sequence keeps.
+// dropKeys drops up to limit of the oldest keys of s. It stops at the first that is
+// within the retention, unless s has more keys than a sequence may keep.
 func (t *txn) dropKeys(s *Sequence, limit int) {
-	var doomed [][]byte
+	var expired [][]byte
 	prefix := keyPrefix(tableKeyOrder, s.Name)
-	for key, sealed := range t.scan(prefix, prefix) {
-		var kept keptKey
-		if limit == 0 || !t.unpack(key, sealed, &kept) ||
+	for key, stored := range t.scan(prefix, prefix) {
+		var kept keyAge
+		if limit == 0 || !t.decodeRecord(key, stored, &kept) ||
 			s.keys <= t.limits.keysPerSequence && t.meta.uptime-kept.uptime <= s.KeyRetention {
 			break
 		}
-		doomed = append(doomed, bytes.Clone(key), rangeKey(s.Name, kept.key))
+		expired = append(expired, bytes.Clone(key), rangeKey(s.Name, kept.key))
 		s.keys--
 		t.meta.keys--
 		limit--
 	}
-	for _, key := range doomed {
+	for _, key := range expired {
 		t.delete(key)
 	}
 }
@@ -167,15 +169,15 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 func (f *FSM) Expired(uptime time.Duration, from string, limit int) (names []string, err error) {
 	err = f.view(func(t *txn) {
 		cursor := t.bucket.Cursor()
-		key, sealed := cursor.Seek(keyPrefix(tableKeyOrder, from))
+		key, stored := cursor.Seek(keyPrefix(tableKeyOrder, from))
 		for key != nil && key[0] == tableKeyOrder && len(names) < limit {
 			name, _, _ := bytes.Cut(key[1:], []byte{0})
 			var s Sequence
-			var oldest keptKey
-			if t.unpack(key, sealed, &oldest) && t.get(sequenceKey(string(name)), &s) && uptime-oldest.uptime > s.KeyRetention {
+			var oldest keyAge
+			if t.decodeRecord(key, stored, &oldest) && t.get(sequenceKey(string(name)), &s) && uptime-oldest.uptime > s.KeyRetention {
 				names = append(names, s.Name)
 			}
-			key, sealed = cursor.Seek(append(append([]byte{tableKeyOrder}, name...), 1))
+			key, stored = cursor.Seek(append(append([]byte{tableKeyOrder}, name...), 1))
 		}
 	})
 	return names, err
@@ -188,7 +190,7 @@ func (f *FSM) Lookup(name, key string) (r ids.Range, err error) {
 		if s, err = t.gapless(name); err != nil {
 			return
 		}
-		var kept keptRange
+		var kept grantedRange
 		if !t.get(rangeKey(name, key), &kept) {
 			err = ids.ErrNotFound.Errorf("sequence %q has no request key %q: it was never used, or is no longer kept", name, key)
 			return

@@ -25,9 +25,9 @@ func (m *machine) wantExpired(limit int, want ...string) {
 
 func TestKeyGetsItsRangeAgain(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless))
+	m.commit(create("a", ids.Gapless))
 	m.wantSpan(&Grant{Name: "a", Key: "k", Count: 3}, 0, 3)
-	m.must(&Delete{Name: "a"}, create("a", ids.Gapless))
+	m.commit(&Delete{Name: "a"}, create("a", ids.Gapless))
 	m.check(m.restore(m.save()))
 
 	m.wantSpan(&Grant{Name: "a", Key: "k", Count: 3, Seen: 99}, 0, 3)
@@ -43,24 +43,24 @@ func TestKeyGetsItsRangeAgain(t *testing.T) {
 
 func TestKeysOfSimilarNamesStayApart(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless), create("ab", ids.Gapless), grant("a", "bc"))
+	m.commit(create("a", ids.Gapless), create("ab", ids.Gapless), grant("a", "bc"))
 	m.wantKept("ab", "c", false)
 }
 
 func TestKeysExpireByUptimeAlone(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless), grant("a", "old"))
+	m.commit(create("a", ids.Gapless), grant("a", "old"))
 
 	m.now += 1000 * usagePeriod
 	m.uptime = 24 * time.Hour
 	m.wantExpired(10)
-	m.must(grant("a", "young"), &ExpireKeys{Name: "a"})
+	m.commit(grant("a", "young"), &ExpireKeys{Name: "a"})
 	m.wantKept("a", "old", true)
 
 	m.now = 0
 	m.uptime++
 	m.wantExpired(10, "a")
-	m.must(&ExpireKeys{Name: "a"})
+	m.commit(&ExpireKeys{Name: "a"})
 	m.wantExpired(10)
 	m.wantKept("a", "old", false)
 	m.wantKept("a", "young", true)
@@ -69,14 +69,14 @@ func TestKeysExpireByUptimeAlone(t *testing.T) {
 
 func TestExpiryIsBoundedAndReachesTombstones(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless), create("a b", ids.Gapless), grant("a b", "k"), &Delete{Name: "a b"})
+	m.commit(create("a", ids.Gapless), create("a b", ids.Gapless), grant("a b", "k"), &Delete{Name: "a b"})
 	m.grantMany(dropPerExpiry + 1)
 	m.uptime = 25 * time.Hour
 	m.wantExpired(1, "a")
 	m.wantExpired(10, "a", "a b")
-	m.must(&ExpireKeys{Name: "a"}, &ExpireKeys{Name: "a b"})
+	m.commit(&ExpireKeys{Name: "a"}, &ExpireKeys{Name: "a b"})
 	m.wantExpired(10, "a")
-	m.must(&ExpireKeys{Name: "a"})
+	m.commit(&ExpireKeys{Name: "a"})
 	if records := len(m.records()); records != 2 {
 		t.Errorf("%d records are left, want the two sequences", records)
 	}
@@ -85,11 +85,11 @@ func TestExpiryIsBoundedAndReachesTombstones(t *testing.T) {
 func TestKeyLimits(t *testing.T) {
 	m := newMachine(t)
 	m.limits.keysPerSequence, m.limits.keys = 2, 3
-	m.must(create("a", ids.Gapless), create("b", ids.Gapless), grant("a", "1"), grant("a", "2"), grant("b", "1"))
+	m.commit(create("a", ids.Gapless), create("b", ids.Gapless), grant("a", "1"), grant("a", "2"), grant("b", "1"))
 	m.wantRefused(grant("b", "2"), ids.ErrLimit, "limit of 3 request keys")
 	m.wantSpan(grant("b", "1"), 0, 1)
 
-	m.must(grant("a", "3")) // takes the place of the sequence's oldest
+	m.commit(grant("a", "3")) // takes the place of the sequence's oldest
 	m.wantKept("a", "1", false)
 	m.wantKept("a", "2", true)
 }

@@ -7,15 +7,17 @@ import (
 )
 
 // Import takes over a counter of another system: it creates or revives the
-// sequence if need be, and raises it past Next and Skip more of the old IDs.
-// Result.From is the position below which the leader must serve nothing more.
+// sequence if need be, and raises its mark past the old system's IDs. As after a
+// [Raise], the leader must discard the part of its window below Result.From.
 type Import struct {
 	// Definition must be a valid counter.
 	Definition ids.Definition
 	// Next is the lowest ID that the old system has not reserved.
-	Next, Skip int64
-	// Force goes on although the old system has crossed its ceiling, or a restore
-	// has set its guard.
+	Next int64
+	// Skip is how many more IDs to leave to the old system, if it is still running.
+	Skip int64
+	// Force goes on although the old system has crossed its ceiling, or the
+	// restore guard is on.
 	Force bool
 }
 
@@ -27,6 +29,8 @@ func (cmd *Import) fields(c *codec) {
 	number(c, &cmd.Skip)
 	flag(c, &cmd.Force)
 }
+
+func (cmd *Import) optionalFields(c *codec) { optionalDefinitionFields(c, &cmd.Definition) }
 
 func (cmd *Import) apply(t *txn) Result {
 	result, isNew := cmd.plan(t)
@@ -49,6 +53,7 @@ func (f *FSM) PlanImport(commands []*Import) ([]Result, error) {
 	})
 }
 
+// plan works out the result of the import, and changes nothing.
 func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 	old := cmd.Definition
 	var s Sequence
@@ -67,7 +72,8 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 		return Result{Err: err}, isNew
 	}
 
-	// Once values above the ceiling are reserved, they may be in use, and it cannot move.
+	// Once idraft has reserved values above the ceiling, they may be in use. The ceiling
+	// then stays where it is, unless Force accepts that the old system has crossed it.
 	switch inUse := s.imported && s.Mark > s.PositionFrom(s.OldCeiling); {
 	case inUse && cmd.Next > s.OldCeiling && !cmd.Force:
 		return Result{Err: ids.ErrConflict.Errorf("the old counter of %q has crossed its ceiling: it has reserved up to %d, and idraft has issued from %d on, "+
@@ -90,7 +96,8 @@ func (cmd *Import) floor(s *Sequence) (ids.Position, error) {
 	if s.Kind != ids.Counter {
 		return 0, ids.ErrConflict.Errorf("sequence %q is a %v sequence, and only a counter can be imported into", s.Name, s.Kind)
 	}
-	// The old system may share the ID space with others, by its remainder.
+	// With an increment above 1, the old system may have left the other remainders to
+	// other systems. The sequence must stay within the old remainder.
 	if s.Increment%old.Increment != 0 || (s.Start-old.Start)%old.Increment != 0 {
 		return 0, ids.ErrConflict.Errorf("sequence %q has start %d and increment %d, and would issue IDs that the old counter, with %d and %d, leaves to others",
 			s.Name, s.Start, s.Increment, old.Start, old.Increment)

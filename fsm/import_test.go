@@ -24,7 +24,7 @@ func (cmd *Import) stepping(start, increment int64) *Import {
 // wantImported expects the lowest ID that is not reserved, and the old system's ceiling.
 func (m *machine) wantImported(cmd *Import, next, ceiling int64) Result {
 	m.t.Helper()
-	r := m.must(cmd)
+	r := m.commit(cmd)
 	if s := r.Sequence; s.Value(s.Mark) != next || s.OldCeiling != ceiling {
 		m.t.Fatalf("next is %d and the ceiling %d, want %d and %d", s.Value(s.Mark), s.OldCeiling, next, ceiling)
 	}
@@ -36,13 +36,13 @@ func TestImportOnlyRaisesAndCanBeRepeated(t *testing.T) {
 	if r := m.wantImported(importing(100, 50), 150, 150); !r.Created {
 		t.Error("the first import does not create")
 	}
-	m.must(&Reserve{Name: "a", Count: 10})
+	m.commit(&Reserve{Name: "a", Count: 10})
 	for _, cmd := range []*Import{importing(100, 50), importing(5, 0)} {
 		if r := m.wantImported(cmd, 160, 150); r.Created || r.Raised {
 			t.Errorf("%+v changes something: %+v", cmd, r)
 		}
 	}
-	m.must(&Delete{Name: "a"})
+	m.commit(&Delete{Name: "a"})
 	m.wantImported(importing(5, 0), 160, 150)
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 159, 160)
 }
@@ -51,7 +51,7 @@ func TestImportCeilingMovesOnlyUntilIDsAreReserved(t *testing.T) {
 	m := newMachine(t)
 	m.wantImported(importing(100, 50), 150, 150)
 	m.wantImported(importing(200, 50), 250, 250)
-	m.must(&Reserve{Name: "a", Count: 10})
+	m.commit(&Reserve{Name: "a", Count: 10})
 	m.wantImported(importing(250, 50), 300, 250)
 	m.wantRefused(importing(251, 0), ids.ErrConflict, "crossed its ceiling")
 	m.wantImported(importing(400, 0).forced(), 400, 400)
@@ -82,7 +82,7 @@ func TestImportNeverOverflows(t *testing.T) {
 
 func TestImportOfAnUnknownSequenceAfterARestoreNeedsForce(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Open{})
+	m.commit(&Open{})
 	m.check(m.view(func(t *txn) {
 		t.meta.Guarded = true
 		if r, _ := importing(100, 0).plan(t); outcomeOf(r).refused != ids.ErrConflict {
@@ -102,7 +102,7 @@ func TestPlanImportChangesNothing(t *testing.T) {
 	if m.hash() != before {
 		t.Error("the state has changed")
 	}
-	if got, want := outcomeOf(plan[0]), outcomeOf(m.must(importing(100, 50))); got != want {
+	if got, want := outcomeOf(plan[0]), outcomeOf(m.commit(importing(100, 50))); got != want {
 		t.Errorf("planned %+v, did %+v", got, want)
 	}
 }
@@ -115,6 +115,6 @@ func TestImportNeverLowersTheCeiling(t *testing.T) {
 
 func TestOneReservedIDFixesTheImportCeiling(t *testing.T) {
 	m := newMachine(t)
-	m.must(importing(100, 50), &Reserve{Name: "a", Count: 1})
+	m.commit(importing(100, 50), &Reserve{Name: "a", Count: 1})
 	m.wantRefused(importing(151, 0), ids.ErrConflict, "crossed its ceiling")
 }

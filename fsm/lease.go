@@ -1,19 +1,94 @@
 package fsm
 
 import (
+	"encoding/binary"
+	"iter"
 	"time"
 
 	"github.com/idraft/idraft/ids"
 )
 
+// worker is one worker number of a Snowflake sequence. No tick below mark is
+// ever leased again, and a lease lies at or above it.
+type worker struct {
+	number ids.Worker
+	mark   ids.Tick
+	// lease has an empty id if there is none. A lease that has run out stays here until
+	// an Acquire replaces it. Until then nobody else has used the worker, so the holder
+	// may still renew it.
+	lease lease
+}
+
+type lease struct {
+	// id, request and holder are those of the [Acquire].
+	id, request, holder string
+	// The holder may use the ticks from from up to but not including until.
+	from, until ids.Tick
+	// length is how far ahead of cluster time the last grant or renewal reached.
+	length time.Duration
+}
+
+func (w *worker) fields(c *codec) {
+	number(c, &w.number)
+	number(c, &w.mark)
+	text(c, &w.lease.id)
+	text(c, &w.lease.request)
+	text(c, &w.lease.holder)
+	number(c, &w.lease.from)
+	number(c, &w.lease.until)
+	number(c, &w.lease.length)
+}
+
+// firstUnused returns the first tick that nobody can have used.
+func (w *worker) firstUnused() ids.Tick { return max(w.mark, w.lease.until) }
+
+func workerKey(name string, w ids.Worker) []byte {
+	return binary.BigEndian.AppendUint64(keyPrefix(tableWorker, name), uint64(w))
+}
+
+// workers yields, in order, the workers from first on that have ever been leased.
+func (t *txn) workers(name string, first ids.Worker) iter.Seq[worker] {
+	return func(yield func(worker) bool) {
+		for key, stored := range t.scan(keyPrefix(tableWorker, name), workerKey(name, first)) {
+			var w worker
+			if !t.decodeRecord(key, stored, &w) || !yield(w) {
+				return
+			}
+		}
+	}
+}
+
+// LeaseStatus is a lease as operators see it.
+type LeaseStatus struct {
+	Worker      ids.Worker
+	Holder      string
+	From, Until time.Time
+}
+
+// Leases returns up to limit leases of a Snowflake sequence that last past now.
+func (f *FSM) Leases(s Sequence, now time.Time, limit int) (leases []LeaseStatus, err error) {
+	layout := s.Snowflake.Layout
+	err = f.view(func(t *txn) {
+		for w := range t.workers(s.Name, 0) {
+			if until := layout.Time(w.lease.until); w.lease.id != "" && until.After(now) && len(leases) < limit {
+				leases = append(leases, LeaseStatus{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until})
+			}
+		}
+	})
+	return leases, err
+}
+
 const (
-	// firstLease is short, so that a crash loop does not drain the workers.
+	// A new lease lasts firstLease, or firstLeaseTicks if that is longer. It is short so
+	// that a client in a crash loop does not hold all the workers.
 	firstLease      = 10 * time.Second
 	firstLeaseTicks = 4
-	// briefWait is how soon a released worker must be free for a caller to wait for it.
-	briefWait = 2 * time.Second
+	// shortWait is the longest that a caller is expected to wait: for a released worker
+	// to become free, or for its clock to reach its lease.
+	shortWait = 2 * time.Second
 )
 
+// snowflake returns the Snowflake sequence of that name, if its layout can be used now.
 func (t *txn) snowflake(name string, now Millis) (Sequence, error) {
 	s, err := t.sequence(name)
 	if err != nil {
@@ -37,11 +112,13 @@ func (t *txn) extend(s Sequence, w worker, now Millis, length time.Duration) Res
 // Acquire leases the lowest free worker of a Snowflake sequence.
 type Acquire struct {
 	Name string
-	// ID is random, and new for each command.
+	// ID will identify the lease. It is random, and new for each command.
 	ID string
-	// Request, unless empty, is the same in every retry of one call.
+	// Request, unless empty, is the same in every retry of one call. A retry gets the
+	// lease of the earlier attempt, and not a second worker.
 	Request string
-	Holder  string
+	// Holder tells operators who holds the worker.
+	Holder string
 	// Now is the cluster's time.
 	Now Millis
 }
@@ -71,18 +148,19 @@ func (cmd *Acquire) apply(t *txn) Result {
 		return Result{Err: err}
 	}
 	if cmd.Request == "" || w.lease.request != cmd.Request {
-		w.mark = w.unused()
+		w.mark = w.firstUnused()
 		w.lease = lease{id: cmd.ID, request: cmd.Request, holder: cmd.Holder, from: max(w.mark, now)}
 	}
 	return t.extend(s, w, cmd.Now, max(firstLease, firstLeaseTicks*s.Snowflake.Layout.Tick()))
 }
 
-// pickWorker returns the worker that request holds, or else a free one: one
-// that nobody can have used at the tick now or later.
+// pickWorker returns the worker that an earlier attempt of request has leased, or else
+// the lowest free one, or else the lowest that was never leased. A worker is free if
+// nobody can have used it at the tick now or later.
 func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, error) {
 	settings := s.Snowflake
 	var free *worker
-	fresh, soonest := settings.FirstWorker, worker{mark: settings.Layout.Ticks()}
+	neverLeased, soonest := settings.FirstWorker, worker{mark: settings.Layout.Ticks()}
 	for w := range t.workers(s.Name, settings.FirstWorker) {
 		if w.number > settings.LastWorker {
 			break
@@ -90,28 +168,29 @@ func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, err
 		if request != "" && w.lease.request == request {
 			return w, nil
 		}
-		if free == nil && w.unused() <= now {
+		if free == nil && w.firstUnused() <= now {
 			free = &w
 		}
-		if w.unused() <= soonest.unused() {
+		if w.firstUnused() <= soonest.firstUnused() {
 			soonest = w
 		}
-		if w.number == fresh {
-			fresh++
+		if w.number == neverLeased {
+			neverLeased++
 		}
 	}
 	switch {
 	case free != nil:
 		return *free, nil
-	case fresh > settings.LastWorker:
+	case neverLeased > settings.LastWorker:
 		return worker{}, errNoWorker(s, soonest, now)
-	case fresh-settings.FirstWorker >= ids.Worker(t.limits.workersPerSequence) || t.meta.workers >= t.limits.workers:
+	case neverLeased-settings.FirstWorker >= ids.Worker(t.limits.workersPerSequence) || t.meta.workers >= t.limits.workers:
 		return worker{}, ids.ErrLimit.Errorf("no worker is free: a sequence can have %d in use and the cluster %d",
 			t.limits.workersPerSequence, t.limits.workers)
 	}
-	// The lookup proves that no damaged key hides a record of this worker.
-	w := worker{number: fresh}
-	if !t.get(workerKey(s.Name, fresh), &w) {
+	// The scan found no record of this worker. get also checks that none is hidden by a
+	// damaged key.
+	w := worker{number: neverLeased}
+	if !t.get(workerKey(s.Name, neverLeased), &w) {
 		t.meta.workers++
 	}
 	return w, nil
@@ -119,8 +198,8 @@ func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, err
 
 func errNoWorker(s *Sequence, soonest worker, now ids.Tick) error {
 	settings := s.Snowflake
-	at := settings.Layout.Time(soonest.unused())
-	if soonest.lease.id == "" && at.Sub(settings.Layout.Time(now)) <= briefWait {
+	at := settings.Layout.Time(soonest.firstUnused())
+	if soonest.lease.id == "" && at.Sub(settings.Layout.Time(now)) <= shortWait {
 		return ids.ErrUnavailable.Errorf("no worker of sequence %q is free yet: one has just been released", s.Name)
 	}
 	return ids.ErrLimit.Errorf("no worker is free: all of sequence %q, %d-%d, are held, the first until %s; "+
@@ -128,7 +207,8 @@ func errNoWorker(s *Sequence, soonest worker, now ids.Tick) error {
 		s.Name, settings.FirstWorker, settings.LastWorker, at.Format(time.RFC3339))
 }
 
-// Renew extends a worker's current lease.
+// Renew moves the end of a lease later, if it is still the worker's current lease.
+// The end never moves back, so a repeated or late Renew does no harm.
 type Renew struct {
 	Name   string
 	Worker ids.Worker
@@ -153,15 +233,16 @@ func (cmd *Renew) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
-	w, held := t.held(cmd.Name, cmd.Worker, cmd.ID)
+	w, held := t.currentLease(cmd.Name, cmd.Worker, cmd.ID)
 	switch settings := s.Snowflake; {
 	case !held:
 		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q has ended: acquire a new one", cmd.Worker, s.Name)}
 	case w.number < settings.FirstWorker || w.number > settings.LastWorker:
 		return Result{Err: ids.ErrConflict.Errorf("worker %d is no longer among those of sequence %q: acquire a new lease", w.number, s.Name)}
-	case w.lease.from > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait)),
-		w.lease.until > settings.Layout.TickAt(cmd.Now.Time().Add(briefWait+settings.Horizon)):
-		// It dates from a wrong cluster time, and its holder would wait for the clocks to catch up.
+	case w.lease.from > settings.Layout.TickAt(cmd.Now.Time().Add(shortWait)),
+		w.lease.until > settings.Layout.TickAt(cmd.Now.Time().Add(shortWait+settings.Horizon)):
+		// The lease was made while cluster time was wrongly ahead. Its holder could not
+		// mint until the clocks caught up, so make it take another worker.
 		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q lies ahead of cluster time: acquire a new one", w.number, s.Name)}
 	case cmd.Grow:
 		w.lease.length *= 2
@@ -169,14 +250,15 @@ func (cmd *Renew) apply(t *txn) Result {
 	return t.extend(s, w, cmd.Now, w.lease.length)
 }
 
-// held returns a worker if id is that of its current lease.
-func (t *txn) held(name string, number ids.Worker, id string) (w worker, ok bool) {
+// currentLease returns a worker, and whether id is that of its current lease.
+func (t *txn) currentLease(name string, number ids.Worker, id string) (w worker, ok bool) {
 	ok = t.get(workerKey(name, number), &w) && id != "" && w.lease.id == id
 	return w, ok
 }
 
-// Release ends a worker's current lease, whose holder has stopped minting. It
-// does nothing to any other.
+// Release ends a lease whose holder has stopped minting. The worker's mark moves only
+// past the last tick used, so the worker is soon free again. Release does nothing if
+// the lease is no longer the worker's current one.
 type Release struct {
 	Name   string
 	Worker ids.Worker
@@ -195,7 +277,7 @@ func (cmd *Release) fields(c *codec) {
 }
 
 func (cmd *Release) apply(t *txn) Result {
-	if w, held := t.held(cmd.Name, cmd.Worker, cmd.ID); held {
+	if w, held := t.currentLease(cmd.Name, cmd.Worker, cmd.ID); held {
 		if cmd.Last >= w.lease.from {
 			w.mark = min(cmd.Last, w.lease.until-1) + 1
 		}

@@ -29,7 +29,7 @@ func newWorld(t *testing.T, layoutName string, edit func(*ids.SnowflakeSettings)
 	def := ids.DefineSnowflake("a", layout)
 	edit(&def.Snowflake)
 	w.check(def.Validate())
-	w.must(&Create{Definition: def})
+	w.commit(&Create{Definition: def})
 	w.settings = def.Snowflake
 	return w
 }
@@ -114,10 +114,10 @@ func (w *world) drain(d time.Duration, holders ...*holder) {
 func TestPausedHolderCollidesWithNobody(t *testing.T) {
 	for _, lag := range []time.Duration{0, 100 * time.Millisecond, firstLease} {
 		forEachPolicy(t, func(w *world) {
-			paused := w.start(w.must(w.acquire()).Lease, 0)
+			paused := w.start(w.commit(w.acquire()).Lease, 0)
 			w.drain(10*time.Millisecond, paused)
 			w.pass(firstLease - 10*time.Millisecond)
-			next := w.start(w.must(w.acquire()).Lease, 0)
+			next := w.start(w.commit(w.acquire()).Lease, 0)
 			paused.lag = lag // its clocks missed that much of the pause
 			w.drain(firstLease+time.Second, next, paused)
 			if _, _, err := paused.Mint(); !errors.Is(err, ids.ErrNoLease) {
@@ -130,22 +130,22 @@ func TestPausedHolderCollidesWithNobody(t *testing.T) {
 
 func TestLateRenewalOrReleaseHarmsNoLaterHolder(t *testing.T) {
 	forEachPolicy(t, func(w *world) {
-		first := w.start(w.must(w.acquire()).Lease, 0)
+		first := w.start(w.commit(w.acquire()).Lease, 0)
 		w.drain(10*time.Millisecond, first)
 		renewal, release := w.renew(first.Lease()), first.release()
-		w.must(renewal, renewal, release, release)
+		w.commit(renewal, renewal, release, release)
 		w.wantRefused(renewal, ids.ErrConflict, "has ended")
 
 		w.pass(time.Second)
-		second := w.start(w.must(w.acquire()).Lease, 0)
+		second := w.start(w.commit(w.acquire()).Lease, 0)
 		before := w.records()
 		w.wantRefused(renewal, ids.ErrConflict, "has ended")
-		w.must(release)
+		w.commit(release)
 		if !maps.Equal(before, w.records()) {
 			w.t.Fatal("commands on an old lease changed the state")
 		}
 		w.wantRefused(w.acquire(), ids.ErrLimit, "are held")
-		w.check(second.Adopt(w.must(w.renew(second.Lease())).Lease))
+		w.check(second.Adopt(w.commit(w.renew(second.Lease())).Lease))
 		w.drain(10*time.Millisecond, second)
 	})
 }
@@ -154,10 +154,10 @@ func TestRestartWithTheClockSetBackRepeatsNothing(t *testing.T) {
 	forEachPolicy(t, func(w *world) {
 		began := w.now
 		for restart := range 4 {
-			h := w.start(w.must(w.acquire()).Lease, w.now.Time().Sub(began.Time()))
+			h := w.start(w.commit(w.acquire()).Lease, w.now.Time().Sub(began.Time()))
 			w.drain(100*time.Millisecond, h)
 			if restart%2 == 0 {
-				w.must(h.release())
+				w.commit(h.release())
 				w.pass(60 * time.Millisecond)
 			} else {
 				w.pass(firstLease)
@@ -197,27 +197,27 @@ func TestRefusalSaysThatAllWorkersAreHeld(t *testing.T) {
 	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.FirstWorker, s.LastWorker = 4, 5 })
 	first := w.acquire()
 	first.Request = "r"
-	held := w.must(w.acquire(), first).Lease
+	held := w.commit(w.acquire(), first).Lease
 	w.wantRefused(w.acquire(), ids.ErrLimit, `all of sequence "a", 4-5, are held, the first until 2027-01-15T08:00:10Z`)
 
 	retry := w.acquire()
 	retry.Request = "r"
-	if got := w.must(retry).Lease; got != held {
+	if got := w.commit(retry).Lease; got != held {
 		t.Errorf("the retry got %+v, want %+v", got, held)
 	}
-	w.must(&Release{Name: "a", Worker: held.Worker, ID: held.ID, Last: held.From})
+	w.commit(&Release{Name: "a", Worker: held.Worker, ID: held.ID, Last: held.From})
 	w.wantRefused(w.acquire(), ids.ErrUnavailable, "just been released")
 }
 
 func TestLeaseGrowsToTheHorizonAndNoFurther(t *testing.T) {
 	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
-	l := w.must(w.acquire()).Lease
+	l := w.commit(w.acquire()).Lease
 	for want, i := firstLease, 0; i < 70; want, i = min(2*want, w.settings.Horizon), i+1 {
 		if got := w.settings.Layout.Time(l.Until).Sub(w.now.Time()); got != want {
 			t.Fatalf("after %d renewals the lease lasts %v, want %v", i, got, want)
 		}
 		w.pass(time.Second)
-		l = w.must(w.renew(l)).Lease
+		l = w.commit(w.renew(l)).Lease
 	}
 }
 
@@ -262,18 +262,18 @@ func TestLeasesOnAWorkerNeverOverlap(t *testing.T) {
 
 func TestRevivedSnowflakeKeepsItsLeases(t *testing.T) {
 	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.LastWorker = 0 })
-	def := w.must(w.acquire()).Sequence.Definition
-	w.must(&Delete{Name: "a"}, &Create{Definition: def})
+	def := w.commit(w.acquire()).Sequence.Definition
+	w.commit(&Delete{Name: "a"}, &Create{Definition: def})
 	w.wantRefused(w.acquire(), ids.ErrLimit, "are held")
 }
 
 func TestScrambledSequenceKeepsItsKey(t *testing.T) {
 	m := newMachine(t)
 	def, key := ids.DefineScrambledBits("a", 31), strings.Repeat("k", ids.ScrambleKeyBytes)
-	m.must(&Create{Definition: def, ScrambleKey: key}, &Reserve{Name: "a", Count: 5}, &Update{Definition: def}, &Delete{Name: "a"})
+	m.commit(&Create{Definition: def, ScrambleKey: key}, &Reserve{Name: "a", Count: 5}, &Update{Definition: def}, &Delete{Name: "a"})
 	m.check(m.restore(m.save()))
 	m.wantRefused(&Create{Definition: ids.DefineScrambledBits("a", 53)}, ids.ErrConflict, "scrambled bits")
-	if s := m.must(&Create{Definition: def, ScrambleKey: strings.ToUpper(key)}).Sequence; s.ScrambleKey != key || s.Mark != 5 {
+	if s := m.commit(&Create{Definition: def, ScrambleKey: strings.ToUpper(key)}).Sequence; s.ScrambleKey != key || s.Mark != 5 {
 		t.Errorf("revived with the key %q at %d", s.ScrambleKey, s.Mark)
 	}
 	m.wantRefused(&Raise{Name: "a", To: 9}, ids.ErrConflict, "only a counter")
@@ -281,7 +281,7 @@ func TestScrambledSequenceKeepsItsKey(t *testing.T) {
 
 func TestReleasedWorkerCannotBeRenewedWithAnEmptyID(t *testing.T) {
 	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
-	l := w.must(w.acquire()).Lease
-	w.must(&Release{Name: "a", Worker: l.Worker, ID: l.ID, Last: l.From})
+	l := w.commit(w.acquire()).Lease
+	w.commit(&Release{Name: "a", Worker: l.Worker, ID: l.ID, Last: l.From})
 	w.wantRefused(w.renew(ids.Lease{Worker: l.Worker}), ids.ErrConflict, "has ended")
 }

@@ -61,8 +61,8 @@ func (m *machine) try(cmd Command) Result {
 	return m.applyLog(m.nextLog(cmd)).Results[0]
 }
 
-// must applies commands in one entry, and returns the last result.
-func (m *machine) must(commands ...Command) (last Result) {
+// commit applies commands in one entry, wants each to succeed, and returns the last result.
+func (m *machine) commit(commands ...Command) (last Result) {
 	m.t.Helper()
 	for _, last = range m.applyLog(m.nextLog(commands...)).Results {
 		m.check(last.Err)
@@ -72,7 +72,7 @@ func (m *machine) must(commands ...Command) (last Result) {
 
 func (m *machine) wantSpan(cmd Command, from, to ids.Position) {
 	m.t.Helper()
-	if r := m.must(cmd); r.From != from || r.To != to {
+	if r := m.commit(cmd); r.From != from || r.To != to {
 		m.t.Fatalf("%+v got [%d, %d), want [%d, %d)", cmd, r.From, r.To, from, to)
 	}
 }
@@ -114,8 +114,8 @@ func (m *machine) records() map[string]string {
 	m.t.Helper()
 	records := make(map[string]string)
 	m.check(m.view(func(t *txn) {
-		for key, sealed := range t.scan(nil, nil) {
-			records[string(key)] = string(sealed[:len(sealed)-4])
+		for key, stored := range t.scan(nil, nil) {
+			records[string(key)] = string(stored[:len(stored)-4])
 		}
 	}))
 	delete(records, string(metaKey))

@@ -28,7 +28,11 @@ func (cmd *Reserve) apply(t *txn) Result {
 	return t.take(s, s.usage.window)
 }
 
-// take moves the mark over count values, for which there must be room.
+// take raises the mark by count, and returns the positions between the old mark and
+// the new one. The caller has checked that the sequence has that many left.
+//
+// Every counter value that idraft issues comes from here. No command lowers a mark,
+// and Raft keeps every committed entry, so no two calls return the same position.
 func (t *txn) take(s Sequence, count ids.Position) Result {
 	from := s.Mark
 	s.usage.observe(t.now, from)
@@ -38,9 +42,9 @@ func (t *txn) take(s Sequence, count ids.Position) Result {
 	return result
 }
 
-// Raise makes the next value reserved at least To. It succeeds below the mark
-// too, because the leader's window may still lie under To: Result.From is the
-// position below which the leader must serve nothing more.
+// Raise makes every ID that is granted from now on at least To. It is a log entry even
+// if the mark is already higher, because the leader's window may still hold lower IDs.
+// The leader must discard the part of its window that lies below Result.From.
 type Raise struct {
 	Name string
 	To   int64
@@ -71,6 +75,7 @@ func (cmd *Raise) apply(t *txn) Result {
 	return result
 }
 
+// raise moves the mark up to floor, and never down.
 func (s *Sequence) raise(floor ids.Position) {
 	if floor > s.Mark {
 		s.usage.skip(floor - s.Mark)

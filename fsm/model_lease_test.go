@@ -70,7 +70,7 @@ func (s *modelSequence) acquire(cmd *Acquire) outcome {
 			return outcome{refused: ids.ErrLimit}
 		case !known:
 			return take(n)
-		case w.unused() <= soonest.unused():
+		case w.firstUnused() <= soonest.firstUnused():
 			soonest = w
 		}
 	}

@@ -15,23 +15,29 @@ type Sequence struct {
 	// passes the capacity.
 	Mark    ids.Position
 	Created Millis
-	// ScrambleKey is secret. It is text only so that sequences can be compared.
+	// ScrambleKey is secret. It is a string so that sequences compare with ==.
 	ScrambleKey string
-	// OldCeiling is, once imported, the ID below which the old system must stay.
+	// OldCeiling is set by an import. The system that the sequence was imported from
+	// must issue only IDs below it.
 	OldCeiling int64
 	imported   bool
 
-	// deleted makes the record a tombstone, which keeps all the rest.
+	// deleted makes the record a tombstone, which keeps the definition and the mark.
 	deleted bool
 	// request identifies the last Create or Delete, so that its retry succeeds.
 	request string
-	keys    int
-	usage   usage
-	// owed is the part of a restore's skip that lay past the max.
-	owed ids.Position
-	// longestHorizon bounds every lease so far, and none begins before leaseFloor.
+	// keys counts the request keys that are kept.
+	keys  int
+	usage usage
+	// pendingSkip is the part of a restore's skip that did not fit below the max. The
+	// mark takes it up if the max is raised.
+	pendingSkip ids.Position
+	// longestHorizon is the longest horizon that the sequence has ever had, and so the
+	// longest that any of its leases can last.
 	longestHorizon time.Duration
-	leaseFloor     Millis
+	// leaseFloor is set by a restore. No lease is granted before it, since the old
+	// cluster's leases may last until then.
+	leaseFloor Millis
 }
 
 func (s *Sequence) fields(c *codec) {
@@ -43,53 +49,19 @@ func (s *Sequence) fields(c *codec) {
 	text(c, &s.request)
 	number(c, &s.keys)
 	s.usage.fields(c)
-	number(c, &s.owed)
+	number(c, &s.pendingSkip)
 	number(c, &s.longestHorizon)
 	number(c, &s.leaseFloor)
 	number(c, &s.OldCeiling)
 	flag(c, &s.imported)
 }
 
-func definitionFields(c *codec, d *ids.Definition) {
-	text(c, &d.Name)
-	number(c, &d.Mode)
-	number(c, &d.Start)
-	number(c, &d.Increment)
-	number(c, &d.Max)
-	number(c, &d.RangeSize)
-	number(c, &d.MaxRange)
-	number(c, &d.KeyRetention)
-	text(c, &d.Description)
-	number(c, &d.Kind)
-	text(c, &d.Prefix)
-	number(c, &d.Width)
-	number(c, &d.ScrambleBits)
-	number(c, &d.ScrambleDigits)
-	number(c, &d.UUIDVersion)
-	if d.Kind == ids.Snowflake {
-		snowflakeFields(c, &d.Snowflake)
-	}
-}
+func (s *Sequence) optionalFields(c *codec) { optionalDefinitionFields(c, &s.Definition) }
 
-func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
-	fields, tick, epoch := s.Layout.Fields(), s.Layout.Tick(), Millis(s.Layout.Epoch().UnixMilli())
-	text(c, &fields)
-	number(c, &tick)
-	number(c, &epoch)
-	if c.reading {
-		var err error
-		if s.Layout, err = ids.NewLayout(fields, tick, epoch.Time()); err != nil {
-			c.fail(errMalformed)
-		}
-	}
-	number(c, &s.ClockPolicy)
-	number(c, &s.MaxWait)
-	number(c, &s.FirstWorker)
-	number(c, &s.LastWorker)
-	number(c, &s.Horizon)
-}
+// Deleted reports whether s is a tombstone.
+func (s *Sequence) Deleted() bool { return s.deleted }
 
-// Scrambler returns the map of a scrambled sequence.
+// Scrambler returns the permutation of a scrambled sequence.
 func (s *Sequence) Scrambler() (*ids.Scrambler, error) {
 	return ids.NewScrambler(s.Definition, []byte(s.ScrambleKey))
 }
@@ -133,12 +105,12 @@ func (f *FSM) Sequence(name string) (s Sequence, err error) {
 // Sequences returns up to limit sequences whose names sort after the given one.
 func (f *FSM) Sequences(after string, limit int) (page []Sequence, err error) {
 	err = f.view(func(t *txn) {
-		for key, sealed := range t.scan([]byte{tableSequence}, append(sequenceKey(after), 0)) {
+		for key, stored := range t.scan([]byte{tableSequence}, append(sequenceKey(after), 0)) {
 			if len(page) == limit {
 				return
 			}
 			var s Sequence
-			if t.unpack(key, sealed, &s) && !s.deleted {
+			if t.decodeRecord(key, stored, &s) && !s.deleted {
 				page = append(page, s)
 			}
 		}
@@ -146,8 +118,8 @@ func (f *FSM) Sequences(after string, limit int) (page []Sequence, err error) {
 	return page, err
 }
 
-// All yields every sequence. It reads a page at a time, so it holds up no
-// commit, and sees no single moment.
+// All yields every sequence. It reads a page at a time, so that it delays no
+// commit; different pages may therefore show different moments.
 func (f *FSM) All() iter.Seq[Sequence] { return f.After("") }
 
 // After is All for the sequences whose names sort after the given one.

@@ -19,8 +19,8 @@ import (
 // restoreBatch is how many records Restore holds in memory at once.
 const restoreBatch = 10_000
 
-// frozen is the state at one log index.
-type frozen struct {
+// stateSnapshot is a read transaction, which holds the state as of one log index.
+type stateSnapshot struct {
 	fsm  *FSM
 	tx   *bbolt.Tx
 	done func()
@@ -29,13 +29,13 @@ type frozen struct {
 // Snapshot implements [raft.FSM].
 func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
 	f.backlog.Store(0)
-	return f.freeze()
+	return f.beginSnapshot()
 }
 
 // Backlog returns the bytes of the log entries applied since the last snapshot.
 func (f *FSM) Backlog() int64 { return f.backlog.Load() }
 
-func (f *FSM) freeze() (*frozen, error) {
+func (f *FSM) beginSnapshot() (*stateSnapshot, error) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if f.failed.Load() {
@@ -46,25 +46,25 @@ func (f *FSM) freeze() (*frozen, error) {
 		return nil, err
 	}
 	f.snapshots.Add(1)
-	return &frozen{fsm: f, tx: tx, done: sync.OnceFunc(f.snapshots.Done)}, nil
+	return &stateSnapshot{fsm: f, tx: tx, done: sync.OnceFunc(f.snapshots.Done)}, nil
 }
 
-func (s *frozen) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink, nil) }
+func (s *stateSnapshot) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink, nil) }
 
-func (s *frozen) Release() {
+func (s *stateSnapshot) Release() {
 	_ = s.tx.Rollback()
 	s.done()
 }
 
-func (s *frozen) writeTo(out io.Writer, label *Backup) error {
+func (s *stateSnapshot) writeTo(out io.Writer, label *Backup) error {
 	w := snapshot.NewWriter(out)
 	if label != nil {
 		if err := w.Write(labelKey, encode(label)); err != nil {
 			return err
 		}
 	}
-	err := s.tx.Bucket(bucketName).ForEach(func(key, sealed []byte) error {
-		value, err := unseal(key, sealed)
+	err := s.tx.Bucket(bucketName).ForEach(func(key, stored []byte) error {
+		value, err := verifyChecksum(key, stored)
 		if err != nil {
 			s.fsm.fail(err)
 			return err
@@ -79,7 +79,7 @@ func (s *frozen) writeTo(out io.Writer, label *Backup) error {
 
 // Hash digests the whole state, the index of the last entry applied included.
 func (f *FSM) Hash() (string, error) {
-	state, err := f.freeze()
+	state, err := f.beginSnapshot()
 	if err != nil {
 		return "", err
 	}
@@ -91,8 +91,8 @@ func (f *FSM) Hash() (string, error) {
 	return hex.EncodeToString(digest.Sum(nil)[:16]), nil
 }
 
-// Restore implements [raft.FSM]. Raft has stored the snapshot by now and would
-// meet it again at every start, so one that cannot be loaded stops the node.
+// Restore implements [raft.FSM]. A snapshot that cannot be loaded stops the node,
+// since Raft has already stored it and would meet it again at every start.
 func (f *FSM) Restore(in io.ReadCloser) error {
 	err := f.restore(in)
 	if err != nil {
@@ -120,8 +120,8 @@ func (f *FSM) restore(in io.Reader) error {
 	old, snapshots := f.db, f.snapshots
 	f.db, f.snapshots = db, new(sync.WaitGroup)
 	f.meta.Store(&meta)
-	// Closing waits for a snapshot in progress, which may itself wait for
-	// Raft's main loop, which waits for this call.
+	// Close the old file in the background, or this would deadlock: closing waits for
+	// a snapshot in progress, which may wait for Raft's main loop, which waits for us.
 	f.closing.Go(func() { _ = closeAfter(snapshots, old) })
 	return nil
 }
@@ -142,7 +142,7 @@ func load(db *bbolt.DB, in io.Reader) (meta Meta, err error) {
 					err = decode(value, &meta)
 				}
 				if err == nil {
-					err = bucket.Put(key, seal(key, slices.Clip(value)))
+					err = bucket.Put(key, withChecksum(key, slices.Clip(value)))
 				}
 				if err != nil {
 					return err

@@ -17,7 +17,7 @@ import (
 
 func TestDamagedSnapshotStopsTheNode(t *testing.T) {
 	source := newMachine(t)
-	source.must(create("a", ids.Unique))
+	source.commit(create("a", ids.Unique))
 	sound := source.save()
 	flipped := slices.Clone(sound)
 	flipped[len(flipped)/2] ^= 1
@@ -45,13 +45,13 @@ func (m *machine) grantMany(n int) {
 		commands[i] = grant("a", strconv.Itoa(i))
 	}
 	for entry := range slices.Chunk(commands, 500) {
-		m.must(entry...)
+		m.commit(entry...)
 	}
 }
 
 func TestOpenSnapshotBlocksNothingAndStaysFrozen(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Gapless))
+	m.commit(create("a", ids.Gapless))
 	want := m.save()
 	open := m.openSnapshot()
 	watchdog := time.AfterFunc(30*time.Second, open.Release)

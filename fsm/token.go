@@ -2,7 +2,7 @@ package fsm
 
 import "github.com/idraft/idraft/ids"
 
-// Token is what a secret may do. The secret itself never reaches the log.
+// Token is the rights that a secret gives. The secret itself never reaches the log.
 type Token struct {
 	Name string
 	// Hash is the digest of the secret.
@@ -27,7 +27,7 @@ func (k *Token) fields(c *codec) {
 	number(c, &k.Created)
 }
 
-// tokenHash lists a token's hash under its name.
+// tokenHash is the record that finds a token by its name.
 type tokenHash string
 
 func (h *tokenHash) fields(c *codec) { text(c, (*string)(h)) }
@@ -89,10 +89,10 @@ func (f *FSM) Token(hash string) (token Token, found bool) {
 // Tokens returns up to limit tokens whose names sort after the given one.
 func (f *FSM) Tokens(after string, limit int) (page []Token, err error) {
 	err = f.view(func(t *txn) {
-		for key, sealed := range t.scan([]byte{tableTokenName}, append(tokenNameKey(after), 0)) {
+		for key, stored := range t.scan([]byte{tableTokenName}, append(tokenNameKey(after), 0)) {
 			var hash tokenHash
 			var token Token
-			if len(page) == limit || !t.unpack(key, sealed, &hash) || !t.get(tokenKey(string(hash)), &token) {
+			if len(page) == limit || !t.decodeRecord(key, stored, &hash) || !t.get(tokenKey(string(hash)), &token) {
 				return
 			}
 			page = append(page, token)

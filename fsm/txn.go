@@ -15,8 +15,8 @@ import (
 const (
 	tableMeta      = 'm' // → Meta
 	tableSequence  = 's' // name → Sequence
-	tableKey       = 'k' // name, 0, request key → keptRange
-	tableKeyOrder  = 'o' // name, 0, position → keptKey
+	tableKey       = 'k' // name, 0, request key → grantedRange
+	tableKeyOrder  = 'o' // name, 0, position → keyAge
 	tableWorker    = 'w' // name, 0, worker number → worker
 	tableToken     = 't' // hash → Token
 	tableTokenName = 'u' // name → tokenHash
@@ -39,17 +39,19 @@ type Meta struct {
 	Open bool
 	// Sequences counts sequences, deleted ones included.
 	Sequences int
-	// Time is that of the last entry that had one.
+	// Time is the leader's clock in the last entry that carried it.
 	Time Millis
-	// Guarded is set by a restore, until an admin lifts it.
+	// Guarded is whether the restore guard is on; see checkRestoreGuard.
 	Guarded bool
 
+	// keys, workers and tokens count those records, for the limits.
 	keys    int
 	workers int
 	tokens  int
 	// restored is when the cluster was restored from a backup, or 0.
 	restored Millis
-	uptime   time.Duration
+	// uptime is the highest [Entry.Uptime] so far.
+	uptime time.Duration
 }
 
 func (m *Meta) fields(c *codec) {
@@ -69,7 +71,7 @@ func (m *Meta) fields(c *codec) {
 }
 
 // txn is a transaction on typed records. The first storage fault is kept in
-// err and voids everything done in the transaction, so commands need not check.
+// err and rolls the whole transaction back, so commands need not check for one.
 type txn struct {
 	bucket *bbolt.Bucket
 	limits limits
@@ -88,26 +90,27 @@ func (t *txn) fail(err error) {
 // get reads a record into v and reports whether there is one.
 func (t *txn) get(key []byte, v coded) bool {
 	cursor := t.bucket.Cursor()
-	next, sealed := cursor.Seek(key)
+	next, stored := cursor.Seek(key)
 	if bytes.Equal(next, key) {
-		return t.unpack(key, sealed, v)
+		return t.decodeRecord(key, stored, v)
 	}
-	// A damaged key hides its record, and a sequence made anew would start
-	// over. Only sound neighbours prove that a record is missing.
-	t.checkNeighbour(next, sealed)
+	// A record with a damaged key would look missing, and a sequence that was then
+	// created again would repeat its IDs. The damage is next to where the search
+	// ended, so check the records on both sides before saying that there is none.
+	t.checkNeighbour(next, stored)
 	t.checkNeighbour(cursor.Prev())
 	return false
 }
 
-func (t *txn) checkNeighbour(key, sealed []byte) {
+func (t *txn) checkNeighbour(key, stored []byte) {
 	if key != nil {
-		_, err := unseal(key, sealed)
+		_, err := verifyChecksum(key, stored)
 		t.fail(err)
 	}
 }
 
-func (t *txn) unpack(key, sealed []byte, v coded) bool {
-	value, err := unseal(key, sealed)
+func (t *txn) decodeRecord(key, stored []byte, v coded) bool {
+	value, err := verifyChecksum(key, stored)
 	if err == nil {
 		err = decode(value, v)
 	}
@@ -115,33 +118,40 @@ func (t *txn) unpack(key, sealed []byte, v coded) bool {
 	return err == nil
 }
 
-func (t *txn) put(key []byte, v coded) { t.fail(t.bucket.Put(key, seal(key, encode(v)))) }
+// put stores a record. Its optional fields must be no newer than the log so far: a member
+// of an older release applies that log too, and would store something else.
+func (t *txn) put(key []byte, v coded) {
+	if field := newestField(v); field.Since > t.meta.Version {
+		t.fail(fmt.Errorf("broken invariant: record %q uses %q at command version %d", key, field.Name, t.meta.Version))
+	}
+	t.fail(t.bucket.Put(key, withChecksum(key, encode(v))))
+}
 
 func (t *txn) delete(key []byte) { t.fail(t.bucket.Delete(key)) }
 
-// scan yields the keys and sealed values that have the prefix, from start on.
+// scan yields the keys and checksummed values that have the prefix, from start on.
 // The caller must not write before the loop ends.
 func (t *txn) scan(prefix, start []byte) iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, sealed []byte) bool) {
+	return func(yield func(key, stored []byte) bool) {
 		cursor := t.bucket.Cursor()
-		key, sealed := cursor.Seek(start)
-		for key != nil && bytes.HasPrefix(key, prefix) && t.err == nil && yield(key, sealed) {
-			key, sealed = cursor.Next()
+		key, stored := cursor.Seek(start)
+		for key != nil && bytes.HasPrefix(key, prefix) && t.err == nil && yield(key, stored) {
+			key, stored = cursor.Next()
 		}
 	}
 }
 
-// seal appends a checksum of key and value, since bbolt checks neither.
-func seal(key, value []byte) []byte {
+// withChecksum appends a checksum of key and value, since bbolt checks neither.
+func withChecksum(key, value []byte) []byte {
 	return binary.BigEndian.AppendUint32(value, checksum(key, value))
 }
 
-func unseal(key, sealed []byte) ([]byte, error) {
-	n := len(sealed) - 4
-	if n < 0 || binary.BigEndian.Uint32(sealed[n:]) != checksum(key, sealed[:n]) {
+func verifyChecksum(key, stored []byte) ([]byte, error) {
+	n := len(stored) - 4
+	if n < 0 || binary.BigEndian.Uint32(stored[n:]) != checksum(key, stored[:n]) {
 		return nil, fmt.Errorf("record %q has a bad checksum", key)
 	}
-	return sealed[:n], nil
+	return stored[:n], nil
 }
 
 func checksum(key, value []byte) uint32 {

@@ -41,7 +41,7 @@ func TestFlippedBitInARecordStopsTheFSM(t *testing.T) {
 			m := newMachine(t)
 			cmd := create("a", ids.Unique)
 			cmd.Definition.Description = "the mark follows"
-			m.must(cmd, &Reserve{Name: "a", Count: 100})
+			m.commit(cmd, &Reserve{Name: "a", Count: 100})
 			m.flipBit("the mark follows", len("the mark follows"), 64)
 			if touch(m) {
 				t.Error("the damaged mark was used")
@@ -58,7 +58,7 @@ func TestFlippedBitInAKeyStopsTheFSM(t *testing.T) {
 		for offset := range len(name) + 1 {
 			for _, bit := range []byte{1, 16, 64} {
 				m := newMachine(t)
-				m.must(create("apples", ids.Unique), create("orders", ids.Unique), create("pears", ids.Unique))
+				m.commit(create("apples", ids.Unique), create("orders", ids.Unique), create("pears", ids.Unique))
 				m.flipBit(string(sequenceKey(name)), offset, bit)
 				if response := m.Apply(m.nextLog(create(name, ids.Unique))); response != nil {
 					t.Fatalf("%s, byte %d, bit %d: got %+v", name, offset, bit, response)
@@ -71,7 +71,7 @@ func TestFlippedBitInAKeyStopsTheFSM(t *testing.T) {
 
 func TestMarkPastTheCapacityStopsTheFSM(t *testing.T) {
 	m := newMachine(t)
-	s := m.must(&Create{Definition: upTo(10)}).Sequence
+	s := m.commit(&Create{Definition: upTo(10)}).Sequence
 	if m.transact((*bbolt.DB).Update, func(t *txn) { t.take(s, 11) }) == nil {
 		t.Error("the mark was stored")
 	}

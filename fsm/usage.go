@@ -9,12 +9,13 @@ import (
 const (
 	// usagePeriod is a whole day, so that the rate spans busy and quiet hours.
 	usagePeriod = Millis(24 * time.Hour / time.Millisecond)
-	// shortestSpan keeps a new sequence's first window from looking like a flood.
+	// shortestSpan is the least time over which a rate is averaged. Without it, a new
+	// sequence's first window would give a huge rate.
 	shortestSpan = time.Minute
 )
 
-// usage remembers where the mark stood one to two periods ago. It holds only
-// integers, which every processor computes alike.
+// usage remembers where the mark stood one to two periods ago, from which the rate
+// follows. It holds only integers, since floating point may differ between members.
 type usage struct {
 	older, newer checkpoint
 	// window is the size of the last reservation.
@@ -38,6 +39,7 @@ func (u *usage) fields(c *codec) {
 	number(c, &u.window)
 }
 
+// observe starts a new checkpoint when a period has passed.
 func (u *usage) observe(now Millis, mark ids.Position) {
 	switch {
 	case now < u.older.at-usagePeriod: // a clock that was far ahead has been put right
@@ -85,11 +87,13 @@ func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
 	return time.Unix(int64(at), 0), true
 }
 
-// SuggestSkip estimates generously how many values the sequence reserved between
-// a backup and now: ten times its rate or, if more, twice the rate that its
-// last window was sized for, and two windows. Clients of a unique sequence buffer
-// far more than they have used, and the backup knows nothing of a later burst, so
-// there it is at least a billion, or a thousandth of what is left.
+// SuggestSkip is a generous estimate of how many values the sequence has reserved between
+// a backup and now. It assumes ten times the rate in the backup, or twice the rate that
+// the last window was sized for if that is more, and adds two windows.
+//
+// For a unique sequence it is at least a billion, or a thousandth of what is left if that
+// is less: clients buffer far more than they have used, and the backup knows nothing of
+// a later burst.
 func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	if !s.Kind.Counts() {
 		return 0

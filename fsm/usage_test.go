@@ -11,7 +11,7 @@ import (
 // use reserves from "a" at a steady rate for some hours, and returns the sequence.
 func (m *machine) use(perSecond ids.Position, hours int) (s Sequence) {
 	for range hours {
-		s = m.must(&Reserve{Name: "a", Count: perSecond * 3600}).Sequence
+		s = m.commit(&Reserve{Name: "a", Count: perSecond * 3600}).Sequence
 		m.now += 3_600_000
 	}
 	return s
@@ -26,22 +26,22 @@ func (m *machine) wantRate(s Sequence, want float64) {
 
 func TestRateFollowsRecentDemand(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("a", ids.Unique))
+	m.commit(create("a", ids.Unique))
 	m.wantRate(m.use(10, 72), 10)
 	m.wantRate(m.use(2, 24), 6)
 	m.wantRate(m.use(2, 24), 2)
-	m.wantRate(m.must(&Raise{Name: "a", To: 1 << 50}).Sequence, 2)
+	m.wantRate(m.commit(&Raise{Name: "a", To: 1 << 50}).Sequence, 2)
 }
 
 func TestFirstWindowIsNoFlood(t *testing.T) {
 	m := newMachine(t)
-	m.wantRate(m.must(create("a", ids.Unique), &Reserve{Name: "a", Count: 600}).Sequence, 10)
+	m.wantRate(m.commit(create("a", ids.Unique), &Reserve{Name: "a", Count: 600}).Sequence, 10)
 }
 
 func TestRateRecoversFromAClockFarAhead(t *testing.T) {
 	m := newMachine(t)
 	m.now += 1000 * usagePeriod
-	m.must(create("a", ids.Unique))
+	m.commit(create("a", ids.Unique))
 	m.now -= 1000 * usagePeriod
 	m.wantRate(m.use(3, 2), 3)
 }
@@ -62,7 +62,7 @@ func TestExhaustTime(t *testing.T) {
 		m := newMachine(t)
 		cmd := create("a", ids.Unique)
 		cmd.Definition.Max = test.max
-		m.must(cmd)
+		m.commit(cmd)
 		s := m.use(test.perSecond, 1)
 		now := m.now.Time()
 		if at, ends := s.ExhaustTime(now); ends != test.ends || ends && at.Sub(now) != test.in || s.Used(now) != test.used {

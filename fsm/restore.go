@@ -12,7 +12,7 @@ import (
 
 // Recovery says how to get ahead of all that a cluster issued after its backup.
 type Recovery struct {
-	// Time is that of the restore. The old cluster must have stopped by then.
+	// Time is when the restore happens. The old cluster must have stopped by then.
 	Time time.Time
 	// Skip returns how far to raise a sequence's mark.
 	Skip func(Sequence) ids.Position
@@ -30,8 +30,9 @@ func Recover(backup io.Reader, state io.Writer, r Recovery) error {
 		case key[0] == tableSequence:
 			value, err = rewrite(value, func(s *Sequence) { s.recover(r) })
 		case key[0] == tableWorker:
-			// The worker may have had other holders since, so its lease must not be renewed.
-			value, err = rewrite(value, func(w *worker) { w.mark, w.lease = w.unused(), lease{} })
+			// End the lease. The old cluster may have leased the worker to others since
+			// the backup, so this holder must not renew.
+			value, err = rewrite(value, func(w *worker) { w.mark, w.lease = w.firstUnused(), lease{} })
 		}
 		if err != nil {
 			return err
@@ -44,6 +45,7 @@ func Recover(backup io.Reader, state io.Writer, r Recovery) error {
 	return w.Close()
 }
 
+// rewrite decodes a record, edits it and encodes it again.
 func rewrite[T any, P interface {
 	*T
 	coded
@@ -56,15 +58,16 @@ func rewrite[T any, P interface {
 	return encode(record), nil
 }
 
+// recover moves s past everything that the old cluster may have issued since the backup.
 func (s *Sequence) recover(r Recovery) {
 	if s.Kind == ids.Snowflake {
 		s.leaseFloor = Millis(s.LeaseFloor(r.Time).UnixMilli())
 	}
 	if s.Kind.Counts() {
 		skip := r.Skip(*s)
-		// What the max cuts off is owed, should the max be raised.
+		// The part of the skip that does not fit below the max is kept for when the max is raised.
 		room := min(skip, s.Capacity()-s.Mark)
-		s.Mark, s.owed = s.Mark+room, min(s.owed, math.MaxInt64)+min(skip-room, math.MaxInt64)
+		s.Mark, s.pendingSkip = s.Mark+room, min(s.pendingSkip, math.MaxInt64)+min(skip-room, math.MaxInt64)
 		s.usage.skip(room)
 	}
 }
@@ -73,9 +76,6 @@ func (s *Sequence) recover(r Recovery) {
 func (s *Sequence) LeaseFloor(restored time.Time) time.Time {
 	return time.UnixMilli(int64(max(s.leaseFloor, Millis(restored.Add(s.longestHorizon).UnixMilli())))).UTC()
 }
-
-// Deleted reports whether s is a tombstone.
-func (s *Sequence) Deleted() bool { return s.deleted }
 
 // CheckRecovered reports why state is not one that [Recover] wrote.
 func CheckRecovered(state io.Reader) error {
@@ -90,4 +90,36 @@ func CheckRecovered(state io.Reader) error {
 		return ids.ErrInvalid.Errorf("a backup cannot be used as it is: restore it with `idraft snapshot restore`")
 	}
 	return err
+}
+
+// checkRestoreGuard refuses a new sequence while the restore guard is on. The old cluster
+// may have created one of that name after the backup, and starting it anew would
+// repeat its IDs.
+func (t *txn) checkRestoreGuard(cmd *Create) error {
+	var problem string
+	switch kind := cmd.Definition.Kind; {
+	case !t.meta.Guarded:
+		return nil
+	case cmd.IfMissing:
+		problem = "nothing is created automatically"
+	case kind == ids.Scrambled:
+		problem = "a scrambled one cannot avoid its old IDs"
+	case kind == ids.Counter && !cmd.StartStated:
+		problem = "a counter needs an explicit --start above its old IDs"
+	default:
+		return nil
+	}
+	return ids.ErrConflict.Errorf("the cluster was restored from a backup that has no sequence %q; it may have been made later, so %s "+
+		"until `idraft snapshot lift-guard`", cmd.Definition.Name, problem)
+}
+
+// LiftGuard turns the restore guard off.
+type LiftGuard struct{}
+
+func (*LiftGuard) opcode() opcode { return opLiftGuard }
+func (*LiftGuard) fields(*codec)  {}
+
+func (*LiftGuard) apply(t *txn) Result {
+	t.meta.Guarded = false
+	return Result{}
 }

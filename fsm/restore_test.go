@@ -31,7 +31,7 @@ func upTo(maximum int64) ids.Definition {
 
 func TestRecoverRaisesEveryMark(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("live", ids.Unique), &Reserve{Name: "live", Count: 5},
+	m.commit(create("live", ids.Unique), &Reserve{Name: "live", Count: 5},
 		create("deleted", ids.Ordered), &Reserve{Name: "deleted", Count: 7}, &Delete{Name: "deleted"},
 		&Create{Definition: ids.DefineScrambledBits("scrambled", 31)}, &Reserve{Name: "scrambled", Count: 3},
 		create("gapless", ids.Gapless), grant("gapless", "old"))
@@ -41,7 +41,7 @@ func TestRecoverRaisesEveryMark(t *testing.T) {
 	}
 	m.wantSpan(&Reserve{Name: "live", Count: 1}, 105, 106)
 	m.wantSpan(&Reserve{Name: "scrambled", Count: 1}, 103, 104)
-	m.must(create("deleted", ids.Ordered))
+	m.commit(create("deleted", ids.Ordered))
 	m.wantSpan(&Reserve{Name: "deleted", Count: 1}, 107, 108)
 	m.wantSpan(grant("gapless", "old"), 0, 1)
 	m.wantSpan(grant("gapless", "new"), 101, 102)
@@ -49,53 +49,53 @@ func TestRecoverRaisesEveryMark(t *testing.T) {
 
 func TestRecoverNeverWraps(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
+	m.commit(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
 	for range 3 {
 		m.recoverFrom(m.backUp(), math.MaxUint64)
 		m.wantSpan(&Reserve{Name: "a", Count: 1}, 10, 10)
 	}
-	m.must(&Update{Definition: upTo(math.MaxInt64)})
+	m.commit(&Update{Definition: upTo(math.MaxInt64)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, math.MaxInt64, math.MaxInt64)
 }
 
 func TestSkipPastTheMaxIsPaidWhenTheMaxRises(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
+	m.commit(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
 	m.recoverFrom(m.backUp(), 100)
-	m.must(&Update{Definition: upTo(50)})
+	m.commit(&Update{Definition: upTo(50)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 50, 50)
-	m.must(&Delete{Name: "a"}, &Create{Definition: upTo(200)})
+	m.commit(&Delete{Name: "a"}, &Create{Definition: upTo(200)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 104, 105)
-	m.must(&Update{Definition: upTo(300)})
+	m.commit(&Update{Definition: upTo(300)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 105, 106)
 }
 
 func TestSkipsPastTheMaxAddUp(t *testing.T) {
 	m := newMachine(t)
-	m.must(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
+	m.commit(&Create{Definition: upTo(10)}, &Reserve{Name: "a", Count: 4})
 	m.recoverFrom(m.backUp(), 100)
 	m.recoverFrom(m.backUp(), 20)
-	m.must(&Update{Definition: upTo(200)})
+	m.commit(&Update{Definition: upTo(200)})
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 124, 125)
 }
 
 func TestRecoverDropsLeasesAndSetsTheFloor(t *testing.T) {
 	forEachPolicy(t, func(w *world) {
-		old := w.must(w.acquire())
+		old := w.commit(w.acquire())
 		shorter, later := old.Sequence.Definition, old.Sequence.Definition
 		shorter.Snowflake.Horizon /= 2 // the floor goes by the longest there has been
 		later.Name = "later"
-		w.must(&Update{Definition: shorter})
+		w.commit(&Update{Definition: shorter})
 		backup := w.backUp()
 		w.pass(time.Hour)
 		w.recoverFrom(backup, 0)
 
 		w.wantRefused(w.renew(old.Lease), ids.ErrConflict, "has ended")
 		w.pass(w.settings.Horizon - time.Millisecond)
-		w.must(&Create{Definition: later})
+		w.commit(&Create{Definition: later})
 		for _, name := range []string{"a", "later"} {
 			w.wantRefused(&Acquire{Name: name, ID: "early", Now: w.now}, ids.ErrConflict, "grants no lease until")
-			lease := w.must(&Acquire{Name: name, ID: "new", Now: w.now + 1}).Lease
+			lease := w.commit(&Acquire{Name: name, ID: "new", Now: w.now + 1}).Lease
 			if floor := w.settings.Layout.TickAt((w.now + 1).Time()); lease.From < floor {
 				w.t.Errorf("%s: %+v begins below the floor, %d", name, lease, floor)
 			}
@@ -105,9 +105,9 @@ func TestRecoverDropsLeasesAndSetsTheFloor(t *testing.T) {
 
 func TestLeaseFloorFollowsALengthenedHorizon(t *testing.T) {
 	w := newWorld(t, "twitter", func(*ids.SnowflakeSettings) {})
-	longer := w.must(w.acquire()).Sequence.Definition
+	longer := w.commit(w.acquire()).Sequence.Definition
 	longer.Snowflake.Horizon *= 2
-	w.must(&Update{Definition: longer})
+	w.commit(&Update{Definition: longer})
 	w.recoverFrom(w.backUp(), 0)
 	w.pass(longer.Snowflake.Horizon - time.Millisecond)
 	w.wantRefused(w.acquire(), ids.ErrConflict, "grants no lease until")
@@ -124,7 +124,7 @@ func TestRestoreWithTheClockSetBackKeepsTheLeaseFloor(t *testing.T) {
 
 func TestRestoreWithTheClockSetBackLeasesNoTickTwice(t *testing.T) {
 	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.LastWorker = 0 })
-	w.must(w.acquire())
+	w.commit(w.acquire())
 	backup, leased := w.backUp(), w.now
 	w.pass(-w.settings.Horizon)
 	w.recoverFrom(backup, 0)
@@ -132,12 +132,12 @@ func TestRestoreWithTheClockSetBackLeasesNoTickTwice(t *testing.T) {
 	w.now = leased // the lease floor has passed, and the old lease has not
 	w.wantRefused(w.acquire(), ids.ErrLimit, "no worker is free")
 	w.pass(firstLease)
-	w.must(w.acquire())
+	w.commit(w.acquire())
 }
 
 func TestGuardHoldsNewSequencesUntilLifted(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("known", ids.Unique))
+	m.commit(create("known", ids.Unique))
 	m.recoverFrom(m.backUp(), 1)
 	scrambled := ids.DefineCounter("scrambled")
 	scrambled.Kind, scrambled.ScrambleBits = ids.Scrambled, 32
@@ -149,11 +149,11 @@ func TestGuardHoldsNewSequencesUntilLifted(t *testing.T) {
 	for text, cmd := range held {
 		m.wantRefused(cmd, ids.ErrConflict, text)
 	}
-	m.must(&Create{Definition: ids.DefineCounter("known"), IfMissing: true}, &Create{Definition: ids.DefineCounter("stated"), StartStated: true})
+	m.commit(&Create{Definition: ids.DefineCounter("known"), IfMissing: true}, &Create{Definition: ids.DefineCounter("stated"), StartStated: true})
 
-	m.must(&LiftGuard{})
+	m.commit(&LiftGuard{})
 	for _, cmd := range held {
-		m.must(cmd)
+		m.commit(cmd)
 	}
 }
 
@@ -166,7 +166,7 @@ func TestBackupCannotBeUsedWithoutRecover(t *testing.T) {
 func TestBackupOfARestoredClusterCannotBeUsedWithoutRecover(t *testing.T) {
 	m := newMachine(t)
 	m.recoverFrom(m.backUp(), 1)
-	m.must(&Open{})
+	m.commit(&Open{})
 	if err := CheckRecovered(bytes.NewReader(m.backUp())); !errors.Is(err, ids.ErrInvalid) {
 		t.Errorf("got %v", err)
 	}

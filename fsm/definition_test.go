@@ -17,14 +17,14 @@ func TestRefusedDefinitionsNameTheCause(t *testing.T) {
 		`max 9 is too low: sequence "a" has reserved IDs up to 10`:       func(d *ids.Definition) { d.Max = 9 },
 	} {
 		m := newMachine(t)
-		m.must(create("a", ids.Unique), &Reserve{Name: "a", Count: 10})
+		m.commit(create("a", ids.Unique), &Reserve{Name: "a", Count: 10})
 		def := ids.DefineCounter("a")
 		edit(&def)
 		m.wantRefused(&Update{Definition: def}, ids.ErrConflict, text)
-		m.must(&Delete{Name: "a"})
+		m.commit(&Delete{Name: "a"})
 		m.wantRefused(&Create{Definition: def}, ids.ErrConflict, text)
 		m.wantRefused(&Reserve{Name: "a"}, ids.ErrNotFound, "was deleted")
-		m.must(create("a", ids.Unique))
+		m.commit(create("a", ids.Unique))
 		m.wantSpan(&Reserve{Name: "a", Count: 1}, 10, 11)
 	}
 }
@@ -33,28 +33,28 @@ func TestRetriesAreKnownByTheirRequest(t *testing.T) {
 	m := newMachine(t)
 	def := ids.DefineCounter("a")
 	first := &Create{Definition: def, Request: "r1"}
-	if r := m.must(first, &Reserve{Name: "a", Count: 5}, first); !r.Created || r.Sequence.Mark != 5 {
+	if r := m.commit(first, &Reserve{Name: "a", Count: 5}, first); !r.Created || r.Sequence.Mark != 5 {
 		t.Errorf("the retry gives %+v", r)
 	}
 	m.wantRefused(&Create{Definition: def, Request: "r2"}, ids.ErrExists, `"a" already exists`)
-	if m.must(&Create{Definition: def, IfMissing: true}).Created {
+	if m.commit(&Create{Definition: def, IfMissing: true}).Created {
 		t.Error("a sequence in place is reported as created")
 	}
-	m.must(&Delete{Name: "a", Request: "r3"}, &Delete{Name: "a", Request: "r3"})
+	m.commit(&Delete{Name: "a", Request: "r3"}, &Delete{Name: "a", Request: "r3"})
 	m.wantRefused(&Delete{Name: "a", Request: "r4"}, ids.ErrNotFound, "was deleted")
 }
 
 func TestTombstonesCountTowardsTheLimit(t *testing.T) {
 	m := newMachine(t)
 	m.limits.sequences = 1
-	m.must(create("a", ids.Unique), &Delete{Name: "a"})
+	m.commit(create("a", ids.Unique), &Delete{Name: "a"})
 	m.wantRefused(create("b", ids.Unique), ids.ErrLimit, "limit of 1 sequences, deleted ones included")
-	m.must(create("a", ids.Unique))
+	m.commit(create("a", ids.Unique))
 }
 
 func TestSequencesArePagedWithoutTombstones(t *testing.T) {
 	m := newMachine(t)
-	m.must(create("c", ids.Unique), create("b", ids.Unique), create("a b", ids.Unique), create("a", ids.Unique), &Delete{Name: "b"})
+	m.commit(create("c", ids.Unique), create("b", ids.Unique), create("a b", ids.Unique), create("a", ids.Unique), &Delete{Name: "b"})
 	for after, want := range map[string][]string{"": {"a", "a b"}, "a": {"a b", "c"}, "b": {"c"}, "c": nil} {
 		page, err := m.Sequences(after, 2)
 		if err != nil || !slices.EqualFunc(page, want, func(s Sequence, name string) bool { return s.Name == name }) {
@@ -67,7 +67,7 @@ func TestLongestSequenceEndsWithoutWrapping(t *testing.T) {
 	m := newMachine(t)
 	windowed, gapless := create("a", ids.Unique), create("g", ids.Gapless)
 	windowed.Definition.Start, gapless.Definition.Start = 0, 0
-	m.must(windowed, gapless, &Raise{Name: "g", To: math.MaxInt64})
+	m.commit(windowed, gapless, &Raise{Name: "g", To: math.MaxInt64})
 
 	m.wantSpan(&Reserve{Name: "a", Count: 1}, 0, 1)
 	m.wantSpan(&Reserve{Name: "a", Count: math.MaxUint64}, 1, 1<<63)
@@ -106,10 +106,10 @@ func TestWhatDecidesTheIDsNeverChanges(t *testing.T) {
 		"max wait":                   {twitter, flakes("twitter", func(s *ids.SnowflakeSettings) { s.MaxWait++ })},
 	} {
 		m, text := newMachine(t), "the "+field+" of sequence"
-		m.must(&Create{Definition: change.from})
+		m.commit(&Create{Definition: change.from})
 		m.wantRefused(&Update{Definition: change.to}, ids.ErrConflict, text)
 		m.wantRefused(&Create{Definition: change.to, IfMissing: true}, ids.ErrConflict, text)
-		m.must(&Delete{Name: "a"})
+		m.commit(&Delete{Name: "a"})
 		m.wantRefused(&Create{Definition: change.to}, ids.ErrConflict, text)
 	}
 }

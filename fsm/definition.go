@@ -1,0 +1,221 @@
+package fsm
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// definitionFields codes the attributes that every definition has. The list is
+// released, so a new attribute goes into optionalDefinitionFields.
+func definitionFields(c *codec, d *ids.Definition) {
+	text(c, &d.Name)
+	number(c, &d.Mode)
+	number(c, &d.Start)
+	number(c, &d.Increment)
+	number(c, &d.Max)
+	number(c, &d.RangeSize)
+	number(c, &d.MaxRange)
+	number(c, &d.KeyRetention)
+	text(c, &d.Description)
+	number(c, &d.Kind)
+	text(c, &d.Prefix)
+	number(c, &d.Width)
+	number(c, &d.ScrambleBits)
+	number(c, &d.ScrambleDigits)
+	number(c, &d.UUIDVersion)
+	if d.Kind == ids.Snowflake {
+		snowflakeFields(c, &d.Snowflake)
+	}
+}
+
+// optionalDefinitionFields codes the attributes that later releases add, for all the
+// commands and records that hold a definition. Each takes one line, such as:
+//
+//	optional(c, Feature{Name: "color", Since: 2}, &d.Color, text)
+func optionalDefinitionFields(_ *codec, _ *ids.Definition) {}
+
+func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
+	fields, tick, epoch := s.Layout.Fields(), s.Layout.Tick(), Millis(s.Layout.Epoch().UnixMilli())
+	text(c, &fields)
+	number(c, &tick)
+	number(c, &epoch)
+	if c.reading {
+		var err error
+		if s.Layout, err = ids.NewLayout(fields, tick, epoch.Time()); err != nil {
+			c.fail(errMalformed)
+		}
+	}
+	number(c, &s.ClockPolicy)
+	number(c, &s.MaxWait)
+	number(c, &s.FirstWorker)
+	number(c, &s.LastWorker)
+	number(c, &s.Horizon)
+}
+
+// checkFixed refuses a change to a fixed attribute: one that decides which IDs the
+// sequence issues, or what is promised of them.
+func (s *Sequence) checkFixed(def ids.Definition) error {
+	have, want := s.Snowflake, def.Snowflake
+	switch {
+	case def.Kind != s.Kind:
+		return errFixed(s.Name, "kind", s.Kind, def.Kind)
+	case def.ScrambleBits != s.ScrambleBits:
+		return errFixed(s.Name, "number of scrambled bits", s.ScrambleBits, def.ScrambleBits)
+	case def.ScrambleDigits != s.ScrambleDigits:
+		return errFixed(s.Name, "number of scrambled digits", s.ScrambleDigits, def.ScrambleDigits)
+	case def.UUIDVersion != s.UUIDVersion:
+		return errFixed(s.Name, "UUID version", s.UUIDVersion, def.UUIDVersion)
+	case want.Layout != have.Layout:
+		return errFixed(s.Name, "layout", have.Layout, want.Layout)
+	case want.ClockPolicy != have.ClockPolicy:
+		return errFixed(s.Name, "clock policy", have.ClockPolicy, want.ClockPolicy)
+	case want.MaxWait != have.MaxWait:
+		return errFixed(s.Name, "max wait", have.MaxWait, want.MaxWait)
+	case def.Prefix != s.Prefix:
+		return errFixed(s.Name, "prefix", strconv.Quote(s.Prefix), strconv.Quote(def.Prefix))
+	case def.Width != s.Width:
+		return errFixed(s.Name, "width", s.Width, def.Width)
+	case def.Mode != s.Mode:
+		return errFixed(s.Name, "mode", s.Mode, def.Mode)
+	case def.Start != s.Start:
+		return errFixed(s.Name, "start", s.Start, def.Start)
+	case def.Increment != s.Increment:
+		return errFixed(s.Name, "increment", s.Increment, def.Increment)
+	}
+	return nil
+}
+
+func errFixed[T comparable](name, field string, have, want T) error {
+	return ids.ErrConflict.Errorf("the %s of sequence %q is %v and can never change to %v: keep it, or use another name",
+		field, name, have, want)
+}
+
+// Create makes a sequence, or revives a deleted one at its old mark.
+type Create struct {
+	// Definition must be valid.
+	Definition ids.Definition
+	// IfMissing accepts an existing sequence whose fixed attributes are the same.
+	IfMissing bool
+	// Request, unless empty, is the same in every retry of one call.
+	Request string
+	// ScrambleKey is the key for a new scrambled sequence. A revived one keeps its old key.
+	ScrambleKey string
+	// StartStated is whether the caller chose the start.
+	StartStated bool
+}
+
+func (*Create) opcode() opcode { return opCreate }
+
+func (cmd *Create) fields(c *codec) {
+	definitionFields(c, &cmd.Definition)
+	flag(c, &cmd.IfMissing)
+	text(c, &cmd.Request)
+	text(c, &cmd.ScrambleKey)
+	flag(c, &cmd.StartStated)
+}
+
+func (cmd *Create) optionalFields(c *codec) { optionalDefinitionFields(c, &cmd.Definition) }
+
+func (cmd *Create) apply(t *txn) Result {
+	def := cmd.Definition
+	var s Sequence
+	switch found := t.get(sequenceKey(def.Name), &s); {
+	case !found:
+		if err := cmp.Or(t.checkRoom(), t.checkRestoreGuard(cmd)); err != nil {
+			return Result{Err: err}
+		}
+		t.meta.Sequences++
+		s = Sequence{Definition: def, Created: t.now, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.now, 0), longestHorizon: def.Snowflake.Horizon}
+		if def.Kind == ids.Snowflake && t.meta.restored != 0 {
+			s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
+		}
+	case s.deleted:
+		if err := s.redefine(def); err != nil {
+			return Result{Err: fmt.Errorf("a deleted sequence keeps its name, and creating it again revives it: %w", err)}
+		}
+	case cmd.Request != "" && cmd.Request == s.request:
+		return Result{Sequence: s, Created: true}
+	case cmd.IfMissing:
+		return Result{Sequence: s, Err: s.checkFixed(def)}
+	default:
+		return Result{Err: ids.ErrExists.Errorf("sequence %q already exists", def.Name)}
+	}
+	s.deleted, s.request = false, cmd.Request
+	result := t.save(s)
+	result.Created = true
+	return result
+}
+
+func (t *txn) checkRoom() error {
+	if t.meta.Sequences >= t.limits.sequences {
+		return ids.ErrLimit.Errorf("the cluster holds its limit of %d sequences, deleted ones included", t.limits.sequences)
+	}
+	return nil
+}
+
+// Update replaces a definition.
+type Update struct {
+	// Definition must be valid.
+	Definition ids.Definition
+}
+
+func (*Update) opcode() opcode              { return opUpdate }
+func (cmd *Update) fields(c *codec)         { definitionFields(c, &cmd.Definition) }
+func (cmd *Update) optionalFields(c *codec) { optionalDefinitionFields(c, &cmd.Definition) }
+
+func (cmd *Update) apply(t *txn) Result {
+	s, err := t.sequence(cmd.Definition.Name)
+	if err == nil {
+		err = s.redefine(cmd.Definition)
+	}
+	if err != nil {
+		return Result{Err: err}
+	}
+	return t.save(s)
+}
+
+// Delete turns a sequence into a tombstone.
+type Delete struct {
+	Name string
+	// Request is as in Create.
+	Request string
+}
+
+func (*Delete) opcode() opcode { return opDelete }
+
+func (cmd *Delete) fields(c *codec) {
+	text(c, &cmd.Name)
+	text(c, &cmd.Request)
+}
+
+func (cmd *Delete) apply(t *txn) Result {
+	var s Sequence
+	if t.get(sequenceKey(cmd.Name), &s) && s.deleted && cmd.Request != "" && cmd.Request == s.request {
+		return Result{Sequence: s}
+	}
+	s, err := t.sequence(cmd.Name)
+	if err != nil {
+		return Result{Err: err}
+	}
+	s.deleted, s.request = true, cmd.Request
+	return t.save(s)
+}
+
+// redefine replaces the definition, unless that would change the value of a position
+// or put the max below a reserved one.
+func (s *Sequence) redefine(def ids.Definition) error {
+	if err := s.checkFixed(def); err != nil {
+		return err
+	}
+	if def.Capacity() < s.Mark {
+		return ids.ErrConflict.Errorf("max %d is too low: sequence %q has reserved IDs up to %d", def.Max, s.Name, s.Value(s.Mark-1))
+	}
+	skip := min(s.pendingSkip, def.Capacity()-s.Mark)
+	s.Definition, s.Mark, s.pendingSkip = def, s.Mark+skip, s.pendingSkip-skip
+	s.usage.skip(skip)
+	s.longestHorizon = max(s.longestHorizon, def.Snowflake.Horizon)
+	return nil
+}
