@@ -5,6 +5,49 @@ import (
 	"math"
 )
 
+// Mode is the promise that a sequence makes beyond uniqueness.
+type Mode uint8
+
+// The values are stored on disk and never change.
+const (
+	// Unique never issues an ID twice. A failover leaves a gap.
+	Unique Mode = iota
+	// Ordered also gives a call higher IDs than every call that returned
+	// before it started.
+	Ordered
+	// Gapless is Ordered with no gaps: each value lies in one committed range,
+	// which its request key gets again.
+	Gapless
+)
+
+var modeNames = [...]string{Unique: "unique", Ordered: "ordered", Gapless: "gapless"}
+
+// ParseMode is the inverse of [Mode.String].
+func ParseMode(name string) (Mode, error) {
+	for mode, known := range modeNames {
+		if name == known {
+			return Mode(mode), nil
+		}
+	}
+	return 0, ErrInvalid.Errorf("unknown mode %q: use unique, ordered or gapless", name)
+}
+
+func (m Mode) String() string {
+	if int(m) < len(modeNames) {
+		return modeNames[m]
+	}
+	return fmt.Sprintf("mode(%d)", m)
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (m Mode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (m *Mode) UnmarshalText(text []byte) (err error) {
+	*m, err = ParseMode(string(text))
+	return err
+}
+
 // Kind is the family of a sequence's IDs.
 type Kind uint8
 
@@ -29,7 +72,7 @@ func (k Kind) String() string {
 	return fmt.Sprintf("kind(%d)", k)
 }
 
-// Counts reports whether IDs of this kind are cut from a mark.
+// Counts reports whether IDs of this kind come from a counter, and so have a mark.
 func (k Kind) Counts() bool { return k == Counter || k == Scrambled }
 
 // Bounds on a scrambled sequence.
@@ -69,8 +112,8 @@ func DefineUUID(name string, version int) Definition {
 	return d
 }
 
-// validateKind holds each kind to its own fields. Those of a counter would not
-// mean what they seem to on any other.
+// validateKind checks the fields of d's kind, and that the fields of the other kinds are
+// at their defaults. A start or a max, for one, would not limit a Snowflake ID.
 func (d Definition) validateKind() error {
 	plain := DefineCounter(d.Name)
 	switch d.Kind {

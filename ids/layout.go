@@ -27,7 +27,7 @@ type Layout struct {
 	rollback    field
 }
 
-// field is some bits of an ID; an absent one has none.
+// field is a run of bits in an ID. A field that the layout lacks has 0 bits.
 type field struct{ shift, bits uint8 }
 
 func (f field) size() int64        { return 1 << f.bits }
@@ -119,7 +119,7 @@ func (l *Layout) parseFields(layout string) error {
 		return ErrInvalid.Errorf("the rollback field may have up to %d bits", maxRollbackBits)
 	}
 	if total == 64 {
-		l.time.bits-- // the layout ends where it would reach the sign
+		l.time.bits-- // the top bit is the sign, so the layout ends before its time reaches it
 	}
 	l.fields = strings.Join(parts, ",")
 	return nil

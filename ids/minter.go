@@ -9,13 +9,13 @@ import (
 const (
 	// borrowLimit is how far ahead of its clock a steady minter runs in a burst.
 	borrowLimit = 50 * time.Millisecond
-	// spread is how many starting values a tick's sequence has, which makes IDs
-	// even modulo every power of two up to it.
+	// spread is how many values a tick's sequence field may start at. It spreads IDs
+	// evenly modulo every power of two up to it, for users who shard by ID.
 	spread = 1024
 	// clockTolerance is how far a local clock may be from the cluster's at the
 	// start of a lease and still be used as it is.
 	clockTolerance = time.Second
-	// renewalShare is the part of a lease after which it is due for renewal.
+	// A lease is due for renewal when 1/renewalShare of it has passed.
 	renewalShare = 4
 )
 
@@ -36,27 +36,30 @@ type Clock struct {
 type Minter struct {
 	settings SnowflakeSettings
 	clock    Clock
-	borrow   Tick
+	// borrow is borrowLimit in ticks.
+	borrow Tick
 
 	lease Lease
 	// adopted is when the lease was granted or renewed, on the monotonic clock.
 	adopted time.Duration
-	// coasting is how far the steady time was then ahead of the cluster's.
-	coasting time.Duration
-	// offsetMillis corrects a wall clock that is too far out for the lease.
+	// lead is how far the steady clock was ahead of cluster time at that moment. It is
+	// above zero if cluster time has stepped back; see steadyElapsed.
+	lead time.Duration
+	// offsetMillis is added to a wall clock that is too far from cluster time to use.
 	offsetMillis int64
 
-	// lanes has the progress under each value of the rollback field. All
-	// policies but ClockBits stay in lane 0.
+	// lanes has one lane for each value of the rollback field, and lane is the one in
+	// use. All policies but ClockBits stay in lane 0.
 	lanes []lane
 	lane  int
 }
 
+// lane is how far minting has come under one value of the rollback field.
 type lane struct {
 	tick Tick
 	// The sequence values from first up to next are used in tick.
 	first, next int64
-	// starved is set once tick has had too few values for its callers.
+	// starved is set if the values of tick ran out before the tick was over.
 	starved bool
 }
 
@@ -76,28 +79,30 @@ func NewMinter(settings SnowflakeSettings, clock Clock) *Minter {
 // Lease returns the lease held, whose ID is empty if there is none.
 func (m *Minter) Lease() Lease { return m.lease }
 
-// Adopt takes a new or renewed lease. It fails with [ErrClock], and yet holds
-// the lease, if that ends below IDs already minted. It refuses a lease that lies
-// outside the layout, whose IDs would wrap onto others.
+// Adopt takes a new or renewed lease. If a new lease ends before the ticks that have
+// already been used, Adopt keeps it but fails with [ErrClock], since IDs would have
+// to fall. It refuses a lease outside the layout, whose IDs would wrap onto others.
 func (m *Minter) Adopt(lease Lease) error {
 	layout := &m.settings.Layout
 	if lease.Worker < 0 || lease.Worker >= layout.Workers() || lease.Until > layout.Ticks() {
 		return ErrInvalid.Errorf("a lease on worker %d until tick %d lies outside the layout %s", lease.Worker, lease.Until, layout.fields)
 	}
 	renewed, now := lease.ID == m.lease.ID, m.clock.Monotonic()
-	coasting := time.Duration(0)
+	lead := time.Duration(0)
 	if renewed {
-		// Only ticks that were used need coasting past. Keeping a longer lead
-		// could hold the steady time beyond the end of every renewal.
+		// The steady clock must not step back over ticks that were used, so it keeps its
+		// lead over cluster time, but only as far as those ticks reach. A longer lead
+		// could keep it past the end of every renewed lease.
 		steady := m.lease.Now.Add(m.steadyElapsed(now))
-		coasting = max(0, min(steady.Sub(lease.Now), layout.Time(m.Unused()).Sub(lease.Now)))
+		lead = max(0, min(steady.Sub(lease.Now), layout.Time(m.Unused()).Sub(lease.Now)))
 	} else {
-		// The rest of the last tick belongs to the old worker.
+		// Mark the last tick as full. The new worker may have a lower number, and an ID
+		// in the same tick would then be lower than the one before.
 		for i := range m.lanes {
 			m.lanes[i] = lane{tick: m.lanes[i].tick, first: layout.sequence.size(), next: layout.sequence.size()}
 		}
 	}
-	m.lease, m.adopted, m.coasting = lease, now, coasting
+	m.lease, m.adopted, m.lead = lease, now, lead
 
 	if m.settings.ClockPolicy != ClockSteady {
 		wall := m.clock.Wall().UnixMilli()
@@ -114,10 +119,10 @@ func (m *Minter) Adopt(lease Lease) error {
 	return nil
 }
 
-// Drop gives up the lease, which must happen before it is released.
+// Drop stops minting under the lease. Call it before releasing the lease.
 func (m *Minter) Drop() { m.lease = Lease{} }
 
-// Unused returns the tick above all that have been used.
+// Unused returns the first tick above all those that have been used.
 func (m *Minter) Unused() Tick {
 	highest := Tick(-1)
 	for _, l := range m.lanes {
@@ -126,8 +131,8 @@ func (m *Minter) Unused() Tick {
 	return highest + 1
 }
 
-// RenewIn returns how long it is until the lease should be renewed: early, so
-// that most of it is left to ride out an outage.
+// RenewIn returns how long it is until the lease should be renewed. That is early in
+// the lease, so that most of it is left if the cluster is then unavailable.
 func (m *Minter) RenewIn() time.Duration {
 	if m.lease.ID == "" {
 		return 0
@@ -157,12 +162,12 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	}
 	tick = max(tick, now)
 	switch {
-	case m.settings.ClockPolicy == ClockWait && now < l.tick && m.until(l.tick, millis) > m.settings.MaxWait:
-		return 0, 0, ErrClock.Errorf("the clock has stepped back by %v, and this sequence waits at most %v", m.until(l.tick, millis), m.settings.MaxWait)
+	case m.settings.ClockPolicy == ClockWait && now < l.tick && m.timeUntil(l.tick, millis) > m.settings.MaxWait:
+		return 0, 0, ErrClock.Errorf("the clock has stepped back by %v, and this sequence waits at most %v", m.timeUntil(l.tick, millis), m.settings.MaxWait)
 	case tick < m.lease.From || tick >= m.lease.Until:
 		return 0, 0, ErrNoLease
 	case tick > now+borrow:
-		return 0, m.until(tick-borrow, millis), nil
+		return 0, m.timeUntil(tick-borrow, millis), nil
 	case tick > l.tick:
 		m.begin(l, tick)
 	}
@@ -178,14 +183,15 @@ func (m *Minter) read() (millis int64, borrow Tick) {
 	return m.lease.Now.UnixMilli() + m.steadyElapsed(m.clock.Monotonic()).Milliseconds(), m.borrow
 }
 
-// steadyElapsed returns the steady time as a span past lease.Now. If cluster
-// time has stepped back, it runs at half speed until the two meet.
+// steadyElapsed returns the steady clock's time, as a span past lease.Now. While that
+// clock leads cluster time, it runs at half speed until cluster time has caught up.
 func (m *Minter) steadyElapsed(monotonic time.Duration) time.Duration {
 	elapsed := monotonic - m.adopted
-	return max(elapsed, min(m.coasting, maxHorizon)+elapsed/2)
+	return max(elapsed, min(m.lead, maxHorizon)+elapsed/2)
 }
 
-func (m *Minter) until(tick Tick, millis int64) time.Duration {
+// timeUntil returns how long it is from millis to the start of tick.
+func (m *Minter) timeUntil(tick Tick, millis int64) time.Duration {
 	return max(time.Millisecond, m.settings.Layout.Time(tick).Sub(time.UnixMilli(millis)))
 }
 
@@ -200,9 +206,9 @@ func (m *Minter) freestLane() int {
 	return freest
 }
 
-// begin starts a tick. Where the sequence is the lowest field it starts at random,
-// or most IDs of a quiet generator would end in 0. After a busy tick it starts
-// at 0, which costs no capacity.
+// begin moves the lane to a new tick. If the sequence is the lowest field, it starts at
+// a random value, since otherwise most IDs of a quiet generator would end in 0. After a
+// busy tick it starts at 0, so that a busy generator loses no capacity.
 func (m *Minter) begin(l *lane, tick Tick) {
 	sequence := m.settings.Layout.sequence
 	busy := tick == l.tick+1 && (l.starved || l.next-l.first > sequence.size()/2)

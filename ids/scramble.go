@@ -18,8 +18,8 @@ const feistelRounds = 10
 // is safe for concurrent use.
 //
 // It is a Feistel network with AES as its round function, on the smallest square
-// that holds the values; a result outside them goes through again. Issued IDs
-// depend on every detail of it, so it may never change.
+// that holds the values; a result outside them goes through again (cycle walking).
+// Issued IDs depend on every detail of it, so it may never change.
 type Scrambler struct {
 	block  cipher.Block
 	lowest int64
@@ -98,5 +98,6 @@ func (s *Scrambler) mix(blocks *[2][aes.BlockSize]byte, round, half uint64) uint
 	return scaled
 }
 
-// reduce is n modulo side, for n below twice that. Unsigned wrapping spares a branch.
+// reduce is n modulo side, for n below twice that. If n is below side, the subtraction
+// wraps to a huge number and min picks n, which needs no branch.
 func (s *Scrambler) reduce(n uint64) uint64 { return min(n, n-s.side) }

@@ -58,7 +58,7 @@ type SnowflakeSettings struct {
 
 	// FirstWorker and LastWorker bound the workers that this sequence leases.
 	FirstWorker, LastWorker Worker
-	// Horizon is the longest lease, and so the longest outage that a client rides out.
+	// Horizon is the longest lease, and so the longest outage that a client can mint through.
 	Horizon time.Duration
 }
 

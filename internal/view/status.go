@@ -8,14 +8,14 @@ import (
 
 // Status is the cluster as one node sees it.
 type Status struct {
-	// Cluster is empty if the node is.
+	// Cluster is "" if the node belongs to no cluster yet.
 	Cluster string `json:"cluster"`
 	// Node names the node that was asked.
 	Node string `json:"node"`
 	// Problem says why that node cannot serve.
 	Problem string   `json:"problem,omitempty"`
 	Members []Member `json:"members"`
-	// Quorum is nil if the node is empty.
+	// Quorum is nil if the node belongs to no cluster yet.
 	Quorum *Quorum `json:"quorum,omitempty"`
 	// CommandVersion is the highest that the cluster has used, and so the least
 	// that a member's release must understand.
@@ -114,7 +114,8 @@ func newQuorum(members []*idraftv1.MemberStatus) *Quorum {
 	}
 	q.Needed = q.Voters/2 + 1
 	q.Spare = max(0, q.Ready-q.Needed)
-	// A ready voter has a leader, which reaches members that the asked node may not.
+	// If any voter is ready it has a leader, and so a quorum exists, even though the node
+	// that was asked cannot reach enough members itself.
 	q.Lost = answering < q.Needed && q.Ready == 0
 	return &q
 }

@@ -1,3 +1,7 @@
+// Package idraftv1 is idraft's gRPC API: the code generated from the .proto
+// files under idraft/v1, and conversions to and from the types of package ids.
+//
+// Most Go programs want package client, which adds buffering and failover.
 package idraftv1
 
 import (
@@ -15,9 +19,6 @@ func NewRange(r ids.Range) *Range {
 func (x *Range) AsRange() ids.Range {
 	return ids.Range{First: x.GetFirst(), Count: x.GetCount(), Increment: x.GetIncrement()}
 }
-
-// NewMode converts m to its enum value.
-func NewMode(m ids.Mode) Mode { return Mode(m) + Mode_MODE_UNIQUE }
 
 // NewLease converts l to its message.
 func NewLease(l ids.Lease) *Lease {

@@ -45,6 +45,9 @@ func NewDefinition(d ids.Definition) *Definition {
 	return x
 }
 
+// NewMode converts m to its enum value.
+func NewMode(m ids.Mode) Mode { return Mode(m) + Mode_MODE_UNIQUE }
+
 // NewClockPolicy converts p to its enum value.
 func NewClockPolicy(p ids.ClockPolicy) ClockPolicy {
 	return ClockPolicy(p) + ClockPolicy_CLOCK_POLICY_STEADY
@@ -68,7 +71,8 @@ func (x *Definition) AsDefinition() (ids.Definition, error) {
 		}
 		d = ids.DefineSnowflake(d.Name, layout)
 	}
-	// The two defaults yield to each other, so that stating either one is enough.
+	// The range size may not exceed the max range. If only one of them is set, adjust
+	// the default of the other to fit.
 	if x.GetMaxRange() > 0 {
 		d.RangeSize = min(d.RangeSize, x.GetMaxRange())
 	}

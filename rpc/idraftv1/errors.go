@@ -9,8 +9,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// reasons ties each reason to its gRPC code. The first row with a given code
-// stands for a status that has no details.
+// reasons ties each reason to its gRPC code. For a status without details, the first
+// row with its code gives the reason.
 var reasons = []struct {
 	reason Reason
 	err    ids.Reason

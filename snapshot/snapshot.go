@@ -1,3 +1,16 @@
+// Package snapshot frames a stream of key-value records so that a reader
+// notices any change, cut or addition. It is part of the idraft server and not
+// for import.
+//
+// The format, with integers in big-endian order:
+//
+//	header   "IDRAFTSS", version (4 bytes), CRC-32C of both (4)
+//	blocks   length (4), records, CRC-32C of both (4)
+//	end      a block of length 0, then the SHA-256 of all that came before
+//
+// A record is a key and a value, each behind its length as a uvarint. The CRCs
+// keep damaged records from the caller; only the digest proves that no block is
+// missing, so nothing read may be acted on before the reader reports io.EOF.
 package snapshot
 
 import (
@@ -10,6 +23,85 @@ import (
 	"hash/crc32"
 	"io"
 )
+
+// Version is the format that this build writes, and the newest that it reads.
+const Version = 1
+
+const (
+	magic = "IDRAFTSS"
+	// blockTarget is the size at which a block is written out.
+	blockTarget = 64 << 10
+	// maxRecord bounds a key and its value, and so what a damaged length can
+	// make a reader allocate.
+	maxRecord = 1 << 20
+	maxBlock  = blockTarget + maxRecord + 32
+)
+
+var (
+	// ErrDamaged marks a stream that was cut, altered, or never a snapshot.
+	ErrDamaged = errors.New("damaged snapshot")
+	// ErrNewer marks a stream that a later release wrote.
+	ErrNewer = errors.New("snapshot from a newer release")
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Writer writes one snapshot. Equal records give equal bytes.
+type Writer struct {
+	out     io.Writer
+	digest  hash.Hash
+	records []byte
+	err     error
+}
+
+// NewWriter starts a snapshot on out.
+func NewWriter(out io.Writer) *Writer {
+	w := &Writer{out: out, digest: sha256.New()}
+	w.writeChecked(binary.BigEndian.AppendUint32([]byte(magic), Version))
+	return w
+}
+
+// Write adds a record.
+func (w *Writer) Write(key, value []byte) error {
+	if size := len(key) + len(value); size > maxRecord {
+		return fmt.Errorf("a record of %d bytes is above the limit of %d", size, maxRecord)
+	}
+	for _, field := range [][]byte{key, value} {
+		w.records = binary.AppendUvarint(w.records, uint64(len(field)))
+		w.records = append(w.records, field...)
+	}
+	if len(w.records) >= blockTarget {
+		w.writeBlock()
+	}
+	return w.err
+}
+
+// Close ends the snapshot. It leaves the underlying writer open.
+func (w *Writer) Close() error {
+	if len(w.records) > 0 {
+		w.writeBlock()
+	}
+	w.writeBlock()
+	w.write(w.digest.Sum(nil))
+	return w.err
+}
+
+func (w *Writer) writeBlock() {
+	block := binary.BigEndian.AppendUint32(make([]byte, 0, len(w.records)+8), uint32(len(w.records)))
+	w.writeChecked(append(block, w.records...))
+	w.records = w.records[:0]
+}
+
+func (w *Writer) writeChecked(data []byte) {
+	w.write(binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli)))
+}
+
+func (w *Writer) write(data []byte) {
+	if w.err == nil {
+		w.digest.Write(data)
+		_, w.err = w.out.Write(data)
+	}
+}
 
 // Reader reads one snapshot.
 type Reader struct {

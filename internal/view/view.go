@@ -1,3 +1,7 @@
+// Package view holds the JSON forms that the command line and the HTTP routes
+// share. Scripts depend on them: add fields, and never rename one.
+//
+// IDs and marks are strings, since JavaScript rounds numbers above 2^53.
 package view
 
 import (
@@ -7,6 +11,33 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
+
+// Range is a run of IDs.
+type Range struct {
+	First     int64 `json:"first,string"`
+	Last      int64 `json:"last,string"`
+	Count     int64 `json:"count"`
+	Increment int64 `json:"increment"`
+}
+
+// NewRange returns the JSON form of r.
+func NewRange(r ids.Range) Range {
+	return Range{First: r.First, Last: r.Last(), Count: r.Count, Increment: r.Increment}
+}
+
+// IDs lists IDs one by one.
+type IDs struct {
+	IDs []string `json:"ids"`
+}
+
+// NewIDs returns the JSON form of list.
+func NewIDs(list []int64) IDs {
+	texts := make([]string, len(list))
+	for i, id := range list {
+		texts[i] = strconv.FormatInt(id, 10)
+	}
+	return IDs{IDs: texts}
+}
 
 // Decoded is the content of an ID. What its kind does not hold is left out.
 type Decoded struct {
