@@ -72,12 +72,12 @@ type AdminServiceClient interface {
 	// Status describes the node that is asked and the members as it sees them.
 	// It needs no leader.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
-	// Found enlists the empty node that is asked as a founder of a new cluster,
-	// which opens by itself once every founder is enlisted. It is one step of
-	// `idraft cluster init`, which first checks that all founders are empty.
+	// Found bootstraps the empty node that is asked as a founder: an initial member
+	// of a new cluster. The cluster opens by itself once Found has reached them all.
+	// It is one step of `idraft cluster init`, which first checks that all are empty.
 	Found(ctx context.Context, in *FoundRequest, opts ...grpc.CallOption) (*FoundResponse, error)
-	// Join enlists the empty node that is asked in a running cluster. It has no part
-	// there until AddMember.
+	// Join makes the empty node that is asked accept the members of a running cluster.
+	// It is not a member itself until AddMember.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	// AddMember adds a learner, and gives it a vote once it has caught up. Until then
 	// the call ends with UNAVAILABLE and should be repeated.
@@ -355,12 +355,12 @@ type AdminServiceServer interface {
 	// Status describes the node that is asked and the members as it sees them.
 	// It needs no leader.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
-	// Found enlists the empty node that is asked as a founder of a new cluster,
-	// which opens by itself once every founder is enlisted. It is one step of
-	// `idraft cluster init`, which first checks that all founders are empty.
+	// Found bootstraps the empty node that is asked as a founder: an initial member
+	// of a new cluster. The cluster opens by itself once Found has reached them all.
+	// It is one step of `idraft cluster init`, which first checks that all are empty.
 	Found(context.Context, *FoundRequest) (*FoundResponse, error)
-	// Join enlists the empty node that is asked in a running cluster. It has no part
-	// there until AddMember.
+	// Join makes the empty node that is asked accept the members of a running cluster.
+	// It is not a member itself until AddMember.
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
 	// AddMember adds a learner, and gives it a vote once it has caught up. Until then
 	// the call ends with UNAVAILABLE and should be repeated.

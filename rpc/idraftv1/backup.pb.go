@@ -159,7 +159,7 @@ func (x *RestoreRequest) GetData() []byte {
 	return nil
 }
 
-// RestoreResponse confirms that the node is enlisted.
+// RestoreResponse confirms that the node belongs to the new cluster.
 type RestoreResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The identity of the new cluster.

@@ -459,7 +459,7 @@ type FoundRequest struct {
 	// Only check that the node would accept.
 	DryRun bool `protobuf:"varint,2,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Names the backup and its skips if the cluster is being restored. The founder
-	// that is first by name is then enlisted by Restore, and before the others.
+	// that is first by name then gets Restore in place of Found, before the others.
 	RestoreId     string `protobuf:"bytes,3,opt,name=restore_id,json=restoreId,proto3" json:"restore_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -516,7 +516,7 @@ func (x *FoundRequest) GetRestoreId() string {
 	return ""
 }
 
-// FoundResponse confirms that the node is enlisted.
+// FoundResponse confirms that the node belongs to the new cluster.
 type FoundResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The identity of the cluster, which follows from those of its founders.
