@@ -35,7 +35,7 @@ var order = [][]string{
 	{"fsm"},
 	{"snapshot"},
 	{"ids"},
-	{"internal/poll", "internal/release", "internal/turn"},
+	{"internal/overlay", "internal/poll", "internal/release", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.

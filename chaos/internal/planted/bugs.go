@@ -1,5 +1,7 @@
 package main
 
+import "github.com/idraft/idraft/internal/overlay"
+
 // bug is a change to the product that breaks one of its promises.
 type bug struct {
 	name string
@@ -10,11 +12,8 @@ type bug struct {
 	// pkg and test name the test that must catch it instead, if it is a bug that faults
 	// on whole processes seldom bring out.
 	pkg, test string
-	edits     []edit
+	edits     []overlay.Edit
 }
-
-// edit replaces text that occurs once in a file.
-type edit struct{ file, old, new string }
 
 var bugs = []bug{
 	{
@@ -22,18 +21,18 @@ var bugs = []bug{
 		faults: "kill,partition",
 		rules:  []string{"no-overlap", "same-answer"},
 		// A new key is answered from the leader's own count while its grant is on its way.
-		edits: []edit{{"cluster/alloc/ranges.go", `
+		edits: []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: `
 			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen})
-`, `
+`, New: `
 			grant := &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count}
 			if early, ok := w.answerEarly(b.Leader, grant); ok {
 				b.results[i] = early
 				continue
 			}
 			grants = append(grants, grant)
-`}, {"cluster/alloc/window.go", `
+`}, {File: "cluster/alloc/window.go", Old: `
 type window struct {
-`, `
+`, New: `
 func (w *window) answerEarly(l *Leader, grant *fsm.Grant) (Result, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -59,18 +58,18 @@ type window struct {
 		name:   "window-across-terms",
 		faults: "pause,partition",
 		rules:  []string{"real-time-order", "backwards"},
-		edits: []edit{{"cluster/alloc/alloc.go", `
+		edits: []overlay.Edit{{File: "cluster/alloc/alloc.go", Old: `
 	a.leader.Store(l)
-`, `
+`, New: `
 	for name, w := range a.kept {
 		w.reserve, w.extending, w.waiters = l.queue.pushExtension, false, nil
 		l.windows[name] = w
 	}
 	a.kept = l.windows
 	a.leader.Store(l)
-`}, {"cluster/alloc/alloc.go", `
+`}, {File: "cluster/alloc/alloc.go", Old: `
 type Allocator struct {
-`, `
+`, New: `
 type Allocator struct {
 	kept map[string]*window
 `}},
@@ -79,16 +78,16 @@ type Allocator struct {
 		name:   "ordered-without-quorum",
 		faults: "pause,partition",
 		rules:  []string{"real-time-order"},
-		edits:  []edit{{"cluster/alloc/ranges.go", "w != nil && w.mode == ids.Ordered", "w != nil && false"}},
+		edits:  []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: "w != nil && w.mode == ids.Ordered", New: "w != nil && false"}},
 	},
 	{
 		name:   "snapshot-drops-mark",
 		faults: "kill",
 		rules:  []string{"no-overlap"},
 		// Only idle sequences lose theirs, which no later entry repairs.
-		edits: []edit{{"fsm/snapshot.go", `
+		edits: []overlay.Edit{{File: "fsm/snapshot.go", Old: `
 		return w.Write(key, value)
-`, `
+`, New: `
 		if _, persisting := out.(raft.SnapshotSink); persisting && bytes.HasSuffix(key, []byte("/unique/idle")) {
 			var s Sequence
 			_ = decode(value, &s)
@@ -103,60 +102,60 @@ type Allocator struct {
 		faults: "kill,pause",
 		rules:  []string{"same-answer"},
 		// The table of keys is in effect a new one for each leader.
-		edits: []edit{
-			{"cluster/alloc/ranges.go", "Key: req.Key, Count", `Key: fmt.Sprintf("%p/%s", b.Leader, req.Key), Count`},
-			{"cluster/alloc/ranges.go", "\t\"errors\"\n", "\t\"errors\"\n\t\"fmt\"\n"},
+		edits: []overlay.Edit{
+			{File: "cluster/alloc/ranges.go", Old: "Key: req.Key, Count", New: `Key: fmt.Sprintf("%p/%s", b.Leader, req.Key), Count`},
+			{File: "cluster/alloc/ranges.go", Old: "\t\"errors\"\n", New: "\t\"errors\"\n\t\"fmt\"\n"},
 		},
 	},
 	{
 		name:   "log-not-synced",
 		faults: "power",
 		rules:  []string{"no-overlap", "backwards"},
-		edits:  []edit{{"cluster/internal/disk/dir.go", "d.guard.opts.Device != nil && d.guard.opts.Device.Simulated(),", "name == logFile,"}},
+		edits:  []overlay.Edit{{File: "cluster/internal/disk/dir.go", Old: "d.guard.opts.Device != nil && d.guard.opts.Device.Simulated(),", New: "name == logFile,"}},
 	},
 	{
 		name:   "lease-below-mark",
 		faults: "clock,kill",
 		rules:  []string{"one-holder", "no-overlap"},
 		// A released worker is leased from cluster time, though its last holder borrowed beyond that.
-		edits: []edit{
-			{"fsm/lease.go", "free == nil && w.unused() <= now", "free == nil && w.lease.until <= now"},
-			{"fsm/lease.go", "from: max(w.mark, now)", "from: now"},
+		edits: []overlay.Edit{
+			{File: "fsm/lease.go", Old: "free == nil && w.unused() <= now", New: "free == nil && w.lease.until <= now"},
+			{File: "fsm/lease.go", Old: "from: max(w.mark, now)", New: "from: now"},
 		},
 	},
 	{
 		name: "snapshot-sent-for-ever",
 		pkg:  "./chaos/sim", test: "TestALostReplyToTheEntriesAfterASnapshot",
-		edits: []edit{{"cluster/inbound.go", "if req.PrevLogEntry > snapshot.Index {", "if true {"}},
+		edits: []overlay.Edit{{File: "cluster/inbound.go", Old: "if req.PrevLogEntry > snapshot.Index {", New: "if true {"}},
 	},
 	{
 		name: "stalled-leader-stays",
 		pkg:  "./chaos/sim", test: "TestALeaderWhoseDiskStallsGivesWay",
-		edits: []edit{{"cluster/stall.go", "go n.transport.startElectionOn(next)", ""}},
+		edits: []overlay.Edit{{File: "cluster/stall.go", Old: "go n.transport.startElectionOn(next)", New: ""}},
 	},
 	{
 		name: "round-without-own-term",
 		pkg:  "./cluster", test: "TestConfirmNeedsTheNodeItselfToLeadInThatTerm",
-		edits: []edit{{"cluster/confirm.go", "if !t.node.leads(uint64(t.number)) {", "if false {"}},
+		edits: []overlay.Edit{{File: "cluster/confirm.go", Old: "if !t.node.leads(uint64(t.number)) {", New: "if false {"}},
 	},
 	{
 		name: "ordered-only-when-first",
 		pkg:  "./chaos/sim", test: "TestADeposedLeaderAnswersNothingThatNeedsTheLead",
-		edits: []edit{{"cluster/alloc/ranges.go", "for _, w := range b.windows {", "for _, w := range b.windows[:1] {"}},
+		edits: []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: "for _, w := range b.windows {", New: "for _, w := range b.windows[:1] {"}},
 	},
 	{
 		name: "seal-without-swap",
 		pkg:  "./client", test: "TestSealedBlockGivesNoMoreIDs",
-		edits: []edit{{"client/buffer.go", "open.taken.Swap(open.Count)", "open.taken.Load()"}},
+		edits: []overlay.Edit{{File: "client/buffer.go", Old: "open.taken.Swap(open.Count)", New: "open.taken.Load()"}},
 	},
 	{
 		name: "lease-id-from-holder",
 		pkg:  "./chaos/sim", test: "TestTwoHoldersOfOneNameNeverShareALease",
-		edits: []edit{{"cluster/alloc/leases.go", "ID: rand.Text(),", "ID: holder + rand.Text()[:0],"}},
+		edits: []overlay.Edit{{File: "cluster/alloc/leases.go", Old: "ID: rand.Text(),", New: "ID: holder + rand.Text()[:0],"}},
 	},
 	{
 		name: "one-prefix-for-all-keys",
 		pkg:  "./client", test: "TestClientsNeverMakeUpTheSameKey",
-		edits: []edit{{"client/keys.go", "rand.Read(k.prefix[:])", "rand.Read(nil)"}},
+		edits: []overlay.Edit{{File: "client/keys.go", Old: "rand.Read(k.prefix[:])", New: "rand.Read(nil)"}},
 	},
 }

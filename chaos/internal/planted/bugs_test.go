@@ -1,11 +1,15 @@
 package main
 
-import "testing"
+import (
+	"testing"
 
-// The hunt takes minutes; this tells at once when a change has unsettled a bug.
+	"github.com/idraft/idraft/internal/overlay"
+)
+
+// Catching the bugs takes minutes. This tells at once if a bug's edit no longer applies.
 func TestEveryBugStillFitsTheSource(t *testing.T) {
 	for _, b := range bugs {
-		if _, err := b.apply("../../.."); err != nil {
+		if _, err := overlay.Write("../../..", t.TempDir(), b.edits); err != nil {
 			t.Errorf("%s: %v", b.name, err)
 		}
 	}

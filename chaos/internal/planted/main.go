@@ -1,5 +1,5 @@
 // Command planted shows that the chaos suite and the tests can fail. It builds idraft
-// with one bug at a time, laid over the source so that the product holds none, and
+// with one bug at a time, through an overlay, so that the source never holds one, and
 // fails if any survives. Run it from the repository's root:
 //
 //	go run ./chaos/internal/planted [NAME...]
@@ -22,6 +22,7 @@ import (
 
 	"github.com/idraft/idraft/chaos/internal/check"
 	"github.com/idraft/idraft/chaos/internal/rig"
+	"github.com/idraft/idraft/internal/overlay"
 )
 
 // A bug survives if this many runs, each with another seed, all miss it.
@@ -58,7 +59,7 @@ func run(ctx context.Context, names []string) error {
 			continue
 		}
 		start := time.Now()
-		caught, err := b.hunt(ctx, dir)
+		caught, err := b.catch(ctx, dir)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", b.name, err))
 			caught = "NOT CAUGHT"
@@ -68,14 +69,15 @@ func run(ctx context.Context, names []string) error {
 	return errors.Join(append(errs, ctx.Err())...)
 }
 
-// hunt runs the suite on a build with the bug, and says how it was caught.
-func (b bug) hunt(ctx context.Context, dir string) (string, error) {
-	overlay, err := b.writeOverlay(dir)
+// catch builds idraft with the bug, runs the chaos suite or the bug's test, and says
+// how the bug was caught.
+func (b bug) catch(ctx context.Context, dir string) (string, error) {
+	overlayFile, err := overlay.Write(".", dir, b.edits)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w (run this from the repository's root)", err)
 	}
 	if b.test != "" {
-		return b.runTest(ctx, overlay)
+		return b.runTest(ctx, overlayFile)
 	}
 	if b.faults == "power" {
 		if err := rig.DisksAvailable(dir); err != nil {
@@ -83,7 +85,7 @@ func (b bug) hunt(ctx context.Context, dir string) (string, error) {
 		}
 	}
 	program := filepath.Join(dir, "idraft")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlayFile, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build: %w\n%s", err, output)
 	}
 	var others []string
@@ -110,48 +112,11 @@ func (b bug) hunt(ctx context.Context, dir string) (string, error) {
 	return "", fmt.Errorf("it survived %d runs (other rules broken: %v)", attempts, others)
 }
 
-// runTest wants the bug's test to fail, which a failure to build is not.
-func (b bug) runTest(ctx context.Context, overlay string) (string, error) {
-	output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-vet=off", "-timeout", "2m", "-run", "^"+b.test+"$", b.pkg).CombinedOutput()
+// runTest expects the bug's test to fail. A failure to compile does not count.
+func (b bug) runTest(ctx context.Context, overlayFile string) (string, error) {
+	output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlayFile, "-vet=off", "-timeout", "2m", "-run", "^"+b.test+"$", b.pkg).CombinedOutput()
 	if !strings.Contains(string(output), "--- FAIL: "+b.test) {
 		return "", fmt.Errorf("%s did not fail:\n%s", b.test, output)
 	}
 	return "caught by " + b.test, nil
-}
-
-// writeOverlay returns the file with which the go command builds the bug in.
-func (b bug) writeOverlay(dir string) (path string, err error) {
-	files, err := b.apply(".")
-	if err != nil {
-		return "", err
-	}
-	overlay := struct{ Replace map[string]string }{map[string]string{}}
-	for name, text := range files {
-		overlay.Replace[name] = filepath.Join(dir, strings.ReplaceAll(name, "/", "_"))
-		if err := os.WriteFile(overlay.Replace[name], []byte(text), 0o600); err != nil {
-			return "", err
-		}
-	}
-	list, _ := json.Marshal(overlay)
-	path = filepath.Join(dir, "overlay.json")
-	return path, os.WriteFile(path, list, 0o600)
-}
-
-// apply returns the files under root that the bug changes, as changed.
-func (b bug) apply(root string) (map[string]string, error) {
-	files := map[string]string{}
-	for _, e := range b.edits {
-		if _, read := files[e.file]; !read {
-			source, err := os.ReadFile(filepath.Join(root, e.file))
-			if err != nil {
-				return nil, fmt.Errorf("run this from the repository's root: %w", err)
-			}
-			files[e.file] = string(source)
-		}
-		if n := strings.Count(files[e.file], e.old); n != 1 {
-			return nil, fmt.Errorf("%s has changed: it holds %q %d times, not once", e.file, e.old, n)
-		}
-		files[e.file] = strings.Replace(files[e.file], e.old, e.new, 1)
-	}
-	return files, nil
 }
