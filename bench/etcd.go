@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/bench"
@@ -17,12 +19,12 @@ import (
 
 // An etcdCluster is three etcd processes with default timers.
 type etcdCluster struct {
-	nodes  []*process
+	nodes  []*server
 	conns  []*grpc.ClientConn
 	leader int
 }
 
-// start leaves the cluster to be closed, even if it fails.
+// start starts the nodes and waits for a leader. The caller must call close, even if it fails.
 func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 	program, err := find("etcd")
 	if err != nil {
@@ -32,7 +34,7 @@ func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	a, err := l.addresses(6)
+	a, err := l.reserve(6)
 	if err != nil {
 		return err
 	}
@@ -49,10 +51,10 @@ func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 		if err != nil {
 			return err
 		}
-		if err := l.await(ctx, listening(address)); err != nil {
+		if err := l.awaitReady(ctx, listening(address)); err != nil {
 			return err
 		}
-		// The windows are those of idraft's client.
+		// The flow-control windows are those of idraft's client.
 		conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithNoProxy(), grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(4<<20))
 		if err != nil {
@@ -60,7 +62,7 @@ func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 		}
 		c.nodes, c.conns = append(c.nodes, p), append(c.conns, conn)
 	}
-	return l.await(ctx, c.findLeader)
+	return l.awaitReady(ctx, c.findLeader)
 }
 
 func (c *etcdCluster) findLeader(ctx context.Context) error {
@@ -93,8 +95,61 @@ func measureEtcd(ctx context.Context, l *lab) error {
 		return err
 	}
 	return l.record(ctx, etcdPut, func() (bench.Target, error) {
-		return shared(func(ctx context.Context) (ids.Range, error) {
-			return one(etcdRevision(ctx, c.conns[c.leader]))
-		}), l.await(ctx, c.findLeader)
+		return sharedCall(func(ctx context.Context) (ids.Range, error) {
+			return single(etcdRevision(ctx, c.conns[c.leader]))
+		}), l.awaitReady(ctx, c.findLeader)
 	})
+}
+
+// The two calls to etcd are encoded by hand from these field numbers, which spares this
+// module etcd's client and all its dependencies.
+const (
+	etcdKeyField      = 1 // of PutRequest
+	etcdHeaderField   = 1 // of every response
+	etcdLeaderField   = 4 // of StatusResponse
+	etcdMemberField   = 2 // of ResponseHeader
+	etcdRevisionField = 3 // of ResponseHeader
+)
+
+var etcdPutRequest = protowire.AppendString(protowire.AppendTag(nil, etcdKeyField, protowire.BytesType), "id")
+
+// etcdRevision puts an empty value, and returns the revision that this made.
+func etcdRevision(ctx context.Context, conn *grpc.ClientConn) (int64, error) {
+	reply, err := invoke(ctx, conn, "/etcdserverpb.KV/Put", etcdPutRequest)
+	return int64(headerNumber(reply, etcdRevisionField)), err
+}
+
+func etcdLeads(ctx context.Context, conn *grpc.ClientConn) (bool, error) {
+	reply, err := invoke(ctx, conn, "/etcdserverpb.Maintenance/Status", nil)
+	leader, _ := protowire.ConsumeVarint(field(reply, etcdLeaderField))
+	return leader != 0 && leader == headerNumber(reply, etcdMemberField), err
+}
+
+// invoke makes a call without generated types. The encoded request and reply travel
+// as the unknown fields of Empty messages.
+func invoke(ctx context.Context, conn *grpc.ClientConn, method string, encoded []byte) ([]byte, error) {
+	var request, reply emptypb.Empty
+	request.ProtoReflect().SetUnknown(encoded)
+	err := conn.Invoke(ctx, method, &request, &reply)
+	return reply.ProtoReflect().GetUnknown(), err
+}
+
+func headerNumber(reply []byte, number protowire.Number) uint64 {
+	header, _ := protowire.ConsumeBytes(field(reply, etcdHeaderField))
+	value, _ := protowire.ConsumeVarint(field(header, number))
+	return value
+}
+
+// field returns the encoded value of a field, or nil.
+func field(message []byte, number protowire.Number) []byte {
+	for {
+		found, _, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return nil
+		}
+		if found == number {
+			return message[protowire.SizeTag(number):size]
+		}
+		message = message[size:]
+	}
 }

@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -19,7 +22,7 @@ import (
 
 // A cluster is three idraft processes with default settings.
 type cluster struct {
-	nodes            []*process
+	nodes            []*server
 	endpoints, redis []string
 	leader           int
 }
@@ -46,7 +49,7 @@ func (l *lab) startIdraft(ctx context.Context) (*cluster, error) {
 	}
 	c := &cluster{}
 	for _, name := range []string{"n1", "n2", "n3"} {
-		a, err := l.addresses(4)
+		a, err := l.reserve(4)
 		if err != nil {
 			return nil, err
 		}
@@ -55,15 +58,15 @@ func (l *lab) startIdraft(ctx context.Context) (*cluster, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := l.await(ctx, listening(a[0])); err != nil {
+		if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 			return nil, err
 		}
 		c.nodes, c.endpoints, c.redis = append(c.nodes, p), append(c.endpoints, a[0]), append(c.redis, a[3])
 	}
-	if err := l.finish(ctx, h, l.binary, "cluster", "init", "--endpoints", strings.Join(c.endpoints, ",")); err != nil {
+	if err := l.runToEnd(ctx, h, l.binary, "cluster", "init", "--endpoints", strings.Join(c.endpoints, ",")); err != nil {
 		return nil, err
 	}
-	return c, l.await(ctx, c.findLeader)
+	return c, l.awaitReady(ctx, c.findLeader)
 }
 
 func (c *cluster) findLeader(ctx context.Context) error {
@@ -106,8 +109,9 @@ func (c *cluster) sequence(ctx context.Context, mode ids.Mode) (*client.Client, 
 	return conn, conn.Sequence(definition.Name), nil
 }
 
-// through opens one sequence on the node at endpoint, by way of a front.
-func through(ctx context.Context, endpoint, front, address string, mode ids.Mode) func() (bench.Target, error) {
+// idraftTarget returns the opener of a target that creates one sequence at endpoint
+// and calls it through the given front, which listens at address.
+func idraftTarget(ctx context.Context, endpoint, front, address string, mode ids.Mode) func() (bench.Target, error) {
 	return func() (bench.Target, error) {
 		return bench.Idraft(ctx, bench.Options{
 			Client: client.Config{Endpoints: []string{endpoint}},
@@ -133,12 +137,79 @@ func measureIdraft(ctx context.Context, l *lab) error {
 		{gaplessClient, "client", make([]string, len(c.nodes)), ids.Gapless},
 		{redisFront, "redis", c.redis, ids.Ordered},
 	} {
-		if err := l.await(ctx, c.findLeader); err != nil {
+		if err := l.awaitReady(ctx, c.findLeader); err != nil {
 			return err
 		}
-		if err := l.record(ctx, m.row, through(ctx, c.endpoints[c.leader], m.front, m.addresses[c.leader], m.mode)); err != nil {
+		if err := l.record(ctx, m.row, idraftTarget(ctx, c.endpoints[c.leader], m.front, m.addresses[c.leader], m.mode)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// lap is the number of IDs between readings of the clock, since a reading costs more than an ID.
+const lap = 1 << 16
+
+func measureBuffered(ctx context.Context, l *lab) error {
+	c, err := l.startIdraft(ctx)
+	if err != nil {
+		return err
+	}
+	conn, sequence, err := c.sequence(ctx, ids.Unique)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var counter atomic.Int64
+	laps := map[row]func() error{
+		atomicAdd: func() error {
+			for range lap {
+				counter.Add(1)
+			}
+			return ctx.Err()
+		},
+		bufferedNext: func() error {
+			for range lap {
+				if _, err := sequence.Next(ctx); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		},
+	}
+	// Warm up, so that the client's buffer grows to match the demand.
+	if _, err := timePerID(1, l.duration/3, laps[bufferedNext]); err != nil {
+		return err
+	}
+	for _, goroutines := range []int{1, 2} {
+		for r, run := range laps {
+			costs := make([]float64, l.repeats)
+			for i := range costs {
+				if costs[i], err = timePerID(goroutines, l.duration/3, run); err != nil {
+					return err
+				}
+			}
+			l.loops[measurement{r, goroutines}] = median(costs)
+		}
+	}
+	return nil
+}
+
+// timePerID runs laps on several goroutines for the duration, and returns the elapsed
+// nanoseconds divided by the IDs that they took together.
+func timePerID(goroutines int, duration time.Duration, run func() error) (float64, error) {
+	var laps atomic.Int64
+	var group sync.WaitGroup
+	errs := make([]error, goroutines)
+	start := time.Now()
+	for i := range errs {
+		group.Go(func() {
+			for more := true; more; more = errs[i] == nil && time.Since(start) < duration {
+				errs[i] = run()
+				laps.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	return float64(time.Since(start)) / float64(laps.Load()*lap), errors.Join(errs...)
 }

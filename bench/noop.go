@@ -20,7 +20,7 @@ import (
 // noopVariable makes this program the no-op server, at the address that it holds.
 const noopVariable = "BENCH_NOOP_LISTEN"
 
-// noop answers idraft's messages and only counts: the limit that gRPC sets.
+// noop serves idraft's API from a counter in memory. Its rate is the most that gRPC allows.
 type noop struct {
 	idraftv1.UnimplementedIDServiceServer
 	idraftv1.UnimplementedAdminServiceServer
@@ -33,7 +33,8 @@ func serveNoop(address string) error {
 	if err != nil {
 		return err
 	}
-	// These follow rpc/server.go, less its interceptors, which are idraft's work.
+	// These are the settings of the server in package rpc. Its interceptors are left out,
+	// because they are part of the cost of idraft.
 	server := grpc.NewServer(
 		grpc.StaticStreamWindowSize(1<<20),
 		grpc.StaticConnWindowSize(1<<20),
@@ -44,14 +45,15 @@ func serveNoop(address string) error {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)
-	defer runtime.KeepAlive(make([]byte, 12<<20)) // the heap floor that a node has
+	defer runtime.KeepAlive(make([]byte, 12<<20)) // the same as a node's heap floor, which makes garbage collection rarer
 	n := &noop{route: &idraftv1.Route{Cluster: "no-op", Leader: address}}
 	idraftv1.RegisterIDServiceServer(server, n)
 	idraftv1.RegisterAdminServiceServer(server, n)
 	return server.Serve(listener)
 }
 
-// Status, Import and DeleteSequence let the load generator take this for a cluster.
+// Status, Import and DeleteSequence are what the load generator needs to accept this
+// server as a cluster.
 func (n *noop) Status(context.Context, *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	self := &idraftv1.Member{Endpoint: n.route.GetLeader()}
 	leader := &idraftv1.MemberStatus{Member: self, Role: idraftv1.MemberRole_MEMBER_ROLE_LEADER, Ready: true}
@@ -115,18 +117,18 @@ func measureNoop(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	a, err := l.addresses(1)
+	a, err := l.reserve(1)
 	if err != nil {
 		return err
 	}
 	if _, err := l.start(home{dir: l.dir}, []string{noopVariable + "=" + a[0]}, self); err != nil {
 		return err
 	}
-	if err := l.await(ctx, listening(a[0])); err != nil {
+	if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 		return err
 	}
-	if err := l.record(ctx, noopStream, through(ctx, a[0], "client", "", ids.Unique)); err != nil {
+	if err := l.record(ctx, noopStream, idraftTarget(ctx, a[0], "client", "", ids.Unique)); err != nil {
 		return err
 	}
-	return l.record(ctx, noopUnary, through(ctx, a[0], "grpc", a[0], ids.Unique))
+	return l.record(ctx, noopUnary, idraftTarget(ctx, a[0], "grpc", a[0], ids.Unique))
 }

@@ -17,15 +17,18 @@ const (
 	idraftTerm = "idraft, SIGTERM"
 	etcdKill   = "etcd, kill -9"
 
-	// calm is how long callers run before a fault, and after the recovery.
-	calm = 500 * time.Millisecond
-	// etcdAttempt is short because a follower holds a Put for a dead leader for seconds.
-	etcdAttempt = 50 * time.Millisecond
-	// steadyBurst is what the buffered client takes each millisecond.
+	// settleTime is how long callers run before a fault, and after the recovery.
+	settleTime = 500 * time.Millisecond
+	// etcdAttemptTimeout is short, because a follower that has forwarded a Put to a dead
+	// leader waits seconds before it fails the call.
+	etcdAttemptTimeout = 50 * time.Millisecond
+	// steadyBurst is how many IDs the buffered client takes each millisecond.
 	steadyBurst = 10
 )
 
+// An outage is what callers saw when the leader was stopped.
 type outage struct {
+	// gap is the longest time between two successful calls.
 	gap    time.Duration
 	errors int
 	// These are the buffered client's.
@@ -33,7 +36,8 @@ type outage struct {
 	longestCall    time.Duration
 }
 
-// measureOutages keeps the median gap, the sum of errors and the longest call.
+// measureOutages repeats each fault on a new cluster, and keeps the median gap, the
+// sum of errors and the longest call.
 func measureOutages(ctx context.Context, l *lab) error {
 	for _, fault := range []struct {
 		name  string
@@ -62,23 +66,24 @@ func measureOutages(ctx context.Context, l *lab) error {
 	return nil
 }
 
-// interrupt calls in a closed loop, signals the leader, and goes on until calls
+// measureOutage calls in a closed loop, signals the leader, and goes on until calls
 // have succeeded for a while without it.
-func interrupt(ctx context.Context, leader *process, signal syscall.Signal, call func() error) (outage, error) {
+func measureOutage(ctx context.Context, leader *server, signal syscall.Signal, call func() error) (outage, error) {
 	var o outage
 	if err := call(); err != nil {
 		return o, err
 	}
-	// A timer lets the signal fall in the middle of a call. If it fails, the loop times out.
-	fault := time.AfterFunc(calm, func() { _ = leader.cmd.Process.Signal(signal) })
+	// Sending the signal from a timer lets it fall in the middle of a call. If it cannot
+	// be sent, the loop times out.
+	fault := time.AfterFunc(settleTime, func() { _ = leader.Signal(signal) })
 	defer fault.Stop()
 	start := time.Now()
 	last := start
-	for recovered := (time.Time{}); recovered.IsZero() || last.Sub(recovered) < calm; {
+	for recovered := (time.Time{}); recovered.IsZero() || last.Sub(recovered) < settleTime; {
 		if ctx.Err() != nil || time.Since(start) > 30*time.Second {
 			return o, errors.New("the cluster did not recover")
 		}
-		gone := leader.exited()
+		gone := !leader.Alive()
 		if call() != nil {
 			o.errors++
 			continue
@@ -111,23 +116,23 @@ func (l *lab) idraftOutage(ctx context.Context, signal syscall.Signal) (outage, 
 	if _, err := buffered.Next(ctx); err != nil {
 		return outage{}, err
 	}
-	if err := l.await(ctx, c.findLeader); err != nil {
+	if err := l.awaitReady(ctx, c.findLeader); err != nil {
 		return outage{}, err
 	}
-	stop := steadily(func() error { _, err := buffered.Next(ctx); return err })
-	o, err := interrupt(ctx, c.nodes[c.leader], signal, func() error { _, err := ordered.Next(ctx); return err })
+	stop := callSteadily(func() error { _, err := buffered.Next(ctx); return err })
+	o, err := measureOutage(ctx, c.nodes[c.leader], signal, func() error { _, err := ordered.Next(ctx); return err })
 	o.bufferedErrors, o.longestCall = stop()
 	return o, err
 }
 
-// steadily calls at a steady rate until stop. Calls of the first half of the calm
-// are not timed, since the buffer is still growing to the demand.
-func steadily(call func() error) (stop func() (failed int, longest time.Duration)) {
+// callSteadily calls at a steady rate until stop. Calls in the first half of
+// settleTime are not timed, since the client's buffer is still growing to match the demand.
+func callSteadily(call func() error) (stop func() (failed int, longest time.Duration)) {
 	var failed int
 	var longest time.Duration
 	quit := make(chan struct{})
 	go func() {
-		timed := time.Now().Add(calm / 2)
+		timed := time.Now().Add(settleTime / 2)
 		ticker := time.NewTicker(time.Millisecond)
 		defer ticker.Stop()
 		for {
@@ -161,9 +166,9 @@ func (l *lab) etcdOutage(ctx context.Context) (outage, error) {
 	}
 	at := c.leader
 	// Like idraft's client, one call tries node after node for ten seconds.
-	return interrupt(ctx, c.nodes[c.leader], syscall.SIGKILL, func() error {
+	return measureOutage(ctx, c.nodes[c.leader], syscall.SIGKILL, func() error {
 		for start := time.Now(); ; at = (at + 1) % len(c.conns) {
-			attempt, cancel := context.WithTimeout(ctx, etcdAttempt)
+			attempt, cancel := context.WithTimeout(ctx, etcdAttemptTimeout)
 			_, err := etcdRevision(attempt, c.conns[at])
 			cancel()
 			if err == nil || ctx.Err() != nil || time.Since(start) > 10*time.Second {

@@ -3,14 +3,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"fmt"
-	"net"
 	"runtime"
+	"strconv"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/bench"
+	"github.com/idraft/idraft/internal/redisclient"
 )
 
 func measureRedis(ctx context.Context, l *lab) error {
@@ -18,29 +17,26 @@ func measureRedis(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	a, err := l.addresses(1)
+	a, err := l.reserve(1)
 	if err != nil {
 		return err
 	}
 	if _, err := l.start(home{dir: l.dir}, nil, program, "--bind", "127.0.0.1", "--port", port(a[0]), "--save", "", "--appendonly", "no"); err != nil {
 		return err
 	}
-	if err := l.await(ctx, listening(a[0])); err != nil {
+	if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 		return err
 	}
 	if err := l.record(ctx, redisIncr, func() (bench.Target, error) { return bench.Redis(a[0], "", "id"), nil }); err != nil {
 		return err
 	}
-	return l.record(ctx, redisBatched, func() (bench.Target, error) { return batchedRedis(a[0]) })
+	return l.record(ctx, redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0]), nil })
 }
 
 // batchedRedis does for Redis what idraft's Go client does: the callers that are
 // waiting share one INCRBY on one connection.
-func batchedRedis(address string) (bench.Target, error) {
-	conn, err := net.Dial("tcp", address)
-	if err != nil {
-		return bench.Target{}, err
-	}
+func batchedRedis(ctx context.Context, address string) bench.Target {
+	conn := &redisclient.Client{Address: address, SharedContext: true}
 	type answer struct {
 		id  int64
 		err error
@@ -48,21 +44,16 @@ func batchedRedis(address string) (bench.Target, error) {
 	waiting := make(chan chan answer, manyCallers)
 	go func() {
 		defer conn.Close()
-		in := bufio.NewReader(conn)
 		var batch []chan answer
 		for first := range waiting {
 			for batch = append(batch[:0], first); len(waiting) > 0; {
 				batch = append(batch, <-waiting)
 			}
-			var last int64
-			_, err := fmt.Fprintf(conn, "INCRBY batched %d\r\n", len(batch))
-			if err == nil {
-				_, err = fmt.Fscanf(in, ":%d\n", &last)
-			}
+			last, err := conn.Do(ctx, redisclient.Command("INCRBY", "batched", strconv.Itoa(len(batch))))
 			for i, caller := range batch {
 				caller <- answer{last - int64(len(batch)-1-i), err}
 			}
-			runtime.Gosched() // as in the Go client
+			runtime.Gosched() // as the Go client does, let the answered callers join the next batch
 		}
 	}()
 	return bench.Target{Close: func() { close(waiting) }, Open: func(int) (bench.Call, error) {
@@ -70,7 +61,7 @@ func batchedRedis(address string) (bench.Target, error) {
 		return func(context.Context) (ids.Range, error) {
 			waiting <- answered
 			a := <-answered
-			return ids.Range{First: a.id, Count: 1, Increment: 1}, a.err
+			return single(a.id, a.err)
 		}, nil
-	}}, nil
+	}}
 }

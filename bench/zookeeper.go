@@ -33,7 +33,7 @@ func (l *lab) startZooKeeper(ctx context.Context) (leader string, err error) {
 	if _, err := os.Stat(zooKeeperJar); err != nil {
 		return "", fmt.Errorf("%s is %w", zooKeeperJar, errMissing)
 	}
-	a, err := l.addresses(9)
+	a, err := l.reserve(9)
 	if err != nil {
 		return "", err
 	}
@@ -57,7 +57,7 @@ func (l *lab) startZooKeeper(ctx context.Context) (leader string, err error) {
 			return "", err
 		}
 	}
-	err = l.await(ctx, func(context.Context) error {
+	err = l.awaitReady(ctx, func(context.Context) error {
 		for _, address := range a[:3] {
 			switch status := zooKeeperStatus(address); {
 			case bytes.Contains(status, []byte("Mode: leader")):
@@ -98,12 +98,12 @@ func measureZooKeeper(ctx context.Context, l *lab) error {
 	anyone := zk.WorldACL(zk.PermAll)
 	open := func() (bench.Target, error) {
 		parent, err := conn.Create("/ids", nil, zk.FlagSequence, anyone)
-		return shared(func(context.Context) (ids.Range, error) {
+		return sharedCall(func(context.Context) (ids.Range, error) {
 			name, err := conn.Create(parent+"/0", nil, zk.FlagSequence, anyone)
 			if err != nil {
 				return ids.Range{}, err
 			}
-			return one(strconv.ParseInt(path.Base(name), 10, 64))
+			return single(strconv.ParseInt(path.Base(name), 10, 64))
 		}), err
 	}
 	// The JVM is several times slower until it has compiled the hot paths.
