@@ -1,15 +1,18 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,7 +55,7 @@ func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 	old := startSteadyCluster(t)
 	l := old.startLoad()
 
-	// The first node to be asked says nothing.
+	// The backup must succeed although the first endpoint never answers.
 	backup, silent := filepath.Join(old.dir, "backup"), old.nodes[2]
 	silent.pause()
 	runCLI(t, "snapshot", "save", backup, "--endpoints", silent.endpoint+","+old.nodes[1].endpoint).succeeds()
@@ -66,10 +69,10 @@ func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 	each(old.nodes, (*node).wipe)
 
 	c := startEmptyNodes(t, 3)
-	booked := l.highest[ids.Gapless] + 1 // finish takes one more
-	c.cli("snapshot", "restore", backup, "--skip", "1000000", "--next", fmt.Sprint("gapless=", booked+1)).succeeds()
+	lastIssued := l.highest[ids.Gapless] + 1 // load.finish takes one more ID
+	c.cli("snapshot", "restore", backup, "--skip", "1000000", "--next", fmt.Sprint("gapless=", lastIssued+1)).succeeds()
 	cl := c.client(client.Config{})
-	wantNext(t, cl.Sequence("gapless"), booked+1)
+	wantNext(t, cl.Sequence("gapless"), lastIssued+1)
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered} {
 		if id, err := cl.Sequence(mode.String()).Next(t.Context()); err != nil || id <= l.highest[mode] {
 			t.Errorf("%v gave %d, %v after %d", mode, id, err, l.highest[mode])
@@ -80,7 +83,7 @@ func TestARestoreRepeatsNoIDIssuedAfterTheBackup(t *testing.T) {
 	// The state must outlive the node that was given it, and a restart of the rest.
 	c.nodes[0].wipe()
 	each(c.nodes[1:], (*node).restart)
-	wantNext(t, cl.Sequence("gapless"), booked+2)
+	wantNext(t, cl.Sequence("gapless"), lastIssued+2)
 }
 
 func TestAStoppedSurvivorGivesABackup(t *testing.T) {
@@ -140,7 +143,7 @@ func TestARestoreKeepsSecretsAndHoldsBackLeases(t *testing.T) {
 
 	var event struct{ Time time.Time }
 	events := c.client(client.Config{Timeout: time.Second}).Sequence("events")
-	eventually(t, "a lease", func() error {
+	must.Eventually(t, "a lease", func() error {
 		id, err := events.Next(t.Context())
 		if err != nil {
 			return err
@@ -172,7 +175,8 @@ func TestADamagedBackupLeavesTheNodesEmpty(t *testing.T) {
 	}
 }
 
-// cutOffNode passes on to a node all that a restore asks of it before enlisting it.
+// cutOffNode forwards a restore's preliminary checks to a node, and refuses the request
+// that would change the node. A restore through it therefore stops halfway.
 type cutOffNode struct {
 	idraftv1.UnimplementedAdminServiceServer
 	node idraftv1.AdminServiceClient
@@ -218,4 +222,84 @@ func TestOnlyTheSameRestoreResumesOneThatWasCutOff(t *testing.T) {
 	c.cli("next", "invoices").prints("101")
 	wantText(t, c.cli("snapshot", "restore", backup, "--skip", "100", "-o", "json").succeeds(), `"already": true`)
 	c.cli("next", "invoices").prints("102")
+}
+
+// lossyLink is a proxy in front of a node's peer port. It loses one reply: the one to
+// the first AppendEntries with entries that follows an InstallSnapshot.
+type lossyLink struct {
+	to                string
+	snapshotted, lost atomic.Bool
+}
+
+// The first byte of a Raft request gives its type.
+const (
+	appendRequest   = 0
+	snapshotRequest = 2
+)
+
+func (l *lossyLink) serve(listener net.Listener) {
+	for {
+		caller, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		go l.relay(caller)
+	}
+}
+
+func (l *lossyLink) relay(caller net.Conn) {
+	defer caller.Close()
+	callee, err := net.Dial("tcp", l.to)
+	if err != nil {
+		return
+	}
+	defer callee.Close()
+	var loseReply atomic.Bool
+	go func() {
+		defer callee.Close()
+		_, _ = io.Copy(writerFunc(func(request []byte) (int, error) {
+			switch {
+			case request[0] == snapshotRequest && bytes.Contains(request, []byte("SnapshotVersion")):
+				l.snapshotted.Store(true)
+			case request[0] == appendRequest && bytes.Contains(request, []byte("AppendedAt")) && l.snapshotted.Load() && !l.lost.Swap(true):
+				loseReply.Store(true)
+			}
+			return callee.Write(request)
+		}), caller)
+	}()
+	_, _ = io.Copy(writerFunc(func(reply []byte) (int, error) {
+		if loseReply.Load() {
+			return 0, net.ErrClosed
+		}
+		return caller.Write(reply)
+	}), callee)
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+// A restore sends each follower a snapshot and then entries.
+func TestAFollowerCatchesUpThoughAReplyAfterItsSnapshotIsLost(t *testing.T) {
+	t.Parallel()
+	old := startCluster(t, 1)
+	old.create("invoices", ids.Gapless)
+	backup := old.saveBackup()
+
+	c := newSteadyCluster(t)
+	follower := c.nodes[2]
+	listener, err := net.Listen("tcp", follower.spare[0])
+	must.Succeed(t, err)
+	defer listener.Close()
+	link := &lossyLink{to: follower.peer}
+	go link.serve(listener)
+	follower.flags = append(follower.flags, "--advertise-peer", follower.spare[0])
+	each(c.nodes, (*node).start)
+
+	c.cli("snapshot", "restore", backup, "--skip", "0").succeeds()
+	if !link.lost.Load() {
+		t.Error("no reply was lost")
+	}
+	c.nodes[1].kill()
+	c.cli("next", "invoices").prints("1")
 }

@@ -19,23 +19,22 @@ func TestInterruptedChaosLeavesNothingBehind(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
 			dir, marker := filepath.Join(t.TempDir(), "run"), "E2E_RUN="+rand.Text()
-			cmd := idraft(within(t), "chaos", "--duration", "1m", "--faults", "pause,power", "--out", dir)
+			cmd := idraft(callContext(t), "chaos", "--duration", "1m", "--faults", "pause,power", "--out", dir)
 			cmd.Env = append(cmd.Env, marker)
-			must.Succeed(t, cmd.Start())
-			// A stopped node is the hardest to get rid of.
-			eventually(t, "a paused node", func() error {
+			run := startInBackground(t, cmd)
+			// Interrupt while a node is paused, since such a node cannot exit by itself.
+			must.Eventually(t, "a paused node", func() error {
 				if states := processStates(marker); !strings.Contains(states, "T") {
 					return fmt.Errorf("the states are %q", states)
 				}
 				return nil
 			})
 
-			must.Succeed(t, cmd.Process.Signal(signal))
-			_ = cmd.Wait() // the exit code tells
-			if code := cmd.ProcessState.ExitCode(); signal == syscall.SIGINT && (code != exitInconclusive || readResult(t, dir).Verdict != "inconclusive") {
+			must.Succeed(t, run.Signal(signal))
+			if code := run.Wait().State.ExitCode(); signal == syscall.SIGINT && (code != exitInconclusive || readResult(t, dir).Verdict != "inconclusive") {
 				t.Errorf("exit code %d, want 3 and an inconclusive result", code)
 			}
-			eventually(t, "no process, mount or loop device", func() error {
+			must.Eventually(t, "no process, mount or loop device", func() error {
 				if states := processStates(marker); states != "" {
 					return fmt.Errorf("processes remain, in the states %q", states)
 				}

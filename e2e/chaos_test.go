@@ -14,12 +14,13 @@ import (
 const exitInconclusive = 3
 
 // runChaos runs the suite to a verdict. How much evidence fits into a duration
-// depends on the machine, so a run that was only too short is doubled, up to a minute.
+// depends on the machine, so a run that is inconclusive only because it was too short
+// is repeated with twice the duration, up to a minute.
 func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) outcome {
 	t.Helper()
 	t.Cleanup(func() { logRaces(t, dir) })
 	for ; ; duration *= 2 {
-		run := runCLIFor(t, duration+6*patience,
+		run := runCLIFor(t, duration+6*callTimeout,
 			append([]string{"chaos", "--seed", "1", "--out", dir, "--duration", duration.String()}, args...)...)
 		if run.code != exitInconclusive || !readResult(t, dir).TooShort || 2*duration > time.Minute {
 			return run
@@ -28,7 +29,7 @@ func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) 
 	}
 }
 
-// logRaces shows the race detector's reports, which would go with the directory.
+// logRaces prints the race detector's reports before the nodes' logs are removed.
 func logRaces(t *testing.T, dir string) {
 	t.Helper()
 	paths, err := filepath.Glob(filepath.Join(dir, "nodes", "*.log"))
@@ -42,7 +43,7 @@ func logRaces(t *testing.T, dir string) {
 	}
 }
 
-// Not parallel, like the next two: each fills a small machine.
+// This test and the next two are not parallel, because each needs all of a small machine.
 func TestChaosShortRun(t *testing.T) {
 	must.Succeed(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")

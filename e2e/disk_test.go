@@ -12,6 +12,7 @@ import (
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/process"
 )
 
 // loggedText is put in a log entry, so that a test can find the entry on disk.
@@ -29,7 +30,7 @@ func TestADamagedDiskStopsOnlyItsNode(t *testing.T) {
 	victim.flags = nil // no further snapshot takes the entry out of the log
 	victim.start()
 	c.create("marked", ids.Unique, "--description", loggedText)
-	eventually(t, "the entry", func() error {
+	must.Eventually(t, "the entry", func() error {
 		content, err := os.ReadFile(filepath.Join(victim.dir, "raft.db"))
 		if err == nil && !bytes.Contains(content, []byte(loggedText)) {
 			return errors.New("it is not in the log")
@@ -66,7 +67,7 @@ func TestADamagedDiskStopsOnlyItsNode(t *testing.T) {
 					rewriteFile(t, path, path, d.damage)
 				}
 			}
-			// A supervisor starts it again, which must not make it look sound.
+			// A supervisor would restart the node, and the second start must fail in the same way.
 			for range 2 {
 				runCLI(t, damaged.args()...).fails(d.cause, d.cure)
 			}
@@ -84,12 +85,11 @@ func TestAFailedWriteStopsOnlyItsNode(t *testing.T) {
 
 	// Past this size a write fails as it does on a full disk. It counts in blocks
 	// of 512 bytes, or of 1024 in some shells.
-	cmd := exec.CommandContext(within(t), "sh", append([]string{"-c", `ulimit -f 256 && exec "$@"`, "sh", binary()}, victim.args()...)...)
-	usual := idraft(t.Context())
-	cmd.Env, cmd.SysProcAttr = usual.Env, usual.SysProcAttr
+	cmd := exec.CommandContext(callContext(t), "sh", append([]string{"-c", `ulimit -f 256 && exec "$@"`, "sh", binary()}, victim.args()...)...)
+	cmd.Env = idraft(t.Context()).Env
 	var output strings.Builder
 	cmd.Stderr = &output
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != 1 {
+	if err := process.Run(cmd); cmd.ProcessState.ExitCode() != 1 {
 		t.Fatalf("got %v, want exit code 1:\n%s", err, &output)
 	}
 	wantText(t, output.String(), "file too large", "free space", "restart the node")
@@ -119,9 +119,10 @@ func flipLoggedText(content []byte) []byte {
 	return bytes.ReplaceAll(content, []byte(loggedText), flipped)
 }
 
-// flipNewestMeta damages the page without which bbolt would open one commit older.
+// flipNewestMeta damages the newer of bbolt's two meta pages. Left to itself, bbolt would
+// fall back to the older page and silently lose the last commit.
 func flipNewestMeta(content []byte) []byte {
-	const transaction = 64 // the offset of its number in a meta page
+	const transaction = 64 // the offset of the transaction ID in a meta page
 	newest, other := content[transaction:], content[os.Getpagesize()+transaction:]
 	if order.NativeEndian.Uint64(other) > order.NativeEndian.Uint64(newest) {
 		newest = other

@@ -3,7 +3,7 @@
 // single messages is tested in virtual time, in chaos/sim.
 //
 // The files named harness_*_test.go are what the tests share. A test starts a
-// cluster, puts a load on it, does harm, and lets the load check the promises:
+// cluster, puts a load on it, injects a fault, and lets the load check the promises:
 //
 //	c := startCluster(t, 3)
 //	l := c.startLoad()

@@ -14,7 +14,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// The followers' timers outlast the test, so only the reset connections can start the election.
+// The election timeout outlasts the test, so the followers can learn of the leader's
+// death only from their connections being reset.
 func TestAKilledLeaderIsReplacedWithoutATimeout(t *testing.T) {
 	t.Parallel()
 	c := startSteadyCluster(t)
@@ -44,11 +45,11 @@ func TestPausedLeaderKeepsTheOrder(t *testing.T) {
 	c := startCluster(t, 3)
 	l := c.startLoad()
 	c.create("tickets", ids.Ordered)
-	ctx, old := within(t), c.leader()
+	ctx, old := callContext(t), c.leader()
 	request := &idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{
 		Requests: []*idraftv1.RangeRequest{{Sequence: "tickets", Count: new(int64(1))}},
 	}}
-	// These leave the old leader a window with IDs to spare.
+	// These requests open the streams, and leave the old leader with a window of unused IDs.
 	streams := make([]idraftv1.IDService_StreamClient, 20)
 	for i := range streams {
 		var err error
@@ -61,7 +62,8 @@ func TestPausedLeaderKeepsTheOrder(t *testing.T) {
 
 	old.pause()
 	floor := nextByStub(t, c.leader(), "tickets")
-	// They wait in its socket, and race with the news of the election.
+	// These requests wait in the old leader's socket. When it resumes, they race with the
+	// messages that tell it of the new term.
 	for _, stream := range streams {
 		must.Succeed(t, stream.Send(request))
 	}
@@ -95,7 +97,7 @@ func TestStoppingTheLeaderHandsOver(t *testing.T) {
 	// A plain stub retries nothing, so it sees any error that a follower lets through.
 	var caller sync.WaitGroup
 	defer caller.Wait()
-	ctx, stub := within(t), c.except(leader)[0].stub()
+	ctx, stub := callContext(t), c.except(leader)[0].stub()
 	stopped, stop := context.WithCancel(ctx)
 	defer stop()
 	caller.Go(func() {

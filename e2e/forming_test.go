@@ -67,7 +67,7 @@ func TestUnixSocket(t *testing.T) {
 	each(c.nodes, func(n *node) { n.endpoint = "unix:" + filepath.Join(c.dir, n.name+".sock") })
 	c.form()
 	l := c.startLoad()
-	c.leader().restart() // over the socket that it has left behind
+	c.leader().restart() // it must replace the socket file that the killed process left
 	l.finish()
 }
 

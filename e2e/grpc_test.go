@@ -18,7 +18,7 @@ var services = []string{"idraft.v1.IDService", "idraft.v1.AdminService"}
 func TestPlainStubThroughAFollower(t *testing.T) {
 	t.Parallel()
 	c := startSteadyCluster(t)
-	ctx, leader, follower := within(t), c.nodes[0], c.nodes[1]
+	ctx, leader, follower := callContext(t), c.nodes[0], c.nodes[1]
 	stub := follower.stub()
 	create := &idraftv1.CreateSequenceRequest{Definition: &idraftv1.Definition{Name: "订单:{eu}/1", Max: new(int64(1003))}}
 	name := create.GetDefinition().GetName()
@@ -50,7 +50,7 @@ func TestReflection(t *testing.T) {
 	t.Parallel()
 	n := newCluster(t, 1).nodes[0]
 	n.start()
-	stream, err := reflectionpb.NewServerReflectionClient(n.conn).ServerReflectionInfo(within(t))
+	stream, err := reflectionpb.NewServerReflectionClient(n.conn).ServerReflectionInfo(callContext(t))
 	must.Succeed(t, err)
 	ask := func(request *reflectionpb.ServerReflectionRequest) *reflectionpb.ServerReflectionResponse {
 		must.Succeed(t, stream.Send(request))
@@ -78,8 +78,8 @@ func TestHealthFollowsReadiness(t *testing.T) {
 	await := func(want healthpb.HealthCheckResponse_ServingStatus) {
 		t.Helper()
 		for _, service := range append(services, "") {
-			eventually(t, fmt.Sprintf("service %q to be %v", service, want), func() error {
-				reply, err := healthpb.NewHealthClient(n.conn).Check(within(t), &healthpb.HealthCheckRequest{Service: service})
+			must.Eventually(t, fmt.Sprintf("service %q to be %v", service, want), func() error {
+				reply, err := healthpb.NewHealthClient(n.conn).Check(callContext(t), &healthpb.HealthCheckRequest{Service: service})
 				if err == nil && reply.GetStatus() != want {
 					err = fmt.Errorf("it is %v", reply.GetStatus())
 				}

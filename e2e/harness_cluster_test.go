@@ -34,8 +34,8 @@ func startCluster(t testing.TB, size int, flags ...string) *cluster {
 	return c
 }
 
-// startSteadyCluster returns three nodes with n1 as the leader, and timers that
-// outlast any test and any stall of the machine.
+// startSteadyCluster returns three nodes with n1 as the leader. Their election timeout
+// outlasts any test, so a stall of the machine cannot change the leader.
 func startSteadyCluster(t testing.TB) *cluster {
 	t.Helper()
 	c := newSteadyCluster(t)
@@ -45,7 +45,7 @@ func startSteadyCluster(t testing.TB) *cluster {
 
 func newSteadyCluster(t testing.TB) *cluster {
 	t.Helper()
-	return newCluster(t, 3, "--election-timeout", (4 * patience).String())
+	return newCluster(t, 3, "--election-timeout", (4 * callTimeout).String())
 }
 
 // newCluster returns nodes that have not been started.
@@ -113,7 +113,7 @@ func (c *cluster) client(config client.Config) *client.Client {
 	if config.Endpoints == nil {
 		config.Endpoints = c.endpoints()
 	}
-	config.Timeout = cmp.Or(config.Timeout, patience)
+	config.Timeout = cmp.Or(config.Timeout, callTimeout)
 	cl, err := client.New(config)
 	must.Succeed(c.t, err)
 	c.t.Cleanup(func() { cl.Close() })
@@ -127,10 +127,11 @@ func (c *cluster) create(name string, mode ids.Mode, flags ...string) {
 }
 
 // leader waits for a running node that leads and serves. It reads metrics
-// because Status waits for paused members.
+// because Status would wait for paused members. Only a leader in the highest term
+// counts, since a deposed one may not know yet.
 func (c *cluster) leader() (leader *node) {
 	c.t.Helper()
-	eventually(c.t, "a leader", func() error {
+	must.Eventually(c.t, "a leader", func() error {
 		var highest float64
 		leader = nil
 		for _, n := range c.running() {
@@ -166,7 +167,7 @@ func (c *cluster) awaitReady() {
 // awaitSameState waits until every member of an idle cluster has the same state.
 func (c *cluster) awaitSameState() {
 	c.t.Helper()
-	eventually(c.t, "equal state hashes", func() error {
+	must.Eventually(c.t, "equal state hashes", func() error {
 		status, err := c.running()[0].askStatus(true)
 		if err != nil {
 			return err

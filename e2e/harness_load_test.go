@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// The pace leaves room for other tests on a small machine.
+	// callInterval paces the callers, to leave CPU for other tests on a small machine.
 	callInterval = 8 * time.Millisecond
 	maxCalls     = 20_000
 	// progressCalls is more than a buffer of the load holds, given its runway
@@ -30,8 +30,9 @@ const (
 	replayedKeys = 20
 )
 
-// load is callers on a sequence of each mode, named after it, through a buffered
-// and an unbuffered client. No call may fail: each has time for a failover.
+// load is a set of callers that take IDs until finish, through a buffered and an
+// unbuffered client. There is one sequence for each mode, named after the mode.
+// No call may fail, since each has enough time to wait out a failover.
 type load struct {
 	t       testing.TB
 	checker *client.Client
@@ -54,13 +55,13 @@ type grant struct {
 	floor int64
 }
 
-// call takes IDs for the nth time.
+// call makes a caller's nth call.
 type call func(ctx context.Context, s *client.Sequence, caller string, nth int) (grant, error)
 
 // startLoad returns once every caller has been served.
 func (c *cluster) startLoad() *load {
 	c.t.Helper()
-	// The clients begin at opposite ends, so that one at least meets a follower.
+	// The clients try the endpoints in opposite orders, so at least one begins at a follower.
 	reversed := c.endpoints()
 	slices.Reverse(reversed)
 	clients := map[string]*client.Client{
@@ -75,7 +76,7 @@ func (c *cluster) startLoad() *load {
 	for mode, bulk := range map[ids.Mode]call{ids.Unique: takeRange, ids.Ordered: takeRange, ids.Gapless: takeKeyed} {
 		definition := ids.DefineCounter(mode.String())
 		definition.Mode, definition.RangeSize = mode, loadRangeSize
-		must.Succeed(c.t, l.checker.Ensure(within(c.t), definition))
+		must.Succeed(c.t, l.checker.Ensure(callContext(c.t), definition))
 		for kind, cl := range clients {
 			l.spawn(fmt.Sprint(mode, "/", kind, "/next"), mode, cl, takeNext)
 			l.spawn(fmt.Sprint(mode, "/", kind, "/range"), mode, cl, bulk)
@@ -96,7 +97,7 @@ func takeRange(ctx context.Context, s *client.Sequence, _ string, nth int) (gran
 }
 
 func takeKeyed(ctx context.Context, s *client.Sequence, caller string, nth int) (g grant, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	g.key = fmt.Sprint(caller, "/", nth)
 	for {
@@ -156,7 +157,7 @@ func (l *load) run(caller string, mode ids.Mode, s *client.Sequence, take call) 
 func (l *load) progress() {
 	l.t.Helper()
 	goals := make(map[string]int)
-	eventually(l.t, "service", func() (err error) {
+	must.Eventually(l.t, "service", func() (err error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.failure != nil {
@@ -172,7 +173,7 @@ func (l *load) progress() {
 	})
 }
 
-// finish wants further service, stops the callers and checks all that they got.
+// finish waits for further progress, stops the callers and checks all the IDs they got.
 func (l *load) finish() {
 	l.t.Helper()
 	l.progress()
@@ -185,8 +186,8 @@ func (l *load) finish() {
 	l.checkGapless()
 }
 
-// checkHistory holds grants, in the order in which they returned, to the promises
-// of a sequence 1, 2, 3, ….
+// checkHistory checks the promises of a mode for a sequence that issues 1, 2, 3, ….
+// The grants must be in the order in which their calls returned.
 func checkHistory(mode ids.Mode, grants []grant) error {
 	previous := make(map[string]grant)
 	for _, g := range grants {
@@ -211,11 +212,11 @@ func checkHistory(mode ids.Mode, grants []grant) error {
 	return nil
 }
 
-// checkGapless replays keys from the whole run, the first included, and wants no
-// hole at the top either.
+// checkGapless replays a sample of the run's keys, the first included, and expects the
+// same ranges. It then takes one more ID, to show that none was lost above the highest.
 func (l *load) checkGapless() {
 	l.t.Helper()
-	ctx, s := within(l.t), l.checker.Sequence(ids.Gapless.String())
+	ctx, s := callContext(l.t), l.checker.Sequence(ids.Gapless.String())
 	keyed := slices.DeleteFunc(slices.Clone(l.grants[ids.Gapless]), func(g grant) bool { return g.key == "" })
 	for some := range slices.Chunk(keyed, 1+len(keyed)/replayedKeys) {
 		g := some[0]

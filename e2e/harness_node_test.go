@@ -2,12 +2,12 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,10 +18,15 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/process"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const loggedLines = 60
+const (
+	// loggedLines is how much of each node's log a failed test prints.
+	loggedLines    = 60
+	reconnectDelay = 20 * time.Millisecond
+)
 
 // node is a data directory and its addresses, and the process that serves them,
 // if any. Its fields may be changed between runs.
@@ -31,27 +36,22 @@ type node struct {
 	dir  string
 
 	endpoint, peer, http string
-	// spare addresses are reserved for this node, for further listeners.
+	// spare holds two more reserved addresses, for further listeners.
 	spare []string
-	// flags follow those that the fields above give.
+	// flags come last on the command line, so they override the fields above.
 	flags []string
 	// program is the binary that it runs.
 	program string
 
 	// process is nil while the node is down.
-	process *process
+	process *process.Process
 	paused  bool
 	conn    *grpc.ClientConn
 }
 
-type process struct {
-	*exec.Cmd
-	exited chan struct{}
-}
-
 func newNode(t testing.TB, name, dir string, flags []string) *node {
 	t.Helper()
-	a := reserveAddresses(t)
+	a := reserveAddresses(t, 5)
 	n := &node{t: t, name: name, dir: dir, endpoint: a[0], peer: a[1], http: a[2], spare: a[3:], flags: flags, program: binary()}
 	t.Cleanup(func() {
 		if n.process != nil {
@@ -76,13 +76,11 @@ func (n *node) args() []string {
 // start returns when the node answers, which is before it is ready.
 func (n *node) start() {
 	n.t.Helper()
-	p := n.spawn()
+	n.spawn()
 	n.conn = dial(n.t, n.endpoint)
-	eventually(n.t, n.name+" to answer", func() error {
-		select {
-		case <-p.exited:
+	must.Eventually(n.t, n.name+" to answer", func() error {
+		if !n.process.Alive() {
 			n.t.Fatalf("%s did not start", n.name)
-		default:
 		}
 		_, err := n.askStatus(false)
 		return err
@@ -90,26 +88,19 @@ func (n *node) start() {
 }
 
 // spawn starts the process, with further flags, and does not wait for it.
-func (n *node) spawn(flags ...string) *process {
+func (n *node) spawn(flags ...string) {
 	n.t.Helper()
 	if n.process != nil {
 		n.t.Fatalf("%s is already running", n.name)
 	}
-	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	cmd := idraft(context.Background(), append(n.args(), flags...)...)
+	cmd.Path = n.program
+	var err error
+	n.process, err = process.Start(cmd, process.Options{Log: n.logPath()})
 	must.Succeed(n.t, err)
-	defer log.Close()
-	p := &process{Cmd: idraft(context.Background(), append(n.args(), flags...)...), exited: make(chan struct{})}
-	p.Path, p.Stdout, p.Stderr = n.program, log, log
-	must.Succeed(n.t, p.Start())
-	n.process = p
-	go func() {
-		_ = p.Wait() // ProcessState tells
-		close(p.exited)
-	}()
-	return p
 }
 
-// kill is kill -9.
+// kill sends SIGKILL, and fails the test if the node had already exited.
 func (n *node) kill() {
 	n.t.Helper()
 	if state := n.end(syscall.SIGKILL); state.Exited() {
@@ -117,7 +108,7 @@ func (n *node) kill() {
 	}
 }
 
-// stop sends SIGTERM and wants a clean exit.
+// stop sends SIGTERM, and fails the test unless the node exits cleanly.
 func (n *node) stop() {
 	n.t.Helper()
 	if state := n.end(syscall.SIGTERM); !state.Success() {
@@ -128,14 +119,11 @@ func (n *node) stop() {
 func (n *node) end(signal syscall.Signal) *os.ProcessState {
 	n.t.Helper()
 	p := n.process
-	_ = p.Process.Signal(signal) // the state tells if it had already ended
-	select {
-	case <-p.exited:
-	case <-time.After(patience):
-		n.t.Fatalf("%s outlived signal %d", n.name, signal)
-	}
 	n.process, n.paused = nil, false
-	return p.ProcessState
+	if err := p.Stop(signal, callTimeout); err != nil {
+		n.t.Fatalf("%s: %v", n.name, err)
+	}
+	return p.Wait().State
 }
 
 // restart kills the node and starts it again.
@@ -155,18 +143,14 @@ func (n *node) wipe() {
 // pause returns once the process has stopped running.
 func (n *node) pause() {
 	n.t.Helper()
-	must.Succeed(n.t, n.process.Process.Signal(syscall.SIGSTOP))
-	var err error = syscall.EINTR
-	for errors.Is(err, syscall.EINTR) {
-		_, err = syscall.Wait4(n.process.Process.Pid, nil, syscall.WUNTRACED, nil)
-	}
-	must.Succeed(n.t, err)
+	must.Succeed(n.t, n.process.Pause())
+	must.Succeed(n.t, n.process.AwaitPaused(must.Timeout))
 	n.paused = true
 }
 
 func (n *node) resume() {
 	n.t.Helper()
-	must.Succeed(n.t, n.process.Process.Signal(syscall.SIGCONT))
+	must.Succeed(n.t, n.process.Resume())
 	n.paused = false
 }
 
@@ -185,8 +169,8 @@ func dial(t testing.TB, endpoint string) *grpc.ClientConn {
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: pollInterval, Multiplier: 1, MaxDelay: pollInterval},
-			MinConnectTimeout: patience,
+			Backoff:           backoff.Config{BaseDelay: reconnectDelay, Multiplier: 1, MaxDelay: reconnectDelay},
+			MinConnectTimeout: callTimeout,
 		}))
 	must.Succeed(t, err)
 	t.Cleanup(func() { conn.Close() })
@@ -204,7 +188,7 @@ func (n *node) cli(args ...string) outcome {
 }
 
 func (n *node) askStatus(hashed bool) (*idraftv1.StatusResponse, error) {
-	return n.admin().Status(within(n.t), &idraftv1.StatusRequest{StateHash: hashed})
+	return n.admin().Status(callContext(n.t), &idraftv1.StatusRequest{StateHash: hashed})
 }
 
 func (n *node) status() *idraftv1.StatusResponse {
@@ -217,7 +201,7 @@ func (n *node) status() *idraftv1.StatusResponse {
 // get returns the status code and the body of an HTTP reply.
 func (n *node) get(path string) (int, string) {
 	n.t.Helper()
-	req, err := http.NewRequestWithContext(within(n.t), http.MethodGet, "http://"+n.http+path, nil)
+	req, err := http.NewRequestWithContext(callContext(n.t), http.MethodGet, "http://"+n.http+path, nil)
 	must.Succeed(n.t, err)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
@@ -231,10 +215,47 @@ func (n *node) get(path string) (int, string) {
 // awaitReadyz waits until /readyz answers with the given status code.
 func (n *node) awaitReadyz(want int) {
 	n.t.Helper()
-	eventually(n.t, fmt.Sprintf("/readyz of %s to say %d", n.name, want), func() error {
+	must.Eventually(n.t, fmt.Sprintf("/readyz of %s to say %d", n.name, want), func() error {
 		if code, body := n.get("/readyz"); code != want {
 			return fmt.Errorf("%d %s", code, body)
 		}
 		return nil
+	})
+}
+
+// metrics maps each series, labels and all, to its value.
+func (n *node) metrics() map[string]float64 {
+	n.t.Helper()
+	code, body := n.get("/metrics")
+	if code != http.StatusOK {
+		n.t.Fatalf("/metrics of %s: %d %s", n.name, code, body)
+	}
+	series := make(map[string]float64)
+	for line := range strings.Lines(body) {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		space := strings.LastIndexByte(line, ' ')
+		value, err := strconv.ParseFloat(strings.TrimSpace(line[space:]), 64)
+		must.Succeed(n.t, err)
+		series[line[:space]] = value
+	}
+	return series
+}
+
+// Raft logs this after it has taken a snapshot and compacted its log.
+var snapshotTaken = regexp.MustCompile(`snapshot complete up to: index=(\d+)`)
+
+// awaitSnapshot waits until the node has taken a snapshot that covers index. It
+// needs --log-level debug.
+func (n *node) awaitSnapshot(index int) {
+	n.t.Helper()
+	must.Eventually(n.t, "a snapshot of "+n.name, func() error {
+		for _, match := range snapshotTaken.FindAllStringSubmatch(n.log(), -1) {
+			if covered, _ := strconv.Atoi(match[1]); covered >= index {
+				return nil
+			}
+		}
+		return fmt.Errorf("none covers entry %d", index)
 	})
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// awaitVoters waits until status shows exactly these members, all ready to vote.
+// awaitVoters waits until status shows exactly these members, all of them ready voters.
 func (c *cluster) awaitVoters(want ...*node) (status view.Status) {
 	c.t.Helper()
-	eventually(c.t, "the members", func() error {
+	must.Eventually(c.t, "the members", func() error {
 		status = view.Status{}
 		must.Succeed(c.t, json.Unmarshal([]byte(want[0].cli("status", "-o", "json").succeeds()), &status))
 		if !slices.EqualFunc(status.Members, want, func(m view.Member, n *node) bool {
@@ -88,7 +88,7 @@ func TestADeadMemberAndAWipedOneAreReplaced(t *testing.T) {
 		c.awaitVoters(c.except(dead)...)
 	}
 
-	// Only the two newcomers are left to carry the marks.
+	// Kill the last original member, so that the marks must come from the two replacements.
 	c.except(dead, fresh, wiped)[0].kill()
 	l.finish()
 }
@@ -102,7 +102,7 @@ func TestAReplacementThatFailedCanBeRunAgain(t *testing.T) {
 	fresh.flags = []string{"--name", old.name, "--advertise-peer", fresh.spare[0]}
 	fresh.start()
 
-	// No member reaches it at that address.
+	// Nothing listens at the peer address that the new node advertises.
 	c.cli("member", "replace", old.name, fresh.endpoint).fails("cannot reach", fresh.spare[0])
 	if slices.ContainsFunc(leader.status().GetMembers(), func(m *idraftv1.MemberStatus) bool {
 		return m.GetMember().GetEndpoint() == fresh.endpoint && m.GetVoter()
@@ -118,29 +118,29 @@ func TestAReplacementThatFailedCanBeRunAgain(t *testing.T) {
 	c.awaitVoters(want...)
 }
 
-func TestTheLeadMovesAndTheQuorumIsKept(t *testing.T) {
+func TestLeadershipMovesAndTheQuorumIsKept(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)
 	l := c.startLoad()
-	heir := c.followers()[1]
+	target := c.followers()[1]
 	for range 2 {
-		c.cli("member", "transfer-leader", heir.status().GetSelf().GetId()).prints(heir.name + " leads")
+		c.cli("member", "transfer-leader", target.status().GetSelf().GetId()).prints(target.name + " leads")
 	}
-	if leader := c.leader(); leader != heir {
-		t.Fatalf("%s leads, not %s", leader.name, heir.name)
+	if leader := c.leader(); leader != target {
+		t.Fatalf("%s leads, not %s", leader.name, target.name)
 	}
 	l.progress()
 	c.awaitVoters(c.nodes...)
 	said := c.cli("member", "transfer-leader").succeeds()
-	if leader := c.leader(); leader == heir || said != leader.name+" leads" {
-		t.Fatalf("%s leads after %s, and the command said %q", leader.name, heir.name, said)
+	if leader := c.leader(); leader == target || said != leader.name+" leads" {
+		t.Fatalf("%s leads after %s, and the command said %q", leader.name, target.name, said)
 	}
 
 	followers := c.followers()
-	dead, sound := followers[0], followers[1]
+	dead, healthy := followers[0], followers[1]
 	dead.kill()
 	c.cli("member", "transfer-leader", dead.name).fails(dead.name)
-	c.cli("member", "remove", sound.name).fails("quorum")
+	c.cli("member", "remove", healthy.name).fails("quorum")
 	c.cli("member", "remove", c.leader().name).fails("quorum")
 	l.progress()
 	c.cli("member", "remove", dead.name).succeeds()
@@ -187,7 +187,7 @@ func TestAClusterFormsAgainAtNewAddresses(t *testing.T) {
 	c.awaitVoters(c.nodes...)
 
 	// The new addresses are recorded, so the flag is needed only once.
-	eventually(t, "the leader to record every move", func() error {
+	must.Eventually(t, "the leader to record every move", func() error {
 		var logs string
 		for _, n := range c.nodes {
 			logs += n.log()
@@ -214,11 +214,11 @@ func TestANodeOfAnotherClusterAtAReusedAddressIsTurnedAway(t *testing.T) {
 	other.cli("next", "theirs").prints("1")
 	l := c.startLoad()
 
-	gone, stranger := c.followers()[0], other.nodes[0]
+	gone, foreign := c.followers()[0], other.nodes[0]
 	gone.kill()
-	stranger.stop()
-	stranger.peer = gone.peer
-	stranger.start()
+	foreign.stop()
+	foreign.peer = gone.peer
+	foreign.start()
 	other.cli("next", "theirs").prints("2")
 	l.progress()
 
@@ -227,7 +227,7 @@ func TestANodeOfAnotherClusterAtAReusedAddressIsTurnedAway(t *testing.T) {
 			t.Errorf("the stranger passes for %v", m)
 		}
 	}
-	c.cli("member", "replace", gone.name, stranger.endpoint).fails("belongs to cluster")
+	c.cli("member", "replace", gone.name, foreign.endpoint).fails("belongs to cluster")
 	other.cli("sequence", "show", "unique").fails("unique")
 	l.finish()
 }

@@ -17,19 +17,20 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-// buildPatience bounds a command that may compile first.
-const buildPatience = 5 * time.Minute
+// buildTimeout bounds a command that may compile first.
+const buildTimeout = 5 * time.Minute
 
 var (
 	codeBlock   = regexp.MustCompile("(?s)```(sh|go)\n(.*?)```")
 	defaultPort = regexp.MustCompile(`\b740[0-3]\b`)
 )
 
-// quickStart is the README up to its promises, moved to ports and data of its own.
+// quickStart is the part of the README before the heading "Promises", rewritten to use
+// reserved ports and a temporary data directory.
 type quickStart struct {
 	t   *testing.T
 	env []string
-	// first stands for the first node of dev.
+	// first is the first node of `idraft dev`, of which the test reads only the metrics.
 	first *node
 	// lines are those of the shell blocks, and program is the Go block.
 	lines   []string
@@ -45,9 +46,9 @@ func readQuickStart(t *testing.T) quickStart {
 	if !found {
 		t.Fatal("the README has no promises")
 	}
-	addresses := reserveAddresses(t)
+	addresses := reserveAddresses(t, 24) // enough for the three nodes of `idraft dev`
 	port := func(offset int) string {
-		_, port, _ := net.SplitHostPort(addresses[offset]) // the harness made it
+		_, port, _ := net.SplitHostPort(addresses[offset]) // a reserved address is well formed
 		return port
 	}
 	text = defaultPort.ReplaceAllStringFunc(text, func(p string) string { return port(int(p[3] - '0')) })
@@ -88,7 +89,7 @@ func TestTheQuickStartOfTheREADME(t *testing.T) {
 		})
 	}
 
-	// The program is another module's, which sees only what idraft offers.
+	// The program is built in another module, so it can import only idraft's public packages.
 	module := t.TempDir()
 	root, err := filepath.Abs("..")
 	must.Succeed(t, err)
@@ -100,8 +101,8 @@ func TestTheQuickStartOfTheREADME(t *testing.T) {
 }
 
 func (q quickStart) command(t *testing.T, dir, line string) *exec.Cmd {
-	cmd := exec.CommandContext(withinFor(t, buildPatience), "sh", "-c", line)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, q.env, patience
+	cmd := exec.CommandContext(contextWithTimeout(t, buildTimeout), "sh", "-c", line)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, q.env, callTimeout
 	// The go command does not pass a signal on, so it goes to the group, as Ctrl-C does.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }
@@ -120,7 +121,7 @@ func (q quickStart) run(t *testing.T, dir, line string) string {
 	return strings.TrimSpace(string(out))
 }
 
-// startDev returns when dev has said what to try next.
+// startDev starts `idraft dev`, and returns when that has printed its last hint.
 func (q quickStart) startDev(line string) {
 	t := q.t
 	t.Helper()
@@ -134,7 +135,7 @@ func (q quickStart) startDev(line string) {
 	lines := bufio.NewScanner(out)
 	t.Cleanup(func() {
 		stop()
-		for lines.Scan() { // the output ends when every process of the group has
+		for lines.Scan() { // the output ends when every process of the group has exited
 		}
 		_ = cmd.Wait() // it was interrupted
 	})

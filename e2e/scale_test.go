@@ -25,7 +25,7 @@ func (c *cluster) target(options bench.Options) bench.Target {
 	return target
 }
 
-func drive(b *testing.B, target bench.Target, warmup, duration time.Duration) bench.Result {
+func runLoad(b *testing.B, target bench.Target, warmup, duration time.Duration) bench.Result {
 	result, err := bench.Run(b.Context(), bench.Load{Callers: 64, Warmup: warmup, Duration: duration}, target)
 	if err != nil || result.Errors > 0 || result.Duplicates > 0 {
 		b.Errorf("%v: %+v", err, result)
@@ -46,10 +46,10 @@ func BenchmarkSequences(b *testing.B) {
 	for _, count := range []int{10_000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			c := startCluster(b, 3)
-			// Plain stubs, since a Go client first asks for each definition.
+			// Use plain stubs, since a Go client would first fetch each definition.
 			target := c.target(bench.Options{Front: "grpc", Sequences: count, Count: 1})
 			// The warm-up opens the windows, of the first 100,000 sequences at least.
-			result := drive(b, target, 3*time.Second+time.Duration(min(count, 100_000))*150*time.Microsecond, 4*time.Second)
+			result := runLoad(b, target, 3*time.Second+time.Duration(min(count, 100_000))*150*time.Microsecond, 4*time.Second)
 			b.ReportMetric(result.Rate, "calls/s")
 			b.ReportMetric(c.largest("process_resident_memory_bytes")/megabyte, "MB/node")
 
@@ -78,7 +78,7 @@ func BenchmarkSoak(b *testing.B) {
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
 		target := c.target(bench.Options{Mode: mode, Sequences: 1, Count: 1})
 		load.Go(func() {
-			result := drive(b, target, 0, minutes*time.Minute)
+			result := runLoad(b, target, 0, minutes*time.Minute)
 			fmt.Printf("%v: %d calls, %d errors, %d duplicates (sampled: %v)\n", mode, result.Calls, result.Errors, result.Duplicates, result.Sampled)
 		})
 	}
@@ -88,7 +88,7 @@ func BenchmarkSoak(b *testing.B) {
 		<-ticker.C
 		fmt.Printf("minute %2d: term %.0f, resident %4.0f MB, heap %3.0f MB, %3.0f goroutines, disk %4d MB\n", minute,
 			c.largest("idraft_term"), c.largest("process_resident_memory_bytes")/megabyte, c.largest("go_memstats_heap_inuse_bytes")/megabyte,
-			c.largest("go_goroutines"), size(c.dir)/megabyte/int64(len(c.nodes)))
+			c.largest("go_goroutines"), dirSize(c.dir)/megabyte/int64(len(c.nodes)))
 	}
 	load.Wait()
 	if now := c.largest("idraft_term"); now != term {
@@ -96,7 +96,7 @@ func BenchmarkSoak(b *testing.B) {
 	}
 }
 
-func size(dir string) (bytes int64) {
+func dirSize(dir string) (bytes int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {

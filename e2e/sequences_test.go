@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -34,7 +38,7 @@ func inEveryMode(t *testing.T, test func(t *testing.T, c *cluster, mode ids.Mode
 func TestThousandCallersOnAColdSequence(t *testing.T) {
 	const callers = 1000
 	inEveryMode(t, func(t *testing.T, c *cluster, mode ids.Mode, name string) {
-		ctx, stub := withinFor(t, 3*patience), c.nodes[1].stub()
+		ctx, stub := contextWithTimeout(t, 3*callTimeout), c.nodes[1].stub()
 		buffered, unbuffered := c.client(client.Config{}), c.client(client.Config{Unbuffered: true})
 		for way, next := range map[string]func(sequence string, caller int) (int64, error){
 			"buffered":   func(sequence string, _ int) (int64, error) { return buffered.Sequence(sequence).Next(ctx) },
@@ -44,7 +48,7 @@ func TestThousandCallersOnAColdSequence(t *testing.T) {
 				if mode == ids.Gapless {
 					request.Key = fmt.Sprint(caller)
 				}
-				// On a busy machine the last callers outwait the node, which tells them to retry.
+				// On a busy machine the node may time out the last callers, and tell them to retry.
 				for {
 					reply, err := stub.Range(ctx, request)
 					if status.Code(err) != codes.Unavailable {
@@ -95,7 +99,7 @@ func TestAdvanceInsideTheWindow(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, c *cluster, mode ids.Mode, name string) {
 		c.create(name, mode, "--start", "10", "--increment", "10")
 		c.cli("next", name).prints("10")
-		reply, err := c.nodes[0].admin().GetSequence(within(t), &idraftv1.GetSequenceRequest{Name: name})
+		reply, err := c.nodes[0].admin().GetSequence(callContext(t), &idraftv1.GetSequenceRequest{Name: name})
 		must.Succeed(t, err)
 		if mark := reply.GetSequence().GetMark(); mode != ids.Gapless && mark <= 51 {
 			t.Fatalf("the window ends at value %d, so 510 is not inside it", mark)
@@ -154,4 +158,47 @@ func TestKeysSurviveAFailover(t *testing.T) {
 	c.cli("next", "invoices", "-n", "2", "--key", "order 17").prints("1\n2")
 	c.cli("next", "invoices", "-n", "3", "--key", "order 17").fails("order 17")
 	c.cli("next", "invoices").prints("3")
+}
+
+// writeLeafTable writes a table in which tag i has max_id i+1.
+func writeLeafTable(t testing.TB, rows int) string {
+	t.Helper()
+	var table strings.Builder
+	table.WriteString("biz_tag,max_id,step,description\n")
+	for i := range rows {
+		fmt.Fprintf(&table, "tag%d,%d,1000,row %[1]d\n", i, i+1)
+	}
+	path := filepath.Join(t.TempDir(), "leaf_alloc.csv")
+	must.Succeed(t, os.WriteFile(path, []byte(table.String()), 0o600))
+	return path
+}
+
+func TestImportInBatches(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 3)
+	table := writeLeafTable(t, 2500)
+
+	// A refusal in the last batch keeps the first from being applied.
+	c.cli("sequence", "create", "tag2499", "--uuid", "v4").succeeds()
+	c.cli("import", table).fails("line 2501", `"tag2499"`)
+	c.cli("next", "tag0").fails("tag0")
+
+	imported := c.cli("import", writeLeafTable(t, 2499))
+	imported.succeeds()
+	wantText(t, imported.stderr, "of 2499 counters", "2499 created")
+	c.leader().kill()
+	c.cli("next", "tag2498").prints("2499")
+	if lines := strings.Count(c.cli("export").succeeds(), "\n"); lines != 2499 {
+		t.Errorf("the export has %d rows", lines)
+	}
+}
+
+func BenchmarkImport100000Rows(b *testing.B) {
+	table := writeLeafTable(b, 100_000)
+	for b.Loop() {
+		b.StopTimer()
+		c := startCluster(b, 3)
+		b.StartTimer()
+		runCLIFor(b, 2*time.Minute, "import", table, "--endpoints", strings.Join(c.endpoints(), ",")).succeeds()
+	}
 }

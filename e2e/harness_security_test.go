@@ -21,35 +21,35 @@ import (
 
 const firstAdminToken = "the-first-admin-token-of-the-tests"
 
-// secured is a cluster with TLS and tokens. Its nodes' stubs use TLS and carry
+// securedCluster is a cluster with TLS and tokens. Its nodes' stubs use TLS and carry
 // no token.
-type secured struct {
+type securedCluster struct {
 	*cluster
 	tls *tls.Config
 }
 
-func startSecured(t *testing.T, size int, flags ...string) *secured {
+func startSecured(t *testing.T, size int, flags ...string) *securedCluster {
 	t.Helper()
-	s := &secured{cluster: newCluster(t, size, flags...)}
+	s := &securedCluster{cluster: newCluster(t, size, flags...)}
 	runCLI(t, "cert", "create", "--dir", s.path("certs"), "n1.example", "n2.example", "n3.example").succeeds()
 	s.tls = &tls.Config{RootCAs: x509.NewCertPool()}
 	s.tls.RootCAs.AppendCertsFromPEM([]byte(s.read("certs/ca.pem")))
 	s.write("admin.token", firstAdminToken+"\n")
-	each(s.nodes, s.launch)
+	each(s.nodes, s.startNode)
 	s.as("admin", "cluster", "init").succeeds()
 	return s
 }
 
-// launch stands in for node.start, which waits for an answer in plaintext.
-func (s *secured) launch(n *node) {
+// startNode replaces node.start, which waits for an answer in plaintext.
+func (s *securedCluster) startNode(n *node) {
 	s.t.Helper()
 	n.spawn(
 		"--tls-ca", s.path("certs/ca.pem"),
 		"--tls-cert", s.path("certs/"+n.name+".pem"),
 		"--tls-key", s.path("certs/"+n.name+"-key.pem"),
 		"--admin-token-file", s.path("admin.token"))
-	eventually(s.t, n.name+" to answer", func() error {
-		_, err := s.served(n)
+	must.Eventually(s.t, n.name+" to answer", func() error {
+		_, err := s.servedCertificate(n)
 		return err
 	})
 	conn, err := grpc.NewClient(n.endpoint, grpc.WithTransportCredentials(credentials.NewTLS(s.tls)), grpc.WithNoProxy())
@@ -58,8 +58,8 @@ func (s *secured) launch(n *node) {
 	n.conn = conn
 }
 
-// served returns the certificate that n shows to a new connection.
-func (s *secured) served(n *node) (*x509.Certificate, error) {
+// servedCertificate returns the certificate that n shows to a new connection.
+func (s *securedCluster) servedCertificate(n *node) (*x509.Certificate, error) {
 	config := s.tls.Clone()
 	config.NextProtos = []string{"h2"}
 	conn, err := tls.Dial("tcp", n.endpoint, config)
@@ -70,22 +70,22 @@ func (s *secured) served(n *node) (*x509.Certificate, error) {
 	return conn.ConnectionState().PeerCertificates[0], nil
 }
 
-func (s *secured) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *securedCluster) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *secured) read(name string) string {
+func (s *securedCluster) read(name string) string {
 	s.t.Helper()
 	content, err := os.ReadFile(s.path(name))
 	must.Succeed(s.t, err)
 	return string(content)
 }
 
-func (s *secured) write(name, content string) {
+func (s *securedCluster) write(name, content string) {
 	s.t.Helper()
 	must.Succeed(s.t, os.WriteFile(s.path(name), []byte(content), 0o600))
 }
 
 // as runs a client command with the named token, or with none.
-func (s *secured) as(token string, args ...string) outcome {
+func (s *securedCluster) as(token string, args ...string) outcome {
 	s.t.Helper()
 	if token != "" {
 		args = append(args, "--token-file", s.path(token+".token"))
@@ -93,37 +93,37 @@ func (s *secured) as(token string, args ...string) outcome {
 	return s.cli(append(args, "--tls-ca", s.path("certs/ca.pem"))...)
 }
 
-func (s *secured) sequences(names ...string) {
+func (s *securedCluster) createSequences(names ...string) {
 	s.t.Helper()
 	for _, name := range names {
 		s.as("admin", "sequence", "create", name, "--mode", "ordered").succeeds()
 	}
 }
 
-// token creates an allocate token and returns its secret.
-func (s *secured) token(name string, flags ...string) string {
+// createToken creates an allocate token and returns its secret.
+func (s *securedCluster) createToken(name string, flags ...string) string {
 	s.t.Helper()
 	secret := s.as("admin", append([]string{"token", "create", name, "--role", "allocate"}, flags...)...).succeeds()
 	s.write(name+".token", secret)
 	return secret
 }
 
-// bearing returns the context of a call with the secret, or with none.
-func (s *secured) bearing(secret string) context.Context {
+// withToken returns the context of a call with the secret, or with none.
+func (s *securedCluster) withToken(secret string) context.Context {
 	if secret == "" {
-		return within(s.t)
+		return callContext(s.t)
 	}
-	return metadata.AppendToOutgoingContext(within(s.t), "authorization", "Bearer "+secret)
+	return metadata.AppendToOutgoingContext(callContext(s.t), "authorization", "Bearer "+secret)
 }
 
-func (s *secured) take(n *node, secret, sequence string, count int64) error {
-	_, err := n.stub().Range(s.bearing(secret), &idraftv1.RangeRequest{Sequence: sequence, Count: &count})
+func (s *securedCluster) take(n *node, secret, sequence string, count int64) error {
+	_, err := n.stub().Range(s.withToken(secret), &idraftv1.RangeRequest{Sequence: sequence, Count: &count})
 	return err
 }
 
 // takeOnStream returns the refusal of the request, or else of the stream.
 func takeOnStream(stream idraftv1.IDService_StreamClient, sequence string) error {
-	_ = stream.Send(&idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{ // Recv tells
+	_ = stream.Send(&idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{ // Recv reports a failure
 		Requests: []*idraftv1.RangeRequest{{Sequence: sequence}},
 	}})
 	reply, err := stream.Recv()
@@ -134,9 +134,9 @@ func takeOnStream(stream idraftv1.IDService_StreamClient, sequence string) error
 }
 
 // https returns the status code and the body of a reply.
-func (s *secured) https(n *node, path, secret string) (int, string) {
+func (s *securedCluster) https(n *node, path, secret string) (int, string) {
 	s.t.Helper()
-	req, err := http.NewRequestWithContext(within(s.t), http.MethodGet, "https://"+n.http+path, nil)
+	req, err := http.NewRequestWithContext(callContext(s.t), http.MethodGet, "https://"+n.http+path, nil)
 	must.Succeed(s.t, err)
 	req.Close = true
 	if secret != "" {

@@ -10,7 +10,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-// asRoot returns a command line that runs script with the paths of root's programs.
+// asRoot returns a command line that runs script with root's programs in its PATH.
 // Only CI may use sudo.
 func asRoot(script string) string {
 	shell := fmt.Sprintf(`sh -ec 'PATH=$PATH:/usr/sbin:/sbin; %s' "$0"`, script)
@@ -20,13 +20,14 @@ func asRoot(script string) string {
 	return shell
 }
 
-// The leader would exit after 10 s, so a commit that it outlives was made without its disk.
+// A node exits when its disk has been stalled for 10 s. The frozen leader still runs at
+// the end, which shows that the commit waited neither for its disk nor for its exit.
 func TestALeaderOnAFrozenFileSystemGivesWay(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3)
 	frozen := c.nodes[0]
 	run := func(script string) error {
-		if out, err := exec.CommandContext(within(t), "sh", "-c", asRoot(script), frozen.dir).CombinedOutput(); err != nil {
+		if out, err := exec.CommandContext(callContext(t), "sh", "-c", asRoot(script), frozen.dir).CombinedOutput(); err != nil {
 			return fmt.Errorf("%w: %s", err, out)
 		}
 		return nil
