@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,9 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"google.golang.org/grpc"
-
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func quietProcess(args ...string) *process {
@@ -82,22 +78,5 @@ func TestInvocation(t *testing.T) {
 		if got := invocation(program); got != want {
 			t.Errorf("invocation(%q) = %q, want %q", program, got, want)
 		}
-	}
-}
-
-// threePages serves one sequence a page, named after its token.
-type threePages struct{ idraftv1.AdminServiceClient }
-
-func (threePages) ListSequences(_ context.Context, r *idraftv1.ListSequencesRequest, _ ...grpc.CallOption) (*idraftv1.ListSequencesResponse, error) {
-	return &idraftv1.ListSequencesResponse{
-		Sequences:     []*idraftv1.Sequence{{Definition: &idraftv1.Definition{Name: r.GetPageToken()}}},
-		NextPageToken: map[string]string{"": "b", "b": "c"}[r.GetPageToken()],
-	}, nil
-}
-
-func TestListReadsEveryPage(t *testing.T) {
-	all, err := listSequences(t.Context(), threePages{})
-	if err != nil || len(all) != 3 || all[2].Name != "c" {
-		t.Errorf("got %v, %v", all, err)
 	}
 }

@@ -106,7 +106,7 @@ func newMemberList(p *process) *cobra.Command {
 	}
 	r := addRemote(p, cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		answer, err := bestStatus(cmd.Context(), r.config)
+		answer, err := r.status(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -183,7 +183,7 @@ func followAdmission(ctx context.Context, p *process, config client.Config, endp
 	}
 	p.notef("The node at %s has caught up and votes. If that endpoint is new, give it to your clients.", endpoint)
 	config.Timeout = defaultTimeout
-	after, _ := statusAt(ctx, config, endpoint) // the change is made, whether or not this answers
+	after, _ := operate.StatusAt(ctx, config, endpoint) // the change is made, whether or not this answers
 	warnIfEven(p, votersBesides(after, ""))
 	return nil
 }
@@ -197,11 +197,11 @@ func showCatchUp(ctx context.Context, p *process, config client.Config, endpoint
 			return
 		case <-time.After(catchUpPoll):
 		}
-		newcomer, err := statusAt(ctx, config, endpoint)
+		newcomer, err := operate.StatusAt(ctx, config, endpoint)
 		if err != nil {
 			continue
 		}
-		answer, _ := bestStatus(ctx, config) // without one there is nothing to show
+		answer, _ := operate.Status(ctx, config) // without one there is nothing to show
 		for _, m := range view.NewStatus(answer).Members {
 			switch {
 			case m.ID != newcomer.GetSelf().GetId():
@@ -258,7 +258,7 @@ afterwards, and delete its data.`,
 		defer cancel()
 		name := args[0]
 		// Asked first, since the one listed node may be the one that leaves.
-		before, err := bestStatus(ctx, r.config)
+		before, err := r.status(ctx)
 		if err != nil {
 			return err
 		}

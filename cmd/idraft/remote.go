@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -69,6 +70,12 @@ func (r *remote) connected(do call) func(*cobra.Command, []string) error {
 		defer c.Close()
 		return do(cmd.Context(), c, args)
 	}
+}
+
+// status returns the most useful status that any of the endpoints gives.
+func (r *remote) status(ctx context.Context) (*idraftv1.StatusResponse, error) {
+	status, err := operate.Status(ctx, r.config)
+	return status, invalidAsUsage(err)
 }
 
 func admin(c *client.Client) idraftv1.AdminServiceClient {

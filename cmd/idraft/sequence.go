@@ -12,6 +12,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -194,7 +195,8 @@ func newSequenceList(p *process) *cobra.Command {
 	}
 	r := addRemote(p, cmd)
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-		all, err := listSequences(ctx, admin(c))
+		all := []view.Sequence{}
+		err := operate.EachSequence(ctx, admin(c), func(s *idraftv1.Sequence) { all = append(all, view.NewSequence(s)) })
 		if err != nil {
 			return err
 		}
@@ -216,22 +218,6 @@ func newSequenceList(p *process) *cobra.Command {
 		})
 	})
 	return cmd
-}
-
-func listSequences(ctx context.Context, service idraftv1.AdminServiceClient) ([]view.Sequence, error) {
-	all := []view.Sequence{}
-	for token := ""; ; {
-		page, err := service.ListSequences(ctx, &idraftv1.ListSequencesRequest{PageToken: token})
-		if err != nil {
-			return nil, err
-		}
-		for _, s := range page.GetSequences() {
-			all = append(all, view.NewSequence(s))
-		}
-		if token = page.GetNextPageToken(); token == "" {
-			return all, nil
-		}
-	}
 }
 
 func newSequenceShow(p *process) *cobra.Command {

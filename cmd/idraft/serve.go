@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/node"
 )
@@ -75,11 +74,8 @@ stops it at once.`,
 		defer release()
 		defer holdHeapFloor()()
 		n, err := node.Start(config)
-		if errors.Is(err, ids.ErrInvalid) {
-			return usageError{err}
-		}
 		if err != nil {
-			return err
+			return invalidAsUsage(err)
 		}
 		return n.Run(cmd.Context())
 	}
@@ -170,11 +166,8 @@ A caller that gives no token has the rights of --token-file.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config.Logger = logs.logger(p.stderr)
 		agent, err := gateway.StartAgent(config)
-		if errors.Is(err, ids.ErrInvalid) {
-			return usageError{err}
-		}
 		if err != nil {
-			return err
+			return invalidAsUsage(err)
 		}
 		return agent.Run(cmd.Context())
 	}

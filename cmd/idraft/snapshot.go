@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -109,73 +106,36 @@ a unique sequence it also leaves room for the IDs that clients have buffered.`,
 	}
 	o := addOutput(p, cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		content, err := inspectBackup(args[0], time.Now())
+		backup, sequences, err := operate.InspectBackup(args[0], time.Now())
 		if err != nil {
 			return err
 		}
+		content := struct {
+			backupView
+			Sequences []operate.SavedSequence `json:"sequences"`
+		}{newBackupView(backup), sequences}
 		return o.print(content, func(t table) {
 			content.rows(t)
 			t.row()
 			t.row("NAME", "KIND", "MARK", "NEXT", "SUGGESTED SKIP")
-			for _, s := range content.Sequences {
-				s.row(t)
+			for _, s := range sequences {
+				savedSequenceRow(t, s)
 			}
 		})
 	}
 	return cmd
 }
 
-type backupContent struct {
-	backupView
-	Sequences []savedSequence `json:"sequences"`
-}
-
-// savedSequence is a sequence in a backup.
-type savedSequence struct {
-	Name    string `json:"name"`
-	Kind    string `json:"kind"`
-	Mode    string `json:"mode"`
-	Deleted bool   `json:"deleted"`
-	Mark    uint64 `json:"mark,string"`
-	// Next is set for a counter that is not exhausted.
-	Next string `json:"next,omitempty"`
-	Skip int64  `json:"suggested_skip,string"`
-
-	counts bool
-	left   ids.Position
-}
-
-func inspectBackup(path string, now time.Time) (backupContent, error) {
-	var sequences []fsm.Sequence
-	backup, err := operate.ReadBackup(path, func(s fsm.Sequence) { sequences = append(sequences, s) })
-	if err != nil {
-		return backupContent{}, err
-	}
-	content := backupContent{newBackupView(backup), make([]savedSequence, 0, len(sequences))}
-	for _, s := range sequences {
-		saved := savedSequence{Name: s.Name, Kind: s.Kind.String(), Mode: s.Mode.String(), Deleted: s.Deleted(), counts: s.Kind.Counts()}
-		if saved.counts {
-			saved.Mark, saved.left = uint64(s.Mark), s.Capacity()-s.Mark
-			saved.Skip = int64(min(s.SuggestSkip(backup.Time, now), math.MaxInt64))
-		}
-		if s.Kind == ids.Counter && saved.left > 0 {
-			saved.Next = strconv.FormatInt(s.Value(s.Mark), 10)
-		}
-		content.Sequences = append(content.Sequences, saved)
-	}
-	return content, nil
-}
-
-func (s savedSequence) row(t table) {
+func savedSequenceRow(t table, s operate.SavedSequence) {
 	kind := s.Kind
-	if s.counts {
+	if s.HasMark {
 		kind = s.Mode + " " + kind
 	}
 	if s.Deleted {
 		kind += ", deleted"
 	}
 	switch {
-	case !s.counts:
+	case !s.HasMark:
 		t.row(s.Name, kind, "-", "-", "-")
 	case s.Next == "":
 		t.row(s.Name, kind, s.Mark, "-", s.Skip)
@@ -206,7 +166,7 @@ The same command finishes a restore that was cut off.`,
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !skips.Given() {
-			return demandSkip(args[0], time.Now())
+			return missingSkipError(args[0], time.Now())
 		}
 		restored, err := operate.Restore(cmd.Context(), r.config, args[0], *skips)
 		if err != nil {
@@ -271,9 +231,9 @@ func addRestoreSkips(cmd *cobra.Command) *operate.Skips {
 	return skips
 }
 
-// demandSkip is the refusal to restore the backup at path without a skip.
-func demandSkip(path string, now time.Time) error {
-	content, err := inspectBackup(path, now)
+// missingSkipError is the refusal to restore the backup at path without a skip.
+func missingSkipError(path string, now time.Time) error {
+	backup, sequences, err := operate.InspectBackup(path, now)
 	if err != nil {
 		return err
 	}
@@ -281,32 +241,28 @@ func demandSkip(path string, now time.Time) error {
 	fmt.Fprintf(&b, `--skip is required, and nothing was changed.
 The backup is %v old. The cluster may have issued IDs since, which a restore
 without a skip would issue again. Too high a skip only leaves a gap.
-`, max(0, now.Sub(content.Time)).Round(time.Second))
+`, max(0, now.Sub(backup.Time)).Round(time.Second))
 
-	counting := slices.DeleteFunc(content.Sequences, func(s savedSequence) bool { return !s.counts })
-	if len(counting) == 0 {
+	ranked, tooSmall := operate.RankSkips(sequences)
+	if len(ranked) == 0 {
 		return usagef("%sNo sequence in this backup has a mark, so --skip 0 will do.", &b)
 	}
-	slices.SortStableFunc(counting, func(a, b savedSequence) int { return cmp.Compare(b.Skip, a.Skip) })
-	overall := counting[0].Skip
-	fmt.Fprintf(&b, "\nFrom the recorded demand, with a margin:\n  --skip %d\nor, for the busiest sequences one by one:\n", overall)
-	suggestEach(&b, counting)
-	if small := slices.DeleteFunc(slices.Clone(counting), func(s savedSequence) bool {
-		return s.left == 0 || s.left > ids.Position(overall)
-	}); len(small) > 0 {
+	fmt.Fprintf(&b, "\nFrom the recorded demand, with a margin:\n  --skip %d\nor, for the busiest sequences one by one:\n", ranked[0].Skip)
+	suggestEach(&b, ranked)
+	if len(tooSmall) > 0 {
 		b.WriteString("The overall figure would exhaust these; give each its own:\n")
-		suggestEach(&b, small)
+		suggestEach(&b, tooSmall)
 	}
 	b.WriteString(`
 These are estimates: go higher if demand has grown. Your own data shows too little,
 since Go clients and agents hold IDs far above those in use. Stop them all first.`)
-	if slices.ContainsFunc(counting, func(s savedSequence) bool { return s.Mode == ids.Gapless.String() }) {
+	if slices.ContainsFunc(ranked, func(s operate.SavedSequence) bool { return s.Mode == ids.Gapless.String() }) {
 		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each --next NAME=ID\nfrom your books instead.")
 	}
 	return usagef("%s", &b)
 }
 
-func suggestEach(b *strings.Builder, sequences []savedSequence) {
+func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {
 	for _, s := range sequences[:min(len(sequences), listedSequences)] {
 		fmt.Fprintf(b, "  --skip '%s=%d'\n", strings.ReplaceAll(s.Name, "'", `'\''`), s.Skip)
 	}

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"strings"
 	"time"
@@ -12,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -62,7 +62,7 @@ makes the next character plain.`,
 		case token.Sequences == nil:
 			token.Sequences = []string{"*"}
 		}
-		secret := newSecret()
+		secret := auth.NewSecret()
 		if _, err := admin(c).CreateToken(ctx, &idraftv1.CreateTokenRequest{Token: token, Secret: secret}); err != nil {
 			return err
 		}
@@ -72,13 +72,6 @@ makes the next character plain.`,
 		return r.print(created, func(t table) { t.row(secret) })
 	})
 	return cmd
-}
-
-// newSecret has 256 random bits, and a prefix by which scanners can find a leak.
-func newSecret() string {
-	var raw [32]byte
-	_, _ = rand.Read(raw[:]) // never fails
-	return "idraft_" + hex.EncodeToString(raw[:])
 }
 
 type tokenView struct {
@@ -113,7 +106,8 @@ func newTokenList(p *process) *cobra.Command {
 	}
 	r := addRemote(p, cmd)
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-		all, err := listTokens(ctx, admin(c))
+		all := []tokenView{}
+		err := operate.EachToken(ctx, admin(c), func(t *idraftv1.Token) { all = append(all, newTokenView(t)) })
 		if err != nil {
 			return err
 		}
@@ -132,22 +126,6 @@ func newTokenList(p *process) *cobra.Command {
 		})
 	})
 	return cmd
-}
-
-func listTokens(ctx context.Context, service idraftv1.AdminServiceClient) ([]tokenView, error) {
-	all := []tokenView{}
-	for next := ""; ; {
-		page, err := service.ListTokens(ctx, &idraftv1.ListTokensRequest{PageToken: next})
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range page.GetTokens() {
-			all = append(all, newTokenView(t))
-		}
-		if next = page.GetNextPageToken(); next == "" {
-			return all, nil
-		}
-	}
 }
 
 func newTokenRevoke(p *process) *cobra.Command {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,15 @@ func (e usageError) Unwrap() error { return e.error }
 
 func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
+}
+
+// invalidAsUsage makes an [ids.ErrInvalid] a usage error. It is for calls that can
+// find nothing invalid but a configuration that was built from flags.
+func invalidAsUsage(err error) error {
+	if errors.Is(err, ids.ErrInvalid) {
+		return usageError{err}
+	}
+	return err
 }
 
 // group makes cmd a mere parent of commands. Left to cobra, it would answer a

@@ -4,20 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/idraft/idraft/ids"
 )
 
-// rowReader gives the rows of one table their meaning.
+// rowReader interprets the rows of one table according to its schema.
 type rowReader struct {
 	*schema
 	layout
-	// discreet keeps words out of errors, where any column might hold tokens.
-	discreet bool
-	// rounded is set if the marks may have passed through a spreadsheet.
-	rounded bool
+	// hideText keeps values with letters out of errors. It is set if any column of the
+	// table might hold tokens.
+	hideText bool
+	// maybeRounded is set if the marks may have passed through a spreadsheet.
+	maybeRounded bool
 }
 
 func newRowReader(t *table, from Source) (rowReader, error) {
@@ -31,21 +34,22 @@ func newRowReader(t *table, from Source) (rowReader, error) {
 	}
 	for _, r := range t.rows {
 		if len(r.cells) != len(t.columns) {
-			return rowReader{}, raggedRow(r, len(t.columns))
+			return rowReader{}, raggedRowError(r, len(t.columns))
 		}
 	}
-	reader := rowReader{schema: s, layout: l, discreet: t.assumed || hasAny(t.columns, "token"), rounded: t.editable}
-	// One long mark with its last digits intact shows that none was rounded.
-	for i := 0; reader.rounded && i < len(t.rows); i++ {
-		mark, _ := parseNumber(l.cell(t.rows[i], s.mark).text) // a bad one is reported with its row
+	reader := rowReader{schema: s, layout: l, hideText: t.assumed || hasAny(t.columns, "token"), maybeRounded: t.spreadsheet}
+	// A spreadsheet rounds every long number, so one long mark that does not end in
+	// zeros shows that none was rounded.
+	for i := 0; reader.maybeRounded && i < len(t.rows); i++ {
+		mark, _ := parseNumber(l.cell(t.rows[i], s.mark).text) // a bad mark is reported later, with its row
 		long, zeros := longTail(mark)
-		reader.rounded = !long || zeros
+		reader.maybeRounded = !long || zeros
 	}
 	return reader, nil
 }
 
 func (rr rowReader) number(r row, role string) (int64, error) {
-	text, err := rr.filled(r, role)
+	text, err := rr.required(r, role)
 	if err != nil {
 		return 0, err
 	}
@@ -53,16 +57,16 @@ func (rr rowReader) number(r row, role string) (int64, error) {
 	switch {
 	case err == nil:
 		return n, nil
-	case rr.discreet && strings.ContainsFunc(text, unicode.IsLetter) && !scientific.MatchString(text):
+	case rr.hideText && strings.ContainsFunc(text, unicode.IsLetter) && !scientific.MatchString(text):
 		return 0, fmt.Errorf("%s %w", role, err)
 	}
 	return 0, fmt.Errorf("%s %.40q %w", role, text, err)
 }
 
-// counter derives Start from nothing that moves, so that a later dump of the
-// same table gives the same definition.
+// counter turns a row into a counter. The definition's Start does not depend on the
+// row's mark, so a later dump of the same table gives the same definition.
 func (rr rowReader) counter(r row) (Counter, error) {
-	name, err := rr.filled(r, "name")
+	name, err := rr.required(r, "name")
 	if err != nil {
 		return Counter{}, err
 	}
@@ -70,15 +74,15 @@ func (rr rowReader) counter(r row) (Counter, error) {
 	if err != nil {
 		return Counter{}, err
 	}
-	if _, zeros := longTail(mark); zeros && rr.rounded {
+	if _, zeros := longTail(mark); zeros && rr.maybeRounded {
 		return Counter{}, fmt.Errorf("%s %d has only zeros after digit %d, where a spreadsheet drops digits: export the table as SQL or JSON",
 			rr.mark, mark, spreadsheetDigits)
 	}
 	d := ids.DefineCounter(name)
 	// Some tools quote every value, NULL too.
-	d.Description = tidy(bareCell(rr.cell(r, "description").text).text)
+	d.Description = cleanDescription(bareCell(rr.cell(r, "description").text).text)
 	if rr.cell(r, "step").text != "" {
-		r := row{cells: r.cells} // a step that is cut short can cause no duplicate
+		r := row{cells: r.cells} // accept a step that may be cut off: it cannot cause a duplicate ID
 		step, err := rr.number(r, "step")
 		if err != nil {
 			return Counter{}, err
@@ -96,7 +100,7 @@ func (rr rowReader) counter(r row) (Counter, error) {
 		return Counter{}, err
 	}
 	last := mark
-	if rr.source == Leaf { // alone in storing the next free ID
+	if rr.source == Leaf { // Leaf stores the next free ID, and the others the last reserved one
 		last--
 	}
 	if last == math.MaxInt64 || d.PositionFrom(last+1) >= d.Capacity() {
@@ -105,7 +109,8 @@ func (rr rowReader) counter(r row) (Counter, error) {
 	return Counter{Line: r.line, Definition: d, Next: d.Value(d.PositionFrom(last + 1))}, nil
 }
 
-// stride returns the lowest positive x with x % delta = remainder, and delta.
+// stride returns the start and increment of a Tinyid counter: the lowest positive x
+// with x % delta = remainder, and delta.
 func (rr rowReader) stride(r row) (start, increment int64, err error) {
 	delta, err := rr.number(r, "delta")
 	if err != nil {
@@ -125,11 +130,65 @@ func (rr rowReader) stride(r row) (start, increment int64, err error) {
 	return remainder, delta, nil
 }
 
-// tidy fits a description to one printable line: it is not worth refusing a row for.
-func tidy(text string) string {
+// cleanDescription reduces text to one printable line of the allowed length, so that a
+// row is never refused for its description.
+func cleanDescription(text string) string {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }), " ")
 	if len(text) > ids.MaxDescriptionBytes {
 		text = strings.ToValidUTF8(text[:ids.MaxDescriptionBytes], "")
 	}
 	return text
+}
+
+// spreadsheetDigits is how many digits of a number a spreadsheet keeps.
+const spreadsheetDigits = 15
+
+var (
+	scientific = regexp.MustCompile(`^[-+]?[\d.,]+[eE][-+]?\d+$`)
+	ambiguous  = regexp.MustCompile(`^\d{1,3}[.,]\d{3}$`)
+	// These match whole numbers with grouped digits, where the decimal separator is a
+	// point or a comma. Only zeros may follow that separator, as in 1,234,567.00.
+	pointDecimal = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}(?:[, '’\x{a0}\x{202f}]\d{3})+)(?:\.0+)?$`)
+	commaDecimal = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}(?:[. '’\x{a0}\x{202f}]\d{3})+)(?:,0+)?$`)
+)
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+// parseNumber reads a whole number, but only if it has the same meaning in every
+// locale. Its error reads as the rest of a sentence that begins with the value.
+func parseNumber(text string) (int64, error) {
+	if text = strings.TrimPrefix(text, "+"); !isDigits(text) {
+		match := pointDecimal.FindStringSubmatch(text)
+		if match == nil {
+			match = commaDecimal.FindStringSubmatch(text)
+		}
+		switch {
+		case scientific.MatchString(text):
+			return 0, errors.New("is in scientific notation and may have lost digits: export the table again, without a spreadsheet")
+		case ambiguous.MatchString(text):
+			return 0, errors.New("is ambiguous, as the separator may mark thousands or decimals: write digits only")
+		case strings.HasPrefix(text, "-"):
+			return 0, errors.New("is negative")
+		case match == nil:
+			return 0, errors.New("is not a whole number")
+		}
+		text = strings.Join(strings.FieldsFunc(match[1], func(r rune) bool { return r < '0' || r > '9' }), "")
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0, errors.New("is above the highest ID, 2^63-1")
+	}
+	return n, nil
+}
+
+// longTail reports whether n has more digits than a spreadsheet keeps, and whether the
+// extra digits are all zeros, as they would be after a spreadsheet had rounded n.
+func longTail(n int64) (long, zeros bool) {
+	digits := strconv.FormatInt(n, 10)
+	if len(digits) <= spreadsheetDigits {
+		return false, false
+	}
+	return true, strings.Trim(digits[spreadsheetDigits:], "0") == ""
 }

@@ -14,7 +14,8 @@ const separators = "\t,;|"
 // cannot tell NULL from "NULL", and knows no backslash escapes.
 type dialect struct {
 	separator byte
-	// raw is the mysql client's way: a line is a row, whatever quotes it holds.
+	// raw is set for the mysql client's output, in which each line is one row,
+	// whatever quotes it holds.
 	raw bool
 	// escapes is set if a backslash escapes the next character.
 	escapes bool
@@ -30,9 +31,10 @@ func headerSeparator(line string) byte {
 	return 0
 }
 
-// parseDelimited reads text, which starts at the given line, in the first
-// dialect that fits all of it. For tabs the raw one goes first, because there
-// two stray quotes would swallow the rows between them.
+// parseDelimited reads text, which starts at the given line of the file, in the first
+// dialect that fits all of it. With tabs it tries the raw dialect first. The mysql
+// client does not escape quotes, so in any other dialect two stray quotes would turn
+// the rows between them into one value.
 func parseDelimited(text string, line int, separator byte) ([]table, error) {
 	if separator == '\t' {
 		raw := dialect{separator: separator, raw: true, escapes: onlyClientEscapes(text)}
@@ -76,16 +78,17 @@ func parseHeaderless(text string, from Source) ([]table, error) {
 			}
 			tables, err := parseDelimited(text, number, separator)
 			if err == nil {
-				err = tables[0].assume(schemas[from])
+				err = tables[0].assumeColumns(schemas[from])
 			}
 			return tables, err
 		}
 		break
 	}
-	return nil, faultAt(number, "found neither a header nor values separated by commas, semicolons, tabs or bars")
+	return nil, errorAt(number, "found neither a header nor values separated by commas, semicolons, tabs or bars")
 }
 
-// parse starts a table at each header, since a client prints one result after another.
+// parse splits text into tables. Each header starts a new one, because a client prints
+// the results of several queries one after another.
 func (d dialect) parse(text string, line int) ([]table, error) {
 	var tables []table
 	width := 0
@@ -100,11 +103,11 @@ func (d dialect) parse(text string, line int) ([]table, error) {
 			continue
 		}
 		if isHeader(r.cells) {
-			tables, width = append(tables, table{line: r.line, columns: columnKeys(r.cells), editable: true}), len(r.cells)
+			tables, width = append(tables, table{line: r.line, columns: columnKeys(r.cells), spreadsheet: true}), len(r.cells)
 			continue
 		}
 		if tables == nil {
-			tables, width = []table{{line: r.line, editable: true}}, len(r.cells)
+			tables, width = []table{{line: r.line, spreadsheet: true}}, len(r.cells)
 		}
 		t := &tables[len(tables)-1]
 		if len(r.cells) == 1 {
@@ -115,18 +118,18 @@ func (d dialect) parse(text string, line int) ([]table, error) {
 			}
 		}
 		if len(r.cells) != width {
-			return nil, raggedRow(r, width)
+			return nil, raggedRowError(r, width)
 		}
 		t.rows = append(t.rows, r)
 	}
 	if tables == nil {
-		return nil, faultAt(line, "the file has no rows")
+		return nil, errorAt(line, "the file has no rows")
 	}
 	return tables, nil
 }
 
-func raggedRow(r row, width int) error {
-	return faultAt(r.line, "the row has %d values for %d columns: it is cut off, or a value holds the separator", len(r.cells), width)
+func raggedRowError(r row, width int) error {
+	return errorAt(r.line, "the row has %d values for %d columns: it is cut off, or a value holds the separator", len(r.cells), width)
 }
 
 // record reads the first row of text.
@@ -134,7 +137,7 @@ func (d dialect) record(text string, line int) (r row, rest string, err error) {
 	r.line = line
 	if d.raw {
 		first, rest, ended := strings.Cut(text, "\n")
-		r.cells, r.open = d.splitRaw(first), !ended && !strings.HasSuffix(first, `"`)
+		r.cells, r.unterminated = d.splitRaw(first), !ended && !strings.HasSuffix(first, `"`)
 		return r, rest, nil
 	}
 	ends := string(d.separator) + "\n"
@@ -145,10 +148,10 @@ func (d dialect) record(text string, line int) (r row, rest string, err error) {
 		if quoted {
 			var closed bool
 			if c.text, text, closed = unquote(text, d.escapes); !closed {
-				return r, "", faultAt(line, "a quote is never closed: the file may be cut off")
+				return r, "", errorAt(line, "a quote is never closed: the file may be cut off")
 			}
 			if text = strings.TrimLeft(text, " "); text != "" && strings.IndexByte(ends, text[0]) < 0 {
-				return r, "", faultAt(line, "text follows a closing quote: double each quote inside a quoted value")
+				return r, "", errorAt(line, "text follows a closing quote: double each quote inside a quoted value")
 			}
 		} else {
 			end := strings.IndexAny(text, ends)
@@ -160,7 +163,7 @@ func (d dialect) record(text string, line int) (r row, rest string, err error) {
 		r.cells = append(r.cells, c)
 		switch {
 		case text == "":
-			r.open = !quoted
+			r.unterminated = !quoted
 			return r, "", nil
 		case text[0] == '\n':
 			return r, text[1:], nil

@@ -33,12 +33,13 @@ func bareCells(fields []string) []cell {
 	return cells
 }
 
-// grid reads the tables that clients draw: mysql's box and psql's columns.
+// grid reads the tables that database clients draw in text: mysql's box and psql's
+// aligned columns.
 type grid struct {
 	lines []string
 	next  int
 	rule  string
-	bars  []int // where the rule crosses a column's edge
+	bars  []int // the offsets in rule of the edges of the columns
 }
 
 func parseGrids(text string, from Source) ([]table, error) {
@@ -54,10 +55,10 @@ func parseGrids(text string, from Source) ([]table, error) {
 			tables = append(tables, t)
 			continue
 		}
-		// Prompts and queries surround a pasted table.
+		// Skip the prompts and queries around a pasted table, but never a row of data.
 		g.next++
 		if looksLikeData(line) {
-			return nil, faultAt(g.next, "this looks like a row of data, but it is outside the table")
+			return nil, errorAt(g.next, "this looks like a row of data, but it is outside the table")
 		}
 		if tables != nil {
 			if _, err := readFooter(line, g.next, &tables[len(tables)-1]); err != nil {
@@ -83,7 +84,7 @@ func (g *grid) table(from Source) (table, error) {
 	for closed := !boxed; ; {
 		if g.next == len(g.lines) {
 			if !closed {
-				return t, faultAt(g.next, "the box has no bottom border: the file may be cut off")
+				return t, errorAt(g.next, "the box has no bottom border: the file may be cut off")
 			}
 			break
 		}
@@ -109,12 +110,12 @@ func (g *grid) table(from Source) (table, error) {
 		return t, nil
 	}
 	if from == "" {
-		return t, faultAt(t.line, "found no header with %s: add one, or name the source with --from", wantedColumns)
+		return t, errorAt(t.line, "found no header with %s: add one, or name the source with --from", wantedColumns)
 	}
 	for i, r := range t.rows {
-		t.rows[i].cells = r.cells[1 : len(r.cells)-1] // outside the box
+		t.rows[i].cells = r.cells[1 : len(r.cells)-1] // drop the empty fields outside the outer bars
 	}
-	return t, t.assume(schemas[from])
+	return t, t.assumeColumns(schemas[from])
 }
 
 func (g *grid) setRule(rule string) {
@@ -131,39 +132,41 @@ func (g *grid) row(boxed bool) (row, error) {
 	line := g.lines[g.next]
 	g.next++
 	fields := g.split(line)
-	// mysql prints a line break as it is, and pads as if it were a letter.
+	// mysql prints a line break in a value unescaped, and pads as if it were one
+	// character. Join the following lines until the bars line up.
 	for joined := line; fields == nil && boxed && g.next < min(len(g.lines), r.line+maxRowLines); g.next++ {
 		joined += "\n" + g.lines[g.next]
 		fields = g.splitAtBars(joined)
 	}
 	if fields == nil {
-		return r, faultAt(r.line, "the row does not fit the table's columns: it is cut off, or a value holds a bar or a line break")
+		return r, errorAt(r.line, "the row does not fit the table's columns: it is cut off, or a value holds a bar or a line break")
 	}
 	// psql ends a value with + where it goes on in the next line.
 	for more := fields; g.continues(line, more); g.next++ {
 		if g.next == len(g.lines) {
-			return r, faultAt(r.line, "the row is cut off")
+			return r, errorAt(r.line, "the row is cut off")
 		}
 		above := more
 		line = g.lines[g.next]
 		if more = g.split(line); more == nil || g.next >= r.line+maxRowLines {
-			return r, faultAt(g.next+1, "the line does not continue the row above it")
+			return r, errorAt(g.next+1, "the line does not continue the row above it")
 		}
 		joined := make([]string, len(fields))
 		for i, field := range fields {
 			if joined[i] = field; strings.HasSuffix(above[i], "+") {
 				joined[i] = strings.TrimRight(strings.TrimSuffix(field, "+"), " ") + "\n" + more[i]
 			} else if !blank(more[i]) {
-				return r, faultAt(g.next+1, "the line does not continue the row above it")
+				return r, errorAt(g.next+1, "the line does not continue the row above it")
 			}
 		}
 		fields = joined
 	}
-	r.cells, r.open = bareCells(fields), g.next == len(g.lines)
+	r.cells, r.unterminated = bareCells(fields), g.next == len(g.lines)
 	return r, nil
 }
 
-// continues reports whether a field has a + in the margin to its right.
+// continues reports whether a field ends with the + by which psql marks a value that
+// goes on in the next line.
 func (g *grid) continues(line string, fields []string) bool {
 	for i, field := range fields {
 		if strings.HasSuffix(field, "+") && strings.HasPrefix(field, " ") &&
@@ -174,7 +177,7 @@ func (g *grid) continues(line string, fields []string) bool {
 	return false
 }
 
-// split returns a field for each column, or nil.
+// split returns a field for each column, or nil if the line does not fit the columns.
 func (g *grid) split(line string) []string {
 	fields := strings.Split(line, "|")
 	if len(fields) != len(g.bars)+1 {
@@ -186,8 +189,9 @@ func (g *grid) split(line string) []string {
 	return fields
 }
 
-// splitAtBars cuts only at bars that line up with the rule. Clients pad by
-// screen cells, characters or bytes, depending on their character set.
+// splitAtBars cuts line only at the bars that line up with the rule, since a value may
+// hold bars too. Depending on its character set, a client pads by screen cells,
+// characters or bytes, so all three measures are tried.
 func (g *grid) splitAtBars(line string) []string {
 	for _, measure := range []func(rune) int{runeWidth, func(rune) int { return 1 }, utf8.RuneLen} {
 		var fields []string

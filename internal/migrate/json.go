@@ -8,15 +8,16 @@ import (
 	"strings"
 )
 
-// maxDepth is well beyond the wrapping that any tool puts around its rows.
+// maxDepth bounds the nesting of the JSON. No tool wraps its rows nearly this deep.
 const maxDepth = 16
 
-// jsonReader finds rows at any depth. It walks tokens, because a map would
-// hide a repeated key and lose the line.
+// jsonReader finds the objects that are rows, at any depth. It reads the JSON token by
+// token, because decoding into a map would hide a repeated key and lose the line
+// numbers.
 type jsonReader struct {
 	decoder *json.Decoder
 	text    string
-	offset  int // up to which line is counted
+	offset  int // how far into text the lines have been counted
 	line    int
 	tables  []table
 }
@@ -39,25 +40,26 @@ func (j *jsonReader) token() (json.Token, error) {
 	j.offset = offset
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, faultAt(j.line, "the JSON is cut off")
+		return nil, errorAt(j.line, "the JSON is cut off")
 	case err != nil:
-		return nil, faultAt(j.line, "the JSON is malformed: %v", err)
+		return nil, errorAt(j.line, "the JSON is malformed: %v", err)
 	}
 	return token, nil
 }
 
-// element reads a value in a place where a row belongs.
+// element reads a value at the top level or in an array, where only an object or an
+// array may stand.
 func (j *jsonReader) element(depth int) error {
 	c, err := j.value(depth)
 	if err == nil && c.kind != expression {
-		return faultAt(j.line, "found a bare value where an object with column names belongs")
+		return errorAt(j.line, "found a bare value where an object with column names belongs")
 	}
 	return err
 }
 
 func (j *jsonReader) value(depth int) (cell, error) {
 	if depth > maxDepth {
-		return cell{}, faultAt(j.line, "the JSON is nested more than %d deep", maxDepth)
+		return cell{}, errorAt(j.line, "the JSON is nested more than %d deep", maxDepth)
 	}
 	token, err := j.token()
 	switch token := token.(type) {

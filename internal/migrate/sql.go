@@ -69,7 +69,8 @@ func (s *sqlReader) skipStatement(line int) {
 	}
 }
 
-// expect moves past one of options, or fails without quoting what may be a token.
+// expect moves past one of options, or fails. The error does not quote the text that
+// was found instead, which may be a token.
 func (s *sqlReader) expect(options ...string) {
 	switch {
 	case s.accept(options...):
@@ -80,7 +81,7 @@ func (s *sqlReader) expect(options ...string) {
 	}
 }
 
-// tableName drops the database or schema.
+// tableName reads the name of a table, and drops the database or schema before it.
 func (s *sqlReader) tableName() string {
 	name := s.take().text
 	for s.accept(".") {
@@ -215,14 +216,17 @@ func (s *sqlReader) copyRows(line int) {
 	s.fail(line, `the rows of COPY do not end with \.: the file is cut off`)
 }
 
+// add appends the rows of one statement to the tables, after finding their columns if
+// the statement did not name them.
 func (s *sqlReader) add(t table) {
-	// CosId keeps its Snowflake workers beside its counters.
+	// cosid_machine holds CosId's Snowflake workers. A dump of its database includes
+	// that table, which has no counters.
 	if s.err != nil || t.rows == nil || t.name == "cosid_machine" {
 		return
 	}
 	if t.columns == nil {
 		known := schemaOfTable(t.name)
-		// One source cannot give the order of several tables.
+		// --from gives the column order of one table, so it applies only to the first.
 		if known == nil && (s.tables == nil || s.tables[0].name == t.name) {
 			known = schemas[s.from]
 		}
@@ -230,7 +234,7 @@ func (s *sqlReader) add(t table) {
 			s.fail(t.line, "the columns of table %q are unknown: dump it with its CREATE TABLE, or alone and name the source with --from", t.name)
 			return
 		}
-		if err := t.assume(known); err != nil {
+		if err := t.assumeColumns(known); err != nil {
 			s.stop(err)
 			return
 		}
@@ -240,4 +244,128 @@ func (s *sqlReader) add(t table) {
 		return
 	}
 	s.tables = append(s.tables, t)
+}
+
+type lexemeKind uint8
+
+const (
+	endOfText lexemeKind = iota
+	word                 // a keyword, bare name or number
+	quotedText
+	symbol
+)
+
+type lexeme struct {
+	kind lexemeKind
+	text string
+	line int
+}
+
+// is reports whether l is one of the given keywords or symbols.
+func (l lexeme) is(options ...string) bool {
+	if l.kind == word || l.kind == symbol {
+		for _, option := range options {
+			if strings.EqualFold(l.text, option) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// scanner splits SQL into lexemes. After an error it returns only endOfText, which
+// ends every loop of the parser.
+type scanner struct {
+	rest     string
+	line     int
+	postgres bool
+	at       lexeme // the current lexeme
+	err      error
+}
+
+func (s *scanner) fail(line int, format string, args ...any) {
+	s.stop(errorAt(line, format, args...))
+}
+
+func (s *scanner) stop(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+	s.rest, s.at = "", lexeme{}
+}
+
+func (s *scanner) moveTo(rest string) {
+	s.line += strings.Count(s.rest[:len(s.rest)-len(rest)], "\n")
+	s.rest = rest
+}
+
+// take returns the current lexeme and moves to the next.
+func (s *scanner) take() lexeme {
+	taken := s.at
+	s.skipComments()
+	s.at = lexeme{line: s.line}
+	if s.rest == "" {
+		return taken
+	}
+	switch c := s.rest[0]; {
+	case c == '\'' || c == '"' || c == '`':
+		s.quoted(c != '`' && !s.postgres)
+	case isWordByte(c):
+		end := 1
+		for end < len(s.rest) && (isWordByte(s.rest[end]) || s.rest[end] == '.' && isDigits(s.rest[:1])) {
+			end++
+		}
+		s.at.kind, s.at.text, s.rest = word, s.rest[:end], s.rest[end:]
+		if strings.HasPrefix(s.rest, "'") && s.at.is("e", "n") {
+			s.quoted(s.at.is("e") || !s.postgres)
+		}
+	default:
+		s.at.kind, s.at.text, s.rest = symbol, s.rest[:1], s.rest[1:]
+	}
+	return taken
+}
+
+// accept moves past the current lexeme if it is one of options.
+func (s *scanner) accept(options ...string) bool {
+	found := s.at.is(options...)
+	if found {
+		s.take()
+	}
+	return found
+}
+
+func (s *scanner) quoted(escapes bool) {
+	text, rest, closed := unquote(s.rest, escapes)
+	if !closed {
+		s.fail(s.line, "a quote is never closed: the file may be cut off")
+		return
+	}
+	s.at.kind, s.at.text = quotedText, text
+	s.moveTo(rest)
+}
+
+func (s *scanner) skipComments() {
+	for {
+		s.moveTo(strings.TrimLeft(s.rest, " \t\n"))
+		switch {
+		case strings.HasPrefix(s.rest, "/*"):
+			_, rest, closed := strings.Cut(s.rest[2:], "*/")
+			if !closed {
+				s.fail(s.line, "a comment is never closed: the file may be cut off")
+				return
+			}
+			s.moveTo(rest)
+		case strings.HasPrefix(s.rest, "--"), strings.HasPrefix(s.rest, "#"),
+			s.postgres && strings.HasPrefix(s.rest, `\`), // a command to psql
+			strings.HasPrefix(s.rest, "mysqldump: [Warning]"):
+			_, rest, _ := strings.Cut(s.rest, "\n")
+			s.moveTo(rest)
+		default:
+			return
+		}
+	}
+}
+
+func isWordByte(c byte) bool {
+	return c == '_' || c == '$' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
 }

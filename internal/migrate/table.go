@@ -14,17 +14,19 @@ type table struct {
 	line    int
 	columns []string // as columnKey gives them
 	rows    []row
-	// assumed is set if the file does not name the columns. Any might then hold tokens.
+	// assumed is set if the file has no header and the columns are assumed from the
+	// source. Any column might then hold tokens.
 	assumed bool
-	// editable is set for the formats that spreadsheets save.
-	editable bool
+	// spreadsheet is set if a spreadsheet may have saved the file, as with CSV.
+	spreadsheet bool
 }
 
 type row struct {
 	line  int
 	cells []cell
-	// open is set if nothing shows that the last cell is whole.
-	open bool
+	// unterminated is set if the file ends in the last cell with no line break or
+	// closing quote, so that the cell may be cut off.
+	unterminated bool
 }
 
 type cell struct {
@@ -49,11 +51,11 @@ func bareCell(text string) cell {
 	return cell{text: text}
 }
 
-func faultAt(line int, format string, args ...any) error {
+func errorAt(line int, format string, args ...any) error {
 	return ids.ErrInvalid.Errorf("line %d: "+format, append([]any{line}, args...)...)
 }
 
-// maxPreambleLines bounds the search for the line that gives the format away.
+// maxPreambleLines is how many lines parse searches for one that shows the format.
 const maxPreambleLines = 1000
 
 var (
@@ -90,11 +92,12 @@ func parse(text string, from Source) ([]table, error) {
 	return parseHeaderless(text, from)
 }
 
-// checkTitles makes sure that no data is passed over with the lines above a header.
+// checkTitles checks the lines above a header, which are skipped as titles. It fails
+// if one of them looks like a row of data.
 func checkTitles(lines []string) error {
 	for i, line := range lines {
 		if looksLikeData(line) {
-			return faultAt(i+1, "this looks like a row of data, but the header comes after it: put the header first")
+			return errorAt(i+1, "this looks like a row of data, but the header comes after it: put the header first")
 		}
 	}
 	return nil
@@ -113,7 +116,8 @@ func looksLikeData(line string) bool {
 	return filled > 1 && numbers > 0
 }
 
-// readFooter reports whether line is a client's row count, and checks it against t.
+// readFooter reports whether line is the row count that a client prints below a table.
+// It fails if that count differs from the rows of t.
 func readFooter(line string, number int, t *table) (bool, error) {
 	if !strings.Contains(line, " row") && !strings.Contains(line, " 行") {
 		return false, nil
@@ -123,7 +127,70 @@ func readFooter(line string, number int, t *table) (bool, error) {
 		return false, nil
 	}
 	if count := match[1] + match[2]; count != strconv.Itoa(len(t.rows)) {
-		return true, faultAt(number, "the footer counts %s rows, but the table has %d: export it again", count, len(t.rows))
+		return true, errorAt(number, "the footer counts %s rows, but the table has %d: export it again", count, len(t.rows))
 	}
 	return true, nil
+}
+
+// unquote reads the quoted string at the start of text, whose first byte is the quote
+// character. Inside the string that character is doubled or, if escapes is set,
+// follows a backslash.
+func unquote(text string, escapes bool) (value, rest string, closed bool) {
+	quote := text[0]
+	var out []byte
+	for i := 1; i < len(text); i++ {
+		switch c, more := text[i], i+1 < len(text); {
+		case c == '\\' && escapes && more:
+			i++
+			out = append(out, escaped(text[i]))
+		case c != quote:
+			out = append(out, c)
+		case more && text[i+1] == quote:
+			i++
+			out = append(out, quote)
+		default:
+			return string(out), text[i+1:], true
+		}
+	}
+	return "", "", false
+}
+
+func unescape(text string) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
+	var out []byte
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		if c == '\\' && i+1 < len(text) {
+			i++
+			c = escaped(text[i])
+		}
+		out = append(out, c)
+	}
+	return string(out)
+}
+
+// escaped returns the byte that c stands for behind a backslash.
+func escaped(c byte) byte {
+	if i := strings.IndexByte("0bnrtZ", c); i >= 0 {
+		return "\x00\b\n\r\t\x1a"[i]
+	}
+	return c
+}
+
+// onlyClientEscapes reports whether every backslash in text begins an escape that a
+// database client writes. If not, the file probably comes from a spreadsheet, where a
+// backslash is an ordinary character.
+func onlyClientEscapes(text string) bool {
+	for {
+		_, rest, found := strings.Cut(text, `\`)
+		if !found {
+			return true
+		}
+		if rest == "" || strings.IndexByte(`\0nrtN`, rest[0]) < 0 {
+			return false
+		}
+		text = rest[1:]
+	}
 }

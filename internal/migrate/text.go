@@ -41,7 +41,7 @@ func readText(in io.Reader) (string, error) {
 	text = strings.ReplaceAll(text, "\n"+bom, "\n") // files joined end to end
 	for i, r := range text {
 		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd") {
-			return "", faultAt(lineOf(text, i), "byte %#x is not valid UTF-8: save the file as UTF-8", text[i])
+			return "", errorAt(lineOf(text, i), "byte %#x is not valid UTF-8: save the file as UTF-8", text[i])
 		}
 	}
 	return text, nil
@@ -77,7 +77,7 @@ func decodeUTF16(data []byte, order binary.ByteOrder) (string, error) {
 		text.WriteRune(r)
 	}
 	if len(data) > 0 {
-		return "", faultAt(lineOf(text.String(), text.Len()), "the UTF-16 text is damaged or cut off")
+		return "", errorAt(lineOf(text.String(), text.Len()), "the UTF-16 text is damaged or cut off")
 	}
 	return text.String(), nil
 }

@@ -1,11 +1,14 @@
 package operate
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/idraft/idraft/client"
@@ -16,37 +19,38 @@ import (
 )
 
 const (
-	// transferTimeout stands in for a client.Config that sets none.
+	// transferTimeout is the timeout of a backup or restore whose client.Config has none.
 	transferTimeout = 30 * time.Second
-	// firstSilence is how long a node may say nothing before the next is asked.
-	// It doubles with each round, in case they are merely slow.
-	firstSilence = 2 * time.Second
-	roundPause   = 100 * time.Millisecond
+	// firstIdleTimeout is how long a node may send nothing before the next node is asked.
+	// It doubles with each round over the endpoints, in case the nodes are only slow.
+	firstIdleTimeout = 2 * time.Second
+	roundPause       = 100 * time.Millisecond
 )
 
-// SaveBackup writes a backup of the running cluster to path, which it replaces
-// only with a whole one. cfg.Timeout bounds the search for a node, and not a
-// transfer that makes progress. progress, if set, is told the bytes so far.
+// SaveBackup writes a backup of the running cluster to path. An existing file is
+// replaced only by a complete, checked backup. cfg.Timeout bounds the search for a
+// node that answers, but not a transfer that is making progress. If progress is not
+// nil, it is called with the number of bytes written so far.
 func SaveBackup(ctx context.Context, cfg client.Config, path string, progress func(bytes int64)) (fsm.Backup, error) {
 	if len(cfg.Endpoints) == 0 {
 		return fsm.Backup{}, ids.ErrInvalid.Errorf("no endpoints: list a node")
 	}
 	timeout := cmp.Or(cfg.Timeout, transferTimeout)
 	deadline := time.Now().Add(timeout)
-	for silence := min(firstSilence, timeout); ; silence = min(2*silence, time.Until(deadline)) {
-		var troubles []error
+	for idleTimeout := min(firstIdleTimeout, timeout); ; idleTimeout = min(2*idleTimeout, time.Until(deadline)) {
+		var errs []error
 		for _, endpoint := range cfg.Endpoints {
 			backup, err := writeBackup(ctx, path, progress, func(out io.Writer) error {
-				return download(ctx, cfg, endpoint, silence, out)
+				return download(ctx, cfg, endpoint, idleTimeout, out)
 			})
 			if !errors.Is(err, ids.ErrUnavailable) || ctx.Err() != nil {
 				return backup, err
 			}
-			troubles = append(troubles, fmt.Errorf("%s: %w", endpoint, err))
+			errs = append(errs, fmt.Errorf("%s: %w", endpoint, err))
 		}
 		if time.Until(deadline) < 2*roundPause {
 			return fsm.Backup{}, fmt.Errorf("no node gave a backup; if the quorum is lost for good, stop a survivor and save from its directory with --data:\n%w",
-				errors.Join(troubles...))
+				errors.Join(errs...))
 		}
 		select {
 		case <-time.After(roundPause):
@@ -61,31 +65,137 @@ func SaveStoppedBackup(ctx context.Context, dataDir, path string, progress func(
 	return writeBackup(ctx, path, progress, func(out io.Writer) error { return cluster.BackUpStopped(dataDir, out) })
 }
 
-func download(ctx context.Context, cfg client.Config, endpoint string, silence time.Duration, out io.Writer) error {
-	cfg.Endpoints, cfg.PinEndpoints = []string{endpoint}, true
-	c, err := client.New(cfg)
+// download copies a backup from the node at endpoint to out. It gives up if the node
+// sends nothing for idleTimeout.
+func download(ctx context.Context, cfg client.Config, endpoint string, idleTimeout time.Duration, out io.Writer) error {
+	n, err := dial(cfg, endpoint)
 	if err != nil {
 		return err
 	}
-	defer c.Close()
-	w := watchStream(ctx, silence)
+	defer n.close()
+	w := newIdleWatchdog(ctx, idleTimeout)
 	defer w.stop()
-	stream, err := idraftv1.NewAdminServiceClient(c.Conn()).Backup(w.ctx, new(idraftv1.BackupRequest))
+	stream, err := n.admin.Backup(w.ctx, new(idraftv1.BackupRequest))
 	if err != nil {
-		return w.explain(err)
+		return w.cause(err)
 	}
 	for {
-		piece, err := stream.Recv()
+		chunk, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
-			return w.explain(err)
+			return w.cause(err)
 		}
-		w.timer.Stop() // a slow disk here is no fault of the node
-		if _, err := out.Write(piece.GetData()); err != nil {
+		w.timer.Stop() // time spent on our own disk must not count against the node
+		if _, err := out.Write(chunk.GetData()); err != nil {
 			return err
 		}
-		w.extend()
+		w.reset()
 	}
+}
+
+// ReadBackup checks all of the backup at path, as [fsm.ReadBackup] does. If it fails,
+// the caller must discard the sequences that it passed to visit.
+func ReadBackup(path string, visit func(fsm.Sequence)) (fsm.Backup, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return fsm.Backup{}, err
+	}
+	defer file.Close()
+	return readBackup(file, visit)
+}
+
+func readBackup(file *os.File, visit func(fsm.Sequence)) (fsm.Backup, error) {
+	backup, err := fsm.ReadBackup(bufio.NewReader(file), visit)
+	if err != nil {
+		return fsm.Backup{}, fmt.Errorf("%s is not a usable backup: %w", file.Name(), err)
+	}
+	return backup, nil
+}
+
+// writeBackup has fill write a backup to a temporary file. It checks and syncs that
+// file, and only then renames it to path.
+func writeBackup(ctx context.Context, path string, progress func(int64), fill func(io.Writer) error) (fsm.Backup, error) {
+	// The rename below would replace a device or a symbolic link, not write through it.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fsm.Backup{}, fmt.Errorf("%s is not a regular file: name a file for the backup", path)
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return fsm.Backup{}, fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	defer dir.Close()
+	file, err := os.CreateTemp(dir.Name(), ".idraft-backup-*") // mode 0600
+	if err != nil {
+		return fsm.Backup{}, fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	backup, err := fillAndCheck(ctx, file, progress, fill)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return fsm.Backup{}, errors.Join(err, os.Remove(file.Name()))
+	}
+	return backup, dir.Sync()
+}
+
+func fillAndCheck(ctx context.Context, file *os.File, progress func(int64), fill func(io.Writer) error) (fsm.Backup, error) {
+	var written int64
+	err := fill(writerFunc(func(data []byte) (int, error) {
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		n, err := file.Write(data)
+		if written += int64(n); progress != nil {
+			progress(written)
+		}
+		return n, err
+	}))
+	if err != nil {
+		return fsm.Backup{}, err
+	}
+	backup, err := fsm.ReadBackup(bufio.NewReader(io.NewSectionReader(file, 0, written)), func(fsm.Sequence) {})
+	if err != nil {
+		return fsm.Backup{}, fmt.Errorf("the backup failed its check and was not kept: %w", err)
+	}
+	return backup, file.Sync()
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
+// idleWatchdog cancels a stream on which nothing has moved for idleTimeout. A fixed
+// deadline would not work, because a state may be of any size. Nor would waiting for
+// an error, because a paused node keeps its connections open.
+type idleWatchdog struct {
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	timer       *time.Timer
+	idleTimeout time.Duration
+}
+
+func newIdleWatchdog(ctx context.Context, idleTimeout time.Duration) *idleWatchdog {
+	ctx, cancel := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(idleTimeout, func() {
+		cancel(ids.ErrUnavailable.Errorf("it was silent for %v", idleTimeout.Round(time.Millisecond)))
+	})
+	return &idleWatchdog{ctx: ctx, cancel: cancel, timer: timer, idleTimeout: idleTimeout}
+}
+
+func (w *idleWatchdog) reset() { w.timer.Reset(w.idleTimeout) }
+
+func (w *idleWatchdog) stop() {
+	w.timer.Stop()
+	w.cancel(nil)
+}
+
+// cause returns the reason behind an error of the stream: why its context ended if it
+// did, and otherwise the error that the node sent.
+func (w *idleWatchdog) cause(err error) error {
+	if w.ctx.Err() != nil {
+		return context.Cause(w.ctx)
+	}
+	return idraftv1.FromStatus(err)
 }

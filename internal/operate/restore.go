@@ -17,17 +17,18 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// restorePiece keeps a message well below gRPC's limit.
-const restorePiece = 256 << 10
+// restoreChunkSize keeps a message well below gRPC's size limit.
+const restoreChunkSize = 256 << 10
 
 // Restored describes a cluster that was formed from a backup and serves.
 type Restored struct {
 	Formed
 	Backup fsm.Backup
-	// Sequences does not count deleted ones.
+	// Sequences is how many sequences were restored, apart from deleted ones.
 	Sequences int
-	// LeasesWaitUntil is when the last Snowflake sequence grants leases again, or
-	// zero if there is none. If an earlier attempt sent the state, it is sooner.
+	// LeasesWaitUntil is the time by which every Snowflake sequence grants leases again,
+	// or zero if there is no such sequence. They grant leases sooner if an earlier
+	// attempt had already sent the state.
 	LeasesWaitUntil time.Time
 	// Exhausted names the sequences that their skip has used up.
 	Exhausted []string
@@ -35,8 +36,8 @@ type Restored struct {
 	Gapless, Gapped int
 }
 
-// Restore forms a new cluster from the backup at path and the nodes at
-// cfg.Endpoints, and returns when it serves. They must be empty or part of an
+// Restore forms a new cluster from the backup at path and the nodes at cfg.Endpoints,
+// and returns when it serves. Every node must be empty, or left from an earlier
 // attempt with the same backup and skips. cfg.Timeout bounds each step.
 func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (Restored, error) {
 	if !skips.Given() {
@@ -53,7 +54,7 @@ func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (
 	}
 
 	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
-	ns, err := connect(ctx, cfg)
+	ns, err := connectAll(ctx, cfg)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -80,18 +81,11 @@ func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (
 	return result, nil
 }
 
-func (ns nodes) founding(restoreID string, dryRun bool) *idraftv1.FoundRequest {
-	request := &idraftv1.FoundRequest{RestoreId: restoreID, DryRun: dryRun}
-	for _, n := range ns {
-		request.Founders = append(request.Founders, n.status.GetSelf())
-	}
-	return request
-}
-
-// checkRestore returns the identity of the new cluster if all nodes would take part.
+// checkRestore asks every node in a dry run whether it would take part, and returns
+// the identity that the new cluster will have.
 func (ns nodes) checkRestore(ctx context.Context, restoreID string) (cluster string, err error) {
 	for _, n := range ns {
-		reply, err := n.admin.Found(ctx, ns.founding(restoreID, true))
+		reply, err := n.admin.Found(ctx, ns.foundRequest(restoreID, true))
 		if errors.Is(err, ids.ErrConflict) {
 			return "", ids.ErrConflict.Errorf("a restore needs empty nodes (%s), and nothing was changed: "+
 				"start each on an empty directory, or resume a restore with the same nodes, backup and skips", ns.describe())
@@ -104,15 +98,17 @@ func (ns nodes) checkRestore(ctx context.Context, restoreID string) (cluster str
 	return cluster, nil
 }
 
-// restore enlists the first node with the state, and only then the others.
-func (ns nodes) restore(ctx context.Context, plan *restorePlan, silence time.Duration) error {
-	founding := ns.founding(plan.id, false)
+// restore uploads the state to the first node, and only then makes the others
+// founders. The nodes must be sorted by name, because the first founder by name is the
+// one that bootstraps Raft.
+func (ns nodes) restore(ctx context.Context, plan *restorePlan, idleTimeout time.Duration) error {
+	founding := ns.foundRequest(plan.id, false)
 	for i, n := range ns {
 		var err error
 		switch {
-		case n.status.GetCluster() != "":
+		case n.status.GetCluster() != "": // an earlier attempt has reached this node
 		case i == 0:
-			err = n.upload(ctx, founding, plan, silence)
+			err = n.upload(ctx, founding, plan, idleTimeout)
 		default:
 			_, err = n.admin.Found(ctx, founding)
 		}
@@ -123,36 +119,38 @@ func (ns nodes) restore(ctx context.Context, plan *restorePlan, silence time.Dur
 	return nil
 }
 
-func (n *node) upload(ctx context.Context, founding *idraftv1.FoundRequest, plan *restorePlan, silence time.Duration) error {
+// upload streams the backup to the node, raising each mark by its skip on the way.
+func (n *node) upload(ctx context.Context, founding *idraftv1.FoundRequest, plan *restorePlan, idleTimeout time.Duration) error {
 	if _, err := plan.file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	w := watchStream(ctx, silence)
+	w := newIdleWatchdog(ctx, idleTimeout)
 	defer w.stop()
 	stream, err := n.admin.Restore(w.ctx)
 	if err != nil {
-		return w.explain(err)
+		return w.cause(err)
 	}
 	var sendErr error
 	out := bufio.NewWriterSize(writerFunc(func(data []byte) (int, error) {
-		for piece := range slices.Chunk(data, restorePiece) {
-			if sendErr = stream.Send(&idraftv1.RestoreRequest{Founding: founding, Data: slices.Clone(piece)}); sendErr != nil {
+		for chunk := range slices.Chunk(data, restoreChunkSize) {
+			if sendErr = stream.Send(&idraftv1.RestoreRequest{Founding: founding, Data: slices.Clone(chunk)}); sendErr != nil {
 				return 0, sendErr
 			}
-			founding = nil
-			w.extend()
+			founding = nil // only the first message carries it
+			w.reset()
 		}
 		return len(data), nil
-	}), restorePiece)
+	}), restoreChunkSize)
 	if err = fsm.Recover(bufio.NewReader(plan.file), out, plan.recovery()); err == nil {
 		err = out.Flush()
 	}
-	// Send says io.EOF when the node has ended the stream, and the reply says why.
+	// Send returns io.EOF when the node has ended the stream. CloseAndRecv then gives
+	// the reason.
 	if err != nil && !errors.Is(sendErr, io.EOF) {
-		return w.explain(err)
+		return w.cause(err)
 	}
 	if _, err := stream.CloseAndRecv(); err != nil {
-		return w.explain(err)
+		return w.cause(err)
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 // tlsMember is a node's TLS files, with a clock and a log that a test controls.
@@ -24,9 +26,7 @@ type tlsMember struct {
 func testCA(t *testing.T) KeyPair {
 	t.Helper()
 	ca, err := NewCA(time.Now())
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	return ca
 }
 
@@ -36,10 +36,9 @@ func newTLSMember(t *testing.T, ca KeyPair, host string) *tlsMember {
 	m := &tlsMember{t: t, paths: tlsFiles{filepath.Join(dir, "ca"), filepath.Join(dir, "cert"), filepath.Join(dir, "key")}}
 	m.install(ca, host)
 	var err error
-	if m.Certificates, err = LoadCertificates(m.paths.ca, m.paths.cert, m.paths.key, slog.New(slog.NewTextHandler(&m.logged, nil))); err != nil {
-		t.Fatal(err)
-	}
-	// Every look at the clock finds a check due.
+	m.Certificates, err = LoadCertificates(m.paths.ca, m.paths.cert, m.paths.key, slog.New(slog.NewTextHandler(&m.logged, nil)))
+	must.Succeed(t, err)
+	// Each reading advances the clock far enough for the files to be checked again.
 	m.clock = time.Now()
 	m.now = func() time.Time {
 		m.clock = m.clock.Add(recheckEvery)
@@ -50,29 +49,23 @@ func newTLSMember(t *testing.T, ca KeyPair, host string) *tlsMember {
 
 func (m *tlsMember) write(path string, content []byte) {
 	m.t.Helper()
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		m.t.Fatal(err)
-	}
+	must.Succeed(m.t, os.WriteFile(path, content, 0o600))
 }
 
 func (m *tlsMember) install(ca KeyPair, host string) {
 	m.t.Helper()
 	pair, err := ca.Issue(time.Now(), host)
-	if err != nil {
-		m.t.Fatal(err)
-	}
+	must.Succeed(m.t, err)
 	m.write(m.paths.ca, ca.Certificate)
 	m.write(m.paths.cert, pair.Certificate)
 	m.write(m.paths.key, pair.Key)
 }
 
-// tlsHandshake returns the protocol agreed on, or the faults of both sides.
+// tlsHandshake returns the protocol agreed on, or the errors of both sides.
 func tlsHandshake(t *testing.T, server, client *tls.Config) (string, error) {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	defer listener.Close()
 	served := make(chan error, 1)
 	go func() {
@@ -150,7 +143,7 @@ func TestTLSKeepsTheOldSetWhileTheFilesAreBroken(t *testing.T) {
 		}
 		m.install(ca, "a")
 		if m.current() == before {
-			t.Errorf("%s: the cure was not noticed", name)
+			t.Errorf("%s: the repair was not noticed", name)
 		}
 	}
 }

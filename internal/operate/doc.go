@@ -1,0 +1,35 @@
+// Package operate holds the procedures that an operator runs against several nodes
+// at once. They keep no state of their own. Each reads the nodes' status and does
+// the steps that are still missing, so it can be interrupted and run again.
+//
+// # Forming a cluster
+//
+// An empty node runs no Raft until it is told which cluster it belongs to. [Init]
+// sends every node the same list of founders in a Found call: first as a dry run, so
+// that no node is changed unless all would accept, and then for real. The cluster's
+// identity is a digest of the founders' identities. A second run therefore resumes
+// the first, while a run that includes a wiped node is refused.
+//
+// # Restoring a backup
+//
+// [Restore] forms a new cluster in the same way, except that the first founder by
+// name receives the backup as its initial state. The old cluster may have issued IDs
+// after the backup was made, so each sequence's mark is raised by a skip on the way.
+// The backup and the skips are part of the new cluster's identity, so only the same
+// command can resume an interrupted restore.
+//
+// # Changing members
+//
+// [AddMember] first tells the empty node the cluster's identity (Join), and then has
+// the leader add it (AddMember), as a learner until it has caught up. [ReplaceMember]
+// also names the member that the leader is to remove.
+//
+// # Files
+//
+//	nodes.go    connections to single nodes, and Init
+//	query.go    calls that only read: status, and the lists of sequences and tokens
+//	member.go   adding, replacing and removing members, and leadership transfer
+//	backup.go   saving and reading a backup file
+//	skips.go    suggesting skips, and checking them against a backup
+//	restore.go  sending a backup to empty nodes
+package operate

@@ -1,0 +1,200 @@
+package operate
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+// Skips says how far a restore moves each sequence past its mark in the backup.
+type Skips struct {
+	// All is how many IDs to skip in every sequence that is in neither map.
+	All *int64
+	// Named holds how many IDs to skip, by the name of the sequence.
+	Named map[string]int64
+	// Next holds the exact next IDs of gapless sequences.
+	Next map[string]int64
+}
+
+// Given reports whether any skip is set. A restore without one is refused.
+func (k Skips) Given() bool { return k.All != nil || len(k.Named) > 0 }
+
+// names lists the sequences that k names, in order.
+func (k Skips) names() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(k.Named)), slices.Sorted(maps.Keys(k.Next)))
+}
+
+// of returns how many values the restore skips in s.
+func (k Skips) of(s *fsm.Sequence) (ids.Position, error) {
+	skip, named := k.Named[s.Name]
+	next, exact := k.Next[s.Name]
+	switch {
+	case !s.Kind.Counts() && (named || exact):
+		return 0, ids.ErrInvalid.Errorf("%q is a %v sequence, which has no mark to skip from", s.Name, s.Kind)
+	case !s.Kind.Counts():
+		return 0, nil
+	case named && exact:
+		return 0, ids.ErrInvalid.Errorf("%q has both a skip and a next ID: give one", s.Name)
+	case exact:
+		return skipTo(s, next)
+	case !named && k.All == nil:
+		return 0, ids.ErrInvalid.Errorf("sequence %q has no skip: give it one, or give --skip N for all the rest", s.Name)
+	case !named:
+		skip = *k.All
+	}
+	if skip < 0 {
+		return 0, ids.ErrInvalid.Errorf("the skip of %q is negative", s.Name)
+	}
+	return ids.Position(skip), nil
+}
+
+// skipTo returns the skip after which s issues next. Only a gapless counter may be
+// restored to an exact ID. In the other modes, clients may hold ranges whose IDs do
+// not appear in anybody's records yet.
+func skipTo(s *fsm.Sequence, next int64) (ids.Position, error) {
+	if s.Kind != ids.Counter || s.Mode != ids.Gapless {
+		return 0, ids.ErrInvalid.Errorf("only a gapless counter takes an exact next ID: give %q a skip", s.Name)
+	}
+	p := s.PositionFrom(next)
+	switch {
+	case p >= s.Capacity() || s.Value(p) != next:
+		return 0, ids.ErrInvalid.Errorf("%d is not a value of %q, which goes from %d to %d in steps of %d", next, s.Name, s.Start, s.Max, s.Increment)
+	case p < s.Mark:
+		return 0, ids.ErrInvalid.Errorf("%q cannot go on from %d: the backup shows IDs up to %d as issued", s.Name, next, s.Value(s.Mark-1))
+	}
+	return p - s.Mark, nil
+}
+
+// restorePlan is a backup that has passed its check, with skips that are valid for its
+// sequences.
+type restorePlan struct {
+	file  *os.File
+	skips Skips
+	time  time.Time
+	// id is a digest of the backup and its skips. It becomes part of the cluster's
+	// identity, so that only the same backup with the same skips can resume an attempt.
+	id     string
+	result Restored
+}
+
+func planRestore(file *os.File, skips Skips) (*restorePlan, error) {
+	plan := &restorePlan{file: file, skips: skips, time: time.Now()}
+	unknown := make(map[string]bool)
+	for _, name := range skips.names() {
+		unknown[name] = true
+	}
+	digest := sha256.New()
+	var skipErr error
+	backup, err := readBackup(file, func(s fsm.Sequence) {
+		delete(unknown, s.Name)
+		skip, err := skips.of(&s)
+		skipErr = cmp.Or(skipErr, err)
+		fmt.Fprintln(digest, skip)
+		plan.summarize(&s, skip)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range skips.names() {
+		if unknown[name] {
+			return nil, ids.ErrNotFound.Errorf("the backup has no sequence %q: `idraft snapshot inspect` lists those that it has", name)
+		}
+	}
+	if skipErr != nil {
+		return nil, skipErr
+	}
+	fmt.Fprintln(digest, backup.Digest)
+	plan.id, plan.result.Backup = hex.EncodeToString(digest.Sum(nil)), backup
+	return plan, nil
+}
+
+// summarize adds what the operator must be told about s to the result.
+func (p *restorePlan) summarize(s *fsm.Sequence, skip ids.Position) {
+	if s.Deleted() {
+		return
+	}
+	r := &p.result
+	r.Sequences++
+	if s.Kind == ids.Snowflake {
+		if floor := s.LeaseFloor(p.time); floor.After(r.LeasesWaitUntil) {
+			r.LeasesWaitUntil = floor
+		}
+	}
+	if s.Mode == ids.Gapless {
+		r.Gapless++
+		if _, exact := p.skips.Next[s.Name]; !exact && skip > 0 {
+			r.Gapped++
+		}
+	}
+	if s.Kind.Counts() && s.Mark < s.Capacity() && skip >= s.Capacity()-s.Mark {
+		r.Exhausted = append(r.Exhausted, s.Name)
+	}
+}
+
+func (p *restorePlan) recovery() fsm.Recovery {
+	return fsm.Recovery{Time: p.time, Skip: func(s fsm.Sequence) ids.Position {
+		skip, _ := p.skips.of(&s) // planRestore has checked every sequence
+		return skip
+	}}
+}
+
+// SavedSequence is a sequence in a backup.
+type SavedSequence struct {
+	Name    string `json:"name"`
+	Kind    string `json:"kind"`
+	Mode    string `json:"mode"`
+	Deleted bool   `json:"deleted"`
+	Mark    uint64 `json:"mark,string"`
+	// Next is the ID at the mark. It is set only for a counter that is not exhausted.
+	Next string `json:"next,omitempty"`
+	// Skip is the skip that is suggested for a restore.
+	Skip int64 `json:"suggested_skip,string"`
+	// HasMark is false for Snowflake and UUID sequences, which need no skip.
+	HasMark bool `json:"-"`
+
+	left ids.Position // how many values lie above the mark
+}
+
+// InspectBackup checks the backup at path and returns its sequences, each with the
+// skip that is suggested for a restore at the time now.
+func InspectBackup(path string, now time.Time) (fsm.Backup, []SavedSequence, error) {
+	var sequences []fsm.Sequence
+	backup, err := ReadBackup(path, func(s fsm.Sequence) { sequences = append(sequences, s) })
+	if err != nil {
+		return fsm.Backup{}, nil, err
+	}
+	all := make([]SavedSequence, 0, len(sequences))
+	for _, s := range sequences {
+		saved := SavedSequence{Name: s.Name, Kind: s.Kind.String(), Mode: s.Mode.String(), Deleted: s.Deleted(), HasMark: s.Kind.Counts()}
+		if saved.HasMark {
+			saved.Mark, saved.left = uint64(s.Mark), s.Capacity()-s.Mark
+			saved.Skip = int64(min(s.SuggestSkip(backup.Time, now), math.MaxInt64))
+		}
+		if s.Kind == ids.Counter && saved.left > 0 {
+			saved.Next = strconv.FormatInt(s.Value(s.Mark), 10)
+		}
+		all = append(all, saved)
+	}
+	return backup, all, nil
+}
+
+// RankSkips returns the sequences that need a skip, with the largest suggestion
+// first. That suggestion is safe for all of them, but it would use up the ones that
+// are also returned in tooSmall.
+func RankSkips(sequences []SavedSequence) (ranked, tooSmall []SavedSequence) {
+	ranked = slices.DeleteFunc(slices.Clone(sequences), func(s SavedSequence) bool { return !s.HasMark })
+	slices.SortStableFunc(ranked, func(a, b SavedSequence) int { return cmp.Compare(b.Skip, a.Skip) })
+	return ranked, slices.DeleteFunc(slices.Clone(ranked), func(s SavedSequence) bool {
+		return s.left == 0 || s.left > ids.Position(ranked[0].Skip)
+	})
+}
