@@ -1,10 +1,3 @@
-// Package alloc hands out IDs on the leader: it keeps the windows, and gathers
-// many requests into one log entry or one quorum round. It is part of the idraft
-// server and not for import.
-//
-// A window holds only values that the FSM reserved for an entry of the current
-// Term, and is dropped with the Term. So two leaders never share a value, even
-// while one of them does not know that it has been replaced.
 package alloc
 
 import (
@@ -20,13 +13,14 @@ import (
 	"github.com/idraft/idraft/internal/turn"
 )
 
-// Allocator makes a Leader for each Term.
+// Allocator lives as long as the node, and makes a new [Leader] for each Term.
 type Allocator struct {
 	log       *slog.Logger
 	granted   [ids.Gapless + 1]prometheus.Counter
 	backwards prometheus.Counter
-	// warned is when a client ahead of the cluster was last logged, in Unix seconds.
-	warned atomic.Int64
+	// lastWarning is the Unix second in which an [ids.ErrBackwards] refusal was last
+	// logged. It limits those log lines to one a second.
+	lastWarning atomic.Int64
 
 	leader atomic.Pointer[Leader]
 }
@@ -46,16 +40,19 @@ func New(log *slog.Logger, metrics prometheus.Registerer) *Allocator {
 	return a
 }
 
-// Leader returns the Leader of the current Term, or nil.
+// Leader returns the Leader of the current Term, or nil if the node does not lead.
 func (a *Allocator) Leader() *Leader {
-	// Lead outlasts its Term for as long as Raft keeps a proposal waiting.
+	// Lead may return a little after its Term has ended, so the Term is checked too.
 	if l := a.leader.Load(); l != nil && l.term.Context().Err() == nil {
 		return l
 	}
 	return nil
 }
 
-// Lead serves for as long as term lasts.
+// Lead serves requests until term ends. It is the node's [cluster.Config.Lead].
+//
+// Invariant: no window outlives its Term. Each call starts with no windows and an empty
+// queue, even if this node also led the Term before.
 func (a *Allocator) Lead(term *cluster.Term) {
 	l := &Leader{
 		allocator: a,
@@ -67,41 +64,44 @@ func (a *Allocator) Lead(term *cluster.Term) {
 	a.leader.Store(l)
 	defer a.leader.Store(nil)
 
-	var workers sync.WaitGroup
-	workers.Go(l.expireKeys)
+	var background sync.WaitGroup
+	background.Go(l.expireKeys)
 	l.queue.run()
-	workers.Wait()
+	background.Wait()
 }
 
-// Leader is all that a node keeps in memory for one Term. Its methods fail with
-// [ids.ErrUnavailable] if the Term or their context ends first.
+// Leader holds everything that the allocator keeps in memory during one Term. Its methods
+// fail with [ids.ErrUnavailable] if the Term or their context ends first.
 type Leader struct {
 	allocator *Allocator
 	term      *cluster.Term
 	queue     *queue
 	// waiting counts the requests that wait for a window.
 	waiting atomic.Int64
-	// updating makes each update build on the one before.
+	// updating serialises calls to Update, each of which reads a definition and writes it
+	// back.
 	updating turn.Lock
 
 	mu sync.RWMutex
-	// windows has at most one entry for each sequence, which bounds it.
+	// windows has at most one entry for each sequence, so the limit on sequences bounds
+	// it.
 	windows map[string]*window
 }
 
 // Term returns the Term in which l leads.
 func (l *Leader) Term() *cluster.Term { return l.term }
 
-// window returns the window of a sequence, which begins empty at its mark.
+// window returns the window of a sequence, and creates an empty one on first use.
 func (l *Leader) window(name string) (*window, error) {
-	if w := l.openWindow(name); w != nil {
+	if w := l.existingWindow(name); w != nil {
 		return w, nil
 	}
 	if err := ids.CheckName(name); err != nil {
 		return nil, err
 	}
-	// Reading under the lock means that a change to the sequence is either seen
-	// here or finds the window afterwards.
+	// The sequence is read while l.mu is held, so that no concurrent raise, update or
+	// deletion is missed. Either the FSM has applied that change and this read sees it, or
+	// the change looks for the window later, under l.mu, and finds it.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if w := l.windows[name]; w != nil {
@@ -116,7 +116,8 @@ func (l *Leader) window(name string) (*window, error) {
 	return w, nil
 }
 
-func (l *Leader) openWindow(name string) *window {
+// existingWindow returns the window of a sequence, or nil if it has none yet.
+func (l *Leader) existingWindow(name string) *window {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.windows[name]

@@ -7,39 +7,47 @@ import (
 )
 
 const (
-	// lookAhead is how much recent demand a window holds.
+	// lookAhead is how long a window should last at the recent rate of demand.
 	lookAhead = 3 * time.Second
-	// leastAhead keeps a quiet sequence from writing to the log for each request.
-	leastAhead = 1000
-	// maxGrowth keeps a short burst from being taken for a lasting rate.
+	// minAhead is the least that a window wants to reserve ahead, so that a quiet sequence
+	// does not write to the log for each request.
+	minAhead = 1000
+	// maxGrowth caps the estimate at this multiple of the values taken since the last
+	// extension, so that a short burst is not mistaken for a lasting rate.
 	maxGrowth = 16
-	// shareDivisor caps what is reserved ahead at a share of what is left. A
-	// failover loses at most one and a half of these, so a thousand failovers
-	// cost a sequence under 3% of its values.
+	// shareDivisor caps what is reserved ahead at 1/65,536 of the values left. A failover
+	// skips at most one and a half such shares (half a window, and an extension in
+	// flight), so a thousand failovers cost a sequence under 3% of its values.
 	shareDivisor = 1 << 16
 )
 
-// demand sizes a window. The clock that it reads affects only that.
+// demand estimates how many values a window should reserve ahead. It reads a clock, but a
+// wrong clock only makes the window too large or too small.
 type demand struct {
-	// taken counts the values handed out since the last plan.
+	// taken counts the values handed out since the last call to plan, which was at since.
 	taken ids.Position
 	since time.Time
-	// ahead is the last plan.
+	// ahead is what plan last returned.
 	ahead ids.Position
 }
 
-// plan returns how many values to reserve beyond those already asked for, when
-// left are not spoken for.
+// plan returns how many values to reserve beyond those that waiting requests need, and
+// starts a new period of measurement. left is how many values the sequence will have left
+// once the waiting requests' needs are reserved.
 func (d *demand) plan(now time.Time, def ids.Definition, left ids.Position) ids.Position {
 	growth := min(maxGrowth, float64(lookAhead)/float64(now.Sub(d.since)+1))
-	want := max(float64(d.taken)*growth, float64(def.RangeSize), leastAhead)
+	want := max(float64(d.taken)*growth, float64(def.RangeSize), minAhead)
 	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/shareDivisor)))}
 	return d.ahead
 }
 
-// shortenRefill holds a client's buffer to the same share, since it too is lost
-// in a restart. It allows one range while there is one, and never returns 0, so
-// that an exhausted sequence is reported as that.
+// shortenRefill limits the count with which a client refills its runway. A runway is lost
+// when its client restarts, as a window is in a failover, so it is held to the same share
+// of the values left. That share is widened to the sequence's range size, if so many
+// values remain.
+//
+// The result is never 0, so that a refill of an exhausted sequence is refused as
+// exhausted.
 func shortenRefill(def ids.Definition, count int64, left ids.Position) int64 {
 	limit := min(left, max(left/shareDivisor, ids.Position(def.RangeSize)))
 	return max(1, min(count, def.MaxRange, int64(limit)))

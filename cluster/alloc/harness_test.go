@@ -87,7 +87,7 @@ func (l testLeader) create(def ids.Definition) {
 	must.Succeed(l.t, err)
 }
 
-// ask sends one batch, which must not fail as a whole.
+// ask sends one batch, and fails the test if the batch fails as a whole.
 func (l testLeader) ask(requests ...Request) []Result {
 	l.t.Helper()
 	results, err := l.Ranges(l.t.Context(), requests)
@@ -116,14 +116,15 @@ func (l testLeader) wantRefused(req Request, reason ids.Reason) {
 	}
 }
 
-// fillQueue makes the queue count as full for good.
+// fillQueue makes the queue count as full for the rest of the test.
 func (l testLeader) fillQueue() {
 	l.queue.mu.Lock()
 	defer l.queue.mu.Unlock()
 	l.queue.commands += maxWaiting
 }
 
-// overlap starts each call once the one before is waiting, and returns when all have.
+// overlap starts each call once the one before is blocked, and returns when all have
+// finished.
 func overlap(calls ...func()) {
 	var running sync.WaitGroup
 	for _, call := range calls {

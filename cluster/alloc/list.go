@@ -12,14 +12,14 @@ import (
 // maxListBytes keeps a reply within the 4 MiB that gRPC clients accept by default.
 const maxListBytes = 4_000_000
 
-// Listed is finished IDs.
+// Listed holds finished IDs, which the caller need not scramble, mint or format.
 type Listed struct {
-	// Numbers is empty for UUIDs, and Texts for plain numbers.
+	// Numbers is empty for UUIDs. Texts is empty if the IDs are plain numbers.
 	Numbers []int64
 	Texts   []string
 }
 
-// List returns count IDs of a sequence of any kind.
+// List returns count IDs of a sequence of any kind. key is as in [Request].
 func (l *Leader) List(ctx context.Context, name string, count int64, key string) (Listed, error) {
 	var def ids.Definition
 	w, err := l.window(name)
@@ -30,7 +30,8 @@ func (l *Leader) List(ctx context.Context, name string, count int64, key string)
 		err = checkList(def, count, key)
 	}
 	if err != nil {
-		return Listed{}, cmp.Or(l.term.Confirm(ctx), err) // as in confirmRefusals
+		// As in confirmRefusals, only a confirmed leader may refuse.
+		return Listed{}, cmp.Or(l.term.Confirm(ctx), err)
 	}
 
 	var list Listed
@@ -39,6 +40,7 @@ func (l *Leader) List(ctx context.Context, name string, count int64, key string)
 			return Listed{}, err
 		}
 	}
+	// Ranges has already counted the IDs of the kinds that it serves.
 	if !def.Kind.Counts() {
 		l.allocator.granted[def.Mode].Add(float64(count))
 	}
@@ -55,8 +57,12 @@ func (l *Leader) List(ctx context.Context, name string, count int64, key string)
 	return list, nil
 }
 
+// checkList refuses a count whose IDs would not fit one reply, and a key outside gapless
+// mode.
 func checkList(def ids.Definition, count int64, key string) error {
-	// The most that an ID takes in a reply: a number and its digits, or a UUID.
+	// each is the most bytes that one ID takes in a reply: the prefix, two bytes of
+	// framing, and either a number (9 bytes) with its 19 digits, or the 36 characters of a
+	// UUID.
 	each := int64(len(def.Prefix)) + 2 + 9 + 19
 	if def.Kind == ids.UUID {
 		each = int64(len(def.Prefix)) + 2 + 36
@@ -72,6 +78,8 @@ func checkList(def ids.Definition, count int64, key string) error {
 	return def.CheckCount(count)
 }
 
+// numbers returns count numeric IDs. It mints Snowflake IDs, and takes the others from a
+// range, which it scrambles if the sequence is scrambled.
 func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, count int64, key string) ([]int64, error) {
 	if def.Kind == ids.Snowflake {
 		numbers := make([]int64, count)

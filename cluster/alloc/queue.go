@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	// entryTarget is the cost past which an entry takes no more proposals.
-	entryTarget = 1024
-	// acquireCost is what an Acquire counts as, since it may read every worker of its
-	// sequence. An entry that took seconds to apply would pass for a stalled disk.
+	// maxEntryCost is the cost at which a log entry takes no more proposals. An ordinary
+	// command costs 1. The limit keeps an entry quick to apply: one that took seconds
+	// would be mistaken for a stalled disk.
+	maxEntryCost = 1024
+	// acquireCost is the cost of an Acquire, which may read every worker of its sequence.
 	acquireCost = 128
 	// maxWaiting bounds both the commands that wait for an entry and the
 	// requests that wait for a window.
@@ -25,15 +26,16 @@ var (
 	errTimeout = ids.ErrUnavailable.Errorf("no quorum: the leader could not commit in time")
 )
 
-// proposal is commands that go into one entry together.
+// proposal is a group of commands that must go into the same log entry.
 type proposal struct {
 	commands []fsm.Command
-	// applied receives their results, in log order with all other proposals. It
-	// is not called if the Term ends first.
+	// applied receives the commands' results. The callbacks of all proposals run on one
+	// goroutine, in log order. It is not called if the Term ends before the commit
+	// returns.
 	applied func([]fsm.Result)
 }
 
-// cost is the work of applying p, in ordinary commands.
+// cost estimates the work of applying p, in units of one ordinary command.
 func (p proposal) cost() (cost int) {
 	for _, cmd := range p.commands {
 		if _, scans := cmd.(*fsm.Acquire); scans {
@@ -45,21 +47,31 @@ func (p proposal) cost() (cost int) {
 	return cost
 }
 
-// queue commits one entry at a time; proposals that arrive meanwhile share the
-// next. So windows learn of reservations, raises and deletions in log order.
+// queue implements group commit. It has one log entry in flight at a time, and the
+// proposals that arrive meanwhile share the next entry.
+//
+// Invariant: results are delivered in log order, so a window sees its extensions, raises
+// and deletion in the order in which the FSM applied them.
 type queue struct {
 	term *cluster.Term
 	wake chan struct{}
 
 	mu        sync.Mutex
 	proposals []proposal
-	commands  int
+	// commands counts the commands in proposals.
+	commands int
 }
 
 func newQueue(term *cluster.Term) *queue { return &queue{term: term, wake: make(chan struct{}, 1)} }
 
-// commit proposes commands and waits for their results. If effect is not nil,
-// it gets them first, even when the caller has stopped waiting.
+// commit queues commands for one log entry and waits for their results.
+//
+// If effect is not nil, it receives the results before commit returns them. It does so
+// even if ctx has ended, because a committed change must reach the window whether or not
+// its caller still waits.
+//
+// After errTimeout or [cluster.ErrNotLeader] the commands may or may not be committed.
+// After any other error they were never queued.
 func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func([]fsm.Result)) ([]fsm.Result, error) {
 	for _, cmd := range commands {
 		if err := q.term.Require(fsm.Needs(cmd)); err != nil {
@@ -86,11 +98,15 @@ func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func(
 	}
 }
 
-// pushExtension is never refused: each window has one at most.
+// pushExtension queues the Reserve of a window. A full queue does not refuse it, because
+// the window would then wait for it until the Term ends. The queue stays bounded, since
+// each window has at most one extension in flight.
 func (q *queue) pushExtension(cmd *fsm.Reserve, applied func(fsm.Result)) {
 	q.push(false, proposal{commands: []fsm.Command{cmd}, applied: func(results []fsm.Result) { applied(results[0]) }})
 }
 
+// push queues p and wakes run. If bounded is set and the queue is full, it reports false
+// instead.
 func (q *queue) push(bounded bool, p proposal) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -106,12 +122,13 @@ func (q *queue) push(bounded bool, p proposal) bool {
 	return true
 }
 
-// pop takes the proposals of the next entry.
+// pop removes the proposals for the next log entry, and returns them with all their
+// commands.
 func (q *queue) pop() (proposals []proposal, commands []fsm.Command) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n := 0
-	for cost := 0; n < len(q.proposals) && cost < entryTarget; n++ {
+	for cost := 0; n < len(q.proposals) && cost < maxEntryCost; n++ {
 		commands, cost = append(commands, q.proposals[n].commands...), cost+q.proposals[n].cost()
 	}
 	proposals, q.proposals = q.proposals[:n:n], q.proposals[n:]
@@ -119,7 +136,8 @@ func (q *queue) pop() (proposals []proposal, commands []fsm.Command) {
 	return proposals, commands
 }
 
-// run returns when the Term ends.
+// run commits one entry after another until the Term ends. A failed commit has ended the
+// Term, which is how the waiting callers learn of it.
 func (q *queue) run() {
 	for {
 		proposals, commands := q.pop()

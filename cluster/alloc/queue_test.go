@@ -38,7 +38,7 @@ func TestProposalsThatShareAnEntryGetTheirOwnResults(t *testing.T) {
 	})
 }
 
-func TestARaiseReachesTheWindowThoughItsCallerHasGone(t *testing.T) {
+func TestARaiseReachesTheWindowAfterItsCallerHasTimedOut(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.wantNext("unique", 1)
 		ctx, cancel := context.WithTimeout(t.Context(), syncTime/2)

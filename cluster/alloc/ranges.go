@@ -14,16 +14,20 @@ import (
 // Request asks for one range.
 type Request struct {
 	Sequence string
-	// Count is 0 for the sequence's range size.
+	// Count is the number of values, or 0 for the sequence's range size.
 	Count int64
-	Key   string
-	// Seen is the highest Result.Seen that the client has had.
+	// Key identifies a request for a gapless sequence, and is the same in its retries.
+	Key string
+	// Seen is the highest Result.Seen that the client has received for the sequence. The
+	// request is refused with [ids.ErrBackwards] if a new range would start below it.
 	Seen ids.Position
-	// Refill allows a shorter range.
+	// Refill marks a request that fills a client's runway. Its range may be shorter than
+	// Count.
 	Refill bool
-	// Scrambles says that the caller turns the values into IDs with the sequence's key.
+	// Scrambles says that the caller will scramble the values with the sequence's key.
 	Scrambles bool
-	// Err, if set, is the answer: the caller has found the request malformed.
+	// Err is set if the caller has already found the request malformed. It is returned as
+	// the request's result, so that results line up with requests.
 	Err error
 }
 
@@ -35,16 +39,24 @@ type Result struct {
 	Err  error
 }
 
-// batch is the work of one call to Ranges.
+// batch is the state of one call to Ranges. Its three slices share their indexes.
 type batch struct {
 	*Leader
-	requests  []Request
-	results   []Result
-	windows   []*window // nil for a request that is already refused
+	requests []Request
+	results  []Result
+	windows  []*window // nil for a request that is already refused
+	// confirmed is set once the leadership has been checked for this batch, so that a
+	// batch costs at most one quorum round.
 	confirmed bool
 }
 
-// Ranges answers each request, or fails as a whole with an unknown outcome.
+// Ranges answers a batch of requests, which may be for different sequences and modes. Each
+// result holds a range or the reason why that request was refused.
+//
+// If Ranges itself returns an error, the outcome of the whole batch is unknown, and the
+// caller may retry it. Ranges that were already cut from windows are skipped for good. A
+// gapless request that was committed gets the same range again, for as long as the
+// sequence retains its key.
 func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, error) {
 	if l.term.Context().Err() != nil {
 		return nil, cluster.ErrNotLeader
@@ -63,10 +75,12 @@ func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, erro
 	if err := b.confirmRefusals(ctx); err != nil {
 		return nil, err
 	}
-	b.count()
+	b.recordMetrics()
 	return b.results, nil
 }
 
+// findWindows looks up the window for each request, and refuses the requests that do not
+// suit their sequence's kind or mode.
 func (b *batch) findWindows() {
 	for i, req := range b.requests {
 		var w *window
@@ -83,7 +97,9 @@ func (b *batch) findWindows() {
 	}
 }
 
-// checkKind keeps a caller from taking for IDs values that are none.
+// checkKind refuses a range to a caller that would mistake raw counter values for IDs. The
+// values of a scrambled sequence become IDs only once the caller scrambles them, and
+// Snowflake IDs and UUIDs form no range at all.
 func checkKind(req Request, kind ids.Kind) error {
 	switch {
 	case kind == ids.Counter && req.Scrambles:
@@ -94,6 +110,8 @@ func checkKind(req Request, kind ids.Kind) error {
 	return ids.ErrInvalid.Errorf("sequence %q is a %v sequence, whose IDs form no range: ask for the next IDs instead", req.Sequence, kind)
 }
 
+// checkMode allows a refill only in unique mode, and requires a key in gapless mode and no
+// other.
 func checkMode(req Request, mode ids.Mode) error {
 	switch {
 	case req.Refill && mode != ids.Unique:
@@ -108,9 +126,12 @@ func checkMode(req Request, mode ids.Mode) error {
 	return nil
 }
 
-// confirmOrdered keeps real-time order. If a later leader answered anyone before
-// this batch arrived, the round fails; every other answer so far lies below this
-// Term's windows or was cut from them.
+// confirmOrdered runs a quorum round if any request is for an ordered sequence.
+//
+// Invariant: an ordered range lies above every range that was returned before its request
+// arrived. If a later leader had returned one, the round fails. Otherwise each of those
+// ranges came from an earlier Term, and lies below this Term's window, or was cut from
+// this window earlier.
 func (b *batch) confirmOrdered(ctx context.Context) error {
 	for _, w := range b.windows {
 		if w != nil && w.mode == ids.Ordered {
@@ -120,8 +141,9 @@ func (b *batch) confirmOrdered(ctx context.Context) error {
 	return nil
 }
 
-// confirmRefusals keeps a deposed leader from passing its stale view off as
-// final: "no such sequence", "exhausted", "gone backwards".
+// confirmRefusals runs a quorum round if this leader has refused any request. Clients
+// treat "not found", "exhausted" and "gone backwards" as final, and a deposed leader could
+// give any of them wrongly from its stale state.
 func (b *batch) confirmRefusals(ctx context.Context) error {
 	for i, result := range b.results {
 		if result.Err != nil && b.requests[i].Err == nil {
@@ -131,6 +153,7 @@ func (b *batch) confirmRefusals(ctx context.Context) error {
 	return nil
 }
 
+// confirm checks the leadership, unless that has been done for this batch.
 func (b *batch) confirm(ctx context.Context) error {
 	if b.confirmed {
 		return nil
@@ -139,6 +162,8 @@ func (b *batch) confirm(ctx context.Context) error {
 	return b.term.Confirm(ctx)
 }
 
+// cutFromWindows answers the unique and ordered requests. It offers every request to its
+// window before it waits for any, so that their extensions can share a log entry.
 func (b *batch) cutFromWindows(ctx context.Context) error {
 	var waiters map[int]*waiter
 	for i, w := range b.windows {
@@ -164,10 +189,11 @@ func (b *batch) cutFromWindows(ctx context.Context) error {
 	return b.await(ctx, waiters)
 }
 
+// await collects the answers of waiters, which are keyed by the index of their request.
 func (b *batch) await(ctx context.Context, waiters map[int]*waiter) error {
 	defer func() {
 		for _, wait := range waiters {
-			wait.gone.Store(true)
+			wait.abandoned.Store(true)
 		}
 		b.waiting.Add(-int64(len(waiters)))
 	}()
@@ -183,14 +209,18 @@ func (b *batch) await(ctx context.Context, waiters map[int]*waiter) error {
 	return nil
 }
 
-// grantGapless answers from committed entries alone.
+// grantGapless commits the gapless requests in one log entry, in which the FSM picks their
+// ranges.
+//
+// Invariant: a gapless range is returned only after it has been committed with its key, so
+// a retry on any later leader finds the same range.
 func (b *batch) grantGapless(ctx context.Context) error {
 	var grants []fsm.Command
-	var places []int
+	var indexes []int
 	for i, w := range b.windows {
 		if req := b.requests[i]; w != nil && w.mode == ids.Gapless {
 			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen})
-			places = append(places, i)
+			indexes = append(indexes, i)
 		}
 	}
 	if grants == nil {
@@ -198,16 +228,19 @@ func (b *batch) grantGapless(ctx context.Context) error {
 	}
 	results, err := b.queue.commit(ctx, grants, nil)
 	if errors.Is(err, errBusy) {
-		// This may be the retry of a grant that was committed. A final refusal would
-		// make its caller drop the key, and leave a hole.
+		// A request may be the retry of a grant that is already committed. errBusy is a
+		// final refusal, after which the caller would drop its key and leave a gap. So the
+		// error is changed to one that the caller retries.
 		return ids.ErrUnavailable.Errorf("%v", err)
 	}
 	if err != nil {
 		return err
 	}
-	b.confirmed = true // an entry made after the batch arrived proves the lead as a round does
+	// An entry that was proposed after the batch arrived has been committed, which proves
+	// the leadership as well as a quorum round would.
+	b.confirmed = true
 	for n, result := range results {
-		b.results[places[n]] = grantResult(result)
+		b.results[indexes[n]] = grantResult(result)
 	}
 	return nil
 }
@@ -219,7 +252,9 @@ func grantResult(r fsm.Result) Result {
 	return Result{Range: r.Sequence.Range(r.From, r.To), Seen: r.To}
 }
 
-func (b *batch) count() {
+// recordMetrics counts the IDs granted, and counts and logs refusals of clients that are
+// ahead of the cluster.
+func (b *batch) recordMetrics() {
 	a := b.allocator
 	var granted [len(a.granted)]float64
 	for i, result := range b.results {
@@ -227,7 +262,7 @@ func (b *batch) count() {
 			granted[b.windows[i].mode] += float64(result.Range.Count)
 		} else if errors.Is(result.Err, ids.ErrBackwards) {
 			a.backwards.Inc()
-			if now := time.Now().Unix(); a.warned.Swap(now) != now {
+			if now := time.Now().Unix(); a.lastWarning.Swap(now) != now {
 				a.log.Error("refused a client that is ahead of the cluster", "err", result.Err)
 			}
 		}

@@ -3,12 +3,14 @@ package alloc
 import (
 	"context"
 	"crypto/rand"
+	"time"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
 
-// Read returns the state, with every change in it that returned before the call.
+// Read returns the state for a linearizable read: it holds every change that was
+// acknowledged before the call.
 func (l *Leader) Read(ctx context.Context) (*fsm.FSM, error) {
 	if err := l.term.Confirm(ctx); err != nil {
 		return nil, err
@@ -16,7 +18,7 @@ func (l *Leader) Read(ctx context.Context) (*fsm.FSM, error) {
 	return l.term.State(), nil
 }
 
-// Sequence returns one sequence, as Read would.
+// Sequence is a linearizable read of one sequence.
 func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error) {
 	state, err := l.Read(ctx)
 	if err != nil {
@@ -25,8 +27,8 @@ func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error
 	return state.Sequence(name)
 }
 
-// Peek returns a value at or above every ID of a counter that was granted before
-// the call, and below every later one.
+// Peek returns a counter's current value: at or above every ID granted before the call,
+// and below every ID granted after it.
 func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
 	s, err := l.Sequence(ctx, name)
 	if err != nil {
@@ -36,6 +38,7 @@ func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
 		return 0, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has a current value", name, s.Kind)
 	}
 	next := s.Mark
+	// The mark includes the unused part of the window, whose values are yet to be granted.
 	if s.Mode != ids.Gapless {
 		w, err := l.window(name)
 		if err != nil {
@@ -49,7 +52,8 @@ func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
 	return s.Value(next - 1), nil
 }
 
-// Create creates or revives a sequence. It fills in cmd.ScrambleKey.
+// Create creates a sequence, or revives a deleted one. It fills in cmd.ScrambleKey,
+// because the FSM must be deterministic and cannot draw a random key.
 func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error) {
 	switch cmd.Definition.Kind {
 	case ids.Scrambled:
@@ -66,10 +70,10 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 		}
 	default:
 	}
-	return l.change(ctx, &cmd, nil)
+	return l.commitOne(ctx, &cmd, nil)
 }
 
-// Update replaces a definition with what edit makes of it.
+// Update passes a sequence's definition to edit, and commits the result.
 func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definition) (ids.Definition, error)) (fsm.Result, error) {
 	l.updating.Lock()
 	defer l.updating.Unlock()
@@ -81,18 +85,41 @@ func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definiti
 	if err != nil {
 		return fsm.Result{}, err
 	}
-	return l.change(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) { w.redefine(r.Sequence.Definition) })
+	return l.commitOne(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) { w.redefine(r.Sequence.Definition) })
 }
 
-// Raise makes the next value granted at least id. It is a log entry even below
-// the mark, so that a deposed leader cannot claim to have done it.
+// Raise makes every value granted from now on at least id.
+//
+// Invariant: a raise is committed even if id is below the mark, and the window discards
+// what lies below id before Raise returns. If a raise only trimmed the window, a deposed
+// leader could report success while its successor went on granting lower values.
 func (l *Leader) Raise(ctx context.Context, name string, id int64) (fsm.Result, error) {
-	return l.change(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
+	return l.commitOne(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
 }
 
-// Delete deletes a sequence and drops its window.
+// Import commits imports in one log entry. Each creates or raises a sequence, and trims
+// its window as [Leader.Raise] does.
+func (l *Leader) Import(ctx context.Context, imports []*fsm.Import) ([]fsm.Result, error) {
+	if len(imports) == 0 {
+		return nil, nil
+	}
+	commands := make([]fsm.Command, len(imports))
+	for i, cmd := range imports {
+		commands[i] = cmd
+	}
+	return l.queue.commit(ctx, commands, func(results []fsm.Result) {
+		for _, r := range results {
+			if w := l.existingWindow(r.Sequence.Name); w != nil && r.Err == nil {
+				w.raise(r.From)
+			}
+		}
+	})
+}
+
+// Delete deletes a sequence and discards its window. Requests that wait for the window are
+// refused.
 func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error) {
-	return l.change(ctx, &cmd, func(w *window, _ fsm.Result) {
+	return l.commitOne(ctx, &cmd, func(w *window, _ fsm.Result) {
 		l.mu.Lock()
 		delete(l.windows, cmd.Name)
 		l.mu.Unlock()
@@ -100,18 +127,19 @@ func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error)
 	})
 }
 
-// Apply commits a command that concerns no window.
+// Apply commits a command that affects no window.
 func (l *Leader) Apply(ctx context.Context, cmd fsm.Command) error {
-	_, err := l.change(ctx, cmd, nil)
+	_, err := l.commitOne(ctx, cmd, nil)
 	return err
 }
 
-// change commits one command on a sequence. If it succeeds, effect brings the
-// sequence's window into line before anyone hears of it.
-func (l *Leader) change(ctx context.Context, cmd fsm.Command, effect func(*window, fsm.Result)) (fsm.Result, error) {
+// commitOne commits one command, and returns the FSM's refusal, if any, as the error. If
+// the command succeeds and its sequence has a window, effect (which may be nil) updates
+// that window before commitOne returns.
+func (l *Leader) commitOne(ctx context.Context, cmd fsm.Command, effect func(*window, fsm.Result)) (fsm.Result, error) {
 	results, err := l.queue.commit(ctx, []fsm.Command{cmd}, func(results []fsm.Result) {
 		if r := results[0]; r.Err == nil && effect != nil {
-			if w := l.openWindow(r.Sequence.Name); w != nil {
+			if w := l.existingWindow(r.Sequence.Name); w != nil {
 				effect(w, r)
 			}
 		}
@@ -120,4 +148,42 @@ func (l *Leader) change(ctx context.Context, cmd fsm.Command, effect func(*windo
 		return fsm.Result{}, err
 	}
 	return results[0], results[0].Err
+}
+
+const (
+	expiryInterval = 10 * time.Second
+	// expiryBatch is the most sequences whose keys are dropped in one log entry.
+	expiryBatch = 8
+)
+
+// expireKeys runs until the Term ends, and periodically commits commands that drop the
+// expired request keys of gapless sequences. A sequence that gets no more requests would
+// otherwise keep its keys for ever.
+func (l *Leader) expireKeys() {
+	ctx := l.term.Context()
+	ticker := time.NewTicker(expiryInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for uptime, from := l.term.Uptime(), ""; ; {
+			names, _ := l.term.State().Expired(uptime, from, expiryBatch)
+			if len(names) == 0 {
+				break
+			}
+			// The next scan starts at the same sequence, since one command may not drop
+			// all its expired keys.
+			from = names[0]
+			commands := make([]fsm.Command, len(names))
+			for i, name := range names {
+				commands[i] = &fsm.ExpireKeys{Name: name}
+			}
+			if _, err := l.queue.commit(ctx, commands, nil); err != nil {
+				break
+			}
+		}
+	}
 }

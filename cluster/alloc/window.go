@@ -12,66 +12,93 @@ import (
 
 var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, and is stopping")
 
-// window is the values of one sequence that the leader has reserved and not yet
-// handed out: the positions from next up to end. Both only rise.
+// window holds the positions of one sequence that this leader has reserved and not yet
+// handed out: from next up to, but not including, end.
+//
+//	0               next           end
+//	|-- used up ----|-- window ----|-- not reserved by this leader -->
+//
+// Two invariants keep an ID from being issued twice:
+//
+//  1. Every position in the window was returned by the FSM for a Reserve that this Term
+//     committed. The FSM returns a position only once, so no other window, on any node or
+//     in any Term, contains it. See newWindow and applyExtension.
+//  2. next only rises, and it moves past a range before the range is returned. So this
+//     window hands out each position at most once. See cut.
+//
+// A window is never stored or passed on. When the Term ends (cluster/term.go), the
+// positions left in it are skipped for good: the next leader starts at the sequence's
+// mark, which is at or above end and never falls (fsm/mark.go).
+//
+// Sequences that reserve nothing ahead (gapless, Snowflake and UUID) have a window too. It
+// stays empty, and only caches what the leader needs to know of the sequence.
 type window struct {
+	// kind and mode never change, so they are read without the lock.
 	kind ids.Kind
 	mode ids.Mode
-	// scrambler and generator are set for the kind that needs each.
+	// scrambler is set only for a scrambled sequence, and generator only for a Snowflake
+	// sequence.
 	scrambler func() (*ids.Scrambler, error)
 	generator *generator
-	// reserve proposes a command and later passes on its result.
+	// reserve queues a command for the log without blocking. Once the command is
+	// committed, the callback gets its result. If the Term ends first, the callback is
+	// never called.
 	reserve func(*fsm.Reserve, func(fsm.Result))
-	// onBroken stops the node.
-	onBroken func(error)
+	// failNode stops the node after an invariant has been broken.
+	failNode func(error)
 
 	mu        sync.Mutex
 	def       ids.Definition
 	next, end ids.Position
-	// closed is why the window serves no more.
+	// closed, once set, is the error that every request gets.
 	closed error
-	// waiters are served in order, so a large request is not starved by small ones.
-	waiters   []*waiter
+	// waiters are served in order of arrival, so that small requests cannot starve a large
+	// one.
+	waiters []*waiter
+	// extending is true while a Reserve is in flight. There is at most one.
 	extending bool
 	demand    demand
 }
 
-// waiter is a request that the window could not serve at once.
+// waiter is a request that waits for the window to be extended.
 type waiter struct {
 	request Request
-	// result has room for the one value that is sent.
+	// result is buffered, so that sending the one answer never blocks.
 	result chan Result
-	// gone is set by a caller that has stopped waiting.
-	gone atomic.Bool
+	// abandoned is set when the caller stops waiting. The waiter is then skipped.
+	abandoned atomic.Bool
 }
 
-func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), onBroken func(error)) *window {
-	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, onBroken: onBroken, def: s.Definition, next: s.Mark, end: s.Mark}
+// newWindow returns an empty window at the sequence's mark. The positions below the mark
+// may have been issued by an earlier leader, so none of them is ever served.
+func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), failNode func(error)) *window {
+	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
 	switch s.Kind {
 	case ids.Scrambled:
 		w.scrambler = sync.OnceValues(s.Scrambler)
 	case ids.Snowflake:
-		w.generator = &generator{turn: make(chan struct{}, 1)}
+		w.generator = &generator{lock: make(chan struct{}, 1)}
 	default:
 	}
 	return w
 }
 
-// definition returns the sequence's definition, unless it has been deleted.
+// definition returns the sequence's definition, and an error if the window is closed.
 func (w *window) definition() (ids.Definition, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.def, w.closed
 }
 
-// position returns that of the next value to be handed out.
+// position returns the position of the next value to be handed out.
 func (w *window) position() ids.Position {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.next
 }
 
-// take answers a request, or returns its place in the line.
+// take answers a request at once if it fits the window and no other request is waiting.
+// Otherwise it returns a waiter, whose channel will deliver the answer.
 func (w *window) take(req Request) (Result, *waiter) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -86,9 +113,14 @@ func (w *window) take(req Request) (Result, *waiter) {
 	return Result{}, wait
 }
 
-// cut answers a request, unless the window is too short for it.
+// cut answers a request with a range from the front of the window, or with a refusal. It
+// reports false, and changes nothing, if the window holds too few values. The caller holds
+// w.mu.
+//
+// Invariant: a range lies within [next, end), and next moves past it under the same lock.
+// No later range can overlap it.
 func (w *window) cut(req Request) (result Result, ok bool) {
-	count, err := w.size(req, w.next)
+	count, err := w.countFor(req, w.next)
 	if err != nil {
 		return Result{Err: err}, true
 	}
@@ -101,8 +133,9 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 	return Result{Range: w.def.Range(from, w.next), Seen: w.next}, true
 }
 
-// size returns how many values req gets if it is served at from, or why none.
-func (w *window) size(req Request, from ids.Position) (ids.Position, error) {
+// countFor returns how many values req would get if its range began at from, or the reason
+// to refuse it. The caller holds w.mu.
+func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) {
 	if w.closed != nil {
 		return 0, w.closed
 	}
@@ -116,22 +149,28 @@ func (w *window) size(req Request, from ids.Position) (ids.Position, error) {
 	if err := w.def.CheckCount(count); err != nil {
 		return 0, err
 	}
+	// The client has already received positions beyond from. Either this leader has been
+	// replaced, or the cluster has lost history and would repeat IDs.
 	if from < req.Seen {
 		return 0, fsm.ErrBackwards(w.def.Name, from, req.Seen)
 	}
 	return ids.Position(count), w.def.CheckRoom(from, count)
 }
 
-// extendIfLow reserves more before the window runs out: what the waiters need,
-// and some time's demand beyond.
+// extendIfLow proposes a Reserve if a request is waiting, or if less than half of what was
+// last reserved ahead is left. It asks for what the waiters need, plus the demand expected
+// in the next few seconds. The window itself grows only later, in applyExtension. The
+// caller holds w.mu.
 func (w *window) extendIfLow() {
 	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
 	needed := w.next
 	for i, wait := range w.waiters {
-		// The first counts even if it has just gone: only an extension moves the line on.
-		if count, err := w.size(wait.request, needed); err == nil && (i == 0 || !wait.gone.Load()) {
+		// Abandoned waiters need no values, but the first waiter always counts. It may
+		// have been abandoned just after it was found not to fit, and without an extension
+		// nothing would wake the waiters behind it.
+		if count, err := w.countFor(wait.request, needed); err == nil && (i == 0 || !wait.abandoned.Load()) {
 			needed += count
 		}
 	}
@@ -139,12 +178,18 @@ func (w *window) extendIfLow() {
 	count := needed - w.end + w.demand.plan(time.Now(), w.def, w.def.Capacity()-needed)
 	if count > 0 {
 		w.extending = true
-		w.reserve(&fsm.Reserve{Name: w.def.Name, Count: count}, w.extended)
+		w.reserve(&fsm.Reserve{Name: w.def.Name, Count: count}, w.applyExtension)
 	}
 }
 
-func (w *window) extended(result fsm.Result) {
-	w.change(func() {
+// applyExtension adds the positions of a committed Reserve to the window.
+//
+// Invariant: this is the only function that adds positions to a window, and it adds
+// exactly [result.From, result.To), which the FSM reserved for this Term's own entry.
+// Those must lie at or above end. If they do not, the mark has fallen and they may have
+// been issued already, so the window closes and the node stops.
+func (w *window) applyExtension(result fsm.Result) {
+	w.update(func() {
 		w.extending = false
 		if result.Err != nil {
 			w.closed = result.Err
@@ -152,11 +197,13 @@ func (w *window) extended(result fsm.Result) {
 		}
 		if result.From < w.end {
 			w.closed = errMarkFell
-			w.onBroken(fmt.Errorf("the mark of sequence %q has fallen from %d to %d, so the state file has lost a write; "+
+			w.failNode(fmt.Errorf("the mark of sequence %q has fallen from %d to %d, so the state file has lost a write; "+
 				"check the disk, then restart the node, which rebuilds that file", w.def.Name, w.end, result.From))
 			return
 		}
-		// A range must be contiguous, so a remainder that does not adjoin is dropped.
+		// If the mark has moved since the last extension, the positions between end and
+		// result.From are not this window's. A range must be contiguous, so the rest of
+		// the old window is discarded.
 		if result.From != w.end {
 			w.next = result.From
 		}
@@ -164,30 +211,34 @@ func (w *window) extended(result fsm.Result) {
 	})
 }
 
-// raise discards what lies below floor.
+// raise discards the positions below floor, after a raise or an import has been committed.
+// If floor is beyond end, the window is left empty at floor.
 func (w *window) raise(floor ids.Position) {
-	w.change(func() { w.next, w.end = max(w.next, floor), max(w.end, floor) })
+	w.update(func() { w.next, w.end = max(w.next, floor), max(w.end, floor) })
 }
 
-// redefine passes over a definition that ends below the window. That one has been
-// replaced within the same entry, and the window was opened after both.
+// redefine adopts a definition that has been committed. It ignores a definition whose max
+// is below the end of the window: a later update in the same log entry has replaced it,
+// and the window was created after the FSM had applied both.
 func (w *window) redefine(def ids.Definition) {
-	w.change(func() {
+	w.update(func() {
 		if def.Capacity() >= w.end {
 			w.def = def
 		}
 	})
 }
 
-func (w *window) close(why error) { w.change(func() { w.closed = why }) }
+// close makes the window refuse all waiting and future requests with the given error.
+func (w *window) close(why error) { w.update(func() { w.closed = why }) }
 
-// change edits the window and then serves the waiters that it can.
-func (w *window) change(edit func()) {
+// update runs edit under the lock, and then answers waiters in order until one does not
+// fit.
+func (w *window) update(edit func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	edit()
 	for len(w.waiters) > 0 {
-		if first := w.waiters[0]; !first.gone.Load() {
+		if first := w.waiters[0]; !first.abandoned.Load() {
 			result, ok := w.cut(first.request)
 			if !ok {
 				break

@@ -4,25 +4,26 @@ import (
 	"errors"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
 
-// rig is a window over a stand-in for the log, which commits when told to.
-type rig struct {
+// fixture is a window over a fake log, which commits only when the test says so.
+type fixture struct {
 	*window
 	t     *testing.T
 	state fsm.Sequence
 	// proposed is the extension in flight, and applied takes its result.
 	proposed *fsm.Reserve
 	applied  func(fsm.Result)
-	broken   func(error)
+	onFail   func(error)
 }
 
-// newRig opens a window on the values 0 to last, so that each equals its position.
-func newRig(t *testing.T, last int64) *rig {
-	r := &rig{t: t, state: fsm.Sequence{Definition: ids.DefineCounter("s")}, broken: func(err error) { t.Fatal(err) }}
+// newFixture opens a window on the values 0 to last, so that each equals its position.
+func newFixture(t *testing.T, last int64) *fixture {
+	r := &fixture{t: t, state: fsm.Sequence{Definition: ids.DefineCounter("s")}, onFail: func(err error) { t.Fatal(err) }}
 	r.state.Start, r.state.Max, r.state.RangeSize = 0, last, 10
 	r.failOver()
 	return r
@@ -34,8 +35,9 @@ const (
 	large = math.MaxInt64
 )
 
-// failOver replaces the window. An extension in flight commits unheard.
-func (r *rig) failOver() {
+// failOver replaces the window, as a new leader would. An extension in flight is
+// committed, but the old window never gets its result.
+func (r *fixture) failOver() {
 	if r.proposed != nil {
 		r.applied = func(fsm.Result) {}
 		r.commit()
@@ -45,11 +47,11 @@ func (r *rig) failOver() {
 			r.t.Fatal("two extensions are in flight")
 		}
 		r.proposed, r.applied = cmd, applied
-	}, func(err error) { r.broken(err) })
+	}, func(err error) { r.onFail(err) })
 }
 
 // commit applies the extension in flight.
-func (r *rig) commit() {
+func (r *fixture) commit() {
 	r.t.Helper()
 	if r.proposed == nil {
 		r.t.Fatal("no extension is in flight")
@@ -60,18 +62,18 @@ func (r *rig) commit() {
 	r.applied(fsm.Result{From: from, To: r.state.Mark})
 }
 
-func (r *rig) commitRaise(floor ids.Position) {
+func (r *fixture) commitRaise(floor ids.Position) {
 	r.state.Mark = max(r.state.Mark, floor)
 	r.raise(floor)
 }
 
-func (r *rig) commitMax(last int64) {
+func (r *fixture) commitMax(last int64) {
 	r.state.Max = last
 	r.redefine(r.state.Definition)
 }
 
 // ask returns a waiter even for a request that is answered at once.
-func (r *rig) ask(req Request) *waiter {
+func (r *fixture) ask(req Request) *waiter {
 	result, wait := r.take(req)
 	if wait == nil {
 		wait = &waiter{request: req, result: make(chan Result, 1)}
@@ -81,7 +83,7 @@ func (r *rig) ask(req Request) *waiter {
 }
 
 // serve asks, and commits for as long as the request waits.
-func (r *rig) serve(req Request) *waiter {
+func (r *fixture) serve(req Request) *waiter {
 	r.t.Helper()
 	wait := r.ask(req)
 	for len(wait.result) == 0 {
@@ -90,7 +92,7 @@ func (r *rig) serve(req Request) *waiter {
 	return wait
 }
 
-func (r *rig) answer(wait *waiter) Result {
+func (r *fixture) answer(wait *waiter) Result {
 	r.t.Helper()
 	if len(wait.result) == 0 {
 		r.t.Fatalf("%+v is still waiting", wait.request)
@@ -98,7 +100,7 @@ func (r *rig) answer(wait *waiter) Result {
 	return <-wait.result
 }
 
-func (r *rig) wantRange(wait *waiter, first, count int64) {
+func (r *fixture) wantRange(wait *waiter, first, count int64) {
 	r.t.Helper()
 	want := Result{Range: ids.Range{First: first, Count: count, Increment: 1}, Seen: ids.Position(first) + ids.Position(count)}
 	if got := r.answer(wait); got != want {
@@ -106,14 +108,14 @@ func (r *rig) wantRange(wait *waiter, first, count int64) {
 	}
 }
 
-func (r *rig) wantRefused(wait *waiter, reason ids.Reason) {
+func (r *fixture) wantRefused(wait *waiter, reason ids.Reason) {
 	r.t.Helper()
 	if got := r.answer(wait); !errors.Is(got.Err, reason) {
 		r.t.Fatalf("got %+v, want %q", got, reason)
 	}
 }
 
-func (r *rig) wantWaiting(wait *waiter) {
+func (r *fixture) wantWaiting(wait *waiter) {
 	r.t.Helper()
 	if len(wait.result) > 0 {
 		r.t.Fatalf("%+v got %+v", wait.request, <-wait.result)
@@ -121,7 +123,7 @@ func (r *rig) wantWaiting(wait *waiter) {
 }
 
 func TestColdWindowWaitsAndThenServesFromMemory(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	first := r.ask(Request{Count: 1})
 	r.wantWaiting(first)
 	r.commit()
@@ -133,7 +135,7 @@ func TestColdWindowWaitsAndThenServesFromMemory(t *testing.T) {
 }
 
 func TestWindowIsExtendedBeforeItRunsOut(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	r.serve(Request{Count: 1})
 	r.wantRange(r.ask(Request{Count: 600}), 1, 600)
 	r.wantRange(r.ask(Request{Count: 1}), 601, 1)
@@ -142,7 +144,7 @@ func TestWindowIsExtendedBeforeItRunsOut(t *testing.T) {
 }
 
 func TestWaitersShareAnExtension(t *testing.T) {
-	r := newRig(t, small)
+	r := newFixture(t, small)
 	var line []*waiter
 	for range 1000 {
 		line = append(line, r.ask(Request{Count: 1}))
@@ -155,7 +157,7 @@ func TestWaitersShareAnExtension(t *testing.T) {
 }
 
 func TestLargeRequestIsExactAndNotOvertaken(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	r.serve(Request{Count: 1})
 	big, little := r.ask(Request{Count: 5_000_000}), r.ask(Request{Count: 1})
 	r.wantWaiting(little)
@@ -166,7 +168,7 @@ func TestLargeRequestIsExactAndNotOvertaken(t *testing.T) {
 
 func TestRaise(t *testing.T) {
 	for floor, next := range map[ids.Position]int64{0: 5, 5: 5, 6: 6, 300: 300, 1005: 1005, 50_000: 50_000} {
-		r := newRig(t, large)
+		r := newFixture(t, large)
 		r.serve(Request{Count: 5}) // leaves [5, 1005)
 		r.commitRaise(floor)
 		r.wantRange(r.serve(Request{Count: 1}), next, 1)
@@ -176,7 +178,7 @@ func TestRaise(t *testing.T) {
 func TestRaiseWithAnExtensionInFlight(t *testing.T) {
 	for _, floor := range []int64{700, 1500, 50_000} {
 		for _, raiseFirst := range []bool{true, false} {
-			r := newRig(t, large)
+			r := newFixture(t, large)
 			r.serve(Request{Count: 1})
 			r.ask(Request{Count: 600})
 			if !raiseFirst {
@@ -193,7 +195,7 @@ func TestRaiseWithAnExtensionInFlight(t *testing.T) {
 }
 
 func TestRemainderThatDoesNotAdjoinIsDropped(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	r.serve(Request{Count: 1})
 	wait := r.ask(Request{Count: 2000})
 	r.state.Mark = 9000 // reserved for another window
@@ -203,10 +205,10 @@ func TestRemainderThatDoesNotAdjoinIsDropped(t *testing.T) {
 }
 
 func TestAbandonedWaitersTakeNothing(t *testing.T) {
-	r := newRig(t, small)
+	r := newFixture(t, small)
 	line := []*waiter{r.ask(Request{Count: 1}), r.ask(Request{Count: 2}), r.ask(Request{Count: 500}), r.ask(Request{Count: 3})}
-	line[0].gone.Store(true)
-	line[2].gone.Store(true)
+	line[0].abandoned.Store(true)
+	line[2].abandoned.Store(true)
 	r.commit()
 	r.commit()
 	r.wantRange(line[1], 0, 2)
@@ -216,13 +218,14 @@ func TestAbandonedWaitersTakeNothing(t *testing.T) {
 	}
 }
 
-// Only an extension moves the line on, so one must follow even if the first
-// waiter leaves between being found too large and being counted.
-func TestLineMovesWhenItsHeadLeavesAtTheLastMoment(t *testing.T) {
-	r := newRig(t, small)
+// The first waiter may be abandoned after update has found that it does not fit, and
+// before extendIfLow counts it. An extension must still follow, since nothing else wakes
+// the waiters behind it.
+func TestWaitersAreServedThoughTheFirstIsAbandonedAtTheLastMoment(t *testing.T) {
+	r := newFixture(t, small)
 	r.state.Mark, r.end = 5, 5
 	head := &waiter{request: Request{Count: 6}}
-	head.gone.Store(true)
+	head.abandoned.Store(true)
 	r.waiters = append(r.waiters, head)
 	r.extendIfLow()
 	r.wantRange(r.serve(Request{Count: 1}), 0, 1)
@@ -230,7 +233,7 @@ func TestLineMovesWhenItsHeadLeavesAtTheLastMoment(t *testing.T) {
 
 func TestLastIDIsIssuedAndThenNoMore(t *testing.T) {
 	for _, last := range []int64{small, large} {
-		r := newRig(t, last)
+		r := newFixture(t, last)
 		r.commitRaise(ids.Position(last - 2))
 		two, tooMany, one := r.ask(Request{Count: 2}), r.ask(Request{Count: 2}), r.serve(Request{Count: 1})
 		r.wantRange(two, last-2, 2)
@@ -245,7 +248,7 @@ func TestLastIDIsIssuedAndThenNoMore(t *testing.T) {
 }
 
 func TestChangedMaxReachesWaiters(t *testing.T) {
-	r := newRig(t, small)
+	r := newFixture(t, small)
 	wait := r.ask(Request{Count: 100})
 	r.commitMax(49)
 	r.wantRefused(wait, ids.ErrExhausted)
@@ -259,18 +262,18 @@ func TestChangedMaxReachesWaiters(t *testing.T) {
 }
 
 func TestMaxCanBeLoweredToTheEndOfTheWindow(t *testing.T) {
-	r := newRig(t, small)
+	r := newFixture(t, small)
 	r.serve(Request{Count: 10})
 	r.commitMax(9)
 	r.wantRefused(r.ask(Request{Count: 1}), ids.ErrExhausted)
 }
 
 func TestClosedWindowRefusesEveryone(t *testing.T) {
-	for _, end := range []func(*rig){
-		func(r *rig) { r.close(fsm.ErrDeleted("s")); r.commit() },
-		func(r *rig) { r.proposed = nil; r.applied(fsm.Result{Err: fsm.ErrDeleted("s")}) },
+	for _, end := range []func(*fixture){
+		func(r *fixture) { r.close(fsm.ErrDeleted("s")); r.commit() },
+		func(r *fixture) { r.proposed = nil; r.applied(fsm.Result{Err: fsm.ErrDeleted("s")}) },
 	} {
-		r := newRig(t, large)
+		r := newFixture(t, large)
 		r.serve(Request{Count: 1})
 		wait := r.ask(Request{Count: 5000})
 		end(r)
@@ -283,7 +286,7 @@ func TestClosedWindowRefusesEveryone(t *testing.T) {
 }
 
 func TestBadCountTakesNothing(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	for _, req := range []Request{{Count: -1}, {Count: math.MinInt64}, {Count: r.state.MaxRange + 1}, {Count: -1, Refill: true}} {
 		r.wantRefused(r.serve(req), ids.ErrInvalid)
 	}
@@ -300,21 +303,21 @@ func TestRefillIsShortened(t *testing.T) {
 		"and never widened": {small, 2, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, test.last)
+			r := newFixture(t, test.last)
 			r.wantRange(r.serve(Request{Count: test.ask, Refill: true}), 0, test.want)
 		})
 	}
 }
 
 func TestClientAheadOfTheWindowIsRefused(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	r.serve(Request{Count: 5})
 	r.wantRefused(r.ask(Request{Count: 1, Seen: 6}), ids.ErrBackwards)
 	r.wantRange(r.ask(Request{Count: 1, Seen: 5}), 5, 1)
 }
 
 func TestAMarkThatFellServesNothingAndStopsTheNode(t *testing.T) {
-	r := newRig(t, small)
+	r := newFixture(t, small)
 	_, first := r.take(Request{Count: 10})
 	r.commit()
 	if got := <-first.result; got.Range.First != 0 || got.Err != nil {
@@ -322,7 +325,7 @@ func TestAMarkThatFellServesNothingAndStopsTheNode(t *testing.T) {
 	}
 
 	var cause error
-	r.state.Mark, r.broken = 0, func(err error) { cause = err }
+	r.state.Mark, r.onFail = 0, func(err error) { cause = err }
 	_, second := r.take(Request{Count: 10})
 	r.commit()
 	if got := <-second.result; !errors.Is(got.Err, ids.ErrUnavailable) || cause == nil {
@@ -331,12 +334,53 @@ func TestAMarkThatFellServesNothingAndStopsTheNode(t *testing.T) {
 }
 
 func TestAMarkThatFellOnlyIntoTheUnusedPartStopsTheNode(t *testing.T) {
-	r := newRig(t, large)
+	r := newFixture(t, large)
 	r.serve(Request{Count: 1})
 	var cause error
-	r.state.Mark, r.broken = r.state.Mark-1, func(err error) { cause = err }
+	r.state.Mark, r.onFail = r.state.Mark-1, func(err error) { cause = err }
 	r.wantRefused(r.serve(Request{Count: 5000}), ids.ErrUnavailable)
 	if cause == nil {
 		t.Error("the node was not told")
+	}
+}
+
+func TestPlanFollowsDemand(t *testing.T) {
+	for name, test := range map[string]struct {
+		taken      ids.Position
+		over       time.Duration
+		rangeSize  int64
+		left, want ids.Position
+	}{
+		"steady":       {10_000, time.Second, 1, large, 30_000},
+		"burst":        {10_000, 0, 1, large, 160_000},
+		"quiet":        {10_000, time.Hour, 1, large, 1000},
+		"large ranges": {0, time.Second, 5000, large, 5000},
+		"32 bits":      {1 << 30, time.Second, 1, 1 << 31, 1 << 15},
+		"nearly spent": {10_000, time.Second, 1, 60_000, 0},
+		"extremes":     {1 << 63, 0, large, 1 << 63, 1 << 47},
+	} {
+		d := demand{taken: test.taken, since: time.Unix(0, 0)}
+		got := d.plan(d.since.Add(test.over), ids.Definition{RangeSize: test.rangeSize}, test.left)
+		if got > test.want || got+1 < test.want || d.taken != 0 {
+			t.Errorf("%s: planned %d, want %d; %d are still counted", name, got, test.want, d.taken)
+		}
+	}
+}
+
+func TestThousandFailoversSpareA32BitSequence(t *testing.T) {
+	r := newFixture(t, math.MaxInt32)
+	var issued ids.Position
+	for range 1000 {
+		// Each leader dies at the worst moment, just as it has asked for more.
+		for served := 0; served < 100 || r.proposed == nil; served++ {
+			if r.proposed != nil {
+				r.commit()
+			}
+			issued += ids.Position(r.answer(r.serve(Request{Count: 1000})).Range.Count)
+		}
+		r.failOver()
+	}
+	if lost := float64(r.state.Mark-issued) / math.MaxInt32; lost > 0.03 {
+		t.Errorf("the failovers cost %.1f%% of the sequence", 100*lost)
 	}
 }

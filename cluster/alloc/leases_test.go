@@ -8,8 +8,8 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-// A node that restarts has a new generator under the same name. If that found the old
-// lease, it could mint the IDs of the current tick again.
+// A restarted node has a new generator with the same holder name. If that generator were
+// given the old lease, it could mint the IDs of the current tick again.
 func TestTwoGeneratorsOfOneNodeShareNoLease(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		layout, err := ids.NewLayout("twitter", time.Second, time.Unix(0, 0))
@@ -17,7 +17,7 @@ func TestTwoGeneratorsOfOneNodeShareNoLease(t *testing.T) {
 		def := ids.DefineSnowflake("snowflake", layout)
 		l.create(def)
 		lease := func() ids.Lease {
-			g := generator{turn: make(chan struct{}, 1)}
+			g := generator{lock: make(chan struct{}, 1)}
 			must.Succeed(t, g.mint(t.Context(), l.Leader, def, make([]int64, 1)))
 			return g.minter.Lease()
 		}
