@@ -14,7 +14,8 @@ import (
 	"github.com/idraft/idraft/internal/release"
 )
 
-// BackUp writes a backup with every change that was committed before the call.
+// BackUp writes a backup of this node's state, after waiting until that holds all that the
+// leader had applied at the call.
 func (n *Node) BackUp(ctx context.Context, out io.Writer) error {
 	if err := n.Sync(ctx); err != nil {
 		return err
@@ -22,7 +23,8 @@ func (n *Node) BackUp(ctx context.Context, out io.Writer) error {
 	return n.state.WriteBackup(out, fsm.Backup{Time: n.cfg.Now(), Cluster: n.ClusterID(), Release: release.Version()})
 }
 
-// BackUpStopped writes a backup from the snapshot and log of a stopped node.
+// BackUpStopped writes a backup from the snapshot and log of a stopped node. It cannot
+// tell how much of the log was committed; see [fsm.FSM.ReplayUncommitted].
 func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	dir, err := disk.OpenStopped(dataDir)
 	if err != nil {

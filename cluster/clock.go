@@ -10,24 +10,26 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// clockLife is how long the voters' clocks are trusted not to have changed.
-const clockLife = 10 * time.Second
+// maxClockAge is how long one reading of cluster time may be extrapolated.
+const maxClockAge = 10 * time.Second
 
 var errNoClocks = ids.ErrUnavailable.Errorf("no quorum: the leader cannot read the clocks of a majority of the voters")
 
-// reading is what a clock said at a moment of this node's monotonic clock.
-type reading struct{ said, at time.Time }
+// clockReading is the value that a clock showed at a moment of this node's monotonic
+// clock.
+type clockReading struct{ value, at time.Time }
 
-// now projects the reading to a later moment.
-func (r reading) now(at time.Time) time.Time { return r.said.Add(at.Sub(r.at)) }
+// now extrapolates the reading to another moment.
+func (r clockReading) now(at time.Time) time.Time { return r.value.Add(at.Sub(r.at)) }
 
-// clusterTime returns the median of the clocks of the voters that answered, the
-// lower one if their count is even, so that one clock can never move it into the
-// future. It reports false if they are no majority.
-func clusterTime(seats []seat, reports []Report) (reading, bool) {
+// clusterTime returns the median of the clocks of the voters that answered. If their count
+// is even it takes the lower middle one, so that one wrong clock cannot move cluster time
+// into the future. It reports false unless a majority of the voters answered. reports[i]
+// is from servers[i].
+func clusterTime(servers []server, reports []Report) (clockReading, bool) {
 	at, voters := time.Now(), 0
 	var clocks []time.Time
-	for i, s := range seats {
+	for i, s := range servers {
 		if !s.voter {
 			continue
 		}
@@ -36,22 +38,22 @@ func clusterTime(seats []seat, reports []Report) (reading, bool) {
 		}
 	}
 	if len(clocks) == 0 {
-		return reading{}, false
+		return clockReading{}, false
 	}
 	slices.SortFunc(clocks, time.Time.Compare)
-	return reading{said: clocks[(len(clocks)-1)/2], at: at}, len(clocks) > voters/2
+	return clockReading{value: clocks[(len(clocks)-1)/2], at: at}, len(clocks) > voters/2
 }
 
-// termClock is a leader's last reading of cluster time.
-type termClock struct {
-	// known is closed at the first.
+// clusterClock holds the leader's latest reading of cluster time.
+type clusterClock struct {
+	// known is closed once there is a reading.
 	known chan struct{}
 
 	mu     sync.Mutex
-	latest reading
+	latest clockReading
 }
 
-func (c *termClock) set(r reading) {
+func (c *clusterClock) set(r clockReading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.latest.at.IsZero() {
@@ -60,13 +62,16 @@ func (c *termClock) set(r reading) {
 	c.latest = r
 }
 
-func (c *termClock) now() (time.Time, bool) {
+// now returns cluster time, and whether the reading behind it is recent enough to use.
+func (c *clusterClock) now() (time.Time, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.latest.now(time.Now()), time.Since(c.latest.at) < clockLife
+	return c.latest.now(time.Now()), time.Since(c.latest.at) < maxClockAge
 }
 
-// Now returns cluster time. Uniqueness does not depend on it.
+// Now returns cluster time, the median of the voters' clocks. Early in a Term it waits for
+// the first reading. Leases start at cluster time, but the uniqueness of IDs does not
+// depend on it.
 func (t *Term) Now(ctx context.Context) (time.Time, error) {
 	select {
 	case <-t.clock.known:
@@ -82,11 +87,12 @@ func (t *Term) Now(ctx context.Context) (time.Time, error) {
 	return now, nil
 }
 
-// noteOffset compares this node's clock with the cluster time in a leader's report.
-func (n *Node) noteOffset(leader Report) {
+// recordClockOffset sets the metric for how far this node's clock is ahead of the cluster
+// time in the leader's report.
+func (n *Node) recordClockOffset(leader Report) {
 	offset := math.NaN()
 	if leader.ClusterClock != 0 {
-		cluster := reading{said: time.UnixMicro(leader.ClusterClock), at: leader.readAt}
+		cluster := clockReading{value: time.UnixMicro(leader.ClusterClock), at: leader.readAt}
 		offset = n.cfg.Now().Sub(cluster.now(time.Now())).Seconds()
 	}
 	n.metrics.clockOffset.Set(offset)

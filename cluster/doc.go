@@ -1,8 +1,113 @@
-// Package cluster runs Raft for one node: its stores, its transport, its
-// identity and its part in forming and keeping the cluster. It is part of the
-// idraft server and not for import.
+// Package cluster runs Raft for one node: its stores, its transport, its identity, and its
+// part in forming the cluster and keeping it led. It is part of the idraft server and not
+// for import.
 //
-// What it offers upwards is the [Term]: one stretch of leadership, in which
-// commands can be committed and leadership confirmed. Whatever a leader keeps
-// in memory must belong to one Term and be dropped with it.
+// # A node's life
+//
+// [Open] starts a node on its data directory. A new directory gets a random member ID,
+// which is stored with the log and lost with it. A node whose disk was wiped therefore
+// comes back as a different member, and cannot vote as the old one while lacking the old
+// one's log.
+//
+// A new node is empty: it belongs to no cluster, runs no Raft and refuses all peers. It
+// leaves that state once, by [Node.Bootstrap], [Node.Restore] or [Node.Join], which store
+// the cluster's ID and start Raft. From then on Open starts Raft at once, and the FSM is
+// rebuilt from the snapshot and the log.
+//
+// To stop without an outage, call [Node.Leave], which transfers the leadership, and then
+// [Node.Close]. A node that cannot trust its disk stops by itself and closes all peer
+// connections; [Node.Err] then says why and what to do.
+//
+// # Terms
+//
+// A [Term] is one period in which this node may act as leader. When Raft elects the node,
+// it first commits an empty entry. Once that is applied, so is everything that earlier
+// leaders committed, and the Term is passed to [Config.Lead]. A Term offers [Term.Commit]
+// to change the state, [Term.Confirm] to prove that no later leader exists (Raft's
+// ReadIndex), and [Term.Now] to read cluster time.
+//
+// A Term ends when the node loses the leadership, or when a commit has an unknown outcome.
+// Whatever a leader keeps in memory must belong to one Term and be discarded with it.
+//
+// # Failover
+//
+// Safety never depends on how or when an election starts. The mechanisms below only
+// shorten the outage, and if one fails, Raft's own timers still run.
+//
+// When the leader's process is killed:
+//
+//  1. Its operating system closes its connections, and each follower's transport sees
+//     that.
+//  2. The follower calls the leader. If the call fails other than by a timeout, the
+//     follower marks the leader's term as dead in its [Report].
+//  3. It polls the other voters' reports until all that answer have done the same and they
+//     are a majority.
+//  4. Each picks the same candidate, the one with the most up-to-date log. That one sends
+//     itself Raft's TimeoutNow, and starts an election without waiting for a timeout.
+//
+// When the leader is silent, because it is paused, cut off or its host is gone, nothing
+// tells it apart from a slow one. The followers wait for the election timeout, and Raft
+// holds an ordinary election with a pre-vote. The old leader steps down when it has heard
+// from no majority for an election timeout, or when it sees the higher term.
+//
+// When the leader's disk stalls, it still sends heartbeats, so no follower would start an
+// election:
+//
+//  1. Once a write has lasted an election timeout, the leader asks the other voters for
+//     test writes.
+//  2. If a majority of the voters completes them throughout another election timeout, the
+//     leader sends TimeoutNow to the one with the most up-to-date log.
+//  3. Its own Raft is blocked on the disk and cannot hear the result, so it learns of the
+//     new leader from the others' reports. That ends its Term, and requests are forwarded
+//     to the new leader.
+//  4. If the write lasts 10 seconds, the node stops.
+//
+// In each case the winner then commits its empty entry and starts a Term. Every node's
+// [View] changes, which redirects the requests that it forwards. An old leader that has
+// not noticed can commit nothing and fails every Confirm. It can serve only the values
+// that it had already reserved, which the new leader skips (see package alloc).
+//
+// # Membership
+//
+// Raft's configuration is the only table of members: each member's name, addresses and
+// command version are packed into its Raft address.
+//
+// A new cluster starts from its founders. Each stores the same cluster ID, which is a
+// digest of their member IDs. The first founder by name bootstraps Raft as its only voter,
+// adds the others, and commits [fsm.Open]. Nothing is served before that entry.
+//
+// Members change one at a time. A new member joins as a learner (a Raft non-voter), and
+// becomes a voter once it has caught up. A voter is removed only if a majority of the
+// remaining voters is ready, and a leader transfers its leadership before it is removed.
+// Every change can be retried on the next leader, which does what is left of it.
+//
+// # Versions
+//
+// Each member advertises the newest command version that it understands, and a node stops
+// at an entry that it does not understand. The leader polls the members' reports and
+// writes a changed version into the configuration. [Term.Require] refuses a feature until
+// the configuration shows that every member has it, so a cluster can be upgraded one node
+// at a time. A node that lacks a version that the cluster has used cannot be added.
+//
+// Members of different releases talk to each other, so the peer calls and the JSON names
+// in a Report never change.
+//
+// # Files
+//
+//	node.go        the Node, from Open to Close
+//	raft.go        configuring and starting Raft, and the FSM as Raft sees it
+//	term.go        the Term, and committing in it
+//	quorum.go      the quorum round behind Confirm
+//	clock.go       cluster time
+//	view.go        who this node believes to be the leader
+//	failover.go    early elections after a killed leader or a stalled disk
+//	transfer.go    deliberate transfers of the leadership
+//	bootstrap.go   forming, restoring and joining a cluster
+//	membership.go  adding, updating and removing members
+//	report.go      the calls between members, and the Report that they exchange
+//	health.go      readiness, progress, and the leader's watch over its members
+//	transport.go   Raft's connections and outgoing requests
+//	inbound.go     corrections to the requests that Raft receives
+//	backup.go      backups of a running or a stopped node
+//	metrics.go     Prometheus metrics
 package cluster

@@ -18,14 +18,11 @@ import (
 	"github.com/idraft/idraft/internal/simnet"
 )
 
-// patience bounds a wait for something that must happen.
-const patience = 20 * time.Second
-
 // simulate runs test in virtual time.
 func simulate(t *testing.T, test func(*testing.T)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		t.Cleanup(func() { time.Sleep(patience) }) // lets the last timers end their goroutines
+		t.Cleanup(func() { time.Sleep(must.Timeout) }) // lets the last timers end their goroutines
 		test(t)
 	})
 }
@@ -34,12 +31,12 @@ func simulate(t *testing.T, test func(*testing.T)) {
 type testNode struct {
 	*Node
 	path string
-	port *tappedPort
+	port *faultyListener
 	// failedAppends and failedHeartbeats count the errors that Raft has seen.
 	failedAppends, failedHeartbeats atomic.Int64
 }
 
-// Write reads the node's log.
+// Write receives the node's log lines, and counts Raft's errors among them.
 func (n *testNode) Write(line []byte) (int, error) {
 	if bytes.Contains(line, []byte("failed to appendEntries")) {
 		n.failedAppends.Add(1)
@@ -60,7 +57,7 @@ func startNodes(t *testing.T, count int) []*testNode {
 		process := network.Start(name)
 		listener, err := process.Listen("tcp", name+":7401")
 		must.Succeed(t, err)
-		n := &testNode{path: t.TempDir(), port: &tappedPort{Listener: listener}}
+		n := &testNode{path: t.TempDir(), port: &faultyListener{Listener: listener}}
 		dir, err := Lock(n.path)
 		must.Succeed(t, err)
 		n.Node, err = Open(Config{
@@ -84,8 +81,8 @@ func startNodes(t *testing.T, count int) []*testNode {
 	return nodes
 }
 
-// form founds a cluster and returns its first Term, which is that of nodes[0].
-func form(t *testing.T, nodes []*testNode) *Term {
+// bootstrap forms a cluster and returns its first Term, which is that of nodes[0].
+func bootstrap(t *testing.T, nodes []*testNode) *Term {
 	t.Helper()
 	var founders []Member
 	for _, n := range nodes {
@@ -96,30 +93,33 @@ func form(t *testing.T, nodes []*testNode) *Term {
 		must.Succeed(t, err)
 	}
 	var term *Term
-	eventually(t, "the cluster opens", func() bool {
+	must.Eventually(t, "the cluster to open", must.Hold(func() bool {
 		term = nodes[0].term.Load()
 		return term != nil
-	})
+	}))
 	return term
 }
 
-// tappedPort sits on the connections that a node accepts.
-type tappedPort struct {
+// faultyListener injects faults into the connections that a node accepts.
+type faultyListener struct {
 	net.Listener
-	// down breaks them all.
+	// down makes every read fail.
 	down   atomic.Bool
-	onTerm atomic.Pointer[termTap]
+	onTerm atomic.Pointer[termFilter]
 	// reportsAfter, unless nil, holds back the node's reports until it is closed.
 	reportsAfter atomic.Pointer[chan struct{}]
 }
 
-// termTap gets the term that a node is about to report, while Raft's own traffic
-// flows on. It may delay the reply, change it, or drop it by returning 0.
-type termTap func(term uint64) uint64
+// termFilter receives the term with which a node is about to answer a call, and returns
+// the term to send. It may delay the reply, change it, or drop it by returning 0. Raft's
+// own traffic is not affected.
+type termFilter func(term uint64) uint64
 
 func honest(term uint64) uint64 { return term }
-func silent(uint64) uint64      { return 0 }
-func ahead(term uint64) uint64  { return term + 1 }
+
+func silent(uint64) uint64 { return 0 }
+
+func ahead(term uint64) uint64 { return term + 1 }
 
 // tooLate replies after the caller has given up.
 func tooLate(term uint64) uint64 {
@@ -127,22 +127,22 @@ func tooLate(term uint64) uint64 {
 	return term
 }
 
-func (n *testNode) tap(tap termTap) { n.port.onTerm.Store(&tap) }
+func (n *testNode) filterTerms(filter termFilter) { n.port.onTerm.Store(&filter) }
 
-func (p *tappedPort) Accept() (net.Conn, error) {
+func (p *faultyListener) Accept() (net.Conn, error) {
 	conn, err := p.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return &tappedConn{Conn: conn, port: p}, nil
+	return &faultyConn{Conn: conn, port: p}, nil
 }
 
-type tappedConn struct {
+type faultyConn struct {
 	net.Conn
-	port *tappedPort
+	port *faultyListener
 }
 
-func (c *tappedConn) Read(data []byte) (int, error) {
+func (c *faultyConn) Read(data []byte) (int, error) {
 	n, err := c.Conn.Read(data)
 	if c.port.down.Load() {
 		return 0, net.ErrClosed
@@ -150,13 +150,13 @@ func (c *tappedConn) Read(data []byte) (int, error) {
 	return n, err
 }
 
-func (c *tappedConn) Write(data []byte) (int, error) {
+func (c *faultyConn) Write(data []byte) (int, error) {
 	if gate := c.port.reportsAfter.Load(); gate != nil && bytes.Contains(data, []byte(`"applied":`)) {
 		<-*gate
 	}
 	header := []byte{0, 8} // of a frame that holds a term
-	if tap := c.port.onTerm.Load(); tap != nil && len(data) == 10 && bytes.HasPrefix(data, header) {
-		term := (*tap)(binary.BigEndian.Uint64(data[2:]))
+	if filter := c.port.onTerm.Load(); filter != nil && len(data) == 10 && bytes.HasPrefix(data, header) {
+		term := (*filter)(binary.BigEndian.Uint64(data[2:]))
 		if term == 0 {
 			return 0, net.ErrClosed
 		}
@@ -165,23 +165,12 @@ func (c *tappedConn) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	ticker := time.NewTicker(2 * time.Millisecond)
-	defer ticker.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-ticker.C {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func receive[T any](t *testing.T, from <-chan T) T {
 	t.Helper()
 	select {
 	case value := <-from:
 		return value
-	case <-time.After(patience):
+	case <-time.After(must.Timeout):
 		t.Fatal("gave up waiting on a channel")
 		panic("unreachable")
 	}

@@ -10,14 +10,14 @@ import (
 	"github.com/idraft/idraft/cluster/internal/disk"
 )
 
-// In a few cases the Raft library turns down a request that the protocol accepts,
-// and the sender then repeats it for ever. The transport therefore passes each
-// request through the functions below on its way to Raft's main loop.
-
-// Consumer yields the requests for Raft's main loop.
+// Consumer returns the channel from which Raft's main loop reads requests.
 func (t *transport) Consumer() <-chan raft.RPC { return t.requests }
 
-// receive adjusts and delivers requests until the node stops.
+// receive passes requests from the network to Raft's main loop until the node stops.
+//
+// In a few cases the Raft library rejects a request that the protocol accepts, and the
+// sender then repeats it for ever. So receive corrects each request on the way, with the
+// functions in this file.
 func (t *transport) receive() {
 	n := t.node
 	for {
@@ -27,20 +27,21 @@ func (t *transport) receive() {
 		case rpc := <-t.NetworkTransport.Consumer():
 			switch req := rpc.Command.(type) {
 			case *raft.InstallSnapshotRequest:
-				t.installUnlessHeld(rpc, req)
+				t.installSnapshotIfNeeded(rpc, req)
 				continue
 			case *raft.AppendEntriesRequest:
 				adjustAppend(req, n.dir.SnapshotEnd())
 			case *raft.RequestPreVoteRequest:
-				n.recognizeCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
+				n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
 			case *raft.RequestVoteRequest:
-				n.recognizeCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
+				n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
 			}
 			t.deliver(rpc)
 		}
 	}
 }
 
+// deliver hands a request to Raft's main loop, unless the node stops first.
 func (t *transport) deliver(rpc raft.RPC) {
 	select {
 	case t.requests <- rpc:
@@ -60,15 +61,17 @@ func (t *transport) call(command any, data io.Reader) raft.RPCResponse {
 	}
 }
 
-// adjustAppend makes an append acceptable that begins within the follower's snapshot.
+// adjustAppend corrects an append for a follower whose snapshot ends at the given entry.
 //
-// Raft looks for an append's previous entry in the log alone, so it rejects one that
-// only the snapshot holds. The leader then sends the snapshot, then the same append,
-// and so on. A snapshot holds only committed entries, which every later leader has
-// too. So that part of the append is known to match, and is left out with its check.
-// Raft still rejects a leader of an earlier term.
+// Raft looks for an append's previous entry only in the log, so it rejects an append whose
+// previous entry is in the snapshot. The leader then sends the snapshot, then the same
+// append, and so on for ever. But a snapshot holds only committed entries, which every
+// later leader has too, so the part of the append that the snapshot covers is known to
+// match. adjustAppend removes that part, and with it the check of the previous entry. Raft
+// still rejects an append from the leader of an earlier term.
 func adjustAppend(req *raft.AppendEntriesRequest, snapshot disk.Position) {
-	// Raft would commit its log beyond what this request has shown to match.
+	// Raft would commit the follower's log up to the leader's commit index, even beyond
+	// the entries that this request shows to match.
 	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 	if req.PrevLogEntry > snapshot.Index {
 		return
@@ -79,18 +82,19 @@ func adjustAppend(req *raft.AppendEntriesRequest, snapshot disk.Position) {
 		last = disk.Position{Term: req.Entries[covered-1].Term, Index: req.Entries[covered-1].Index}
 	}
 	if last.Index == snapshot.Index && last != snapshot {
-		return // the sender has another history, which Raft must not take for this one
+		return // the sender's log conflicts with the snapshot, so Raft's check must stay
 	}
 	req.PrevLogEntry, req.PrevLogTerm, req.Entries = 0, 0, req.Entries[covered:]
 }
 
-// installUnlessHeld acknowledges a snapshot without installing it if the follower has
-// its last entry already, as after a lost reply or a long delay. Raft would take the
-// state and the list of members back to it.
+// installSnapshotIfNeeded acknowledges a snapshot without installing it if the follower
+// already has its last entry, as happens after a lost reply or a long delay. Raft would
+// install it, and roll back the state and the configuration. To find out, it gives Raft an
+// empty append that follows that entry, which succeeds only if the follower has it.
 //
-// It returns only once Raft has done, so that the next request is adjusted to the
-// snapshot that the follower then has.
-func (t *transport) installUnlessHeld(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+// If the snapshot is needed, it returns only when Raft has installed it, so that the next
+// request is adjusted to the new snapshot.
+func (t *transport) installSnapshotIfNeeded(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	probe := &raft.AppendEntriesRequest{
 		RPCHeader: req.RPCHeader, Term: req.Term,
 		PrevLogEntry: req.LastLogIndex, PrevLogTerm: req.LastLogTerm, LeaderCommitIndex: req.LastLogIndex,
@@ -103,34 +107,39 @@ func (t *transport) installUnlessHeld(rpc raft.RPC, req *raft.InstallSnapshotReq
 		}()
 		return
 	}
-	// If the node is stopping, Raft may still be reading, and a response would start a second reader.
+	// If the node is stopping, Raft may still be reading the snapshot, and a response
+	// would make the transport read from the same connection.
 	if response := t.call(req, rpc.Reader); t.node.ctx.Err() == nil {
 		rpc.RespChan <- response
 	}
 }
 
-// recognizeCandidate lets a candidate whose log is ahead of this node's pass for a voter.
+// acceptUnknownCandidate lets this node vote for a candidate whose log is ahead of its
+// own, even if its configuration does not list the candidate as a voter.
 //
-// Raft refuses a candidate that is no voter in this node's configuration, but the entry
-// that made it one may be among those that this node lacks. If the two are needed for a
-// majority, nobody could then be elected. The protocol lets a node vote for anyone, and
-// Raft uses the header's ID for that check alone: it records the vote by address.
-func (n *Node) recognizeCandidate(candidate *raft.RPCHeader, last disk.Position) {
-	servers := n.servers()
+// Raft refuses such a candidate, but the entry that made it a voter may be one that this
+// node lacks. If both are needed for a majority, nobody could be elected. The protocol
+// lets a node vote for anyone, so the ID in the request's header is replaced with that of
+// a known voter. Raft uses that ID only for this check, and records the vote by address.
+func (n *Node) acceptUnknownCandidate(candidate *raft.RPCHeader, last disk.Position) {
+	servers := n.raftServers()
 	i := slices.IndexFunc(servers, func(s raft.Server) bool { return s.Suffrage == raft.Voter })
 	if i >= 0 && last.Compare(n.lastEntry()) > 0 {
 		candidate.ID = []byte(servers[i].ID)
 	}
 }
 
-// SetHeartbeatHandler does without Raft's fast path, which changes the term beside the
-// main loop. A deposed leader could then log an entry of its own under the new term, in
-// place of one that was committed.
+// SetHeartbeatHandler does nothing, which turns off Raft's heartbeat fast path. That path
+// changes the term concurrently with the main loop. A deposed leader could then log an
+// entry of its own under the new term, in place of a committed one, and so lose a mark.
 func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// receiveHeartbeat answers for Raft while its main loop is busy, and changes nothing.
-// A leader would otherwise step down whenever its followers' disks are slow, and the
-// election would need those same disks. Nothing is served on the strength of a heartbeat.
+// receiveHeartbeat passes a heartbeat to Raft's main loop. If that loop is busy, it
+// acknowledges a heartbeat of the current term itself, for up to maxSilence, and changes
+// no state. Otherwise a leader would step down whenever its followers' disks are slow, and
+// the election would need those same disks.
+//
+// This is safe because heartbeats prove nothing to [Term.Confirm], and commit nothing.
 func (t *transport) receiveHeartbeat(rpc raft.RPC) {
 	select {
 	case t.requests <- rpc:

@@ -24,7 +24,7 @@ func newMetrics(n *Node) *metrics {
 	gauge := func(name, help string, value func() float64) {
 		auto.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
 	}
-	truth := func(name, help string, holds func() bool) {
+	boolGauge := func(name, help string, holds func() bool) {
 		gauge(name, help, func() float64 {
 			if holds() {
 				return 1
@@ -32,9 +32,9 @@ func newMetrics(n *Node) *metrics {
 			return 0
 		})
 	}
-	truth("idraft_is_leader", "1 if this node leads.", func() bool { return n.View().Leader.ID == n.self.ID })
-	truth("idraft_has_leader", "1 if this node knows a leader.", func() bool { return n.View().Leader.ID != "" })
-	truth("idraft_ready", "1 if this node is caught up and able to serve.", func() bool { return n.Ready() == nil })
+	boolGauge("idraft_is_leader", "1 if this node leads.", func() bool { return n.View().Leader.ID == n.self.ID })
+	boolGauge("idraft_has_leader", "1 if this node knows a leader.", func() bool { return n.View().Leader.ID != "" })
+	boolGauge("idraft_ready", "1 if this node is caught up and able to serve.", func() bool { return n.Ready() == nil })
 	gauge("idraft_term", "The Raft term.", func() float64 {
 		if r := n.raft.Load(); r != nil {
 			return float64(r.CurrentTerm())
@@ -43,8 +43,8 @@ func newMetrics(n *Node) *metrics {
 	})
 	gauge("idraft_spare_voters", "How many more voters can fail, on the leader; NaN elsewhere.", func() float64 {
 		if t := n.term.Load(); t != nil {
-			if _, fresh := t.clock.now(); fresh { // the same look at the members gives both
-				return float64(t.spare.Load())
+			if _, fresh := t.clock.now(); fresh { // one poll sets the clock and the count, so both are fresh
+				return float64(t.spareVoters.Load())
 			}
 		}
 		return math.NaN()

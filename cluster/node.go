@@ -23,13 +23,13 @@ import (
 	"github.com/idraft/idraft/internal/turn"
 )
 
-// Member is what a node says of itself.
+// Member is a node's identity, addresses and command version, as it advertises them.
 type Member = peer.Member
 
 // MemberID is the random identity of a member.
 type MemberID = raft.ServerID
 
-// Device lets a test play the disk under a data directory.
+// Device lets a test simulate the disk under a data directory.
 type Device = disk.Device
 
 // Config configures a Node. Every field is required, unless it says otherwise.
@@ -37,7 +37,8 @@ type Config struct {
 	Name string
 	// Dir is the data directory, from [Lock]. The Node closes it.
 	Dir *os.File
-	// Endpoint and PeerAddress are what the node advertises.
+	// Endpoint and PeerAddress are the addresses that the node advertises to clients and
+	// to other members.
 	Endpoint    string
 	PeerAddress string
 	// Listener is the peer port. The Node closes it.
@@ -48,9 +49,10 @@ type Config struct {
 	Device Device
 	// Credentials, unless nil, secure the connections between members.
 	Credentials peer.Credentials
-	// Peers, which may be empty, are addresses at which to look for members.
+	// Peers, which may be empty, are peer addresses at which to look for members that have
+	// moved.
 	Peers []string
-	// ElectionTimeout is how long a leader may be silent.
+	// ElectionTimeout is how long a leader may be silent before it is replaced.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
 	SnapshotEvery uint64
@@ -58,8 +60,9 @@ type Config struct {
 	Now     func() time.Time
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
-	// Lead is called for each Term in which the cluster is open, one at a time,
-	// and must return soon after the Term ends.
+	// Lead is called once for each Term, after the cluster has been bootstrapped. It
+	// should serve until the Term ends, and must return soon after: the next Term waits
+	// for it.
 	Lead func(*Term)
 }
 
@@ -73,36 +76,44 @@ type Node struct {
 	state   *fsm.FSM
 	network *peer.Network
 
-	// ctx ends when the node fails or is closed.
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	workers sync.WaitGroup
+	// ctx ends when the node fails or is closed. Its cause is the failure, or errStopping.
+	ctx        context.Context
+	stop       context.CancelCauseFunc
+	goroutines sync.WaitGroup
 
-	// enlisting orders the start of Raft with Close.
-	enlisting turn.Lock
+	// joining is held while an empty node joins a cluster, and by Close, so that Raft
+	// cannot be started while the node closes.
+	joining turn.Lock
 	// raft is nil while the node is empty, so an empty node cannot vote.
 	raft atomic.Pointer[raft.Raft]
-	// transport is set before raft is.
+	// transport is set before raft, so it may be read once raft is not nil.
 	transport *transport
-	// proposals has a place for each in flight.
+	// proposals is held once by each proposal in flight. A leadership transfer acquires
+	// all of it, to hold back new entries.
 	proposals *semaphore.Weighted
 
-	view     atomic.Pointer[View]
-	term     atomic.Pointer[Term]
+	view atomic.Pointer[View]
+	// term is the Term in which this node is serving, or nil.
+	term atomic.Pointer[Term]
+	// caughtUp is whether this node has applied all that the leader recently reported.
 	caughtUp atomic.Bool
-	// currentAt is the latest moment at which the leader had no more than this node has.
+	// currentAt is the time of the latest leader's report that this node has caught up
+	// with.
 	currentAt atomic.Pointer[time.Time]
-	// orphaned is the term of a leader that this node has found dead, or 0.
-	orphaned atomic.Uint64
-	leaving  atomic.Bool
+	// deadLeaderTerm is the term of a leader that this node has just found dead, or 0. It
+	// is published in the node's Report during a fast election.
+	deadLeaderTerm atomic.Uint64
+	// leaving is set by Leave.
+	leaving atomic.Bool
 	// lag is nil unless the node is behind the leader.
 	lag atomic.Pointer[lag]
-	// laterLeader is one that was found while Raft waited for the disk, or nil. It
-	// counts only while its term is above Raft's own.
+	// laterLeader is the report of a leader that was discovered while Raft was blocked on
+	// the disk, or nil. It counts only while its term is above Raft's own.
 	laterLeader atomic.Pointer[Report]
 
-	// shared lets overlapping callers share a round of reports, or a test write.
-	shared singleflight.Group
+	// sharedCalls lets concurrent callers share one request for reports, or one test
+	// write.
+	sharedCalls singleflight.Group
 }
 
 // closeTimeout bounds Close, which a hung disk would block for ever.
@@ -110,12 +121,13 @@ const closeTimeout = 5 * time.Second
 
 var errStopping = ids.ErrUnavailable.Errorf("the node is stopping")
 
-// Lock claims a data directory for this process.
+// Lock creates a data directory if need be, and keeps other processes out of it.
 func Lock(path string) (*os.File, error) { return disk.Lock(path) }
 
-// Open starts a node on its data directory.
+// Open starts a node on its data directory. It starts Raft only if the node already
+// belongs to a cluster.
 func Open(cfg Config) (*Node, error) {
-	n := &Node{cfg: cfg, log: cfg.Logger, enlisting: turn.New(), proposals: semaphore.NewWeighted(maxProposals)}
+	n := &Node{cfg: cfg, log: cfg.Logger, joining: turn.New(), proposals: semaphore.NewWeighted(maxProposals)}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.metrics = newMetrics(n)
 	n.view.Store(newView(Member{}))
@@ -136,7 +148,8 @@ func Open(cfg Config) (*Node, error) {
 		Version:     fsm.NewestVersion,
 	}
 	n.network = peer.Serve(cfg.Listener, cfg.Dial, cfg.Credentials, n.self, n.answer, n.log)
-	// A failed node falls silent at once, so that the others elect a leader.
+	// A node that fails closes its peer connections at once, so that the others find it
+	// dead and elect a new leader.
 	context.AfterFunc(n.ctx, n.network.Close)
 
 	if n.dir.Identity().Cluster == "" {
@@ -147,17 +160,18 @@ func Open(cfg Config) (*Node, error) {
 	return n, nil
 }
 
-// Self returns what this node says of itself.
+// Self returns this node as it advertises itself.
 func (n *Node) Self() Member { return n.self }
 
 // ClusterID returns the identity of the cluster, or "" if the node is empty.
 func (n *Node) ClusterID() string { return n.network.Cluster() }
 
-// State returns the replicated state, which is current only on a leader that
-// has confirmed its Term.
+// State returns this node's copy of the replicated state. It may be stale, except on a
+// leader after [Term.Confirm].
 func (n *Node) State() *fsm.FSM { return n.state }
 
-// Forwarded yields the connections that other members open with DialForward.
+// Forwarded returns a listener for the connections that other members open with
+// DialForward.
 func (n *Node) Forwarded() net.Listener { return n.network.Listener(peer.Forward) }
 
 // DialForward opens a connection on which to forward requests to a member.
@@ -168,7 +182,8 @@ func (n *Node) DialForward(ctx context.Context, to Member) (net.Conn, error) {
 // Done is closed when the node has failed, or is closing.
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
 
-// Err returns the cause and the cure once the node has failed, and otherwise nil.
+// Err returns nil unless the node has failed. The error says what went wrong and how to
+// repair it.
 func (n *Node) Err() error {
 	if err := context.Cause(n.ctx); !errors.Is(err, errStopping) {
 		return err
@@ -181,14 +196,14 @@ func (n *Node) Close() error {
 	n.stop(errStopping)
 	closed := make(chan error, 1)
 	go func() {
-		n.enlisting.Lock()
-		defer n.enlisting.Unlock()
+		n.joining.Lock()
+		defer n.joining.Unlock()
 		n.network.Close()
 		var err error
 		if r := n.raft.Load(); r != nil {
 			err = r.Shutdown().Error()
 		}
-		n.workers.Wait()
+		n.goroutines.Wait()
 		closed <- errors.Join(err, n.state.Close(), n.dir.Close())
 	}()
 	select {

@@ -1,8 +1,12 @@
 package cluster
 
 import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -14,7 +18,8 @@ import (
 // Role is a member's part in the cluster.
 type Role string
 
-// The roles.
+// The roles. A Learner is a Raft non-voter. Unreachable is filled in by the asking node
+// for a member that gave no report.
 const (
 	Leader      Role = "leader"
 	Follower    Role = "follower"
@@ -22,7 +27,9 @@ const (
 	Unreachable Role = "unreachable"
 )
 
-// Report is a member's account of its progress.
+// Report is a member's description of its own state. Members poll each other for reports
+// to check health, read clocks and coordinate failovers. Members of different releases
+// exchange it as JSON, so its JSON names never change.
 type Report struct {
 	Member Member   `json:"member"`
 	Role   Role     `json:"role"`
@@ -33,42 +40,48 @@ type Report struct {
 	// term is 0 if its release does not report it.
 	Logged     uint64   `json:"logged"`
 	LoggedTerm fsm.Term `json:"loggedTerm,omitempty"`
-	// Orphaned is the term of a leader that it has just found dead, or 0.
-	Orphaned fsm.Term `json:"orphaned,omitempty"`
+	// DeadLeaderTerm is the term of a leader that the member has just found dead, or 0.
+	DeadLeaderTerm fsm.Term `json:"orphaned,omitempty"`
 	// Problem is why it cannot serve, or empty.
 	Problem string `json:"problem,omitempty"`
-	// Stalled is whether it makes no progress; Problem then says why.
+	// Stalled is whether its disk or its replication makes no progress. Problem then says
+	// which.
 	Stalled bool `json:"stalled,omitempty"`
-	// Leading is whether it serves in a Term, even if it is about to stop.
+	// Leading is whether it is serving in a Term, even if it is about to stop. Role turns
+	// to Leader a little earlier, when Raft elects it.
 	Leading   bool   `json:"leading,omitempty"`
 	Release   string `json:"release"`
 	StateHash string `json:"stateHash,omitempty"`
-	// Clock is its own, and ClusterClock a leader's cluster time or 0, both in
-	// Unix microseconds.
+	// Clock is its wall clock. ClusterClock is cluster time if it leads and has a recent
+	// reading, and otherwise 0. Both are in Unix microseconds.
 	Clock        int64 `json:"clock"`
 	ClusterClock int64 `json:"clusterClock,omitempty"`
 
-	// Voter is its seat as the asking node knows it, and ClockOffset how far Clock
-	// is ahead of cluster time.
+	// The remaining fields are not sent, and are filled in by the asking node. Voter is
+	// whether that node's configuration has the member as a voter, and ClockOffset is how
+	// far Clock is ahead of cluster time.
 	Voter       bool          `json:"-"`
 	ClockOffset time.Duration `json:"-"`
 	// readAt is when the clocks were read, by the asking node's monotonic clock.
 	readAt time.Time
 }
 
-func (r Report) clock() reading { return reading{said: time.UnixMicro(r.Clock), at: r.readAt} }
+func (r Report) clock() clockReading {
+	return clockReading{value: time.UnixMicro(r.Clock), at: r.readAt}
+}
 
-// Reports asks every member for its report. It needs no leader. Callers that
-// overlap share the answers, so that they cannot crowd Raft off the peer ports.
+// Reports asks every member for its report, with a hash of its state if hashed is set. It
+// needs no leader. Concurrent callers share one set of requests, so that they cannot use
+// up the peer connections that Raft needs.
 func (n *Node) Reports(hashed bool) []Report {
-	reports, _, _ := n.shared.Do(strconv.FormatBool(hashed), func() (any, error) {
-		seats := n.seats()
-		reports := n.inquireAll(seats, inquiry{timeout: n.callTimeout(), hashed: hashed})
-		cluster, _ := clusterTime(seats, reports)
+	reports, _, _ := n.sharedCalls.Do(strconv.FormatBool(hashed), func() (any, error) {
+		servers := n.servers()
+		reports := n.queryReports(servers, reportQuery{timeout: n.callTimeout(), hashed: hashed})
+		cluster, _ := clusterTime(servers, reports)
 		for i, r := range reports {
-			reports[i].Voter = seats[i].voter
+			reports[i].Voter = servers[i].voter
 			if r.Role != Unreachable && !cluster.at.IsZero() {
-				reports[i].ClockOffset = r.clock().now(cluster.at).Sub(cluster.said)
+				reports[i].ClockOffset = r.clock().now(cluster.at).Sub(cluster.value)
 			}
 		}
 		return reports, nil
@@ -76,7 +89,7 @@ func (n *Node) Reports(hashed bool) []Report {
 	return reports.([]Report)
 }
 
-// OwnReports is Reports for this node alone; an empty node has none.
+// OwnReports is like Reports, but returns only this node's report. An empty node has none.
 func (n *Node) OwnReports(hashed bool) []Report {
 	if n.raft.Load() == nil {
 		return nil
@@ -84,24 +97,25 @@ func (n *Node) OwnReports(hashed bool) []Report {
 	return []Report{n.report(hashed)}
 }
 
+// report builds this node's report. Raft must be running.
 func (n *Node) report(hashed bool) Report {
 	r, last := n.raft.Load(), n.lastEntry()
 	report := Report{
-		Member:     n.self,
-		Role:       Learner,
-		Term:       fsm.Term(r.CurrentTerm()),
-		Applied:    n.state.Meta().Index,
-		Logged:     last.Index,
-		LoggedTerm: fsm.Term(last.Term),
-		Stalled:    n.stalled() != nil,
-		Orphaned:   fsm.Term(n.orphaned.Load()),
-		Leading:    n.term.Load() != nil,
-		Release:    release.Version(),
+		Member:         n.self,
+		Role:           Learner,
+		Term:           fsm.Term(r.CurrentTerm()),
+		Applied:        n.state.Meta().Index,
+		Logged:         last.Index,
+		LoggedTerm:     fsm.Term(last.Term),
+		Stalled:        n.stalled() != nil,
+		DeadLeaderTerm: fsm.Term(n.deadLeaderTerm.Load()),
+		Leading:        n.term.Load() != nil,
+		Release:        release.Version(),
 	}
 	switch {
 	case n.leads(uint64(report.Term)) && !n.isDeposed(uint64(report.Term)):
 		report.Role = Leader
-	case slices.ContainsFunc(n.servers(), func(s raft.Server) bool { return s.ID == n.self.ID && s.Suffrage == raft.Voter }):
+	case slices.ContainsFunc(n.raftServers(), func(s raft.Server) bool { return s.ID == n.self.ID && s.Suffrage == raft.Voter }):
 		report.Role = Follower
 	}
 	report.Voter = report.Role != Learner
@@ -109,7 +123,7 @@ func (n *Node) report(hashed bool) Report {
 		report.Problem = err.Error()
 	}
 	if hashed {
-		report.StateHash, _ = n.state.Hash() // a fault stops the node
+		report.StateHash, _ = n.state.Hash() // an error has already stopped the node
 	}
 	report.Clock, report.readAt = n.cfg.Now().UnixMicro(), time.Now()
 	if t := n.term.Load(); t != nil {
@@ -118,4 +132,120 @@ func (n *Node) report(hashed bool) Report {
 		}
 	}
 	return report
+}
+
+// The calls that members make to each other. A request is one of these bytes, and an empty
+// reply means that the member cannot answer.
+const (
+	callTerm         = "t" // returns the term in 8 big-endian bytes
+	callReport       = "r" // returns a Report as JSON
+	callHashedReport = "h" // returns the same, with StateHash
+	callWrite        = "w" // returns a Report, after a synced test write
+)
+
+// hashTimeout is long enough for a member to read its whole state.
+const hashTimeout = 30 * time.Second
+
+var errNoAnswer = errors.New("the member is starting or stopping")
+
+// answer replies to a call from another member.
+func (n *Node) answer(request []byte) []byte {
+	// Until Raft has loaded its term from the disk, the node must not report one.
+	r := n.raft.Load()
+	if r == nil {
+		return nil
+	}
+	switch call := string(request); call {
+	case callTerm:
+		return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
+	case callWrite:
+		// Concurrent callers share one write, so that test writes cannot pile up on a slow
+		// disk.
+		if _, err, _ := n.sharedCalls.Do(callWrite, func() (any, error) { return nil, n.dir.TestWrite() }); err != nil {
+			return nil
+		}
+		fallthrough
+	case callReport, callHashedReport:
+		reply, _ := json.Marshal(n.report(call == callHashedReport))
+		return reply
+	}
+	return nil
+}
+
+// callTimeout bounds a call to a member. It is at least the election timeout, so a member
+// that is quick enough for Raft is never reported as unreachable.
+func (n *Node) callTimeout() time.Duration { return max(n.cfg.ElectionTimeout, 500*time.Millisecond) }
+
+// askTerm returns a member's current Raft term.
+func (n *Node) askTerm(m Member) (fsm.Term, error) {
+	reply, err := n.network.Call(m, []byte(callTerm), n.callTimeout())
+	if err != nil {
+		return 0, err
+	}
+	if len(reply) != 8 {
+		return 0, errNoAnswer
+	}
+	return fsm.Term(binary.BigEndian.Uint64(reply)), nil
+}
+
+// askReport is queryReport with the usual timeout.
+func (n *Node) askReport(m Member) Report {
+	return n.queryReport(m, reportQuery{timeout: n.callTimeout()})
+}
+
+// askReports is queryReports with the usual timeout.
+func (n *Node) askReports(servers []server) []Report {
+	return n.queryReports(servers, reportQuery{timeout: n.callTimeout()})
+}
+
+// reportQuery holds the options of a request for a report.
+type reportQuery struct {
+	// timeout is how long the member may take to answer. Hashing gets hashTimeout on top.
+	timeout time.Duration
+	// hashed asks for Report.StateHash.
+	hashed bool
+	// afterWrite makes the member complete a synced test write first, to show that its
+	// disk works.
+	afterWrite bool
+}
+
+// queryReport returns a member's report. If the member gives none, the result has the role
+// Unreachable and the error in Problem.
+func (n *Node) queryReport(m Member, q reportQuery) Report {
+	if m.ID == n.self.ID {
+		return n.report(q.hashed)
+	}
+	var report Report
+	call, asked := callReport, time.Now()
+	if q.afterWrite {
+		call = callWrite
+	}
+	reply, err := n.network.Call(m, []byte(call), q.timeout)
+	// Assume that the member read its clock halfway through the call.
+	report.readAt = asked.Add(time.Since(asked) / 2)
+	// The hash is a second call, so that only a member known to answer gets the long
+	// timeout.
+	if err == nil && q.hashed {
+		reply, err = n.network.Call(m, []byte(callHashedReport), hashTimeout)
+		report.readAt = time.Now() // the member reads its clock after hashing
+	}
+	if err == nil && json.Unmarshal(reply, &report) != nil {
+		err = errNoAnswer
+	}
+	if err != nil {
+		return Report{Member: m, Role: Unreachable, Problem: err.Error()}
+	}
+	return report
+}
+
+// queryReports queries all the given servers at once, and returns their reports in the
+// same order.
+func (n *Node) queryReports(servers []server, q reportQuery) []Report {
+	reports := make([]Report, len(servers))
+	var asking sync.WaitGroup
+	for i, s := range servers {
+		asking.Go(func() { reports[i] = n.queryReport(s.Member, q) })
+	}
+	asking.Wait()
+	return reports
 }

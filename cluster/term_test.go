@@ -18,9 +18,9 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 		for i, version := range []fsm.Version{3, 3, 2} {
 			nodes[i].self.Version = version
 		}
-		term := form(t, nodes)
+		term := bootstrap(t, nodes)
 		// A learner applies commands too.
-		must.Succeed(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, patience).Error())
+		must.Succeed(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, must.Timeout).Error())
 
 		must.Succeed(t, term.Require(fsm.Feature{Name: "a color", Since: 2}))
 		err := term.Require(fsm.Feature{Name: "a shape", Since: 3})
@@ -34,7 +34,7 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 func TestUnknownOutcomeEndsTheTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := form(t, nodes)
+		term := bootstrap(t, nodes)
 		nodes[1].port.down.Store(true)
 		nodes[2].port.down.Store(true)
 
@@ -47,10 +47,10 @@ func TestUnknownOutcomeEndsTheTerm(t *testing.T) {
 	})
 }
 
-// The node may have lost the lead and won it again before its Term hears of either.
+// The node may lose the leadership and win it back before its Term notices.
 func TestAnEntryLoggedInALaterTermEndsTheTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
-		current := form(t, startNodes(t, 3))
+		current := bootstrap(t, startNodes(t, 3))
 		stale := &Term{node: current.node, raft: current.raft, number: current.number - 1, began: time.Now()}
 		stale.ctx, stale.end = context.WithCancelCause(t.Context())
 		if _, err := stale.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
@@ -65,7 +65,7 @@ func TestAnEntryLoggedInALaterTermEndsTheTerm(t *testing.T) {
 func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		first := form(t, nodes)
+		first := bootstrap(t, nodes)
 		time.Sleep(5 * time.Second)
 		before := first.Uptime()
 		_, err := first.Commit(nil)
@@ -73,12 +73,41 @@ func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
 
 		nodes[0].Leave(t.Context())
 		var next *Term
-		eventually(t, "another member leads", func() bool {
+		must.Eventually(t, "another member to lead", must.Hold(func() bool {
 			next = cmp.Or(nodes[1].term.Load(), nodes[2].term.Load())
 			return next != nil
-		})
+		}))
 		if after := next.Uptime(); after < before.Truncate(time.Second) {
 			t.Errorf("uptime fell from %v to %v", before, after)
 		}
 	})
+}
+
+func TestClusterTimeIsTheLowerMedianOfAMajority(t *testing.T) {
+	const away = 0
+	for name, c := range map[string]struct {
+		hours []int64 // what each voter's clock says
+		want  int64
+	}{
+		"three":         {[]int64{9, 1, 2}, 2},
+		"two of three":  {[]int64{9, away, 2}, 2},
+		"four":          {[]int64{9, 8, 1, 2}, 2},
+		"one of three":  {[]int64{9, away, away}, away},
+		"two of four":   {[]int64{9, 8, away, away}, away},
+		"three of five": {[]int64{9, 1, 2, away, away}, 2},
+	} {
+		var servers []server
+		var reports []Report
+		for _, hour := range c.hours {
+			report := Report{Role: Follower, Clock: hour * time.Hour.Microseconds(), readAt: time.Now()}
+			if hour == away {
+				report = Report{Role: Unreachable}
+			}
+			servers, reports = append(servers, server{voter: true}), append(reports, report)
+		}
+		got, ok := clusterTime(servers, reports)
+		if hour := got.value.Unix() / 3600; ok != (c.want != away) || ok && hour != c.want {
+			t.Errorf("%s: got hour %d, %v, want %d", name, hour, ok, c.want)
+		}
+	}
 }

@@ -9,15 +9,16 @@ import (
 	"github.com/idraft/idraft/cluster/internal/peer"
 )
 
-// recheckInterval is how often Raft is asked who leads, should a hint be lost.
+// recheckInterval is how often Raft is asked for the leader, in case a notification was
+// dropped.
 const recheckInterval = 100 * time.Millisecond
 
-// View is who the node believes to lead. It is a hint for routing, and nothing
-// may be served on the strength of it.
+// View says which member this node believes to be the leader. It may be out of date, so it
+// is good for routing requests, but is never proof of leadership.
 type View struct {
 	// Leader is zero if none is known.
 	Leader Member
-	// Context ends when the view is replaced.
+	// Context ends when the leader or its term changes, and a new View replaces this one.
 	Context context.Context
 
 	term uint64
@@ -32,6 +33,8 @@ func newView(leader Member) *View {
 // View returns the current view.
 func (n *Node) View() *View { return n.view.Load() }
 
+// watchLeader keeps the view up to date until the node stops. Raft drops notifications, so
+// each is only a hint to read the leader again.
 func (n *Node) watchLeader(r *raft.Raft) {
 	hints := make(chan raft.Observation, 1)
 	r.RegisterObserver(raft.NewObserver(hints, false, func(o *raft.Observation) bool {
@@ -42,7 +45,8 @@ func (n *Node) watchLeader(r *raft.Raft) {
 	defer ticker.Stop()
 	for {
 		address, _ := r.LeaderWithID()
-		leader, term := peer.MemberAt(address), r.CurrentTerm()
+		leader, term := peer.ParseAddress(address), r.CurrentTerm()
+		// While Raft is blocked on the disk, handleDiskStalls may know of a newer leader.
 		if later := n.laterLeader.Load(); later != nil && uint64(later.Term) > term {
 			leader, term = later.Member, uint64(later.Term)
 		}
@@ -57,6 +61,8 @@ func (n *Node) watchLeader(r *raft.Raft) {
 	}
 }
 
+// setView replaces the view if it has changed. Ending the old view also ends this node's
+// Term, if it had one.
 func (n *Node) setView(leader Member, term uint64) {
 	old := n.View()
 	if leader == old.Leader && (term == old.term || leader.ID == "") {
@@ -71,5 +77,18 @@ func (n *Node) setView(leader Member, term uint64) {
 		n.log.Info("new leader", "leader", leader.Name, "term", term)
 	} else if !n.leaving.Load() && n.ctx.Err() == nil {
 		n.log.Warn("lost the leader", "was", old.Leader.Name)
+	}
+}
+
+// discoverPeers probes the addresses in [Config.Peers] whenever no leader is known. If all
+// members have moved, Raft's configuration holds only their old addresses, and the probes'
+// handshakes tell them the new ones.
+func (n *Node) discoverPeers() {
+	for len(n.cfg.Peers) > 0 && sleep(n.ctx, 250*time.Millisecond) {
+		for _, address := range n.cfg.Peers {
+			if n.View().Leader.ID == "" {
+				n.network.Probe(n.ctx, address)
+			}
+		}
 	}
 }

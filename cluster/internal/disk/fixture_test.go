@@ -128,7 +128,7 @@ func flipBit(t *testing.T, path, text string) {
 	})
 }
 
-// returns reports whether call came back to its caller.
+// returns reports whether call returned, as opposed to ending its goroutine.
 func returns(call func() error) (returned bool) {
 	done := make(chan struct{})
 	go func() {

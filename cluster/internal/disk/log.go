@@ -7,11 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
 
 	"github.com/hashicorp/raft"
 )
 
-// Position names a log entry.
+// Position identifies a log entry.
 type Position struct{ Term, Index uint64 }
 
 // Compare orders the last entries of two logs as an election does.
@@ -22,17 +27,22 @@ func (p Position) Compare(other Position) int {
 // Log returns Raft's log store.
 func (d *Dir) Log() raft.LogStore { return logStore{d} }
 
-// logStore keeps a checksum in each entry's Extensions, and never leaves a hole
-// between its first entry and its last.
+// logStore is Raft's log store. It keeps a checksum in each entry's Extensions, because
+// bbolt does not checksum its data pages. A failed write or a bad checksum stops the node,
+// and the call does not return; see exitOnFault.
+//
+// Invariant: there is no gap between the first entry and the last. See
+// dropSupersededEntries.
 type logStore struct{ *Dir }
 
 func (s logStore) FirstIndex() (uint64, error) { return s.entries.FirstIndex() }
-func (s logStore) LastIndex() (uint64, error)  { return s.entries.LastIndex() }
+
+func (s logStore) LastIndex() (uint64, error) { return s.entries.LastIndex() }
 
 func (s logStore) GetLog(index uint64, log *raft.Log) error {
 	err := s.readEntry(index, log)
 	if err != nil && !errors.Is(err, raft.ErrLogNotFound) {
-		halt(s.guard.fail(s.damaged(err)))
+		exitOnFault(s.watchdog.fail(s.damaged(err)))
 	}
 	return err
 }
@@ -40,15 +50,16 @@ func (s logStore) GetLog(index uint64, log *raft.Log) error {
 func (s logStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
 func (s logStore) StoreLogs(logs []*raft.Log) error {
-	halt(s.appendEntries(logs))
+	exitOnFault(s.appendEntries(logs))
 	return nil
 }
 
 func (s logStore) DeleteRange(first, last uint64) error {
-	halt(s.guard.write(func() error { return s.entries.DeleteRange(first, last) }))
+	exitOnFault(s.watchdog.write(func() error { return s.entries.DeleteRange(first, last) }))
 	return nil
 }
 
+// readEntry reads an entry, and verifies and removes its checksum.
 func (d *Dir) readEntry(index uint64, log *raft.Log) error {
 	*log = raft.Log{} // the decoder would reuse buffers that others hold
 	err := d.entries.GetLog(index, log)
@@ -64,25 +75,33 @@ func (d *Dir) readEntry(index uint64, log *raft.Log) error {
 	return nil
 }
 
+// appendEntries stores copies of logs with their checksums, in one synced write.
 func (d *Dir) appendEntries(logs []*raft.Log) error {
-	sealed := make([]*raft.Log, len(logs))
+	checksummed := make([]*raft.Log, len(logs))
 	for i, log := range logs {
 		entry := *log
 		entry.Extensions = entryChecksum(log)
-		sealed[i] = &entry
+		checksummed[i] = &entry
 	}
-	return d.guard.sync(func() error { return d.entries.StoreLogs(sealed) })
+	return d.watchdog.sync(func() error { return d.entries.StoreLogs(checksummed) })
 }
 
-// dropOvertaken deletes the entries up to a snapshot, unless the log holds the
-// snapshot's own last entry. Some of them may never have been committed, and Raft
-// would still send them to others.
+func entryChecksum(log *raft.Log) []byte {
+	head := binary.BigEndian.AppendUint64(make([]byte, 0, 17), log.Index)
+	head = append(binary.BigEndian.AppendUint64(head, log.Term), byte(log.Type))
+	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, log.Data))
+}
+
+// dropSupersededEntries deletes the entries up to the end of a snapshot, unless the log
+// holds the snapshot's last entry and so agrees with it. A log that does not may hold
+// entries that were never committed. Raft would keep them, and could send them to other
+// members.
 //
-// Entries past the snapshot stay, since Raft remembers where its log ends. They
-// conflict with every later leader's, so they can win no election, and the next
-// append replaces them.
-func (d *Dir) dropOvertaken(snapshot Position) error {
-	return d.guard.write(func() error {
+// Entries beyond the snapshot stay, because Raft caches where its log ends. They are
+// harmless: they conflict with the log of every later leader, so they can win no election,
+// and the next append replaces them.
+func (d *Dir) dropSupersededEntries(snapshot Position) error {
+	return d.watchdog.write(func() error {
 		first, err := d.entries.FirstIndex()
 		if err != nil || first == 0 || first > snapshot.Index {
 			return err
@@ -98,15 +117,9 @@ func (d *Dir) dropOvertaken(snapshot Position) error {
 	})
 }
 
-func entryChecksum(log *raft.Log) []byte {
-	head := binary.BigEndian.AppendUint64(make([]byte, 0, 17), log.Index)
-	head = append(binary.BigEndian.AppendUint64(head, log.Term), byte(log.Type))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, log.Data))
-}
-
-// Bootstrap gives the first founder its first log entry, unless it has a
-// history. Unlike Raft's own, it can be repeated after a crash between its two
-// writes.
+// Bootstrap writes the first log entry of a new cluster: a configuration with self as the
+// only voter. It does nothing if there is a log or a snapshot. Unlike
+// raft.BootstrapCluster, it can be repeated after a crash between its two writes.
 func (d *Dir) Bootstrap(self raft.Server) error {
 	last, err := d.entries.LastIndex()
 	if err != nil || last != 0 || d.SnapshotEnd().Index != 0 {
@@ -119,8 +132,39 @@ func (d *Dir) Bootstrap(self raft.Server) error {
 	return d.appendEntries([]*raft.Log{{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: data}})
 }
 
-// checkHistory makes sure that the log covers every index from the snapshot's to its last.
-func (d *Dir) checkHistory(snapshot uint64) error {
+// Replay passes the snapshot, if there is one, to restore, and then the log entries after
+// it to apply. The last of those entries may never have been committed.
+func (d *Dir) Replay(restore func(io.ReadCloser) error, apply func(iter.Seq[*raft.Log])) error {
+	list, err := d.snapshots.List()
+	if err != nil {
+		return err
+	}
+	var index uint64
+	if len(list) > 0 {
+		_, content, err := d.Snapshots().Open(list[0].ID)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(restore(content), content.Close()); err != nil {
+			return err
+		}
+		index = list[0].Index
+	}
+	last, err := d.entries.LastIndex()
+	apply(func(yield func(*raft.Log) bool) {
+		for ; err == nil && index < last; index++ {
+			log := new(raft.Log)
+			if err = d.readEntry(index+1, log); err == nil && !yield(log) {
+				return
+			}
+		}
+	})
+	return err
+}
+
+// checkLog verifies every entry's checksum, and that no entry is missing between the
+// snapshot's index and the end of the log.
+func (d *Dir) checkLog(snapshot uint64) error {
 	first, err := d.entries.FirstIndex()
 	if err != nil {
 		return err
@@ -138,6 +182,51 @@ func (d *Dir) checkHistory(snapshot uint64) error {
 			return fmt.Errorf("log entry %d is missing", index)
 		} else if err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// Offsets in a bbolt meta page, whose integers are in the machine's byte order.
+const (
+	metaStart    = 16
+	metaPageSize = metaStart + 8
+	metaPages    = metaStart + 40
+	metaChecksum = metaStart + 56
+	metaEnd      = metaChecksum + 8
+)
+
+// checkBolt detects damage that bbolt does not report. bbolt takes a missing or empty file
+// for a new database, silently falls back to the previous commit if the newest meta page
+// is damaged, and faults on a truncated file.
+func checkBolt(path string) error {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("the file is missing")
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+
+	var pageSize int64
+	for page := range int64(2) {
+		meta := make([]byte, metaEnd)
+		if _, err := file.ReadAt(meta, page*pageSize); err != nil {
+			return fmt.Errorf("the file is cut short at %d bytes", info.Size())
+		}
+		sum := fnv.New64a()
+		sum.Write(meta[metaStart:metaChecksum])
+		if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaChecksum:]) {
+			return fmt.Errorf("meta page %d has a bad checksum", page)
+		}
+		pageSize = int64(binary.NativeEndian.Uint32(meta[metaPageSize:]))
+		if need := int64(binary.NativeEndian.Uint64(meta[metaPages:])) * pageSize; info.Size() < need {
+			return fmt.Errorf("the file is cut short at %d bytes of %d", info.Size(), need)
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 
 func TestBootstrapResumesAfterItsFirstWrite(t *testing.T) {
 	f := newFixture(t)
-	must.Succeed(t, f.Votes().SetUint64([]byte(keyTerm), 1))
+	must.Succeed(t, f.StableStore().SetUint64([]byte(keyTerm), 1))
 	f.restart()
 
 	must.Succeed(t, f.Bootstrap(founder))
@@ -59,7 +59,7 @@ func TestEntriesThatACrashLeftUnderAnInstalledSnapshotAreDropped(t *testing.T) {
 	f.store(1, 5)
 	sink, err := f.beginSnapshot(15)
 	must.Succeed(t, err)
-	must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
+	must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
 	f.restart()
 	f.wantLog(0, 0)
 }
@@ -75,7 +75,7 @@ func TestEntriesThatConflictWithAnInstalledSnapshotAreDropped(t *testing.T) {
 		sink, err := f.beginSnapshot(15)
 		must.Succeed(t, err)
 		if crashed {
-			must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
+			must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
 			f.restart()
 		} else {
 			must.Succeed(t, sink.Close())
@@ -112,7 +112,7 @@ func TestEntryDamagedWhileRunningStopsTheNode(t *testing.T) {
 	if returns(func() error { return f.Log().GetLog(3, new(raft.Log)) }) {
 		t.Error("Raft was left to carry on")
 	}
-	f.wantFailure("log entry 3 has a bad checksum", replaceCure)
+	f.wantFailure("log entry 3 has a bad checksum", replaceAdvice)
 }
 
 func TestPositionsCompareByTermAndThenByIndex(t *testing.T) {

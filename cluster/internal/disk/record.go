@@ -18,25 +18,27 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// Identity says who a node is. It lives in the log's file, so that neither
-// outlasts the other.
+// Identity says which member of which cluster a node is. It is stored in the same file as
+// the log, so a node that loses its log also loses its identity, and cannot vote as the
+// member it was.
 type Identity struct {
-	// Member is random.
+	// Member is drawn at random when the directory is created.
 	Member raft.ServerID `json:"member"`
-	// Cluster is empty until the node is enlisted, and then never changes.
+	// Cluster is empty until the node joins a cluster, and then never changes.
 	Cluster string `json:"cluster,omitempty"`
 	// Founders are the first members, if this node is one of them.
 	Founders []raft.ServerAddress `json:"founders,omitempty"`
 }
 
-// record is all that is stored beside the log. It is written whole.
+// record is everything in raft.db other than the log. It is stored under one key as a
+// checksum followed by JSON, so every update is atomic.
 type record struct {
 	Identity
 	Term     uint64 `json:"term"`
 	VoteTerm uint64 `json:"voteTerm"`
 	VoteFor  []byte `json:"voteFor"`
 
-	Snapshot receipt `json:"snapshot,omitzero"`
+	Snapshot snapshotInfo `json:"snapshot,omitzero"`
 }
 
 func newRecord() record {
@@ -64,12 +66,15 @@ func (d *Dir) writeRecord(r record) error {
 	if err != nil {
 		return err
 	}
-	sealed := append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)), data...)
-	return d.guard.sync(func() error { return d.bolt.Set(recordKey, sealed) })
+	checksummed := append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)), data...)
+	return d.watchdog.sync(func() error { return d.bolt.Set(recordKey, checksummed) })
 }
 
+// current returns the record as it was last written.
 func (d *Dir) current() record { return *d.record.Load() }
 
+// update applies change to a copy of the record and stores it. Readers see the change only
+// once it is synced.
 func (d *Dir) update(change func(*record)) error {
 	d.updating.Lock()
 	defer d.updating.Unlock()
@@ -82,16 +87,16 @@ func (d *Dir) update(change func(*record)) error {
 	return nil
 }
 
-// Identity returns who the node is.
+// Identity returns the node's identity.
 func (d *Dir) Identity() Identity { return d.current().Identity }
 
-// Enlist makes an empty node part of a cluster, for good.
-func (d *Dir) Enlist(cluster string, founders []raft.ServerAddress) error {
+// SetCluster makes an empty node part of a cluster, permanently.
+func (d *Dir) SetCluster(cluster string, founders []raft.ServerAddress) error {
 	return d.update(func(r *record) { r.Cluster, r.Founders = cluster, founders })
 }
 
-// Votes returns Raft's stable store.
-func (d *Dir) Votes() raft.StableStore { return &voteStore{dir: d} }
+// StableStore returns the store for Raft's term and vote.
+func (d *Dir) StableStore() raft.StableStore { return &stableStore{dir: d} }
 
 // The keys that Raft uses.
 const (
@@ -100,18 +105,21 @@ const (
 	keyVoteFor  = "LastVoteCand"
 )
 
-// voteStore makes a vote one write. Raft sets its term and then its candidate,
-// and a crash in between would leave a vote that was never cast.
-type voteStore struct {
+// stableStore keeps Raft's term and vote in the record.
+//
+// Invariant: a vote is stored in one write. Raft sets the vote's term and then its
+// candidate, and a crash in between would pair the new term with the old candidate: a vote
+// that was never cast. So the term is held in memory until the candidate is set.
+type stableStore struct {
 	dir      *Dir
 	voteTerm uint64
 }
 
-func (s *voteStore) SetUint64(key []byte, value uint64) error {
+func (s *stableStore) SetUint64(key []byte, value uint64) error {
 	switch string(key) {
 	case keyTerm:
 		if value != s.dir.current().Term {
-			halt(s.dir.update(func(r *record) { r.Term = value }))
+			exitOnFault(s.dir.update(func(r *record) { r.Term = value }))
 		}
 	case keyVoteTerm:
 		s.voteTerm = value
@@ -121,15 +129,15 @@ func (s *voteStore) SetUint64(key []byte, value uint64) error {
 	return nil
 }
 
-func (s *voteStore) Set(key, value []byte) error {
+func (s *stableStore) Set(key, value []byte) error {
 	if string(key) != keyVoteFor {
 		return fmt.Errorf("unknown key %q", key)
 	}
-	halt(s.dir.update(func(r *record) { r.VoteTerm, r.VoteFor = s.voteTerm, value }))
+	exitOnFault(s.dir.update(func(r *record) { r.VoteTerm, r.VoteFor = s.voteTerm, value }))
 	return nil
 }
 
-func (s *voteStore) GetUint64(key []byte) (uint64, error) {
+func (s *stableStore) GetUint64(key []byte) (uint64, error) {
 	switch string(key) {
 	case keyTerm:
 		return s.dir.current().Term, nil
@@ -139,7 +147,7 @@ func (s *voteStore) GetUint64(key []byte) (uint64, error) {
 	return 0, raftboltdb.ErrKeyNotFound
 }
 
-func (s *voteStore) Get(key []byte) ([]byte, error) {
+func (s *stableStore) Get(key []byte) ([]byte, error) {
 	if vote := s.dir.current().VoteFor; string(key) == keyVoteFor && vote != nil {
 		return vote, nil
 	}

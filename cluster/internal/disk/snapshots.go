@@ -13,8 +13,10 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// openSnapshots opens Raft's file snapshot store, and removes unfinished snapshots.
 func (d *Dir) openSnapshots() (err error) {
-	// One is enough: the log does not reach back to an older one.
+	// Only one snapshot is kept. An older one would be useless, since the log does not
+	// reach back to it.
 	if d.snapshots, err = raft.NewFileSnapshotStoreWithLogger(d.path, 1, hclog.NewNullLogger()); err != nil {
 		return err
 	}
@@ -23,19 +25,20 @@ func (d *Dir) openSnapshots() (err error) {
 		return err
 	}
 	for _, entry := range found {
-		if strings.HasSuffix(entry.Name(), ".tmp") { // a crash cut it off
+		if strings.HasSuffix(entry.Name(), ".tmp") { // left by a crash
 			err = errors.Join(err, os.RemoveAll(filepath.Join(d.file(snapshotsDir), entry.Name())))
 		}
 	}
 	return errors.Join(err, d.lock.Sync())
 }
 
-// receipt is what the record keeps of the newest snapshot. The log alone cannot
-// show that an installed snapshot is gone, and Raft checksums a snapshot's
-// content but not its list of members.
-type receipt struct {
-	ID      string `json:"id"`
-	Index   uint64 `json:"index"`
+// snapshotInfo is what the record keeps about the newest snapshot, so that its loss or
+// damage is noticed. The log alone cannot show that an installed snapshot is gone.
+type snapshotInfo struct {
+	ID    string `json:"id"`
+	Index uint64 `json:"index"`
+	// Members is a checksum of the snapshot's configuration. Raft checksums only its
+	// content.
 	Members uint32 `json:"members"`
 }
 
@@ -46,21 +49,23 @@ func membersChecksum(config raft.Configuration) (sum uint32) {
 	return sum
 }
 
-// checkSnapshot compares the newest snapshot with its receipt, and returns its last entry.
+// checkSnapshot verifies the newest snapshot against the record, and returns its last
+// entry. A snapshot newer than the recorded one is accepted, since a crash may have come
+// before it was recorded.
 func (d *Dir) checkSnapshot() (Position, error) {
-	kept := d.current().Snapshot
+	recorded := d.current().Snapshot
 	list, err := d.snapshots.List()
 	switch {
-	case err != nil || len(list) == 0 && kept.Index == 0:
+	case err != nil || len(list) == 0 && recorded.Index == 0:
 		return Position{}, err
-	case len(list) == 0 || list[0].Index < kept.Index:
-		return Position{}, fmt.Errorf("snapshot %s is missing or unreadable", kept.ID)
+	case len(list) == 0 || list[0].Index < recorded.Index:
+		return Position{}, fmt.Errorf("snapshot %s is missing or unreadable", recorded.ID)
 	}
 	newest := list[0]
 	if !strings.HasPrefix(newest.ID, fmt.Sprintf("%d-%d-", newest.Term, newest.Index)) {
 		return Position{}, fmt.Errorf("snapshot %s disagrees with its own name", newest.ID)
 	}
-	if newest.ID == kept.ID && membersChecksum(newest.Configuration) != kept.Members {
+	if newest.ID == recorded.ID && membersChecksum(newest.Configuration) != recorded.Members {
 		return Position{}, fmt.Errorf("the members in snapshot %s have a bad checksum", newest.ID)
 	}
 	return Position{Term: newest.Term, Index: newest.Index}, nil
@@ -72,6 +77,8 @@ func (d *Dir) SnapshotEnd() Position { return *d.snapshotEnd.Load() }
 // Snapshots returns Raft's snapshot store.
 func (d *Dir) Snapshots() raft.SnapshotStore { return snapshotStore{d} }
 
+// snapshotStore wraps Raft's file snapshot store, so that a failed write or a damaged
+// snapshot stops the node.
 type snapshotStore struct{ *Dir }
 
 func (s snapshotStore) List() ([]*raft.SnapshotMeta, error) { return s.snapshots.List() }
@@ -81,9 +88,10 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 	if err == nil {
 		return meta, content, nil
 	}
-	// A snapshot may be replaced while Raft is about to open it.
+	// The error means damage only if this is still the newest snapshot. A newer one may
+	// have replaced it since Raft listed it.
 	if list, _ := s.List(); len(list) > 0 && list[0].ID == id {
-		err = s.guard.fail(s.damaged(fmt.Errorf("snapshot %s: %w", id, err)))
+		err = s.watchdog.fail(s.damaged(fmt.Errorf("snapshot %s: %w", id, err)))
 	}
 	return nil, nil, err
 }
@@ -91,50 +99,94 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, config raft.Configuration,
 	configIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink := guardedSink{dir: s.Dir, end: Position{Term: term, Index: index}, members: membersChecksum(config)}
-	err := s.guard.write(func() (err error) {
+	sink := watchedSink{dir: s.Dir, end: Position{Term: term, Index: index}, members: membersChecksum(config)}
+	err := s.watchdog.write(func() (err error) {
 		sink.SnapshotSink, err = s.snapshots.Create(version, index, term, config, configIndex, trans)
 		return err
 	})
 	return sink, err
 }
 
-type guardedSink struct {
+// watchedSink writes one snapshot under the watchdog.
+type watchedSink struct {
 	raft.SnapshotSink
 	dir     *Dir
 	end     Position
 	members uint32
 }
 
-func (s guardedSink) Write(data []byte) (n int, err error) {
-	err = s.dir.guard.write(func() (err error) {
+func (s watchedSink) Write(data []byte) (n int, err error) {
+	err = s.dir.watchdog.write(func() (err error) {
 		n, err = s.SnapshotSink.Write(data)
 		return err
 	})
 	return n, err
 }
 
-// Close has no time limit, since it syncs a file of any size.
-func (s guardedSink) Close() error {
-	if err := s.dir.guard.check(s.SnapshotSink.Close()); err != nil {
+// Close completes the snapshot, notes it in the record, and drops the log entries that it
+// supersedes. The sync of the snapshot has no time limit, since the file may be of any
+// size.
+func (s watchedSink) Close() error {
+	if err := s.dir.watchdog.check(s.SnapshotSink.Close()); err != nil {
 		return err
 	}
-	overtaken := false
+	superseded := false
 	err := s.dir.update(func(r *record) {
-		if overtaken = s.end.Index < s.dir.SnapshotEnd().Index; !overtaken {
-			r.Snapshot = receipt{ID: s.ID(), Index: s.end.Index, Members: s.members}
+		if superseded = s.end.Index < s.dir.SnapshotEnd().Index; !superseded {
+			r.Snapshot = snapshotInfo{ID: s.ID(), Index: s.end.Index, Members: s.members}
 			s.dir.snapshotEnd.Store(&s.end)
 		}
 	})
 	switch {
 	case err != nil:
 		return err
-	case overtaken:
-		return errOvertaken
+	case superseded:
+		return errSuperseded
 	}
-	return s.dir.dropOvertaken(s.end)
+	return s.dir.dropSupersededEntries(s.end)
 }
 
-// errOvertaken keeps Raft from taking for its newest a snapshot that is already gone.
-// The node's own and one from the leader may be written at the same time.
-var errOvertaken = errors.New("a later snapshot has been stored meanwhile")
+// errSuperseded is returned for a snapshot that finishes after a later one, which can
+// happen when the node takes its own while it installs the leader's. The store has already
+// deleted the older one, and Raft must not take it for its newest.
+var errSuperseded = errors.New("a later snapshot has been stored meanwhile")
+
+// WriteInitialSnapshot stores the state with which a restored cluster begins, as a
+// snapshot at index 1 and term 1 in which self is the only member. The node must not
+// belong to a cluster yet.
+func (d *Dir) WriteInitialSnapshot(self raft.Server, write func(io.Writer) error) error {
+	// Create needs a transport only to encode a deprecated list of peers, so any will do.
+	_, encoder := raft.NewInmemTransport("")
+	sink, err := d.Snapshots().Create(raft.SnapshotVersionMax, 1, 1, raft.Configuration{Servers: []raft.Server{self}}, 1, encoder)
+	if err != nil {
+		return err
+	}
+	if err := write(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	return d.update(func(r *record) { r.Term = 1 })
+}
+
+// RemoveInitialSnapshot removes whatever an interrupted restore has left behind. The node
+// must not belong to a cluster yet.
+func (d *Dir) RemoveInitialSnapshot() error {
+	snapshots, err := os.ReadDir(d.file(snapshotsDir))
+	if err != nil || len(snapshots) == 0 {
+		return err
+	}
+	if err := d.update(func(r *record) { r.Snapshot = snapshotInfo{} }); err != nil {
+		return err
+	}
+	d.snapshotEnd.Store(new(Position))
+	for _, snapshot := range snapshots {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.file(snapshotsDir), snapshot.Name())))
+	}
+	dir, openErr := os.Open(d.file(snapshotsDir))
+	if openErr != nil {
+		return errors.Join(err, openErr)
+	}
+	return errors.Join(err, dir.Sync(), dir.Close())
+}

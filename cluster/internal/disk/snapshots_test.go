@@ -15,7 +15,7 @@ func TestMissingSnapshotIsRefused(t *testing.T) {
 			f.snapshot(15)
 			must.Succeed(f.t, f.Log().DeleteRange(1, 10))
 		},
-		// In these two the log looks whole, but the node has vouched for more.
+		// In these two the log looks whole, but the node has acknowledged more than it holds.
 		"installed over an old log": func(f *fixture) {
 			f.store(1, 5)
 			f.snapshot(15)
@@ -44,10 +44,10 @@ func TestFlippedSnapshotContentStopsTheNode(t *testing.T) {
 	flipBit(t, filepath.Join(f.file(snapshotsDir), id, "state.bin"), "content")
 	_, _, err := f.Snapshots().Open(id)
 	wantError(t, err, id)
-	f.wantFailure("CRC mismatch", replaceCure)
+	f.wantFailure("CRC mismatch", replaceAdvice)
 }
 
-func TestSnapshotsThatFinishOutOfOrderAreSound(t *testing.T) {
+func TestSnapshotsMayFinishOutOfOrder(t *testing.T) {
 	f := newFixture(t)
 	own, err := f.beginSnapshot(10)
 	must.Succeed(t, err)
@@ -59,12 +59,12 @@ func TestSnapshotsThatFinishOutOfOrderAreSound(t *testing.T) {
 	}
 }
 
-func TestCrashBetweenSnapshotAndReceiptIsSound(t *testing.T) {
+func TestACrashBeforeASnapshotIsRecordedIsHarmless(t *testing.T) {
 	f := newFixture(t)
 	f.snapshot(10)
 	sink, err := f.beginSnapshot(15)
 	must.Succeed(t, err)
-	must.Succeed(t, sink.(guardedSink).SnapshotSink.Close())
+	must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
 	f.restart()
 }
 

@@ -13,11 +13,14 @@ import (
 	"time"
 )
 
-// maxIdle bounds the connections kept for calls to one member.
+// maxIdle bounds the idle connections that are kept for calls to one member.
 const maxIdle = 3
 
-// callConn carries one call at a time and is closed after any error, so a reply
-// can only be to the request just sent.
+// callConn is a connection for calls.
+//
+// Invariant: a reply always answers the request just sent. The connection carries one call
+// at a time and is closed after any error, so a late reply is never read by a later call.
+// The leader's quorum round relies on this.
 type callConn struct {
 	net.Conn
 	in *bufio.Reader
@@ -45,7 +48,7 @@ func (n *Network) Call(to Member, request []byte, timeout time.Duration) ([]byte
 			return reply, nil
 		}
 		_ = conn.Close()
-		// A kept connection may just be older than the member's last restart.
+		// An idle connection may have been broken by the member's restart, so try another.
 		if !reused || errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, err
 		}
@@ -83,6 +86,7 @@ func (n *Network) putIdle(to Member, conn *callConn) {
 	n.idle[to.ID] = append(n.idle[to.ID], conn)
 }
 
+// answerCalls replies to the calls on conn until it fails.
 func (n *Network) answerCalls(conn net.Conn) {
 	defer conn.Close()
 	in := bufio.NewReader(conn)
@@ -94,7 +98,7 @@ func (n *Network) answerCalls(conn net.Conn) {
 	}
 }
 
-// A frame is a length in two big-endian bytes, then that many bytes.
+// writeFrame writes one frame: the length of data in two big-endian bytes, and then data.
 func writeFrame(out io.Writer, data []byte) error {
 	if len(data) > math.MaxUint16 {
 		return fmt.Errorf("a frame of %d bytes is too long", len(data))

@@ -1,7 +1,14 @@
-// Package peer connects the members of a cluster. One port carries several
-// protocols, and every connection begins by proving that both ends belong to
-// the same cluster and that it has reached the member it was meant for. Raft's
-// own messages prove neither.
+// Package peer connects the members of a cluster.
+//
+// One port carries several protocols: Raft's messages, forwarded client requests, and
+// small calls between members. Every connection begins with a handshake, inside mutual TLS
+// if that is configured. The dialer sends a hello that names the protocol, its cluster and
+// the member that it wants. The other end answers with a refusal, or with its own cluster
+// and member.
+//
+// Both ends check those names, because Raft's messages carry neither. Without the check, a
+// wiped node or a node of another cluster that took over an address could be counted as
+// the member that used to be there.
 package peer
 
 import (
@@ -24,18 +31,18 @@ const (
 	Raft    Protocol = "raft"
 	Forward Protocol = "forward"
 	calls   Protocol = "calls"
-	// probe carries nothing, and so needs no particular member.
+	// probe is a handshake alone, which any member of the cluster accepts.
 	probe Protocol = "probe"
 )
 
 const (
 	// maxInbound bounds the connections accepted; a cluster needs a few dozen.
 	maxInbound = 512
-	// maxHeard bounds the members whose addresses are remembered.
-	maxHeard = 64
+	// maxAddresses bounds the members whose addresses are remembered.
+	maxAddresses = 64
 )
 
-// Credentials is mutual TLS between members.
+// Credentials provides the configurations for mutual TLS between members.
 type Credentials interface {
 	PeerServer() *tls.Config
 	PeerClient(host string) *tls.Config
@@ -54,21 +61,22 @@ type Network struct {
 	// credentials is nil for plaintext.
 	credentials Credentials
 	cluster     atomic.Pointer[string]
-	inboxes     map[Protocol]*inbox
+	listeners   map[Protocol]*protocolListener
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	serving sync.WaitGroup
 
 	mu sync.Mutex
-	// heard is where each member last said it is, which may be newer than
-	// Raft's configuration.
-	heard map[raft.ServerID]string
-	idle  map[raft.ServerID][]*callConn
+	// lastAddress is the peer address that each member gave in its latest handshake. It
+	// may be newer than the one in Raft's configuration.
+	lastAddress map[raft.ServerID]string
+	// idle holds the connections that are kept for the next Call.
+	idle map[raft.ServerID][]*callConn
 }
 
-// Serve accepts peers on listener, and turns them all away until [Network.Join].
-// The function answer replies to their calls.
+// Serve accepts connections on listener, and refuses them all until [Network.Join]. answer
+// computes the reply to each [Network.Call] from another member.
 func Serve(listener net.Listener, dialer Dialer, credentials Credentials, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
 	n := &Network{
 		self:        self,
@@ -77,33 +85,34 @@ func Serve(listener net.Listener, dialer Dialer, credentials Credentials, self M
 		answer:      answer,
 		log:         log,
 		credentials: credentials,
-		heard:       make(map[raft.ServerID]string),
+		lastAddress: make(map[raft.ServerID]string),
 		idle:        make(map[raft.ServerID][]*callConn),
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.inboxes = map[Protocol]*inbox{Raft: n.newInbox(), Forward: n.newInbox()}
+	n.listeners = map[Protocol]*protocolListener{Raft: n.newProtocolListener(), Forward: n.newProtocolListener()}
 	n.cluster.Store(new(string))
 	n.serving.Go(n.accept)
 	return n
 }
 
-// Join admits the members of cluster.
+// Join sets this node's cluster, and so begins to accept that cluster's members.
 func (n *Network) Join(cluster string) { n.cluster.Store(&cluster) }
 
 // Cluster returns the cluster that was joined, or "".
 func (n *Network) Cluster() string { return *n.cluster.Load() }
 
-// Listener yields the connections that members open for protocol.
-func (n *Network) Listener(protocol Protocol) net.Listener { return n.inboxes[protocol] }
+// Listener returns a listener for the connections that members open for protocol, which
+// must be Raft or Forward.
+func (n *Network) Listener(protocol Protocol) net.Listener { return n.listeners[protocol] }
 
-// Loop connects this node to itself.
-func (n *Network) Loop(protocol Protocol) net.Conn {
+// Loopback returns an in-memory connection to this node's own listener for protocol.
+func (n *Network) Loopback(protocol Protocol) net.Conn {
 	near, far := net.Pipe()
-	go n.inboxes[protocol].deliver(n.own(far, func() {}))
+	go n.listeners[protocol].deliver(n.track(far, func() {}))
 	return near
 }
 
-// Close cuts every connection.
+// Close closes the port and every connection.
 func (n *Network) Close() {
 	n.stop()
 	_ = n.listener.Close()
@@ -115,7 +124,7 @@ func (n *Network) accept() {
 	for n.ctx.Err() == nil {
 		raw, err := n.listener.Accept()
 		if err != nil {
-			select { // out of descriptors, perhaps
+			select { // pause, since the process may be out of file descriptors
 			case <-n.ctx.Done():
 			case <-time.After(50 * time.Millisecond):
 			}
@@ -123,7 +132,7 @@ func (n *Network) accept() {
 		}
 		select {
 		case slots <- struct{}{}:
-			conn := n.own(raw, func() { <-slots })
+			conn := n.track(raw, func() { <-slots })
 			n.serving.Go(func() { n.serve(conn) })
 		default:
 			_ = raw.Close()
@@ -131,11 +140,12 @@ func (n *Network) accept() {
 	}
 }
 
+// serve runs the handshake on an accepted connection, and passes it to its protocol.
 func (n *Network) serve(conn net.Conn) {
 	if n.credentials != nil {
-		conn = secured{tls.Server(conn, n.credentials.PeerServer()), conn}
+		conn = tlsConn{tls.Server(conn, n.credentials.PeerServer()), conn}
 	}
-	protocol, err := n.greet(conn)
+	protocol, err := n.acceptHello(conn)
 	switch {
 	case err != nil:
 		n.log.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
@@ -145,32 +155,80 @@ func (n *Network) serve(conn net.Conn) {
 	case protocol == calls:
 		n.answerCalls(conn)
 	default:
-		n.inboxes[protocol].deliver(conn)
+		n.listeners[protocol].deliver(conn)
 	}
 }
 
-// ownedConn is a connection that ends with the Network, whoever holds it.
-type ownedConn struct {
+// protocolListener is the net.Listener for one protocol. It yields connections that have
+// passed the handshake.
+type protocolListener struct {
+	conns chan net.Conn
+	ctx   context.Context
+	stop  context.CancelFunc
+	addr  memberAddr
+}
+
+func (n *Network) newProtocolListener() *protocolListener {
+	ctx, stop := context.WithCancel(n.ctx)
+	return &protocolListener{conns: make(chan net.Conn), ctx: ctx, stop: stop, addr: memberAddr(n.self.Address())}
+}
+
+func (l *protocolListener) deliver(conn net.Conn) {
+	select {
+	case l.conns <- conn:
+	case <-l.ctx.Done():
+		_ = conn.Close()
+	}
+}
+
+func (l *protocolListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *protocolListener) Close() error {
+	l.stop()
+	return nil
+}
+
+func (l *protocolListener) Addr() net.Addr { return l.addr }
+
+// memberAddr presents a member's Raft address as a net.Addr. Raft takes its own address
+// from its listener.
+type memberAddr raft.ServerAddress
+
+func (memberAddr) Network() string { return "idraft" }
+
+func (a memberAddr) String() string { return string(a) }
+
+// trackedConn is a connection that is closed when the Network is, whoever holds it.
+type trackedConn struct {
 	net.Conn
 	close func() error
 }
 
-func (n *Network) own(conn net.Conn, onClose func()) net.Conn {
+// track ties conn to the Network. onClose runs once, when the holder closes the
+// connection.
+func (n *Network) track(conn net.Conn, onClose func()) net.Conn {
 	detach := context.AfterFunc(n.ctx, func() { _ = conn.Close() })
-	return &ownedConn{Conn: conn, close: sync.OnceValue(func() error {
+	return &trackedConn{Conn: conn, close: sync.OnceValue(func() error {
 		detach()
 		onClose()
 		return conn.Close()
 	})}
 }
 
-func (c *ownedConn) Close() error { return c.close() }
+func (c *trackedConn) Close() error { return c.close() }
 
-// secured is a TLS connection that closes without a farewell, which would wait
-// for a silent peer.
-type secured struct {
+// tlsConn is a TLS connection that closes without sending close_notify, which could block
+// on a silent peer.
+type tlsConn struct {
 	net.Conn
 	raw net.Conn
 }
 
-func (c secured) Close() error { return c.raw.Close() }
+func (c tlsConn) Close() error { return c.raw.Close() }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
-)
 
-const patience = 5 * time.Second
+	"github.com/idraft/idraft/internal/must"
+)
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -23,9 +23,7 @@ func echo(request []byte) []byte { return request }
 func listen(t *testing.T) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, err)
 	t.Cleanup(func() { listener.Close() })
 	return listener
 }
@@ -111,7 +109,7 @@ func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 	})
 	call := func(request string) {
 		t.Helper()
-		if reply, err := a.Call(b.self, []byte(request), patience); err != nil || string(reply) != request {
+		if reply, err := a.Call(b.self, []byte(request), must.Timeout); err != nil || string(reply) != request {
 			t.Fatalf("call %q got %q, %v", request, reply, err)
 		}
 	}
@@ -127,12 +125,10 @@ func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 }
 
 func TestMemberIsFoundWhereItLastSaidItIs(t *testing.T) {
-	a, b, successor := start(t, "a", "x", echo), start(t, "b", "x", echo), start(t, "c", "x", echo)
-	outdated := Member{ID: "b", PeerAddress: successor.self.PeerAddress}
-	if _, err := b.Call(a.self, nil, patience); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := a.Call(outdated, nil, patience); err != nil {
-		t.Error(err)
-	}
+	a, b, other := start(t, "a", "x", echo), start(t, "b", "x", echo), start(t, "c", "x", echo)
+	outdated := Member{ID: "b", PeerAddress: other.self.PeerAddress}
+	_, err := b.Call(a.self, nil, must.Timeout)
+	must.Succeed(t, err)
+	_, err = a.Call(outdated, nil, must.Timeout)
+	must.Succeed(t, err)
 }

@@ -13,19 +13,19 @@ import (
 func TestConfirmNeedsAMajority(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 5)
-		term := form(t, nodes)
+		term := bootstrap(t, nodes)
 		for _, test := range []struct {
 			name      string
-			followers [4]termTap
+			followers [4]termFilter
 			confirmed bool
 		}{
-			{"two silent", [...]termTap{honest, honest, silent, silent}, true},
-			{"three silent", [...]termTap{honest, silent, silent, silent}, false},
-			{"two ahead", [...]termTap{honest, honest, ahead, ahead}, true},
-			{"three ahead", [...]termTap{honest, ahead, ahead, ahead}, false},
+			{"two silent", [...]termFilter{honest, honest, silent, silent}, true},
+			{"three silent", [...]termFilter{honest, silent, silent, silent}, false},
+			{"two ahead", [...]termFilter{honest, honest, ahead, ahead}, true},
+			{"three ahead", [...]termFilter{honest, ahead, ahead, ahead}, false},
 		} {
-			for i, tap := range test.followers {
-				nodes[i+1].tap(tap)
+			for i, filter := range test.followers {
+				nodes[i+1].filterTerms(filter)
 			}
 			if err := term.Confirm(t.Context()); (err == nil) != test.confirmed {
 				t.Errorf("%s: Confirm returned %v", test.name, err)
@@ -37,25 +37,25 @@ func TestConfirmNeedsAMajority(t *testing.T) {
 func TestConfirmDoesNotCountLearners(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, voter, learner := form(t, nodes), nodes[1], nodes[2]
+		term, voter, learner := bootstrap(t, nodes), nodes[1], nodes[2]
 		must.Succeed(t, term.Confirm(t.Context()))
-		must.Succeed(t, term.raft.DemoteVoter(learner.self.ID, 0, patience).Error())
+		must.Succeed(t, term.raft.DemoteVoter(learner.self.ID, 0, must.Timeout).Error())
 
-		voter.tap(silent)
+		voter.filterTerms(silent)
 		wantError(t, term.Confirm(t.Context()), "no quorum")
-		voter.tap(honest)
-		learner.tap(silent)
+		voter.filterTerms(honest)
+		learner.filterTerms(silent)
 		must.Succeed(t, term.Confirm(t.Context()))
 	})
 }
 
-// delayThenMoveOn holds back n's next reply until release is called, and has all
-// later ones report a higher term. The channel closes when the reply is held.
-func delayThenMoveOn(t *testing.T, n *testNode) (_ <-chan struct{}, release func()) {
+// holdNextReply holds back n's next reply until release is called, and makes all later
+// replies report a higher term. The channel is closed once the reply is being held.
+func holdNextReply(t *testing.T, n *testNode) (_ <-chan struct{}, release func()) {
 	held := make(chan struct{})
 	released, release := context.WithCancel(t.Context())
-	n.tap(func(term uint64) uint64 {
-		n.tap(ahead)
+	n.filterTerms(func(term uint64) uint64 {
+		n.filterTerms(ahead)
 		close(held)
 		<-released.Done()
 		return term
@@ -72,9 +72,9 @@ func confirmLater(t *testing.T, term *Term) <-chan error {
 func TestConfirmDoesNotJoinARoundAlreadySent(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := form(t, nodes)
-		nodes[1].tap(ahead)
-		held, release := delayThenMoveOn(t, nodes[2])
+		term := bootstrap(t, nodes)
+		nodes[1].filterTerms(ahead)
+		held, release := holdNextReply(t, nodes[2])
 		earlier := confirmLater(t, term)
 		receive(t, held)
 
@@ -103,12 +103,12 @@ func (c *watchedContext) Done() <-chan struct{} {
 func TestConfirmDoesNotCountAReplyToAnEarlierRound(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, quick, slow := form(t, nodes), nodes[1], nodes[2]
-		held, release := delayThenMoveOn(t, slow)
+		term, quick, slow := bootstrap(t, nodes), nodes[1], nodes[2]
+		held, release := holdNextReply(t, slow)
 		must.Succeed(t, term.Confirm(t.Context()))
 		receive(t, held)
 
-		quick.tap(func(term uint64) uint64 {
+		quick.filterTerms(func(term uint64) uint64 {
 			release() // the second round is under way
 			return ahead(term)
 		})
@@ -116,14 +116,15 @@ func TestConfirmDoesNotCountAReplyToAnEarlierRound(t *testing.T) {
 	})
 }
 
-// Until the Term hears that it has ended, voters that are also behind would confirm it.
+// A Term may not know yet that it has ended, and voters that are just as far behind would
+// confirm it.
 func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		current := form(t, nodes)
+		current := bootstrap(t, nodes)
 		must.Succeed(t, current.Confirm(t.Context()))
 		for _, n := range nodes {
-			n.tap(func(uint64) uint64 { return 1 })
+			n.filterTerms(func(uint64) uint64 { return 1 })
 		}
 		for name, stale := range map[string]*Term{
 			"a follower":               {node: nodes[1].Node, number: current.number},
@@ -141,11 +142,11 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 func TestConfirmNeedsThreeOfFourVoters(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 5)
-		term := form(t, nodes)
-		must.Succeed(t, term.raft.RemoveServer(nodes[4].self.ID, 0, patience).Error())
-		nodes[3].tap(silent)
+		term := bootstrap(t, nodes)
+		must.Succeed(t, term.raft.RemoveServer(nodes[4].self.ID, 0, must.Timeout).Error())
+		nodes[3].filterTerms(silent)
 		must.Succeed(t, term.Confirm(t.Context()))
-		nodes[2].tap(silent)
+		nodes[2].filterTerms(silent)
 		wantError(t, term.Confirm(t.Context()), "no quorum")
 	})
 }
@@ -153,13 +154,13 @@ func TestConfirmNeedsThreeOfFourVoters(t *testing.T) {
 func TestConfirmDoesNotWaitForASlowVoter(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := form(t, nodes)
+		term := bootstrap(t, nodes)
 		// The voter that made up the last majority is asked first.
-		nodes[1].tap(ahead)
+		nodes[1].filterTerms(ahead)
 		must.Succeed(t, term.Confirm(t.Context()))
 		time.Sleep(time.Second)
-		nodes[1].tap(honest)
-		nodes[2].tap(tooLate)
+		nodes[1].filterTerms(honest)
+		nodes[2].filterTerms(tooLate)
 
 		began := time.Now()
 		must.Succeed(t, term.Confirm(t.Context()))

@@ -16,7 +16,7 @@ import (
 func wantMembers(t *testing.T, term *Term, voters, learners int) {
 	t.Helper()
 	gotVoters, _ := term.node.votersExcept("")
-	if gotLearners := len(term.node.seats()) - len(gotVoters); len(gotVoters) != voters || gotLearners != learners {
+	if gotLearners := len(term.node.servers()) - len(gotVoters); len(gotVoters) != voters || gotLearners != learners {
 		t.Errorf("there are %d voters and %d learners, want %d and %d", len(gotVoters), gotLearners, voters, learners)
 	}
 }
@@ -24,18 +24,18 @@ func wantMembers(t *testing.T, term *Term, voters, learners int) {
 func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, fresh := form(t, nodes[:3]), nodes[3]
+		term, fresh := bootstrap(t, nodes[:3]), nodes[3]
 		must.Succeed(t, fresh.Join(nodes[0].ClusterID()))
 		fresh.port.down.Store(true)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if term.admit(ctx, fresh.self) == nil {
+		if term.addVoter(ctx, fresh.self) == nil {
 			t.Error("a member without a log was admitted")
 		}
 		wantMembers(t, term, 3, 1)
 
 		fresh.port.down.Store(false)
-		must.Succeed(t, term.admit(t.Context(), fresh.self))
+		must.Succeed(t, term.addVoter(t.Context(), fresh.self))
 		wantMembers(t, term, 4, 0)
 	})
 }
@@ -43,7 +43,7 @@ func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 func TestANewMemberMustUnderstandTheCommandsInUse(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, old := form(t, nodes[:3]), nodes[3]
+		term, old := bootstrap(t, nodes[:3]), nodes[3]
 		old.self.Version = 0
 		must.Succeed(t, old.Join(nodes[0].ClusterID()))
 		wantError(t, term.Add(t.Context(), old.self, ""), "upgrade it first")
@@ -54,10 +54,10 @@ func TestANewMemberMustUnderstandTheCommandsInUse(t *testing.T) {
 func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, learner := form(t, nodes[:3]), nodes[3]
+		term, learner := bootstrap(t, nodes[:3]), nodes[3]
 		// A learner answers, but cannot stand in for a voter.
 		must.Succeed(t, learner.Join(nodes[0].ClusterID()))
-		_, err := term.train(t.Context(), learner.self)
+		_, err := term.catchUp(t.Context(), learner.self)
 		must.Succeed(t, err)
 		nodes[2].port.down.Store(true)
 		time.Sleep(time.Second)
@@ -71,11 +71,11 @@ func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	})
 }
 
-// With both among the voters, the quorum would depend on the newcomer.
+// With both among the voters, the majority would depend on the new member.
 func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, leader, dead, fresh := form(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
+		term, leader, dead, fresh := bootstrap(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
 		dead.port.down.Store(true)
 		time.Sleep(time.Second)
 		must.Succeed(t, fresh.Join(leader.ClusterID()))
@@ -98,11 +98,11 @@ func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
 func TestALateReportDoesNotBringBackARemovedMember(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, removed := form(t, nodes), nodes[2].self
+		term, removed := bootstrap(t, nodes), nodes[2].self
 		time.Sleep(time.Second)
 		must.Succeed(t, term.Remove(t.Context(), removed.ID))
 		removed.Endpoint = "elsewhere"
-		term.reseat(removed)
+		term.updateMember(removed)
 		wantMembers(t, term, 2, 0)
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-func TestAFounderResumesOnlyTheSameFounding(t *testing.T) {
+func TestAFounderResumesOnlyTheSameBootstrap(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
 		a, b, c := nodes[0].self, nodes[1].self, nodes[2].self
@@ -29,7 +29,8 @@ func TestAFounderResumesOnlyTheSameFounding(t *testing.T) {
 	})
 }
 
-// It would form a cluster with no marks under the name of a restored one.
+// Without the state, it would form a cluster that has no marks but passes for a restored
+// one.
 func TestTheFirstFounderOfARestoreNeedsTheState(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		n := startNodes(t, 1)[0]
@@ -44,7 +45,7 @@ func TestTheFirstFounderOfARestoreNeedsTheState(t *testing.T) {
 func TestJoiningDropsWhatAnInterruptedRestoreLeft(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		n := startNodes(t, 1)[0]
-		must.Succeed(t, n.dir.Seed(raft.Server{ID: n.self.ID, Address: n.self.Address()}, func(io.Writer) error { return nil }))
+		must.Succeed(t, n.dir.WriteInitialSnapshot(raft.Server{ID: n.self.ID, Address: n.self.Address()}, func(io.Writer) error { return nil }))
 		must.Succeed(t, n.Join(testCluster))
 		if end := n.dir.SnapshotEnd(); end != (disk.Position{}) {
 			t.Errorf("the node has a snapshot up to %+v", end)

@@ -8,14 +8,32 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
+func TestAMemberThatIsBehindIsStalledOnlyIfItAppliesNothing(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		bootstrap(t, nodes)
+		time.Sleep(time.Second)
+		n := nodes[1]
+		applied := n.State().Meta().Index
+		for before, want := range map[uint64]bool{applied: true, applied - 1: false} {
+			n.lag.Store(&lag{entries: 100, applied: before, since: time.Now().Add(-slowReplication)})
+			n.recordLag(Report{Role: Leader, Applied: applied + 100})
+			if err := n.stalled(); (err != nil) != want {
+				t.Errorf("after %d entries in %v, stalled returned %v", applied-before, slowReplication, err)
+			}
+		}
+	})
+}
+
 // A follower learns that an entry is committed only with the leader's next append.
 func TestSyncWaitsForAllThatWasCommittedBeforeTheCall(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, leader, follower := form(t, nodes), nodes[0], nodes[1]
+		term, leader, follower := bootstrap(t, nodes), nodes[0], nodes[1]
 		time.Sleep(time.Second)
 
-		// Another caller's question is answered before the commit, and the answer is slow.
+		// The leader answers another caller's request before the commit, but the answer
+		// arrives after it.
 		arrive := make(chan struct{})
 		leader.port.reportsAfter.Store(&arrive)
 		go func() { _ = follower.Sync(t.Context()) }()
