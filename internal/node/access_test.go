@@ -32,13 +32,14 @@ import (
 
 const (
 	adminToken = "the-admin-token-of-this-test"
-	// narrowToken may allocate, but not from the sequence that the walk asks for.
+	// narrowToken may allocate, but not from the hidden sequence, which every request
+	// names.
 	narrowToken = "narrow"
 	hidden      = "hidden"
 	secretNote  = "for-admins-only"
 )
 
-func startGuarded(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
+func startWithAuth(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
 	t.Helper()
 	cfg.Name, cfg.DataDir, cfg.Listen, cfg.PeerListen = "n1", t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
 	cfg.ElectionTimeout, cfg.AdminToken = 100*time.Millisecond, adminToken
@@ -76,7 +77,8 @@ func withToken(ctx context.Context, token string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 }
 
-// servedMethods asks the node itself, so that it finds a service added later.
+// servedMethods lists the node's RPCs by reflection, so that the test covers any service
+// that is added.
 func servedMethods(t *testing.T, conn *grpc.ClientConn) (methods []protoreflect.MethodDescriptor) {
 	t.Helper()
 	stream, err := reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(withToken(t.Context(), adminToken))
@@ -94,7 +96,8 @@ func servedMethods(t *testing.T, conn *grpc.ClientConn) (methods []protoreflect.
 	return methods
 }
 
-// askForHidden names the hidden sequence wherever a request has room for one.
+// askForHidden puts the hidden sequence's name into every field of a request that names a
+// sequence.
 func askForHidden(m protoreflect.Message) {
 	for fields, i := m.Descriptor().Fields(), 0; i < fields.Len(); i++ {
 		switch f := fields.Get(i); {
@@ -118,7 +121,7 @@ func call(ctx context.Context, conn *grpc.ClientConn, method protoreflect.Method
 	}
 	request := dynamicpb.NewMessage(method.Input())
 	askForHidden(request)
-	_ = stream.SendMsg(request) // RecvMsg tells
+	_ = stream.SendMsg(request) // RecvMsg returns any error
 	_ = stream.CloseSend()
 	return status.Code(stream.RecvMsg(dynamicpb.NewMessage(method.Output())))
 }
@@ -126,7 +129,7 @@ func call(ctx context.Context, conn *grpc.ClientConn, method protoreflect.Method
 func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 	t.Parallel()
 	for _, anonymous := range [][]string{nil, {"other*"}} {
-		n, conn := startGuarded(t, Config{Anonymous: anonymous})
+		n, conn := startWithAuth(t, Config{Anonymous: anonymous})
 		methods := servedMethods(t, conn)
 		if len(methods) < 25 {
 			t.Fatalf("found only %d methods", len(methods))
@@ -154,8 +157,8 @@ func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 	}
 }
 
-// walkRoutes asks every route for the hidden sequence. Some must answer 200 to a
-// failure, so it is the mark that shows whether one gave IDs away.
+// walkRoutes requests the hidden sequence on every HTTP route. Some routes answer 200 even
+// when they fail, so the test checks the mark to see whether any gave out IDs.
 func walkRoutes(t *testing.T, n *Node) {
 	t.Helper()
 	mux := http.NewServeMux()
@@ -188,7 +191,8 @@ func walkRoutes(t *testing.T, n *Node) {
 		return s.Mark
 	}
 
-	// One pattern stands for all of /v1, whose description lists its routes.
+	// A single pattern serves all of /v1, so its routes are taken from the OpenAPI
+	// description.
 	var api struct{ Paths map[string]json.RawMessage }
 	must.Succeed(t, json.Unmarshal(ask("/v1/openapi.json", "")[0].Body.Bytes(), &api))
 	patterns := slices.AppendSeq(slices.Collect(maps.Keys(n.fronts.Routes)), maps.Keys(api.Paths))

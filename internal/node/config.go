@@ -3,15 +3,19 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/listen"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
 // Defaults for the fields of a Config.
@@ -31,7 +35,7 @@ type Config struct {
 
 	Listen     string
 	PeerListen string
-	// HTTPListen and RedisListen may be empty, for no such front.
+	// HTTPListen and RedisListen may be empty, which turns that front off.
 	HTTPListen, RedisListen string
 	// RedisCreate lets INCR create a sequence that is missing.
 	RedisCreate bool
@@ -40,7 +44,8 @@ type Config struct {
 	// Advertise and AdvertisePeer default to the addresses listened on.
 	Advertise     string
 	AdvertisePeer string
-	// Peers are the peer addresses of other members, for when all have changed.
+	// Peers are the peer addresses of other members. They let members find each other
+	// after all their addresses have changed.
 	Peers []string
 	// MaxConnections bounds the clients of each front.
 	MaxConnections int
@@ -49,16 +54,17 @@ type Config struct {
 	TLSCA, TLSCert, TLSKey string
 	// Plaintext names the fronts that do without TLS.
 	Plaintext []string
-	// AdminToken is empty if everything is open.
+	// AdminToken turns authorization on. If it is empty, every caller may do everything.
 	AdminToken string
-	// Anonymous matches the sequences from which callers allocate without a token.
+	// Anonymous holds patterns for the sequences from which callers may allocate without a
+	// token.
 	Anonymous []string
 	// Insecure allows listeners beyond loopback without TLS or a token.
 	Insecure bool
 	// Audit receives admin actions as JSON lines; by default they go to Logger.
 	Audit io.Writer
 
-	// ElectionTimeout is how long a leader may be silent.
+	// ElectionTimeout is how long a leader may be silent before it is replaced.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
 	SnapshotEvery uint64
@@ -79,18 +85,19 @@ type Network interface {
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-type machineNetwork struct{}
+type systemNetwork struct{}
 
-func (machineNetwork) Listen(network, address string) (net.Listener, error) {
+func (systemNetwork) Listen(network, address string) (net.Listener, error) {
 	return net.Listen(network, address)
 }
 
-func (machineNetwork) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (systemNetwork) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, network, address)
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 
+// complete fills in the defaults, and validates everything but the security settings.
 func (c *Config) complete() error {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, DefaultSnapshotEvery)
@@ -100,7 +107,7 @@ func (c *Config) complete() error {
 		c.Now = time.Now
 	}
 	if c.Network == nil {
-		c.Network = machineNetwork{}
+		c.Network = systemNetwork{}
 	}
 
 	switch {
@@ -130,8 +137,9 @@ func isWildcard(address string) bool {
 	return err == nil && (host == "" || net.ParseIP(host).IsUnspecified())
 }
 
-// advertised returns the address to give out for a listener: the one stated, or
-// else the one listened on, with fallbackHost in place of a wildcard.
+// advertised returns the address to advertise for a listener. That is stated, if it is
+// set. Otherwise it is the listen address with the port that was really bound, and with
+// fallbackHost in place of a wildcard host.
 func advertised(stated, address string, listener net.Listener, fallbackHost string) string {
 	if stated != "" {
 		return stated
@@ -145,4 +153,61 @@ func advertised(stated, address string, listener net.Listener, fallbackHost stri
 	}
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	return net.JoinHostPort(host, port)
+}
+
+// The fronts, as --plaintext names them.
+const (
+	frontGRPC  = "grpc"
+	frontHTTP  = "http"
+	frontRedis = "redis"
+)
+
+// loadSecurity validates the security settings and loads the certificates. It returns nil
+// if TLS is off.
+func (c *Config) loadSecurity() (*auth.Certificates, error) {
+	files := slices.DeleteFunc([]string{c.TLSCA, c.TLSCert, c.TLSKey}, func(file string) bool { return file == "" })
+	if err := c.checkSecurity(len(files)); err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		if c.AdminToken != "" && !listen.IsLocal(c.PeerListen) {
+			c.Logger.Warn("without TLS, whoever reaches the peer port is a member and needs no token")
+		}
+		return nil, nil
+	}
+	return auth.LoadCertificates(c.TLSCA, c.TLSCert, c.TLSKey, c.Logger)
+}
+
+// checkSecurity refuses settings that are inconsistent, or that expose the node beyond
+// loopback without TLS and a token. tlsFiles is how many of the three TLS files are named.
+func (c *Config) checkSecurity(tlsFiles int) error {
+	if tlsFiles != 0 && tlsFiles != 3 {
+		return ids.ErrInvalid.Errorf("TLS needs all of --tls-ca, --tls-cert and --tls-key")
+	}
+	for _, front := range c.Plaintext {
+		if front != frontGRPC && front != frontHTTP && front != frontRedis {
+			return ids.ErrInvalid.Errorf("--plaintext takes grpc, http and redis, not %q", front)
+		}
+	}
+	for _, address := range []string{c.Listen, c.PeerListen, c.HTTPListen, c.RedisListen} {
+		if !listen.IsLocal(address) && !c.Insecure && (tlsFiles == 0 || c.AdminToken == "") {
+			return ids.ErrInvalid.Errorf("%s is beyond loopback, which needs TLS (--tls-ca, --tls-cert, --tls-key) and --admin-token-file; "+
+				"`idraft cert create` makes certificates, and --insecure does without", address)
+		}
+	}
+	if c.AdminToken != "" {
+		return errors.Join(auth.CheckSecret(c.AdminToken, true), auth.CheckPatterns(c.Anonymous))
+	}
+	if len(c.Anonymous) > 0 {
+		return ids.ErrInvalid.Errorf("--anonymous limits nothing without --admin-token-file, since everything is then open")
+	}
+	return nil
+}
+
+// frontTLS returns the TLS settings of a front, or nil for plaintext.
+func (c *Config) frontTLS(certificates *auth.Certificates, front string, protocols ...string) *tls.Config {
+	if certificates == nil || slices.Contains(c.Plaintext, front) {
+		return nil
+	}
+	return certificates.Front(protocols...)
 }

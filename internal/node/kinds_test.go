@@ -8,24 +8,18 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestPlainStubNeverGetsRawCounterValues(t *testing.T) {
 	t.Parallel()
 	def := ids.DefineScrambledBits("s", 53)
 	for _, n := range testcluster.Start(t, 3, node.Config{}, def).Nodes {
 		conn, err := grpc.NewClient(n.Endpoint(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		check(t, err)
+		must.Succeed(t, err)
 		defer conn.Close()
 		stub := idraftv1.NewIDServiceClient(conn)
 		_, err = stub.Range(t.Context(), &idraftv1.RangeRequest{Sequence: "s"})
@@ -33,11 +27,11 @@ func TestPlainStubNeverGetsRawCounterValues(t *testing.T) {
 			t.Fatalf("Range gives %v", err)
 		}
 		described, err := stub.Describe(t.Context(), &idraftv1.DescribeRequest{Sequence: "s"})
-		check(t, err)
+		must.Succeed(t, err)
 		scrambler, err := ids.NewScrambler(def, described.GetScrambleKey())
-		check(t, err)
+		must.Succeed(t, err)
 		next, err := stub.Next(t.Context(), &idraftv1.NextRequest{Sequence: "s"})
-		check(t, err)
+		must.Succeed(t, err)
 		id := next.GetIds()[0]
 		if value, err := scrambler.Unscramble(id); err != nil || value == id || value > 1<<20 {
 			t.Errorf("Next gives %d, which unscrambles to %d, %v", id, value, err)

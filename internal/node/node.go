@@ -1,4 +1,6 @@
-// Package node wires one running idraft node together.
+// Package node assembles one running idraft node: its listeners, its member of the
+// cluster, the allocator, the gRPC server, and the HTTP and Redis fronts. [Start] opens
+// them, and [Node.Run] waits and then stops them in order.
 package node
 
 import (
@@ -23,9 +25,10 @@ import (
 )
 
 const (
+	// handoverTimeout is how long a stopping leader may take to transfer the leadership.
 	handoverTimeout = 3 * time.Second
-	// drainTimeout is how long calls may take to finish when the node stops. An
-	// idle stream never does, so this much is often spent.
+	// drainTimeout is how long calls in progress may take to finish when the node stops.
+	// An idle stream never finishes, so stopping often takes this long.
 	drainTimeout = 500 * time.Millisecond
 )
 
@@ -48,7 +51,7 @@ func Start(cfg Config) (*Node, error) {
 	if err := cfg.complete(); err != nil {
 		return nil, err
 	}
-	certificates, err := cfg.secure()
+	certificates, err := cfg.loadSecurity()
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +114,7 @@ func Start(cfg Config) (*Node, error) {
 	return n, nil
 }
 
+// listenAll opens all of the node's ports. If one fails, it closes the others.
 func listenAll(cfg Config, certificates *auth.Certificates) (ports listeners, err error) {
 	open := func(flag, address string, security *tls.Config) (listener net.Listener) {
 		if err == nil {
@@ -141,8 +145,9 @@ func (n *Node) RedisAddress() string { return n.fronts.RedisAddress() }
 // Endpoint returns where clients reach the node.
 func (n *Node) Endpoint() string { return n.cluster.Self().Endpoint }
 
-// Run waits until ctx ends, hands over the lead and stops the node. If the node
-// fails first, Run stops it and returns the cause and the cure.
+// Run waits until ctx ends, transfers the leadership if the node has it, and stops the
+// node. If the node fails first, Run stops it and returns an error that says what went
+// wrong and how to repair it.
 func (n *Node) Run(ctx context.Context) (err error) {
 	select {
 	case <-ctx.Done():

@@ -1,9 +1,13 @@
-// Package turn has a lock for code that waits on a disk or the network while it
-// holds one. A goroutine that waits for a [sync.Mutex] stops the virtual time of
-// testing/synctest, so the holder's own wait would never end in the simulation.
+// Package turn provides a lock for code that holds it while waiting for a disk or the
+// network.
+//
+// The simulation runs under testing/synctest, whose virtual time advances only when every
+// goroutine is durably blocked. A goroutine that waits for a [sync.Mutex] does not count as
+// that, so time would stop and the holder's own wait would never end. A goroutine that waits
+// for a channel does count, so this lock is a channel.
 package turn
 
-// Lock admits one holder at a time. Make it with [New].
+// Lock is a mutual exclusion lock. Make it with [New].
 type Lock chan struct{}
 
 // New returns a Lock that nobody holds.
@@ -12,5 +16,5 @@ func New() Lock { return make(Lock, 1) }
 // Lock waits for the lock.
 func (l Lock) Lock() { l <- struct{}{} }
 
-// Unlock releases it.
+// Unlock releases the lock.
 func (l Lock) Unlock() { <-l }

@@ -2,23 +2,64 @@ package node
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/gateway"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
+// routes returns the HTTP routes that a node serves in addition to the gateway's: probes
+// and metrics.
+func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
+	return map[string]http.Handler{
+		"GET /livez":   gateway.Probe(n.cluster.Err),
+		"GET /readyz":  gateway.Probe(n.cluster.Ready),
+		"GET /metrics": n.metricsHandler(metrics),
+	}
+}
+
+// metricsHandler serves the metrics. Those that name sequences are shown only to a caller
+// with a valid token, or to everyone if authorization is off. The others need no token,
+// because a token may be impossible to check while there is no leader, which is when
+// alerts matter most.
+func (n *Node) metricsHandler(public prometheus.Gatherer) http.HandlerFunc {
+	perSequence := prometheus.NewRegistry()
+	perSequence.MustRegister(newSequenceCollector(n.cluster.State(), n.cfg.Now))
+	options := promhttp.HandlerOpts{MaxRequestsInFlight: 8}
+	some, all := promhttp.HandlerFor(public, options), promhttp.HandlerFor(prometheus.Gatherers{public, perSequence}, options)
+	return func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
+		defer cancel()
+		token := auth.Bearer(r.Header.Get("Authorization"))
+		switch rights, err := n.rpc.Identify(ctx, token); {
+		case err == nil && !rights.Anonymous:
+			all.ServeHTTP(w, r)
+		case token != "" && errors.Is(err, ids.ErrUnauthenticated):
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+		default:
+			some.ServeHTTP(w, r)
+		}
+	}
+}
+
 const (
-	// maxLabelled bounds the sequences that get series of their own.
+	// maxLabelled is how many sequences get metrics under their own names.
 	maxLabelled = 100
-	// smallTable is scanned at every scrape.
+	// smallTable is the number of sequences up to which every scrape scans them all.
 	smallTable = 1000
-	// scanRest is how many times the length of a scan its result is reused, so
-	// that scrapes of a large table take a small share of one core.
-	scanRest = 100
+	// With more sequences, a scan's result is reused for scanReuseFactor times as long as
+	// the scan took, so that scrapes use a small share of one core.
+	scanReuseFactor = 100
 )
 
 // sequenceCollector exports the sequences that have used the largest share of
@@ -57,7 +98,7 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 	if start := time.Now(); start.After(c.validUntil) {
 		c.scan()
 		if c.live > smallTable {
-			c.validUntil = start.Add(scanRest * time.Since(start))
+			c.validUntil = start.Add(scanReuseFactor * time.Since(start))
 		}
 	}
 	out <- prometheus.MustNewConstMetric(c.count, prometheus.GaugeValue, float64(c.live))
@@ -69,6 +110,7 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// scan counts the sequences and finds the maxLabelled fullest. The caller holds c.mu.
 func (c *sequenceCollector) scan() {
 	now := c.now()
 	trim := func() {
