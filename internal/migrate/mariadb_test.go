@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 const mariaTables = `
@@ -77,23 +78,16 @@ func startMariaDB(t *testing.T) func(tool string, args ...string) string {
 	output("mariadb-install-db", append(options, "--auth-root-authentication-method=normal", "--skip-test-db")...)
 	server := exec.Command("mariadbd", append(options, socket, "--skip-networking", "--pid-file="+filepath.Join(dir, "pid"))...)
 	server.Stderr = t.Output()
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Kill() // its data is thrown away
 		_ = server.Wait()
 	})
 
 	login := []string{"--no-defaults", "--protocol=socket", socket, "--user=root", "--default-character-set=utf8mb4"}
-	deadline, retry := time.After(time.Minute), time.Tick(100*time.Millisecond)
-	for exec.Command("mariadb", append(login, "-e", "SELECT 1")...).Run() != nil {
-		select {
-		case <-deadline:
-			t.Fatal("MariaDB did not start")
-		case <-retry:
-		}
-	}
+	must.Eventually(t, "MariaDB to start", func() error {
+		return exec.Command("mariadb", append(login, "-e", "SELECT 1")...).Run()
+	})
 	return func(tool string, args ...string) string {
 		t.Helper()
 		return output(tool, append(login, args...)...)
