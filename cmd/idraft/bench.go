@@ -20,21 +20,23 @@ const (
 func newBench(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bench",
-		Short: "Load a cluster and measure its rate and latency",
-		Long: fmt.Sprintf(`Load a cluster, measure its rate and latency, and check the IDs for duplicates.
+		Short: "Measure the rate and latency of a cluster",
+		Long: fmt.Sprintf(`Put a cluster under load, measure its rate and latency, and check the IDs for
+duplicates.
 
-It needs an admin token where tokens are on, since it creates sequences of its
-own, named bench-*. Up to %d are deleted afterwards, and each leaves a tombstone.
-More are left in place, so use a cluster that you can throw away.
+It creates its own sequences, named bench-*, so it needs an admin token if the
+cluster uses tokens. If there are at most %d, it deletes them afterwards, though the
+cluster keeps a record of each. If there are more, it leaves them, so use a cluster
+that you can throw away.
 
-Each caller calls again as soon as it has an answer. With --rate, calls follow a
-timetable instead, and latency counts from when each was due. That includes the
-lateness of this machine's timers, which can be a millisecond.
+By default, each caller calls again as soon as it has an answer. With --rate, calls
+follow a fixed schedule, and latency is measured from when each call was due. That
+includes the delay of this machine's timers, which can be a millisecond.
 
-The fronts are the Go client, a plain unary gRPC stub, HTTP and the Redis protocol.
-The first two find the leader. The others need --front-address.
+--front chooses how to call: with the Go client, a plain unary gRPC stub, HTTP or the
+Redis protocol. The first two find the leader. The others need --front-address.
 
-The exit code is 1 if an ID came twice, or if no call succeeded.`, bench.MaxDeleted),
+The exit code is 1 if an ID was received twice, or if no call succeeded.`, bench.MaxDeleted),
 		Example: `  idraft bench
   idraft bench --buffered --callers 2
   idraft bench --mode gapless --rate 2000 -o json
@@ -46,19 +48,20 @@ The exit code is 1 if an ID came twice, or if no call succeeded.`, bench.MaxDele
 	load := bench.Load{Duration: 10 * time.Second, Warmup: time.Second}
 	var callers, sequences, rate int64 = 64, 1, 0
 	flags := cmd.Flags()
-	flags.Var(numberIn(&callers, 1, maxBenchCallers), "callers", "how many call at once")
-	flags.Var(mode(&options.Mode), "mode", "the promise of the sequences")
-	addChoice(cmd, &options.Front, "front", "", "how to call", "client", "grpc", "http", "redis")
-	flags.StringVar(&options.FrontAddress, "front-address", "", "`HOST:PORT` of the front, best the leader's")
-	flags.BoolVar(&options.Buffered, "buffered", false, "let the Go client take unique IDs ahead")
-	flags.Var(numberIn(&sequences, 1, maxBenchSequences), "sequences", "how many sequences share the calls")
-	flags.Var(numberIn(&options.Count, 0, ids.DefineCounter("").MaxRange), "count", "size of the range that a call takes (default: one ID, by Next)")
+	flags.Var(numberIn(&callers, 1, maxBenchCallers), "callers", "how many callers run at once")
+	flags.Var(mode(&options.Mode), "mode", "the mode of the sequences")
+	addChoice(cmd, &options.Front, "front", "", "how to call the cluster", "client", "grpc", "http", "redis")
+	flags.StringVar(&options.FrontAddress, "front-address", "", "`HOST:PORT` to call with --front, preferably on the leader")
+	flags.BoolVar(&options.Buffered, "buffered", false, "let the Go client buffer unique IDs")
+	flags.Var(numberIn(&sequences, 1, maxBenchSequences), "sequences", "how many sequences to spread the calls over")
+	flags.Var(numberIn(&options.Count, 0, ids.DefineCounter("").MaxRange), "count", "take a range of this many IDs in each call (default: a single ID, with Next)")
 	flags.Var(duration(&load.Duration), "duration", "how long to measure")
 	flags.Var(durationOrZero(&load.Warmup), "warmup", "how long to call before measuring")
-	flags.Var(numberIn(&rate, 0, maxBenchRate), "rate", "calls a second, of all callers together (default: as many as they can)")
+	flags.Var(numberIn(&rate, 0, maxBenchRate), "rate", "calls per second, for all callers together (default: as many as possible)")
 	completeModes(cmd)
-	// More than are deleted stay for good.
-	setReach(cmd.Flag("sequences"), oneCommand)
+	// Above bench.MaxDeleted, the sequences stay in the cluster, so this flag must not
+	// apply by accident.
+	setScope(cmd.Flag("sequences"), oneCommand)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options.Client, options.Sequences = r.config, int(sequences)
@@ -81,7 +84,8 @@ The exit code is 1 if an ID came twice, or if no call succeeded.`, bench.MaxDele
 	return cmd
 }
 
-// benchReport holds the settings too, so that a saved result explains itself.
+// benchReport is the JSON form of a result. It includes the settings, so that a saved
+// result can be read by itself.
 type benchReport struct {
 	Front      string  `json:"front"`
 	Mode       string  `json:"mode"`
@@ -106,7 +110,8 @@ type benchReport struct {
 	FirstError string        `json:"first_error,omitempty"`
 }
 
-// reportBench prints the result, and fails if that is a duplicate or nothing at all.
+// reportBench prints the result. It fails if an ID was received twice, or if no call
+// succeeded.
 func reportBench(p *process, out *output, o bench.Options, load bench.Load, r bench.Result) error {
 	if r.Calls == r.Errors && r.Duplicates == 0 {
 		return fmt.Errorf("no call succeeded: %s", cmp.Or(r.FirstError, "none was due; raise --duration or --rate"))

@@ -22,11 +22,11 @@ func newCertCreate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create --dir DIR HOST...",
 		Short: "Make a CA, and a certificate for each node",
-		Long: `Make a CA (ca.pem and ca-key.pem), and a certificate for each node: for
-n1.example, n1.pem and n1-key.pem. A HOST is the name or IP address that the node
-advertises. Certificates last two years, and are also valid for localhost.
+		Long: `Make a CA (ca.pem and ca-key.pem), and a certificate and key for each HOST. A HOST
+is the name or IP address that a node advertises. The files for n1.example are
+n1.pem and n1-key.pem. Certificates last two years, and are also valid for localhost.
 
-A CA that is already in DIR is used again, so the same command adds a node or
+If DIR already holds a CA, that one is used. So the same command also adds a node or
 renews a certificate.`,
 		Example: "  idraft cert create --dir certs n1.example n2.example n3.example --also ids.example",
 		Args: func(_ *cobra.Command, args []string) error {
@@ -38,8 +38,8 @@ renews a certificate.`,
 	}
 	var dir string
 	var also []string
-	cmd.Flags().StringVar(&dir, "dir", "", "`DIR` for the files, made if missing")
-	cmd.Flags().Var(commaList{&also}, "also", "further `NAME,...` for every certificate, such as a load balancer's")
+	cmd.Flags().StringVar(&dir, "dir", "", "`DIR` for the files; created if missing")
+	cmd.Flags().Var(commaList{&also}, "also", "make every certificate valid for `NAME,...` too, such as a load balancer's name")
 	out := addOutput(p, cmd)
 	completeDirectories(cmd, "dir")
 	require(cmd, "dir")

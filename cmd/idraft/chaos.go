@@ -19,17 +19,19 @@ import (
 func newChaos(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "chaos",
-		Short: "Break a cluster under load and check that no promise breaks",
-		Long: `Start a cluster of real processes on this machine, load it, break it, and check
-every ID that it gave out. The seed repeats the schedule of faults.
+		Short: "Inject faults into a cluster under load and check its guarantees",
+		Long: `Start a cluster of real processes on this machine, put it under load, inject faults,
+and check every ID that it issued. The same --seed gives the same schedule of faults.
 
-With --drill, back up under load, destroy the cluster and restore it while the
-clients stay up. With too small a --skip, that ends as a violation.
+With --drill, rehearse a disaster instead: take a backup under load, destroy the
+cluster, and restore it while the clients keep running. If --skip is too small, IDs
+repeat and the run reports a violation.
 
-With --endpoints, load your own staging cluster instead, on new sequences, while
-you cause the faults.
+With --endpoints, put the load on new sequences in your own staging cluster, and
+cause the faults yourself.
 
-The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
+The exit code is 0 if the run is valid, 1 if it found a violation, and 3 if it is
+inconclusive.`,
 		Example: `  idraft chaos
   idraft chaos --nodes 5 --duration 10m --seed 7 --faults kill,clock
   idraft chaos --drill --duration 20s
@@ -37,19 +39,19 @@ The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
 		Args: arguments(),
 	}
 	r := addRemoteWith(p, cmd, client.Config{Timeout: defaultTimeout})
-	// An exported IDRAFT_ENDPOINTS is likely to name a cluster in production.
-	setReach(cmd.Flag("endpoints"), oneCommand)
+	// Do not read IDRAFT_ENDPOINTS, which is likely to name a production cluster.
+	setScope(cmd.Flag("endpoints"), oneCommand)
 	config := chaos.Config{Duration: time.Minute, Faults: chaos.Faults()}
 	nodes, seed := "3", int64(0)
 	flags := cmd.Flags()
-	addChoice(cmd, &nodes, "nodes", "", "size of the cluster", "3", "5")
-	flags.Var(duration(&config.Duration), "duration", "how long load and faults go on")
-	flags.Var(number(&seed, 0), "seed", "decides the schedule of faults (default: random)")
-	flags.Var(parsed[[]string]{&config.Faults, "KIND,...", parseFaults}, "faults", "the kinds of fault; power needs root on Linux")
+	addChoice(cmd, &nodes, "nodes", "", "how many nodes to run", "3", "5")
+	flags.Var(duration(&config.Duration), "duration", "how long to run the load and the faults")
+	flags.Var(number(&seed, 0), "seed", "seed for the schedule of faults (default: random)")
+	flags.Var(parsed[[]string]{&config.Faults, "KIND,...", parseFaults}, "faults", "the kinds of fault to inject; the kind power needs root on Linux")
 	flags.StringVar(&config.Dir, "out", "", "`DIR` for the report, the history and the logs (default: idraft-chaos-SEED)")
-	flags.BoolVar(&config.Drill, "drill", false, "rehearse a restore from a backup, in place of the faults")
-	flags.Var(number(&config.Skip, 0), "skip", "IDs that the drill's restore skips (default: enough)")
-	setReach(cmd.Flag("skip"), oneCommand)
+	flags.BoolVar(&config.Drill, "drill", false, "rehearse a restore from a backup, instead of injecting faults")
+	flags.Var(number(&config.Skip, 0), "skip", "how many IDs the drill's restore skips (default: enough to be safe)")
+	setScope(cmd.Flag("skip"), oneCommand)
 	completeDirectories(cmd, "out")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "nodes")
 	cmd.MarkFlagsMutuallyExclusive("endpoints", "faults")
@@ -61,7 +63,7 @@ The exit code is 0 for valid, 1 for a violation and 3 for inconclusive.`,
 		if !flags.Changed("skip") {
 			config.Skip = chaos.AdequateSkip(config.Duration)
 		} else if !config.Drill {
-			return usageError{errors.New("--skip needs --drill")}
+			return usagef("--skip needs --drill")
 		}
 		program, err := os.Executable()
 		if err != nil {
@@ -103,12 +105,13 @@ func parseFaults(text string) ([]string, error) {
 	return kinds, nil
 }
 
-// newChaosNode is how a run starts its nodes, so that serve needs no switch for faults.
+// newChaosNode returns the hidden command by which a chaos run starts its nodes. Being
+// separate, it keeps fault injection out of serve.
 func newChaosNode(p *process) *cobra.Command {
 	return &cobra.Command{
 		Use:     "node",
 		Short:   "Run one node of a chaos run",
-		Example: "  idraft chaos node    # as a run starts it, with orders on standard input",
+		Example: "  idraft chaos node    # started by a chaos run, which sends it commands on standard input",
 		Hidden:  true,
 		Args:    arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -122,8 +125,8 @@ const exitInconclusive = 3
 func newChaosCheck(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "check DIR",
-		Short:   "Judge a saved run again",
-		Long:    "Judge the history that a run saved in DIR, and write its result and report anew.",
+		Short:   "Check a saved run again",
+		Long:    "Check the history that a run saved in DIR, and rewrite its result and report.",
 		Example: "  idraft chaos check idraft-chaos-7",
 		Args:    arguments("DIR"),
 	}

@@ -36,7 +36,8 @@ type definitionFlags struct {
 	message *idraftv1.Definition
 	// snowflake joins the message only if the sequence is a Snowflake sequence.
 	snowflake *idraftv1.Snowflake
-	// These two need further flags, or the cluster, before they can be stored.
+	// The layout and the datacenter cannot be stored as they are set: the layout takes
+	// three flags, and the workers of a datacenter depend on the layout.
 	layout     *layoutFlags
 	datacenter int64
 }
@@ -142,7 +143,7 @@ func addUpdateFlags(cmd *cobra.Command) *definitionFlags {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		flag.DefValue = "" // an update has no defaults to show
 		// An IDRAFT_MAX that was exported for create must not change this sequence.
-		setReach(flag, oneCommand)
+		setScope(flag, oneCommand)
 	})
 	return f
 }
@@ -151,7 +152,7 @@ func addUpdateFlags(cmd *cobra.Command) *definitionFlags {
 func (f *definitionFlags) forCreate(name string) (*idraftv1.Definition, error) {
 	if err := cmp.Or(
 		exclusive(f.cmd, "scramble-bits", "scramble-digits", "snowflake", "uuid"),
-		dependent(f.cmd, "snowflake", "epoch", "tick", "workers", "datacenter", "horizon", "clock-policy", "max-wait"),
+		dependsOn(f.cmd, "snowflake", "epoch", "tick", "workers", "datacenter", "horizon", "clock-policy", "max-wait"),
 	); err != nil {
 		return nil, err
 	}
@@ -219,8 +220,8 @@ func mode(into *ids.Mode) pflag.Value {
 
 func completeModes(cmd *cobra.Command) { completeWords(cmd, "mode", "unique", "ordered", "gapless") }
 
-// parseDescription checks here what the cluster would, since a message cannot
-// even carry invalid UTF-8.
+// parseDescription checks a description as the cluster would. Invalid UTF-8 has to be
+// caught here, because a protobuf message cannot carry it to the cluster.
 func parseDescription(text string) (string, error) {
 	d := ids.DefineCounter("any")
 	d.Description = text
@@ -256,17 +257,18 @@ func addLayout(cmd *cobra.Command) *layoutFlags {
 	completeWords(cmd, "snowflake", "twitter", "discord", "sonyflake", "baidu", "js53")
 	flags.VarPF(duration(&f.tick), "tick", "", "the unit of the time field (default: the named layout's, or 1ms)").DefValue = ""
 	flags.VarPF(parsed[time.Time]{&f.epoch, "TIME", parseEpoch}, "epoch", "",
-		"the start of tick 0: RFC 3339, a date or Unix milliseconds (default: the named layout's, or 2025-01-01)").DefValue = ""
+		"the time at which the time field is 0: RFC 3339, a date or Unix milliseconds (default: the named layout's, or 2025-01-01)").DefValue = ""
 	return f
 }
 
 func (f *layoutFlags) layout() (ids.Layout, error) { return ids.NewLayout(f.name, f.tick, f.epoch) }
 
-// leastEpochMillis is 1973 in milliseconds and the year 5138 in seconds, so a
-// number below it, 0 aside, was hardly meant as milliseconds.
-const leastEpochMillis = 100_000_000_000
+// minEpochMillis is in 1973 as Unix milliseconds, and in the year 5138 as Unix
+// seconds. A positive number below it was almost certainly meant as seconds.
+const minEpochMillis = 100_000_000_000
 
-// parseEpoch never guesses, since a sequence's epoch cannot be corrected.
+// parseEpoch refuses a value that may be in the wrong unit, because a sequence's epoch
+// cannot be corrected later.
 func parseEpoch(text string) (time.Time, error) {
 	epoch, err := time.Parse(time.RFC3339, text)
 	if err != nil {
@@ -277,7 +279,7 @@ func parseEpoch(text string) (time.Time, error) {
 		switch {
 		case err != nil:
 			return epoch, errors.New("must be a time (2025-01-01T00:00:00Z), a date in UTC (2025-01-01) or Unix milliseconds")
-		case 0 < millis && millis < leastEpochMillis:
+		case 0 < millis && millis < minEpochMillis:
 			return epoch, errors.New("looks like Unix seconds: give milliseconds (" + text + "000), or a date such as 2025-01-01")
 		}
 		epoch = time.UnixMilli(millis)
@@ -288,12 +290,13 @@ func parseEpoch(text string) (time.Time, error) {
 	return epoch, nil
 }
 
+// sequenceTable prints a sequence for create, update, advance and show.
 func sequenceTable(t table, s view.Sequence) {
 	t.row("Name:", s.Name)
 	if s.Description != "" {
 		t.row("Description:", s.Description)
 	}
-	t.row("Kind:", kindInFull(s))
+	t.row("Kind:", describeKind(s))
 	t.row("Mode:", s.Mode)
 	if s.Prefix != "" {
 		t.row("Prefix:", s.Prefix)
@@ -313,7 +316,7 @@ func sequenceTable(t table, s view.Sequence) {
 	}
 }
 
-func kindInFull(s view.Sequence) string {
+func describeKind(s view.Sequence) string {
 	switch {
 	case s.ScrambleBits != 0:
 		return fmt.Sprintf("%s, %d bits", s.Kind, s.ScrambleBits)

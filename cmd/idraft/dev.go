@@ -29,17 +29,18 @@ func newDev(p *process) *cobra.Command {
 		Use:   "dev",
 		Short: "Run a whole cluster in one process, to try idraft",
 		Long: `Run a whole cluster in one process until Ctrl-C, with a sequence named demo.
+The data is kept between runs.
 
-The data is kept between runs. Node i, from 0, listens on port+10i for gRPC, on
-the next three ports for its peers, HTTP and the Redis protocol. Unlike serve, it
-lets INCR create a sequence.`,
+The first node listens on --port for gRPC, and on the next three ports for its
+peers, HTTP and the Redis protocol. Each further node uses ports that are 10 higher.
+Unlike serve, dev lets the Redis command INCR create a sequence by default.`,
 		Example: `  idraft dev
   idraft dev --nodes 5 --data ./five-nodes --port 8400`,
 		Args: arguments(),
 	}
 	cluster := devCluster{Nodes: 3, Port: defaultPort, redisCreate: true}
 	flags := cmd.Flags()
-	flags.Var(parsed[int64]{&cluster.Nodes, "1|3|5", parseNodes}, "nodes", "how many nodes")
+	flags.Var(parsed[int64]{&cluster.Nodes, "1|3|5", parseNodes}, "nodes", "how many nodes to run")
 	flags.StringVar(&cluster.dir, "data", "./idraft-data", "`DIR` for the data of all nodes")
 	flags.Var(numberIn(&cluster.Port, 1, math.MaxUint16), "port", "gRPC port of the first node")
 	addFrontOptions(cmd, &cluster.redisCreate, &cluster.leafSnowflake)
@@ -71,7 +72,7 @@ func runDev(interrupt context.Context, p *process, cluster devCluster, logger *s
 		if err := cluster.start(ctx, tasks, logger); err != nil {
 			return err
 		}
-		// Ctrl-C is the normal way out, even this early.
+		// Ctrl-C is the normal way to stop, so it is not an error even during the start.
 		if err := demonstrate(ctx, p, cluster); err != nil && interrupt.Err() == nil {
 			return err
 		}
@@ -90,7 +91,8 @@ func demonstrate(ctx context.Context, p *process, cluster devCluster) error {
 	}
 	p.notef("The cluster is up at %s, with its data in %s.\n", strings.Join(config.Endpoints, ","), cluster.dir)
 
-	// What the user did to demo in an earlier run must not keep the cluster down.
+	// The user may have changed or used up demo in an earlier run. That must not stop
+	// the cluster.
 	if taken, err := demoRange(ctx, config); err != nil {
 		p.notef("Cannot take a range from the sequence %s: %v", demoSequence, err)
 	} else {
@@ -128,8 +130,9 @@ func demoRange(ctx context.Context, config client.Config) (ids.Range, error) {
 	return c.Sequence(demoSequence).Range(ctx, 0)
 }
 
-// invocation returns what the user types to run this program again. The go
-// command runs it from …/b001/exe, or from a folder HASH-d of its cache.
+// invocation returns what the user must type to run this program again. It recognises
+// go run by where that keeps the binary: in …/b001/exe, or in a folder HASH-d of the
+// build cache.
 func invocation(program string) string {
 	dir := filepath.Dir(program)
 	cached := len(filepath.Base(dir)) > 64 && strings.HasSuffix(dir, "-d")
@@ -142,9 +145,10 @@ func invocation(program string) string {
 // devPortStride is the distance between the ports of one node and the next.
 const devPortStride = 10
 
-// devCluster is the shape of a cluster in one process. It is recorded with the
-// data, because members know each other by address: in another shape they would
-// only wait for a quorum.
+// devCluster is the configuration of a cluster in one process. Nodes and Port are
+// recorded in dev.json beside the data, and a later run must use the same. Members
+// find each other by address, so with other values they would wait forever for a
+// quorum.
 type devCluster struct {
 	Nodes int64 `json:"nodes"`
 	Port  int64 `json:"port"`
@@ -166,7 +170,8 @@ func (c devCluster) endpoints() []string {
 	return list
 }
 
-// check refuses a shape that cannot run, or that differs from the recorded one.
+// check refuses a configuration that cannot run, or that differs from the recorded
+// one.
 func (c devCluster) check() error {
 	if c.dir == "" {
 		return usagef("--data is empty: name a directory")
@@ -203,8 +208,8 @@ func (c devCluster) checkRecord() error {
 	return nil
 }
 
-// checkPorts finds a busy port before a node does, whose advice would name
-// flags that only serve has.
+// checkPorts looks for a busy port before the nodes start. A node would find it too,
+// but its error suggests flags that only serve has.
 func (c devCluster) checkPorts() error {
 	for i := range c.Nodes {
 		for _, offset := range []int64{0, peerPortOffset, httpPortOffset, redisPortOffset} {
@@ -245,7 +250,8 @@ func (c devCluster) start(ctx context.Context, tasks *errgroup.Group, logger *sl
 			return nil
 		})
 	}
-	// Only now, so that a first run on a busy port can be repeated on another.
+	// Write the record last, so that a first run that fails on a busy port can be
+	// repeated with another --port.
 	return c.record()
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// parsed is a flag that checks its value as it is set, so that a refusal names
-// the flag or variable that the value came from.
+// parsed is a flag value that is parsed and checked when it is set, so that an error
+// names the flag or variable that the value came from. kind is its type in the help.
 type parsed[T any] struct {
 	into  *T
 	kind  string
@@ -32,7 +32,7 @@ func (v parsed[T]) Set(text string) (err error) {
 	return err
 }
 
-// number is a flag for a whole number from lowest up.
+// number is a flag value for a whole number of at least lowest.
 func number(into *int64, lowest int64) pflag.Value {
 	return numberIn(into, lowest, math.MaxInt64)
 }
@@ -41,7 +41,8 @@ func numberIn(into *int64, lowest, highest int64) pflag.Value {
 	return parsed[int64]{into, "int", func(text string) (int64, error) { return parseNumber(text, lowest, highest) }}
 }
 
-// parseNumber reads decimal only: pflag would take a zero-padded ID for octal.
+// parseNumber accepts only decimal numbers. pflag's own would read a zero-padded ID as
+// octal.
 func parseNumber(text string, lowest, highest int64) (int64, error) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	switch {
@@ -105,8 +106,9 @@ func addFile(cmd *cobra.Command, into *string, name, usage string) {
 	complete(cmd, name, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
 }
 
-// commaList is a flag for items with commas between. Repeating it adds to the
-// list. A backslash protects a comma, and is kept for the pattern that it is in.
+// commaList is a flag value for a comma-separated list. Repeating the flag adds to the
+// list. A backslash escapes a comma. The backslash stays in the item, because items
+// may be patterns, which have the same escape.
 type commaList struct{ items *[]string }
 
 func (l commaList) Type() string   { return "list" }
@@ -118,7 +120,8 @@ func (l commaList) Set(text string) error {
 		case i == len(text) || text[i] == ',':
 			item := strings.TrimSpace(text[start:i])
 			if item == "" {
-				// An unset shell variable must not stand for the default.
+				// An empty item usually comes from an unset shell variable. Ignoring it
+				// would silently select the default.
 				return errors.New("must list one item or more, with commas between and none empty")
 			}
 			*l.items, start = append(*l.items, item), i+1
@@ -129,23 +132,24 @@ func (l commaList) Set(text string) error {
 	return nil
 }
 
-// figures is a repeatable flag for NAME=N and, unless all is nil, a bare N.
-type figures struct {
+// numbersByName is the value of a repeatable flag that takes NAME=N. Unless all is
+// nil, it also takes a bare N, which applies to all other names.
+type numbersByName struct {
 	all   **int64
 	named map[string]int64
 }
 
-func (f figures) String() string { return "" }
+func (f numbersByName) String() string { return "" }
 
-func (f figures) Type() string {
+func (f numbersByName) Type() string {
 	if f.all == nil {
 		return "NAME=ID"
 	}
 	return "N|NAME=N"
 }
 
-func (f figures) Set(text string) error {
-	at := strings.LastIndexByte(text, '=') // a name may hold one too
+func (f numbersByName) Set(text string) error {
+	at := strings.LastIndexByte(text, '=') // the name may contain = too
 	if at < 0 && f.all == nil {
 		return errors.New("must be NAME=ID")
 	}
@@ -167,7 +171,8 @@ func (f figures) Set(text string) error {
 	return ids.CheckName(name)
 }
 
-// endpoints is a flag for a list of addresses. Repeating it adds to the list.
+// endpoints is a flag value for a list of addresses. The first use of the flag
+// replaces the default, and further uses add to the list.
 type endpoints struct {
 	list  *[]string
 	given bool
@@ -191,70 +196,40 @@ func (e *endpoints) Set(text string) error {
 	return nil
 }
 
-// A reach says which variable stands in for a flag. By default --max-range is
-// IDRAFT_MAX_RANGE in every command, which suits settings that users export
-// and forget.
-type reach string
-
-const (
-	// oneCommand is for a flag that does harm when it applies by accident. Its
-	// variable names the command, as IDRAFT_NEXT_KEY does, and its use is announced.
-	oneCommand reach = "one command"
-	// noVariable is for consent, which has to be given each time.
-	noVariable reach = "no variable"
-)
-
-const reachAnnotation = "idraft.reach"
-
-func setReach(flag *pflag.Flag, r reach) {
-	if flag.Annotations == nil {
-		flag.Annotations = map[string][]string{}
+// require refuses to run cmd unless the named flags, or their variables, are set.
+func require(cmd *cobra.Command, names ...string) {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		for _, name := range names {
+			if flag := cmd.Flag(name); !flag.Changed {
+				return fmt.Errorf("--%s is required (or set %s)", name, variable(cmd, flag))
+			}
+		}
+		return nil
 	}
-	flag.Annotations[reachAnnotation] = []string{string(r)}
 }
 
-func reachOf(flag *pflag.Flag) reach {
-	return reach(strings.Join(flag.Annotations[reachAnnotation], ""))
-}
-
-// variable returns the name of the flag's variable, or "" if it has none.
-func variable(cmd *cobra.Command, flag *pflag.Flag) string {
-	prefix := cmd.Root().Name()
-	switch {
-	case reachOf(flag) == noVariable, flag.Annotations[cobra.FlagSetByCobraAnnotation] != nil:
-		return ""
-	case reachOf(flag) == oneCommand:
-		prefix = cmd.CommandPath()
+// givenFlags returns those of the named flags that are set, or whose variables are.
+func givenFlags(cmd *cobra.Command, names ...string) (given []string) {
+	for _, name := range names {
+		if cmd.Flags().Changed(name) {
+			given = append(given, "--"+name)
+		}
 	}
-	return strings.ToUpper(strings.NewReplacer(" ", "_", "-", "_").Replace(prefix + " " + flag.Name))
+	return given
 }
 
-// bindVariables names each flag's variable in the help of cmd.
-func bindVariables(cmd *cobra.Command) {
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		if name := variable(cmd, flag); name != "" {
-			flag.Usage += " [$" + name + "]"
-		}
-	})
+// exclusive refuses more than one of the named flags.
+func exclusive(cmd *cobra.Command, names ...string) error {
+	if given := givenFlags(cmd, names...); len(given) > 1 {
+		return usagef("%s exclude each other: give one", strings.Join(given, " and "))
+	}
+	return nil
 }
 
-// applyVariables sets each flag that was not given from its variable.
-func applyVariables(p *process, cmd *cobra.Command) error {
-	var faults []error
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		name := variable(cmd, flag)
-		if name == "" || flag.Changed || p.getenv(name) == "" {
-			return
-		}
-		value := p.getenv(name)
-		if err := flag.Value.Set(value); err != nil {
-			faults = append(faults, fmt.Errorf("invalid value %q in %s: %w", value, name, err))
-			return
-		}
-		flag.Changed = true
-		if reachOf(flag) == oneCommand {
-			p.notef("Using --%s %q from %s.", flag.Name, value, name)
-		}
-	})
-	return errors.Join(faults...)
+// dependsOn refuses the named flags unless the flag called on is set too.
+func dependsOn(cmd *cobra.Command, on string, names ...string) error {
+	if given := givenFlags(cmd, names...); len(given) > 0 && !cmd.Flags().Changed(on) {
+		return usagef("%s needs --%s", given[0], on)
+	}
+	return nil
 }

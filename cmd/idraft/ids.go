@@ -22,11 +22,11 @@ import (
 func newNext(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "next NAME",
-		Short: "Take IDs and print one a line",
-		Long: `Take IDs and print one a line. Nothing is buffered, so two runs print 1, then 2.
+		Short: "Take IDs and print them one per line",
+		Long: `Take IDs and print them one per line, with the sequence's prefix and width.
 
-IDs are printed with the sequence's prefix and width.
-For more of a counter's IDs than one run can list, use 'idraft range'.`,
+The command buffers nothing, so two runs on a new counter print 1 and then 2.
+To take more IDs from a counter than -n allows, use 'idraft range'.`,
 		Example: `  idraft next orders
   idraft next orders -n 5
   idraft next invoices --key order-1042`,
@@ -34,7 +34,7 @@ For more of a counter's IDs than one run can list, use 'idraft range'.`,
 	}
 	r := addRemote(p, cmd)
 	count := int64(1)
-	cmd.Flags().VarP(numberIn(&count, 1, ids.MaxListed), "count", "n", "how many IDs")
+	cmd.Flags().VarP(numberIn(&count, 1, ids.MaxListed), "count", "n", "how many IDs to take")
 	key := addKey(cmd)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -56,7 +56,7 @@ func take(ctx context.Context, s *client.Sequence, count int64, key string) ([]s
 	if key == "" {
 		return s.NextTextN(ctx, int(count))
 	}
-	// First, so that no IDs are taken that cannot be printed.
+	// Read the definition first, so that a failure cannot come after IDs were taken.
 	definition, err := s.Definition(ctx)
 	if err != nil {
 		return nil, err
@@ -77,18 +77,19 @@ func addKey(cmd *cobra.Command) *string {
 	key := new(string)
 	value := parsed[string]{key, "KEY", func(text string) (string, error) { return text, ids.CheckKey(text) }}
 	flag := cmd.Flags().VarPF(value, "key", "", "request key for a gapless sequence: repeating it returns the same IDs")
-	// A forgotten key would make every run print the same IDs.
-	setReach(flag, oneCommand)
+	// An exported variable that was then forgotten would make every run print the same IDs.
+	setScope(flag, oneCommand)
 	return key
 }
 
 func newRange(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "range NAME [COUNT]",
-		Short: "Take a run of IDs and print its ends",
-		Long: `Take a run of exactly COUNT IDs and print its ends. The default is the sequence's range size.
+		Short: "Take a range of IDs and print the first and last",
+		Long: `Take a range of exactly COUNT IDs, and print its first and last ID. COUNT defaults
+to the sequence's range size.
 
-Only counters have ranges. The ends are plain numbers, without prefix or width.`,
+Only counters have ranges. The IDs are printed as plain numbers, without prefix or width.`,
 		Example: `  idraft range orders
   idraft range orders 50000 -o json
   idraft range invoices 10 --key batch-7`,
@@ -127,7 +128,8 @@ func parseCount(text string) (int64, error) {
 	return count, nil
 }
 
-// explainNegativeCount keeps "range demo -5" from being blamed on a flag named 5.
+// explainNegativeCount reports "range demo -5" as a negative count, where pflag would
+// report an unknown flag -5.
 func explainNegativeCount(_ *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		if text := unknown.GetSpecifiedShortnames(); text != "" && '0' <= text[0] && text[0] <= '9' {
@@ -147,8 +149,8 @@ func (o *output) printRange(r ids.Range) error {
 func newLookup(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "lookup NAME KEY",
-		Short:   "Print the range that a request key was given",
-		Long:    "Print the range that a request key of a gapless sequence was given. It takes no IDs.",
+		Short:   "Print the IDs that were issued for a request key",
+		Long:    "Print the range that a gapless sequence issued for a request key. It takes no new IDs.",
 		Example: "  idraft lookup invoices order-1042",
 		Args:    sequenceArguments("KEY"),
 	}
@@ -169,10 +171,10 @@ func newLookup(p *process) *cobra.Command {
 func newDecode(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "decode {NAME | --snowflake LAYOUT} ID",
-		Short: "Tell what an ID holds",
-		Long: `Tell what an ID holds: the time, worker and sequence of a Snowflake ID, the time
-of a UUID v7, or how many values come before a scrambled or counter ID.
-It does not say whether the ID was ever issued.
+		Short: "Show what an ID contains",
+		Long: `Show what an ID contains: the time, worker and sequence number of a Snowflake ID,
+the time of a UUID v7, or the position of a counter or scrambled ID in its sequence.
+It does not check whether the ID was ever issued.
 
 With --snowflake in place of a sequence's name, it needs no cluster.`,
 		Example: `  idraft decode events 1050118621198921728
@@ -188,9 +190,10 @@ With --snowflake in place of a sequence's name, it needs no cluster.`,
 		}
 		return r.printDecoded(decoded)
 	})
-	// The arguments are checked here, since --snowflake may come from its variable.
+	// The arguments depend on --snowflake, which may come from its variable. cobra runs
+	// cmd.Args before the variables are applied, so the arguments are checked here.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := dependent(cmd, "snowflake", "epoch", "tick"); err != nil {
+		if err := dependsOn(cmd, "snowflake", "epoch", "tick"); err != nil {
 			return err
 		}
 		if !cmd.Flags().Changed("snowflake") {

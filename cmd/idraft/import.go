@@ -18,17 +18,18 @@ import (
 func newImport(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE",
-		Short: "Take over the counters of Leaf, Tinyid, CosId or a segment table",
-		Long: `Take over the counters of Leaf, Tinyid, CosId or a segment table, or Tinyid's
-tokens. FILE is the table as CSV, TSV, JSON, a mysqldump or the mysql client's
-output, or - for standard input.
+		Short: "Import the counters of Leaf, Tinyid, CosId or a segment table",
+		Long: `Import the counters of Leaf, Tinyid, CosId or a segment table, or Tinyid's tokens.
+FILE holds the table as CSV, TSV, JSON, a mysqldump or the mysql client's output,
+in UTF-8 or in UTF-16 with a byte-order mark. Give - to read standard input.
 
-The whole file is checked before anything changes. An import creates and raises
-but never lowers, so it is safe to repeat.
+The whole file is checked before anything changes. An import creates sequences and
+moves them forward, but never back, so it is safe to repeat.
 
-Stop the old service before you dump its table, or leave it room with --skip.
-Its counters must then stay under the ceilings in the plan: importing a newer
-dump fails if one has crossed into the IDs that idraft has issued.`,
+Stop the old service before you dump its table. If it must keep running, leave it
+some IDs with --skip. It must then stay below the CEILING that the plan shows for
+each counter, because idraft's IDs begin there. Importing a newer dump fails if an
+old counter has reached IDs that idraft has issued.`,
 		Example: `  idraft import leaf_alloc.sql --dry-run
   idraft import leaf_alloc.sql --skip 10000000 --skip orders=500000000`,
 		Args: arguments("FILE"),
@@ -41,13 +42,13 @@ dump fails if one has crossed into the IDs that idraft has issued.`,
 		string(migrate.Leaf), string(migrate.Tinyid), string(migrate.CosID), string(migrate.Segment))
 	flags.Var(mode(&job.Mode), "mode", "the mode of the sequences that the import creates")
 	completeModes(cmd)
-	flags.Var(figures{&job.DefaultSkip, job.Skips}, "skip", "how many IDs to leave to the old service, in every sequence or in the named one; may be repeated")
+	flags.Var(numbersByName{&job.DefaultSkip, job.Skips}, "skip", "how many IDs to leave to the old service, in every sequence or in the named one; may be repeated")
 	dryRun := flags.Bool("dry-run", false, "print the plan and change nothing")
 	flags.BoolVar(&job.Force, "force", false, "import even if an old counter has crossed its ceiling")
 	for _, name := range []string{"from", "mode", "skip", "dry-run"} {
-		setReach(cmd.Flag(name), oneCommand)
+		setScope(cmd.Flag(name), oneCommand)
 	}
-	setReach(cmd.Flag("force"), noVariable)
+	setScope(cmd.Flag("force"), noVariable)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
 		job.Admin = admin(c)
@@ -92,8 +93,8 @@ func importProgress(p *process, dump migrate.Dump) *progressLine {
 	return &progressLine{p: p}
 }
 
-// checkSkips refuses a name that is not in the dump, since a misspelt one would
-// leave a busy counter without its room.
+// checkSkipNames refuses a --skip for a name that is not in the dump. If a misspelt
+// name were ignored, the old service would not get the room that it needs.
 func checkSkipNames(skips map[string]int64, dump migrate.Dump) error {
 	unknown := maps.Clone(skips)
 	for _, counter := range dump.Counters {
@@ -141,7 +142,8 @@ func planTable(t table, plan *migrate.Plan) {
 	}
 }
 
-// advise sums up, and says what the promise now rests on.
+// adviseAfterImport sums up the plan, and tells the user what the old service must do
+// so that no ID is issued twice.
 func adviseAfterImport(p *process, plan *migrate.Plan) {
 	actions, withoutSkip := map[string]int{}, 0
 	for _, s := range plan.Sequences {
@@ -172,20 +174,21 @@ func newExport(p *process) *cobra.Command {
 		Use:   "export",
 		Short: "Print the counters as Leaf's table, in SQL or CSV",
 		Long: `Print the counters as Leaf's table, in SQL or CSV. max_id is the first value that
-idraft has not reserved. The SQL adds rows and raises those that are there, and
-never lowers one. Sequences that the table cannot hold are named on stderr.
+idraft has not reserved. The SQL adds missing rows and raises existing ones, but
+never lowers one. Sequences that do not fit the table are listed on standard error.
 
-Stop every caller first: IDs that are reserved after the export would be issued again.`,
+Stop every caller first. Otherwise the other system would repeat the IDs that
+idraft issues after the export.`,
 		Example: "  idraft export --to leaf | mysql leaf\n  idraft export --to csv > counters.csv",
 		Args:    arguments(),
 	}
 	r := addRemote(p, cmd)
 	to := "csv"
-	addChoice(cmd, &to, "to", "", "SQL for Leaf's database, or CSV that import reads", "leaf", "csv")
-	setReach(cmd.Flag("to"), oneCommand)
-	// --to chooses the form.
+	addChoice(cmd, &to, "to", "", "leaf writes SQL for Leaf's database, and csv writes a file that import reads", "leaf", "csv")
+	setScope(cmd.Flag("to"), oneCommand)
+	// --to chooses the format, so --output has no use here.
 	cmd.Flag("output").Hidden = true
-	setReach(cmd.Flag("output"), noVariable)
+	setScope(cmd.Flag("output"), noVariable)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		if r.format == "json" {

@@ -2,6 +2,16 @@
 //
 // Results go to standard output and all else to standard error. The exit code
 // is 0 on success, 2 if the command line alone shows a mistake, and otherwise 1.
+//
+// This package holds only flags and output. Each group of commands has a file, and
+// definition.go has the attributes of a sequence. They share these:
+//
+//	main.go       the command tree, running a command, and exit codes
+//	usage.go      arguments, usage errors, help and completion
+//	flags.go      the types of flag values, and rules between flags
+//	variables.go  the IDRAFT_ environment variables
+//	remote.go     the flags and the client for calling a cluster
+//	output.go     tables, JSON, progress and prompts
 package main
 
 import (
@@ -33,8 +43,8 @@ func main() {
 	}))
 }
 
-// untilSignal returns a context that the first signal ends. A second one ends
-// the process.
+// untilSignal returns a context that is cancelled by the first SIGINT or SIGTERM. A
+// second signal ends the process.
 func untilSignal() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
@@ -55,8 +65,8 @@ func newRoot(p *process) *cobra.Command {
 		Short: "Hand out unique IDs from a Raft cluster",
 		Long: `Hand out unique IDs from a Raft cluster.
 
-Each command's help names the IDRAFT_ variables that stand in for its flags.
-A flag wins over its variable, and an empty variable counts as unset.`,
+Most flags can also be set by an IDRAFT_ environment variable, which each
+command's help shows. A flag overrides its variable. An empty variable is ignored.`,
 		Example: `  idraft dev          # a cluster on this machine
   idraft next demo    # an ID from it`,
 		Version:           release.Version(),
@@ -76,7 +86,7 @@ A flag wins over its variable, and an empty variable counts as unset.`,
 	root.SetVersionTemplate("idraft {{.Version}}\n")
 	addHelp(root)
 	addCompletion(root)
-	walk(root, bindVariables)
+	walk(root, addVariablesToHelp)
 	return root
 }
 
@@ -103,13 +113,14 @@ const (
 	exitUsage   = 2
 )
 
-// exitCode ends a command that has said all there is to say.
+// exitCode is the error of a command that has already printed its message. run exits
+// with that code and prints nothing more.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 
-// process is all that a command knows of its surroundings, so that tests can
-// run one in-process.
+// process is the environment of a command. Commands use it in place of package os, so
+// that tests can run them in-process.
 type process struct {
 	args           []string // with the program first
 	getenv         func(string) string
@@ -118,12 +129,12 @@ type process struct {
 	terminal       bool // whether a person can answer on stdin
 }
 
-// notef tells the user something that is not a result.
+// notef prints a line to standard error, where everything but results goes.
 func (p *process) notef(format string, args ...any) {
 	fmt.Fprintf(p.stderr, format+"\n", args...)
 }
 
-// warn passes on what the cluster thinks the user should know.
+// warn prints each of warnings to standard error.
 func (p *process) warn(warnings []string) {
 	for _, warning := range warnings {
 		p.notef("Warning: %s", warning)
@@ -132,12 +143,13 @@ func (p *process) warn(warnings []string) {
 
 // run carries out one command line and returns its exit code.
 func run(ctx context.Context, p *process) int {
-	stdout := &checkedWriter{w: p.stdout}
+	stdout := &stickyErrorWriter{w: p.stdout}
 	p.stdout = stdout
 	root := newRoot(p)
 	root.SetArgs(p.args[1:])
 
-	// Whatever cobra refuses before a command begins is wrong usage.
+	// Any error that comes before a command's RunE has begun is a usage error: cobra
+	// has refused a flag or an argument.
 	begun := false
 	walk(root, func(cmd *cobra.Command) {
 		body := cmd.RunE
@@ -149,7 +161,7 @@ func run(ctx context.Context, p *process) int {
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		err = mistyped(cmd)
+		err = checkSubcommand(cmd)
 	}
 	var code exitCode
 	switch lost := stdout.failure(); {
@@ -175,16 +187,17 @@ func run(ctx context.Context, p *process) int {
 	}
 }
 
-// checkedWriter keeps the first error for run to report, so that no command
-// can lose a result and still succeed. Like the file that it wraps, it is safe
-// for concurrent use: a goroutine that waits on stdin may outlive its command.
-type checkedWriter struct {
+// stickyErrorWriter remembers the first write error, so that run fails any command
+// whose result was not written. It is safe for concurrent use, like the file that it
+// wraps, because a goroutine that waits on stdin may outlive its command and then
+// write.
+type stickyErrorWriter struct {
 	w   io.Writer
 	mu  sync.Mutex
 	err error
 }
 
-func (c *checkedWriter) Write(b []byte) (n int, err error) {
+func (c *stickyErrorWriter) Write(b []byte) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.err == nil {
@@ -193,7 +206,7 @@ func (c *checkedWriter) Write(b []byte) (n int, err error) {
 	return n, c.err
 }
 
-func (c *checkedWriter) failure() error {
+func (c *stickyErrorWriter) failure() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.err
@@ -202,7 +215,7 @@ func (c *checkedWriter) failure() error {
 func newVersion(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
-		Short:   "Print the release of this program",
+		Short:   "Print the version of this program",
 		Example: "  idraft version -o json",
 		Args:    arguments(),
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -11,6 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/idraft/idraft/internal/bench"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func quietProcess(args ...string) *process {
@@ -42,7 +48,7 @@ type fullDisk struct{}
 
 func (fullDisk) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
 
-func TestALostResultIsAFailure(t *testing.T) {
+func TestAFailedWriteOfTheResultFailsTheCommand(t *testing.T) {
 	for _, line := range []string{"version", "version -o json", "--help", "completion bash"} {
 		var stderr strings.Builder
 		p := quietProcess(strings.Fields(line)...)
@@ -53,9 +59,9 @@ func TestALostResultIsAFailure(t *testing.T) {
 	}
 }
 
-// The race detector is what sees a missing lock here.
-func TestALostResultIsKeptAcrossGoroutines(t *testing.T) {
-	stdout := &checkedWriter{w: fullDisk{}}
+// Only the race detector can notice a missing lock in this test.
+func TestAWriteErrorIsKeptAcrossGoroutines(t *testing.T) {
+	stdout := &stickyErrorWriter{w: fullDisk{}}
 	var writers sync.WaitGroup
 	for range 2 {
 		writers.Go(func() { fmt.Fprintln(stdout, "late") })
@@ -78,5 +84,37 @@ func TestInvocation(t *testing.T) {
 		if got := invocation(program); got != want {
 			t.Errorf("invocation(%q) = %q, want %q", program, got, want)
 		}
+	}
+}
+
+func TestPercentNeverRoundsToZeroOrAHundred(t *testing.T) {
+	for share, want := range map[float64]string{0: "0.00%", 1e-18: "<0.01%", 0.57: "57.00%", 0.999999: "99.99%", 1: "100.00%"} {
+		if got := percent(share); got != want {
+			t.Errorf("percent(%v) = %s, want %s", share, got, want)
+		}
+	}
+}
+
+func TestStatusDoesNotSayToWaitForAStalledMember(t *testing.T) {
+	status := view.NewStatus(&idraftv1.StatusResponse{Cluster: "c", Members: []*idraftv1.MemberStatus{
+		{Member: &idraftv1.Member{Name: "n1"}, Voter: true, Role: idraftv1.MemberRole_MEMBER_ROLE_LEADER, Ready: true},
+		{Member: &idraftv1.Member{Name: "n2"}, Voter: true, Role: idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE},
+		{Member: &idraftv1.Member{Name: "n3"}, Voter: true, Role: idraftv1.MemberRole_MEMBER_ROLE_FOLLOWER, Stalled: true, Problem: "the cause"},
+	}})
+	var out strings.Builder
+	must.Succeed(t, printTable(&out, func(t table) { statusTable(t, status) }))
+	for _, want := range []string{`n3 +follower +stalled`, `n3: the cause`, `Waiting may not help`} {
+		if !regexp.MustCompile(want).MatchString(out.String()) {
+			t.Errorf("%q is missing from:\n%s", want, &out)
+		}
+	}
+}
+
+func TestBenchFailsOnADuplicateAndReportsSampling(t *testing.T) {
+	var stdout, stderr strings.Builder
+	result := bench.Result{Calls: 2, IDs: 2, Duplicates: 1, Sampled: true}
+	err := reportBench(&process{stderr: &stderr}, &output{stdout: &stdout, format: "json"}, bench.Options{}, bench.Load{}, result)
+	if err == nil || !strings.Contains(stdout.String(), `"duplicates": 1`) || !strings.Contains(stderr.String(), "sample") {
+		t.Errorf("error %v after\n%s%s", err, &stdout, &stderr)
 	}
 }

@@ -31,12 +31,13 @@ func newClusterInit(p *process) *cobra.Command {
 		Short: "Form a cluster from empty nodes",
 		Long: `Form a cluster from empty nodes, and wait until it serves.
 
-List every node. Running it again is safe: it finishes an attempt that was cut
-off, and changes nothing if the nodes already are one cluster.`,
+List every node in --endpoints. It is safe to run this again: it finishes an
+interrupted attempt, and changes nothing if the nodes already form one cluster.`,
 		Example: "  idraft cluster init --endpoints 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420",
 		Args:    arguments(),
 	}
-	// With a default endpoint, a forgotten flag would form a cluster of one.
+	// There is no default endpoint: with one, forgetting the flag would form a cluster
+	// of a single node.
 	r := addRemoteWith(p, cmd, client.Config{Timeout: formTimeout})
 	require(cmd, "endpoints")
 
@@ -71,7 +72,7 @@ const changeTimeout = 30 * time.Second
 func newMember(p *process) *cobra.Command {
 	return group(&cobra.Command{
 		Use:     "member",
-		Short:   "List, add, remove and replace members, and move the lead",
+		Short:   "List, add, remove and replace members, and transfer leadership",
 		Example: "  idraft member add 127.0.0.1:7430",
 	}, newMemberList(p), newMemberAdd(p), newMemberRemove(p), newMemberReplace(p), newMemberTransfer(p))
 }
@@ -100,7 +101,7 @@ func newMemberList(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the members, with their ids and addresses",
-		Long:    "List the members, with their ids and addresses. It needs no leader.",
+		Long:    "List the members, with their ids and addresses. It works without a leader.",
 		Example: "  idraft member list -o json",
 		Args:    arguments(),
 	}
@@ -139,16 +140,16 @@ func newMemberAdd(p *process) *cobra.Command {
 		Short: "Add an empty node to the cluster",
 		Long: `Add the empty node at ENDPOINT to the cluster at --endpoints.
 
-Start the node first, with idraft serve on an empty directory. It is a learner,
-without a vote, until it has caught up. Running this again is safe, and finishes
-an attempt that was cut off; idraft member remove gives one up.`,
+Start the node first, with 'idraft serve' on an empty directory. It does not vote
+until it has caught up with the leader. If the command is interrupted, run it again
+to finish, or run 'idraft member remove' to give up.`,
 		Example: "  idraft member add 127.0.0.1:7430 --endpoints 127.0.0.1:7400,127.0.0.1:7410",
-		Args:    newcomerArguments(),
+		Args:    newNodeArguments(),
 	}
 	r := addMemberRemote(p, cmd, catchUpTimeout)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		endpoint := args[0]
-		err := followAdmission(cmd.Context(), p, r.config, endpoint, func(ctx context.Context) error {
+		err := addWithProgress(cmd.Context(), p, r.config, endpoint, func(ctx context.Context) error {
 			return operate.AddMember(ctx, r.config, endpoint)
 		})
 		if err != nil {
@@ -159,8 +160,9 @@ an attempt that was cut off; idraft member remove gives one up.`,
 	return cmd
 }
 
-// newcomerArguments accepts the named arguments and then one endpoint.
-func newcomerArguments(before ...string) cobra.PositionalArgs {
+// newNodeArguments accepts the named arguments, followed by the endpoint of a new
+// node.
+func newNodeArguments(before ...string) cobra.PositionalArgs {
 	return cobra.MatchAll(arguments(append(before, "ENDPOINT")...), func(_ *cobra.Command, args []string) error {
 		var list []string
 		if text := args[len(before)]; (&endpoints{list: &list}).Set(text) != nil || len(list) != 1 {
@@ -170,12 +172,13 @@ func newcomerArguments(before ...string) cobra.PositionalArgs {
 	})
 }
 
-// followAdmission runs admit, and meanwhile shows how far the node at endpoint has come.
-func followAdmission(ctx context.Context, p *process, config client.Config, endpoint string, admit func(context.Context) error) error {
-	admitting, cancel := context.WithTimeout(ctx, config.Timeout)
+// addWithProgress runs add, and meanwhile shows how far the node at endpoint has
+// caught up.
+func addWithProgress(ctx context.Context, p *process, config client.Config, endpoint string, add func(context.Context) error) error {
+	adding, cancel := context.WithTimeout(ctx, config.Timeout)
 	var watching sync.WaitGroup
-	watching.Go(func() { showCatchUp(admitting, p, config, endpoint) })
-	err := admit(admitting)
+	watching.Go(func() { showCatchUp(adding, p, config, endpoint) })
+	err := add(adding)
 	cancel()
 	watching.Wait()
 	if err != nil {
@@ -183,7 +186,7 @@ func followAdmission(ctx context.Context, p *process, config client.Config, endp
 	}
 	p.notef("The node at %s has caught up and votes. If that endpoint is new, give it to your clients.", endpoint)
 	config.Timeout = defaultTimeout
-	after, _ := operate.StatusAt(ctx, config, endpoint) // the change is made, whether or not this answers
+	after, _ := operate.StatusAt(ctx, config, endpoint) // only for the warning: the member is added either way
 	warnIfEven(p, votersBesides(after, ""))
 	return nil
 }
@@ -201,7 +204,7 @@ func showCatchUp(ctx context.Context, p *process, config client.Config, endpoint
 		if err != nil {
 			continue
 		}
-		answer, _ := operate.Status(ctx, config) // without one there is nothing to show
+		answer, _ := operate.Status(ctx, config) // after an error there are no members to show
 		for _, m := range view.NewStatus(answer).Members {
 			switch {
 			case m.ID != newcomer.GetSelf().GetId():
@@ -217,19 +220,18 @@ func showCatchUp(ctx context.Context, p *process, config client.Config, endpoint
 func newMemberReplace(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replace NAME ENDPOINT",
-		Short: "Put an empty node in the place of a member",
-		Long: `Put the empty node at ENDPOINT in the place of the member with this name or id.
+		Short: "Replace a member with an empty node",
+		Long: `Replace the member with this name or id by the empty node at ENDPOINT.
 
-This is the cure for a member that has lost its machine or its data. The new node
-may have the old one's name and addresses. Running this again is safe, and
-finishes an attempt that was cut off.`,
+Use this when a member has lost its machine or its data. The new node may have the
+old one's name and addresses. If the command is interrupted, run it again to finish.`,
 		Example: "  idraft member replace n3 127.0.0.1:7420 --endpoints 127.0.0.1:7400,127.0.0.1:7410",
-		Args:    newcomerArguments("NAME"),
+		Args:    newNodeArguments("NAME"),
 	}
 	r := addMemberRemote(p, cmd, catchUpTimeout)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		name, endpoint := args[0], args[1]
-		err := followAdmission(cmd.Context(), p, r.config, endpoint, func(ctx context.Context) error {
+		err := addWithProgress(cmd.Context(), p, r.config, endpoint, func(ctx context.Context) error {
 			return operate.ReplaceMember(ctx, r.config, name, endpoint)
 		})
 		if err != nil {
@@ -245,10 +247,10 @@ func newMemberRemove(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Remove a member",
-		Long: `Remove the member with this name or id, whether it runs or not.
+		Long: `Remove the member with this name or id, whether or not it is running.
 
-It is refused if the members that remain would have no quorum. Stop the node
-afterwards, and delete its data.`,
+The cluster refuses if the remaining members would have no quorum. Afterwards, stop
+the node and delete its data.`,
 		Example: "  idraft member remove n4",
 		Args:    arguments("NAME"),
 	}
@@ -257,7 +259,7 @@ afterwards, and delete its data.`,
 		ctx, cancel := context.WithTimeout(cmd.Context(), r.config.Timeout)
 		defer cancel()
 		name := args[0]
-		// Asked first, since the one listed node may be the one that leaves.
+		// Read the status first, because the only listed node may be the one to be removed.
 		before, err := r.status(ctx)
 		if err != nil {
 			return err
@@ -275,11 +277,12 @@ afterwards, and delete its data.`,
 func newMemberTransfer(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "transfer-leader [NAME]",
-		Short: "Hand the lead to another member",
-		Long: `Hand the lead to the member with this name or id, or else to a ready follower.
+		Short: "Make another member the leader",
+		Long: `Make the member with this name or id the leader. Without NAME, choose the ready
+follower that is most up to date.
 
-Calls wait for a moment and do not fail. A leader that is stopped with SIGTERM
-does this by itself.`,
+Calls pause for a moment but do not fail. A leader that is stopped with SIGTERM
+transfers its leadership by itself.`,
 		Example: "  idraft member transfer-leader n2",
 		Args:    arguments("[NAME]"),
 	}

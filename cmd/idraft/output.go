@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -23,7 +24,7 @@ type output struct {
 
 func addOutput(p *process, cmd *cobra.Command) *output {
 	o := &output{stdout: p.stdout, format: "table"}
-	addChoice(cmd, &o.format, "output", "o", "form of the result", "table", "json")
+	addChoice(cmd, &o.format, "output", "o", "output format", "table", "json")
 	return o
 }
 
@@ -66,14 +67,15 @@ func yesOrNo(yes bool) string {
 	return "no"
 }
 
-// listedSequences bounds the sequences that one message names.
-const listedSequences = 10
+// maxListedSequences is the most sequences that one message names.
+const maxListedSequences = 10
 
-// loggedProgress is the least time between lines of progress that go to a file.
-const loggedProgress = 5 * time.Second
+// logProgressEvery is the least time between lines of progress when standard error is
+// not a terminal.
+const logProgressEvery = 5 * time.Second
 
-// progressLine keeps one line up to date on a terminal, and otherwise writes a
-// line now and then.
+// progressLine shows progress on standard error. On a terminal it redraws one line.
+// Otherwise it writes a new line once logProgressEvery has passed since shown.
 type progressLine struct {
 	p     *process
 	shown time.Time
@@ -87,9 +89,9 @@ func (l *progressLine) live() bool {
 func (l *progressLine) show(format string, args ...any) {
 	switch {
 	case l.live():
-		// Wrapping is off meanwhile, since a wrapped line could not be redrawn.
+		// Turn line wrapping off while printing: a wrapped line could not be redrawn.
 		fmt.Fprintf(l.p.stderr, "\r\x1b[K\x1b[?7l%s\x1b[?7h", fmt.Sprintf(format, args...))
-	case time.Since(l.shown) >= loggedProgress:
+	case time.Since(l.shown) >= logProgressEvery:
 		l.p.notef(format, args...)
 		l.shown = time.Now()
 	}
@@ -104,8 +106,8 @@ func (l *progressLine) clear() {
 // addConfirmation adds --yes. The function it returns fails unless the user
 // agrees to an action, by that flag or at a terminal.
 func addConfirmation(p *process, cmd *cobra.Command) func(ctx context.Context, action string) error {
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first; no variable stands in for this")
-	setReach(cmd.Flag("yes"), noVariable)
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation (this flag has no environment variable)")
+	setScope(cmd.Flag("yes"), noVariable)
 
 	return func(ctx context.Context, action string) error {
 		if *yes {
@@ -115,7 +117,8 @@ func addConfirmation(p *process, cmd *cobra.Command) func(ctx context.Context, a
 			return usagef("there is no terminal to ask on: pass --yes to %s", action)
 		}
 		fmt.Fprintf(p.stderr, "Really %s? [y/N] ", action)
-		// A read cannot be cancelled, and Ctrl-C must still end the prompt.
+		// Read in a goroutine, because a read cannot be cancelled and Ctrl-C must
+		// still end the prompt.
 		answers := make(chan string, 1)
 		go func() {
 			line, _ := bufio.NewReader(p.stdin).ReadString('\n')
@@ -131,4 +134,13 @@ func addConfirmation(p *process, cmd *cobra.Command) func(ctx context.Context, a
 		}
 		return fmt.Errorf("did not %s: it was not confirmed", action)
 	}
+}
+
+// percent rounds down, so that 100% means that nothing is left to reserve.
+func percent(share float64) string {
+	if 0 < share && share < 0.0001 {
+		return "<0.01%"
+	}
+	const slack = 1e-9 // 0.57 × 10000 falls just short of 5700
+	return fmt.Sprintf("%.2f%%", math.Floor(share*10000+slack)/100)
 }

@@ -26,7 +26,8 @@ func TestTheCommandLineKeepsItsPromises(t *testing.T) {
 			if flag.Hidden {
 				return
 			}
-			// A line for each fact, so that a flag can gain a shorthand.
+			// The flag, its shorthand and its variable each get a line, so that a flag can
+			// gain a shorthand without changing a released line.
 			line := cmd.CommandPath() + " --" + flag.Name
 			lines = append(lines, line)
 			if flag.Shorthand != "" {

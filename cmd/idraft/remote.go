@@ -34,16 +34,16 @@ type remote struct {
 
 // addRemote adds the client flags to cmd, with the usual defaults.
 func addRemote(p *process, cmd *cobra.Command) *remote {
-	return addRemoteWith(p, cmd, usualConnection())
+	return addRemoteWith(p, cmd, defaultConnection())
 }
 
-func usualConnection() client.Config {
+func defaultConnection() client.Config {
 	return client.Config{Endpoints: []string{loopback(defaultPort)}, Timeout: defaultTimeout}
 }
 
 func addRemoteWith(p *process, cmd *cobra.Command, defaults client.Config) *remote {
 	r := &remote{output: addOutput(p, cmd), config: defaults}
-	// A buffer would die with the process, and leave a gap at every run.
+	// Buffered IDs would be lost when the process exits, leaving a gap at every run.
 	r.config.Unbuffered = true
 	addConnection(p, cmd, &r.config)
 	return r
@@ -51,16 +51,17 @@ func addRemoteWith(p *process, cmd *cobra.Command, defaults client.Config) *remo
 
 // addConnection adds the flags that say how to reach a cluster.
 func addConnection(p *process, cmd *cobra.Command, config *client.Config) {
-	cmd.Flags().Var(&endpoints{list: &config.Endpoints}, "endpoints", "nodes to call")
+	cmd.Flags().Var(&endpoints{list: &config.Endpoints}, "endpoints", "gRPC addresses of the nodes to call")
 	cmd.Flags().Var(duration(&config.Timeout), "timeout", "how long to wait for an answer, retries included")
 	addCredentials(p, cmd, config)
 }
 
-// call is the body of a command that calls a cluster. The client gives each
-// request the whole timeout, so time spent at a prompt or on earlier pages is free.
+// call is the body of a command that calls a cluster. ctx has no deadline: the client
+// applies --timeout to each request, so time spent at a prompt or on earlier pages
+// does not count against it.
 type call func(ctx context.Context, c *client.Client, args []string) error
 
-// connected returns a cobra body that runs do with a client.
+// connected returns a cobra RunE that opens a client, runs do and closes the client.
 func (r *remote) connected(do call) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := client.New(r.config)
@@ -82,7 +83,8 @@ func admin(c *client.Client) idraftv1.AdminServiceClient {
 	return idraftv1.NewAdminServiceClient(c.Conn())
 }
 
-// maxTokenFile keeps a wrong path, such as a device's, from being read for ever.
+// maxTokenFile bounds the read of a token file, in case its path names a device or a
+// huge file by mistake.
 const maxTokenFile = 4096
 
 // credentialFiles holds the flags that name a client's token and certificates.
@@ -92,12 +94,13 @@ type credentialFiles struct{ token, ca, cert, key string }
 // its body runs.
 func addCredentials(p *process, cmd *cobra.Command, config *client.Config) {
 	var f credentialFiles
-	addFile(cmd, &f.token, "token-file", "`FILE` with the token to present")
-	addFile(cmd, &f.ca, "tls-ca", "`FILE` with the CA of the nodes' certificates; turns TLS on")
+	addFile(cmd, &f.token, "token-file", "`FILE` with the token to send to the cluster")
+	addFile(cmd, &f.ca, "tls-ca", "`FILE` with the CA that signed the nodes' certificates; turns TLS on")
 	addFile(cmd, &f.cert, "tls-cert", "`FILE` with a client certificate to present")
 	addFile(cmd, &f.key, "tls-key", "`FILE` with the key of --tls-cert")
 
-	// Cobra runs only the nearest such hook, so this one calls the root's.
+	// Cobra runs only the nearest PersistentPreRunE, so this one must call the root's,
+	// which applies the environment variables.
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, args []string) error {
 		if err := cmd.Root().PersistentPreRunE(cmd, args); err != nil {
 			return err
@@ -106,7 +109,8 @@ func addCredentials(p *process, cmd *cobra.Command, config *client.Config) {
 			return errors.New("--tls-cert and --tls-key go together: give both")
 		}
 		if err := f.read(config); err != nil {
-			// Any other error from here would count as wrong usage.
+			// run treats an error from this hook as wrong usage, with exit code 2. An
+			// unreadable file is a plain failure, so report it here.
 			p.notef("idraft: %v", err)
 			return exitCode(exitFailure)
 		}
@@ -143,8 +147,9 @@ func (f credentialFiles) read(config *client.Config) (err error) {
 	return nil
 }
 
-// readToken returns the token in a file, without what editors put around it.
-// Errors name the flag and not the path, which may be the secret by mistake.
+// readToken returns the token in a file, without a byte-order mark or surrounding
+// white space. If the file cannot be read, the error names the flag but not the path,
+// because the user may have passed the secret itself as the path.
 func readToken(flag, path string) (string, error) {
 	var content []byte
 	f, err := os.Open(path)

@@ -4,20 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/poll"
+	"github.com/idraft/idraft/internal/ports"
 )
 
 // TestMain lets the test binary stand in for the program, when started by its name.
@@ -59,8 +60,6 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-const patience = 30 * time.Second
-
 // script is the state of one transcript.
 type script struct {
 	*testscript.TestScript
@@ -82,11 +81,12 @@ func command(do func(*script, []string)) func(*testscript.TestScript, bool, []st
 }
 
 func setUp(env *testscript.Env) error {
-	port, err := freePorts()
+	block, err := ports.Reserve(5 * devPortStride)
 	if err != nil {
 		return err
 	}
-	env.Defer(func() { takenPorts.Delete(port) })
+	env.Defer(block.Release)
+	port := int64(block.First)
 	env.Values[scriptKey{}] = &script{processes: map[string]*exec.Cmd{}}
 	env.Setenv("PORT", fmt.Sprint(port))
 	for i := range int64(5) {
@@ -104,34 +104,12 @@ func setUp(env *testscript.Env) error {
 	return nil
 }
 
-var takenPorts sync.Map
-
-// freePorts returns the first of enough free ports for five nodes. They lie
-// below the ephemeral range, so that no outgoing connection takes one meanwhile.
-func freePorts() (int64, error) {
-	const block = 5 * devPortStride
-	for range 100 {
-		first := 10_000 + block*rand.Int64N(200)
-		_, taken := takenPorts.LoadOrStore(first, true)
-		for port := first; port < first+block && !taken; port++ {
-			listener, err := net.Listen("tcp", loopback(port))
-			if taken = err != nil; !taken {
-				listener.Close()
-			}
-		}
-		if !taken {
-			return first, nil
-		}
-	}
-	return 0, fmt.Errorf("no %d free ports in a row", block)
-}
-
 // run returns what the command wrote to stdout.
 func (s *script) run(want int, args []string) string {
-	// A deadline would take the place of --timeout.
+	// Cancel from a timer, because a deadline on the context would override --timeout.
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	defer time.AfterFunc(patience, cancel).Stop()
+	defer time.AfterFunc(must.Timeout, cancel).Stop()
 	var stdout strings.Builder
 	got := run(ctx, &process{
 		args:     slices.Concat([]string{"idraft"}, args),
@@ -183,22 +161,18 @@ func (s *script) start(args []string) {
 
 func (s *script) await(args []string) {
 	pattern := regexp.MustCompile(args[1])
-	deadline := time.Now().Add(patience)
-	for now := range time.Tick(10 * time.Millisecond) {
-		text := s.ReadFile(args[0])
-		if pattern.MatchString(text) {
-			return
+	s.Check(poll.Until(context.Background(), must.Timeout, args[0]+" to match", func() error {
+		if text := s.ReadFile(args[0]); !pattern.MatchString(text) {
+			return fmt.Errorf("it holds:\n%s", text)
 		}
-		if now.After(deadline) {
-			s.Fatalf("%s never matched; it holds:\n%s", args[0], text)
-		}
-	}
+		return nil
+	}))
 }
 
 func (s *script) halt(args []string) {
 	cmd := s.processes[args[0]]
 	s.Check(cmd.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}[args[1]]))
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); err != nil {
 		s.Fatalf("%v\n%s", err, s.ReadFile(args[0]+".err"))
 	}

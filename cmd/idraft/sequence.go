@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,21 +36,22 @@ func newSequenceCreate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a sequence",
-		Long: `Create a sequence, or revive a deleted one where it left off.
+		Long: `Create a sequence. If one with this name was deleted, it continues where it left off.
 
 Kinds:
   counter    1, 2, 3; the default
-  scrambled  a counter in an order that hides volume (--scramble-bits, --scramble-digits)
-  snowflake  IDs that carry their time (--snowflake)
+  scrambled  a counter in a secret order, which hides how many IDs you issue
+             (--scramble-bits or --scramble-digits)
+  snowflake  IDs that contain a timestamp (--snowflake)
   uuid       UUIDs (--uuid)
 
-A Snowflake LAYOUT is twitter, discord, sonyflake, baidu, js53, or fields from
-high bits to low, such as time:41,datacenter:5,worker:5,sequence:12.
+A Snowflake LAYOUT is twitter, discord, sonyflake, baidu, js53, or a list of fields
+from the high bits to the low, such as time:41,datacenter:5,worker:5,sequence:12.
 
-Modes of a counter (the other kinds are unique):
-  unique   no ID twice; the fastest, and a failover leaves a gap
-  ordered  also, a call gets higher IDs than all calls that ended before it
-  gapless  also, no gaps, and repeating a request key returns the same IDs`,
+Modes of a counter (the other kinds are always unique):
+  unique   no ID is issued twice; this is the fastest, and a failover leaves a gap
+  ordered  as unique, and a call gets higher IDs than all calls that ended before it
+  gapless  as ordered, with no gaps; repeating a request key returns the same IDs`,
 		Example: `  idraft sequence create orders
   idraft sequence create invoices --mode gapless --start 1000
   idraft sequence create users --start 2 --increment 3 --max 2147483647
@@ -63,7 +63,7 @@ Modes of a counter (the other kinds are unique):
 	}
 	r := addRemote(p, cmd)
 	fields := addCreateFlags(cmd)
-	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if it exists and agrees in the fields that never change")
+	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if the sequence already exists and the fields that never change are the same")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		definition, err := fields.forCreate(args[0])
@@ -122,7 +122,8 @@ below a reserved ID. A Snowflake sequence can change its workers and horizon.`,
 	return cmd
 }
 
-// definitionOf asks the admin service, whose answer never carries a scrambling key.
+// definitionOf returns a sequence's definition. It asks the admin service, whose
+// answer never includes a scrambling key.
 func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Definition, error) {
 	reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
 	if err != nil {
@@ -134,8 +135,8 @@ func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Defin
 func newSequenceAdvance(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "advance NAME --to ID",
-		Short: "Skip ahead, so that the next ID granted is at least a given one",
-		Long: `Skip ahead, so that the next ID granted is at least the given one.
+		Short: "Skip ahead to a given ID",
+		Long: `Skip ahead, so that the next ID that the cluster grants is at least --to.
 
 It cannot be undone. A sequence that is already past that ID stays where it is.`,
 		Example: "  idraft sequence advance orders --to 5000000",
@@ -143,7 +144,7 @@ It cannot be undone. A sequence that is already past that ID stays where it is.`
 	}
 	r := addRemote(p, cmd)
 	var to int64
-	setReach(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
+	setScope(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
 	require(cmd, "to")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -163,9 +164,10 @@ It cannot be undone. A sequence that is already past that ID stays where it is.`
 func newSequenceDelete(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete NAME",
-		Short: "Stop a sequence",
-		Long: `Stop a sequence. Its definition and mark are kept, so creating it again goes on
-where it left off and never repeats an ID.`,
+		Short: "Delete a sequence",
+		Long: `Delete a sequence, so that it issues no more IDs. The cluster remembers its
+definition and how far it had come. If you create it again, it continues from there
+and never repeats an ID.`,
 		Example: "  idraft sequence delete orders --yes",
 		Args:    sequenceArguments(),
 	}
@@ -226,10 +228,10 @@ func newSequenceShow(p *process) *cobra.Command {
 		Short: "Show a sequence and when it will run out",
 		Long: `Show a sequence and when it will run out.
 
-The mark counts reserved values. It runs ahead of the IDs in use by the leader's
-window and the ranges that clients hold.
+The mark is how many values have been reserved. It is ahead of the IDs in use,
+because the leader reserves values in advance and clients hold unused ranges.
 
-For a Snowflake sequence, it also lists who holds which worker.`,
+For a Snowflake sequence, it also lists which client holds each leased worker.`,
 		Example: "  idraft sequence show orders",
 		Args:    sequenceArguments(),
 	}
@@ -265,16 +267,8 @@ func leaseRows(t table, leases []view.Lease) {
 	}
 }
 
-// percent rounds down, so that 100% means that nothing is left to reserve.
-func percent(share float64) string {
-	if 0 < share && share < 0.0001 {
-		return "<0.01%"
-	}
-	const slack = 1e-9 // 0.57 × 10000 falls just short of 5700
-	return fmt.Sprintf("%.2f%%", math.Floor(share*10000+slack)/100)
-}
-
-// exhaustion returns the day on which s will run out, or else never.
+// exhaustion returns the day on which s will run out, or the text never if no such day
+// is in sight.
 func exhaustion(s view.Sequence, never string) string {
 	switch {
 	case s.LastReserved != nil && *s.Max-*s.LastReserved < s.Increment,

@@ -18,7 +18,7 @@ import (
 	"github.com/idraft/idraft/internal/node"
 )
 
-// A node's other ports follow its gRPC port.
+// By default, a node's other ports are at these offsets from its gRPC port.
 const (
 	peerPortOffset  = 1
 	httpPortOffset  = 2
@@ -29,14 +29,14 @@ func newServe(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --name NAME --data DIR",
 		Short: "Run one node",
-		Long: `Run one node. On an empty directory it waits for 'idraft cluster init',
-'idraft member add' or 'idraft snapshot restore'.
+		Long: `Run one node. If its data directory is empty, it waits until 'idraft cluster init',
+'idraft member add' or 'idraft snapshot restore' makes it a member of a cluster.
 
-With loopback listeners only and no admin token, everything is open. A listener
-beyond loopback needs TLS and an admin token, or --insecure.
+If it listens only on loopback and has no admin token, any local caller may do
+anything. To listen on other addresses it needs TLS and an admin token, or --insecure.
 
-SIGTERM or Ctrl-C hands over leadership and stops the node; a second signal
-stops it at once.`,
+On SIGTERM or Ctrl-C the node hands over its leadership, if it leads, and stops.
+A second signal stops it at once.`,
 		Example: `  idraft serve --name n1 --data ./n1
   idraft serve --name n2 --data ./n2 --listen 127.0.0.1:7410 \
       --peer-listen 127.0.0.1:7411 --http-listen 127.0.0.1:7412
@@ -48,7 +48,7 @@ stops it at once.`,
 	snapshotEvery := int64(node.DefaultSnapshotEvery)
 	flags := cmd.Flags()
 	flags.StringVar(&config.Name, "name", "", "`NAME` of this node, unique in its cluster")
-	flags.StringVar(&config.DataDir, "data", "", "`DIR` for the log and the state, made if missing")
+	flags.StringVar(&config.DataDir, "data", "", "`DIR` for the Raft log and the state; created if missing")
 	flags.StringVar(&config.Listen, "listen", loopback(defaultPort), "`ADDR` for gRPC clients")
 	flags.StringVar(&config.PeerListen, "peer-listen", loopback(defaultPort+peerPortOffset), "`ADDR` for other members")
 	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+httpPortOffset), "`ADDR` for HTTP clients, the status page, probes and metrics")
@@ -56,9 +56,9 @@ stops it at once.`,
 	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which clients reach this node, if not --listen")
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`HOST:PORT` at which members reach this node, if not --peer-listen")
-	flags.Var(&endpoints{list: &config.Peers}, "peers", "peer addresses of the other members, for when all have changed")
-	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "silence from the leader that starts an election")
-	flags.Var(number(&snapshotEvery, 1), "snapshot-every", "log entries between snapshots")
+	flags.Var(&endpoints{list: &config.Peers}, "peers", "new peer addresses of the members; needed only after all of them have changed")
+	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "how long a follower waits to hear from the leader before it starts an election")
+	flags.Var(number(&snapshotEvery, 1), "snapshot-every", "how many log entries to write between snapshots")
 	security := addServeSecurity(cmd, &config)
 	logs := addLogging(cmd, "info")
 	completeDirectories(cmd, "data")
@@ -72,7 +72,7 @@ stops it at once.`,
 			return err
 		}
 		defer release()
-		defer holdHeapFloor()()
+		defer holdBallast()()
 		n, err := node.Start(config)
 		if err != nil {
 			return invalidAsUsage(err)
@@ -96,12 +96,12 @@ func addServeSecurity(cmd *cobra.Command, config *node.Config) *serveSecurity {
 	addFile(cmd, &config.TLSCA, "tls-ca", "`FILE` with the CA that signs the members' certificates")
 	addFile(cmd, &config.TLSCert, "tls-cert", "`FILE` with this node's certificate, read again when it changes")
 	addFile(cmd, &config.TLSKey, "tls-key", "`FILE` with the key of --tls-cert")
-	addFile(cmd, &s.adminTokenFile, "admin-token-file", "`FILE` with the first admin token, the same on every node; makes tokens required")
+	addFile(cmd, &s.adminTokenFile, "admin-token-file", "`FILE` with the first admin token, the same on every node; callers then need a token")
 	addFile(cmd, &s.auditFile, "audit-log", "`FILE` to append admin actions to, in place of the main log")
-	flags.Var(commaList{&config.Plaintext}, "plaintext", "`FRONT,...` to serve without TLS: grpc, http, redis")
-	flags.Var(commaList{&config.Anonymous}, "anonymous", "`PATTERN,...` of the sequences that callers with no token may allocate from")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback without TLS or an admin token")
-	flags.Var(numberIn(&s.maxConnections, 1, math.MaxInt32), "max-connections", "most connections to each front")
+	flags.Var(commaList{&config.Plaintext}, "plaintext", "serve these protocols (`FRONT,...`) without TLS: grpc, http, redis")
+	flags.Var(commaList{&config.Anonymous}, "anonymous", "let callers without a token take IDs from the sequences that match `PATTERN,...`")
+	flags.BoolVar(&config.Insecure, "insecure", false, "allow listening beyond loopback without TLS or an admin token")
+	flags.Var(numberIn(&s.maxConnections, 1, math.MaxInt32), "max-connections", "the most client connections for each of gRPC, HTTP and Redis")
 	completeWords(cmd, "plaintext", "grpc", "http", "redis")
 	return s
 }
@@ -128,14 +128,15 @@ func (s *serveSecurity) apply(config *node.Config) (release func(), err error) {
 	return func() { audit.Close() }, nil
 }
 
-// heapFloor keeps a node with little state from collecting garbage hundreds of
-// times a second under load. Unlike a higher GOGC, it costs a large heap no more.
-const heapFloor = 12 << 20
+// ballastSize is added to the live heap, so that a node with little state does not
+// collect garbage hundreds of times a second under load. A higher GOGC would do that
+// too, but would also multiply the memory of a node with a large heap.
+const ballastSize = 12 << 20
 
-// holdHeapFloor counts as live memory until release is called. It is never
-// touched, so it takes none itself.
-func holdHeapFloor() (release func()) {
-	floor := make([]byte, heapFloor)
+// holdBallast allocates ballastSize bytes that the garbage collector counts as live
+// until release is called. They are never written, so they take no physical memory.
+func holdBallast() (release func()) {
+	floor := make([]byte, ballastSize)
 	return func() { runtime.KeepAlive(floor) }
 }
 
@@ -143,22 +144,23 @@ func newAgent(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Serve HTTP and Redis beside an application",
-		Long: `Serve HTTP and the Redis protocol on a Unix socket or loopback, for callers that
-keep no memory between requests. The agent holds their runway of unique IDs and
-their Snowflake leases, and serves through an outage for as long as those last.
+		Long: `Serve HTTP and the Redis protocol on a Unix socket or loopback, for applications
+that cannot keep IDs in memory between requests, such as PHP scripts. The agent
+buffers unique IDs and holds Snowflake leases for them. If the cluster is down, it
+keeps serving until those run out.
 
-A caller that gives no token has the rights of --token-file.`,
+A caller that sends no token gets the rights of the token in --token-file.`,
 		Example: `  idraft agent --endpoints n1:7400,n2:7400,n3:7400 --redis-listen unix:/run/idraft/redis.sock
   idraft agent --http-listen 127.0.0.1:7480 --runway 5m`,
 		Args: arguments(),
 	}
-	config := gateway.AgentConfig{Client: usualConnection(), SocketMode: gateway.DefaultSocketMode}
+	config := gateway.AgentConfig{Client: defaultConnection(), SocketMode: gateway.DefaultSocketMode}
 	config.Client.Runway = time.Minute
 	addConnection(p, cmd, &config.Client)
 	flags := cmd.Flags()
 	flags.StringVar(&config.HTTPListen, "http-listen", "", "`ADDR` for HTTP: loopback or unix:PATH")
 	flags.StringVar(&config.RedisListen, "redis-listen", "", "`ADDR` for the Redis protocol: loopback or unix:PATH")
-	flags.Var(duration(&config.Client.Runway), "runway", "how long the IDs held should last at recent demand")
+	flags.Var(duration(&config.Client.Runway), "runway", "buffer enough IDs to last this long at the recent rate of use")
 	flags.Var(socketMode{&config.SocketMode}, "socket-mode", "permissions of Unix sockets")
 	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
 	logs := addLogging(cmd, "info")
@@ -174,10 +176,11 @@ A caller that gives no token has the rights of --token-file.`,
 	return cmd
 }
 
-// addFrontOptions adds the flags that every command with fronts has.
+// addFrontOptions adds the flags of every command that serves HTTP and the Redis
+// protocol.
 func addFrontOptions(cmd *cobra.Command, redisCreate *bool, leafSnowflake *string) {
-	cmd.Flags().BoolVar(redisCreate, "redis-create", *redisCreate, "let INCR create a missing sequence, which then starts at 1")
-	cmd.Flags().StringVar(leafSnowflake, "leaf-snowflake", "", "`NAME` of the sequence behind Leaf's Snowflake route")
+	cmd.Flags().BoolVar(redisCreate, "redis-create", *redisCreate, "let the Redis command INCR create a missing sequence, which then starts at 1")
+	cmd.Flags().StringVar(leafSnowflake, "leaf-snowflake", "", "`NAME` of the sequence that answers Leaf's HTTP route for Snowflake IDs")
 }
 
 // socketMode is a flag for permissions in octal.
@@ -200,8 +203,8 @@ type logging struct{ level, format string }
 
 func addLogging(cmd *cobra.Command, level string) *logging {
 	l := &logging{level: level, format: "text"}
-	addChoice(cmd, &l.level, "log-level", "", "least severe level to log", "debug", "info", "warn", "error")
-	addChoice(cmd, &l.format, "log-format", "", "form of the log on standard error", "text", "json")
+	addChoice(cmd, &l.level, "log-level", "", "the least severe level to log", "debug", "info", "warn", "error")
+	addChoice(cmd, &l.format, "log-format", "", "format of the log on standard error", "text", "json")
 	return l
 }
 

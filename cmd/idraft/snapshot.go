@@ -29,18 +29,18 @@ func newSnapshotSave(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "save FILE",
 		Short: "Write a backup of a running cluster, or of a stopped node",
-		Long: `Write a backup of a running cluster, or with --data of a stopped node.
+		Long: `Write a backup of a running cluster to FILE. With --data, back up a stopped node.
 
-FILE is replaced only by a backup that is whole and checked. It holds scrambling
-keys and the hashes of tokens, so only its owner may read it.`,
+An existing FILE is replaced only once the new backup is complete and checked.
+A backup holds scrambling keys and token hashes, so only its owner can read the file.`,
 		Example: `  idraft snapshot save idraft.backup
   idraft snapshot save survivor.backup --data /var/lib/idraft`,
 		Args: arguments("FILE"),
 	}
 	r := addRemote(p, cmd)
-	dataDir := cmd.Flags().String("data", "", "read the `DIR` of a stopped node, and call no cluster")
+	dataDir := cmd.Flags().String("data", "", "back up the data `DIR` of a stopped node, instead of calling a cluster")
 	// IDRAFT_DATA is likely to be exported for serve.
-	setReach(cmd.Flag("data"), oneCommand)
+	setScope(cmd.Flag("data"), oneCommand)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		stopped := cmd.Flags().Changed("data")
@@ -69,7 +69,7 @@ keys and the hashes of tokens, so only its owner may read it.`,
 	return cmd
 }
 
-// backupView is what is printed of any backup.
+// backupView is the summary of a backup that save and inspect print.
 type backupView struct {
 	Time    time.Time `json:"time"`
 	Cluster string    `json:"cluster"`
@@ -96,11 +96,11 @@ func newSnapshotInspect(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect FILE",
 		Short: "Check a backup and show what it holds",
-		Long: `Check a backup whole and show what it holds. It needs no cluster.
+		Long: `Check that a backup is intact, and show what it holds. It needs no cluster.
 
-The suggested skip of a sequence is for a restore now. It comes from the age of
-the backup and the demand recorded in it, and knows nothing of later growth. For
-a unique sequence it also leaves room for the IDs that clients have buffered.`,
+SUGGESTED SKIP is how many IDs a restore should skip if you ran it now. It is
+estimated from the backup's age and the demand recorded in it, so it cannot allow
+for later growth. For a unique sequence it includes the IDs that clients have buffered.`,
 		Example: "  idraft snapshot inspect idraft.backup",
 		Args:    arguments("FILE"),
 	}
@@ -150,12 +150,14 @@ func newSnapshotRestore(p *process) *cobra.Command {
 		Short: "Form a new cluster from a backup and empty nodes",
 		Long: `Form a new cluster from a backup and empty nodes, and wait until it serves.
 
-Stop every node of the old cluster first, for good. IDs may have been issued
-since the backup, so each sequence must skip past them: run this without --skip
-for a suggested figure. Go clients and agents that stay up keep IDs far above
-those in use, so stop them too. A gapless sequence takes --next in place of a skip.
+First stop every node of the old cluster, and never start them again. Stop Go
+clients and agents too, because they buffer IDs far above those in use.
 
-The same command finishes a restore that was cut off.`,
+The old cluster may have issued IDs after the backup, so each sequence must skip
+past them. Run this without --skip to get a suggested number. For a gapless
+sequence, give its exact next ID with --next instead.
+
+If the restore is interrupted, run the same command again to finish it.`,
 		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
       --skip tickets=50000 --next invoices=10452`,
 		Args: arguments("FILE"),
@@ -208,10 +210,10 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 		p.notef("- Snowflake leases wait for those of the old cluster to end, until %s at the latest.",
 			r.LeasesWaitUntil.UTC().Add(time.Second-1).Format(time.RFC3339))
 	}
-	for _, name := range r.Exhausted[:min(len(r.Exhausted), listedSequences)] {
+	for _, name := range r.Exhausted[:min(len(r.Exhausted), maxListedSequences)] {
 		p.notef("- The skip has exhausted %q.", name)
 	}
-	if more := len(r.Exhausted) - listedSequences; more > 0 {
+	if more := len(r.Exhausted) - maxListedSequences; more > 0 {
 		p.notef("- It has exhausted %d more, which -o json lists.", more)
 	}
 	p.notef("- Take a new backup now: restoring this one again with the same skip would repeat IDs.")
@@ -220,18 +222,19 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 		"  Create each again above its old IDs, then run: idraft snapshot lift-guard")
 }
 
-// addRestoreSkips adds --skip and --next. They have no variables: a figure that
-// was right for one restore is too low for the next.
+// addRestoreSkips adds --skip and --next. They have no environment variables, because
+// a number that was right for one restore is too low for the next.
 func addRestoreSkips(cmd *cobra.Command) *operate.Skips {
 	skips := &operate.Skips{Named: map[string]int64{}, Next: map[string]int64{}}
-	setReach(cmd.Flags().VarPF(figures{&skips.All, skips.Named}, "skip", "",
-		"IDs to skip in every sequence, or in the named one; may be repeated"), noVariable)
-	setReach(cmd.Flags().VarPF(figures{nil, skips.Next}, "next", "",
+	setScope(cmd.Flags().VarPF(numbersByName{&skips.All, skips.Named}, "skip", "",
+		"how many IDs to skip, in every sequence or in the named one; may be repeated"), noVariable)
+	setScope(cmd.Flags().VarPF(numbersByName{nil, skips.Next}, "next", "",
 		"the exact next ID of a gapless sequence; may be repeated"), noVariable)
 	return skips
 }
 
-// missingSkipError is the refusal to restore the backup at path without a skip.
+// missingSkipError returns the usage error for a restore without --skip. It suggests
+// skips for the backup at path.
 func missingSkipError(path string, now time.Time) error {
 	backup, sequences, err := operate.InspectBackup(path, now)
 	if err != nil {
@@ -263,10 +266,10 @@ since Go clients and agents hold IDs far above those in use. Stop them all first
 }
 
 func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {
-	for _, s := range sequences[:min(len(sequences), listedSequences)] {
+	for _, s := range sequences[:min(len(sequences), maxListedSequences)] {
 		fmt.Fprintf(b, "  --skip '%s=%d'\n", strings.ReplaceAll(s.Name, "'", `'\''`), s.Skip)
 	}
-	if more := len(sequences) - listedSequences; more > 0 {
+	if more := len(sequences) - maxListedSequences; more > 0 {
 		fmt.Fprintf(b, "  (`idraft snapshot inspect` lists %d more)\n", more)
 	}
 }
@@ -274,13 +277,13 @@ func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {
 func newSnapshotLiftGuard(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lift-guard",
-		Short: "Let sequences be created freely again after a restore",
-		Long: `Let sequences be created freely again after a restore.
+		Short: "Lift the guard that a restore puts on creating sequences",
+		Long: `Lift the guard that a restore puts on creating sequences.
 
-A restored cluster does not know the sequences made after its backup, and one
-that was created anew would repeat its IDs. So a guard demands an explicit start,
-and creates nothing automatically. Lift it once you have created those sequences
-again, each above its old IDs.`,
+A restored cluster does not know the sequences that were created after its backup.
+Creating one of them again would repeat its IDs. So until the guard is lifted, a new
+sequence needs an explicit --start, and none is created automatically. Lift it once
+you have recreated those sequences, each starting above its old IDs.`,
 		Example: "  idraft snapshot lift-guard",
 		Args:    arguments(),
 	}

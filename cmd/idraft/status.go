@@ -15,13 +15,13 @@ func newStatus(p *process) *cobra.Command {
 		Use:   "status",
 		Short: "Show the health of the cluster",
 		Long: `Show the members of the cluster, as one of the listed nodes sees them, and how
-many more failures it can take.
+many more of them can fail before it stops serving.
 
-It needs no leader, and succeeds if any node answers. A node that can serve is
-preferred, then any member, then an empty node.
+It works without a leader, and succeeds if any node answers. It prefers the answer
+of a node that can serve, then that of any member, then that of an empty node.
 
-LAG is how many log entries a member is behind the one that has applied most.
-COMMANDS is the newest command version that its release understands.
+LAG is how many log entries a member is behind the most advanced one.
+COMMANDS is the newest version of log commands that the member understands.
 CLOCK is how far a member's clock is ahead of the median of the voters' clocks.`,
 		Example: "  idraft status --endpoints 127.0.0.1:7400,127.0.0.1:7410 -o json",
 		Args:    arguments(),
@@ -73,7 +73,7 @@ func statusTable(t table, status view.Status) {
 		return
 	}
 	t.row()
-	progressTable(t, status.Members)
+	memberTable(t, status.Members)
 	t.row()
 	for _, m := range status.Members {
 		if m.Problem != "" && m.Problem != status.Problem {
@@ -87,11 +87,11 @@ func statusTable(t table, status view.Status) {
 		t.row(guardAdvice)
 	}
 	if status.Quorum != nil {
-		t.row(verdict(*status.Quorum, status.Members))
+		t.row(quorumSummary(*status.Quorum, status.Members))
 	}
 }
 
-func progressTable(t table, members []view.Member) {
+func memberTable(t table, members []view.Member) {
 	t.row("NAME", "ENDPOINT", "ROLE", "READY", "TERM", "APPLIED", "LAG", "COMMANDS", "CLOCK", "RELEASE")
 	for _, m := range members {
 		if m.Role == "unreachable" {
@@ -102,7 +102,7 @@ func progressTable(t table, members []view.Member) {
 	}
 }
 
-func verdict(q view.Quorum, members []view.Member) string {
+func quorumSummary(q view.Quorum, members []view.Member) string {
 	count := fmt.Sprintf("Voters ready: %d of %d, with %d needed. ", q.Ready, q.Voters, q.Needed)
 	switch {
 	case q.Lost:

@@ -18,7 +18,7 @@ import (
 func newToken(p *process) *cobra.Command {
 	return group(&cobra.Command{
 		Use:     "token",
-		Short:   "Give and take away the right to call the cluster",
+		Short:   "Create, list and revoke access tokens",
 		Example: "  idraft token create shop --role allocate --sequences 'shop.*' > shop.token",
 	}, newTokenCreate(p), newTokenList(p), newTokenRevoke(p))
 }
@@ -31,13 +31,13 @@ const (
 func newTokenCreate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME --role allocate|admin",
-		Short: "Make a token and print its secret",
-		Long: `Make a token and print its secret. The cluster keeps only a hash, so the secret
+		Short: "Create a token and print its secret",
+		Long: `Create a token and print its secret. The cluster keeps only a hash, so the secret
 cannot be shown again.
 
-The role allocate takes IDs from the sequences that --sequences matches, and the
-role admin may do everything. In a pattern, * stands for any text and a backslash
-makes the next character plain.`,
+A token with the role allocate may take IDs from the sequences that match
+--sequences. One with the role admin may do everything. In a pattern, * matches any
+text, and a backslash escapes the next character.`,
 		Example: "  idraft token create shop --role allocate --sequences 'shop.*,orders' > shop.token",
 		Args:    arguments("NAME"),
 	}
@@ -45,10 +45,10 @@ makes the next character plain.`,
 	var role string
 	token := &idraftv1.Token{}
 	addChoice(cmd, &role, "role", "", "what the token may do", roleAllocate, roleAdmin)
-	cmd.Flags().Var(commaList{&token.Sequences}, "sequences", "`PATTERN,...` of the sequences that it may allocate from (default all)")
-	cmd.Flags().Var(number(&token.Rate, 0), "rate", "most IDs a second through each node, or 0 for no limit")
+	cmd.Flags().Var(commaList{&token.Sequences}, "sequences", "let it take IDs only from the sequences that match `PATTERN,...` (default all)")
+	cmd.Flags().Var(number(&token.Rate, 0), "rate", "the most IDs per second that it may take through each node, or 0 for no limit")
 	for _, name := range []string{"role", "sequences", "rate"} {
-		setReach(cmd.Flag(name), oneCommand)
+		setScope(cmd.Flag(name), oneCommand)
 	}
 	require(cmd, "role")
 
@@ -100,7 +100,7 @@ func newTokenList(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the tokens, without their secrets",
-		Long:    "List the tokens, without their secrets. That of --admin-token-file is not among them.",
+		Long:    "List the tokens, without their secrets. The token in the nodes' --admin-token-file is not listed.",
 		Example: "  idraft token list -o json",
 		Args:    arguments(),
 	}
@@ -131,9 +131,9 @@ func newTokenList(p *process) *cobra.Command {
 func newTokenRevoke(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke NAME",
-		Short: "Stop a token",
-		Long: `Stop a token. Within 5 seconds no node accepts it. IDs and leases that its
-holders have already taken stay theirs.`,
+		Short: "Revoke a token",
+		Long: `Revoke a token. Within 5 seconds, no node accepts it any more. IDs and Snowflake
+leases that were already taken with it stay valid.`,
 		Example: "  idraft token revoke shop",
 		Args:    arguments("NAME"),
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// usageError is a mistake in the command line that a command finds after it
-// has begun.
+// usageError is a mistake in the command line that a command finds in its RunE. It
+// gives exit code 2.
 type usageError struct{ error }
 
 func (e usageError) Unwrap() error { return e.error }
@@ -30,16 +30,17 @@ func invalidAsUsage(err error) error {
 	return err
 }
 
-// group makes cmd a mere parent of commands. Left to cobra, it would answer a
-// mistyped one with its help and exit code 0.
+// group makes cmd a parent of the given commands that does nothing itself. It reports
+// an unknown subcommand as a usage error, where cobra would print the help and exit
+// with 0.
 func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
 	cmd.Args = cobra.ArbitraryArgs
 	cmd.SuggestionsMinimumDistance = 2
-	// The flags after a mistyped command are not the mistake to report.
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return cmp.Or(mistyped(cmd), err) })
+	// A mistyped command makes its flags unknown too. Report the command, not the flags.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return cmp.Or(checkSubcommand(cmd), err) })
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := mistyped(cmd); err != nil {
+		if err := checkSubcommand(cmd); err != nil {
 			return err
 		}
 		cmd.PrintErrln(cmd.UsageString())
@@ -48,8 +49,9 @@ func group(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// mistyped reports a word that stands where one of cmd's commands should.
-func mistyped(cmd *cobra.Command) error {
+// checkSubcommand returns an error if cmd has subcommands and was given an argument,
+// which must then be a mistyped subcommand.
+func checkSubcommand(cmd *cobra.Command) error {
 	if !cmd.HasSubCommands() || cmd.Flags().NArg() == 0 {
 		return nil
 	}
@@ -76,7 +78,8 @@ func arguments(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// sequenceArguments accepts the name of a sequence, and then as arguments does.
+// sequenceArguments accepts a valid sequence name, followed by the arguments named in
+// more.
 func sequenceArguments(more ...string) cobra.PositionalArgs {
 	return cobra.MatchAll(
 		arguments(append([]string{"NAME"}, more...)...),
@@ -84,50 +87,14 @@ func sequenceArguments(more ...string) cobra.PositionalArgs {
 	)
 }
 
-// require refuses to run cmd unless the named flags, or their variables, are set.
-func require(cmd *cobra.Command, names ...string) {
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		for _, name := range names {
-			if flag := cmd.Flag(name); !flag.Changed {
-				return fmt.Errorf("--%s is required (or set %s)", name, variable(cmd, flag))
-			}
-		}
-		return nil
-	}
-}
-
-// givenFlags returns those of the named flags that are set, or whose variables are.
-func givenFlags(cmd *cobra.Command, names ...string) (given []string) {
-	for _, name := range names {
-		if cmd.Flags().Changed(name) {
-			given = append(given, "--"+name)
-		}
-	}
-	return given
-}
-
-// exclusive refuses more than one of the named flags.
-func exclusive(cmd *cobra.Command, names ...string) error {
-	if given := givenFlags(cmd, names...); len(given) > 1 {
-		return usagef("%s exclude each other: give one", strings.Join(given, " and "))
-	}
-	return nil
-}
-
-// dependent refuses the named flags unless the flag they depend on is set.
-func dependent(cmd *cobra.Command, on string, names ...string) error {
-	if given := givenFlags(cmd, names...); len(given) > 0 && !cmd.Flags().Changed(on) {
-		return usagef("%s needs --%s", given[0], on)
-	}
-	return nil
-}
-
-// addHelp keeps cobra's help, but not as the answer to an unknown command.
+// addHelp changes cobra's help so that asking for help on an unknown command is a
+// usage error.
 func addHelp(root *cobra.Command) {
 	show := root.HelpFunc()
 	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		// A help function cannot fail, so run reports the mistake.
-		if mistyped(cmd) == nil {
+		// A help function cannot return an error, so print nothing here. run reports
+		// the unknown command.
+		if checkSubcommand(cmd) == nil {
 			show(cmd, args)
 		}
 	})
@@ -148,7 +115,8 @@ func addHelp(root *cobra.Command) {
 	}
 }
 
-// addCompletion brings cobra's completion command in line with the others.
+// addCompletion adds cobra's completion command, and gives it the examples and the
+// usage errors that every other command has.
 func addCompletion(root *cobra.Command) {
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 	root.InitDefaultCompletionCmd()
