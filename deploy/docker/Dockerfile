@@ -1,9 +1,9 @@
-# build-image, beside this file, prepares the context.
+# Build this with the script build-image, which prepares the build context.
 FROM scratch
 COPY idraft /usr/local/bin/idraft
 # A new volume takes its owner from this directory.
 COPY --chown=65532:65532 data /data
-# A number lets Kubernetes verify runAsNonRoot.
+# A numeric user lets Kubernetes verify runAsNonRoot.
 USER 65532:65532
 EXPOSE 7400 7401 7402
 ENTRYPOINT ["/usr/local/bin/idraft"]

@@ -6,7 +6,8 @@ metadata:
   labels: {app.kubernetes.io/name: idraft}
 spec:
   clusterIP: None
-  # A pod is ready only once it has found its peers, by these names.
+  # A pod becomes ready only after it has reached its peers, so their DNS names must
+  # resolve before they are ready.
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: idraft}
   ports:
@@ -30,7 +31,8 @@ metadata:
 spec:
   serviceName: idraft
   replicas: 3
-  # In order, the first pod would wait for ever for a quorum.
+  # With OrderedReady, the second pod would wait for the first to be ready, and the
+  # first cannot be ready without a quorum.
   podManagementPolicy: Parallel
   selector:
     matchLabels: {app.kubernetes.io/name: idraft}
@@ -39,7 +41,7 @@ spec:
       labels: {app.kubernetes.io/name: idraft}
     spec:
       automountServiceAccountToken: false
-      # Their IDRAFT_… variables would be read as flags.
+      # Service links would set variables such as IDRAFT_PORT, which idraft reads as flags.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
       securityContext:
@@ -65,7 +67,7 @@ spec:
           args:
             - serve
             - --name=$(POD)
-            # Not the volume's root, which may hold lost+found.
+            # A subdirectory, because the volume's root may hold lost+found.
             - --data=/data/node
             - --listen=:7400
             - --peer-listen=:7401
@@ -89,7 +91,7 @@ spec:
             httpGet: {path: /livez, port: http, scheme: HTTPS}
             periodSeconds: 2
             failureThreshold: 150
-          # Not /readyz: a restart does not cure the lack of a quorum.
+          # Liveness does not use /readyz, which fails without a quorum. A restart cannot fix that.
           livenessProbe:
             httpGet: {path: /livez, port: http, scheme: HTTPS}
             timeoutSeconds: 5

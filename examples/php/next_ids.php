@@ -1,14 +1,14 @@
 <?php
-// Prints IDs from an idraft agent, through phpredis. The agent holds a runway of
-// IDs, which PHP cannot keep between requests.
+// Prints IDs from an idraft agent, through phpredis. The agent buffers the IDs,
+// since PHP keeps no state between requests.
 //
 //     idraft agent --endpoints 127.0.0.1:7400 --redis-listen unix:/tmp/idraft.sock &
 //     php examples/php/next_ids.php /tmp/idraft.sock demo 3
 
 declare(strict_types=1);
 
-// A failed allocation throws a RedisException. The return type also stops the
-// false of any other error from being stored as ID 0.
+// A failed allocation throws a RedisException. On other errors phpredis returns
+// false, which the int return type turns into a TypeError instead of ID 0.
 function nextId(Redis $idraft, string $sequence): int
 {
     return $idraft->incr($sequence);

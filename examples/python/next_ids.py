@@ -20,10 +20,10 @@ from idraft.v1 import id_pb2, id_pb2_grpc
 TRY_ANOTHER = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
-def next_ids(nodes, sequence, count, patience=10):
-    """Any node answers, and a retry can only leave a gap."""
+def next_ids(nodes, sequence, count, retry_seconds=10):
+    """Tries the nodes in turn. A retry may leave a gap, but never repeats an ID."""
     request = id_pb2.NextRequest(sequence=sequence, count=count)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + retry_seconds
     for node in itertools.cycle(nodes):
         try:
             return node.Next(request, timeout=2).ids
