@@ -2,12 +2,14 @@ package client
 
 import (
 	"context"
-	"math"
 	"slices"
-	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -115,43 +117,6 @@ func TestFullQueueRefuses(t *testing.T) {
 	wantError(t, b.enqueue(nil), ids.ErrLimit)
 }
 
-func TestBadRepliesAreErrors(t *testing.T) {
-	one := func(first, count, increment int64) []*idraftv1.RangeResult {
-		return []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: first, Count: count, Increment: increment}}}
-	}
-	for name, test := range map[string]struct {
-		results []*idraftv1.RangeResult
-		want    string
-	}{
-		"no results":      {nil, "0 results for 1"},
-		"extra result":    {append(one(5, 2, 2), one(9, 2, 2)...), "2 results for 1"},
-		"empty result":    {[]*idraftv1.RangeResult{{}}, "no range of"},
-		"short":           {one(5, 1, 2), "2 were asked for"},
-		"long":            {one(5, 3, 2), "2 were asked for"},
-		"other increment": {one(5, 2, 1), "no range of"},
-		"between values":  {one(6, 2, 2), "no range of"},
-		"negative":        {one(-1, 2, 2), "no range of"},
-		"overflow":        {one(math.MaxInt64, 2, 2), "no range of"},
-		"already seen":    {one(1, 2, 2), "gone backwards"},
-	} {
-		runVirtual(t, name, func(t *testing.T) {
-			cluster := newFakeCluster()
-			cluster.define("odd", func(d *ids.Definition) { d.Mode, d.Increment = ids.Ordered, 2 })
-			n := cluster.start(t)
-			s := connect(t, Config{}, n).Sequence("odd")
-			next(t, s)
-			n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-				return &idraftv1.BatchResponse{Results: test.results}, nil
-			})
-			if _, err := s.Range(t.Context(), 2); err == nil || !strings.Contains(err.Error(), test.want) {
-				t.Fatalf("got error %v, want %q", err, test.want)
-			}
-			n.play(nil)
-			equal(t, "ID afterwards", next(t, s), 3)
-		})
-	}
-}
-
 func TestAnswerToACallerWhoLeftGoesToNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
@@ -182,29 +147,94 @@ func TestCallIsNotRetriedAfterItsCallerHasLeft(t *testing.T) {
 	})
 }
 
-func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
-	def := ids.DefineCounter("any")
-	a, b := new(Sequence), new(Sequence)
-	a.definition.Store(&def)
-	b.definition.Store(&def)
-	plain := ask{sequence: a, count: 1}
-	for name, test := range map[string]struct {
-		middle ask
-		counts []int64
-	}{
-		"plain":            {ask{sequence: a, count: 5}, []int64{7}},
-		"another sequence": {ask{sequence: b, count: 5}, []int64{1, 5, 1}},
-		"request key":      {ask{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
-		"refill":           {ask{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
-		"range size":       {ask{sequence: a}, []int64{1, 0, 1}},
-		"large":            {ask{sequence: a, count: maxMerged + 1}, []int64{1, maxMerged + 1, 1}},
+func TestRefusedStreamFailsOneBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, reason := range []ids.Reason{ids.ErrUnauthenticated, ids.ErrDenied, ids.ErrLimit} {
+			n := newFakeCluster().start(t)
+			n.failFirst(refuse(reason, "no"))
+			s := connect(t, Config{}, n).Sequence("gapless")
+			wantError(t, nextError(t.Context(), s), reason)
+			equal(t, "ID", next(t, s), 1)
+		}
+	})
+}
+
+func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		var played atomic.Int64
+		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			switch played.Add(1) {
+			case 1:
+				n.answer(m)
+				return nil, refuse(ids.ErrUnavailable, "the reply is lost")
+			case 2:
+				return nil, refuse(ids.ErrLimit, "busy")
+			case 3:
+				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrLimit)}}}, nil
+			}
+			return n.answer(m), nil
+		})
+		s := connect(t, Config{}, n).Sequence("gapless")
+		equal(t, "ID", next(t, s), 1)
+
+		// A caller who has the key can try again.
+		n.failFirst(refuse(ids.ErrUnavailable, "lost"), refuse(ids.ErrLimit, "busy"))
+		_, err := s.RangeWithKey(t.Context(), "mine", 1)
+		wantError(t, err, ids.ErrLimit)
+	})
+}
+
+func TestUnavailableResultPutsOnlyItsOwnCallInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		s := connect(t, Config{}, n).Sequence("gapless")
+		for want := int64(1); want <= 5; want++ {
+			n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				n.answer(m)
+				n.failFirst(refuse(ids.ErrLimit, "busy"))
+				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
+			})
+			equal(t, "ID of the call in doubt", next(t, s), want)
+
+			n.failFirst(refuse(ids.ErrLimit, "busy"))
+			wantError(t, nextError(t.Context(), s), ids.ErrLimit)
+		}
+	})
+}
+
+func TestRetryKeepsItsKey(t *testing.T) {
+	for name, lose := range map[string]func() (*idraftv1.BatchResponse, error){
+		"stream ended": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Unavailable, "stopping") },
+		"stream reset": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Internal, "reset") },
+		"result unavailable": func() (*idraftv1.BatchResponse, error) { //nolint:unparam // the map sets the signature
+			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
+		},
 	} {
-		var counts []int64
-		for _, g := range merge(nil, []*call{{ask: plain}, {ask: test.middle}, {ask: plain}}) {
-			counts = append(counts, g.message().GetCount())
-		}
-		if !slices.Equal(counts, test.counts) {
-			t.Errorf("%s: requests for %v, want %v", name, counts, test.counts)
-		}
+		runVirtual(t, name, func(t *testing.T) {
+			cluster := newFakeCluster()
+			a, b := cluster.start(t), cluster.start(t)
+			a.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				a.answer(m)
+				return lose()
+			})
+			s := connect(t, Config{}, a, b).Sequence("gapless")
+			equal(t, "first ID", next(t, s), 1)
+			equal(t, "second ID", next(t, s), 2)
+			sent := b.requests()
+			equal(t, "key of the retry", sent[0].GetKey(), a.requests()[0].GetKey())
+			equal(t, "keys rise", sent[0].GetKey() < sent[1].GetKey(), true)
+		})
 	}
+}
+
+func TestFinalStreamErrorIsNotRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return nil, refuse(ids.ErrLimit, "too many streams")
+		})
+		wantError(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("ordered")), ids.ErrLimit)
+		equal(t, "messages", len(n.received()), 1)
+	})
 }

@@ -2,15 +2,11 @@ package client
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"google.golang.org/protobuf/proto"
-	"pgregory.net/rapid"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -53,50 +49,6 @@ func TestColdCrowdGetsRisingUniqueIDs(t *testing.T) {
 	})
 }
 
-func TestRefillsEarlyAndInProportion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster := newFakeCluster()
-		n := cluster.start(t)
-		s := connect(t, Config{Runway: time.Hour}, n).Sequence("unique")
-		next(t, s)
-		settle(s)
-		first := n.requests()[0]
-		equal(t, "first refill has no count", first.Count == nil && first.GetRefill(), true)
-		equal(t, "mark after one ID", cluster.mark("unique"), 1000)
-
-		for used := ids.Position(2); used <= 20_000; used++ {
-			next(t, s)
-			settle(s)
-			ahead := cluster.mark("unique") - used
-			if ahead < max(700, used) || ahead > 2000+2*maxForesight*used {
-				t.Fatalf("%d IDs are held after %d were used", ahead, used)
-			}
-		}
-		equal(t, "ranges after merging", len(s.buffer.stock.ranges), 1)
-	})
-}
-
-func TestShortScatteredRefills(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster := newFakeCluster()
-		n := cluster.start(t)
-		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			cluster.change(func() { cluster.marks["unique"]++ })
-			m.GetBatch().GetRequests()[0].Count = proto.Int64(1)
-			return n.answer(m), nil
-		})
-		s := connect(t, Config{}, n).Sequence("unique")
-		equal(t, "first ID", next(t, s), 2)
-		settle(s)
-		equal(t, "ranges held", len(s.buffer.stock.ranges), maxStockRanges)
-		got, err := s.NextN(t.Context(), 2*maxStockRanges)
-		check(t, err)
-		for i, id := range got {
-			equal(t, "ID", id, int64(4+2*i))
-		}
-	})
-}
-
 func TestBufferOutlastsAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
@@ -120,51 +72,6 @@ func TestBufferOutlastsAnOutage(t *testing.T) {
 	})
 }
 
-func TestExhaustionIsLateAndNotSticky(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const start = math.MaxInt64 - 1999
-		cluster := newFakeCluster()
-		cluster.define("end", func(d *ids.Definition) { d.Start, d.Max = start, start+1499 })
-		n := cluster.start(t)
-		s := connect(t, Config{}, n).Sequence("end")
-		for i := range int64(2000) {
-			if i == 1490 {
-				_, err := s.NextN(t.Context(), 11)
-				wantError(t, err, ids.ErrExhausted)
-			}
-			if i == 1500 {
-				wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-				cluster.define("end", func(d *ids.Definition) { d.Start = start })
-			}
-			equal(t, "ID", next(t, s), start+i)
-			settle(s)
-		}
-		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-		if sent := len(n.requests()); sent > 30 {
-			t.Fatalf("refused refills spin: %d requests", sent)
-		}
-	})
-}
-
-func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster := newFakeCluster()
-		s := connect(t, Config{}, cluster.start(t)).Sequence("unique")
-		next(t, s)
-		cluster.change(func() { cluster.marks["unique"] = 0 })
-		for want := int64(2); want <= 1000; want++ {
-			equal(t, "ID", next(t, s), want)
-			settle(s)
-			if want == 200 { // after the first refusal, and before the last block is opened
-				cluster.change(func() { cluster.marks["unique"] = 5000 })
-				time.Sleep(restAfterRefusal)
-			}
-		}
-		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
-		equal(t, "ID once the cluster is ahead", next(t, s), 5001)
-	})
-}
-
 func TestBufferedNextDoesNotAllocate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
@@ -172,28 +79,6 @@ func TestBufferedNextDoesNotAllocate(t *testing.T) {
 		s, ctx := connect(t, Config{}, cluster.start(t)).Sequence("wide"), t.Context()
 		next(t, s)
 		equal(t, "allocations", testing.AllocsPerRun(10_000, func() { _, _ = s.Next(ctx) }), 0)
-	})
-}
-
-func TestForecastFollowsDemand(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		perStep := rapid.Int64Range(100, 1_000_000).Draw(t, "IDs per step")
-		step := time.Duration(rapid.IntRange(10, 2000).Draw(t, "ms per step")) * time.Millisecond
-		want := float64(perStep) * float64(time.Minute) / float64(step)
-		var d demand
-		now := time.Unix(0, 0)
-		d.record(now, 1, time.Minute)
-		for elapsed := step; elapsed < 20*time.Second; elapsed += step {
-			now = now.Add(step)
-			d.record(now, perStep, time.Minute)
-			if ratio := float64(d.forecast()) / want; ratio > 1.01 || ratio < 0.99 && elapsed > 5*time.Second {
-				t.Fatalf("after %v the forecast is %.2f of the truth", elapsed, ratio)
-			}
-		}
-		d.record(now.Add(time.Hour), 1, time.Minute)
-		if d.forecast() > 1 {
-			t.Fatalf("after an idle hour the forecast is %d", d.forecast())
-		}
 	})
 }
 
@@ -215,32 +100,28 @@ func TestSealedBlockGivesNoMoreIDs(t *testing.T) {
 	})
 }
 
-func TestRefusedRefillFailsNoCallerWhoCameLater(t *testing.T) {
+func TestDiscardBelow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := newFakeCluster().start(t)
-		s := connect(t, Config{}, n).Sequence("unique")
-		refuseFirst := n.failHeld(refuse(ids.ErrExhausted, "the max has not been raised yet"))
-		early := nextLater(t.Context(), s)
-		n.untilReceived(t, 1)
-		late := nextLater(t.Context(), s)
-		synctest.Wait()
-		refuseFirst()
-		check(t, <-late)
-		wantError(t, <-early, ids.ErrExhausted)
+		cluster := newFakeCluster()
+		cluster.define("odd", func(d *ids.Definition) { d.Increment, d.RangeSize = 2, 100 })
+		s := connect(t, Config{}, cluster.start(t)).Sequence("odd")
+		equal(t, "first ID", next(t, s), 1)
+		for _, step := range []struct{ floor, want int64 }{
+			{3, 3}, {50, 51}, {10, 53}, {-1, 55}, {61, 61},
+			{1000, 1001}, // past the runway, so later refills are dropped too
+		} {
+			s.DiscardBelow(step.floor)
+			equal(t, "ID after a discard", next(t, s), step.want)
+		}
 	})
 }
 
-func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
+func TestLowerDiscardDoesNotUndoAHigherOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const capacity, used = 1_000_000, 50_000
-		cluster := newFakeCluster()
-		cluster.define("small", func(d *ids.Definition) { d.Max = capacity })
-		s := connect(t, Config{}, cluster.start(t)).Sequence("small")
-		_, err := s.NextN(t.Context(), used)
-		check(t, err)
-		settle(s)
-		if held := cluster.mark("small") - used; held > capacity/10 {
-			t.Fatalf("one client holds %d of %d IDs", held, capacity)
-		}
+		s := connect(t, Config{}, newFakeCluster().start(t)).Sequence("unique")
+		next(t, s)
+		s.DiscardBelow(50)
+		s.DiscardBelow(10)
+		equal(t, "ID", next(t, s), 50)
 	})
 }

@@ -6,9 +6,12 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/grpc/metadata"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -26,29 +29,6 @@ func TestNewRefusesBadConfig(t *testing.T) {
 		_, err := New(config)
 		wantError(t, err, ids.ErrInvalid)
 	}
-}
-
-func TestBadInputIsNeverSent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := newFakeCluster().start(t)
-		c, ctx := connect(t, Config{}, n), t.Context()
-		s := c.Sequence("gapless")
-		errorOf := func(_ any, err error) error { return err }
-		for _, err := range []error{
-			nextError(ctx, c.Sequence("")),
-			nextError(ctx, c.Sequence("\xff")),
-			errorOf(s.NextN(ctx, 0)),
-			errorOf(s.NextN(ctx, ids.MaxListed+1)),
-			errorOf(s.Range(ctx, -1)),
-			errorOf(s.RangeWithKey(ctx, "", 1)),
-			errorOf(s.RangeWithKey(ctx, "\xff", 1)),
-			errorOf(s.Lookup(ctx, "\n")),
-			c.Ensure(ctx, ids.Definition{Name: "zero"}),
-		} {
-			wantError(t, err, ids.ErrInvalid)
-		}
-		equal(t, "calls", n.described()+len(n.received()), 0)
-	})
 }
 
 func TestDefinitionIsFetchedOnceAndNotFoundIsForgotten(t *testing.T) {
@@ -70,27 +50,6 @@ func TestDefinitionIsFetchedOnceAndNotFoundIsForgotten(t *testing.T) {
 	check(t, err)
 	equal(t, "definition", got, want)
 	equal(t, "describes", n.described(), 2)
-}
-
-func TestCallersKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, ctx := connect(t, Config{}, newFakeCluster().start(t)), t.Context()
-		s := c.Sequence("gapless")
-		_, err := s.Lookup(ctx, "k")
-		wantError(t, err, ids.ErrNotFound)
-		first, err := s.RangeWithKey(ctx, "k", 5)
-		check(t, err)
-		equal(t, "next", next(t, s), 6)
-		again, err := s.RangeWithKey(ctx, "k", 5)
-		check(t, err)
-		equal(t, "repeated range", again, first)
-		found, err := s.Lookup(ctx, "k")
-		check(t, err)
-		equal(t, "range looked up", found, first)
-
-		_, err = c.Sequence("ordered").RangeWithKey(ctx, "other", 1)
-		wantError(t, err, ids.ErrInvalid)
-	})
 }
 
 func TestCloseEndsEveryCall(t *testing.T) {
@@ -162,24 +121,21 @@ func TestEndedContextSendsNothing(t *testing.T) {
 	})
 }
 
-func TestClientsNeverMakeUpTheSameKey(t *testing.T) {
+func TestTokenGoesWithTheStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
-		for want := int64(1); want <= 3; want++ {
-			equal(t, "first ID of a new client", next(t, connect(t, Config{}, n).Sequence("gapless")), want)
-		}
+		sent := make(chan []string, 1)
+		n.play(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			sent <- metadata.ValueFromIncomingContext(ctx, "authorization")
+			return n.answer(m), nil
+		})
+		next(t, connect(t, Config{Token: "secret\r\n"}, n).Sequence("ordered"))
+		equal(t, "authorization", strings.Join(<-sent, ","), "Bearer secret")
 	})
 }
 
-func TestRepeatedKeyDoesNotHideThatTheClusterWentBackwards(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		cluster := newFakeCluster()
-		s := connect(t, Config{}, cluster.start(t)).Sequence("gapless")
-		for _, key := range []string{"first", "second", "first"} {
-			_, err := s.RangeWithKey(t.Context(), key, 1)
-			check(t, err)
-		}
-		cluster.change(func() { cluster.marks["gapless"] = 1 })
-		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
-	})
+func TestTokenThatCannotBeSentIsNotShown(t *testing.T) {
+	_, err := New(Config{Endpoints: []string{"unix:unused"}, Token: "secret\nmore"})
+	wantError(t, err, ids.ErrInvalid)
+	equal(t, "shown", strings.Contains(err.Error(), "secret"), false)
 }

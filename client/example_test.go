@@ -116,3 +116,9 @@ func ExampleSequence_NextText() {
 	fmt.Println(order, len(session))
 	// Output: order-0000000001 36
 }
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -244,6 +244,17 @@ func (n *fakeNode) failHeld(err error) (fail func()) {
 	return func() { close(failed) }
 }
 
+// failFirst ends one stream with each error, and then answers.
+func (n *fakeNode) failFirst(errs ...error) {
+	var played atomic.Int64
+	n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		if i := int(played.Add(1)) - 1; i < len(errs) {
+			return nil, errs[i]
+		}
+		return n.answer(m), nil
+	})
+}
+
 func (n *fakeNode) untilReceived(t testing.TB, count int) {
 	t.Helper()
 	until(t, "messages arrive", func() bool { return len(n.received()) == count })

@@ -1,9 +1,14 @@
 package client
 
 import (
+	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"weak"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const maxKeptHandles = 1 << 17
@@ -84,4 +89,87 @@ func (h *handleCache) release() []*Sequence {
 	}
 	h.kept, h.limit = nil, 0
 	return live
+}
+
+// Definition returns the definition as this handle first fetched it. What shapes
+// its IDs never changes; limits such as Max and the workers may be out of date.
+func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
+	ctx, cancel := s.boundColdCall(ctx)
+	defer cancel()
+	d, err := s.learn(ctx)
+	if err != nil {
+		return ids.Definition{}, err
+	}
+	return *d, nil
+}
+
+// learn returns the definition. Concurrent callers share the fetch, and a
+// failure is not remembered.
+func (s *Sequence) learn(ctx context.Context) (*ids.Definition, error) {
+	if s.client.life.ended() {
+		return nil, ErrClosed
+	}
+	if d := s.definition.Load(); d != nil {
+		return d, nil
+	}
+	if err := ids.CheckName(s.name); err != nil {
+		return nil, err
+	}
+	for waited := false; ; waited = true {
+		s.mu.Lock()
+		if d := s.definition.Load(); d != nil {
+			s.mu.Unlock()
+			return d, nil
+		}
+		f := s.describing
+		if f == nil {
+			f = newFlight()
+			s.describing = f
+			s.mu.Unlock()
+			return s.lead(ctx, f)
+		}
+		s.mu.Unlock()
+		if err := s.client.await(ctx, f); err != nil {
+			return nil, err
+		}
+		if waited && f.refusal != nil {
+			return nil, f.refusal
+		}
+	}
+}
+
+// lead fetches the definition for all who wait on f.
+func (s *Sequence) lead(ctx context.Context, f *flight) (*ids.Definition, error) {
+	d, err := s.describe(ctx)
+	if err == nil {
+		s.definition.Store(d)
+		s.client.handles.keep(s)
+	} else if !errors.Is(err, ids.ErrUnavailable) {
+		f.refusal = err
+	}
+	s.mu.Lock()
+	s.describing = nil
+	s.mu.Unlock()
+	close(f.done)
+	return d, err
+}
+
+func (s *Sequence) describe(ctx context.Context) (*ids.Definition, error) {
+	reply, err := idraftv1.NewIDServiceClient(s.client.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: s.name})
+	if err != nil {
+		return nil, err
+	}
+	d, err := reply.GetDefinition().AsDefinition()
+	switch {
+	case err != nil:
+		return nil, badReply("the definition of sequence %q: %v", s.name, err)
+	case d.Name != s.name:
+		return nil, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
+	}
+	if d.Kind == ids.Scrambled {
+		if s.scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
+			return nil, badReply("the key of sequence %q: %v", s.name, err)
+		}
+	}
+	return &d, nil
 }

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"google.golang.org/grpc/connectivity"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // router chooses the node that calls go to.
@@ -94,4 +97,119 @@ func (r *router) close() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+const (
+	// restAfterFailure and restAfterProbe are how long hints to an endpoint are
+	// ignored after a call or a probe has failed there.
+	restAfterFailure = 2 * time.Second
+	restAfterProbe   = 15 * time.Second
+	probeTimeout     = 2 * time.Second
+
+	maxDiscovered = 8
+	maxSuspects   = 64
+)
+
+// observe follows the leader hint in n's reply about sequence. It rejects the
+// reply if n is unlisted and its address has passed to another cluster.
+func (r *router) observe(n *node, route *idraftv1.Route, sequence string) error {
+	if n.cluster != "" && route != nil && route.GetCluster() != n.cluster {
+		return ids.ErrUnavailable.Errorf("the node now belongs to another cluster")
+	}
+	leader := route.GetLeader()
+	if leader == "" || leader == n.endpoint {
+		return nil
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current.Load() != n {
+		return nil
+	}
+	i := indexOf(r.listed, leader)
+	restUntil, suspect := r.suspects[leader]
+	switch {
+	case i >= 0 && !suspect:
+		r.moveTo(r.listed[i])
+	case i < 0 && r.pinned, r.probing, time.Now().Before(restUntil):
+	case sequence != "" && route.GetCluster() != "":
+		// A follower may reach a leader that this client cannot, so no caller
+		// waits on an unknown or suspect endpoint before it has answered.
+		r.probing = true
+		r.life.spawn(func() { r.probe(n, leader, route.GetCluster(), sequence) })
+	}
+	return nil
+}
+
+// probe moves from the node from to endpoint, if that answers for cluster.
+func (r *router) probe(from *node, endpoint, cluster, sequence string) {
+	n := r.candidate(endpoint, cluster)
+	proven := n != nil && r.answersFor(n, cluster, sequence)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.probing = false
+	isNew := n != nil && !slices.Contains(r.listed, n) && !slices.Contains(r.discovered, n)
+	if proven && r.current.Load() == from {
+		r.moveTo(n)
+		if isNew {
+			r.adopt(n)
+		}
+		return
+	}
+	if !proven {
+		r.suspect(endpoint, restAfterProbe)
+	}
+	if isNew {
+		_ = n.conn.Close() // fails only if already closed
+	}
+}
+
+// candidate returns a node for endpoint, or nil if that is malformed.
+func (r *router) candidate(endpoint, cluster string) *node {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, n := range slices.Concat(r.listed, r.discovered) {
+		if n.endpoint == endpoint && (n.cluster == "" || n.cluster == cluster) {
+			return n
+		}
+	}
+	n, err := r.dial(endpoint)
+	if err != nil {
+		return nil
+	}
+	n.cluster = cluster
+	return n
+}
+
+func (r *router) answersFor(n *node, cluster, sequence string) bool {
+	ctx, cancel := context.WithTimeout(r.life.ctx, probeTimeout)
+	defer cancel()
+	reply, err := idraftv1.NewIDServiceClient(n.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: sequence})
+	return err == nil && reply.GetRoute().GetCluster() == cluster
+}
+
+// adopt keeps the connection of an unlisted leader. The caller holds mu.
+func (r *router) adopt(n *node) {
+	if len(r.discovered) == maxDiscovered {
+		_ = r.discovered[0].conn.Close() // fails only if already closed
+		r.discovered = slices.Delete(r.discovered, 0, 1)
+	}
+	r.discovered = append(r.discovered, n)
+}
+
+// suspect ignores hints to endpoint for rest, and demands a probe after that.
+// The caller holds mu.
+func (r *router) suspect(endpoint string, rest time.Duration) {
+	r.suspects[endpoint] = time.Now().Add(rest)
+	if len(r.suspects) <= maxSuspects {
+		return
+	}
+	oldest := endpoint
+	for other, until := range r.suspects {
+		if until.Before(r.suspects[oldest]) {
+			oldest = other
+		}
+	}
+	delete(r.suspects, oldest)
 }

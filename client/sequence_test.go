@@ -10,6 +10,50 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+func TestBadInputIsNeverSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		c, ctx := connect(t, Config{}, n), t.Context()
+		s := c.Sequence("gapless")
+		errorOf := func(_ any, err error) error { return err }
+		for _, err := range []error{
+			nextError(ctx, c.Sequence("")),
+			nextError(ctx, c.Sequence("\xff")),
+			errorOf(s.NextN(ctx, 0)),
+			errorOf(s.NextN(ctx, ids.MaxListed+1)),
+			errorOf(s.Range(ctx, -1)),
+			errorOf(s.RangeWithKey(ctx, "", 1)),
+			errorOf(s.RangeWithKey(ctx, "\xff", 1)),
+			errorOf(s.Lookup(ctx, "\n")),
+			c.Ensure(ctx, ids.Definition{Name: "zero"}),
+		} {
+			wantError(t, err, ids.ErrInvalid)
+		}
+		equal(t, "calls", n.described()+len(n.received()), 0)
+	})
+}
+
+func TestCallersKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, ctx := connect(t, Config{}, newFakeCluster().start(t)), t.Context()
+		s := c.Sequence("gapless")
+		_, err := s.Lookup(ctx, "k")
+		wantError(t, err, ids.ErrNotFound)
+		first, err := s.RangeWithKey(ctx, "k", 5)
+		check(t, err)
+		equal(t, "next", next(t, s), 6)
+		again, err := s.RangeWithKey(ctx, "k", 5)
+		check(t, err)
+		equal(t, "repeated range", again, first)
+		found, err := s.Lookup(ctx, "k")
+		check(t, err)
+		equal(t, "range looked up", found, first)
+
+		_, err = c.Sequence("ordered").RangeWithKey(ctx, "other", 1)
+		wantError(t, err, ids.ErrInvalid)
+	})
+}
+
 func startScrambled(t testing.TB, bits int) *fakeNode {
 	t.Helper()
 	c := newFakeCluster()

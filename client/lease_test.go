@@ -3,9 +3,9 @@ package client
 import (
 	"context"
 	"runtime"
+	"slices"
+	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,49 +14,94 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-func shortHorizon(s *ids.SnowflakeSettings) { s.Horizon = time.Second }
+// fakeLeases gives each new lease a lower worker, so that only time can make IDs rise.
+type fakeLeases struct {
+	layout ids.Layout
+	length time.Duration
+	// skew is how far cluster time is from this machine's.
+	skew                             time.Duration
+	acquireErr, renewErr, releaseErr error
+	spoil                            func(*idraftv1.Lease)
 
-func decode(t testing.TB, n *fakeNode, id int64) ids.Parts {
+	granted  []ids.Lease
+	acquires []*idraftv1.AcquireLeaseRequest
+	renewals int
+	minted   []int64
+	releases []*idraftv1.ReleaseLeaseRequest
+}
+
+// startFlakes serves the Snowflake sequence "flakes", whose leases last its horizon.
+func startFlakes(t testing.TB, fields string, edit func(*ids.SnowflakeSettings)) *fakeNode {
 	t.Helper()
-	parts, err := n.leased().layout.Decode(id)
+	// Virtual time begins in 2000, before the epochs of the presets.
+	layout, err := ids.NewLayout(fields, 0, time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC))
 	check(t, err)
-	return parts
-}
-
-func TestCallersShareALeaseWhichCloseReleases(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", nil)
-		c := connect(t, Config{}, n)
-		s := c.Sequence("flakes")
-		var callers sync.WaitGroup
-		for range 16 {
-			callers.Go(func() {
-				if _, err := s.NextN(t.Context(), 5000); err != nil {
-					t.Error(err)
-				}
-			})
+	c := newFakeCluster()
+	c.define("flakes", func(d *ids.Definition) {
+		*d = ids.DefineSnowflake(d.Name, layout)
+		if edit != nil {
+			edit(&d.Snowflake)
 		}
-		callers.Wait()
-		equal(t, "allocations", testing.AllocsPerRun(1000, func() { _, _ = s.Next(t.Context()) }), 0)
-		last := decode(t, n, next(t, s))
-		check(t, c.Close())
-		wantError(t, nextError(t.Context(), s), ErrClosed)
-		equal(t, "acquisitions", len(n.leased().acquires), 1)
-		equal(t, "last tick", ids.Tick(n.leased().releases[0].GetLastTick()), last.Tick)
+		c.leases = fakeLeases{layout: layout, length: d.Snowflake.Horizon}
 	})
+	return c.start(t)
 }
 
-func TestCloseIsBoundedInAnOutage(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", nil)
-		c := connect(t, Config{Timeout: time.Hour}, n)
-		next(t, c.Sequence("flakes"))
-		n.lease(func(l *fakeLeases) { l.releaseErr = refuse(ids.ErrUnavailable, "no leader") })
-		began := time.Now()
-		check(t, c.Close())
-		equal(t, "closed in time", time.Since(began) < 5*releaseTimeout, true)
-	})
+func (n *fakeNode) lease(edit func(*fakeLeases)) {
+	n.cluster.change(func() { edit(&n.cluster.leases) })
 }
+
+func (n *fakeNode) leased() (state fakeLeases) {
+	n.lease(func(l *fakeLeases) { state = *l })
+	return state
+}
+
+func (l *fakeLeases) extend(lease ids.Lease) *idraftv1.Lease {
+	lease.Now = time.Now().Add(l.skew)
+	lease.Until = l.layout.TickAt(lease.Now.Add(l.length))
+	x := idraftv1.NewLease(lease)
+	if l.spoil != nil {
+		l.spoil(x)
+	}
+	return x
+}
+
+func (n *fakeNode) AcquireLease(_ context.Context, r *idraftv1.AcquireLeaseRequest) (reply *idraftv1.AcquireLeaseResponse, err error) {
+	n.lease(func(l *fakeLeases) {
+		l.acquires = append(l.acquires, r)
+		if err = l.acquireErr; err == nil {
+			i := len(l.granted)
+			lease := ids.Lease{ID: strconv.Itoa(i), Worker: l.layout.Workers() - 1 - ids.Worker(i), From: l.layout.TickAt(time.Now().Add(l.skew))}
+			l.granted = append(l.granted, lease)
+			reply = &idraftv1.AcquireLeaseResponse{Lease: l.extend(lease)}
+		}
+	})
+	return reply, err
+}
+
+func (n *fakeNode) RenewLease(_ context.Context, r *idraftv1.RenewLeaseRequest) (reply *idraftv1.RenewLeaseResponse, err error) {
+	n.lease(func(l *fakeLeases) {
+		l.renewals++
+		if err = l.renewErr; err == nil {
+			i := slices.IndexFunc(l.granted, func(lease ids.Lease) bool { return lease.ID == r.GetLeaseId() })
+			reply = &idraftv1.RenewLeaseResponse{Lease: l.extend(l.granted[i])}
+		}
+	})
+	return reply, err
+}
+
+func (n *fakeNode) ReleaseLease(_ context.Context, r *idraftv1.ReleaseLeaseRequest) (_ *idraftv1.ReleaseLeaseResponse, err error) {
+	n.lease(func(l *fakeLeases) { l.releases, err = append(l.releases, r), l.releaseErr })
+	return &idraftv1.ReleaseLeaseResponse{}, err
+}
+
+// Next mints zeros, and notes how many were asked for.
+func (n *fakeNode) Next(_ context.Context, r *idraftv1.NextRequest) (*idraftv1.NextResponse, error) {
+	n.lease(func(l *fakeLeases) { l.minted = append(l.minted, r.GetCount()) })
+	return &idraftv1.NextResponse{Ids: make([]int64, r.GetCount())}, nil
+}
+
+func shortHorizon(s *ids.SnowflakeSettings) { s.Horizon = time.Second }
 
 func TestMintingOutlastsFailedRenewalsUntilTheLeaseEnds(t *testing.T) {
 	for _, reason := range []ids.Reason{ids.ErrUnavailable, ids.ErrNotFound, ids.ErrExhausted} {
@@ -132,29 +177,6 @@ func TestIdleGeneratorReleasesAndRemembersItsIDs(t *testing.T) {
 		}
 		n.lease(func(l *fakeLeases) { l.skew = 0 })
 		equal(t, "IDs rise", next(t, c.Sequence("flakes")) > first, true)
-	})
-}
-
-func TestLocalClockSteps(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", func(s *ids.SnowflakeSettings) { s.ClockPolicy, s.MaxWait = ids.ClockWait, time.Minute })
-		var step atomic.Int64
-		now := func() time.Time { return time.Now().Add(time.Duration(step.Load())) }
-		s := connect(t, Config{Now: now, Timeout: 500 * time.Millisecond}, n).Sequence("flakes")
-		next(t, s)
-		step.Add(int64(time.Hour))
-		next(t, s)
-		equal(t, "renewals after a step out of the lease", n.leased().renewals, 1)
-
-		step.Add(int64(5 * time.Minute))
-		next(t, s)
-		step.Add(int64(-30 * time.Second))
-		wantError(t, nextError(t.Context(), s), ids.ErrUnavailable, context.DeadlineExceeded)
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		wantError(t, nextError(ctx, s), context.Canceled)
-		step.Add(int64(-time.Minute))
-		wantError(t, nextError(t.Context(), s), ids.ErrClock)
 	})
 }
 

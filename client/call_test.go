@@ -1,0 +1,99 @@
+package client
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
+	def := ids.DefineCounter("any")
+	a, b := new(Sequence), new(Sequence)
+	a.definition.Store(&def)
+	b.definition.Store(&def)
+	plain := ask{sequence: a, count: 1}
+	for name, test := range map[string]struct {
+		middle ask
+		counts []int64
+	}{
+		"plain":            {ask{sequence: a, count: 5}, []int64{7}},
+		"another sequence": {ask{sequence: b, count: 5}, []int64{1, 5, 1}},
+		"request key":      {ask{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
+		"refill":           {ask{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
+		"range size":       {ask{sequence: a}, []int64{1, 0, 1}},
+		"large":            {ask{sequence: a, count: maxMerged + 1}, []int64{1, maxMerged + 1, 1}},
+	} {
+		var counts []int64
+		for _, g := range merge(nil, []*call{{ask: plain}, {ask: test.middle}, {ask: plain}}) {
+			counts = append(counts, g.message().GetCount())
+		}
+		if !slices.Equal(counts, test.counts) {
+			t.Errorf("%s: requests for %v, want %v", name, counts, test.counts)
+		}
+	}
+}
+
+func TestBadRepliesAreErrors(t *testing.T) {
+	one := func(first, count, increment int64) []*idraftv1.RangeResult {
+		return []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: first, Count: count, Increment: increment}}}
+	}
+	for name, test := range map[string]struct {
+		results []*idraftv1.RangeResult
+		want    string
+	}{
+		"no results":      {nil, "0 results for 1"},
+		"extra result":    {append(one(5, 2, 2), one(9, 2, 2)...), "2 results for 1"},
+		"empty result":    {[]*idraftv1.RangeResult{{}}, "no range of"},
+		"short":           {one(5, 1, 2), "2 were asked for"},
+		"long":            {one(5, 3, 2), "2 were asked for"},
+		"other increment": {one(5, 2, 1), "no range of"},
+		"between values":  {one(6, 2, 2), "no range of"},
+		"negative":        {one(-1, 2, 2), "no range of"},
+		"overflow":        {one(math.MaxInt64, 2, 2), "no range of"},
+		"already seen":    {one(1, 2, 2), "gone backwards"},
+	} {
+		runVirtual(t, name, func(t *testing.T) {
+			cluster := newFakeCluster()
+			cluster.define("odd", func(d *ids.Definition) { d.Mode, d.Increment = ids.Ordered, 2 })
+			n := cluster.start(t)
+			s := connect(t, Config{}, n).Sequence("odd")
+			next(t, s)
+			n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				return &idraftv1.BatchResponse{Results: test.results}, nil
+			})
+			if _, err := s.Range(t.Context(), 2); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Fatalf("got error %v, want %q", err, test.want)
+			}
+			n.play(nil)
+			equal(t, "ID afterwards", next(t, s), 3)
+		})
+	}
+}
+
+func TestClientsNeverMakeUpTheSameKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		for want := int64(1); want <= 3; want++ {
+			equal(t, "first ID of a new client", next(t, connect(t, Config{}, n).Sequence("gapless")), want)
+		}
+	})
+}
+
+func TestRepeatedKeyDoesNotHideThatTheClusterWentBackwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		s := connect(t, Config{}, cluster.start(t)).Sequence("gapless")
+		for _, key := range []string{"first", "second", "first"} {
+			_, err := s.RangeWithKey(t.Context(), key, 1)
+			check(t, err)
+		}
+		cluster.change(func() { cluster.marks["gapless"] = 1 })
+		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
+	})
+}

@@ -1,0 +1,107 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/operate"
+)
+
+// startCluster runs a cluster of one node in this process.
+func startCluster() (endpoint string, stop func()) {
+	dir, err := os.MkdirTemp("", "idraft-example")
+	must(err)
+	n, err := node.Start(node.Config{
+		Name: "n1", DataDir: dir, Listen: "127.0.0.1:0", PeerListen: "127.0.0.1:0", ElectionTimeout: 50 * time.Millisecond,
+	})
+	must(err)
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- n.Run(ctx) }()
+	_, err = operate.Init(ctx, client.Config{Endpoints: []string{n.Endpoint()}})
+	must(err)
+	return n.Endpoint(), func() {
+		cancel()
+		must(<-stopped)
+		must(os.RemoveAll(dir))
+	}
+}
+
+func TestEveryKindOnARealNode(t *testing.T) {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := t.Context()
+	layout, err := ids.NewLayout("twitter", 0, time.Time{})
+	must(err)
+	seen := map[string]bool{}
+	for _, unbuffered := range []bool{false, true, false} {
+		c, err := client.New(client.Config{Endpoints: []string{endpoint}, Unbuffered: unbuffered})
+		must(err)
+		for _, d := range []ids.Definition{
+			ids.DefineCounter("counter"), ids.DefineScrambledDigits("scrambled", 9), ids.DefineSnowflake("snowflake", layout), ids.DefineUUID("uuid", 7),
+		} {
+			d.Prefix = d.Name + "-"
+			must(c.Ensure(ctx, d))
+			s := c.Sequence(d.Name)
+			texts, err := s.NextTextN(ctx, 40_000)
+			must(err)
+			one, err := s.NextText(ctx)
+			must(err)
+			for _, text := range append(texts, one) {
+				if seen[text] || !strings.HasPrefix(text, d.Prefix) {
+					t.Fatalf("%q is repeated or lacks its prefix", text)
+				}
+				seen[text] = true
+			}
+			if _, err := s.Next(ctx); errors.Is(err, ids.ErrInvalid) != (d.Kind == ids.UUID) {
+				t.Errorf("Next on %v: %v", d.Kind, err)
+			}
+			if _, err := s.Range(ctx, 1); errors.Is(err, ids.ErrInvalid) == (d.Kind == ids.Counter) {
+				t.Errorf("Range on %v: %v", d.Kind, err)
+			}
+		}
+		must(c.Close())
+	}
+}
+
+// A shared request may pass the max where the calls in it would not.
+func TestCallsThatShareARequestGetWhatEachWouldAlone(t *testing.T) {
+	endpoint, stop := startCluster()
+	defer stop()
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	must(err)
+	defer c.Close()
+	def := ids.DefineCounter("small")
+	def.Mode, def.Start, def.Increment, def.Max, def.RangeSize, def.MaxRange = ids.Ordered, 2, 3, 2+3*999, 2, 40
+	must(c.Ensure(t.Context(), def))
+
+	got := make([][]int64, 64)
+	var callers sync.WaitGroup
+	for i := range got {
+		callers.Go(func() {
+			for {
+				r, err := c.Sequence(def.Name).Range(t.Context(), 2)
+				if err != nil {
+					if !errors.Is(err, ids.ErrExhausted) {
+						t.Error(err)
+					}
+					return
+				}
+				got[i] = slices.AppendSeq(got[i], r.All())
+			}
+		})
+	}
+	callers.Wait()
+	if all := slices.Sorted(slices.Values(slices.Concat(got...))); !slices.Equal(all, slices.Collect(def.Range(0, 1000).All())) {
+		t.Errorf("got %d IDs, want each of the 1000 once: %v", len(all), all)
+	}
+}
