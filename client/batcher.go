@@ -15,20 +15,20 @@ import (
 const (
 	maxQueued = 1 << 16
 	// minAttempt keeps a caller who is about to give up from breaking a sound stream.
-	minAttempt = 25 * time.Millisecond
+	minExchangeTimeout = 25 * time.Millisecond
 	// A round trip this slow has waited for a disk or a network, and is worth filling.
 	slowRoundTrip = time.Millisecond
-	gatherQuiet   = 20 * time.Microsecond
+	lingerIdle    = 20 * time.Microsecond
 	// maxQuietYields outlasts gatherQuiet. It ends the wait on a clock that stands
 	// still while goroutines run, as that of testing/synctest does.
-	maxQuietYields = 256
+	maxIdleYields = 256
 )
 
 // batcher sends every request for a range, with one message in flight at a
 // time. A call is answered only by a message sent after it was queued, which
 // ordered sequences depend on.
 type batcher struct {
-	life    *lifetime
+	tasks   *taskGroup
 	router  *router
 	timeout time.Duration
 	calls   sync.Pool
@@ -40,30 +40,30 @@ type batcher struct {
 
 	// The rest belongs to run.
 	stream   *stream
-	pace     pace
+	retries  retryPolicy
 	groups   []*group
 	requests []*idraftv1.RangeRequest
 }
 
-func newBatcher(life *lifetime, router *router, timeout time.Duration) *batcher {
+func newBatcher(tasks *taskGroup, router *router, timeout time.Duration) *batcher {
 	return &batcher{
-		life:    life,
+		tasks:   tasks,
 		router:  router,
 		timeout: timeout,
 		calls:   sync.Pool{New: func() any { return newCall() }},
 		wake:    make(chan struct{}, 1),
-		pace:    newPace(len(router.listed)),
+		retries: newRetryPolicy(len(router.listed)),
 	}
 }
 
 // do waits for the answer to a, whose name and key must be valid: one that
 // cannot be marshalled would fail its whole batch.
-func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
+func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 	if err := ctx.Err(); err != nil {
 		return ids.Range{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
-	c.ask, c.inDoubt, c.unmerged, c.room = a, false, false, 0
+	c.rangeRequest, c.inDoubt, c.noMerge, c.batchLimit = req, false, false, 0
 	var timedOut <-chan time.Time
 	var bounded bool
 	if c.deadline, bounded = ctx.Deadline(); !bounded {
@@ -82,7 +82,7 @@ func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
 			c.timer.Stop()
 		}
 		granted, err := c.granted, c.err
-		c.ask, c.err = ask{}, nil
+		c.rangeRequest, c.err = rangeRequest{}, nil
 		b.calls.Put(c)
 		return granted, err
 	case <-ctx.Done():
@@ -91,7 +91,7 @@ func (b *batcher) do(ctx context.Context, a ask) (ids.Range, error) {
 		ctxErr = context.DeadlineExceeded
 	}
 	c.abandoned.Store(true)
-	return ids.Range{}, gaveUp(ctxErr, b.router.trouble.Load())
+	return ids.Range{}, gaveUp(ctxErr, b.router.cause.Load())
 }
 
 func (b *batcher) enqueue(c *call) error {
@@ -115,17 +115,17 @@ func (b *batcher) enqueue(c *call) error {
 // run serves the queue until the client closes.
 func (b *batcher) run() {
 	var batch []*call
-	for !b.life.ended() {
-		if batch = b.fill(batch); len(batch) == 0 {
+	for !b.tasks.stopped() {
+		if batch = b.nextBatch(batch); len(batch) == 0 {
 			select {
 			case <-b.wake:
-			case <-b.life.ctx.Done():
+			case <-b.tasks.ctx.Done():
 			}
 			continue
 		}
 		sent, began := len(batch), time.Now()
 		if batch = b.attempt(batch); sent > 1 {
-			b.gather(time.Since(began))
+			b.linger(time.Since(began))
 		}
 	}
 
@@ -143,16 +143,16 @@ func (b *batcher) run() {
 // gather lets callers that were just answered, and often ask again at once, join
 // the next batch. They would otherwise split into two that alternate. It waits
 // only while calls keep coming, and for a small part of the last round trip.
-func (b *batcher) gather(roundTrip time.Duration) {
+func (b *batcher) linger(roundTrip time.Duration) {
 	runtime.Gosched()
 	if roundTrip < slowRoundTrip {
 		return
 	}
 	began := time.Now()
-	queued, grew := b.queued(), began
-	for yields := 0; yields < maxQuietYields && time.Since(grew) < gatherQuiet && time.Since(began) < roundTrip/8; yields++ {
+	queued, lastArrival := b.queued(), began
+	for yields := 0; yields < maxIdleYields && time.Since(lastArrival) < lingerIdle && time.Since(began) < roundTrip/8; yields++ {
 		if now := b.queued(); now > queued {
-			queued, grew, yields = now, time.Now(), 0
+			queued, lastArrival, yields = now, time.Now(), 0
 		}
 		runtime.Gosched()
 	}
@@ -166,7 +166,7 @@ func (b *batcher) queued() int {
 
 // fill tops up the calls that await a retry from the queue, and drops those
 // whose callers have left.
-func (b *batcher) fill(batch []*call) []*call {
+func (b *batcher) nextBatch(batch []*call) []*call {
 	batch = slices.DeleteFunc(batch, func(c *call) bool { return c.abandoned.Load() })
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -183,14 +183,14 @@ func (b *batcher) fill(batch []*call) []*call {
 // attempt sends batch to the current node and returns the calls to retry.
 func (b *batcher) attempt(batch []*call) []*call {
 	began := time.Now()
-	var need time.Duration
+	var longestWait time.Duration
 	batch = slices.DeleteFunc(batch, func(c *call) bool {
 		left := c.deadline.Sub(began)
 		if left <= 0 {
-			c.finish(ids.Range{}, gaveUp(context.DeadlineExceeded, b.router.trouble.Load()))
+			c.finish(ids.Range{}, gaveUp(context.DeadlineExceeded, b.router.cause.Load()))
 			return true
 		}
-		need = max(need, left)
+		longestWait = max(longestWait, left)
 		return false
 	})
 	if len(batch) == 0 {
@@ -200,19 +200,19 @@ func (b *batcher) attempt(batch []*call) []*call {
 	sent, waiting := split(batch)
 	b.groups, b.requests = merge(b.groups[:cap(b.groups)], sent), b.requests[:0]
 	for _, g := range b.groups {
-		b.requests = append(b.requests, g.message())
+		b.requests = append(b.requests, g.toProto())
 	}
 
 	n := b.router.current.Load()
-	retry, f := b.exchange(n, sent, min(b.pace.patience, max(need, minAttempt)))
+	retry, f := b.exchange(n, sent, min(b.retries.attemptTimeout, max(longestWait, minExchangeTimeout)))
 	batch = slices.Delete(batch, len(retry), len(batch)-len(waiting))
 	if f == nil {
 		b.router.succeeded()
-		b.pace.succeeded(time.Since(began))
+		b.retries.succeeded(time.Since(began))
 		return batch
 	}
 	b.router.failed(n, f)
-	b.life.sleep(b.life.ctx, b.pace.failed(time.Since(began)))
+	b.tasks.sleep(b.tasks.ctx, b.retries.failed(time.Since(began)))
 	return batch
 }
 
@@ -220,8 +220,8 @@ func (b *batcher) attempt(batch []*call) []*call {
 func split(batch []*call) (sent, waiting []*call) {
 	n := len(batch)
 	for i := 0; i < n; i++ {
-		if room := batch[i].room; room > 0 {
-			n = min(n, max(i, room))
+		if batchLimit := batch[i].batchLimit; batchLimit > 0 {
+			n = min(n, max(i, batchLimit))
 		}
 	}
 	return batch[:n], batch[n:]
@@ -230,15 +230,15 @@ func split(batch []*call) (sent, waiting []*call) {
 // exchange finishes the calls that n answers. It returns the others, which it
 // moves to the front of batch, and why.
 func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*call, *failure) {
-	if b.stream == nil || !b.stream.reaches(n) {
+	if b.stream == nil || !b.stream.usableFor(n) {
 		if b.stream != nil {
 			b.stream.close()
 		}
-		b.stream = newStream(b.life.ctx, n)
+		b.stream = newStream(b.tasks.ctx, n)
 	}
 	reply, err := b.stream.exchange(b.requests, timeout)
 	if err == nil {
-		err = b.router.observe(n, reply.GetRoute(), batch[0].sequence.name)
+		err = b.router.observeRoute(n, reply.GetRoute(), batch[0].sequence.name)
 	}
 	results := reply.GetResults()
 	if err == nil && len(results) != len(b.groups) {
@@ -256,7 +256,7 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 	}
 
 	// One request that is denied or over the rate fails its whole message.
-	shared := len(batch) > 1 && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrDenied))
+	messageRefused := len(batch) > 1 && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrDenied))
 	var f *failure
 	retry := batch[:0]
 	for i, g := range b.groups {
@@ -265,20 +265,20 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 			refusal = results[i].GetError().AsError()
 		}
 		if refusal == nil {
-			g.share(results[i].GetRange().AsRange())
+			g.distribute(results[i].GetRange().AsRange())
 			continue
 		}
 		for _, c := range g.calls {
 			switch {
-			case c.outlasts(refusal):
+			case c.retriesAfter(refusal):
 				c.inDoubt, retry = true, append(retry, c)
 				if f == nil {
 					f = newFailure(n, serverMessage, refusal.Error())
 				}
-			case shared:
-				c.room, retry = (len(batch)+1)/2, append(retry, c)
+			case messageRefused:
+				c.batchLimit, retry = (len(batch)+1)/2, append(retry, c)
 			case len(g.calls) > 1:
-				c.unmerged, retry = true, append(retry, c)
+				c.noMerge, retry = true, append(retry, c)
 			default:
 				c.finish(ids.Range{}, refusal)
 			}

@@ -16,9 +16,9 @@ import (
 )
 
 // holdNext keeps one call in flight until proceed is closed, so that later ones queue.
-func (n *fakeNode) holdNext(t *testing.T, s *Sequence) (result <-chan error, proceed chan<- struct{}) {
-	arrived, proceed := n.gate()
-	result = nextLater(t.Context(), s)
+func (n *fakeNode) holdOneCall(t *testing.T, s *Sequence) (result <-chan error, proceed chan<- struct{}) {
+	arrived, proceed := n.holdMessages()
+	result = nextAsync(t.Context(), s)
 	<-arrived
 	return result, proceed
 }
@@ -28,17 +28,17 @@ func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 		n := newFakeCluster().start(t)
 		c := connect(t, Config{}, n)
 		s := c.Sequence("ordered")
-		first, proceed := n.holdNext(t, s)
+		first, proceed := n.holdOneCall(t, s)
 		results := []<-chan error{first}
 
 		ctx, cancel := context.WithCancel(t.Context())
-		leaver := nextLater(ctx, s)
+		cancelled := nextAsync(ctx, s)
 		for range ids.MaxBatch + 5 {
-			results = append(results, nextLater(t.Context(), s))
+			results = append(results, nextAsync(t.Context(), s))
 		}
-		untilQueued(t, c, ids.MaxBatch+6)
+		awaitQueued(t, c, ids.MaxBatch+6)
 		cancel()
-		wantError(t, <-leaver, context.Canceled, ids.ErrUnavailable)
+		wantError(t, <-cancelled, context.Canceled, ids.ErrUnavailable)
 		close(proceed)
 		for _, result := range results {
 			check(t, <-result)
@@ -62,7 +62,7 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 		n := newFakeCluster().start(t)
 		c := connect(t, Config{}, n)
 		s := c.Sequence("ordered")
-		first, proceed := n.holdNext(t, s)
+		first, proceed := n.holdOneCall(t, s)
 		results := []<-chan error{first}
 
 		greedy := make(chan error, 1)
@@ -70,9 +70,9 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 			_, err := s.Range(t.Context(), 5000)
 			greedy <- err
 		}()
-		results = append(results, nextLater(t.Context(), s), nextLater(t.Context(), s))
-		untilQueued(t, c, 3)
-		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		results = append(results, nextAsync(t.Context(), s), nextAsync(t.Context(), s))
+		awaitQueued(t, c, 3)
+		n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			if slices.ContainsFunc(m.GetBatch().GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }) {
 				return nil, refuse(ids.ErrLimit, "over the rate")
 			}
@@ -93,13 +93,13 @@ func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
 		n := cluster.start(t)
 		c := connect(t, Config{}, n)
 		s := c.Sequence("small")
-		first, proceed := n.holdNext(t, s)
+		first, proceed := n.holdOneCall(t, s)
 		var rest []<-chan error
 		for range 100 {
-			rest = append(rest, nextLater(t.Context(), s))
+			rest = append(rest, nextAsync(t.Context(), s))
 		}
-		untilQueued(t, c, 100)
-		n.play(nil)
+		awaitQueued(t, c, 100)
+		n.setScript(nil)
 		close(proceed)
 		check(t, <-first)
 		for _, result := range rest {
@@ -122,10 +122,10 @@ func TestAnswerToACallerWhoLeftGoesToNoOther(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("ordered")
 		next(t, s)
-		_, proceed := n.gate()
+		_, proceed := n.holdMessages()
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		time.AfterFunc(minPatience/2, cancel)
+		time.AfterFunc(baseAttemptTimeout/2, cancel)
 		wantError(t, nextError(ctx, s), context.Canceled)
 		close(proceed)
 		equal(t, "ID", next(t, s), 3)
@@ -136,12 +136,12 @@ func TestCallIsNotRetriedAfterItsCallerHasLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("gapless")
-		fail := n.failHeld(refuse(ids.ErrUnavailable, "no leader"))
+		fail := n.holdThenFail(refuse(ids.ErrUnavailable, "no leader"))
 		ctx, cancel := context.WithCancel(t.Context())
-		leaver := nextLater(ctx, s)
-		n.untilReceived(t, 1)
+		cancelled := nextAsync(ctx, s)
+		n.awaitReceived(t, 1)
 		cancel()
-		wantError(t, <-leaver, context.Canceled)
+		wantError(t, <-cancelled, context.Canceled)
 		fail()
 		equal(t, "ID", next(t, s), 1)
 	})
@@ -162,9 +162,9 @@ func TestRefusedStreamFailsOneBatch(t *testing.T) {
 func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
-		var played atomic.Int64
-		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			switch played.Add(1) {
+		var calls atomic.Int64
+		n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			switch calls.Add(1) {
 			case 1:
 				n.answer(m)
 				return nil, refuse(ids.ErrUnavailable, "the reply is lost")
@@ -190,7 +190,7 @@ func TestUnavailableResultPutsOnlyItsOwnCallInDoubt(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("gapless")
 		for want := int64(1); want <= 5; want++ {
-			n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				n.answer(m)
 				n.failFirst(refuse(ids.ErrLimit, "busy"))
 				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
@@ -214,7 +214,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			a, b := cluster.start(t), cluster.start(t)
-			a.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			a.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				a.answer(m)
 				return lose()
 			})
@@ -231,7 +231,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 func TestFinalStreamErrorIsNotRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
-		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			return nil, refuse(ids.ErrLimit, "too many streams")
 		})
 		wantError(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("ordered")), ids.ErrLimit)

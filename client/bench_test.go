@@ -11,7 +11,7 @@ import (
 )
 
 // share splits b.N turns between goroutines.
-func share(b *testing.B, goroutines int, loop func(turns int)) {
+func runParallel(b *testing.B, goroutines int, loop func(iterations int)) {
 	b.Helper()
 	b.ReportAllocs()
 	b.ResetTimer()
@@ -22,10 +22,10 @@ func share(b *testing.B, goroutines int, loop func(turns int)) {
 	running.Wait()
 }
 
-func loopNext(b *testing.B, s *Sequence) func(turns int) {
-	return func(turns int) {
+func loopNext(b *testing.B, s *Sequence) func(iterations int) {
+	return func(iterations int) {
 		ctx := b.Context()
-		for range turns {
+		for range iterations {
 			if _, err := s.Next(ctx); err != nil {
 				b.Error(err)
 				return
@@ -38,8 +38,8 @@ func BenchmarkNext(b *testing.B) {
 	for _, goroutines := range []int{1, 2} {
 		b.Run(fmt.Sprintf("atomic/goroutines=%d", goroutines), func(b *testing.B) {
 			counter := &new(block).taken
-			share(b, goroutines, func(turns int) {
-				for range turns {
+			runParallel(b, goroutines, func(iterations int) {
+				for range iterations {
 					counter.Add(1)
 				}
 			})
@@ -47,7 +47,7 @@ func BenchmarkNext(b *testing.B) {
 		b.Run(fmt.Sprintf("buffered/goroutines=%d", goroutines), func(b *testing.B) {
 			s := connect(b, Config{}, newFakeCluster().start(b)).Sequence(ids.Unique.String())
 			next(b, s)
-			share(b, goroutines, loopNext(b, s))
+			runParallel(b, goroutines, loopNext(b, s))
 		})
 	}
 }
@@ -57,13 +57,13 @@ func BenchmarkStream(b *testing.B) {
 	for _, callers := range []int{1, 64} {
 		b.Run(fmt.Sprintf("callers=%d", callers), func(b *testing.B) {
 			n := newFakeCluster().start(b)
-			n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-				n.change(func() { n.messages = n.messages[:0] })
+			n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+				n.locked(func() { n.messages = n.messages[:0] })
 				return n.answer(m), nil
 			})
 			s := connect(b, Config{}, n).Sequence(ids.Ordered.String())
 			next(b, s)
-			share(b, callers, loopNext(b, s))
+			runParallel(b, callers, loopNext(b, s))
 		})
 	}
 }
@@ -71,7 +71,7 @@ func BenchmarkStream(b *testing.B) {
 func BenchmarkScrambled(b *testing.B) {
 	s := connect(b, Config{}, startScrambled(b, 63)).Sequence("scrambled")
 	next(b, s)
-	share(b, 1, loopNext(b, s))
+	runParallel(b, 1, loopNext(b, s))
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "IDs/s")
 }
 
@@ -80,10 +80,10 @@ func BenchmarkScrambled(b *testing.B) {
 func BenchmarkSnowflake(b *testing.B) {
 	for _, bench := range []struct{ name, fields string }{{"twitter", "twitter"}, {"wide", "time:41,worker:4,sequence:18"}} {
 		b.Run(bench.name, func(b *testing.B) {
-			n := startFlakes(b, bench.fields, nil)
-			s, layout := connect(b, Config{}, n).Sequence("flakes"), n.leased().layout
+			n := startSnowflake(b, bench.fields, nil)
+			s, layout := connect(b, Config{}, n).Sequence("flakes"), n.leaseState().layout
 			first := next(b, s)
-			share(b, 1, loopNext(b, s))
+			runParallel(b, 1, loopNext(b, s))
 			b.StopTimer()
 			last := next(b, s)
 			ticks := decode(b, n, last).Tick - decode(b, n, first).Tick + 1

@@ -34,7 +34,7 @@ func (b *block) take(out []int64) bool {
 			return false
 		}
 		if b.taken.CompareAndSwap(taken, taken+n) {
-			list(out, ids.Range{First: b.At(taken), Count: n, Increment: b.Increment})
+			writeIDs(out, ids.Range{First: b.At(taken), Count: n, Increment: b.Increment})
 			return true
 		}
 	}
@@ -49,21 +49,21 @@ type buffer struct {
 
 	mu sync.Mutex
 	// stock includes the whole of the open block.
-	stock  stock
+	queue  rangeQueue
 	demand demand
 	// awaited is how many IDs blocked callers want.
-	awaited int64
+	wanted int64
 	// reached is the end of the last refill; 0 before the first.
-	reached ids.Position
+	refillEnd ids.Position
 	// floor is the lowest ID that may be handed out.
 	floor int64
 
-	refilling *flight
+	refilling *future
 	// restUntil holds back background refills after a refusal.
-	restUntil time.Time
+	cooldownUntil time.Time
 	// alarm is an ErrBackwards that no caller has seen yet. Refills stop until
 	// one has, so that a cluster that catches up cannot hide it.
-	alarm error
+	backwardsErr error
 }
 
 // take fills out, waiting for refills if the stock is short.
@@ -71,23 +71,23 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 	c, n := b.sequence.client, int64(len(out))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.serve(out) {
+	if b.tryTake(out) {
 		return nil
 	}
 
 	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	for stale := b.refilling; ; {
+	for sentEarlier := b.refilling; ; {
 		switch {
-		case b.alarm != nil:
-			alarm := b.alarm
-			b.alarm = nil
-			return alarm
+		case b.backwardsErr != nil:
+			backwardsErr := b.backwardsErr
+			b.backwardsErr = nil
+			return backwardsErr
 		case ctx.Err() != nil:
-			return gaveUp(ctx.Err(), c.router.trouble.Load())
+			return gaveUp(ctx.Err(), c.router.cause.Load())
 		}
-		b.awaited += n
+		b.wanted += n
 		if b.refilling == nil {
 			b.startRefill(deadline)
 		}
@@ -95,29 +95,29 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 		b.mu.Unlock()
 		err := c.await(ctx, f)
 		b.mu.Lock()
-		b.awaited -= n
+		b.wanted -= n
 
 		switch {
-		case b.serve(out):
+		case b.tryTake(out):
 			return nil
 		case err != nil:
 			return err
-		case f != stale && f.refusal != nil && b.alarm == nil:
+		case f != sentEarlier && f.refusal != nil && b.backwardsErr == nil:
 			return f.refusal
 		}
 	}
 }
 
 // serve fills out if the stock suffices. The caller holds mu.
-func (b *buffer) serve(out []int64) bool {
+func (b *buffer) tryTake(out []int64) bool {
 	if open := b.open.Load(); open != nil && open.take(out) {
 		return true
 	}
 	used := b.seal()
-	b.stock.dropBelow(b.floor)
-	enough := b.stock.count >= int64(len(out))
+	b.queue.dropBelow(b.floor)
+	enough := b.queue.count >= int64(len(out))
 	if enough {
-		b.stock.pop(out)
+		b.queue.pop(out)
 		used += int64(len(out))
 	}
 	now, config := time.Now(), &b.sequence.client.config
@@ -128,10 +128,10 @@ func (b *buffer) serve(out []int64) bool {
 		return false
 	}
 
-	if b.stock.count > 0 {
-		b.open.Store(&block{Range: b.stock.peek(max(b.runway()/blocksPerRunway, 1)), scrambler: b.sequence.scrambler})
+	if b.queue.count > 0 {
+		b.open.Store(&block{Range: b.queue.peek(max(b.runway()/blocksPerRunway, 1)), scrambler: b.sequence.scrambler})
 	}
-	if b.refilling == nil && b.alarm == nil && !now.Before(b.restUntil) && b.shortfall() > 0 {
+	if b.refilling == nil && b.backwardsErr == nil && !now.Before(b.cooldownUntil) && b.shortfall() > 0 {
 		b.startRefill(now.Add(config.Timeout))
 	}
 	return true
@@ -141,13 +141,13 @@ func (b *buffer) serve(out []int64) bool {
 func (b *buffer) seal() (used int64) {
 	if open := b.open.Swap(nil); open != nil {
 		used = min(open.taken.Swap(open.Count), open.Count)
-		b.stock.drop(used)
+		b.queue.drop(used)
 	}
 	return used
 }
 
 // raise hands out nothing below floor any more, not even from a refill in flight.
-func (b *buffer) raise(floor int64) {
+func (b *buffer) raiseFloor(floor int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.seal()
@@ -159,56 +159,56 @@ func (b *buffer) discard() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.open.Store(nil)
-	b.stock = stock{}
+	b.queue = rangeQueue{}
 }
 
 // stock is a queue of rising ranges.
-type stock struct {
+type rangeQueue struct {
 	ranges []ids.Range
 	count  int64
 }
 
 // push appends r, which lies above every ID held.
-func (s *stock) push(r ids.Range) {
-	s.count += r.Count
-	if n := len(s.ranges); n > 0 && r.First-s.ranges[n-1].Last() == r.Increment {
-		s.ranges[n-1].Count += r.Count
+func (q *rangeQueue) push(r ids.Range) {
+	q.count += r.Count
+	if n := len(q.ranges); n > 0 && r.First-q.ranges[n-1].Last() == r.Increment {
+		q.ranges[n-1].Count += r.Count
 		return
 	}
-	s.ranges = append(s.ranges, r)
+	q.ranges = append(q.ranges, r)
 }
 
 // peek returns the lowest IDs: up to limit, from one range. The stock must not be empty.
-func (s *stock) peek(limit int64) ids.Range {
-	r := s.ranges[0]
+func (q *rangeQueue) peek(limit int64) ids.Range {
+	r := q.ranges[0]
 	r.Count = min(r.Count, limit)
 	return r
 }
 
 // drop removes the lowest n IDs, which must lie in one range.
-func (s *stock) drop(n int64) {
-	s.count -= n
-	if head := &s.ranges[0]; n < head.Count {
+func (q *rangeQueue) drop(n int64) {
+	q.count -= n
+	if head := &q.ranges[0]; n < head.Count {
 		head.First, head.Count = head.At(n), head.Count-n
 		return
 	}
-	s.ranges = slices.Delete(s.ranges, 0, 1)
+	q.ranges = slices.Delete(q.ranges, 0, 1)
 }
 
 // pop moves the lowest len(out) IDs, which must be held, to out.
-func (s *stock) pop(out []int64) {
+func (q *rangeQueue) pop(out []int64) {
 	for len(out) > 0 {
-		r := s.peek(int64(len(out)))
-		list(out[:r.Count], r)
-		s.drop(r.Count)
+		r := q.peek(int64(len(out)))
+		writeIDs(out[:r.Count], r)
+		q.drop(r.Count)
 		out = out[r.Count:]
 	}
 }
 
 // dropBelow drops the IDs that are lower than floor.
-func (s *stock) dropBelow(floor int64) {
-	for s.count > 0 && s.ranges[0].First < floor {
-		head := s.ranges[0]
-		s.drop(min(head.Count, (floor-head.First-1)/head.Increment+1))
+func (q *rangeQueue) dropBelow(floor int64) {
+	for q.count > 0 && q.ranges[0].First < floor {
+		head := q.ranges[0]
+		q.drop(min(head.Count, (floor-head.First-1)/head.Increment+1))
 	}
 }

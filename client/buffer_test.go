@@ -55,7 +55,7 @@ func TestBufferOutlastsAnOutage(t *testing.T) {
 		n := cluster.start(t)
 		s := connect(t, Config{}, n).Sequence("unique")
 		next(t, s)
-		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			return nil, refuse(ids.ErrUnavailable, "no leader")
 		})
 		for want := int64(2); want <= 1000; want++ {
@@ -65,8 +65,8 @@ func TestBufferOutlastsAnOutage(t *testing.T) {
 		defer cancel()
 		wantError(t, nextError(ctx, s), ids.ErrUnavailable, context.DeadlineExceeded)
 
-		n.play(nil)
-		settle(s)
+		n.setScript(nil)
+		awaitRefills(s)
 		equal(t, "refilled with no caller waiting", cluster.mark("unique") > 1000, true)
 		equal(t, "ID", next(t, s), 1001)
 	})

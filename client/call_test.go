@@ -17,21 +17,21 @@ func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
 	a, b := new(Sequence), new(Sequence)
 	a.definition.Store(&def)
 	b.definition.Store(&def)
-	plain := ask{sequence: a, count: 1}
+	plain := rangeRequest{sequence: a, count: 1}
 	for name, test := range map[string]struct {
-		middle ask
+		middle rangeRequest
 		counts []int64
 	}{
-		"plain":            {ask{sequence: a, count: 5}, []int64{7}},
-		"another sequence": {ask{sequence: b, count: 5}, []int64{1, 5, 1}},
-		"request key":      {ask{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
-		"refill":           {ask{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
-		"range size":       {ask{sequence: a}, []int64{1, 0, 1}},
-		"large":            {ask{sequence: a, count: maxMerged + 1}, []int64{1, maxMerged + 1, 1}},
+		"plain":            {rangeRequest{sequence: a, count: 5}, []int64{7}},
+		"another sequence": {rangeRequest{sequence: b, count: 5}, []int64{1, 5, 1}},
+		"request key":      {rangeRequest{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
+		"refill":           {rangeRequest{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
+		"range size":       {rangeRequest{sequence: a}, []int64{1, 0, 1}},
+		"large":            {rangeRequest{sequence: a, count: maxMergedCount + 1}, []int64{1, maxMergedCount + 1, 1}},
 	} {
 		var counts []int64
-		for _, g := range merge(nil, []*call{{ask: plain}, {ask: test.middle}, {ask: plain}}) {
-			counts = append(counts, g.message().GetCount())
+		for _, g := range merge(nil, []*call{{rangeRequest: plain}, {rangeRequest: test.middle}, {rangeRequest: plain}}) {
+			counts = append(counts, g.toProto().GetCount())
 		}
 		if !slices.Equal(counts, test.counts) {
 			t.Errorf("%s: requests for %v, want %v", name, counts, test.counts)
@@ -64,13 +64,13 @@ func TestBadRepliesAreErrors(t *testing.T) {
 			n := cluster.start(t)
 			s := connect(t, Config{}, n).Sequence("odd")
 			next(t, s)
-			n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				return &idraftv1.BatchResponse{Results: test.results}, nil
 			})
 			if _, err := s.Range(t.Context(), 2); err == nil || !strings.Contains(err.Error(), test.want) {
 				t.Fatalf("got error %v, want %q", err, test.want)
 			}
-			n.play(nil)
+			n.setScript(nil)
 			equal(t, "ID afterwards", next(t, s), 3)
 		})
 	}
@@ -93,7 +93,7 @@ func TestRepeatedKeyDoesNotHideThatTheClusterWentBackwards(t *testing.T) {
 			_, err := s.RangeWithKey(t.Context(), key, 1)
 			check(t, err)
 		}
-		cluster.change(func() { cluster.marks["gapless"] = 1 })
+		cluster.locked(func() { cluster.marks["gapless"] = 1 })
 		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
 	})
 }

@@ -21,14 +21,14 @@ var ErrClosed = errors.New("the idraft client is closed")
 // Client is a connection to one cluster.
 type Client struct {
 	config  Config
-	life    *lifetime
+	tasks   *taskGroup
 	router  *router
 	conn    *failoverConn
 	batcher *batcher
-	keys    *keyMaker
+	keys    *keyGenerator
 	handles *handleCache
 
-	generators generators
+	generators generatorTable
 }
 
 // New returns a client without waiting for the network. It connects on first use.
@@ -37,22 +37,22 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	life := newLifetime()
-	router, err := newRouter(life, config)
+	tasks := newTaskGroup()
+	router, err := newRouter(tasks, config)
 	if err != nil {
-		life.end()
+		tasks.stop()
 		return nil, err
 	}
 	c := &Client{
 		config:  config,
-		life:    life,
+		tasks:   tasks,
 		router:  router,
-		conn:    &failoverConn{life: life, router: router, timeout: config.Timeout},
-		batcher: newBatcher(life, router, config.Timeout),
-		keys:    newKeyMaker(),
-		handles: newHandleCache(maxKeptHandles),
+		conn:    &failoverConn{tasks: tasks, router: router, timeout: config.Timeout},
+		batcher: newBatcher(tasks, router, config.Timeout),
+		keys:    newKeyGenerator(),
+		handles: newHandleCache(maxRetainedHandles),
 	}
-	life.spawn(c.batcher.run)
+	tasks.spawn(c.batcher.run)
 	return c, nil
 }
 
@@ -61,8 +61,8 @@ func New(config Config) (*Client, error) {
 // It spends up to a second on releasing Snowflake workers. Closing twice is harmless.
 func (c *Client) Close() error {
 	c.generators.close()
-	c.life.end()
-	for _, s := range c.handles.release() {
+	c.tasks.stop()
+	for _, s := range c.handles.close() {
 		s.buffer.discard()
 	}
 	return c.router.close()

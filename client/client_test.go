@@ -65,7 +65,7 @@ func TestCloseEndsEveryCall(t *testing.T) {
 		check(t, err)
 
 		n.pause()
-		waiting := []<-chan error{nextLater(ctx, ordered), nextLater(ctx, cold), nextLater(ctx, c.Sequence("gapless"))}
+		waiting := []<-chan error{nextAsync(ctx, ordered), nextAsync(ctx, cold), nextAsync(ctx, c.Sequence("gapless"))}
 		until(t, "calls arrive", func() bool { return n.described() > 3 && len(n.received()) > 2 })
 		check(t, c.Close())
 		for _, result := range waiting {
@@ -125,7 +125,7 @@ func TestTokenGoesWithTheStream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		sent := make(chan []string, 1)
-		n.play(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			sent <- metadata.ValueFromIncomingContext(ctx, "authorization")
 			return n.answer(m), nil
 		})

@@ -18,7 +18,7 @@ import (
 
 // failoverConn is the connection that [Client.Conn] returns.
 type failoverConn struct {
-	life    *lifetime
+	tasks   *taskGroup
 	router  *router
 	timeout time.Duration
 }
@@ -28,26 +28,26 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 	ctx, cancel := withDefaultTimeout(ctx, c.timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
-	pace := newPace(len(c.router.listed))
-	var trouble *failure
+	retries := newRetryPolicy(len(c.router.listed))
+	var cause *failure
 	for {
 		began := time.Now()
 		switch {
-		case c.life.ended():
+		case c.tasks.stopped():
 			return ErrClosed
 		case ctx.Err() != nil:
-			return gaveUp(ctx.Err(), trouble)
+			return gaveUp(ctx.Err(), cause)
 		case !began.Before(deadline):
 			// The context's timer lags; another attempt would blame a sound node.
-			return gaveUp(context.DeadlineExceeded, trouble)
+			return gaveUp(context.DeadlineExceeded, cause)
 		}
 
 		n := c.router.current.Load()
-		attempt, cancel := context.WithTimeout(ctx, pace.patience)
+		attempt, cancel := context.WithTimeout(ctx, retries.attemptTimeout)
 		err := n.conn.Invoke(attempt, method, request, reply, options...)
 		cancel()
 		if err == nil {
-			err = c.observe(n, request, reply)
+			err = c.observeRoute(n, request, reply)
 		}
 		f := classify(n, err)
 		if f == nil {
@@ -57,13 +57,13 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 		if ctx.Err() != nil && time.Now().Before(deadline) {
 			continue // cancelled, which is no fault of the node
 		}
-		trouble = moreTelling(trouble, f)
+		cause = moreInformative(cause, f)
 		c.router.failed(n, f)
-		c.life.sleep(ctx, pace.failed(time.Since(began)))
+		c.tasks.sleep(ctx, retries.failed(time.Since(began)))
 	}
 }
 
-func (c *failoverConn) observe(n *node, request, reply any) error {
+func (c *failoverConn) observeRoute(n *node, request, reply any) error {
 	routed, ok := reply.(interface{ GetRoute() *idraftv1.Route })
 	if !ok {
 		return nil
@@ -72,13 +72,13 @@ func (c *failoverConn) observe(n *node, request, reply any) error {
 	if named, ok := request.(interface{ GetSequence() string }); ok {
 		sequence = named.GetSequence()
 	}
-	return c.router.observe(n, routed.GetRoute(), sequence)
+	return c.router.observeRoute(n, routed.GetRoute(), sequence)
 }
 
 // NewStream opens a stream to the current node. If that fails, the next call
 // goes to another.
 func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	if c.life.ended() {
+	if c.tasks.stopped() {
 		return nil, ErrClosed
 	}
 	n := c.router.current.Load()
@@ -91,8 +91,8 @@ func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, met
 
 const (
 	// A paused node looks connected, so only a deadline reveals it.
-	minPatience = time.Second
-	maxPatience = 8 * time.Second
+	baseAttemptTimeout = time.Second
+	maxAttemptTimeout  = 8 * time.Second
 	// timeoutsToGrow lets a minority of paused nodes pass at the short deadline.
 	timeoutsToGrow = 3
 
@@ -101,66 +101,66 @@ const (
 )
 
 // pace sets the deadlines of a run of attempts and the pauses between them.
-type pace struct {
+type retryPolicy struct {
 	nodes int
 	// patience is how long the next attempt may take.
-	patience time.Duration
+	attemptTimeout time.Duration
 
-	timeouts int // at the present patience
-	quick    int // failures in a row that came quickly
-	backoff  time.Duration
+	timeouts     int // at the present patience
+	fastFailures int // failures in a row that came quickly
+	backoff      time.Duration
 }
 
-func newPace(nodes int) pace {
-	return pace{nodes: nodes, patience: minPatience, backoff: minBackoff}
+func newRetryPolicy(nodes int) retryPolicy {
+	return retryPolicy{nodes: nodes, attemptTimeout: baseAttemptTimeout, backoff: minBackoff}
 }
 
 // succeeded keeps enough patience for another attempt as slow as this one.
-func (p *pace) succeeded(took time.Duration) {
-	*p = newPace(p.nodes)
-	p.patience = min(max(2*took, minPatience), maxPatience)
+func (p *retryPolicy) succeeded(took time.Duration) {
+	*p = newRetryPolicy(p.nodes)
+	p.attemptTimeout = min(max(2*took, baseAttemptTimeout), maxAttemptTimeout)
 }
 
 // failed returns how long to pause before the next attempt.
-func (p *pace) failed(took time.Duration) time.Duration {
+func (p *retryPolicy) failed(took time.Duration) time.Duration {
 	// A node that is stuck says so shortly before the deadline, which counts too.
-	if took >= p.patience/2 {
-		p.quick = 0
+	if took >= p.attemptTimeout/2 {
+		p.fastFailures = 0
 		if p.timeouts++; p.timeouts >= min(p.nodes, timeoutsToGrow) {
-			p.timeouts, p.patience = 0, min(2*p.patience, maxPatience)
+			p.timeouts, p.attemptTimeout = 0, min(2*p.attemptTimeout, maxAttemptTimeout)
 		}
 		return 0
 	}
-	if p.quick++; p.quick < p.nodes {
+	if p.fastFailures++; p.fastFailures < p.nodes {
 		return 0
 	}
 	pause := p.backoff
-	p.quick, p.backoff = 0, min(2*pause, maxBackoff)
+	p.fastFailures, p.backoff = 0, min(2*pause, maxBackoff)
 	return pause
 }
 
 // evidence ranks failures by how much they tell.
-type evidence uint8
+type failureKind uint8
 
 const (
-	silence evidence = iota
+	noReply failureKind = iota
 	brokenConnection
 	failedHandshake
 	serverMessage
 )
 
 // failureLife is how long a failure outranks newer ones that tell less.
-const failureLife = 15 * time.Second
+const failureTTL = 15 * time.Second
 
 // failure is an attempt with an unknown outcome, which another node may retry.
 type failure struct {
-	message  string
-	evidence evidence
-	at       time.Time
+	message string
+	kind    failureKind
+	at      time.Time
 }
 
-func newFailure(n *node, e evidence, message string) *failure {
-	return &failure{message: fmt.Sprintf("%s: %s", n.endpoint, message), evidence: e, at: time.Now()}
+func newFailure(n *node, kind failureKind, message string) *failure {
+	return &failure{message: fmt.Sprintf("%s: %s", n.endpoint, message), kind: kind, at: time.Now()}
 }
 
 // classify returns the failure that the error of an attempt on n stands for,
@@ -177,7 +177,7 @@ func classify(n *node, err error) *failure {
 	case len(s.Details()) > 0:
 		return newFailure(n, serverMessage, converted.Error())
 	case s.Code() == codes.DeadlineExceeded, s.Code() == codes.Canceled:
-		return newFailure(n, silence, "no reply in time")
+		return newFailure(n, noReply, "no reply in time")
 	default:
 		if cause := tlsCause(s.Message(), n.tls); cause != "" {
 			return newFailure(n, failedHandshake, cause)
@@ -187,8 +187,8 @@ func classify(n *node, err error) *failure {
 }
 
 // moreTelling chooses between an old failure, which may be nil, and a new one.
-func moreTelling(old, latest *failure) *failure {
-	if old != nil && old.evidence > latest.evidence && latest.at.Sub(old.at) < failureLife {
+func moreInformative(old, latest *failure) *failure {
+	if old != nil && old.kind > latest.kind && latest.at.Sub(old.at) < failureTTL {
 		return old
 	}
 	return latest
@@ -210,8 +210,8 @@ func gaveUp(ctxErr error, f *failure) error {
 // tlsCause restates the message of a failed connection if TLS may be the cause,
 // and otherwise returns "". gRPC passes such errors on as text alone.
 func tlsCause(message string, usesTLS bool) string {
-	after := func(mark string) string {
-		_, rest, _ := strings.Cut(message, mark)
+	after := func(marker string) string {
+		_, rest, _ := strings.Cut(message, marker)
 		return strings.ReplaceAll(strings.TrimSuffix(rest, `"`), `\"`, `"`)
 	}
 	switch {

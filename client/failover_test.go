@@ -20,7 +20,7 @@ func TestMovesOnFromAFaultyNode(t *testing.T) {
 			runVirtual(t, fault+" "+state, func(t *testing.T) {
 				cluster := newFakeCluster()
 				a, b := cluster.start(t), cluster.start(t)
-				b.follow(a.endpoint)
+				b.setLeader(a.endpoint)
 				c := connect(t, Config{}, a, b)
 				s := c.Sequence("ordered")
 				if state == "warm" {
@@ -42,7 +42,7 @@ func TestGivingUpKeepsTheServersMessage(t *testing.T) {
 		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			a, dead, paused := cluster.start(t), cluster.start(t), cluster.start(t)
-			a.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			a.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				return nil, refuse(ids.ErrUnavailable, "no leader: 1 of 3 voters")
 			})
 			dead.server.Stop()
@@ -57,19 +57,19 @@ func TestGivingUpKeepsTheServersMessage(t *testing.T) {
 	}
 }
 
-func TestPace(t *testing.T) {
-	p := newPace(3)
+func TestRetryPolicy(t *testing.T) {
+	p := newRetryPolicy(3)
 	for _, want := range []time.Duration{0, 0, 5, 0, 0, 10, 0, 0, 20, 0, 0, 40, 0, 0, 50} {
 		equal(t, "pause after a quick failure", p.failed(0), want*time.Millisecond)
 	}
 	for _, want := range []time.Duration{1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 8, 8} {
-		equal(t, "patience", p.patience, want*time.Second)
-		equal(t, "pause after a timeout", p.failed(p.patience), 0)
+		equal(t, "patience", p.attemptTimeout, want*time.Second)
+		equal(t, "pause after a timeout", p.failed(p.attemptTimeout), 0)
 	}
 	p.succeeded(1500 * time.Millisecond)
-	equal(t, "patience after a slow success", p.patience, 3*time.Second)
+	equal(t, "patience after a slow success", p.attemptTimeout, 3*time.Second)
 	p.succeeded(time.Millisecond)
-	equal(t, "patience after a quick success", p.patience, time.Second)
+	equal(t, "patience after a quick success", p.attemptTimeout, time.Second)
 }
 
 // Behind a load balancer, a new connection may reach a node that still answers.

@@ -88,7 +88,7 @@ func (c *fakeCluster) neighbour() *fakeCluster {
 	return other
 }
 
-func (c *fakeCluster) change(f func()) {
+func (c *fakeCluster) locked(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f()
@@ -97,11 +97,11 @@ func (c *fakeCluster) change(f func()) {
 func (c *fakeCluster) define(name string, edit func(*ids.Definition)) {
 	d := ids.DefineCounter(name)
 	edit(&d)
-	c.change(func() { c.definitions[name] = d })
+	c.locked(func() { c.definitions[name] = d })
 }
 
 func (c *fakeCluster) mark(name string) (mark ids.Position) {
-	c.change(func() { mark = c.marks[name] })
+	c.locked(func() { mark = c.marks[name] })
 	return mark
 }
 
@@ -196,28 +196,28 @@ func (c *fakeCluster) serve(t testing.TB, listener net.Listener) *fakeNode {
 	return n
 }
 
-func (n *fakeNode) change(f func()) {
+func (n *fakeNode) locked(f func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	f()
 }
 
-func (n *fakeNode) play(s script)          { n.change(func() { n.script = s }) }
-func (n *fakeNode) follow(endpoint string) { n.change(func() { n.leader = endpoint }) }
+func (n *fakeNode) setScript(s script)        { n.locked(func() { n.script = s }) }
+func (n *fakeNode) setLeader(endpoint string) { n.locked(func() { n.leader = endpoint }) }
 
 // pause makes the node accept calls and answer none.
 func (n *fakeNode) pause() {
-	n.change(func() { n.paused = true })
-	n.play(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+	n.locked(func() { n.paused = true })
+	n.setScript(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	})
 }
 
 // gate reports each message on arrived, and answers it after a receive from proceed.
-func (n *fakeNode) gate() (arrived <-chan struct{}, proceed chan<- struct{}) {
+func (n *fakeNode) holdMessages() (arrived <-chan struct{}, proceed chan<- struct{}) {
 	in, out := make(chan struct{}, 100), make(chan struct{})
-	n.play(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+	n.setScript(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 		in <- struct{}{}
 		select {
 		case <-out:
@@ -231,10 +231,10 @@ func (n *fakeNode) gate() (arrived <-chan struct{}, proceed chan<- struct{}) {
 
 // failHeld holds the next message until fail is called, and then ends its stream
 // with err. Later messages are answered.
-func (n *fakeNode) failHeld(err error) (fail func()) {
+func (n *fakeNode) holdThenFail(err error) (fail func()) {
 	failed := make(chan struct{})
-	n.play(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		n.play(nil)
+	n.setScript(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(nil)
 		select {
 		case <-failed:
 		case <-ctx.Done():
@@ -246,22 +246,22 @@ func (n *fakeNode) failHeld(err error) (fail func()) {
 
 // failFirst ends one stream with each error, and then answers.
 func (n *fakeNode) failFirst(errs ...error) {
-	var played atomic.Int64
-	n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-		if i := int(played.Add(1)) - 1; i < len(errs) {
+	var calls atomic.Int64
+	n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		if i := int(calls.Add(1)) - 1; i < len(errs) {
 			return nil, errs[i]
 		}
 		return n.answer(m), nil
 	})
 }
 
-func (n *fakeNode) untilReceived(t testing.TB, count int) {
+func (n *fakeNode) awaitReceived(t testing.TB, count int) {
 	t.Helper()
 	until(t, "messages arrive", func() bool { return len(n.received()) == count })
 }
 
 func (n *fakeNode) received() (messages []*idraftv1.StreamRequest) {
-	n.change(func() { messages = slices.Clone(n.messages) })
+	n.locked(func() { messages = slices.Clone(n.messages) })
 	return messages
 }
 
@@ -273,14 +273,14 @@ func (n *fakeNode) requests() (requests []*idraftv1.RangeRequest) {
 }
 
 func (n *fakeNode) described() (count int) {
-	n.change(func() { count = n.describes })
+	n.locked(func() { count = n.describes })
 	return count
 }
 
 func (n *fakeNode) route() *idraftv1.Route {
 	route := &idraftv1.Route{}
-	n.change(func() { route.Leader = n.leader })
-	n.cluster.change(func() { route.Cluster = n.cluster.identity })
+	n.locked(func() { route.Leader = n.leader })
+	n.cluster.locked(func() { route.Cluster = n.cluster.identity })
 	return route
 }
 
@@ -299,7 +299,7 @@ func (n *fakeNode) Stream(stream idraftv1.IDService_StreamServer) error {
 			return err
 		}
 		var s script
-		n.change(func() { n.messages, s = append(n.messages, m), n.script })
+		n.locked(func() { n.messages, s = append(n.messages, m), n.script })
 		var reply *idraftv1.BatchResponse
 		if s == nil {
 			reply = n.answer(m)
@@ -314,13 +314,13 @@ func (n *fakeNode) Stream(stream idraftv1.IDService_StreamServer) error {
 
 func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*idraftv1.DescribeResponse, error) {
 	var paused bool
-	n.change(func() { n.describes, paused = n.describes+1, n.paused })
+	n.locked(func() { n.describes, paused = n.describes+1, n.paused })
 	if paused {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
 	var d ids.Definition
-	n.cluster.change(func() { d = n.cluster.definitions[r.GetSequence()] })
+	n.cluster.locked(func() { d = n.cluster.definitions[r.GetSequence()] })
 	if d.Name == "" {
 		return nil, refuse(ids.ErrNotFound, "no such sequence")
 	}
@@ -329,7 +329,7 @@ func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*
 
 func (n *fakeNode) Lookup(_ context.Context, r *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {
 	var kept *idraftv1.RangeResult
-	n.cluster.change(func() { kept = n.cluster.keys[r.GetKey()] })
+	n.cluster.locked(func() { kept = n.cluster.keys[r.GetKey()] })
 	if kept == nil {
 		return nil, refuse(ids.ErrNotFound, "no such key")
 	}
@@ -396,7 +396,7 @@ func nextError(ctx context.Context, s *Sequence) error {
 }
 
 // nextLater calls Next in a goroutine.
-func nextLater(ctx context.Context, s *Sequence) <-chan error {
+func nextAsync(ctx context.Context, s *Sequence) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- nextError(ctx, s) }()
 	return result
@@ -415,7 +415,7 @@ func until(t testing.TB, what string, holds func() bool) {
 	}
 }
 
-func untilQueued(t testing.TB, c *Client, n int) {
+func awaitQueued(t testing.TB, c *Client, n int) {
 	t.Helper()
 	until(t, "callers queue", func() bool {
 		c.batcher.mu.Lock()
@@ -425,7 +425,7 @@ func untilQueued(t testing.TB, c *Client, n int) {
 }
 
 // settle waits until no refill of s is in flight.
-func settle(s *Sequence) {
+func awaitRefills(s *Sequence) {
 	for {
 		s.buffer.mu.Lock()
 		f := s.buffer.refilling

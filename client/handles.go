@@ -11,7 +11,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const maxKeptHandles = 1 << 17
+const maxRetainedHandles = 1 << 17
 
 // handleCache gives each name at most one live handle, since two buffers would
 // break the rise of Next. It finds a handle for as long as anyone holds it, and
@@ -22,8 +22,8 @@ type handleCache struct {
 	mu     sync.RWMutex
 	byName map[string]weak.Pointer[Sequence]
 	// kept is a ring once it is full, with its oldest handle at hand.
-	kept []*Sequence
-	hand int
+	retained []*Sequence
+	oldest   int
 }
 
 func newHandleCache(limit int) *handleCache {
@@ -35,8 +35,8 @@ func (h *handleCache) find(name string) *Sequence {
 	h.mu.RLock()
 	s := h.byName[name].Value()
 	h.mu.RUnlock()
-	if s != nil && !s.kept.Load() && s.definition.Load() != nil {
-		h.keep(s)
+	if s != nil && !s.retained.Load() && s.definition.Load() != nil {
+		h.retain(s)
 	}
 	return s
 }
@@ -62,23 +62,23 @@ func (h *handleCache) forget(name string) {
 }
 
 // keep holds on to s, and so to its buffer, in place of the oldest handle.
-func (h *handleCache) keep(s *Sequence) {
+func (h *handleCache) retain(s *Sequence) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.limit == 0 || s.kept.Swap(true) {
+	if h.limit == 0 || s.retained.Swap(true) {
 		return
 	}
-	if len(h.kept) < h.limit {
-		h.kept = append(h.kept, s)
+	if len(h.retained) < h.limit {
+		h.retained = append(h.retained, s)
 		return
 	}
-	h.kept[h.hand].kept.Store(false)
-	h.kept[h.hand] = s
-	h.hand = (h.hand + 1) % h.limit
+	h.retained[h.oldest].retained.Store(false)
+	h.retained[h.oldest] = s
+	h.oldest = (h.oldest + 1) % h.limit
 }
 
 // release stops holding handles, for good, and returns the live ones.
-func (h *handleCache) release() []*Sequence {
+func (h *handleCache) close() []*Sequence {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var live []*Sequence
@@ -87,16 +87,16 @@ func (h *handleCache) release() []*Sequence {
 			live = append(live, s)
 		}
 	}
-	h.kept, h.limit = nil, 0
+	h.retained, h.limit = nil, 0
 	return live
 }
 
 // Definition returns the definition as this handle first fetched it. What shapes
 // its IDs never changes; limits such as Max and the workers may be out of date.
 func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.loadDefinition(ctx)
 	if err != nil {
 		return ids.Definition{}, err
 	}
@@ -105,8 +105,8 @@ func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 
 // learn returns the definition. Concurrent callers share the fetch, and a
 // failure is not remembered.
-func (s *Sequence) learn(ctx context.Context) (*ids.Definition, error) {
-	if s.client.life.ended() {
+func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) {
+	if s.client.tasks.stopped() {
 		return nil, ErrClosed
 	}
 	if d := s.definition.Load(); d != nil {
@@ -121,12 +121,12 @@ func (s *Sequence) learn(ctx context.Context) (*ids.Definition, error) {
 			s.mu.Unlock()
 			return d, nil
 		}
-		f := s.describing
+		f := s.fetching
 		if f == nil {
-			f = newFlight()
-			s.describing = f
+			f = newFuture()
+			s.fetching = f
 			s.mu.Unlock()
-			return s.lead(ctx, f)
+			return s.fetchDefinition(ctx, f)
 		}
 		s.mu.Unlock()
 		if err := s.client.await(ctx, f); err != nil {
@@ -139,16 +139,16 @@ func (s *Sequence) learn(ctx context.Context) (*ids.Definition, error) {
 }
 
 // lead fetches the definition for all who wait on f.
-func (s *Sequence) lead(ctx context.Context, f *flight) (*ids.Definition, error) {
+func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definition, error) {
 	d, err := s.describe(ctx)
 	if err == nil {
 		s.definition.Store(d)
-		s.client.handles.keep(s)
+		s.client.handles.retain(s)
 	} else if !errors.Is(err, ids.ErrUnavailable) {
 		f.refusal = err
 	}
 	s.mu.Lock()
-	s.describing = nil
+	s.fetching = nil
 	s.mu.Unlock()
 	close(f.done)
 	return d, err

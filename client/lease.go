@@ -17,120 +17,120 @@ import (
 
 // The rest between attempts for a lease doubles while they fail or do not help.
 const (
-	minLeaseRest = 10 * time.Millisecond
-	maxLeaseRest = time.Second
+	minLeaseBackoff = 10 * time.Millisecond
+	maxLeaseBackoff = time.Second
 	// maxAwaitedRest applies while callers wait.
-	maxAwaitedRest = 100 * time.Millisecond
+	maxAwaitedBackoff = 100 * time.Millisecond
 )
 
 // keeper is the goroutine that keeps a generator in leases. It runs while there
 // is one to renew or a caller who wants one.
-type keeper struct {
+type renewer struct {
 	*generator
 	// lastUsed is no earlier than the last call.
 	lastUsed time.Time
 	// landed is when the last attempt ended, and rest the least pause after it.
-	landed time.Time
-	rest   time.Duration
+	lastAttempt time.Time
+	backoff     time.Duration
 	// lost is the ID of a lease that the cluster will not renew.
-	lost string
+	lostID string
 }
 
-func (k *keeper) run() {
-	life := k.client.life
+func (r *renewer) run() {
+	tasks := r.client.tasks
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	for !life.ended() {
-		k.mu.Lock()
-		now, held, awaited := time.Now(), k.minter.Lease(), k.wanted != nil
-		if k.used {
-			k.used, k.lastUsed = false, now
+	for !tasks.stopped() {
+		r.mu.Lock()
+		now, held, awaited := time.Now(), r.minter.Lease(), r.requested != nil
+		if r.used {
+			r.used, r.lastUsed = false, now
 		}
-		due := max(k.minter.RenewIn(), k.rest-now.Sub(k.landed))
+		due := max(r.minter.RenewIn(), r.backoff-now.Sub(r.lastAttempt))
 		if awaited {
-			due = min(k.rest, maxAwaitedRest) - now.Sub(k.landed)
+			due = min(r.backoff, maxAwaitedBackoff) - now.Sub(r.lastAttempt)
 		}
 		switch {
-		case k.closed, !awaited && held.ID == "":
-			k.kept = false
-			k.mu.Unlock()
+		case r.closed, !awaited && held.ID == "":
+			r.renewerRunning = false
+			r.mu.Unlock()
 			return
-		case !awaited && now.Sub(k.lastUsed) > k.horizon:
-			spent := k.drop()
-			k.mu.Unlock()
-			k.lessee.release(life.ctx, spent)
+		case !awaited && now.Sub(r.lastUsed) > r.horizon:
+			usage := r.drop()
+			r.mu.Unlock()
+			r.leases.release(tasks.ctx, usage)
 		case due > 0:
-			k.mu.Unlock()
+			r.mu.Unlock()
 			timer.Reset(due)
 			select {
 			case <-timer.C:
-			case <-k.wake:
-			case <-life.ctx.Done():
+			case <-r.wake:
+			case <-tasks.ctx.Done():
 			}
 		default:
-			if k.flying, k.wanted = k.wanted, nil; !awaited {
-				k.flying = newFlight()
+			if r.inFlight, r.requested = r.requested, nil; !awaited {
+				r.inFlight = newFuture()
 			}
-			k.mu.Unlock()
-			lease, err := k.attempt(held)
-			for _, spent := range k.land(held, lease, err, awaited) {
-				k.lessee.release(life.ctx, spent)
+			r.mu.Unlock()
+			lease, err := r.attempt(held)
+			for _, usage := range r.complete(held, lease, err, awaited) {
+				r.leases.release(tasks.ctx, usage)
 			}
 		}
 	}
 }
 
 // attempt renews held, or failing that acquires another lease. Minting goes on meanwhile.
-func (k *keeper) attempt(held ids.Lease) (ids.Lease, error) {
-	ctx := k.client.life.ctx
-	if held.ID != "" && held.ID != k.lost {
-		lease, err := k.lessee.renew(ctx, held)
+func (r *renewer) attempt(held ids.Lease) (ids.Lease, error) {
+	ctx := r.client.tasks.ctx
+	if held.ID != "" && held.ID != r.lostID {
+		lease, err := r.leases.renew(ctx, held)
 		if !errors.Is(err, ids.ErrConflict) {
 			return lease, err
 		}
-		k.lost = held.ID
+		r.lostID = held.ID
 	}
-	if k.requestID == "" {
-		k.requestID = rand.Text()
+	if r.requestID == "" {
+		r.requestID = rand.Text()
 	}
-	lease, err := k.lessee.acquire(ctx, k.requestID)
+	lease, err := r.leases.acquire(ctx, r.requestID)
 	if !errors.Is(err, ids.ErrUnavailable) {
-		k.requestID = ""
+		r.requestID = ""
 	}
 	return lease, err
 }
 
 // land adopts the outcome of an attempt and returns the leases to release.
-func (k *keeper) land(held, lease ids.Lease, err error, awaited bool) (spent []spentLease) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	fresh := err == nil && lease.ID != held.ID
-	if k.closed {
+func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRelease []leaseUsage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	acquired := err == nil && lease.ID != held.ID
+	if r.closed {
 		err = ErrClosed
 	}
 	if err == nil {
-		if fresh {
-			spent = append(spent, k.spent())
+		if acquired {
+			toRelease = append(toRelease, r.usage())
 		}
-		if err = k.minter.Adopt(lease); err != nil {
+		if err = r.minter.Adopt(lease); err != nil {
 			// Renewing it would hold a worker in vain, and hide the error from later callers.
-			k.minter.Drop()
+			r.minter.Drop()
 		}
 	}
-	if fresh && err != nil {
-		spent = append(spent, spentLease{Lease: lease, lastTick: -1})
+	if acquired && err != nil {
+		toRelease = append(toRelease, leaseUsage{Lease: lease, lastTick: -1})
 	}
 
-	if err == nil && !awaited && k.minter.RenewIn() > k.rest {
-		k.rest = 0
+	if err == nil && !awaited && r.minter.RenewIn() > r.backoff {
+		r.backoff = 0
 	}
-	k.landed, k.rest = time.Now(), min(max(2*k.rest, minLeaseRest), maxLeaseRest)
+	r.lastAttempt, r.backoff = time.Now(), min(max(2*r.backoff, minLeaseBackoff), maxLeaseBackoff)
 	if !errors.Is(err, ids.ErrUnavailable) {
-		k.flying.refusal = err
+		r.inFlight.refusal = err
 	}
-	close(k.flying.done)
-	k.flying = nil
-	return spent
+	close(r.inFlight.done)
+	r.inFlight = nil
+	return toRelease
 }
 
 const (
@@ -140,23 +140,23 @@ const (
 )
 
 // lessee makes the lease calls of one sequence and checks their replies.
-type lessee struct {
+type leaseClient struct {
 	service  idraftv1.IDServiceClient
 	sequence string
 	layout   ids.Layout
 }
 
 // spentLease is a lease on which nothing more will be minted.
-type spentLease struct {
+type leaseUsage struct {
 	ids.Lease
 	lastTick ids.Tick
 }
 
-func newLessee(conn grpc.ClientConnInterface, d *ids.Definition) lessee {
-	return lessee{service: idraftv1.NewIDServiceClient(conn), sequence: d.Name, layout: d.Snowflake.Layout}
+func newLeaseClient(conn grpc.ClientConnInterface, d *ids.Definition) leaseClient {
+	return leaseClient{service: idraftv1.NewIDServiceClient(conn), sequence: d.Name, layout: d.Snowflake.Layout}
 }
 
-func (l *lessee) acquire(ctx context.Context, requestID string) (ids.Lease, error) {
+func (l *leaseClient) acquire(ctx context.Context, requestID string) (ids.Lease, error) {
 	host, err := os.Hostname()
 	if err != nil {
 		host = "unknown host"
@@ -167,15 +167,15 @@ func (l *lessee) acquire(ctx context.Context, requestID string) (ids.Lease, erro
 	if err != nil {
 		return ids.Lease{}, err
 	}
-	return l.accept(reply.GetLease())
+	return l.checkLease(reply.GetLease())
 }
 
-func (l *lessee) renew(ctx context.Context, held ids.Lease) (ids.Lease, error) {
+func (l *leaseClient) renew(ctx context.Context, held ids.Lease) (ids.Lease, error) {
 	reply, err := l.service.RenewLease(ctx, &idraftv1.RenewLeaseRequest{Sequence: l.sequence, Worker: int64(held.Worker), LeaseId: held.ID})
 	if err != nil {
 		return ids.Lease{}, err
 	}
-	lease, err := l.accept(reply.GetLease())
+	lease, err := l.checkLease(reply.GetLease())
 	if err == nil && (lease.ID != held.ID || lease.Worker != held.Worker || lease.Until < held.Until) {
 		return ids.Lease{}, badReply("the renewal of worker %d of sequence %q does not extend its lease", held.Worker, l.sequence)
 	}
@@ -183,21 +183,21 @@ func (l *lessee) renew(ctx context.Context, held ids.Lease) (ids.Lease, error) {
 }
 
 // release is best effort: a lease that is not released runs out.
-func (l *lessee) release(ctx context.Context, spent spentLease) {
-	if spent.ID == "" {
+func (l *leaseClient) release(ctx context.Context, usage leaseUsage) {
+	if usage.ID == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	// A tick past the lease's end was used under an earlier lease.
-	last := min(spent.lastTick, spent.Until-1)
+	last := min(usage.lastTick, usage.Until-1)
 	_, _ = l.service.ReleaseLease(ctx, &idraftv1.ReleaseLeaseRequest{
-		Sequence: l.sequence, Worker: int64(spent.Worker), LeaseId: spent.ID, LastTick: new(int64(last)),
+		Sequence: l.sequence, Worker: int64(usage.Worker), LeaseId: usage.ID, LastTick: new(int64(last)),
 	})
 }
 
 // accept refuses a lease outside the layout, whose IDs would wrap onto those of others.
-func (l *lessee) accept(x *idraftv1.Lease) (ids.Lease, error) {
+func (l *leaseClient) checkLease(x *idraftv1.Lease) (ids.Lease, error) {
 	switch lease := x.AsLease(); {
 	case lease.ID == "" || !x.GetClusterTime().IsValid():
 		return ids.Lease{}, badReply("a lease of sequence %q lacks its identity or time", l.sequence)

@@ -21,7 +21,7 @@ type fakeLeases struct {
 	// skew is how far cluster time is from this machine's.
 	skew                             time.Duration
 	acquireErr, renewErr, releaseErr error
-	spoil                            func(*idraftv1.Lease)
+	corrupt                          func(*idraftv1.Lease)
 
 	granted  []ids.Lease
 	acquires []*idraftv1.AcquireLeaseRequest
@@ -31,7 +31,7 @@ type fakeLeases struct {
 }
 
 // startFlakes serves the Snowflake sequence "flakes", whose leases last its horizon.
-func startFlakes(t testing.TB, fields string, edit func(*ids.SnowflakeSettings)) *fakeNode {
+func startSnowflake(t testing.TB, fields string, edit func(*ids.SnowflakeSettings)) *fakeNode {
 	t.Helper()
 	// Virtual time begins in 2000, before the epochs of the presets.
 	layout, err := ids.NewLayout(fields, 0, time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC))
@@ -47,12 +47,12 @@ func startFlakes(t testing.TB, fields string, edit func(*ids.SnowflakeSettings))
 	return c.start(t)
 }
 
-func (n *fakeNode) lease(edit func(*fakeLeases)) {
-	n.cluster.change(func() { edit(&n.cluster.leases) })
+func (n *fakeNode) withLeases(edit func(*fakeLeases)) {
+	n.cluster.locked(func() { edit(&n.cluster.leases) })
 }
 
-func (n *fakeNode) leased() (state fakeLeases) {
-	n.lease(func(l *fakeLeases) { state = *l })
+func (n *fakeNode) leaseState() (state fakeLeases) {
+	n.withLeases(func(l *fakeLeases) { state = *l })
 	return state
 }
 
@@ -60,14 +60,14 @@ func (l *fakeLeases) extend(lease ids.Lease) *idraftv1.Lease {
 	lease.Now = time.Now().Add(l.skew)
 	lease.Until = l.layout.TickAt(lease.Now.Add(l.length))
 	x := idraftv1.NewLease(lease)
-	if l.spoil != nil {
-		l.spoil(x)
+	if l.corrupt != nil {
+		l.corrupt(x)
 	}
 	return x
 }
 
 func (n *fakeNode) AcquireLease(_ context.Context, r *idraftv1.AcquireLeaseRequest) (reply *idraftv1.AcquireLeaseResponse, err error) {
-	n.lease(func(l *fakeLeases) {
+	n.withLeases(func(l *fakeLeases) {
 		l.acquires = append(l.acquires, r)
 		if err = l.acquireErr; err == nil {
 			i := len(l.granted)
@@ -80,7 +80,7 @@ func (n *fakeNode) AcquireLease(_ context.Context, r *idraftv1.AcquireLeaseReque
 }
 
 func (n *fakeNode) RenewLease(_ context.Context, r *idraftv1.RenewLeaseRequest) (reply *idraftv1.RenewLeaseResponse, err error) {
-	n.lease(func(l *fakeLeases) {
+	n.withLeases(func(l *fakeLeases) {
 		l.renewals++
 		if err = l.renewErr; err == nil {
 			i := slices.IndexFunc(l.granted, func(lease ids.Lease) bool { return lease.ID == r.GetLeaseId() })
@@ -91,13 +91,13 @@ func (n *fakeNode) RenewLease(_ context.Context, r *idraftv1.RenewLeaseRequest) 
 }
 
 func (n *fakeNode) ReleaseLease(_ context.Context, r *idraftv1.ReleaseLeaseRequest) (_ *idraftv1.ReleaseLeaseResponse, err error) {
-	n.lease(func(l *fakeLeases) { l.releases, err = append(l.releases, r), l.releaseErr })
+	n.withLeases(func(l *fakeLeases) { l.releases, err = append(l.releases, r), l.releaseErr })
 	return &idraftv1.ReleaseLeaseResponse{}, err
 }
 
 // Next mints zeros, and notes how many were asked for.
 func (n *fakeNode) Next(_ context.Context, r *idraftv1.NextRequest) (*idraftv1.NextResponse, error) {
-	n.lease(func(l *fakeLeases) { l.minted = append(l.minted, r.GetCount()) })
+	n.withLeases(func(l *fakeLeases) { l.minted = append(l.minted, r.GetCount()) })
 	return &idraftv1.NextResponse{Ids: make([]int64, r.GetCount())}, nil
 }
 
@@ -106,8 +106,8 @@ func shortHorizon(s *ids.SnowflakeSettings) { s.Horizon = time.Second }
 func TestMintingOutlastsFailedRenewalsUntilTheLeaseEnds(t *testing.T) {
 	for _, reason := range []ids.Reason{ids.ErrUnavailable, ids.ErrNotFound, ids.ErrExhausted} {
 		runVirtual(t, string(reason), func(t *testing.T) {
-			n := startFlakes(t, "twitter", shortHorizon)
-			n.lease(func(l *fakeLeases) { l.renewErr = refuse(reason, "not now") })
+			n := startSnowflake(t, "twitter", shortHorizon)
+			n.withLeases(func(l *fakeLeases) { l.renewErr = refuse(reason, "not now") })
 			s := connect(t, Config{Timeout: time.Second}, n).Sequence("flakes")
 			began := time.Now()
 			next(t, s)
@@ -115,8 +115,8 @@ func TestMintingOutlastsFailedRenewalsUntilTheLeaseEnds(t *testing.T) {
 			until(t, "the lease ends", func() bool { err = nextError(t.Context(), s); return err != nil })
 			wantError(t, err, reason)
 			equal(t, "the lease was used up", time.Since(began) > 900*time.Millisecond, true)
-			equal(t, "renewals were paced", n.leased().renewals < 100, true)
-			n.lease(func(l *fakeLeases) { l.renewErr = nil })
+			equal(t, "renewals were paced", n.leaseState().renewals < 100, true)
+			n.withLeases(func(l *fakeLeases) { l.renewErr = nil })
 			next(t, s)
 		})
 	}
@@ -124,8 +124,8 @@ func TestMintingOutlastsFailedRenewalsUntilTheLeaseEnds(t *testing.T) {
 
 func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", shortHorizon)
-		n.lease(func(l *fakeLeases) { l.renewErr = refuse(ids.ErrConflict, "lost") })
+		n := startSnowflake(t, "twitter", shortHorizon)
+		n.withLeases(func(l *fakeLeases) { l.renewErr = refuse(ids.ErrConflict, "lost") })
 		s := connect(t, Config{}, n).Sequence("flakes")
 		last := next(t, s)
 		old := decode(t, n, last)
@@ -139,8 +139,8 @@ func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 			}
 			return parts.Worker != old.Worker
 		})
-		until(t, "a release", func() bool { return len(n.leased().releases) > 0 })
-		l := n.leased()
+		until(t, "a release", func() bool { return len(n.leaseState().releases) > 0 })
+		l := n.leaseState()
 		equal(t, "released worker", ids.Worker(l.releases[0].GetWorker()), old.Worker)
 		equal(t, "last tick", ids.Tick(l.releases[0].GetLastTick()), old.Tick)
 		equal(t, "request ID reused", l.acquires[0].GetRequestId() == l.acquires[1].GetRequestId(), false)
@@ -149,40 +149,40 @@ func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 
 func TestAcquisitionFailuresAreNotSticky(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", nil)
+		n := startSnowflake(t, "twitter", nil)
 		s := connect(t, Config{Timeout: 500 * time.Millisecond}, n).Sequence("flakes")
 		for _, reason := range []ids.Reason{ids.ErrLimit, ids.ErrUnavailable} {
-			n.lease(func(l *fakeLeases) { l.acquireErr = refuse(reason, "not now") })
+			n.withLeases(func(l *fakeLeases) { l.acquireErr = refuse(reason, "not now") })
 			wantError(t, nextError(t.Context(), s), reason)
 		}
-		n.lease(func(l *fakeLeases) { l.acquireErr = nil })
+		n.withLeases(func(l *fakeLeases) { l.acquireErr = nil })
 		next(t, s)
-		asked := n.leased().acquires
+		asked := n.leaseState().acquires
 		equal(t, "request ID after an unknown outcome", asked[len(asked)-1].GetRequestId(), asked[1].GetRequestId())
 	})
 }
 
 func TestIdleGeneratorReleasesAndRemembersItsIDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", shortHorizon)
+		n := startSnowflake(t, "twitter", shortHorizon)
 		c := connect(t, Config{}, n)
-		c.handles.release()
+		c.handles.close()
 		first := next(t, c.Sequence("flakes"))
-		until(t, "a release", func() bool { return len(n.leased().releases) == 1 })
+		until(t, "a release", func() bool { return len(n.leaseState().releases) == 1 })
 		runtime.GC()
 
-		n.lease(func(l *fakeLeases) { l.skew = -time.Hour })
+		n.withLeases(func(l *fakeLeases) { l.skew = -time.Hour })
 		for range 2 {
 			wantError(t, nextError(t.Context(), c.Sequence("flakes")), ids.ErrClock)
 		}
-		n.lease(func(l *fakeLeases) { l.skew = 0 })
+		n.withLeases(func(l *fakeLeases) { l.skew = 0 })
 		equal(t, "IDs rise", next(t, c.Sequence("flakes")) > first, true)
 	})
 }
 
 func TestLeaseOutsideTheLayoutIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for _, spoil := range []func(*idraftv1.Lease){
+		for _, corrupt := range []func(*idraftv1.Lease){
 			func(l *idraftv1.Lease) { l.Id = "" },
 			func(l *idraftv1.Lease) { l.ClusterTime = nil },
 			func(l *idraftv1.Lease) { l.Worker = -1 },
@@ -190,8 +190,8 @@ func TestLeaseOutsideTheLayoutIsRefused(t *testing.T) {
 			func(l *idraftv1.Lease) { l.FromTick = -1 },
 			func(l *idraftv1.Lease) { l.UntilTick = 1<<41 + 1 },
 		} {
-			n := startFlakes(t, "twitter", nil)
-			n.lease(func(l *fakeLeases) { l.spoil = spoil })
+			n := startSnowflake(t, "twitter", nil)
+			n.withLeases(func(l *fakeLeases) { l.corrupt = corrupt })
 			if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("flakes")); err == nil || !strings.Contains(err.Error(), "bad reply") {
 				t.Errorf("got %v, want a bad reply", err)
 			}

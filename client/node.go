@@ -126,14 +126,14 @@ type stream struct {
 func newStream(ctx context.Context, n *node) *stream {
 	s := &stream{node: n}
 	s.ctx, s.cancel = context.WithCancel(ctx)
-	s.watchdog = time.AfterFunc(maxPatience, s.cancel)
+	s.watchdog = time.AfterFunc(maxAttemptTimeout, s.cancel)
 	s.request.Batch = &idraftv1.BatchRequest{}
 	s.request.Timeout = &durationpb.Duration{}
 	return s
 }
 
 // reaches reports whether the stream is still good for an exchange with n.
-func (s *stream) reaches(n *node) bool { return s.node == n && s.ctx.Err() == nil }
+func (s *stream) usableFor(n *node) bool { return s.node == n && s.ctx.Err() == nil }
 
 func (s *stream) close() {
 	s.watchdog.Stop()

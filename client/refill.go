@@ -11,18 +11,18 @@ import (
 
 const (
 	// maxStockRanges stops refills ahead of need when they come in small pieces.
-	maxStockRanges = 256
+	maxBufferedRanges = 256
 	// maxShare keeps one client's runway to this fraction of what a sequence has left.
-	maxShare         = 16
-	restAfterRefusal = time.Second
+	shareDivisor         = 16
+	cooldownAfterRefusal = time.Second
 )
 
 // runway returns how many IDs to hold. The caller holds mu.
 func (b *buffer) runway() int64 {
 	d, count := b.sequence.definition.Load(), b.demand.forecast()
 	// Past the capacity, the max has been raised to a value not known here.
-	if capacity := d.Capacity(); b.reached <= capacity {
-		count = min(count, int64((capacity-b.reached)/maxShare))
+	if capacity := d.Capacity(); b.refillEnd <= capacity {
+		count = min(count, int64((capacity-b.refillEnd)/shareDivisor))
 	}
 	return max(count, min(d.RangeSize, maxForecast))
 }
@@ -31,11 +31,11 @@ func (b *buffer) runway() int64 {
 func (b *buffer) shortfall() int64 {
 	runway := b.runway()
 	low := runway - runway/blocksPerRunway
-	if b.stock.count >= b.awaited && (b.stock.count >= low || len(b.stock.ranges) >= maxStockRanges) {
+	if b.queue.count >= b.wanted && (b.queue.count >= low || len(b.queue.ranges) >= maxBufferedRanges) {
 		return 0
 	}
 	rangeSize := b.sequence.definition.Load().RangeSize
-	return max(b.awaited+runway+runway/4-b.stock.count, rangeSize)
+	return max(b.wanted+runway+runway/4-b.queue.count, rangeSize)
 }
 
 // startRefill refills in the background until the runway is met or the cluster
@@ -43,24 +43,24 @@ func (b *buffer) shortfall() int64 {
 // it hears in time why it failed. The caller holds mu.
 func (b *buffer) startRefill(deadline time.Time) {
 	c := b.sequence.client
-	b.refilling = newFlight()
+	b.refilling = newFuture()
 	count := b.shortfall()
-	if b.reached == 0 {
+	if b.refillEnd == 0 {
 		count = 0
 	}
-	c.life.spawn(func() {
-		ctx, cancel := context.WithDeadline(c.life.ctx, deadline)
+	c.tasks.spawn(func() {
+		ctx, cancel := context.WithDeadline(c.tasks.ctx, deadline)
 		defer cancel()
-		granted, err := c.batcher.do(ctx, ask{sequence: b.sequence, count: count, refill: true})
+		granted, err := c.batcher.do(ctx, rangeRequest{sequence: b.sequence, count: count, refill: true})
 		if errors.Is(err, ids.ErrUnavailable) {
-			c.life.sleep(c.life.ctx, minBackoff)
+			c.tasks.sleep(c.tasks.ctx, minBackoff)
 		}
-		b.land(granted, err)
+		b.completeRefill(granted, err)
 	})
 }
 
 // land records the outcome of a refill and starts the next, if one is due.
-func (b *buffer) land(granted ids.Range, err error) {
+func (b *buffer) completeRefill(granted ids.Range, err error) {
 	c := b.sequence.client
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -69,17 +69,17 @@ func (b *buffer) land(granted ids.Range, err error) {
 	defer close(f.done)
 
 	switch {
-	case c.life.ended():
+	case c.tasks.stopped():
 		f.refusal = ErrClosed
 	case err == nil:
-		b.stock.push(granted)
-		b.reached = b.sequence.definition.Load().PositionFrom(granted.Last()) + 1
-		b.restUntil = time.Time{}
+		b.queue.push(granted)
+		b.refillEnd = b.sequence.definition.Load().PositionFrom(granted.Last()) + 1
+		b.cooldownUntil = time.Time{}
 	case !errors.Is(err, ids.ErrUnavailable):
 		f.refusal = err
-		b.restUntil = time.Now().Add(restAfterRefusal)
+		b.cooldownUntil = time.Now().Add(cooldownAfterRefusal)
 		if errors.Is(err, ids.ErrBackwards) {
-			b.alarm = err
+			b.backwardsErr = err
 		}
 	}
 	if f.refusal == nil && b.shortfall() > 0 {
@@ -90,7 +90,7 @@ func (b *buffer) land(granted ids.Range, err error) {
 const (
 	// maxForesight bounds a forecast at this multiple of the IDs really used,
 	// so that a short burst is not taken for a steady rate.
-	maxForesight = 16
+	maxExtrapolation = 16
 	// maxForecast is a minute of a core that does nothing but take IDs.
 	maxForecast = 1 << 34
 )
@@ -118,5 +118,5 @@ func (d *demand) record(now time.Time, n int64, runway time.Duration) {
 
 // forecast returns how many IDs one runway will use.
 func (d *demand) forecast() int64 {
-	return int64(min(d.used/max(d.span, 1.0/maxForesight), maxForecast))
+	return int64(min(d.used/max(d.span, 1.0/maxExtrapolation), maxForecast))
 }

@@ -20,20 +20,20 @@ func TestRefillsEarlyAndInProportion(t *testing.T) {
 		n := cluster.start(t)
 		s := connect(t, Config{Runway: time.Hour}, n).Sequence("unique")
 		next(t, s)
-		settle(s)
+		awaitRefills(s)
 		first := n.requests()[0]
 		equal(t, "first refill has no count", first.Count == nil && first.GetRefill(), true)
 		equal(t, "mark after one ID", cluster.mark("unique"), 1000)
 
 		for used := ids.Position(2); used <= 20_000; used++ {
 			next(t, s)
-			settle(s)
+			awaitRefills(s)
 			ahead := cluster.mark("unique") - used
-			if ahead < max(700, used) || ahead > 2000+2*maxForesight*used {
+			if ahead < max(700, used) || ahead > 2000+2*maxExtrapolation*used {
 				t.Fatalf("%d IDs are held after %d were used", ahead, used)
 			}
 		}
-		equal(t, "ranges after merging", len(s.buffer.stock.ranges), 1)
+		equal(t, "ranges after merging", len(s.buffer.queue.ranges), 1)
 	})
 }
 
@@ -41,16 +41,16 @@ func TestShortScatteredRefills(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		n := cluster.start(t)
-		n.play(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			cluster.change(func() { cluster.marks["unique"]++ })
+		n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			cluster.locked(func() { cluster.marks["unique"]++ })
 			m.GetBatch().GetRequests()[0].Count = proto.Int64(1)
 			return n.answer(m), nil
 		})
 		s := connect(t, Config{}, n).Sequence("unique")
 		equal(t, "first ID", next(t, s), 2)
-		settle(s)
-		equal(t, "ranges held", len(s.buffer.stock.ranges), maxStockRanges)
-		got, err := s.NextN(t.Context(), 2*maxStockRanges)
+		awaitRefills(s)
+		equal(t, "ranges held", len(s.buffer.queue.ranges), maxBufferedRanges)
+		got, err := s.NextN(t.Context(), 2*maxBufferedRanges)
 		check(t, err)
 		for i, id := range got {
 			equal(t, "ID", id, int64(4+2*i))
@@ -66,7 +66,7 @@ func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
 		s := connect(t, Config{}, cluster.start(t)).Sequence("small")
 		_, err := s.NextN(t.Context(), used)
 		check(t, err)
-		settle(s)
+		awaitRefills(s)
 		if held := cluster.mark("small") - used; held > capacity/10 {
 			t.Fatalf("one client holds %d of %d IDs", held, capacity)
 		}
@@ -90,7 +90,7 @@ func TestExhaustionIsLateAndNotSticky(t *testing.T) {
 				cluster.define("end", func(d *ids.Definition) { d.Start = start })
 			}
 			equal(t, "ID", next(t, s), start+i)
-			settle(s)
+			awaitRefills(s)
 		}
 		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
 		if sent := len(n.requests()); sent > 30 {
@@ -104,13 +104,13 @@ func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {
 		cluster := newFakeCluster()
 		s := connect(t, Config{}, cluster.start(t)).Sequence("unique")
 		next(t, s)
-		cluster.change(func() { cluster.marks["unique"] = 0 })
+		cluster.locked(func() { cluster.marks["unique"] = 0 })
 		for want := int64(2); want <= 1000; want++ {
 			equal(t, "ID", next(t, s), want)
-			settle(s)
+			awaitRefills(s)
 			if want == 200 { // after the first refusal, and before the last block is opened
-				cluster.change(func() { cluster.marks["unique"] = 5000 })
-				time.Sleep(restAfterRefusal)
+				cluster.locked(func() { cluster.marks["unique"] = 5000 })
+				time.Sleep(cooldownAfterRefusal)
 			}
 		}
 		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)
@@ -122,10 +122,10 @@ func TestRefusedRefillFailsNoCallerWhoCameLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("unique")
-		refuseFirst := n.failHeld(refuse(ids.ErrExhausted, "the max has not been raised yet"))
-		early := nextLater(t.Context(), s)
-		n.untilReceived(t, 1)
-		late := nextLater(t.Context(), s)
+		refuseFirst := n.holdThenFail(refuse(ids.ErrExhausted, "the max has not been raised yet"))
+		early := nextAsync(t.Context(), s)
+		n.awaitReceived(t, 1)
+		late := nextAsync(t.Context(), s)
 		synctest.Wait()
 		refuseFirst()
 		check(t, <-late)

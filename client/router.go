@@ -17,7 +17,7 @@ import (
 
 // router chooses the node that calls go to.
 type router struct {
-	life     *lifetime
+	tasks    *taskGroup
 	pinned   bool
 	security security
 	connect  func(ctx context.Context, network, address string) (net.Conn, error)
@@ -26,11 +26,11 @@ type router struct {
 	current atomic.Pointer[node]
 	// trouble is the most telling failure since the last success. It explains
 	// the wait to callers who depend on an attempt that is not their own.
-	trouble atomic.Pointer[failure]
+	cause atomic.Pointer[failure]
 
 	mu sync.Mutex
 	// turn indexes the listed node that is, or last was, current.
-	turn int
+	cursor int
 	// discovered holds unlisted leaders, oldest first.
 	discovered []*node
 	// suspects maps endpoints that failed to the time from which they may be probed.
@@ -38,8 +38,8 @@ type router struct {
 	probing  bool
 }
 
-func newRouter(life *lifetime, config Config) (*router, error) {
-	r := &router{life: life, pinned: config.PinEndpoints, security: newSecurity(config), connect: config.Dial, suspects: map[string]time.Time{}}
+func newRouter(tasks *taskGroup, config Config) (*router, error) {
+	r := &router{tasks: tasks, pinned: config.PinEndpoints, security: newSecurity(config), connect: config.Dial, suspects: map[string]time.Time{}}
 	for _, endpoint := range config.Endpoints {
 		if indexOf(r.listed, endpoint) >= 0 {
 			continue
@@ -63,24 +63,24 @@ func indexOf(nodes []*node, endpoint string) int {
 func (r *router) failed(n *node, f *failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.trouble.Store(moreTelling(r.trouble.Load(), f))
-	r.suspect(n.endpoint, restAfterFailure)
+	r.cause.Store(moreInformative(r.cause.Load(), f))
+	r.markSuspect(n.endpoint, cooldownAfterFailure)
 	if r.current.Load() == n {
-		r.turn = (r.turn + 1) % len(r.listed)
-		r.current.Store(r.listed[r.turn])
+		r.cursor = (r.cursor + 1) % len(r.listed)
+		r.current.Store(r.listed[r.cursor])
 	}
 }
 
 func (r *router) succeeded() {
-	if r.trouble.Load() != nil {
-		r.trouble.Store(nil)
+	if r.cause.Load() != nil {
+		r.cause.Store(nil)
 	}
 }
 
 // moveTo makes n current. The caller holds mu.
 func (r *router) moveTo(n *node) {
 	if i := slices.Index(r.listed, n); i >= 0 {
-		r.turn = i
+		r.cursor = i
 	}
 	delete(r.suspects, n.endpoint)
 	r.current.Store(n)
@@ -102,9 +102,9 @@ func (r *router) close() error {
 const (
 	// restAfterFailure and restAfterProbe are how long hints to an endpoint are
 	// ignored after a call or a probe has failed there.
-	restAfterFailure = 2 * time.Second
-	restAfterProbe   = 15 * time.Second
-	probeTimeout     = 2 * time.Second
+	cooldownAfterFailure = 2 * time.Second
+	cooldownAfterProbe   = 15 * time.Second
+	probeTimeout         = 2 * time.Second
 
 	maxDiscovered = 8
 	maxSuspects   = 64
@@ -112,7 +112,7 @@ const (
 
 // observe follows the leader hint in n's reply about sequence. It rejects the
 // reply if n is unlisted and its address has passed to another cluster.
-func (r *router) observe(n *node, route *idraftv1.Route, sequence string) error {
+func (r *router) observeRoute(n *node, route *idraftv1.Route, sequence string) error {
 	if n.cluster != "" && route != nil && route.GetCluster() != n.cluster {
 		return ids.ErrUnavailable.Errorf("the node now belongs to another cluster")
 	}
@@ -127,38 +127,38 @@ func (r *router) observe(n *node, route *idraftv1.Route, sequence string) error 
 		return nil
 	}
 	i := indexOf(r.listed, leader)
-	restUntil, suspect := r.suspects[leader]
+	cooldownUntil, suspect := r.suspects[leader]
 	switch {
 	case i >= 0 && !suspect:
 		r.moveTo(r.listed[i])
-	case i < 0 && r.pinned, r.probing, time.Now().Before(restUntil):
+	case i < 0 && r.pinned, r.probing, time.Now().Before(cooldownUntil):
 	case sequence != "" && route.GetCluster() != "":
 		// A follower may reach a leader that this client cannot, so no caller
 		// waits on an unknown or suspect endpoint before it has answered.
 		r.probing = true
-		r.life.spawn(func() { r.probe(n, leader, route.GetCluster(), sequence) })
+		r.tasks.spawn(func() { r.probe(n, leader, route.GetCluster(), sequence) })
 	}
 	return nil
 }
 
 // probe moves from the node from to endpoint, if that answers for cluster.
 func (r *router) probe(from *node, endpoint, cluster, sequence string) {
-	n := r.candidate(endpoint, cluster)
-	proven := n != nil && r.answersFor(n, cluster, sequence)
+	n := r.nodeFor(endpoint, cluster)
+	verified := n != nil && r.servesCluster(n, cluster, sequence)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.probing = false
 	isNew := n != nil && !slices.Contains(r.listed, n) && !slices.Contains(r.discovered, n)
-	if proven && r.current.Load() == from {
+	if verified && r.current.Load() == from {
 		r.moveTo(n)
 		if isNew {
-			r.adopt(n)
+			r.addDiscovered(n)
 		}
 		return
 	}
-	if !proven {
-		r.suspect(endpoint, restAfterProbe)
+	if !verified {
+		r.markSuspect(endpoint, cooldownAfterProbe)
 	}
 	if isNew {
 		_ = n.conn.Close() // fails only if already closed
@@ -166,7 +166,7 @@ func (r *router) probe(from *node, endpoint, cluster, sequence string) {
 }
 
 // candidate returns a node for endpoint, or nil if that is malformed.
-func (r *router) candidate(endpoint, cluster string) *node {
+func (r *router) nodeFor(endpoint, cluster string) *node {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, n := range slices.Concat(r.listed, r.discovered) {
@@ -182,15 +182,15 @@ func (r *router) candidate(endpoint, cluster string) *node {
 	return n
 }
 
-func (r *router) answersFor(n *node, cluster, sequence string) bool {
-	ctx, cancel := context.WithTimeout(r.life.ctx, probeTimeout)
+func (r *router) servesCluster(n *node, cluster, sequence string) bool {
+	ctx, cancel := context.WithTimeout(r.tasks.ctx, probeTimeout)
 	defer cancel()
 	reply, err := idraftv1.NewIDServiceClient(n.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: sequence})
 	return err == nil && reply.GetRoute().GetCluster() == cluster
 }
 
 // adopt keeps the connection of an unlisted leader. The caller holds mu.
-func (r *router) adopt(n *node) {
+func (r *router) addDiscovered(n *node) {
 	if len(r.discovered) == maxDiscovered {
 		_ = r.discovered[0].conn.Close() // fails only if already closed
 		r.discovered = slices.Delete(r.discovered, 0, 1)
@@ -200,8 +200,8 @@ func (r *router) adopt(n *node) {
 
 // suspect ignores hints to endpoint for rest, and demands a probe after that.
 // The caller holds mu.
-func (r *router) suspect(endpoint string, rest time.Duration) {
-	r.suspects[endpoint] = time.Now().Add(rest)
+func (r *router) markSuspect(endpoint string, cooldown time.Duration) {
+	r.suspects[endpoint] = time.Now().Add(cooldown)
 	if len(r.suspects) <= maxSuspects {
 		return
 	}

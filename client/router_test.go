@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func untilProbed(t *testing.T, c *Client) {
+func awaitProbe(t *testing.T, c *Client) {
 	t.Helper()
 	until(t, "the probe ends", func() bool {
 		c.router.mu.Lock()
@@ -35,14 +35,14 @@ func TestLeaderHints(t *testing.T) {
 				cluster.identity = "two"
 			}
 			leader := cluster.start(t)
-			nodes[0].follow(leader.endpoint)
+			nodes[0].setLeader(leader.endpoint)
 			if test.listed {
 				nodes = append(nodes, leader)
 			}
 			c := connect(t, Config{PinEndpoints: test.pinned}, nodes...)
 			for range 3 {
 				next(t, c.Sequence("ordered"))
-				untilProbed(t, c)
+				awaitProbe(t, c)
 			}
 			equal(t, "moved", len(leader.received()) > 0, test.moves)
 			equal(t, "probes", leader.described(), test.probes)
@@ -54,12 +54,12 @@ func TestReturnsToARestedLeaderAfterAProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		leader, follower := cluster.start(t), cluster.start(t)
-		follower.follow(leader.endpoint)
+		follower.setLeader(leader.endpoint)
 		c := connect(t, Config{}, leader, follower)
 		c.router.failed(c.router.listed[0], &failure{})
 		c.router.suspects[leader.endpoint] = time.Time{}
 		next(t, c.Sequence("ordered"))
-		untilProbed(t, c)
+		awaitProbe(t, c)
 		equal(t, "probes", leader.described(), 1)
 		equal(t, "node", c.router.current.Load().endpoint, leader.endpoint)
 	})
@@ -72,14 +72,14 @@ func TestOnlyListedNodesMayChangeCluster(t *testing.T) {
 		listed, unlisted := ours.start(t), theirs.start(t)
 		c := connect(t, Config{}, listed)
 		s := c.Sequence("ordered")
-		listed.follow(unlisted.endpoint)
+		listed.setLeader(unlisted.endpoint)
 		_, err := s.Definition(t.Context())
 		check(t, err)
-		untilProbed(t, c)
+		awaitProbe(t, c)
 		equal(t, "node", c.router.current.Load().endpoint, unlisted.endpoint)
 
-		theirs.change(func() { theirs.identity, theirs.marks["ordered"] = "two", 500 })
-		ours.change(func() { ours.identity = "restored" })
+		theirs.locked(func() { theirs.identity, theirs.marks["ordered"] = "two", 500 })
+		ours.locked(func() { ours.identity = "restored" })
 		equal(t, "ID", next(t, s), 1)
 	})
 }

@@ -25,10 +25,10 @@ type Sequence struct {
 	// batcher's goroutine.
 	seen ids.Position
 	// kept says whether the client's cache holds this handle.
-	kept atomic.Bool
+	retained atomic.Bool
 
-	mu         sync.Mutex
-	describing *flight
+	mu       sync.Mutex
+	fetching *future
 }
 
 func newSequence(c *Client, name string) *Sequence {
@@ -84,9 +84,9 @@ func (s *Sequence) fill(ctx context.Context, out []int64) error {
 	if g := s.generator.Load(); g != nil {
 		return g.fill(ctx, out)
 	}
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.loadDefinition(ctx)
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (s *Sequence) fill(ctx context.Context, out []int64) error {
 	case ids.Snowflake:
 		return s.fillSnowflake(ctx, d, out)
 	default:
-		if err := s.fillCounted(ctx, d, out); err != nil {
+		if err := s.fillFromCounter(ctx, d, out); err != nil {
 			return err
 		}
 	}
@@ -109,13 +109,13 @@ func (s *Sequence) fill(ctx context.Context, out []int64) error {
 }
 
 // fillCounted takes len(out) values of the sequence's counter.
-func (s *Sequence) fillCounted(ctx context.Context, d *ids.Definition, out []int64) error {
+func (s *Sequence) fillFromCounter(ctx context.Context, d *ids.Definition, out []int64) error {
 	if d.Mode == ids.Unique && !s.client.config.Unbuffered {
 		return s.buffer.take(ctx, out)
 	}
 	r, err := s.request(ctx, d, "", int64(len(out)))
 	if err == nil {
-		list(out, r)
+		writeIDs(out, r)
 	}
 	return err
 }
@@ -141,9 +141,9 @@ func (s *Sequence) exactRange(ctx context.Context, key string, count int64) (ids
 	if count < 0 {
 		return ids.Range{}, ids.ErrInvalid.Errorf("count must be at least 1, not %d", count)
 	}
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learnCounter(ctx)
+	d, err := s.loadCounterDefinition(ctx)
 	if err != nil {
 		return ids.Range{}, err
 	}
@@ -152,8 +152,8 @@ func (s *Sequence) exactRange(ctx context.Context, key string, count int64) (ids
 
 // learnCounter refuses the kinds whose IDs form no ranges, so that a scrambled
 // sequence's counter values are never taken for IDs.
-func (s *Sequence) learnCounter(ctx context.Context) (*ids.Definition, error) {
-	d, err := s.learn(ctx)
+func (s *Sequence) loadCounterDefinition(ctx context.Context) (*ids.Definition, error) {
+	d, err := s.loadDefinition(ctx)
 	if err == nil && d.Kind != ids.Counter {
 		return nil, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has ranges: ask for the next IDs instead", s.name, d.Kind)
 	}
@@ -161,18 +161,18 @@ func (s *Sequence) learnCounter(ctx context.Context) (*ids.Definition, error) {
 }
 
 func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, count int64) (ids.Range, error) {
-	a := ask{sequence: s, count: count, key: key}
+	req := rangeRequest{sequence: s, count: count, key: key}
 	if key == "" && d.Mode == ids.Gapless {
-		a.key, a.ownKey = s.client.keys.next(), true
+		req.key, req.generatedKey = s.client.keys.next(), true
 	}
-	return s.client.batcher.do(ctx, a)
+	return s.client.batcher.do(ctx, req)
 }
 
 // DiscardBelow drops a counter's buffered IDs that are lower than id. Call it
 // after advancing the sequence to id, which leaves buffers as they are.
 func (s *Sequence) DiscardBelow(id int64) {
 	if d := s.definition.Load(); d != nil && d.Kind == ids.Counter {
-		s.buffer.raise(id)
+		s.buffer.raiseFloor(id)
 	}
 }
 
@@ -182,9 +182,9 @@ func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 	if err := ids.CheckKey(key); err != nil {
 		return ids.Range{}, err
 	}
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learnCounter(ctx)
+	d, err := s.loadCounterDefinition(ctx)
 	if err != nil {
 		return ids.Range{}, err
 	}
@@ -193,7 +193,7 @@ func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 		return ids.Range{}, err
 	}
 	r := reply.GetRange().AsRange()
-	if _, err := locate(d, r); err != nil {
+	if _, err := positionOf(d, r); err != nil {
 		return ids.Range{}, err
 	}
 	return r, nil
@@ -201,7 +201,7 @@ func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 
 // boundColdCall makes one timeout cover both steps of a call that must first
 // fetch the definition.
-func (s *Sequence) boundColdCall(ctx context.Context) (context.Context, context.CancelFunc) {
+func (s *Sequence) withColdTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if s.definition.Load() != nil {
 		return ctx, func() {}
 	}
@@ -209,7 +209,7 @@ func (s *Sequence) boundColdCall(ctx context.Context) (context.Context, context.
 }
 
 // list writes the first len(out) IDs of r.
-func list(out []int64, r ids.Range) {
+func writeIDs(out []int64, r ids.Range) {
 	for i := range out {
 		out[i] = r.At(int64(i))
 	}
@@ -218,9 +218,9 @@ func list(out []int64, r ids.Range) {
 // NextText returns one ID of any kind as text, with the sequence's prefix and
 // width. UUIDs are made in this process.
 func (s *Sequence) NextText(ctx context.Context) (string, error) {
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.loadDefinition(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -240,9 +240,9 @@ func (s *Sequence) NextTextN(ctx context.Context, n int) ([]string, error) {
 	if err := checkListed(n); err != nil {
 		return nil, err
 	}
-	ctx, cancel := s.boundColdCall(ctx)
+	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
-	d, err := s.learn(ctx)
+	d, err := s.loadDefinition(ctx)
 	if err != nil {
 		return nil, err
 	}

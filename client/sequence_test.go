@@ -83,7 +83,7 @@ func TestEveryPathScrambles(t *testing.T) {
 func TestScrambledRangePastTheMaxIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startScrambled(t, 8)
-		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 255, Count: 2, Increment: 1}}}}, nil
 		})
 		if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("scrambled")); err == nil || !strings.Contains(err.Error(), "bad reply") {
@@ -95,7 +95,7 @@ func TestScrambledRangePastTheMaxIsRefused(t *testing.T) {
 func TestRepeatedScrambledRangeIsRefusedWithoutShowingTheCounter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startScrambled(t, 8)
-		n.play(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 77, Count: 1, Increment: 1}}}}, nil
 		})
 		s := connect(t, Config{Unbuffered: true}, n).Sequence("scrambled")

@@ -30,7 +30,7 @@ func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int6
 	ctx, cancel := withDefaultTimeout(ctx, s.client.config.Timeout)
 	defer cancel()
 	// A call that needs most of an attempt's time would pass for a paused node.
-	perCall := int(min(max(layout.Rate()*minPatience.Seconds()/4, 1), maxMintedPerCall))
+	perCall := int(min(max(layout.Rate()*baseAttemptTimeout.Seconds()/4, 1), maxMintedPerCall))
 	for len(out) > 0 {
 		count := min(len(out), perCall)
 		reply, err := idraftv1.NewIDServiceClient(s.client.conn).Next(ctx, &idraftv1.NextRequest{Sequence: s.name, Count: new(int64(count))})
@@ -56,7 +56,7 @@ func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int6
 type generator struct {
 	client  *Client
 	horizon time.Duration
-	lessee  lessee
+	leases  leaseClient
 	wake    chan struct{}
 	// timers spares an allocation in each tick at the layout's full rate.
 	timers sync.Pool
@@ -70,23 +70,23 @@ type generator struct {
 	// used says that a caller came since the keeper last looked.
 	used bool
 	// kept says that a keeper is running.
-	kept bool
+	renewerRunning bool
 	// wanted is the attempt for a lease that callers await and that has not
 	// begun; flying is the one that has. At most one is set.
-	wanted, flying *flight
+	requested, inFlight *future
 }
 
 func newGenerator(c *Client, d *ids.Definition) *generator {
-	born := time.Now()
+	created := time.Now()
 	return &generator{
 		client:  c,
 		horizon: d.Snowflake.Horizon,
-		lessee:  newLessee(c.conn, d),
+		leases:  newLeaseClient(c.conn, d),
 		wake:    make(chan struct{}, 1),
 		timers:  sync.Pool{New: func() any { return time.NewTimer(time.Hour) }},
 		minter: ids.NewMinter(d.Snowflake, ids.Clock{
 			Wall:      c.config.Now,
-			Monotonic: func() time.Duration { return time.Since(born) },
+			Monotonic: func() time.Duration { return time.Since(created) },
 		}),
 	}
 }
@@ -105,13 +105,13 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 			g.mu.Unlock()
 			return nil
 		}
-		var f *flight
+		var f *future
 		if errors.Is(err, ids.ErrNoLease) {
 			if err = refusal; err == nil {
-				f = g.demand()
+				f = g.requestLease()
 			}
 		}
-		binds := waited || f == g.wanted
+		refusalApplies := waited || f == g.requested
 		g.mu.Unlock()
 		if err != nil {
 			return err
@@ -126,7 +126,7 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 		refusal = nil
 		if f == nil {
 			err = g.awaitTick(ctx, wait, deadline)
-		} else if err = g.awaitLease(ctx, f, deadline); err == nil && binds {
+		} else if err = g.awaitLease(ctx, f, deadline); err == nil && refusalApplies {
 			refusal = f.refusal
 		}
 		if err != nil {
@@ -151,37 +151,37 @@ func (g *generator) mint(out []int64) (n int, wait time.Duration, err error) {
 }
 
 // demand returns the next attempt for a lease to land. The caller holds mu.
-func (g *generator) demand() *flight {
-	if g.flying != nil {
-		return g.flying
+func (g *generator) requestLease() *future {
+	if g.inFlight != nil {
+		return g.inFlight
 	}
-	if g.wanted == nil {
-		g.wanted = newFlight()
+	if g.requested == nil {
+		g.requested = newFuture()
 		select {
 		case g.wake <- struct{}{}:
 		default:
 		}
 	}
-	if !g.kept {
-		g.kept = true
-		g.client.life.spawn((&keeper{generator: g}).run)
+	if !g.renewerRunning {
+		g.renewerRunning = true
+		g.client.tasks.spawn((&renewer{generator: g}).run)
 	}
-	return g.wanted
+	return g.requested
 }
 
 // drop stops minting on the lease and returns it for release. The caller holds mu.
-func (g *generator) drop() spentLease {
-	spent := g.spent()
+func (g *generator) drop() leaseUsage {
+	usage := g.usage()
 	g.minter.Drop()
-	return spent
+	return usage
 }
 
 // spent is true only until the next ID is minted. The caller holds mu.
-func (g *generator) spent() spentLease {
-	return spentLease{Lease: g.minter.Lease(), lastTick: g.minter.Unused() - 1}
+func (g *generator) usage() leaseUsage {
+	return leaseUsage{Lease: g.minter.Lease(), lastTick: g.minter.Unused() - 1}
 }
 
-func (g *generator) awaitLease(ctx context.Context, f *flight, deadline time.Time) error {
+func (g *generator) awaitLease(ctx context.Context, f *future, deadline time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	return g.client.await(ctx, f)
@@ -197,27 +197,27 @@ func (g *generator) awaitTick(ctx context.Context, wait time.Duration, deadline 
 		select {
 		case <-timer.C:
 			return nil
-		case <-g.client.life.ctx.Done():
+		case <-g.client.tasks.ctx.Done():
 			return ErrClosed
 		case <-ctx.Done():
 			cause = ctx.Err()
 		}
 	}
 	return ids.ErrUnavailable.Errorf("sequence %q has no ID for another %v, as its rate is used up or the clock stepped back (gave up: %w)",
-		g.lessee.sequence, wait, cause)
+		g.leases.sequence, wait, cause)
 }
 
 const maxGenerators = 1 << 16
 
 // generators holds a client's Snowflake generators. Unlike handles they are
 // never evicted, since only its generator knows how high a sequence's IDs have risen.
-type generators struct {
+type generatorTable struct {
 	mu     sync.Mutex
 	byName map[string]*generator
 	closed bool
 }
 
-func (t *generators) get(c *Client, d *ids.Definition) (*generator, error) {
+func (t *generatorTable) get(c *Client, d *ids.Definition) (*generator, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	g := t.byName[d.Name]
@@ -238,7 +238,7 @@ func (t *generators) get(c *Client, d *ids.Definition) (*generator, error) {
 
 // close stops all minting and releases the workers. It holds mu throughout, so
 // that a second Close cannot end the connections under it.
-func (t *generators) close() {
+func (t *generatorTable) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
@@ -247,9 +247,9 @@ func (t *generators) close() {
 	for _, g := range t.byName {
 		g.mu.Lock()
 		g.closed = true
-		spent := g.drop()
+		usage := g.drop()
 		g.mu.Unlock()
-		releasing.Go(func() { g.lessee.release(ctx, spent) })
+		releasing.Go(func() { g.leases.release(ctx, usage) })
 	}
 	releasing.Wait()
 	t.byName, t.closed = nil, true

@@ -14,14 +14,14 @@ import (
 
 func decode(t testing.TB, n *fakeNode, id int64) ids.Parts {
 	t.Helper()
-	parts, err := n.leased().layout.Decode(id)
+	parts, err := n.leaseState().layout.Decode(id)
 	check(t, err)
 	return parts
 }
 
 func TestCallersShareALeaseWhichCloseReleases(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", nil)
+		n := startSnowflake(t, "twitter", nil)
 		c := connect(t, Config{}, n)
 		s := c.Sequence("flakes")
 		var callers sync.WaitGroup
@@ -37,17 +37,17 @@ func TestCallersShareALeaseWhichCloseReleases(t *testing.T) {
 		last := decode(t, n, next(t, s))
 		check(t, c.Close())
 		wantError(t, nextError(t.Context(), s), ErrClosed)
-		equal(t, "acquisitions", len(n.leased().acquires), 1)
-		equal(t, "last tick", ids.Tick(n.leased().releases[0].GetLastTick()), last.Tick)
+		equal(t, "acquisitions", len(n.leaseState().acquires), 1)
+		equal(t, "last tick", ids.Tick(n.leaseState().releases[0].GetLastTick()), last.Tick)
 	})
 }
 
 func TestCloseIsBoundedInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", nil)
+		n := startSnowflake(t, "twitter", nil)
 		c := connect(t, Config{Timeout: time.Hour}, n)
 		next(t, c.Sequence("flakes"))
-		n.lease(func(l *fakeLeases) { l.releaseErr = refuse(ids.ErrUnavailable, "no leader") })
+		n.withLeases(func(l *fakeLeases) { l.releaseErr = refuse(ids.ErrUnavailable, "no leader") })
 		began := time.Now()
 		check(t, c.Close())
 		equal(t, "closed in time", time.Since(began) < 5*releaseTimeout, true)
@@ -56,14 +56,14 @@ func TestCloseIsBoundedInAnOutage(t *testing.T) {
 
 func TestLocalClockSteps(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := startFlakes(t, "twitter", func(s *ids.SnowflakeSettings) { s.ClockPolicy, s.MaxWait = ids.ClockWait, time.Minute })
+		n := startSnowflake(t, "twitter", func(s *ids.SnowflakeSettings) { s.ClockPolicy, s.MaxWait = ids.ClockWait, time.Minute })
 		var step atomic.Int64
 		now := func() time.Time { return time.Now().Add(time.Duration(step.Load())) }
 		s := connect(t, Config{Now: now, Timeout: 500 * time.Millisecond}, n).Sequence("flakes")
 		next(t, s)
 		step.Add(int64(time.Hour))
 		next(t, s)
-		equal(t, "renewals after a step out of the lease", n.leased().renewals, 1)
+		equal(t, "renewals after a step out of the lease", n.leaseState().renewals, 1)
 
 		step.Add(int64(5 * time.Minute))
 		next(t, s)
@@ -83,10 +83,10 @@ func TestANodeIsAskedForNoMoreThanItCanMintInOneAttempt(t *testing.T) {
 			"twitter":   {32768, 7232},
 			"sonyflake": {6400, 6400, 6400, 6400, 6400, 6400, 1600}, // 25,600 a second
 		} {
-			n := startFlakes(t, layout, nil)
+			n := startSnowflake(t, layout, nil)
 			_, err := connect(t, Config{Unbuffered: true}, n).Sequence("flakes").NextN(t.Context(), 40_000)
 			check(t, err)
-			if got := n.leased().minted; !slices.Equal(got, want) {
+			if got := n.leaseState().minted; !slices.Equal(got, want) {
 				t.Errorf("%s: calls for %v, want %v", layout, got, want)
 			}
 		}

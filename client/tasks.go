@@ -7,7 +7,7 @@ import (
 )
 
 // lifetime owns the goroutines of a client.
-type lifetime struct {
+type taskGroup struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
@@ -15,33 +15,33 @@ type lifetime struct {
 	running sync.WaitGroup
 }
 
-func newLifetime() *lifetime {
-	l := &lifetime{}
-	l.ctx, l.cancel = context.WithCancel(context.Background())
-	return l
+func newTaskGroup() *taskGroup {
+	t := &taskGroup{}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	return t
 }
 
 // spawn runs f in a goroutine, unless the lifetime has ended.
-func (l *lifetime) spawn(f func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.ended() {
-		l.running.Go(f)
+func (t *taskGroup) spawn(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.stopped() {
+		t.running.Go(f)
 	}
 }
 
-func (l *lifetime) ended() bool { return l.ctx.Err() != nil }
+func (t *taskGroup) stopped() bool { return t.ctx.Err() != nil }
 
 // end returns once every goroutine has.
-func (l *lifetime) end() {
-	l.mu.Lock()
-	l.cancel()
-	l.mu.Unlock()
-	l.running.Wait()
+func (t *taskGroup) stop() {
+	t.mu.Lock()
+	t.cancel()
+	t.mu.Unlock()
+	t.running.Wait()
 }
 
 // sleep waits for d, or until ctx or the lifetime ends.
-func (l *lifetime) sleep(ctx context.Context, d time.Duration) {
+func (t *taskGroup) sleep(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
 	}
@@ -50,7 +50,7 @@ func (l *lifetime) sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-timer.C:
 	case <-ctx.Done():
-	case <-l.ctx.Done():
+	case <-t.ctx.Done():
 	}
 }
 
@@ -65,22 +65,22 @@ func withDefaultTimeout(ctx context.Context, timeout time.Duration) (context.Con
 // flight is a request whose outcome several callers wait for. A refusal binds
 // only those who arrived before it was sent: the others may have just removed
 // its cause, and ask again.
-type flight struct {
+type future struct {
 	done chan struct{}
 	// refusal is set before done closes. It is nil if the outcome is unknown.
 	refusal error
 }
 
-func newFlight() *flight { return &flight{done: make(chan struct{})} }
+func newFuture() *future { return &future{done: make(chan struct{})} }
 
 // await returns nil once f has landed, or the reason to stop waiting.
-func (c *Client) await(ctx context.Context, f *flight) error {
+func (c *Client) await(ctx context.Context, f *future) error {
 	select {
 	case <-f.done:
 		return nil
 	case <-ctx.Done():
-		return gaveUp(ctx.Err(), c.router.trouble.Load())
-	case <-c.life.ctx.Done():
+		return gaveUp(ctx.Err(), c.router.cause.Load())
+	case <-c.tasks.ctx.Done():
 		return ErrClosed
 	}
 }
