@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -41,7 +42,7 @@ func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 		wantError(t, <-cancelled, context.Canceled, ids.ErrUnavailable)
 		close(proceed)
 		for _, result := range results {
-			check(t, <-result)
+			must.Succeed(t, <-result)
 		}
 
 		messages := n.received()
@@ -81,7 +82,7 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 		close(proceed)
 		wantError(t, <-greedy, ids.ErrLimit)
 		for _, result := range results {
-			check(t, <-result)
+			must.Succeed(t, <-result)
 		}
 	})
 }
@@ -101,7 +102,7 @@ func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
 		awaitQueued(t, c, 100)
 		n.setScript(nil)
 		close(proceed)
-		check(t, <-first)
+		must.Succeed(t, <-first)
 		for _, result := range rest {
 			wantError(t, <-result, ids.ErrExhausted)
 		}
@@ -112,7 +113,7 @@ func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
 func TestFullQueueRefuses(t *testing.T) {
 	b := &batcher{}
 	for range maxQueued {
-		check(t, b.enqueue(nil))
+		must.Succeed(t, b.enqueue(nil))
 	}
 	wantError(t, b.enqueue(nil), ids.ErrLimit)
 }
@@ -171,7 +172,7 @@ func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
 			case 2:
 				return nil, refuse(ids.ErrLimit, "busy")
 			case 3:
-				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrLimit)}}}, nil
+				return oneRefusal(ids.ErrLimit), nil
 			}
 			return n.answer(m), nil
 		})
@@ -193,7 +194,7 @@ func TestUnavailableResultPutsOnlyItsOwnCallInDoubt(t *testing.T) {
 			n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 				n.answer(m)
 				n.failFirst(refuse(ids.ErrLimit, "busy"))
-				return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
+				return oneRefusal(ids.ErrUnavailable), nil
 			})
 			equal(t, "ID of the call in doubt", next(t, s), want)
 
@@ -208,7 +209,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 		"stream ended": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Unavailable, "stopping") },
 		"stream reset": func() (*idraftv1.BatchResponse, error) { return nil, status.Error(codes.Internal, "reset") },
 		"result unavailable": func() (*idraftv1.BatchResponse, error) { //nolint:unparam // the map sets the signature
-			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(ids.ErrUnavailable)}}}, nil
+			return oneRefusal(ids.ErrUnavailable), nil
 		},
 	} {
 		runVirtual(t, name, func(t *testing.T) {
@@ -231,9 +232,7 @@ func TestRetryKeepsItsKey(t *testing.T) {
 func TestFinalStreamErrorIsNotRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
-		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			return nil, refuse(ids.ErrLimit, "too many streams")
-		})
+		n.failAlways(refuse(ids.ErrLimit, "too many streams"))
 		wantError(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("ordered")), ids.ErrLimit)
 		equal(t, "messages", len(n.received()), 1)
 	})

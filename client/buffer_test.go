@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/rpc/idraftv1"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestColdCrowdGetsRisingUniqueIDs(t *testing.T) {
@@ -55,9 +55,7 @@ func TestBufferOutlastsAnOutage(t *testing.T) {
 		n := cluster.start(t)
 		s := connect(t, Config{}, n).Sequence("unique")
 		next(t, s)
-		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			return nil, refuse(ids.ErrUnavailable, "no leader")
-		})
+		n.failAlways(refuse(ids.ErrUnavailable, "no leader"))
 		for want := int64(2); want <= 1000; want++ {
 			equal(t, "ID", next(t, s), want)
 		}
@@ -90,7 +88,7 @@ func TestSealedBlockGivesNoMoreIDs(t *testing.T) {
 		next(t, s)
 		loaded := s.buffer.open.Load()
 		listed, err := s.NextN(t.Context(), int(loaded.Count)+1)
-		check(t, err)
+		must.Succeed(t, err)
 		equal(t, "first ID listed", listed[0], loaded.First)
 
 		var late [1]int64

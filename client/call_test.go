@@ -1,14 +1,13 @@
 package client
 
 import (
-	"context"
 	"math"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -40,23 +39,20 @@ func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
 }
 
 func TestBadRepliesAreErrors(t *testing.T) {
-	one := func(first, count, increment int64) []*idraftv1.RangeResult {
-		return []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: first, Count: count, Increment: increment}}}
-	}
 	for name, test := range map[string]struct {
 		results []*idraftv1.RangeResult
 		want    string
 	}{
 		"no results":      {nil, "0 results for 1"},
-		"extra result":    {append(one(5, 2, 2), one(9, 2, 2)...), "2 results for 1"},
+		"extra result":    {append(oneRange(5, 2, 2), oneRange(9, 2, 2)...), "2 results for 1"},
 		"empty result":    {[]*idraftv1.RangeResult{{}}, "no range of"},
-		"short":           {one(5, 1, 2), "2 were asked for"},
-		"long":            {one(5, 3, 2), "2 were asked for"},
-		"other increment": {one(5, 2, 1), "no range of"},
-		"between values":  {one(6, 2, 2), "no range of"},
-		"negative":        {one(-1, 2, 2), "no range of"},
-		"overflow":        {one(math.MaxInt64, 2, 2), "no range of"},
-		"already seen":    {one(1, 2, 2), "gone backwards"},
+		"short":           {oneRange(5, 1, 2), "2 were asked for"},
+		"long":            {oneRange(5, 3, 2), "2 were asked for"},
+		"other increment": {oneRange(5, 2, 1), "no range of"},
+		"between values":  {oneRange(6, 2, 2), "no range of"},
+		"negative":        {oneRange(-1, 2, 2), "no range of"},
+		"overflow":        {oneRange(math.MaxInt64, 2, 2), "no range of"},
+		"already seen":    {oneRange(1, 2, 2), "gone backwards"},
 	} {
 		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
@@ -64,12 +60,9 @@ func TestBadRepliesAreErrors(t *testing.T) {
 			n := cluster.start(t)
 			s := connect(t, Config{}, n).Sequence("odd")
 			next(t, s)
-			n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-				return &idraftv1.BatchResponse{Results: test.results}, nil
-			})
-			if _, err := s.Range(t.Context(), 2); err == nil || !strings.Contains(err.Error(), test.want) {
-				t.Fatalf("got error %v, want %q", err, test.want)
-			}
+			n.replyAlways(test.results)
+			_, err := s.Range(t.Context(), 2)
+			wantErrorText(t, err, test.want)
 			n.setScript(nil)
 			equal(t, "ID afterwards", next(t, s), 3)
 		})
@@ -91,7 +84,7 @@ func TestRepeatedKeyDoesNotHideThatTheClusterWentBackwards(t *testing.T) {
 		s := connect(t, Config{}, cluster.start(t)).Sequence("gapless")
 		for _, key := range []string{"first", "second", "first"} {
 			_, err := s.RangeWithKey(t.Context(), key, 1)
-			check(t, err)
+			must.Succeed(t, err)
 		}
 		cluster.locked(func() { cluster.marks["gapless"] = 1 })
 		wantError(t, nextError(t.Context(), s), ids.ErrBackwards)

@@ -47,7 +47,7 @@ func New(config Config) (*Client, error) {
 		config:  config,
 		tasks:   tasks,
 		router:  router,
-		conn:    &failoverConn{tasks: tasks, router: router, timeout: config.Timeout},
+		conn:    &failoverConn{router: router},
 		batcher: newBatcher(tasks, router, config.Timeout),
 		keys:    newKeyGenerator(),
 		handles: newHandleCache(maxRetainedHandles),

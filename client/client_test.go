@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -39,15 +40,15 @@ func TestDefinitionIsFetchedOnceAndNotFoundIsForgotten(t *testing.T) {
 
 	want := ids.DefineCounter("orders")
 	want.Start, want.Increment = 2, 3
-	check(t, c.Ensure(t.Context(), want))
+	must.Succeed(t, c.Ensure(t.Context(), want))
 	listed, err := s.NextN(t.Context(), 3)
-	check(t, err)
+	must.Succeed(t, err)
 	equal(t, "IDs", slices.Equal(listed, []int64{2, 5, 8}), true)
 	r, err := s.Range(t.Context(), 0)
-	check(t, err)
+	must.Succeed(t, err)
 	equal(t, "range", r, ids.Range{First: 11, Count: 1000, Increment: 3})
 	got, err := s.Definition(t.Context())
-	check(t, err)
+	must.Succeed(t, err)
 	equal(t, "definition", got, want)
 	equal(t, "describes", n.described(), 2)
 }
@@ -62,12 +63,12 @@ func TestCloseEndsEveryCall(t *testing.T) {
 		next(t, buffered)
 		next(t, ordered)
 		_, err := cold.Definition(ctx)
-		check(t, err)
+		must.Succeed(t, err)
 
 		n.pause()
 		waiting := []<-chan error{nextAsync(ctx, ordered), nextAsync(ctx, cold), nextAsync(ctx, c.Sequence("gapless"))}
-		until(t, "calls arrive", func() bool { return n.described() > 3 && len(n.received()) > 2 })
-		check(t, c.Close())
+		must.Eventually(t, "calls to arrive", must.Hold(func() bool { return n.described() > 3 && len(n.received()) > 2 }))
+		must.Succeed(t, c.Close())
 		for _, result := range waiting {
 			wantError(t, <-result, ErrClosed)
 		}
@@ -93,12 +94,12 @@ func TestHandleCacheIsBounded(t *testing.T) {
 			next(t, c.Sequence(name))
 			wantError(t, nextError(t.Context(), c.Sequence("unknown"+name)), ids.ErrNotFound)
 		}
-		until(t, "unheld handles go", func() bool {
+		must.Eventually(t, "unreferenced handles to be collected", must.Hold(func() bool {
 			runtime.GC()
 			c.handles.mu.RLock()
 			defer c.handles.mu.RUnlock()
 			return len(c.handles.byName) == 3
-		})
+		}))
 		equal(t, "ID of a kept handle", next(t, c.Sequence("19")), 2)
 		equal(t, "held handle", c.Sequence("unique"), held)
 		equal(t, "ID of the held handle", next(t, held), 2)
@@ -114,7 +115,7 @@ func TestEndedContextSendsNothing(t *testing.T) {
 		for _, s := range []*Sequence{c.Sequence("unique"), c.Sequence("ordered")} {
 			wantError(t, nextError(ctx, s), context.Canceled)
 			_, err := s.Definition(t.Context())
-			check(t, err)
+			must.Succeed(t, err)
 			wantError(t, nextError(ctx, s), context.Canceled)
 		}
 		equal(t, "messages", len(n.received()), 0)

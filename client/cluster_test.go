@@ -12,6 +12,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
 )
@@ -19,20 +20,20 @@ import (
 // startCluster runs a cluster of one node in this process.
 func startCluster() (endpoint string, stop func()) {
 	dir, err := os.MkdirTemp("", "idraft-example")
-	must(err)
+	check(err)
 	n, err := node.Start(node.Config{
 		Name: "n1", DataDir: dir, Listen: "127.0.0.1:0", PeerListen: "127.0.0.1:0", ElectionTimeout: 50 * time.Millisecond,
 	})
-	must(err)
+	check(err)
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- n.Run(ctx) }()
 	_, err = operate.Init(ctx, client.Config{Endpoints: []string{n.Endpoint()}})
-	must(err)
+	check(err)
 	return n.Endpoint(), func() {
 		cancel()
-		must(<-stopped)
-		must(os.RemoveAll(dir))
+		check(<-stopped)
+		check(os.RemoveAll(dir))
 	}
 }
 
@@ -41,21 +42,21 @@ func TestEveryKindOnARealNode(t *testing.T) {
 	defer stop()
 	ctx := t.Context()
 	layout, err := ids.NewLayout("twitter", 0, time.Time{})
-	must(err)
+	must.Succeed(t, err)
 	seen := map[string]bool{}
 	for _, unbuffered := range []bool{false, true, false} {
 		c, err := client.New(client.Config{Endpoints: []string{endpoint}, Unbuffered: unbuffered})
-		must(err)
+		must.Succeed(t, err)
 		for _, d := range []ids.Definition{
 			ids.DefineCounter("counter"), ids.DefineScrambledDigits("scrambled", 9), ids.DefineSnowflake("snowflake", layout), ids.DefineUUID("uuid", 7),
 		} {
 			d.Prefix = d.Name + "-"
-			must(c.Ensure(ctx, d))
+			must.Succeed(t, c.Ensure(ctx, d))
 			s := c.Sequence(d.Name)
 			texts, err := s.NextTextN(ctx, 40_000)
-			must(err)
+			must.Succeed(t, err)
 			one, err := s.NextText(ctx)
-			must(err)
+			must.Succeed(t, err)
 			for _, text := range append(texts, one) {
 				if seen[text] || !strings.HasPrefix(text, d.Prefix) {
 					t.Fatalf("%q is repeated or lacks its prefix", text)
@@ -69,7 +70,7 @@ func TestEveryKindOnARealNode(t *testing.T) {
 				t.Errorf("Range on %v: %v", d.Kind, err)
 			}
 		}
-		must(c.Close())
+		must.Succeed(t, c.Close())
 	}
 }
 
@@ -78,11 +79,11 @@ func TestCallsThatShareARequestGetWhatEachWouldAlone(t *testing.T) {
 	endpoint, stop := startCluster()
 	defer stop()
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	must.Succeed(t, err)
 	defer c.Close()
 	def := ids.DefineCounter("small")
 	def.Mode, def.Start, def.Increment, def.Max, def.RangeSize, def.MaxRange = ids.Ordered, 2, 3, 2+3*999, 2, 40
-	must(c.Ensure(t.Context(), def))
+	must.Succeed(t, c.Ensure(t.Context(), def))
 
 	got := make([][]int64, 64)
 	var callers sync.WaitGroup

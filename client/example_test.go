@@ -16,15 +16,15 @@ func Example() {
 	ctx := context.Background()
 
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	check(err)
 	defer c.Close()
-	must(c.Ensure(ctx, ids.DefineCounter("orders")))
+	check(c.Ensure(ctx, ids.DefineCounter("orders")))
 
 	orders := c.Sequence("orders")
 	id, err := orders.Next(ctx)
-	must(err)
+	check(err)
 	more, err := orders.NextN(ctx, 3)
-	must(err)
+	check(err)
 	fmt.Println(id, more)
 
 	_, err = c.Sequence("odrers").Next(ctx)
@@ -41,12 +41,12 @@ func ExampleSequence_Range() {
 	ctx := context.Background()
 
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	check(err)
 	defer c.Close()
-	must(c.Ensure(ctx, ids.DefineCounter("rows")))
+	check(c.Ensure(ctx, ids.DefineCounter("rows")))
 
 	r, err := c.Sequence("rows").Range(ctx, 1_000_000)
-	must(err)
+	check(err)
 	fmt.Println(r.First, r.Last())
 	// Output: 1 1000000
 }
@@ -58,15 +58,15 @@ func ExampleSequence_RangeWithKey() {
 	ctx := context.Background()
 
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	check(err)
 	defer c.Close()
 	definition := ids.DefineCounter("invoices")
 	definition.Mode = ids.Gapless
-	must(c.Ensure(ctx, definition))
+	check(c.Ensure(ctx, definition))
 
 	for _, order := range []string{"order-17", "order-18", "order-17"} {
 		r, err := c.Sequence("invoices").RangeWithKey(ctx, order, 1)
-		must(err)
+		check(err)
 		fmt.Println(order, r.First)
 	}
 	// Output:
@@ -82,16 +82,16 @@ func Example_snowflake() {
 	ctx := context.Background()
 
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	check(err)
 	defer c.Close()
 	layout, err := ids.NewLayout("twitter", 0, time.Time{})
-	must(err)
-	must(c.Ensure(ctx, ids.DefineSnowflake("posts", layout)))
+	check(err)
+	check(c.Ensure(ctx, ids.DefineSnowflake("posts", layout)))
 
 	id, err := c.Sequence("posts").Next(ctx)
-	must(err)
+	check(err)
 	parts, err := layout.Decode(id)
-	must(err)
+	check(err)
 	fmt.Println("made within the last minute:", time.Since(layout.Time(parts.Tick)) < time.Minute)
 	// Output: made within the last minute: true
 }
@@ -102,22 +102,22 @@ func ExampleSequence_NextText() {
 	ctx := context.Background()
 
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
-	must(err)
+	check(err)
 	defer c.Close()
 	orders := ids.DefineCounter("orders")
 	orders.Prefix, orders.Width = "order-", 10
-	must(c.Ensure(ctx, orders))
-	must(c.Ensure(ctx, ids.DefineUUID("sessions", 7)))
+	check(c.Ensure(ctx, orders))
+	check(c.Ensure(ctx, ids.DefineUUID("sessions", 7)))
 
 	order, err := c.Sequence("orders").NextText(ctx)
-	must(err)
+	check(err)
 	session, err := c.Sequence("sessions").NextText(ctx)
-	must(err)
+	check(err)
 	fmt.Println(order, len(session))
 	// Output: order-0000000001 36
 }
 
-func must(err error) {
+func check(err error) {
 	if err != nil {
 		panic(err)
 	}

@@ -17,15 +17,11 @@ import (
 )
 
 // failoverConn is the connection that [Client.Conn] returns.
-type failoverConn struct {
-	tasks   *taskGroup
-	router  *router
-	timeout time.Duration
-}
+type failoverConn struct{ router *router }
 
 // Invoke tries one node after another until one answers or ctx ends.
 func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	ctx, cancel := withDefaultTimeout(ctx, c.timeout)
+	ctx, cancel := withDefaultTimeout(ctx, c.router.config.Timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	retries := newRetryPolicy(len(c.router.listed))
@@ -33,7 +29,7 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 	for {
 		began := time.Now()
 		switch {
-		case c.tasks.stopped():
+		case c.router.tasks.stopped():
 			return ErrClosed
 		case ctx.Err() != nil:
 			return gaveUp(ctx.Err(), cause)
@@ -59,7 +55,7 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 		}
 		cause = moreInformative(cause, f)
 		c.router.failed(n, f)
-		c.tasks.sleep(ctx, retries.failed(time.Since(began)))
+		c.router.tasks.sleep(ctx, retries.failed(time.Since(began)))
 	}
 }
 
@@ -78,7 +74,7 @@ func (c *failoverConn) observeRoute(n *node, request, reply any) error {
 // NewStream opens a stream to the current node. If that fails, the next call
 // goes to another.
 func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
-	if c.tasks.stopped() {
+	if c.router.tasks.stopped() {
 		return nil, ErrClosed
 	}
 	n := c.router.current.Load()

@@ -2,13 +2,12 @@ package client
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/rpc/idraftv1"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestMovesOnFromAFaultyNode(t *testing.T) {
@@ -42,16 +41,12 @@ func TestGivingUpKeepsTheServersMessage(t *testing.T) {
 		runVirtual(t, name, func(t *testing.T) {
 			cluster := newFakeCluster()
 			a, dead, paused := cluster.start(t), cluster.start(t), cluster.start(t)
-			a.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-				return nil, refuse(ids.ErrUnavailable, "no leader: 1 of 3 voters")
-			})
+			a.failAlways(refuse(ids.ErrUnavailable, "no leader: 1 of 3 voters"))
 			dead.server.Stop()
 			paused.pause()
 			err := nextError(t.Context(), connect(t, Config{Timeout: timeout}, a, dead, paused).Sequence(name))
 			wantError(t, err, ids.ErrUnavailable, context.DeadlineExceeded)
-			if !strings.Contains(err.Error(), "no leader: 1 of 3 voters") {
-				t.Fatalf("the cause is missing from %q", err)
-			}
+			wantErrorText(t, err, "no leader: 1 of 3 voters")
 			equal(t, "timeout sent fits", a.received()[0].GetTimeout().AsDuration() <= timeout, true)
 		})
 	}
@@ -81,6 +76,6 @@ func TestASilentConnectionToTheOnlyEndpointIsReplaced(t *testing.T) {
 		cluster.network.silence()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		check(t, nextError(ctx, s))
+		must.Succeed(t, nextError(ctx, s))
 	})
 }

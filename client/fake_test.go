@@ -2,32 +2,22 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
-	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
 const fakeKey = "sixteen byte key"
-
-// runVirtual is t.Run in virtual time.
-func runVirtual(t *testing.T, name string, test func(*testing.T)) {
-	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
-}
 
 // fakeNetwork is in memory, so that tests can run in virtual time.
 type fakeNetwork struct {
@@ -169,7 +159,7 @@ func (c *fakeCluster) start(t testing.TB) *fakeNode {
 	c.network.hosts++
 	host := fmt.Sprint("node", c.network.hosts)
 	listener, err := c.network.Start(host).Listen("tcp", host+":1")
-	check(t, err)
+	must.Succeed(t, err)
 	n := c.serve(t, listener)
 	n.dial = c.network.Start("client").Dial
 	return n
@@ -179,7 +169,7 @@ func (c *fakeCluster) start(t testing.TB) *fakeNode {
 func (c *fakeCluster) listen(t testing.TB, network, address string) *fakeNode {
 	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), network, address)
-	check(t, err)
+	must.Succeed(t, err)
 	n := c.serve(t, listener)
 	if network == "unix" {
 		n.endpoint = "unix:" + address
@@ -255,9 +245,30 @@ func (n *fakeNode) failFirst(errs ...error) {
 	})
 }
 
+// failAlways ends the stream with err in reply to every message.
+func (n *fakeNode) failAlways(err error) {
+	n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) { return nil, err })
+}
+
+// replyAlways answers every message with results, whatever it asked for.
+func (n *fakeNode) replyAlways(results []*idraftv1.RangeResult) {
+	n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+		return &idraftv1.BatchResponse{Results: results}, nil
+	})
+}
+
+func oneRange(first, count, increment int64) []*idraftv1.RangeResult {
+	return []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: first, Count: count, Increment: increment}}}
+}
+
+// oneRefusal is a reply that refuses a single request and leaves the stream open.
+func oneRefusal(reason ids.Reason) *idraftv1.BatchResponse {
+	return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Error: idraftv1.NewError(reason)}}}
+}
+
 func (n *fakeNode) awaitReceived(t testing.TB, count int) {
 	t.Helper()
-	until(t, "messages arrive", func() bool { return len(n.received()) == count })
+	must.Eventually(t, "messages to arrive", must.Hold(func() bool { return len(n.received()) == count }))
 }
 
 func (n *fakeNode) received() (messages []*idraftv1.StreamRequest) {
@@ -347,92 +358,4 @@ func (n *fakeNode) CreateSequence(_ context.Context, r *idraftv1.CreateSequenceR
 
 func refuse(reason ids.Reason, message string) error {
 	return idraftv1.NewError(reason.Errorf("%s", message)).AsStatus().Err()
-}
-
-func connect(t testing.TB, config Config, nodes ...*fakeNode) *Client {
-	t.Helper()
-	for _, n := range nodes {
-		config.Endpoints, config.Dial = append(config.Endpoints, n.endpoint), n.dial
-	}
-	c, err := New(config)
-	check(t, err)
-	t.Cleanup(func() { check(t, c.Close()) })
-	return c
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t testing.TB, err error, targets ...error) {
-	t.Helper()
-	for _, target := range targets {
-		if !errors.Is(err, target) {
-			t.Fatalf("got error %v, want one that matches %q", err, target)
-		}
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func next(t testing.TB, s *Sequence) int64 {
-	t.Helper()
-	id, err := s.Next(t.Context())
-	check(t, err)
-	return id
-}
-
-func nextError(ctx context.Context, s *Sequence) error {
-	_, err := s.Next(ctx)
-	return err
-}
-
-// nextLater calls Next in a goroutine.
-func nextAsync(ctx context.Context, s *Sequence) <-chan error {
-	result := make(chan error, 1)
-	go func() { result <- nextError(ctx, s) }()
-	return result
-}
-
-// until polls for a state that no event announces.
-func until(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	limit, tick := time.After(20*time.Second), time.Tick(time.Millisecond)
-	for !holds() {
-		select {
-		case <-tick:
-		case <-limit:
-			t.Fatalf("never happened: %s", what)
-		}
-	}
-}
-
-func awaitQueued(t testing.TB, c *Client, n int) {
-	t.Helper()
-	until(t, "callers queue", func() bool {
-		c.batcher.mu.Lock()
-		defer c.batcher.mu.Unlock()
-		return len(c.batcher.queue) == n
-	})
-}
-
-// settle waits until no refill of s is in flight.
-func awaitRefills(s *Sequence) {
-	for {
-		s.buffer.mu.Lock()
-		f := s.buffer.refilling
-		s.buffer.mu.Unlock()
-		if f == nil {
-			return
-		}
-		<-f.done
-	}
 }

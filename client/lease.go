@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -150,10 +148,6 @@ type leaseClient struct {
 type leaseUsage struct {
 	ids.Lease
 	lastTick ids.Tick
-}
-
-func newLeaseClient(conn grpc.ClientConnInterface, d *ids.Definition) leaseClient {
-	return leaseClient{service: idraftv1.NewIDServiceClient(conn), sequence: d.Name, layout: d.Snowflake.Layout}
 }
 
 func (l *leaseClient) acquire(ctx context.Context, requestID string) (ids.Lease, error) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -35,7 +36,7 @@ func startSnowflake(t testing.TB, fields string, edit func(*ids.SnowflakeSetting
 	t.Helper()
 	// Virtual time begins in 2000, before the epochs of the presets.
 	layout, err := ids.NewLayout(fields, 0, time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC))
-	check(t, err)
+	must.Succeed(t, err)
 	c := newFakeCluster()
 	c.define("flakes", func(d *ids.Definition) {
 		*d = ids.DefineSnowflake(d.Name, layout)
@@ -112,7 +113,7 @@ func TestMintingOutlastsFailedRenewalsUntilTheLeaseEnds(t *testing.T) {
 			began := time.Now()
 			next(t, s)
 			var err error
-			until(t, "the lease ends", func() bool { err = nextError(t.Context(), s); return err != nil })
+			must.Eventually(t, "the lease to end", must.Hold(func() bool { err = nextError(t.Context(), s); return err != nil }))
 			wantError(t, err, reason)
 			equal(t, "the lease was used up", time.Since(began) > 900*time.Millisecond, true)
 			equal(t, "renewals were paced", n.leaseState().renewals < 100, true)
@@ -129,7 +130,7 @@ func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 		s := connect(t, Config{}, n).Sequence("flakes")
 		last := next(t, s)
 		old := decode(t, n, last)
-		until(t, "the worker changes", func() bool {
+		must.Eventually(t, "the worker to change", must.Hold(func() bool {
 			id := next(t, s)
 			equal(t, "IDs rise", id > last, true)
 			last = id
@@ -138,8 +139,8 @@ func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 				old = parts
 			}
 			return parts.Worker != old.Worker
-		})
-		until(t, "a release", func() bool { return len(n.leaseState().releases) > 0 })
+		}))
+		must.Eventually(t, "a release", must.Hold(func() bool { return len(n.leaseState().releases) > 0 }))
 		l := n.leaseState()
 		equal(t, "released worker", ids.Worker(l.releases[0].GetWorker()), old.Worker)
 		equal(t, "last tick", ids.Tick(l.releases[0].GetLastTick()), old.Tick)
@@ -168,7 +169,7 @@ func TestIdleGeneratorReleasesAndRemembersItsIDs(t *testing.T) {
 		c := connect(t, Config{}, n)
 		c.handles.close()
 		first := next(t, c.Sequence("flakes"))
-		until(t, "a release", func() bool { return len(n.leaseState().releases) == 1 })
+		must.Eventually(t, "a release", must.Hold(func() bool { return len(n.leaseState().releases) == 1 }))
 		runtime.GC()
 
 		n.withLeases(func(l *fakeLeases) { l.skew = -time.Hour })
@@ -192,13 +193,11 @@ func TestLeaseOutsideTheLayoutIsRefused(t *testing.T) {
 		} {
 			n := startSnowflake(t, "twitter", nil)
 			n.withLeases(func(l *fakeLeases) { l.corrupt = corrupt })
-			if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("flakes")); err == nil || !strings.Contains(err.Error(), "bad reply") {
-				t.Errorf("got %v, want a bad reply", err)
-			}
+			wantErrorText(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("flakes")), "bad reply")
 		}
 	})
 }
 
 func TestHolderTextIsAdmissible(t *testing.T) {
-	check(t, ids.CheckKey(holderText(strings.Repeat("é\n\xff", 300), 1<<31-1)))
+	must.Succeed(t, ids.CheckKey(holderText(strings.Repeat("é\n\xff", 300), 1<<31-1)))
 }

@@ -46,26 +46,15 @@ func (r *router) dial(endpoint string) (*node, error) {
 	if network == "unix" {
 		authority = "localhost"
 	}
-	// Passthrough leaves names to the dialer, which resolves them afresh for
-	// each connection and looks up no service config.
-	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority), append([]grpc.DialOption{
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return r.connect(ctx, network, address)
-		}),
-		grpc.WithNoProxy(),
-		// Behind a load balancer, only a new connection gets away from a frozen node.
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-		grpc.WithStaticStreamWindowSize(flowWindow),
-		grpc.WithStaticConnWindowSize(flowWindow),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
-			MinConnectTimeout: 5 * time.Second,
-		}),
-	}, r.security.options...)...)
+	dialer := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+		return r.config.Dial(ctx, network, address)
+	})
+	// Passthrough
+	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority), append([]grpc.DialOption{dialer}, r.options...)...)
 	if err != nil {
 		return nil, ids.ErrInvalid.Errorf("endpoint %q: %w", endpoint, err)
 	}
-	return &node{endpoint: endpoint, conn: conn, tls: r.security.tls}, nil
+	return &node{endpoint: endpoint, conn: conn, tls: r.config.TLS != nil}, nil
 }
 
 func parseEndpoint(endpoint string) (network, address string, err error) {
@@ -82,23 +71,27 @@ func parseEndpoint(endpoint string) (network, address string, err error) {
 	return "tcp", endpoint, nil
 }
 
-// security is how a client proves itself and checks the nodes.
-type security struct {
-	options []grpc.DialOption
-	tls     bool
-}
-
-func newSecurity(config Config) security {
-	s := security{tls: config.TLS != nil}
+func dialOptions(config Config) []grpc.DialOption {
 	transport := insecure.NewCredentials()
-	if s.tls {
+	if config.TLS != nil {
 		transport = credentials.NewTLS(config.TLS)
 	}
-	s.options = append(s.options, grpc.WithTransportCredentials(transport))
-	if config.Token != "" {
-		s.options = append(s.options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + config.Token}))
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithNoProxy(),
+		// Behind a load balancer, only a new connection gets away from a frozen node.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+		grpc.WithStaticStreamWindowSize(flowWindow),
+		grpc.WithStaticConnWindowSize(flowWindow),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
 	}
-	return s
+	if config.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + config.Token}))
+	}
+	return options
 }
 
 // bearer is the metadata that carries a token.

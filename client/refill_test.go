@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -51,7 +52,7 @@ func TestShortScatteredRefills(t *testing.T) {
 		awaitRefills(s)
 		equal(t, "ranges held", len(s.buffer.queue.ranges), maxBufferedRanges)
 		got, err := s.NextN(t.Context(), 2*maxBufferedRanges)
-		check(t, err)
+		must.Succeed(t, err)
 		for i, id := range got {
 			equal(t, "ID", id, int64(4+2*i))
 		}
@@ -65,7 +66,7 @@ func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
 		cluster.define("small", func(d *ids.Definition) { d.Max = capacity })
 		s := connect(t, Config{}, cluster.start(t)).Sequence("small")
 		_, err := s.NextN(t.Context(), used)
-		check(t, err)
+		must.Succeed(t, err)
 		awaitRefills(s)
 		if held := cluster.mark("small") - used; held > capacity/10 {
 			t.Fatalf("one client holds %d of %d IDs", held, capacity)
@@ -128,7 +129,7 @@ func TestRefusedRefillFailsNoCallerWhoCameLater(t *testing.T) {
 		late := nextAsync(t.Context(), s)
 		synctest.Wait()
 		refuseFirst()
-		check(t, <-late)
+		must.Succeed(t, <-late)
 		wantError(t, <-early, ids.ErrExhausted)
 	})
 }

@@ -3,12 +3,12 @@ package client
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
 
 	"github.com/idraft/idraft/ids"
@@ -17,11 +17,10 @@ import (
 
 // router chooses the node that calls go to.
 type router struct {
-	tasks    *taskGroup
-	pinned   bool
-	security security
-	connect  func(ctx context.Context, network, address string) (net.Conn, error)
-	listed   []*node
+	tasks   *taskGroup
+	config  Config
+	options []grpc.DialOption
+	listed  []*node
 
 	current atomic.Pointer[node]
 	// trouble is the most telling failure since the last success. It explains
@@ -39,7 +38,7 @@ type router struct {
 }
 
 func newRouter(tasks *taskGroup, config Config) (*router, error) {
-	r := &router{tasks: tasks, pinned: config.PinEndpoints, security: newSecurity(config), connect: config.Dial, suspects: map[string]time.Time{}}
+	r := &router{tasks: tasks, config: config, options: dialOptions(config), suspects: map[string]time.Time{}}
 	for _, endpoint := range config.Endpoints {
 		if indexOf(r.listed, endpoint) >= 0 {
 			continue
@@ -131,7 +130,7 @@ func (r *router) observeRoute(n *node, route *idraftv1.Route, sequence string) e
 	switch {
 	case i >= 0 && !suspect:
 		r.moveTo(r.listed[i])
-	case i < 0 && r.pinned, r.probing, time.Now().Before(cooldownUntil):
+	case i < 0 && r.config.PinEndpoints, r.probing, time.Now().Before(cooldownUntil):
 	case sequence != "" && route.GetCluster() != "":
 		// A follower may reach a leader that this client cannot, so no caller
 		// waits on an unknown or suspect endpoint before it has answered.

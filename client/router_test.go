@@ -4,15 +4,17 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
 func awaitProbe(t *testing.T, c *Client) {
 	t.Helper()
-	until(t, "the probe ends", func() bool {
+	must.Eventually(t, "the probe to end", must.Hold(func() bool {
 		c.router.mu.Lock()
 		defer c.router.mu.Unlock()
 		return !c.router.probing
-	})
+	}))
 }
 
 func TestLeaderHints(t *testing.T) {
@@ -74,7 +76,7 @@ func TestOnlyListedNodesMayChangeCluster(t *testing.T) {
 		s := c.Sequence("ordered")
 		listed.setLeader(unlisted.endpoint)
 		_, err := s.Definition(t.Context())
-		check(t, err)
+		must.Succeed(t, err)
 		awaitProbe(t, c)
 		equal(t, "node", c.router.current.Load().endpoint, unlisted.endpoint)
 

@@ -1,13 +1,12 @@
 package client
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/rpc/idraftv1"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestBadInputIsNeverSent(t *testing.T) {
@@ -40,13 +39,13 @@ func TestCallersKeys(t *testing.T) {
 		_, err := s.Lookup(ctx, "k")
 		wantError(t, err, ids.ErrNotFound)
 		first, err := s.RangeWithKey(ctx, "k", 5)
-		check(t, err)
+		must.Succeed(t, err)
 		equal(t, "next", next(t, s), 6)
 		again, err := s.RangeWithKey(ctx, "k", 5)
-		check(t, err)
+		must.Succeed(t, err)
 		equal(t, "repeated range", again, first)
 		found, err := s.Lookup(ctx, "k")
-		check(t, err)
+		must.Succeed(t, err)
 		equal(t, "range looked up", found, first)
 
 		_, err = c.Sequence("ordered").RangeWithKey(ctx, "other", 1)
@@ -64,11 +63,11 @@ func startScrambled(t testing.TB, bits int) *fakeNode {
 func TestEveryPathScrambles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		scrambler, err := ids.NewScrambler(ids.DefineScrambledBits("scrambled", 8), []byte(fakeKey))
-		check(t, err)
+		must.Succeed(t, err)
 		for _, unbuffered := range []bool{false, true} {
 			s := connect(t, Config{Unbuffered: unbuffered}, startScrambled(t, 8)).Sequence("scrambled")
 			got, err := s.NextN(t.Context(), 100)
-			check(t, err)
+			must.Succeed(t, err)
 			for len(got) < 255 {
 				got = append(got, next(t, s))
 			}
@@ -83,21 +82,15 @@ func TestEveryPathScrambles(t *testing.T) {
 func TestScrambledRangePastTheMaxIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startScrambled(t, 8)
-		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 255, Count: 2, Increment: 1}}}}, nil
-		})
-		if err := nextError(t.Context(), connect(t, Config{}, n).Sequence("scrambled")); err == nil || !strings.Contains(err.Error(), "bad reply") {
-			t.Errorf("got %v, want a bad reply", err)
-		}
+		n.replyAlways(oneRange(255, 2, 1))
+		wantErrorText(t, nextError(t.Context(), connect(t, Config{}, n).Sequence("scrambled")), "bad reply")
 	})
 }
 
 func TestRepeatedScrambledRangeIsRefusedWithoutShowingTheCounter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startScrambled(t, 8)
-		n.setScript(func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			return &idraftv1.BatchResponse{Results: []*idraftv1.RangeResult{{Range: &idraftv1.Range{First: 77, Count: 1, Increment: 1}}}}, nil
-		})
+		n.replyAlways(oneRange(77, 1, 1))
 		s := connect(t, Config{Unbuffered: true}, n).Sequence("scrambled")
 		next(t, s)
 		err := nextError(t.Context(), s)

@@ -81,7 +81,7 @@ func newGenerator(c *Client, d *ids.Definition) *generator {
 	return &generator{
 		client:  c,
 		horizon: d.Snowflake.Horizon,
-		leases:  newLeaseClient(c.conn, d),
+		leases:  leaseClient{service: idraftv1.NewIDServiceClient(c.conn), sequence: d.Name, layout: d.Snowflake.Layout},
 		wake:    make(chan struct{}, 1),
 		timers:  sync.Pool{New: func() any { return time.NewTimer(time.Hour) }},
 		minter: ids.NewMinter(d.Snowflake, ids.Clock{

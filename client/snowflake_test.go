@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func decode(t testing.TB, n *fakeNode, id int64) ids.Parts {
 	t.Helper()
 	parts, err := n.leaseState().layout.Decode(id)
-	check(t, err)
+	must.Succeed(t, err)
 	return parts
 }
 
@@ -35,7 +36,7 @@ func TestCallersShareALeaseWhichCloseReleases(t *testing.T) {
 		callers.Wait()
 		equal(t, "allocations", testing.AllocsPerRun(1000, func() { _, _ = s.Next(t.Context()) }), 0)
 		last := decode(t, n, next(t, s))
-		check(t, c.Close())
+		must.Succeed(t, c.Close())
 		wantError(t, nextError(t.Context(), s), ErrClosed)
 		equal(t, "acquisitions", len(n.leaseState().acquires), 1)
 		equal(t, "last tick", ids.Tick(n.leaseState().releases[0].GetLastTick()), last.Tick)
@@ -49,7 +50,7 @@ func TestCloseIsBoundedInAnOutage(t *testing.T) {
 		next(t, c.Sequence("flakes"))
 		n.withLeases(func(l *fakeLeases) { l.releaseErr = refuse(ids.ErrUnavailable, "no leader") })
 		began := time.Now()
-		check(t, c.Close())
+		must.Succeed(t, c.Close())
 		equal(t, "closed in time", time.Since(began) < 5*releaseTimeout, true)
 	})
 }
@@ -85,7 +86,7 @@ func TestANodeIsAskedForNoMoreThanItCanMintInOneAttempt(t *testing.T) {
 		} {
 			n := startSnowflake(t, layout, nil)
 			_, err := connect(t, Config{Unbuffered: true}, n).Sequence("flakes").NextN(t.Context(), 40_000)
-			check(t, err)
+			must.Succeed(t, err)
 			if got := n.leaseState().minted; !slices.Equal(got, want) {
 				t.Errorf("%s: calls for %v, want %v", layout, got, want)
 			}
