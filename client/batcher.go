@@ -13,20 +13,30 @@ import (
 )
 
 const (
+	// maxQueued is how many calls may wait for a batch. Further ones get ErrLimit.
 	maxQueued = 1 << 16
-	// minAttempt keeps a caller who is about to give up from breaking a sound stream.
+	// minExchangeTimeout is the least time that a node is given to reply, even if
+	// every caller's deadline is sooner. A timeout closes the stream and moves the
+	// client to another node, which a hurried caller must not do to a healthy one.
 	minExchangeTimeout = 25 * time.Millisecond
-	// A round trip this slow has waited for a disk or a network, and is worth filling.
+	// slowRoundTrip is the round trip from which the batcher lingers. One this slow
+	// has waited for a disk or a network, so a fuller batch is worth a short delay.
 	slowRoundTrip = time.Millisecond
-	lingerIdle    = 20 * time.Microsecond
-	// maxQuietYields outlasts gatherQuiet. It ends the wait on a clock that stands
-	// still while goroutines run, as that of testing/synctest does.
+	// lingerIdle ends the lingering when no call has arrived for this long.
+	lingerIdle = 20 * time.Microsecond
+	// maxIdleYields ends the lingering on a clock that stands still while
+	// goroutines run, as that of testing/synctest does. On a real clock, lingerIdle
+	// passes first.
 	maxIdleYields = 256
 )
 
-// batcher sends every request for a range, with one message in flight at a
-// time. A call is answered only by a message sent after it was queued, which
-// ordered sequences depend on.
+// batcher sends all of a client's requests for ranges, and retries them. One
+// goroutine, run, has one message in flight at a time; the calls that arrive
+// meanwhile wait in the queue and form the next batch.
+//
+// A call is answered only by a message that was sent after the call was queued.
+// Ordered sequences depend on this: an earlier message could be granted IDs below
+// one that another client had received before the call began.
 type batcher struct {
 	tasks   *taskGroup
 	router  *router
@@ -38,7 +48,8 @@ type batcher struct {
 	queue  []*call
 	closed bool
 
-	// The rest belongs to run.
+	// Only run's goroutine uses the fields below. groups[i] holds the calls for
+	// which requests[i] is sent, and both slices are reused between messages.
 	stream   *stream
 	retries  retryPolicy
 	groups   []*group
@@ -56,8 +67,9 @@ func newBatcher(tasks *taskGroup, router *router, timeout time.Duration) *batche
 	}
 }
 
-// do waits for the answer to a, whose name and key must be valid: one that
-// cannot be marshalled would fail its whole batch.
+// do queues req and waits for its range, for a refusal, or until ctx or the default
+// timeout ends. The name and key in req must have been validated, because one that
+// cannot be marshalled would fail every call in its batch.
 func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 	if err := ctx.Err(); err != nil {
 		return ids.Range{}, gaveUp(err, nil)
@@ -90,6 +102,7 @@ func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 	case <-timedOut:
 		ctxErr = context.DeadlineExceeded
 	}
+	// The batcher may still write to c, so c does not go back to the pool.
 	c.abandoned.Store(true)
 	return ids.Range{}, gaveUp(ctxErr, b.router.cause.Load())
 }
@@ -112,7 +125,8 @@ func (b *batcher) enqueue(c *call) error {
 	return nil
 }
 
-// run serves the queue until the client closes.
+// run sends batches until the client closes, and then fails the remaining calls
+// with ErrClosed. Between attempts, batch holds the calls that have no answer yet.
 func (b *batcher) run() {
 	var batch []*call
 	for !b.tasks.stopped() {
@@ -140,9 +154,11 @@ func (b *batcher) run() {
 	b.queue, b.closed = nil, true
 }
 
-// gather lets callers that were just answered, and often ask again at once, join
-// the next batch. They would otherwise split into two that alternate. It waits
-// only while calls keep coming, and for a small part of the last round trip.
+// linger delays the next batch, so that the callers who were just answered can join
+// it: they often call again at once. Without the delay, busy callers would split
+// into two half-sized batches that alternate. After a fast round trip it only
+// yields once. After a slow one it waits while calls keep arriving, for at most an
+// eighth of that round trip.
 func (b *batcher) linger(roundTrip time.Duration) {
 	runtime.Gosched()
 	if roundTrip < slowRoundTrip {
@@ -164,8 +180,8 @@ func (b *batcher) queued() int {
 	return len(b.queue)
 }
 
-// fill tops up the calls that await a retry from the queue, and drops those
-// whose callers have left.
+// nextBatch takes the calls left over from the last attempt, and appends queued
+// calls up to [ids.MaxBatch]. It drops the calls whose callers have given up.
 func (b *batcher) nextBatch(batch []*call) []*call {
 	batch = slices.DeleteFunc(batch, func(c *call) bool { return c.abandoned.Load() })
 	b.mu.Lock()
@@ -180,7 +196,10 @@ func (b *batcher) nextBatch(batch []*call) []*call {
 	return batch
 }
 
-// attempt sends batch to the current node and returns the calls to retry.
+// attempt sends one message to the current node, and returns the calls of batch
+// that still need an answer: those to retry, and then those that were held back.
+// Calls whose deadline has passed fail without being sent. After a failure it moves
+// the router to another node, and pauses if the retry policy says so.
 func (b *batcher) attempt(batch []*call) []*call {
 	began := time.Now()
 	var longestWait time.Duration
@@ -205,6 +224,8 @@ func (b *batcher) attempt(batch []*call) []*call {
 
 	n := b.router.current.Load()
 	retry, f := b.exchange(n, sent, min(b.retries.attemptTimeout, max(longestWait, minExchangeTimeout)))
+	// The batch is now the calls to retry, then stale entries, then the waiting
+	// calls.
 	batch = slices.Delete(batch, len(retry), len(batch)-len(waiting))
 	if f == nil {
 		b.router.succeeded()
@@ -216,19 +237,24 @@ func (b *batcher) attempt(batch []*call) []*call {
 	return batch
 }
 
-// split returns the calls of the next message, and those that wait for a later one.
+// split divides batch into the calls for the next message and those that wait for a
+// later one. It sends the longest prefix that exceeds the batchLimit of no call in
+// it.
 func split(batch []*call) (sent, waiting []*call) {
 	n := len(batch)
 	for i := 0; i < n; i++ {
-		if batchLimit := batch[i].batchLimit; batchLimit > 0 {
-			n = min(n, max(i, batchLimit))
+		if limit := batch[i].batchLimit; limit > 0 {
+			n = min(n, max(i, limit))
 		}
 	}
 	return batch[:n], batch[n:]
 }
 
-// exchange finishes the calls that n answers. It returns the others, which it
-// moves to the front of batch, and why.
+// exchange sends b.requests, which were made from batch, to n. It finishes each
+// call that gets a range or a final error, and returns the others for a retry,
+// moved to the front of batch. It also returns a failure if the retry should go to
+// another node. Calls that are retried only to find out which of them a refusal was
+// meant for go to the same node, at once.
 func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*call, *failure) {
 	if b.stream == nil || !b.stream.usableFor(n) {
 		if b.stream != nil {
@@ -247,6 +273,8 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 	if err != nil {
 		b.stream.close()
 		if f := classify(n, err); f != nil {
+			// The outcome is unknown: the node may have granted any of the
+			// requests.
 			for _, c := range batch {
 				c.inDoubt = true
 			}
@@ -255,32 +283,41 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		err = idraftv1.FromStatus(err)
 	}
 
-	// One request that is denied or over the rate fails its whole message.
+	// A node checks rights and rate limits for a message as a whole, so one request
+	// that is denied or over the rate makes it refuse all of them.
 	messageRefused := len(batch) > 1 && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrDenied))
 	var f *failure
 	retry := batch[:0]
 	for i, g := range b.groups {
-		refusal := err
-		if refusal == nil {
-			refusal = results[i].GetError().AsError()
+		requestErr := err
+		if requestErr == nil {
+			requestErr = results[i].GetError().AsError()
 		}
-		if refusal == nil {
+		if requestErr == nil {
 			g.distribute(results[i].GetRange().AsRange())
 			continue
 		}
 		for _, c := range g.calls {
 			switch {
-			case c.retriesAfter(refusal):
+			case c.retriesAfter(requestErr):
+				// The call may have been granted. Retry it unchanged on the next
+				// node.
 				c.inDoubt, retry = true, append(retry, c)
 				if f == nil {
-					f = newFailure(n, serverMessage, refusal.Error())
+					f = newFailure(n, serverMessage, requestErr.Error())
 				}
 			case messageRefused:
+				// The refusal may be meant for another call in the message. Retry
+				// in messages of half the size, until the call succeeds or is
+				// refused alone.
 				c.batchLimit, retry = (len(batch)+1)/2, append(retry, c)
 			case len(g.calls) > 1:
+				// Several calls were merged into this request, so the refusal may
+				// be due to another call or to their total count. Retry each in a
+				// request of its own.
 				c.noMerge, retry = true, append(retry, c)
 			default:
-				c.finish(ids.Range{}, refusal)
+				c.finish(ids.Range{}, requestErr)
 			}
 		}
 	}

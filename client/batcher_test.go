@@ -16,7 +16,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// holdNext keeps one call in flight until proceed is closed, so that later ones queue.
+// holdOneCall keeps one call in flight until proceed is closed, so that later ones
+// queue.
 func (n *fakeNode) holdOneCall(t *testing.T, s *Sequence) (result <-chan error, proceed chan<- struct{}) {
 	arrived, proceed := n.holdMessages()
 	result = nextAsync(t.Context(), s)
@@ -24,7 +25,7 @@ func (n *fakeNode) holdOneCall(t *testing.T, s *Sequence) (result <-chan error, 
 	return result, proceed
 }
 
-func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
+func TestCallsQueuedDuringAMessageFormTheNextBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		c := connect(t, Config{}, n)
@@ -58,7 +59,7 @@ func TestCallersWhoArriveMeanwhileFormTheNextBatch(t *testing.T) {
 	})
 }
 
-func TestACallOverTheRateFailsNoOther(t *testing.T) {
+func TestCallOverTheRateLimitDoesNotFailItsBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		c := connect(t, Config{}, n)
@@ -87,7 +88,7 @@ func TestACallOverTheRateFailsNoOther(t *testing.T) {
 	})
 }
 
-func TestCallsRefusedTogetherAreRetriedInOneMessage(t *testing.T) {
+func TestCallsOfARefusedMergedRequestAreRetriedInOneMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		cluster.define("small", func(d *ids.Definition) { d.Mode, d.Max = ids.Ordered, 1 })
@@ -118,7 +119,7 @@ func TestFullQueueRefuses(t *testing.T) {
 	wantError(t, b.enqueue(nil), ids.ErrLimit)
 }
 
-func TestAnswerToACallerWhoLeftGoesToNoOther(t *testing.T) {
+func TestAnswerToACancelledCallIsNotGivenToAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("ordered")
@@ -133,7 +134,7 @@ func TestAnswerToACallerWhoLeftGoesToNoOther(t *testing.T) {
 	})
 }
 
-func TestCallIsNotRetriedAfterItsCallerHasLeft(t *testing.T) {
+func TestCancelledCallIsNotRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("gapless")
@@ -160,7 +161,7 @@ func TestRefusedStreamFailsOneBatch(t *testing.T) {
 	})
 }
 
-func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
+func TestCallInDoubtWithAGeneratedKeyIsRetriedAfterErrLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		var calls atomic.Int64
@@ -179,7 +180,8 @@ func TestRefusedByALimitKeepsAMadeUpKeyInDoubt(t *testing.T) {
 		s := connect(t, Config{}, n).Sequence("gapless")
 		equal(t, "ID", next(t, s), 1)
 
-		// A caller who has the key can try again.
+		// A caller that chose the key can repeat the call itself, so it gets the
+		// ErrLimit.
 		n.failFirst(refuse(ids.ErrUnavailable, "lost"), refuse(ids.ErrLimit, "busy"))
 		_, err := s.RangeWithKey(t.Context(), "mine", 1)
 		wantError(t, err, ids.ErrLimit)

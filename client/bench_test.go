@@ -10,7 +10,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// share splits b.N turns between goroutines.
+// runParallel divides b.N iterations among goroutines.
 func runParallel(b *testing.B, goroutines int, loop func(iterations int)) {
 	b.Helper()
 	b.ReportAllocs()
@@ -75,8 +75,9 @@ func BenchmarkScrambled(b *testing.B) {
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "IDs/s")
 }
 
-// BenchmarkSnowflake takes its rate over the longer of the time elapsed and the
-// ticks used, so that ticks borrowed ahead cannot inflate it.
+// BenchmarkSnowflake computes its rate from the time elapsed or the time that the
+// ticks used stand for, whichever is longer. A minter may run ahead of its clock,
+// which would otherwise inflate the rate.
 func BenchmarkSnowflake(b *testing.B) {
 	for _, bench := range []struct{ name, fields string }{{"twitter", "twitter"}, {"wide", "time:41,worker:4,sequence:18"}} {
 		b.Run(bench.name, func(b *testing.B) {

@@ -10,23 +10,28 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// blocksPerRunway is how often, while a runway is used up, a caller leaves the
-// fast path to measure demand and start a refill.
+// blocksPerRunway is the number of blocks in which a runway is handed out. At the
+// end of each block a caller takes the buffer's lock, records the demand and starts
+// a refill if one is due.
 const blocksPerRunway = 8
 
-// block is the head of the stock, laid open to callers who take no lock.
+// block is a run of the lowest IDs in a buffer, from which callers claim IDs
+// without a lock.
 type block struct {
 	ids.Range
-	// scrambler is the sequence's, so that Next reads no further cache line.
+	// scrambler is a copy of the sequence's pointer, which saves Next from reading
+	// another cache line.
 	scrambler *ids.Scrambler
 	_         [32]byte // keeps the contended counter on a cache line of its own
-	// taken passes Count by at most one for each goroutine, since whoever finds
-	// the block spent goes on to retire it. So it cannot overflow.
+	// taken counts the IDs claimed. Next adds to it before comparing it with Count,
+	// so it can exceed Count, but by at most one for each goroutine: a caller that
+	// finds the block used up goes on to seal it. So it cannot overflow.
 	taken atomic.Int64
 	_     [56]byte
 }
 
-// take claims len(out) IDs, or none.
+// take claims len(out) IDs and writes them to out. If the block has too few left,
+// it claims none and returns false.
 func (b *block) take(out []int64) bool {
 	for n := int64(len(out)); ; {
 		taken := b.taken.Load()
@@ -40,33 +45,43 @@ func (b *block) take(out []int64) bool {
 	}
 }
 
-// buffer holds the runway of a unique sequence. IDs leave it in rising order: a
-// block is sealed before any ID above it is handed out. For a scrambled
-// sequence it holds counter values, which whoever takes them must scramble.
+// buffer holds the runway of a unique sequence: the IDs that the cluster has
+// granted and no caller has taken yet. They leave it in rising order, because the
+// open block is sealed before any ID above that block is handed out.
+//
+// For a scrambled sequence it holds counter values, which whoever takes them must
+// scramble.
 type buffer struct {
+	// open is the block from which Next claims IDs, or nil.
 	open     atomic.Pointer[block]
 	sequence *Sequence
 
 	mu sync.Mutex
-	// stock includes the whole of the open block.
+	// queue holds the buffered IDs. Those claimed from the open block stay in it
+	// until the block is sealed.
 	queue  rangeQueue
 	demand demand
-	// awaited is how many IDs blocked callers want.
+	// wanted is the total number of IDs that blocked callers are waiting for.
 	wanted int64
-	// reached is the end of the last refill; 0 before the first.
+	// refillEnd is the position just past the last refill, or 0 before the first.
 	refillEnd ids.Position
-	// floor is the lowest ID that may be handed out.
+	// floor is the lowest ID that may be handed out. [Sequence.DiscardBelow] raises
+	// it.
 	floor int64
 
+	// refilling is the refill in flight, or nil. There is at most one.
 	refilling *future
-	// restUntil holds back background refills after a refusal.
+	// cooldownUntil delays background refills after one was refused. A caller that
+	// has run out of IDs starts a refill regardless.
 	cooldownUntil time.Time
-	// alarm is an ErrBackwards that no caller has seen yet. Refills stop until
-	// one has, so that a cluster that catches up cannot hide it.
+	// backwardsErr is an ErrBackwards from a refill that no caller has been given
+	// yet. No refill starts until one has. Otherwise a cluster that caught up in
+	// the meantime would refill the buffer, and nobody would hear of the error.
 	backwardsErr error
 }
 
-// take fills out, waiting for refills if the stock is short.
+// take fills out with the lowest buffered IDs. If there are too few, it waits for
+// refills until there are enough, the cluster refuses, or ctx ends.
 func (b *buffer) take(ctx context.Context, out []int64) error {
 	c, n := b.sequence.client, int64(len(out))
 	b.mu.Lock()
@@ -78,6 +93,8 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
+	// A refill that is already in flight was sent before this caller arrived, so
+	// its refusal does not apply to this caller. See future.
 	for sentEarlier := b.refilling; ; {
 		switch {
 		case b.backwardsErr != nil:
@@ -108,7 +125,10 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 	}
 }
 
-// serve fills out if the stock suffices. The caller holds mu.
+// tryTake fills out if enough IDs are buffered, and reports whether it did. When
+// the open block cannot serve the call, it seals that block, takes from the queue
+// and records the demand. If that succeeds, it opens the next block and starts a
+// background refill if one is due. The caller holds mu.
 func (b *buffer) tryTake(out []int64) bool {
 	if open := b.open.Load(); open != nil && open.take(out) {
 		return true
@@ -137,7 +157,12 @@ func (b *buffer) tryTake(out []int64) bool {
 	return true
 }
 
-// seal closes the open block and returns how much of it was used. The caller holds mu.
+// seal closes the open block, removes the IDs claimed from it from the queue, and
+// returns their number. The caller holds mu.
+//
+// A caller of Next may have loaded the block and not yet claimed its ID. Setting
+// taken to Count, in the same atomic step that reads it, makes that claim fail, so
+// the rest of the block can be handed out again without a duplicate.
 func (b *buffer) seal() (used int64) {
 	if open := b.open.Swap(nil); open != nil {
 		used = min(open.taken.Swap(open.Count), open.Count)
@@ -146,7 +171,8 @@ func (b *buffer) seal() (used int64) {
 	return used
 }
 
-// raise hands out nothing below floor any more, not even from a refill in flight.
+// raiseFloor makes sure that no ID below floor is handed out any more. The floor is
+// applied when IDs are taken, so it also covers a refill that is in flight.
 func (b *buffer) raiseFloor(floor int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -162,13 +188,15 @@ func (b *buffer) discard() {
 	b.queue = rangeQueue{}
 }
 
-// stock is a queue of rising ranges.
+// rangeQueue is a queue of IDs in rising order, stored as ranges. count is the
+// number of IDs in all of them.
 type rangeQueue struct {
 	ranges []ids.Range
 	count  int64
 }
 
-// push appends r, which lies above every ID held.
+// push appends r, which must lie above every ID in the queue. If r continues the
+// last range, the two are joined.
 func (q *rangeQueue) push(r ids.Range) {
 	q.count += r.Count
 	if n := len(q.ranges); n > 0 && r.First-q.ranges[n-1].Last() == r.Increment {
@@ -178,14 +206,15 @@ func (q *rangeQueue) push(r ids.Range) {
 	q.ranges = append(q.ranges, r)
 }
 
-// peek returns the lowest IDs: up to limit, from one range. The stock must not be empty.
+// peek returns up to limit of the lowest IDs, all from the first range. The queue
+// must not be empty.
 func (q *rangeQueue) peek(limit int64) ids.Range {
 	r := q.ranges[0]
 	r.Count = min(r.Count, limit)
 	return r
 }
 
-// drop removes the lowest n IDs, which must lie in one range.
+// drop removes the lowest n IDs, which must all lie in the first range.
 func (q *rangeQueue) drop(n int64) {
 	q.count -= n
 	if head := &q.ranges[0]; n < head.Count {
@@ -195,7 +224,7 @@ func (q *rangeQueue) drop(n int64) {
 	q.ranges = slices.Delete(q.ranges, 0, 1)
 }
 
-// pop moves the lowest len(out) IDs, which must be held, to out.
+// pop moves the lowest len(out) IDs to out. The queue must hold that many.
 func (q *rangeQueue) pop(out []int64) {
 	for len(out) > 0 {
 		r := q.peek(int64(len(out)))

@@ -12,7 +12,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-func TestColdCrowdGetsRisingUniqueIDs(t *testing.T) {
+func TestConcurrentCallersOfANewHandleGetRisingUniqueIDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		cluster.define("tiny", func(d *ids.Definition) { d.RangeSize = 1 })

@@ -14,35 +14,46 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// ask is a request for one range. The definition of its sequence is known.
+// rangeRequest asks for one range of a sequence, whose definition must already have
+// been fetched.
 type rangeRequest struct {
 	sequence *Sequence
 	count    int64 // 0 for the sequence's range size
-	key      string
-	// ownKey means that the client made the key up, so the caller cannot repeat it.
+	// key is the request key, which only gapless sequences take.
+	key string
+	// generatedKey means that the client generated key. The caller does not know
+	// it, and so cannot recover the range by repeating the call.
 	generatedKey bool
-	refill       bool
+	// refill marks a request for a buffer, which may be granted fewer than count
+	// IDs.
+	refill bool
 }
 
-// call is an ask on its way through the batcher, which owns it from when it is
-// queued until done is signalled.
+// call is a rangeRequest with the state of its retries and its result. The
+// batcher's goroutine owns it from when it is queued until done is signalled. Calls
+// are pooled.
 type call struct {
 	rangeRequest
 	deadline time.Time
-	// abandoned means that the caller has left. Such a call is never reused.
+	// abandoned means that the caller has stopped waiting. Such a call is not sent
+	// again, and is never reused, so that a late answer cannot reach another
+	// caller.
 	abandoned atomic.Bool
-	// inDoubt means that an earlier attempt may have been granted.
+	// inDoubt means that an earlier attempt had an unknown outcome, and may have
+	// been granted.
 	inDoubt bool
-	// A refusal that the call shared may have been for another, or for their sum.
-	// After one it is unmerged, in a request of its own; or if the whole message was
-	// refused, in one of at most room calls. A room of 0 is no bound.
-	noMerge    bool
+	// noMerge means that the call was part of a merged request that was refused.
+	// From then on it has a request of its own, which may still share a message.
+	noMerge bool
+	// batchLimit is the most calls that a message with this call may have, or 0 for
+	// no limit. It is set when a whole message is refused.
 	batchLimit int
 
 	granted ids.Range
 	err     error
 	done    chan struct{}
-	// timer stands in for a context deadline, which would cost allocations.
+	// timer enforces the default timeout when the caller's context has no deadline.
+	// Deriving a context with one would allocate in every call.
 	timer *time.Timer
 }
 
@@ -52,19 +63,26 @@ func newCall() *call {
 	return c
 }
 
-// outlasts reports whether the call goes on after a refusal. A limit says nothing
-// about an earlier attempt, whose range would be lost with a made-up key.
-func (c *call) retriesAfter(refusal error) bool {
-	return errors.Is(refusal, ids.ErrUnavailable) || c.generatedKey && c.inDoubt && errors.Is(refusal, ids.ErrLimit)
+// retriesAfter reports whether the call must be retried after err because it may
+// have been granted. That is always so after ErrUnavailable.
+//
+// ErrLimit is normally final, but it says only that this attempt was turned away,
+// and nothing about an earlier one. If that one was granted under a generated key,
+// giving up would lose the range and leave a gap in a gapless sequence.
+func (c *call) retriesAfter(err error) bool {
+	return errors.Is(err, ids.ErrUnavailable) || c.generatedKey && c.inDoubt && errors.Is(err, ids.ErrLimit)
 }
 
+// finish hands the result to the caller, who may reuse c at once.
 func (c *call) finish(granted ids.Range, err error) {
 	c.granted, c.err = granted, err
 	c.done <- struct{}{}
 }
 
-// keyMaker makes up request keys. Those of one client sort in the order made,
-// so that a batch of them lands on few pages of the server's table.
+// keyGenerator generates request keys. A random prefix keeps the keys of different
+// clients apart. A counter follows it, so the keys of one client sort in the order
+// in which they were made, and a batch of them touches few pages of the server's
+// table.
 type keyGenerator struct {
 	prefix  [12]byte
 	counter atomic.Uint64
@@ -85,27 +103,39 @@ func (k *keyGenerator) next() string {
 	return string(text[:])
 }
 
-// maxMerged is the largest count that shares a request. It keeps a sum far from overflow.
+// maxMergedCount is the largest count with which a call may be merged. It keeps the
+// total of a merged request far from overflow.
 const maxMergedCount = 1000
 
-// group is neighbouring calls that one request answers. They were all waiting
-// when it was sent, so any order among them keeps every mode's promise.
+// group is a run of adjacent calls in a batch that are sent as one request, and
+// whose range is then divided among them. A call that cannot be merged is a group
+// of one.
+//
+// All the calls were waiting when the request was sent. They are therefore
+// concurrent, and no mode promises any order among them.
 type group struct {
 	calls []*call
-	// ask is theirs, with the sum of their counts.
+	// total is the calls' common request, with the sum of their counts.
 	total   rangeRequest
 	request idraftv1.RangeRequest
 }
 
+// mergeable reports whether c may share a request. A call with a key may not,
+// because the cluster records one range for each key. Nor may a refill or a call
+// for the range size, because the number of IDs that it gets is not known
+// beforehand.
 func (c *call) mergeable() bool {
 	return c.key == "" && !c.refill && !c.noMerge && c.count > 0 && c.count <= maxMergedCount
 }
 
+// canAdd reports whether c can join g without taking the total over the sequence's
+// max range.
 func (g *group) canAdd(c *call) bool {
 	return c.mergeable() && c.sequence == g.total.sequence && g.total.count+c.count <= c.sequence.definition.Load().MaxRange
 }
 
-// merge divides batch into groups, reusing the memory of groups.
+// merge divides batch into groups, keeping the order of the calls. It reuses the
+// elements of groups, which may be nil, to avoid allocating.
 func merge(groups []*group, batch []*call) []*group {
 	n := 0
 	for from, to := 0, 0; from < len(batch); from, n = to, n+1 {
@@ -125,7 +155,8 @@ func merge(groups []*group, batch []*call) []*group {
 	return groups[:n]
 }
 
-// message returns the request for the next attempt.
+// toProto returns the group's request as it is sent. The result points into g, and
+// is valid until the next merge.
 func (g *group) toProto() *idraftv1.RangeRequest {
 	req, r := &g.total, &g.request
 	r.Sequence, r.Key, r.Refill, r.Seen = req.sequence.name, req.key, req.refill, uint64(req.sequence.seen)
@@ -137,7 +168,8 @@ func (g *group) toProto() *idraftv1.RangeRequest {
 	return r
 }
 
-// share gives each call its part of the range granted.
+// distribute checks the range that the group was granted, and finishes each call
+// with its part of it. If the check fails, every call gets the error.
 func (g *group) distribute(granted ids.Range) {
 	rest, err := g.total.checkGrant(granted)
 	last := len(g.calls) - 1
@@ -151,8 +183,10 @@ func (g *group) distribute(granted ids.Range) {
 	g.calls[last].finish(rest, err)
 }
 
-// accept checks the answer to a and records how far the sequence has come.
-// Only the batcher's goroutine may call it.
+// checkGrant returns r if it is a valid answer to req, and advances the sequence's
+// seen position past it. A range that begins below that position means that the
+// cluster has gone backwards, unless the request had a key: a repeated key rightly
+// gets its old range. Only the batcher's goroutine may call it.
 func (req rangeRequest) checkGrant(r ids.Range) (ids.Range, error) {
 	s := req.sequence
 	from, err := positionOf(s.definition.Load(), r)
@@ -162,6 +196,8 @@ func (req rangeRequest) checkGrant(r ids.Range) (ids.Range, error) {
 	case req.count != 0 && (r.Count > req.count || r.Count < req.count && !req.refill):
 		return ids.Range{}, badReply("%d IDs of sequence %q came where %d were asked for", r.Count, s.name, req.count)
 	case s.scrambler != nil && from < s.seen:
+		// The counter values of a scrambled sequence are secret, so this error
+		// shows none.
 		return ids.Range{}, ids.ErrBackwards.Errorf("the cluster has gone backwards: it offered a part of sequence %q that this client has passed", s.name)
 	case from < s.seen && req.key == "":
 		return ids.Range{}, ids.ErrBackwards.Errorf(
@@ -172,8 +208,9 @@ func (req rangeRequest) checkGrant(r ids.Range) (ids.Range, error) {
 	return r, nil
 }
 
-// locate returns the position of r, if r is a run of d's values. It ignores
-// a counter's Max, which may have been raised.
+// positionOf returns the position of the first ID of r, or an error if r is not a
+// run of the values that d defines. It does not compare r with a counter's Max,
+// which may have been raised since d was fetched.
 func positionOf(d *ids.Definition, r ids.Range) (ids.Position, error) {
 	if d.Kind == ids.Scrambled && (r.Increment != d.Increment || r.First < d.Start || r.Count < 1 || r.Count-1 > d.Max-r.First) {
 		return 0, badReply("a range lies outside scrambled sequence %q", d.Name)

@@ -15,7 +15,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// ErrClosed is the error of a call that [Client.Close] preceded or interrupted.
+// ErrClosed is the error of a call that is made after [Client.Close], or that was
+// waiting when the client closed.
 var ErrClosed = errors.New("the idraft client is closed")
 
 // Client is a connection to one cluster.
@@ -60,6 +61,9 @@ func New(config Config) (*Client, error) {
 // it holds. Calls that are waiting, and all later ones, fail with [ErrClosed].
 // It spends up to a second on releasing Snowflake workers. Closing twice is harmless.
 func (c *Client) Close() error {
+	// Leases are released first, while the connections still work. Buffers are
+	// emptied only after every goroutine has returned, so that no refill can add to
+	// them again.
 	c.generators.close()
 	c.tasks.stop()
 	for _, s := range c.handles.close() {
@@ -68,8 +72,9 @@ func (c *Client) Close() error {
 	return c.router.close()
 }
 
-// Sequence returns the handle of the named sequence, without I/O. Faults in the
-// name show when the handle is used. Hot paths should keep the handle.
+// Sequence returns the handle of the named sequence, without I/O. A name that is
+// invalid or unknown is reported when the handle is used. Hot paths should keep the
+// handle.
 func (c *Client) Sequence(name string) *Sequence {
 	if s := c.handles.find(name); s != nil {
 		return s
@@ -77,9 +82,9 @@ func (c *Client) Sequence(name string) *Sequence {
 	return c.handles.add(newSequence(c, name))
 }
 
-// Ensure creates the sequence unless it exists with the same fixed settings
-// (kind, mode, start and so on), in which case it changes nothing. Begin with
-// [ids.DefineCounter], or its like for another kind.
+// Ensure creates the sequence unless it exists with the same fixed settings (kind,
+// mode, start and so on), in which case it changes nothing. Build the definition
+// with [ids.DefineCounter], or the Define function of another kind.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	if err := definition.Validate(); err != nil {
 		return err
@@ -91,18 +96,19 @@ func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	return err
 }
 
-// Conn returns a connection for the generated stubs of [idraftv1]. Unary calls
-// fail over like the client's own, so set request_id where a message has one,
-// and their errors pass through [idraftv1.FromStatus]. A stream goes to the
-// current node and is neither retried nor bounded by [Config.Timeout].
+// Conn returns a connection for the generated stubs of [idraftv1]. Unary calls fail
+// over like the client's own, and so may be sent more than once: set request_id
+// where a message has one. Their errors pass through [idraftv1.FromStatus]. A
+// stream goes to the current node and is neither retried nor bounded by
+// [Config.Timeout].
 func (c *Client) Conn() grpc.ClientConnInterface { return c.conn }
 
 // Config sets up a [Client]. Only Endpoints is required.
 type Config struct {
 	// Endpoints lists nodes of one cluster, each as HOST:PORT or unix:PATH.
 	Endpoints []string
-	// Token is the secret that goes with every call, if the cluster wants one.
-	// Space around it, such as a file's last newline, is dropped.
+	// Token is the secret that is sent with every call, if the cluster requires
+	// one. White space around it, such as a file's last newline, is dropped.
 	Token string
 	// TLS secures the connections; nil means plaintext. Unless it has a
 	// ServerName, each node's certificate must name the host of its endpoint.
@@ -113,14 +119,15 @@ type Config struct {
 	// Runway is how long the IDs held for a unique sequence should last at its
 	// recent demand. The default is one minute.
 	Runway time.Duration
-	// Unbuffered takes no IDs ahead, even for unique sequences, and leases no
-	// worker: the nodes mint Snowflake IDs.
+	// Unbuffered makes the client take no IDs in advance, even for unique
+	// sequences, and lease no worker: the nodes mint its Snowflake IDs.
 	Unbuffered bool
-	// PinEndpoints never follows a leader hint to an endpoint that is not listed.
+	// PinEndpoints keeps the client to the nodes in Endpoints. Otherwise it also
+	// connects to a leader that is not listed, when a node's reply names one.
 	PinEndpoints bool
-	// Now replaces the machine's clock, for tests of wrong clocks. It sizes the
-	// runway, and is the clock that Snowflake's wait and bits policies follow;
-	// deadlines do not use it.
+	// Now replaces the machine's clock, for tests of wrong clocks. The client uses
+	// it to measure the demand that sizes the runway, and as the clock of
+	// Snowflake's wait and bits policies. Deadlines do not use it.
 	Now func() time.Time
 	// Dial opens the connections to nodes, on the network "tcp" or "unix". The
 	// default is that of a zero [net.Dialer].

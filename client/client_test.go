@@ -32,7 +32,7 @@ func TestNewRefusesBadConfig(t *testing.T) {
 	}
 }
 
-func TestDefinitionIsFetchedOnceAndNotFoundIsForgotten(t *testing.T) {
+func TestDefinitionIsCachedButNotFoundIsNot(t *testing.T) {
 	n := newFakeCluster().listen(t, "unix", filepath.Join(t.TempDir(), "s"))
 	c := connect(t, Config{Unbuffered: true}, n)
 	s := c.Sequence("orders")
@@ -100,7 +100,7 @@ func TestHandleCacheIsBounded(t *testing.T) {
 			defer c.handles.mu.RUnlock()
 			return len(c.handles.byName) == 3
 		}))
-		equal(t, "ID of a kept handle", next(t, c.Sequence("19")), 2)
+		equal(t, "ID of a retained handle", next(t, c.Sequence("19")), 2)
 		equal(t, "held handle", c.Sequence("unique"), held)
 		equal(t, "ID of the held handle", next(t, held), 2)
 	})
@@ -135,7 +135,7 @@ func TestTokenGoesWithTheStream(t *testing.T) {
 	})
 }
 
-func TestTokenThatCannotBeSentIsNotShown(t *testing.T) {
+func TestErrorForAnInvalidTokenDoesNotShowIt(t *testing.T) {
 	_, err := New(Config{Endpoints: []string{"unix:unused"}, Token: "secret\nmore"})
 	wantError(t, err, ids.ErrInvalid)
 	equal(t, "shown", strings.Contains(err.Error(), "secret"), false)

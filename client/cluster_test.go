@@ -74,8 +74,9 @@ func TestEveryKindOnARealNode(t *testing.T) {
 	}
 }
 
-// A shared request may pass the max where the calls in it would not.
-func TestCallsThatShareARequestGetWhatEachWouldAlone(t *testing.T) {
+// The total of a merged request may exceed the sequence's max although some of its
+// calls would fit. Those calls must still get their IDs.
+func TestMergedCallsUseUpASequenceExactly(t *testing.T) {
 	endpoint, stop := startCluster()
 	defer stop()
 	c, err := client.New(client.Config{Endpoints: []string{endpoint}})

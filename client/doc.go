@@ -5,7 +5,7 @@
 //
 // For a unique sequence the client holds a runway of IDs and refills it in the
 // background, so [Sequence.Next] is one atomic add and keeps working through an
-// outage until the runway ends. IDs still held at exit are never issued.
+// outage until the runway is used up. IDs still held at exit are never issued.
 //
 // Ordered and gapless sequences are never buffered. Concurrent calls share one
 // message, and a lone call is sent at once.
@@ -26,4 +26,142 @@
 // Retries of one call on a gapless sequence share a request key, so they leave
 // no gap. To recover a range after giving up or crashing, pass a key of your
 // own to [Sequence.RangeWithKey].
+//
+// # How the client works
+//
+// The remaining sections describe the implementation. Using the client does not
+// require them.
+//
+// One attempt to call a node ends in one of three ways. A reply grants what was
+// asked for. A refusal gives any reason but [ids.ErrUnavailable], and means that
+// the attempt changed nothing. A failure is a timeout, a broken connection or
+// ErrUnavailable, and leaves the outcome unknown: the cluster may have acted on the
+// request, and only the reply was lost. A malformed reply is a final error, like a
+// refusal.
+//
+// A handle fetches its sequence's definition on first use. The kind and mode then
+// decide where its IDs come from: a buffer, a request for each call, or a
+// Snowflake generator.
+//
+// # The runway
+//
+// The buffer of a unique sequence is a queue of ranges that the cluster has granted
+// to this client alone. The lowest IDs, an eighth of the runway, form the open
+// block, from which Next claims one with an atomic add. The caller that finds the
+// block used up takes a lock, seals the block, records the demand and opens the
+// next block.
+//
+// The runway is the number of IDs that recent demand would use in [Config.Runway].
+// It is at most a sixteenth of what the sequence has left, but never less than its
+// range size. When the buffer falls below seven eighths of the runway, a background
+// refill tops it up. A refill that fails is repeated until the cluster answers, and
+// callers notice nothing until the buffer has too few IDs for them.
+//
+// # Batches
+//
+// Every request for a range, refills included, goes through the batcher. It has one
+// message in flight, on a stream to the current node. The calls that arrive
+// meanwhile form the next batch, so a call is only ever answered by a message sent
+// after it began, as ordered sequences require.
+//
+// A message holds several requests. Adjacent calls for a small, exact count of the
+// same sequence are merged into one request for their total, and the range granted
+// is divided among them. Refills and calls with a request key, which include all
+// gapless calls, have a request each.
+//
+// # Retries of a batch
+//
+// A call is retried until it has an answer or its caller gives up. What is sent
+// again depends on the error:
+//
+//   - After a failure of the whole message, all its calls are retried on the next
+//     node. If only some requests were answered with ErrUnavailable, only their
+//     calls are.
+//   - If a message with several calls is refused as a whole with [ids.ErrLimit] or
+//     [ids.ErrDenied], a single call may be the cause. The calls are retried on the
+//     same node in messages of half the size, and so on, until each has succeeded
+//     or has been refused alone.
+//   - If a merged request is refused, the cause may be one of its calls or their
+//     total count. Its calls are retried on the same node, each as its own request.
+//   - If a gapless call whose key the client generated gets ErrLimit after an
+//     earlier failure, that counts as another failure. The earlier attempt may have
+//     been granted, and no one else knows the key that recovers its range.
+//   - Any other refusal is returned to the caller.
+//
+// No retry can repeat an ID. A refused attempt was granted nothing. A failed attempt
+// may have been granted a range, but the client never uses it: a stream is closed
+// after a timeout or an error, so a late reply is never read. The retry gets a new
+// range, and the lost one is a gap, which unique and ordered sequences allow. On a
+// gapless sequence every attempt carries the same key, and the cluster answers a
+// repeated key with the range that it granted the first time.
+//
+// Each request also tells the cluster the highest position that the handle has
+// received. The cluster and the client both check new ranges against it, and report
+// one that lies below it as [ids.ErrBackwards].
+//
+// # Failover
+//
+// All calls go to one current node, initially the first of [Config.Endpoints]. Any
+// node will do, since followers forward to the leader. After a failure the next
+// listed node becomes current, in a circle.
+//
+// A dead node fails at once, but a paused one only stays silent, so each attempt has
+// a timeout. It starts at one second and doubles, up to eight, if several attempts
+// time out. When all nodes in turn have failed quickly, the client pauses for 5 to
+// 50 ms before the next round.
+//
+// A follower's reply names the leader, and the client moves there to save a hop. If
+// that node is listed and has not failed, it moves at once. Otherwise a probe in the
+// background must first show that the node is reachable and belongs to the same
+// cluster. Hints to a node that has just failed are ignored for a while, because
+// followers go on naming a dead leader until they have elected another.
+//
+// # The life of a Snowflake lease
+//
+// A lease gives its holder the sole use of one worker for a span of ticks. The
+// generator of a sequence mints only within that span, whatever its clock says, and
+// the cluster gives the worker's next holder only later ticks. So uniqueness does
+// not depend on any of the steps below happening in time. Callers only mint and
+// wait; a goroutine, the renewer, makes the calls to the cluster.
+//
+// Acquire: the first caller finds no lease, starts the renewer and waits for it. The
+// first lease is short, about ten seconds.
+//
+// Renew: when a quarter of the lease has passed, the renewer extends it while callers
+// go on minting. Each renewal is longer, up to the sequence's horizon. After an
+// error the renewer keeps the lease and tries again, with a growing pause. The
+// exception is [ids.ErrConflict], which means that the lease can never be renewed:
+// the renewer acquires another, switches to it, and then releases the old one.
+//
+// Expire: if no renewal succeeds in time, minting stops at the end of the lease.
+// Callers then wait for the renewer's attempts, until one succeeds, one is refused
+// or their deadline passes. The renewer still tries to renew first, because an
+// expired lease can be extended as long as its worker has not gone to another holder.
+//
+// Release: on [Client.Close], or after a whole horizon without a call, the generator
+// first stops minting and then reports the last tick that it used. The worker can be
+// leased again from the next tick on. If the release is lost, the lease expires.
+//
+// Unknown outcome: an acquisition carries a random request ID, which is kept until
+// the cluster has answered, so a retry finds the same lease instead of taking a
+// second worker. A renewal is safe to repeat, and until its reply arrives the
+// generator keeps to the end of the lease that it knows. A repeated release does
+// nothing.
+//
+// # Files
+//
+//   - client.go: Client and Config.
+//   - sequence.go: the methods of Sequence, which choose the source of the IDs.
+//   - handles.go: one handle for each name, and the fetch of its definition.
+//   - buffer.go: the buffered IDs and the open block.
+//   - refill.go: the size of the runway, and the refills.
+//   - batcher.go: the loop that sends batches and decides what to retry.
+//   - call.go: one call in a batch, the merging of calls, and the checks of a grant.
+//   - failover.go: which errors are failures, the timeouts and pauses, and the retry
+//     loop of unary calls.
+//   - router.go: the current node, leader hints and probes.
+//   - node.go: the connection and the stream to one node.
+//   - snowflake.go: the generator.
+//   - lease.go: the renewer and the lease RPCs.
+//   - tasks.go: background goroutines, and waiting for a request that callers share.
 package client

@@ -51,7 +51,8 @@ func ExampleSequence_Range() {
 	// Output: 1 1000000
 }
 
-// A key that the caller can derive again after a crash gets the same number again.
+// Repeating a key returns the same number. Choose a key that can be derived again
+// after a crash, such as the name of an order.
 func ExampleSequence_RangeWithKey() {
 	endpoint, stop := startCluster()
 	defer stop()
@@ -117,6 +118,7 @@ func ExampleSequence_NextText() {
 	// Output: order-0000000001 36
 }
 
+// check stands in for the error handling of a real program.
 func check(err error) {
 	if err != nil {
 		panic(err)

@@ -16,10 +16,13 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// failoverConn is the connection that [Client.Conn] returns.
+// failoverConn is a gRPC connection to the cluster as a whole. [Client.Conn]
+// returns it, and the client makes its own unary calls through it. Requests for
+// ranges go through the batcher instead, which fails over by the same rules.
 type failoverConn struct{ router *router }
 
-// Invoke tries one node after another until one answers or ctx ends.
+// Invoke sends a unary call to the current node, and after each failure to the
+// next, until one gives a reply or a refusal, ctx ends or the client closes.
 func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	ctx, cancel := withDefaultTimeout(ctx, c.router.config.Timeout)
 	defer cancel()
@@ -34,7 +37,9 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 		case ctx.Err() != nil:
 			return gaveUp(ctx.Err(), cause)
 		case !began.Before(deadline):
-			// The context's timer lags; another attempt would blame a sound node.
+			// The deadline has passed, but the context's timer has not fired yet.
+			// Another attempt would time out at once, and mark a healthy node as
+			// failed.
 			return gaveUp(context.DeadlineExceeded, cause)
 		}
 
@@ -51,7 +56,7 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 			return idraftv1.FromStatus(err)
 		}
 		if ctx.Err() != nil && time.Now().Before(deadline) {
-			continue // cancelled, which is no fault of the node
+			continue // the caller cancelled, so the node is not to blame
 		}
 		cause = moreInformative(cause, f)
 		c.router.failed(n, f)
@@ -59,6 +64,7 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 	}
 }
 
+// observeRoute passes the route in reply, if it has one, to the router.
 func (c *failoverConn) observeRoute(n *node, request, reply any) error {
 	routed, ok := reply.(interface{ GetRoute() *idraftv1.Route })
 	if !ok {
@@ -71,8 +77,8 @@ func (c *failoverConn) observeRoute(n *node, request, reply any) error {
 	return c.router.observeRoute(n, routed.GetRoute(), sequence)
 }
 
-// NewStream opens a stream to the current node. If that fails, the next call
-// goes to another.
+// NewStream opens a stream to the current node, and does not retry. If the node is
+// unavailable, the router moves on, so that the next call goes to another.
 func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	if c.router.tasks.stopped() {
 		return nil, ErrClosed
@@ -86,24 +92,31 @@ func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, met
 }
 
 const (
-	// A paused node looks connected, so only a deadline reveals it.
+	// A paused node keeps its connections open, so only a timeout reveals it. The
+	// timeout of an attempt starts at baseAttemptTimeout, and grows up to
+	// maxAttemptTimeout in case the cluster is only slow.
 	baseAttemptTimeout = time.Second
 	maxAttemptTimeout  = 8 * time.Second
-	// timeoutsToGrow lets a minority of paused nodes pass at the short deadline.
+	// timeoutsToGrow is how many attempts must time out before the timeout doubles,
+	// unless fewer nodes are listed. The client thus gets past two paused nodes, a
+	// minority of five, at the short timeout.
 	timeoutsToGrow = 3
 
+	// minBackoff and maxBackoff bound the pause after a round of fast failures.
 	minBackoff = 5 * time.Millisecond
 	maxBackoff = 50 * time.Millisecond
 )
 
-// pace sets the deadlines of a run of attempts and the pauses between them.
+// retryPolicy sets the timeout of each attempt in a series, and the pauses between
+// them. Each unary call has its own, and the batcher has one for all its messages.
 type retryPolicy struct {
+	// nodes is the number of listed nodes.
 	nodes int
-	// patience is how long the next attempt may take.
+	// attemptTimeout is how long the next attempt may take.
 	attemptTimeout time.Duration
 
-	timeouts     int // at the present patience
-	fastFailures int // failures in a row that came quickly
+	timeouts     int // attempts that timed out at the present attemptTimeout
+	fastFailures int // consecutive failures that were not timeouts
 	backoff      time.Duration
 }
 
@@ -111,15 +124,20 @@ func newRetryPolicy(nodes int) retryPolicy {
 	return retryPolicy{nodes: nodes, attemptTimeout: baseAttemptTimeout, backoff: minBackoff}
 }
 
-// succeeded keeps enough patience for another attempt as slow as this one.
+// succeeded resets the policy, but leaves the next attempt twice the time that this
+// one took, so that a slow cluster does not time out again and again.
 func (p *retryPolicy) succeeded(took time.Duration) {
 	*p = newRetryPolicy(p.nodes)
 	p.attemptTimeout = min(max(2*took, baseAttemptTimeout), maxAttemptTimeout)
 }
 
-// failed returns how long to pause before the next attempt.
+// failed records a failed attempt and returns how long to pause before the next.
+// There is no pause after a timeout, which has taken long enough. After fast
+// failures there is one only when as many have come in a row as there are nodes,
+// and it doubles with each such round.
 func (p *retryPolicy) failed(took time.Duration) time.Duration {
-	// A node that is stuck says so shortly before the deadline, which counts too.
+	// A node that finds no leader says so shortly before the deadline. So any
+	// failure that took half the allowed time counts as a timeout.
 	if took >= p.attemptTimeout/2 {
 		p.fastFailures = 0
 		if p.timeouts++; p.timeouts >= min(p.nodes, timeoutsToGrow) {
@@ -135,7 +153,8 @@ func (p *retryPolicy) failed(took time.Duration) time.Duration {
 	return pause
 }
 
-// evidence ranks failures by how much they tell.
+// failureKind says how an attempt failed. A higher kind tells the user more about
+// the cause.
 type failureKind uint8
 
 const (
@@ -145,10 +164,12 @@ const (
 	serverMessage
 )
 
-// failureLife is how long a failure outranks newer ones that tell less.
+// failureTTL is how long a failure is reported in preference to newer ones of a
+// lower kind.
 const failureTTL = 15 * time.Second
 
-// failure is an attempt with an unknown outcome, which another node may retry.
+// failure describes an attempt whose outcome is unknown, and which is retried on
+// the next node. Its message goes into the error of a call that gives up.
 type failure struct {
 	message string
 	kind    failureKind
@@ -159,8 +180,10 @@ func newFailure(n *node, kind failureKind, message string) *failure {
 	return &failure{message: fmt.Sprintf("%s: %s", n.endpoint, message), kind: kind, at: time.Now()}
 }
 
-// classify returns the failure that the error of an attempt on n stands for,
-// or nil if err is a final answer.
+// classify decides whether an attempt on n is retried. It returns a failure if err
+// leaves the outcome unknown: the stream ended, the connection broke, the attempt
+// timed out, or the node answered ErrUnavailable. It returns nil if err is nil or
+// final.
 func classify(n *node, err error) *failure {
 	if errors.Is(err, io.EOF) {
 		return newFailure(n, brokenConnection, "the node ended the stream")
@@ -182,7 +205,9 @@ func classify(n *node, err error) *failure {
 	}
 }
 
-// moreTelling chooses between an old failure, which may be nil, and a new one.
+// moreInformative returns the failure to report: the latest, unless the old one,
+// which may be nil, is recent and of a higher kind. So one node's "no leader" is
+// not hidden by the next node's refused connection.
 func moreInformative(old, latest *failure) *failure {
 	if old != nil && old.kind > latest.kind && latest.at.Sub(old.at) < failureTTL {
 		return old
@@ -190,8 +215,8 @@ func moreInformative(old, latest *failure) *failure {
 	return latest
 }
 
-// gaveUp returns the error of a call that ended with the context error ctxErr.
-// The failure may be nil.
+// gaveUp returns the error of a call whose context ended with ctxErr. It matches
+// both ErrUnavailable and ctxErr, and gives f as the cause unless f is nil.
 func gaveUp(ctxErr error, f *failure) error {
 	switch {
 	case f != nil:
@@ -203,8 +228,9 @@ func gaveUp(ctxErr error, f *failure) error {
 	}
 }
 
-// tlsCause restates the message of a failed connection if TLS may be the cause,
-// and otherwise returns "". gRPC passes such errors on as text alone.
+// tlsCause returns an explanation for the user if the message of a failed
+// connection points to a wrong port or a TLS problem, and otherwise "". It has to
+// match on text, because gRPC passes on nothing else of such errors.
 func tlsCause(message string, usesTLS bool) string {
 	after := func(marker string) string {
 		_, rest, _ := strings.Cut(message, marker)

@@ -58,13 +58,13 @@ func TestRetryPolicy(t *testing.T) {
 		equal(t, "pause after a quick failure", p.failed(0), want*time.Millisecond)
 	}
 	for _, want := range []time.Duration{1, 1, 1, 2, 2, 2, 4, 4, 4, 8, 8, 8, 8} {
-		equal(t, "patience", p.attemptTimeout, want*time.Second)
+		equal(t, "attempt timeout", p.attemptTimeout, want*time.Second)
 		equal(t, "pause after a timeout", p.failed(p.attemptTimeout), 0)
 	}
 	p.succeeded(1500 * time.Millisecond)
-	equal(t, "patience after a slow success", p.attemptTimeout, 3*time.Second)
+	equal(t, "attempt timeout after a slow success", p.attemptTimeout, 3*time.Second)
 	p.succeeded(time.Millisecond)
-	equal(t, "patience after a quick success", p.attemptTimeout, time.Second)
+	equal(t, "attempt timeout after a quick success", p.attemptTimeout, time.Second)
 }
 
 // Behind a load balancer, a new connection may reach a node that still answers.

@@ -23,7 +23,8 @@ const fakeKey = "sixteen byte key"
 type fakeNetwork struct {
 	*simnet.Network
 	hosts int
-	// dials counts connections. Those up to the number silenced deliver nothing more.
+	// dials counts the connections, which are numbered from 1. Those whose number
+	// is at most silenced drop every message.
 	dials, silenced atomic.Int64
 }
 
@@ -204,7 +205,8 @@ func (n *fakeNode) pause() {
 	})
 }
 
-// gate reports each message on arrived, and answers it after a receive from proceed.
+// holdMessages makes the node signal arrived for each message, and answer it only
+// after a receive from proceed.
 func (n *fakeNode) holdMessages() (arrived <-chan struct{}, proceed chan<- struct{}) {
 	in, out := make(chan struct{}, 100), make(chan struct{})
 	n.setScript(func(ctx context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
@@ -219,8 +221,8 @@ func (n *fakeNode) holdMessages() (arrived <-chan struct{}, proceed chan<- struc
 	return in, out
 }
 
-// failHeld holds the next message until fail is called, and then ends its stream
-// with err. Later messages are answered.
+// holdThenFail holds the next message until fail is called, and then ends its
+// stream with err. Later messages are answered.
 func (n *fakeNode) holdThenFail(err error) (fail func()) {
 	failed := make(chan struct{})
 	n.setScript(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
@@ -234,7 +236,8 @@ func (n *fakeNode) holdThenFail(err error) (fail func()) {
 	return func() { close(failed) }
 }
 
-// failFirst ends one stream with each error, and then answers.
+// failFirst makes the node end its stream with each of errs in turn, one for each
+// message, and answer normally after that.
 func (n *fakeNode) failFirst(errs ...error) {
 	var calls atomic.Int64
 	n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {

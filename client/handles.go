@@ -13,15 +13,21 @@ import (
 
 const maxRetainedHandles = 1 << 17
 
-// handleCache gives each name at most one live handle, since two buffers would
-// break the rise of Next. It finds a handle for as long as anyone holds it, and
-// itself holds a bounded number, all of sequences that proved to exist.
+// handleCache makes sure that a name has at most one live handle. Two handles would
+// have two buffers, and the IDs that one client returns would no longer rise.
+//
+// It has a weak reference to every handle, so it finds one for as long as anyone
+// else refers to it. It also retains a bounded number of handles by strong
+// references, so that their buffers survive between calls of [Client.Sequence].
+// Only a handle whose definition has been fetched is retained, so names that do not
+// exist evict nothing.
 type handleCache struct {
 	limit int
 
 	mu     sync.RWMutex
 	byName map[string]weak.Pointer[Sequence]
-	// kept is a ring once it is full, with its oldest handle at hand.
+	// retained grows to limit and is then a ring, in which oldest is the index of
+	// the next handle to evict.
 	retained []*Sequence
 	oldest   int
 }
@@ -30,7 +36,8 @@ func newHandleCache(limit int) *handleCache {
 	return &handleCache{limit: limit, byName: map[string]weak.Pointer[Sequence]{}}
 }
 
-// find returns the live handle for name, or nil.
+// find returns the live handle for name, or nil. A handle that was evicted and is
+// asked for again is retained again.
 func (h *handleCache) find(name string) *Sequence {
 	h.mu.RLock()
 	s := h.byName[name].Value()
@@ -41,7 +48,8 @@ func (h *handleCache) find(name string) *Sequence {
 	return s
 }
 
-// add returns s, or the handle that got there first.
+// add registers s and returns it, unless another goroutine has registered a handle
+// for the name meanwhile, in which case it returns that one.
 func (h *handleCache) add(s *Sequence) *Sequence {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -53,6 +61,8 @@ func (h *handleCache) add(s *Sequence) *Sequence {
 	return s
 }
 
+// forget runs after a handle has been garbage collected. It removes the entry for
+// name, unless a newer handle has taken it.
 func (h *handleCache) forget(name string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -61,7 +71,8 @@ func (h *handleCache) forget(name string) {
 	}
 }
 
-// keep holds on to s, and so to its buffer, in place of the oldest handle.
+// retain keeps s, and with it its buffer, from being garbage collected. If the
+// cache is full, it evicts the oldest handle.
 func (h *handleCache) retain(s *Sequence) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -77,7 +88,8 @@ func (h *handleCache) retain(s *Sequence) {
 	h.oldest = (h.oldest + 1) % h.limit
 }
 
-// release stops holding handles, for good, and returns the live ones.
+// close drops the strong references, prevents new ones, and returns the handles
+// that are still live.
 func (h *handleCache) close() []*Sequence {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -91,8 +103,9 @@ func (h *handleCache) close() []*Sequence {
 	return live
 }
 
-// Definition returns the definition as this handle first fetched it. What shapes
-// its IDs never changes; limits such as Max and the workers may be out of date.
+// Definition returns the definition as this handle first fetched it. The settings
+// that shape its IDs never change; limits such as Max and the workers may be out of
+// date.
 func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
@@ -103,8 +116,9 @@ func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 	return *d, nil
 }
 
-// learn returns the definition. Concurrent callers share the fetch, and a
-// failure is not remembered.
+// loadDefinition returns the definition, and fetches it on first use. Of concurrent
+// callers, one fetches and the others wait for it. An error is not cached, so a
+// sequence that is created later is found.
 func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) {
 	if s.client.tasks.stopped() {
 		return nil, ErrClosed
@@ -132,13 +146,16 @@ func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) 
 		if err := s.client.await(ctx, f); err != nil {
 			return nil, err
 		}
+		// The first fetch that this caller waited for may have been sent before it
+		// arrived, so only the refusal of a later one applies to it. See future.
 		if waited && f.refusal != nil {
 			return nil, f.refusal
 		}
 	}
 }
 
-// lead fetches the definition for all who wait on f.
+// fetchDefinition fetches and stores the definition, and then wakes the callers
+// that wait on f. If ctx ends first, f has no refusal, and one of them takes over.
 func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definition, error) {
 	d, err := s.describe(ctx)
 	if err == nil {
@@ -154,6 +171,8 @@ func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definit
 	return d, err
 }
 
+// describe makes the Describe call and checks its reply. For a scrambled sequence
+// it also sets s.scrambler.
 func (s *Sequence) describe(ctx context.Context) (*ids.Definition, error) {
 	reply, err := idraftv1.NewIDServiceClient(s.client.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: s.name})
 	if err != nil {

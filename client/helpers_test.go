@@ -65,7 +65,7 @@ func nextError(ctx context.Context, s *Sequence) error {
 	return err
 }
 
-// nextLater calls Next in a goroutine.
+// nextAsync calls Next in a goroutine.
 func nextAsync(ctx context.Context, s *Sequence) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- nextError(ctx, s) }()
@@ -77,7 +77,7 @@ func awaitQueued(t testing.TB, c *Client, n int) {
 	must.Eventually(t, "callers to queue", must.Hold(func() bool { return c.batcher.queued() == n }))
 }
 
-// settle waits until no refill of s is in flight.
+// awaitRefills waits until no refill of s is in flight.
 func awaitRefills(s *Sequence) {
 	for {
 		s.buffer.mu.Lock()

@@ -13,27 +13,35 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// The rest between attempts for a lease doubles while they fail or do not help.
+// The pause between attempts to get a lease doubles, from minLeaseBackoff to
+// maxLeaseBackoff, while they fail or yield no usable lease.
 const (
 	minLeaseBackoff = 10 * time.Millisecond
 	maxLeaseBackoff = time.Second
-	// maxAwaitedRest applies while callers wait.
+	// maxAwaitedBackoff is the longest pause while callers are waiting for a lease.
 	maxAwaitedBackoff = 100 * time.Millisecond
 )
 
-// keeper is the goroutine that keeps a generator in leases. It runs while there
-// is one to renew or a caller who wants one.
+// renewer is the goroutine that acquires, renews and releases the leases of one
+// generator. It runs while there is a lease to renew or a caller that waits for
+// one. Its own fields need no lock; mu is the generator's.
 type renewer struct {
 	*generator
-	// lastUsed is no earlier than the last call.
+	// lastUsed is when the renewer last found the generator's used flag set. It can
+	// be later than the last call, which only delays the release of an idle lease.
 	lastUsed time.Time
-	// landed is when the last attempt ended, and rest the least pause after it.
+	// lastAttempt is when the last attempt ended, and backoff is the least pause
+	// between that and the next.
 	lastAttempt time.Time
 	backoff     time.Duration
-	// lost is the ID of a lease that the cluster will not renew.
+	// lostID is the ID of a lease that the cluster has refused to renew. Its
+	// remaining ticks may still be used while another lease is being acquired.
 	lostID string
 }
 
+// run keeps the generator supplied with a lease. An attempt is due when the minter
+// wants its lease renewed, or when a caller is waiting, and in either case only
+// after the backoff. It never holds mu during a call to the cluster.
 func (r *renewer) run() {
 	tasks := r.client.tasks
 	timer := time.NewTimer(time.Hour)
@@ -50,10 +58,14 @@ func (r *renewer) run() {
 		}
 		switch {
 		case r.closed, !awaited && held.ID == "":
+			// There is nothing left to do. The next caller that needs a lease
+			// starts a new renewer.
 			r.renewerRunning = false
 			r.mu.Unlock()
 			return
 		case !awaited && now.Sub(r.lastUsed) > r.horizon:
+			// No caller has come for a whole horizon, so free the worker for
+			// others.
 			usage := r.drop()
 			r.mu.Unlock()
 			r.leases.release(tasks.ctx, usage)
@@ -66,6 +78,8 @@ func (r *renewer) run() {
 			case <-tasks.ctx.Done():
 			}
 		default:
+			// Begin an attempt. A routine renewal gets a future too, for callers
+			// that run out of lease before it completes.
 			if r.inFlight, r.requested = r.requested, nil; !awaited {
 				r.inFlight = newFuture()
 			}
@@ -78,7 +92,10 @@ func (r *renewer) run() {
 	}
 }
 
-// attempt renews held, or failing that acquires another lease. Minting goes on meanwhile.
+// attempt renews held. It acquires a new lease instead if there is none, or if the
+// cluster answers ErrConflict, which means that held can never be renewed. After
+// any other error the lease is kept, and the next attempt renews it again. Callers
+// go on minting on held meanwhile.
 func (r *renewer) attempt(held ids.Lease) (ids.Lease, error) {
 	ctx := r.client.tasks.ctx
 	if held.ID != "" && held.ID != r.lostID {
@@ -93,12 +110,19 @@ func (r *renewer) attempt(held ids.Lease) (ids.Lease, error) {
 	}
 	lease, err := r.leases.acquire(ctx, r.requestID)
 	if !errors.Is(err, ids.ErrUnavailable) {
+		// The outcome is known, so the next acquisition is a new request.
 		r.requestID = ""
 	}
 	return lease, err
 }
 
-// land adopts the outcome of an attempt and returns the leases to release.
+// complete applies the outcome of an attempt, which is lease or err, and wakes the
+// callers that wait for it. held is the lease from before the attempt, and awaited
+// says whether a caller had asked for the attempt.
+//
+// It returns the leases to release: the old one if a new one has replaced it, and
+// the new one if it cannot be used, because the generator has closed or the minter
+// rejects it.
 func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRelease []leaseUsage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -111,7 +135,10 @@ func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRe
 			toRelease = append(toRelease, r.usage())
 		}
 		if err = r.minter.Adopt(lease); err != nil {
-			// Renewing it would hold a worker in vain, and hide the error from later callers.
+			// The minter keeps a lease that ends below the IDs already minted,
+			// although it cannot mint on it. Renewing that lease would tie up a
+			// worker for nothing, and would succeed, which would hide the error
+			// from later callers.
 			r.minter.Drop()
 		}
 	}
@@ -119,6 +146,9 @@ func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRe
 		toRelease = append(toRelease, leaseUsage{Lease: lease, lastTick: -1})
 	}
 
+	// The backoff is reset only by a routine renewal after which the next is not
+	// due at once. So attempts that succeed, and still leave callers without a
+	// usable tick, back off as failures do.
 	if err == nil && !awaited && r.minter.RenewIn() > r.backoff {
 		r.backoff = 0
 	}
@@ -132,19 +162,25 @@ func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRe
 }
 
 const (
+	// releaseTimeout bounds the release of a lease, and with it [Client.Close].
 	releaseTimeout = time.Second
-	// maxHostBytes leaves room for the process ID in a holder's 256 bytes.
+	// maxHostBytes leaves room for the process ID in the 256 bytes of a holder's
+	// name.
 	maxHostBytes = 220
 )
 
-// lessee makes the lease calls of one sequence and checks their replies.
+// leaseClient makes the lease RPCs of one sequence and checks their replies. The
+// RPCs go through the failoverConn, so each is retried on other nodes until its
+// timeout.
 type leaseClient struct {
 	service  idraftv1.IDServiceClient
 	sequence string
 	layout   ids.Layout
 }
 
-// spentLease is a lease on which nothing more will be minted.
+// leaseUsage is a lease on which nothing more will be minted, with the last tick
+// that the generator used, or -1 for none. The worker's next holder may use the
+// tick after it.
 type leaseUsage struct {
 	ids.Lease
 	lastTick ids.Tick
@@ -176,21 +212,25 @@ func (l *leaseClient) renew(ctx context.Context, held ids.Lease) (ids.Lease, err
 	return lease, err
 }
 
-// release is best effort: a lease that is not released runs out.
+// release frees the worker of a lease, if there is a lease. It ignores errors,
+// because a lease that is not released expires by itself.
 func (l *leaseClient) release(ctx context.Context, usage leaseUsage) {
 	if usage.ID == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
-	// A tick past the lease's end was used under an earlier lease.
+	// lastTick counts all of the generator's leases, so it can lie beyond the end
+	// of this one. Such a tick was used under an earlier lease.
 	last := min(usage.lastTick, usage.Until-1)
 	_, _ = l.service.ReleaseLease(ctx, &idraftv1.ReleaseLeaseRequest{
 		Sequence: l.sequence, Worker: int64(usage.Worker), LeaseId: usage.ID, LastTick: new(int64(last)),
 	})
 }
 
-// accept refuses a lease outside the layout, whose IDs would wrap onto those of others.
+// checkLease converts a lease from a reply. It refuses one that is incomplete, or
+// whose worker or ticks do not fit the layout: its IDs would wrap around and
+// collide with others.
 func (l *leaseClient) checkLease(x *idraftv1.Lease) (ids.Lease, error) {
 	switch lease := x.AsLease(); {
 	case lease.ID == "" || !x.GetClusterTime().IsValid():
@@ -203,7 +243,9 @@ func (l *leaseClient) checkLease(x *idraftv1.Lease) (ids.Lease, error) {
 	}
 }
 
-// holderText names this process to operators, in text that the cluster admits.
+// holderText returns the name under which operators see this process as a lease's
+// holder. It keeps to the printable characters and the length that the cluster
+// accepts.
 func holderText(host string, pid int) string {
 	host = strings.Map(func(r rune) rune {
 		if r < ' ' || r > '~' {

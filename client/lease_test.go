@@ -15,7 +15,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// fakeLeases gives each new lease a lower worker, so that only time can make IDs rise.
+// fakeLeases is the lease state of a fake cluster. Each new lease gets a lower
+// worker than the last, so IDs rise across leases only if their ticks do.
 type fakeLeases struct {
 	layout ids.Layout
 	length time.Duration
@@ -31,7 +32,8 @@ type fakeLeases struct {
 	releases []*idraftv1.ReleaseLeaseRequest
 }
 
-// startFlakes serves the Snowflake sequence "flakes", whose leases last its horizon.
+// startSnowflake starts a node that serves the Snowflake sequence "flakes". Its
+// leases last a whole horizon.
 func startSnowflake(t testing.TB, fields string, edit func(*ids.SnowflakeSettings)) *fakeNode {
 	t.Helper()
 	// Virtual time begins in 2000, before the epochs of the presets.
@@ -148,7 +150,7 @@ func TestLostLeaseIsReplacedAndThenReleased(t *testing.T) {
 	})
 }
 
-func TestAcquisitionFailuresAreNotSticky(t *testing.T) {
+func TestFailedAcquisitionIsRetriedByTheNextCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startSnowflake(t, "twitter", nil)
 		s := connect(t, Config{Timeout: 500 * time.Millisecond}, n).Sequence("flakes")
@@ -163,7 +165,7 @@ func TestAcquisitionFailuresAreNotSticky(t *testing.T) {
 	})
 }
 
-func TestIdleGeneratorReleasesAndRemembersItsIDs(t *testing.T) {
+func TestIdleGeneratorReleasesItsLeaseAndItsIDsStillRise(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := startSnowflake(t, "twitter", shortHorizon)
 		c := connect(t, Config{}, n)
@@ -198,6 +200,6 @@ func TestLeaseOutsideTheLayoutIsRefused(t *testing.T) {
 	})
 }
 
-func TestHolderTextIsAdmissible(t *testing.T) {
+func TestHolderTextIsValidForAnyHostName(t *testing.T) {
 	must.Succeed(t, ids.CheckKey(holderText(strings.Repeat("é\n\xff", 300), 1<<31-1)))
 }

@@ -23,7 +23,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// flowWindow is static, which spares the pings that size a dynamic one.
+// flowWindow is the HTTP/2 flow-control window. A static one avoids the pings with
+// which gRPC sizes a dynamic one.
 const flowWindow = 4 << 20
 
 // node is the connection to one endpoint.
@@ -31,12 +32,15 @@ type node struct {
 	endpoint string
 	conn     *grpc.ClientConn
 	tls      bool
-	// cluster is the identity that an unlisted node proved. It is empty for a
-	// listed one, whose cluster may change by a restore.
+	// cluster is set for a node that was discovered through a leader hint: it is
+	// the identity of the cluster that the node's replies must carry. It is empty
+	// for a listed node, which is trusted even if a restore gives its cluster a new
+	// identity.
 	cluster string
 }
 
-// dial prepares a connection, which opens on first use.
+// dial returns a node for endpoint without any I/O. Its connection opens on first
+// use.
 func (r *router) dial(endpoint string) (*node, error) {
 	network, address, err := parseEndpoint(endpoint)
 	if err != nil {
@@ -49,7 +53,8 @@ func (r *router) dial(endpoint string) (*node, error) {
 	dialer := grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 		return r.config.Dial(ctx, network, address)
 	})
-	// Passthrough
+	// The passthrough scheme bypasses gRPC's resolver. The dialer then resolves the
+	// host name afresh for each connection, and no service config is looked up.
 	conn, err := grpc.NewClient("passthrough:///"+url.PathEscape(authority), append([]grpc.DialOption{dialer}, r.options...)...)
 	if err != nil {
 		return nil, ids.ErrInvalid.Errorf("endpoint %q: %w", endpoint, err)
@@ -71,6 +76,7 @@ func parseEndpoint(endpoint string) (network, address string, err error) {
 	return "tcp", endpoint, nil
 }
 
+// dialOptions returns the options that the connections to all nodes share.
 func dialOptions(config Config) []grpc.DialOption {
 	transport := insecure.NewCredentials()
 	if config.TLS != nil {
@@ -79,7 +85,9 @@ func dialOptions(config Config) []grpc.DialOption {
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
-		// Behind a load balancer, only a new connection gets away from a frozen node.
+		// If the endpoint is a load balancer, only a new connection can get away
+		// from a frozen node behind it. Keepalive pings close the silent
+		// connection.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithStaticStreamWindowSize(flowWindow),
 		grpc.WithStaticConnWindowSize(flowWindow),
@@ -94,23 +102,27 @@ func dialOptions(config Config) []grpc.DialOption {
 	return options
 }
 
-// bearer is the metadata that carries a token.
+// bearer is the gRPC metadata that carries the token with every call.
 type bearer map[string]string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
 	return b, nil
 }
 
-// RequireTransportSecurity allows tokens on loopback and on Unix sockets.
+// RequireTransportSecurity returns false so that a token can be used without TLS,
+// as on loopback and on Unix sockets.
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// stream exchanges batches with one node, one at a time. Replies are matched
-// to requests by order alone, so it is never used again after an error.
+// stream is the batcher's gRPC stream to one node, with one message in flight at a
+// time. Replies are matched to messages by their order alone. So a stream is never
+// used again after an error or a timeout: a late reply would be taken for the
+// answer to the next message.
 type stream struct {
 	node   *node
 	ctx    context.Context
 	cancel context.CancelFunc
-	// watchdog cancels the stream, which is the only way to interrupt a receive.
+	// watchdog cancels the stream when an exchange times out. Cancelling is the
+	// only way to interrupt a receive.
 	watchdog *time.Timer
 	wire     grpc.BidiStreamingClient[idraftv1.StreamRequest, idraftv1.StreamResponse]
 	request  idraftv1.StreamRequest
@@ -125,7 +137,7 @@ func newStream(ctx context.Context, n *node) *stream {
 	return s
 }
 
-// reaches reports whether the stream is still good for an exchange with n.
+// usableFor reports whether the stream leads to n and is still open.
 func (s *stream) usableFor(n *node) bool { return s.node == n && s.ctx.Err() == nil }
 
 func (s *stream) close() {
@@ -133,7 +145,8 @@ func (s *stream) close() {
 	s.cancel()
 }
 
-// exchange sends one batch and waits up to timeout for its reply.
+// exchange sends one batch and waits up to timeout for its reply. The message tells
+// the node the timeout, so that a node which finds no leader can say so in time.
 func (s *stream) exchange(requests []*idraftv1.RangeRequest, timeout time.Duration) (*idraftv1.BatchResponse, error) {
 	s.request.Batch.Requests = requests
 	s.request.Timeout.Seconds = int64(timeout / time.Second)
@@ -144,20 +157,24 @@ func (s *stream) exchange(requests []*idraftv1.RangeRequest, timeout time.Durati
 	if inTime := s.watchdog.Stop(); !inTime || err != nil {
 		s.cancel()
 	}
-	// gRPC reports some resets as Internal. A fault in the server has details.
+	// gRPC reports some stream resets as Internal. Their outcome is unknown, so
+	// they become Unavailable and are retried. An internal error that the server
+	// itself reports has status details, and stays final.
 	if st := status.Convert(err); st.Code() == codes.Internal && len(st.Details()) == 0 {
 		err = status.Error(codes.Unavailable, st.Message())
 	}
 	return reply.GetBatch(), err
 }
 
+// roundTrip opens the gRPC stream on first use, sends s.request and receives the
+// reply.
 func (s *stream) roundTrip() (_ *idraftv1.StreamResponse, err error) {
 	if s.wire == nil {
 		if s.wire, err = idraftv1.NewIDServiceClient(s.node.conn).Stream(s.ctx); err != nil {
 			return nil, err
 		}
 	}
-	// After io.EOF from Send, it is Recv that tells why the stream ended.
+	// Send returns io.EOF if the stream has ended. Only Recv tells why.
 	if err := s.wire.Send(&s.request); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}

@@ -10,24 +10,35 @@ import (
 )
 
 const (
-	// maxStockRanges stops refills ahead of need when they come in small pieces.
+	// maxBufferedRanges bounds the queue when refills come in small pieces that
+	// cannot be joined. Beyond it, the buffer is refilled only for callers that
+	// wait.
 	maxBufferedRanges = 256
-	// maxShare keeps one client's runway to this fraction of what a sequence has left.
-	shareDivisor         = 16
+	// shareDivisor limits a runway to a sixteenth of the IDs that the sequence has
+	// left, so that one client cannot take most of a small sequence.
+	shareDivisor = 16
+	// cooldownAfterRefusal is how long background refills pause after one is
+	// refused.
 	cooldownAfterRefusal = time.Second
 )
 
-// runway returns how many IDs to hold. The caller holds mu.
+// runway returns how many IDs the buffer should hold: the forecast demand, limited
+// to a share of what the sequence has left, but at least the range size. The caller
+// holds mu.
 func (b *buffer) runway() int64 {
 	d, count := b.sequence.definition.Load(), b.demand.forecast()
-	// Past the capacity, the max has been raised to a value not known here.
+	// A refill that ended beyond the capacity shows that the max was raised after
+	// the definition was fetched. What is left is then unknown, and sets no limit.
 	if capacity := d.Capacity(); b.refillEnd <= capacity {
 		count = min(count, int64((capacity-b.refillEnd)/shareDivisor))
 	}
 	return max(count, min(d.RangeSize, maxForecast))
 }
 
-// shortfall returns how many IDs to ask for now, if any. The caller holds mu.
+// shortfall returns how many IDs a refill should ask for, or 0 if none is due. One
+// is due when blocked callers want more than is buffered, or when the buffer has
+// fallen a block below the runway. It asks for enough to serve those callers and
+// leave a runway and a quarter. The caller holds mu.
 func (b *buffer) shortfall() int64 {
 	runway := b.runway()
 	low := runway - runway/blocksPerRunway
@@ -38,13 +49,15 @@ func (b *buffer) shortfall() int64 {
 	return max(b.wanted+runway+runway/4-b.queue.count, rangeSize)
 }
 
-// startRefill refills in the background until the runway is met or the cluster
-// refuses. The first request ends at deadline, so that a caller who waits for
-// it hears in time why it failed. The caller holds mu.
+// startRefill sends one refill request in the background; completeRefill starts the
+// next if more is needed. The request gives up at deadline, so that a caller who
+// waits for it learns the cause of a failure within its own deadline. The caller
+// holds mu.
 func (b *buffer) startRefill(deadline time.Time) {
 	c := b.sequence.client
 	b.refilling = newFuture()
 	count := b.shortfall()
+	// The first refill asks for the sequence's range size.
 	if b.refillEnd == 0 {
 		count = 0
 	}
@@ -52,6 +65,8 @@ func (b *buffer) startRefill(deadline time.Time) {
 		ctx, cancel := context.WithDeadline(c.tasks.ctx, deadline)
 		defer cancel()
 		granted, err := c.batcher.do(ctx, rangeRequest{sequence: b.sequence, count: count, refill: true})
+		// completeRefill retries at once, so pause here to keep that loop from
+		// spinning.
 		if errors.Is(err, ids.ErrUnavailable) {
 			c.tasks.sleep(c.tasks.ctx, minBackoff)
 		}
@@ -59,7 +74,9 @@ func (b *buffer) startRefill(deadline time.Time) {
 	})
 }
 
-// land records the outcome of a refill and starts the next, if one is due.
+// completeRefill records the outcome of a refill and wakes the callers that wait
+// for it. Unless the refill was refused, it starts another if one is still due. So
+// during an outage the buffer keeps trying, even with no caller waiting.
 func (b *buffer) completeRefill(granted ids.Range, err error) {
 	c := b.sequence.client
 	b.mu.Lock()
@@ -88,22 +105,24 @@ func (b *buffer) completeRefill(granted ids.Range, err error) {
 }
 
 const (
-	// maxForesight bounds a forecast at this multiple of the IDs really used,
-	// so that a short burst is not taken for a steady rate.
+	// maxExtrapolation limits a forecast to this multiple of the IDs really used,
+	// so that a short burst is not mistaken for a steady rate.
 	maxExtrapolation = 16
-	// maxForecast is a minute of a core that does nothing but take IDs.
+	// maxForecast is about as many IDs as one core can take in a minute.
 	maxForecast = 1 << 34
 )
 
-// demand measures how fast IDs are used. The past fades with a time constant
-// of half a runway.
+// demand estimates the rate at which IDs are used, as an exponentially weighted
+// average whose time constant is half of [Config.Runway].
 type demand struct {
 	last time.Time
-	// used IDs over span runways, both faded alike.
+	// used is a number of IDs, and span the time in which they were used, as a
+	// multiple of [Config.Runway]. Both decay at the same rate.
 	used, span float64
 }
 
-// record notes that n IDs were used, evenly, since the last record.
+// record adds n IDs, which it assumes were used at an even rate since the last
+// record.
 func (d *demand) record(now time.Time, n int64, runway time.Duration) {
 	weight := 1.0
 	if age := 2 * float64(now.Sub(d.last)) / float64(runway); age > 0 && !d.last.IsZero() {
@@ -116,7 +135,8 @@ func (d *demand) record(now time.Time, n int64, runway time.Duration) {
 	d.last = now
 }
 
-// forecast returns how many IDs one runway will use.
+// forecast returns how many IDs will be used in one [Config.Runway] at the recent
+// rate.
 func (d *demand) forecast() int64 {
 	return int64(min(d.used/max(d.span, 1.0/maxExtrapolation), maxForecast))
 }

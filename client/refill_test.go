@@ -15,7 +15,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-func TestRefillsEarlyAndInProportion(t *testing.T) {
+func TestRefillsComeEarlyAndFollowDemand(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		n := cluster.start(t)
@@ -74,7 +74,7 @@ func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
 	})
 }
 
-func TestExhaustionIsLateAndNotSticky(t *testing.T) {
+func TestExhaustionShowsOnlyWhenIDsRunOutAndEndsWithAHigherMax(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const start = math.MaxInt64 - 1999
 		cluster := newFakeCluster()
@@ -119,7 +119,7 @@ func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {
 	})
 }
 
-func TestRefusedRefillFailsNoCallerWhoCameLater(t *testing.T) {
+func TestRefusedRefillDoesNotFailALaterCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		s := connect(t, Config{}, n).Sequence("unique")

@@ -15,26 +15,37 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// router chooses the node that calls go to.
+// router chooses the node to which all of a client's calls go. It moves to the next
+// listed node when an attempt fails, and to the leader when a reply names it.
+// Followers forward calls, so reaching the leader only saves a hop.
 type router struct {
 	tasks   *taskGroup
 	config  Config
 	options []grpc.DialOption
-	listed  []*node
+	// listed holds the nodes of [Config.Endpoints], without duplicates. It never
+	// changes.
+	listed []*node
 
+	// current is the node for the next attempt. It changes only under mu.
 	current atomic.Pointer[node]
-	// trouble is the most telling failure since the last success. It explains
-	// the wait to callers who depend on an attempt that is not their own.
+	// cause is the most informative failure since the last success. A caller that
+	// gives up while the batcher or another goroutine makes the attempts for it
+	// puts this in its error.
 	cause atomic.Pointer[failure]
 
 	mu sync.Mutex
-	// turn indexes the listed node that is, or last was, current.
+	// cursor is the index in listed of the current node. While a discovered node is
+	// current, it stays at the listed node that was current before.
 	cursor int
-	// discovered holds unlisted leaders, oldest first.
+	// discovered holds the leaders that were found through hints and are not
+	// listed, oldest first.
 	discovered []*node
-	// suspects maps endpoints that failed to the time from which they may be probed.
+	// suspects maps each endpoint at which an attempt or a probe has failed to the
+	// end of its cooldown. Until then hints to it are ignored, and afterwards they
+	// are followed only if a probe succeeds.
 	suspects map[string]time.Time
-	probing  bool
+	// probing says that a probe is running. There is at most one.
+	probing bool
 }
 
 func newRouter(tasks *taskGroup, config Config) (*router, error) {
@@ -57,8 +68,9 @@ func indexOf(nodes []*node, endpoint string) int {
 	return slices.IndexFunc(nodes, func(n *node) bool { return n.endpoint == endpoint })
 }
 
-// failed moves on from n. Of many calls that fail there at once only the first
-// moves, so that no node is skipped.
+// failed records that an attempt on n has failed, and makes the next listed node
+// current. It moves only if n is still current. So when many calls fail on n at
+// once, only the first moves the router, and no node is skipped.
 func (r *router) failed(n *node, f *failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -70,13 +82,14 @@ func (r *router) failed(n *node, f *failure) {
 	}
 }
 
+// succeeded clears the cause once a node has answered.
 func (r *router) succeeded() {
 	if r.cause.Load() != nil {
 		r.cause.Store(nil)
 	}
 }
 
-// moveTo makes n current. The caller holds mu.
+// moveTo makes n current and no longer suspect. The caller holds mu.
 func (r *router) moveTo(n *node) {
 	if i := slices.Index(r.listed, n); i >= 0 {
 		r.cursor = i
@@ -99,8 +112,9 @@ func (r *router) close() error {
 }
 
 const (
-	// restAfterFailure and restAfterProbe are how long hints to an endpoint are
-	// ignored after a call or a probe has failed there.
+	// cooldownAfterFailure and cooldownAfterProbe are how long hints to an endpoint
+	// are ignored after a call or a probe has failed there. Followers go on naming
+	// a dead or paused leader until they elect another.
 	cooldownAfterFailure = 2 * time.Second
 	cooldownAfterProbe   = 15 * time.Second
 	probeTimeout         = 2 * time.Second
@@ -109,8 +123,14 @@ const (
 	maxSuspects   = 64
 )
 
-// observe follows the leader hint in n's reply about sequence. It rejects the
-// reply if n is unlisted and its address has passed to another cluster.
+// observeRoute looks at the route in a reply from n, and follows its leader hint if
+// n is still current. The router moves at once to a leader that is listed and not
+// suspect. Any other leader must first pass a probe, which describes sequence; if
+// the call named no sequence, there is no probe.
+//
+// It returns an error if n is a discovered node whose address now belongs to
+// another cluster. The reply must then be discarded, since its IDs are that
+// cluster's.
 func (r *router) observeRoute(n *node, route *idraftv1.Route, sequence string) error {
 	if n.cluster != "" && route != nil && route.GetCluster() != n.cluster {
 		return ids.ErrUnavailable.Errorf("the node now belongs to another cluster")
@@ -131,16 +151,19 @@ func (r *router) observeRoute(n *node, route *idraftv1.Route, sequence string) e
 	case i >= 0 && !suspect:
 		r.moveTo(r.listed[i])
 	case i < 0 && r.config.PinEndpoints, r.probing, time.Now().Before(cooldownUntil):
+		// Ignore the hint.
 	case sequence != "" && route.GetCluster() != "":
-		// A follower may reach a leader that this client cannot, so no caller
-		// waits on an unknown or suspect endpoint before it has answered.
+		// A follower may be able to reach a leader that this client cannot. So the
+		// probe runs in the background, and calls stay on n until it has succeeded.
 		r.probing = true
 		r.tasks.spawn(func() { r.probe(n, leader, route.GetCluster(), sequence) })
 	}
 	return nil
 }
 
-// probe moves from the node from to endpoint, if that answers for cluster.
+// probe follows a hint that the node from gave. It checks that endpoint answers,
+// and as a member of cluster. If so, that node becomes current, provided that from
+// still is. If not, the endpoint becomes suspect.
 func (r *router) probe(from *node, endpoint, cluster, sequence string) {
 	n := r.nodeFor(endpoint, cluster)
 	verified := n != nil && r.servesCluster(n, cluster, sequence)
@@ -164,7 +187,8 @@ func (r *router) probe(from *node, endpoint, cluster, sequence string) {
 	}
 }
 
-// candidate returns a node for endpoint, or nil if that is malformed.
+// nodeFor returns the listed or discovered node for endpoint in cluster, or else a
+// new one. It returns nil if endpoint is malformed.
 func (r *router) nodeFor(endpoint, cluster string) *node {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -181,6 +205,8 @@ func (r *router) nodeFor(endpoint, cluster string) *node {
 	return n
 }
 
+// servesCluster reports whether n describes sequence in time, and in the name of
+// cluster.
 func (r *router) servesCluster(n *node, cluster, sequence string) bool {
 	ctx, cancel := context.WithTimeout(r.tasks.ctx, probeTimeout)
 	defer cancel()
@@ -188,7 +214,8 @@ func (r *router) servesCluster(n *node, cluster, sequence string) bool {
 	return err == nil && reply.GetRoute().GetCluster() == cluster
 }
 
-// adopt keeps the connection of an unlisted leader. The caller holds mu.
+// addDiscovered keeps the connection to a leader that is not listed. If there are
+// too many, it closes the oldest. The caller holds mu.
 func (r *router) addDiscovered(n *node) {
 	if len(r.discovered) == maxDiscovered {
 		_ = r.discovered[0].conn.Close() // fails only if already closed
@@ -197,8 +224,8 @@ func (r *router) addDiscovered(n *node) {
 	r.discovered = append(r.discovered, n)
 }
 
-// suspect ignores hints to endpoint for rest, and demands a probe after that.
-// The caller holds mu.
+// markSuspect starts a cooldown for endpoint. If there are too many suspects, it
+// forgets the one whose cooldown ends first. The caller holds mu.
 func (r *router) markSuspect(endpoint string, cooldown time.Duration) {
 	r.suspects[endpoint] = time.Now().Add(cooldown)
 	if len(r.suspects) <= maxSuspects {

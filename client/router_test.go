@@ -52,7 +52,7 @@ func TestLeaderHints(t *testing.T) {
 	}
 }
 
-func TestReturnsToARestedLeaderAfterAProbe(t *testing.T) {
+func TestReturnsToAFailedLeaderAfterACooldownAndAProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cluster := newFakeCluster()
 		leader, follower := cluster.start(t), cluster.start(t)

@@ -17,33 +17,43 @@ type Sequence struct {
 	client     *Client
 	name       string
 	definition atomic.Pointer[ids.Definition]
-	// scrambler is set before definition, and is nil for the other kinds.
+	// scrambler is nil unless the sequence is scrambled. It is set before
+	// definition is stored, so whoever has loaded the definition may read it
+	// without a lock.
 	scrambler *ids.Scrambler
 	// generator is set once a Snowflake sequence mints in this process.
 	generator atomic.Pointer[generator]
-	// seen is the end of the highest range received. It belongs to the
-	// batcher's goroutine.
+	// seen is the position just past the highest range that this handle has
+	// received. It is sent with every request and compared with every reply, to
+	// detect a cluster that has gone backwards. Only the batcher's goroutine uses
+	// it.
 	seen ids.Position
-	// kept says whether the client's cache holds this handle.
+	// retained says whether the handleCache holds a strong reference to this
+	// handle.
 	retained atomic.Bool
 
+	// mu guards fetching, which is the fetch of the definition that is in flight,
+	// if any.
 	mu       sync.Mutex
 	fetching *future
 }
 
 func newSequence(c *Client, name string) *Sequence {
-	// The name may be part of a far larger string, such as a request line.
+	// The name may be a slice of a far larger string, such as a request line.
+	// Cloning it keeps the handle from pinning that memory.
 	s := &Sequence{client: c, name: strings.Clone(name)}
 	s.buffer.sequence = s
 	return s
 }
 
-// Next returns one ID. While IDs are buffered, or a lease covers the moment, it
-// neither blocks on the network nor looks at ctx. UUIDs need [Sequence.NextText].
+// Next returns one ID. While IDs are buffered, or a Snowflake lease covers the
+// present time, it neither blocks on the network nor looks at ctx. UUIDs need
+// [Sequence.NextText].
 //
-// Successive calls on one client rise, except for scrambled IDs, and Snowflake
-// IDs under [ids.ClockBits] or [Config.Unbuffered].
+// Successive calls on one client return rising IDs, except for scrambled IDs, and
+// Snowflake IDs under [ids.ClockBits] or [Config.Unbuffered].
 func (s *Sequence) Next(ctx context.Context) (int64, error) {
+	// The fast path claims an ID from the buffer's open block with one atomic add.
 	if b := s.buffer.open.Load(); b != nil {
 		if taken := b.taken.Add(1); taken <= b.Count {
 			if b.scrambler != nil {
@@ -59,8 +69,9 @@ func (s *Sequence) Next(ctx context.Context) (int64, error) {
 	return one[0], nil
 }
 
-// NextN returns n IDs, from 1 to [ids.MaxListed], or none. They rise as those of
-// [Sequence.Next] do, and need not be contiguous.
+// NextN returns n IDs, where n is from 1 to [ids.MaxListed]. After an error it
+// returns none. They rise as those of [Sequence.Next] do, and need not be
+// contiguous.
 func (s *Sequence) NextN(ctx context.Context, n int) ([]int64, error) {
 	if err := checkListed(n); err != nil {
 		return nil, err
@@ -79,7 +90,8 @@ func checkListed(n int) error {
 	return nil
 }
 
-// fill takes len(out) IDs from the source that suits the sequence.
+// fill fills out with IDs from the source that the sequence's kind and mode call
+// for: a Snowflake generator, the buffer, or a request to the cluster.
 func (s *Sequence) fill(ctx context.Context, out []int64) error {
 	if g := s.generator.Load(); g != nil {
 		return g.fill(ctx, out)
@@ -108,7 +120,8 @@ func (s *Sequence) fill(ctx context.Context, out []int64) error {
 	return nil
 }
 
-// fillCounted takes len(out) values of the sequence's counter.
+// fillFromCounter fills out with values of the sequence's counter. For a scrambled
+// sequence these are not IDs yet: the caller must scramble them.
 func (s *Sequence) fillFromCounter(ctx context.Context, d *ids.Definition, out []int64) error {
 	if d.Mode == ids.Unique && !s.client.config.Unbuffered {
 		return s.buffer.take(ctx, out)
@@ -150,8 +163,9 @@ func (s *Sequence) exactRange(ctx context.Context, key string, count int64) (ids
 	return s.request(ctx, d, key, count)
 }
 
-// learnCounter refuses the kinds whose IDs form no ranges, so that a scrambled
-// sequence's counter values are never taken for IDs.
+// loadCounterDefinition is loadDefinition for calls that return a range. It refuses
+// every kind but the plain counter, so that the counter values of a scrambled
+// sequence are never handed out as if they were IDs.
 func (s *Sequence) loadCounterDefinition(ctx context.Context) (*ids.Definition, error) {
 	d, err := s.loadDefinition(ctx)
 	if err == nil && d.Kind != ids.Counter {
@@ -160,6 +174,8 @@ func (s *Sequence) loadCounterDefinition(ctx context.Context) (*ids.Definition, 
 	return d, err
 }
 
+// request gets one range from the cluster. A gapless request without a key is given
+// a generated one here, once, so that all its retries carry the same key.
 func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, count int64) (ids.Range, error) {
 	req := rangeRequest{sequence: s, count: count, key: key}
 	if key == "" && d.Mode == ids.Gapless {
@@ -168,16 +184,17 @@ func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, c
 	return s.client.batcher.do(ctx, req)
 }
 
-// DiscardBelow drops a counter's buffered IDs that are lower than id. Call it
-// after advancing the sequence to id, which leaves buffers as they are.
+// DiscardBelow drops a counter's buffered IDs that are lower than id. Call it after
+// advancing the sequence to id, because advancing does not reach the IDs that
+// clients have already buffered.
 func (s *Sequence) DiscardBelow(id int64) {
 	if d := s.definition.Load(); d != nil && d.Kind == ids.Counter {
 		s.buffer.raiseFloor(id)
 	}
 }
 
-// Lookup returns the range that key was given, and takes none. It fails with
-// [ids.ErrNotFound] if the cluster does not keep the key.
+// Lookup returns the range that was granted under key, without taking any IDs. It
+// fails with [ids.ErrNotFound] if the cluster does not keep the key.
 func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 	if err := ids.CheckKey(key); err != nil {
 		return ids.Range{}, err
@@ -199,8 +216,9 @@ func (s *Sequence) Lookup(ctx context.Context, key string) (ids.Range, error) {
 	return r, nil
 }
 
-// boundColdCall makes one timeout cover both steps of a call that must first
-// fetch the definition.
+// withColdTimeout applies the default timeout if the definition has not been
+// fetched yet, so that the fetch and the request that follows it share one timeout.
+// Once the definition is known it returns ctx as it is, which allocates nothing.
 func (s *Sequence) withColdTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if s.definition.Load() != nil {
 		return ctx, func() {}
@@ -208,7 +226,7 @@ func (s *Sequence) withColdTimeout(ctx context.Context) (context.Context, contex
 	return withDefaultTimeout(ctx, s.client.config.Timeout)
 }
 
-// list writes the first len(out) IDs of r.
+// writeIDs fills out with the first IDs of r.
 func writeIDs(out []int64, r ids.Range) {
 	for i := range out {
 		out[i] = r.At(int64(i))
@@ -234,8 +252,8 @@ func (s *Sequence) NextText(ctx context.Context) (string, error) {
 	return d.Format(id), nil
 }
 
-// NextTextN returns n IDs, from 1 to [ids.MaxListed], or none, in the form of
-// [Sequence.NextText].
+// NextTextN returns n IDs in the form of [Sequence.NextText], where n is from 1 to
+// [ids.MaxListed]. After an error it returns none.
 func (s *Sequence) NextTextN(ctx context.Context, n int) ([]string, error) {
 	if err := checkListed(n); err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func TestBadInputIsNeverSent(t *testing.T) {
 	})
 }
 
-func TestCallersKeys(t *testing.T) {
+func TestRangeWithKeyAndLookup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, ctx := connect(t, Config{}, newFakeCluster().start(t)), t.Context()
 		s := c.Sequence("gapless")

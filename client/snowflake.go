@@ -13,6 +13,9 @@ import (
 // maxMintedPerCall keeps a reply under 4 MB, even with the longest text forms.
 const maxMintedPerCall = 1 << 15
 
+// fillSnowflake fills out with Snowflake IDs. Unless the client is unbuffered, it
+// attaches the sequence's generator to the handle, and later calls go straight to
+// that.
 func (s *Sequence) fillSnowflake(ctx context.Context, d *ids.Definition, out []int64) error {
 	if s.client.config.Unbuffered {
 		return s.mintOnNode(ctx, d.Snowflake.Layout, out)
@@ -29,7 +32,8 @@ func (s *Sequence) fillSnowflake(ctx context.Context, d *ids.Definition, out []i
 func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int64) error {
 	ctx, cancel := withDefaultTimeout(ctx, s.client.config.Timeout)
 	defer cancel()
-	// A call that needs most of an attempt's time would pass for a paused node.
+	// Ask for no more than the layout can mint in a quarter of the attempt timeout.
+	// A call that needed most of that time would make the node look paused.
 	perCall := int(min(max(layout.Rate()*baseAttemptTimeout.Seconds()/4, 1), maxMintedPerCall))
 	for len(out) > 0 {
 		count := min(len(out), perCall)
@@ -51,28 +55,36 @@ func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int6
 	return nil
 }
 
-// generator mints the IDs of one Snowflake sequence. Callers only mint and wait;
-// its keeper does all the talking to the cluster.
+// generator mints the IDs of one Snowflake sequence in this process. Callers only
+// mint and wait. Its renewer, a separate goroutine, acquires and renews the leases.
 type generator struct {
-	client  *Client
+	client *Client
+	// horizon is the sequence's longest lease. A generator that has had no call for
+	// this long releases its lease.
 	horizon time.Duration
 	leases  leaseClient
-	wake    chan struct{}
-	// timers spares an allocation in each tick at the layout's full rate.
+	// wake tells the renewer that a caller has begun to wait for a lease.
+	wake chan struct{}
+	// timers holds the timers of awaitTick. At the layout's full rate callers wait
+	// in every tick, and would otherwise allocate one each time.
 	timers sync.Pool
-	// requestID outlives an acquisition of unknown outcome, so that the retry
-	// takes no second worker. It belongs to the keeper, and passes to the next.
+	// requestID identifies the acquisition in progress. It is kept after an unknown
+	// outcome, so that the retry gets the same lease instead of a second worker.
+	// Only the renewer uses it. It is stored here because a renewer may exit before
+	// the retry.
 	requestID string
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// minter holds the current lease, and mints only within that lease's ticks.
 	minter *ids.Minter
 	closed bool
-	// used says that a caller came since the keeper last looked.
+	// used says that a caller has tried to mint since the renewer last checked.
 	used bool
-	// kept says that a keeper is running.
+	// renewerRunning keeps a second renewer from being started.
 	renewerRunning bool
-	// wanted is the attempt for a lease that callers await and that has not
-	// begun; flying is the one that has. At most one is set.
+	// requested is an attempt to get a lease that callers are waiting for and that
+	// the renewer has not begun. inFlight is the attempt that it is making. At most
+	// one of them is set.
 	requested, inFlight *future
 }
 
@@ -91,7 +103,10 @@ func newGenerator(c *Client, d *ids.Definition) *generator {
 	}
 }
 
-// fill mints len(out) IDs, waiting for ticks and leases as it must.
+// fill mints len(out) IDs. When the minter says to wait for a later tick, it
+// sleeps. When no lease covers the present tick, it waits for the renewer's next
+// attempt and tries again. It returns that attempt's refusal only if there is still
+// no lease.
 func (g *generator) fill(ctx context.Context, out []int64) error {
 	var (
 		deadline time.Time
@@ -111,12 +126,16 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 				f = g.requestLease()
 			}
 		}
+		// The refusal of an attempt that was already in flight when this caller
+		// arrived does not apply to it. See future.
 		refusalApplies := waited || f == g.requested
 		g.mu.Unlock()
 		if err != nil {
 			return err
 		}
 
+		// The deadline is worked out only now, to keep it off the path that never
+		// waits.
 		if deadline.IsZero() {
 			var bounded bool
 			if deadline, bounded = ctx.Deadline(); !bounded {
@@ -136,7 +155,8 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 	}
 }
 
-// mint returns how much of out it filled, and why no more. The caller holds mu.
+// mint mints into out until it is full, and returns the number of IDs. If it stops
+// early, it also returns how long to wait or an error. The caller holds mu.
 func (g *generator) mint(out []int64) (n int, wait time.Duration, err error) {
 	if g.closed {
 		return 0, 0, ErrClosed
@@ -150,7 +170,9 @@ func (g *generator) mint(out []int64) (n int, wait time.Duration, err error) {
 	return n, wait, err
 }
 
-// demand returns the next attempt for a lease to land. The caller holds mu.
+// requestLease returns the attempt that a caller without a lease should wait for:
+// the one in flight, or else the next. It wakes or starts the renewer as needed.
+// The caller holds mu.
 func (g *generator) requestLease() *future {
 	if g.inFlight != nil {
 		return g.inFlight
@@ -169,14 +191,17 @@ func (g *generator) requestLease() *future {
 	return g.requested
 }
 
-// drop stops minting on the lease and returns it for release. The caller holds mu.
+// drop stops minting on the current lease, and returns what is needed to release
+// it. The caller holds mu.
 func (g *generator) drop() leaseUsage {
 	usage := g.usage()
 	g.minter.Drop()
 	return usage
 }
 
-// spent is true only until the next ID is minted. The caller holds mu.
+// usage returns the current lease and the last tick used. The caller holds mu, and
+// must drop or replace the lease before unlocking: another ID minted on it could
+// use a later tick, which a release would give to the worker's next holder.
 func (g *generator) usage() leaseUsage {
 	return leaseUsage{Lease: g.minter.Lease(), lastTick: g.minter.Unused() - 1}
 }
@@ -187,6 +212,8 @@ func (g *generator) awaitLease(ctx context.Context, f *future, deadline time.Tim
 	return g.client.await(ctx, f)
 }
 
+// awaitTick sleeps for wait, or until deadline if that is sooner. It fails if the
+// deadline has already passed, ctx ends or the client closes.
 func (g *generator) awaitTick(ctx context.Context, wait time.Duration, deadline time.Time) error {
 	cause := context.DeadlineExceeded
 	if left := time.Until(deadline); left > 0 {
@@ -209,14 +236,17 @@ func (g *generator) awaitTick(ctx context.Context, wait time.Duration, deadline 
 
 const maxGenerators = 1 << 16
 
-// generators holds a client's Snowflake generators. Unlike handles they are
-// never evicted, since only its generator knows how high a sequence's IDs have risen.
+// generatorTable holds a client's Snowflake generators. Unlike handles they are
+// never evicted: only the generator remembers the last tick used, and without that
+// a new lease could make the sequence's IDs fall.
 type generatorTable struct {
 	mu     sync.Mutex
 	byName map[string]*generator
 	closed bool
 }
 
+// get returns the generator of the sequence that d defines, and creates it on first
+// use.
 func (t *generatorTable) get(c *Client, d *ids.Definition) (*generator, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -236,8 +266,9 @@ func (t *generatorTable) get(c *Client, d *ids.Definition) (*generator, error) {
 	return g, nil
 }
 
-// close stops all minting and releases the workers. It holds mu throughout, so
-// that a second Close cannot end the connections under it.
+// close stops all minting and releases the leases, in parallel and within
+// releaseTimeout. It holds mu throughout, so that a concurrent [Client.Close] waits
+// here instead of closing the connections that the releases are using.
 func (t *generatorTable) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

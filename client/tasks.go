@@ -6,12 +6,13 @@ import (
 	"time"
 )
 
-// lifetime owns the goroutines of a client.
+// taskGroup owns the background goroutines of a client. Its context is cancelled
+// when the client closes.
 type taskGroup struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu      sync.Mutex // orders spawn before end's wait
+	mu      sync.Mutex // keeps spawn from adding a goroutine once stop is waiting
 	running sync.WaitGroup
 }
 
@@ -21,7 +22,7 @@ func newTaskGroup() *taskGroup {
 	return t
 }
 
-// spawn runs f in a goroutine, unless the lifetime has ended.
+// spawn runs f in a goroutine. Once the group has stopped, it does nothing.
 func (t *taskGroup) spawn(f func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -32,7 +33,7 @@ func (t *taskGroup) spawn(f func()) {
 
 func (t *taskGroup) stopped() bool { return t.ctx.Err() != nil }
 
-// end returns once every goroutine has.
+// stop cancels the group's context and waits until every goroutine has returned.
 func (t *taskGroup) stop() {
 	t.mu.Lock()
 	t.cancel()
@@ -40,7 +41,7 @@ func (t *taskGroup) stop() {
 	t.running.Wait()
 }
 
-// sleep waits for d, or until ctx or the lifetime ends.
+// sleep waits for d, or until ctx ends or the group stops.
 func (t *taskGroup) sleep(ctx context.Context, d time.Duration) {
 	if d <= 0 {
 		return
@@ -62,18 +63,25 @@ func withDefaultTimeout(ctx context.Context, timeout time.Duration) (context.Con
 	return context.WithTimeout(ctx, timeout)
 }
 
-// flight is a request whose outcome several callers wait for. A refusal binds
-// only those who arrived before it was sent: the others may have just removed
-// its cause, and ask again.
+// future is the outcome of one request that several callers wait for: the fetch of
+// a definition, a refill, or an attempt to get a lease. It carries no value. A
+// caller that wakes looks at the shared state again, and waits for another request
+// if that still lacks what it needs.
+//
+// A refusal applies only to callers that arrived before the request was sent. A
+// later caller may have just removed the cause, for example by creating the
+// sequence or raising its max, so it ignores the refusal and asks again.
 type future struct {
 	done chan struct{}
-	// refusal is set before done closes. It is nil if the outcome is unknown.
+	// refusal is the final error of the request, and is set before done is closed.
+	// It is nil after a success, and also after an unknown outcome.
 	refusal error
 }
 
 func newFuture() *future { return &future{done: make(chan struct{})} }
 
-// await returns nil once f has landed, or the reason to stop waiting.
+// await returns nil once f is done, whatever its outcome. It returns an error if
+// ctx ends or the client closes first.
 func (c *Client) await(ctx context.Context, f *future) error {
 	select {
 	case <-f.done:
