@@ -12,7 +12,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/listen"
 )
 
@@ -42,7 +42,7 @@ type AgentConfig struct {
 // Agent runs the fronts beside an application, and holds its runways and leases.
 type Agent struct {
 	*Gateway
-	relay *relay.Relay
+	relay *proxy.Relay
 }
 
 // StartAgent begins to serve, whether or not the cluster is up. The caller must
@@ -54,7 +54,7 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	if err := cmp.Or(checkLocal("--http-listen", cfg.HTTPListen), checkLocal("--redis-listen", cfg.RedisListen)); err != nil {
 		return nil, err
 	}
-	r, err := relay.New(cfg.Client)
+	r, err := proxy.New(cfg.Client)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
-	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -138,7 +138,7 @@ func TestAgentGivesNoRangeOfAScrambledSequence(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)
 	must.Succeed(t, c.client.Ensure(t.Context(), ids.DefineScrambledBits("scrambled", 53)))
-	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: adminToken})
+	r, err := proxy.New(client.Config{Endpoints: []string{c.endpoint}, Token: adminToken})
 	must.Succeed(t, err)
 	defer r.Close()
 	reply, err := idraftv1.NewIDServiceClient(r).Batch(t.Context(), &idraftv1.BatchRequest{

@@ -15,10 +15,10 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/internal/gateway/internal/httpapi"
 	"github.com/idraft/idraft/internal/gateway/internal/page"
 	"github.com/idraft/idraft/internal/gateway/internal/resp"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
 )
 
 // Config configures a Gateway.
@@ -49,7 +49,7 @@ type Gateway struct {
 
 // Start begins to serve.
 func Start(cfg Config) *Gateway {
-	src := source.New(cfg.Conn)
+	src := backend.New(cfg.Conn)
 	g := &Gateway{Routes: httpapi.Routes(src, cfg.LeafSnowflake), cfg: cfg, redis: resp.NewServer(src, cfg.RedisCreate), failed: make(chan error, 2)}
 	maps.Copy(g.Routes, page.Routes(src))
 	maps.Copy(g.Routes, cfg.Routes)

@@ -11,7 +11,7 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
-	"github.com/idraft/idraft/internal/gateway/internal/relay"
+	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
@@ -104,7 +104,7 @@ func (c *cluster) startAgent(token string) agent {
 // simulateAgent serves an agent's HTTP front for a simulated cluster.
 func (c *cluster) simulateAgent(token string) agent {
 	c.t.Helper()
-	r, err := relay.New(client.Config{Endpoints: []string{c.endpoint}, Token: token, Dial: c.agentHost.Dial})
+	r, err := proxy.New(client.Config{Endpoints: []string{c.endpoint}, Token: token, Dial: c.agentHost.Dial})
 	must.Succeed(c.t, err)
 	listener, err := c.agentHost.Listen("tcp", "agent:1")
 	must.Succeed(c.t, err)

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 type leaf struct {
-	*source.Source
+	*backend.Source
 	snowflakeName string
 }
 

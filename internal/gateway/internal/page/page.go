@@ -6,27 +6,32 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // Routes returns the handlers by their patterns.
-func Routes(src *source.Source) map[string]http.Handler {
+func Routes(src *backend.Source) map[string]http.Handler {
 	return map[string]http.Handler{"GET /{$}": handler{src}}
 }
 
-type handler struct{ *source.Source }
+type handler struct{ *backend.Source }
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, token, basic := r.BasicAuth()
 	if !basic {
 		token = auth.Bearer(r.Header.Get("Authorization"))
 	}
-	ctx, cancel := context.WithTimeout(source.WithCaller(r.Context(), token, r.RemoteAddr), source.Timeout)
+	ctx, cancel := context.WithTimeout(backend.WithCaller(r.Context(), token, r.RemoteAddr), backend.Timeout)
 	defer cancel()
 
 	status, err := h.Admin.Status(ctx, new(idraftv1.StatusRequest))
@@ -42,4 +47,99 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		render(w, http.StatusServiceUnavailable, content{Refusal: err.Error()})
 	}
+}
+
+// query is what the visitor asked for, and all the state that the page has.
+type query struct {
+	Search, PageToken string
+	// Name and ID are the decoder's fields.
+	Name, ID string
+}
+
+func parseQuery(values url.Values) query {
+	// Protocol buffers carry only valid UTF-8.
+	get := func(name string) string { return strings.ToValidUTF8(values.Get(name), "\uFFFD") }
+	return query{Search: get("search"), PageToken: get("page_token"), Name: get("name"), ID: strings.TrimSpace(get("id"))}
+}
+
+const (
+	pageSize = 50
+	// maxLeases bounds the rows of each Snowflake sequence.
+	maxLeases = 100
+	// leaderlessWait is short, since the members matter most while there is no leader.
+	leaderlessWait = time.Second
+)
+
+// content is what the template shows. Each part fails by itself.
+type content struct {
+	// Refusal takes the place of all the rest.
+	Refusal string
+
+	Query  query
+	Status view.Status
+	Leader string
+
+	Sequences     []view.Sequence
+	NextPageToken string
+	ListError     error
+	Workers       []*workers
+
+	Decoded     *view.Decoded
+	DecodeError error
+}
+
+// workers is who holds the workers of one Snowflake sequence.
+type workers struct {
+	Sequence string
+	Leases   []view.Lease
+	Omitted  int
+	Error    error
+}
+
+func (h handler) gather(ctx context.Context, status view.Status, q query) content {
+	c := content{Query: q, Status: status}
+	if i := slices.IndexFunc(status.Members, func(m view.Member) bool { return m.Role == "leader" }); i >= 0 {
+		c.Leader = status.Members[i].Name
+	} else {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, leaderlessWait)
+		defer cancel()
+	}
+
+	var calls sync.WaitGroup
+	if q.ID != "" {
+		calls.Go(func() { c.Decoded, c.DecodeError = h.decode(ctx, q) })
+	}
+	list, err := h.Admin.ListSequences(ctx, &idraftv1.ListSequencesRequest{PageSize: pageSize, PageToken: q.PageToken, Search: q.Search})
+	c.NextPageToken, c.ListError = list.GetNextPageToken(), err
+	for _, message := range list.GetSequences() {
+		s := view.NewSequence(message)
+		c.Sequences = append(c.Sequences, s)
+		if s.Snowflake != nil {
+			l := &workers{Sequence: s.Name}
+			c.Workers = append(c.Workers, l)
+			calls.Go(func() { h.fill(ctx, l) })
+		}
+	}
+	calls.Wait()
+	return c
+}
+
+func (h handler) fill(ctx context.Context, l *workers) {
+	found, err := h.Admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: l.Sequence})
+	if err != nil {
+		l.Error = err
+		return
+	}
+	all := view.NewSequenceInFull(found).Leases
+	l.Leases = all[:min(len(all), maxLeases)]
+	l.Omitted = len(all) - len(l.Leases)
+}
+
+func (h handler) decode(ctx context.Context, q query) (*view.Decoded, error) {
+	decoded, err := h.Admin.Decode(ctx, &idraftv1.DecodeRequest{Name: q.Name, Id: q.ID})
+	if err != nil {
+		return nil, err
+	}
+	return new(view.NewDecoded(decoded)), nil
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -36,7 +36,7 @@ type lane struct{ token, sequence string }
 
 // excludes also keeps out what an agent cannot answer in an outage.
 func (l lane) excludes(req *idraftv1.RangeRequest) bool {
-	return req.GetSequence() != l.sequence || req.GetCount() > source.MaxHeldRange
+	return req.GetSequence() != l.sequence || req.GetCount() > backend.MaxHeldRange
 }
 
 // batcher keeps one call in flight on each lane. Runs that arrive meanwhile form

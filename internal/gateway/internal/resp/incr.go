@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -15,7 +15,7 @@ const maxKeysPerConn = 64
 
 // key is what a connection remembers of a sequence, so that INCR allocates nothing.
 type key struct {
-	source.Shape
+	backend.Shape
 	name string
 	one  *idraftv1.RangeRequest
 }
@@ -130,7 +130,7 @@ func (c *conn) settle() {
 	if len(r.requests) == 0 {
 		return
 	}
-	r.deadline = time.Now().Add(source.Timeout)
+	r.deadline = time.Now().Add(backend.Timeout)
 	c.server.batcher.take(r)
 	if c.server.create {
 		c.revive()

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 )
 
 // refusing fails every call.
@@ -23,7 +23,7 @@ func (r refusing) Invoke(context.Context, string, any, any, ...grpc.CallOption) 
 func TestATokenThatCannotBeCheckedYetIsKept(t *testing.T) {
 	for refusal, want := range map[error]string{ids.ErrUnavailable: "secret", ids.ErrLimit: "secret", ids.ErrUnauthenticated: ""} {
 		socket, _ := net.Pipe()
-		c := newConn(NewServer(source.New(refusing{err: refusal}), false), socket)
+		c := newConn(NewServer(backend.New(refusing{err: refusal}), false), socket)
 		if err := c.signIn([]byte("secret")); !errors.Is(err, refusal) && !errors.Is(err, errWrongToken) || c.run.token != want {
 			t.Errorf("after %q, AUTH gave %v and the token is %q", refusal, err, c.run.token)
 		}

@@ -1,21 +1,57 @@
+// Package httpapi is the HTTP front: idraft's JSON API, and Leaf's and Tinyid's routes.
+//
+// A request is read and checked in full before anything is allocated, so one that
+// is malformed costs no ID. Neither does HEAD, whose reply could not carry one.
 package httpapi
 
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"net/http"
 	"net/url"
+	"path"
 	"strconv"
 	"strings"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/auth"
 )
+
+// Routes returns the handlers by their patterns. Leaf's Snowflake route draws on
+// the sequence named leafSnowflake, which may be empty.
+func Routes(src *backend.Source, leafSnowflake string) map[string]http.Handler {
+	api, leaf, tinyid := v1{src}, leaf{src, leafSnowflake}, tinyid{src}
+	return map[string]http.Handler{
+		"/v1":  api,
+		"/v1/": api,
+
+		"/api/segment/get/{key...}":   leafRoute(leaf.segment),
+		"/api/snowflake/get/{key...}": leafRoute(leaf.snowflake),
+		"/decodeSnowflakeId":          leafRoute(leaf.decode),
+
+		"/tinyid/id/nextId":              tinyidRoute{tinyid.list, writeEnvelope},
+		"/tinyid/id/nextIdSimple":        tinyidRoute{tinyid.list, writeSimple},
+		"/tinyid/id/nextSegmentId":       tinyidRoute{tinyid.segment, writeEnvelope},
+		"/tinyid/id/nextSegmentIdSimple": tinyidRoute{tinyid.segment, writeSimple},
+	}
+}
+
+// RefuseUnclean keeps a mux from redirecting a//b to a/b, which is another sequence.
+func RefuseUnclean(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if raw := r.URL.EscapedPath(); raw != "/" && path.Clean(raw) != strings.TrimSuffix(raw, "/") {
+			writeError(w, ids.ErrInvalid.Errorf("the path has an empty, . or .. segment: percent-encode the slashes and dots of a name"))
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
 
 // maxBodyBytes is ample for a form with the longest name and token.
 const maxBodyBytes = 8 << 10
@@ -23,7 +59,7 @@ const maxBodyBytes = 8 << 10
 var errTooLarge = ids.ErrInvalid.Errorf("the request's body is above the limit of %d bytes", maxBodyBytes)
 
 func callContext(r *http.Request, token string) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(source.WithCaller(r.Context(), token, r.RemoteAddr), source.Timeout)
+	return context.WithTimeout(backend.WithCaller(r.Context(), token, r.RemoteAddr), backend.Timeout)
 }
 
 func bearer(r *http.Request) string { return auth.Bearer(r.Header.Get("Authorization")) }
@@ -127,4 +163,35 @@ func prefersText(r *http.Request) bool {
 		}
 	}
 	return text
+}
+
+const (
+	typeJSON = "application/json"
+	typeText = "text/plain; charset=utf-8"
+)
+
+// reply is the body of a response.
+type reply struct {
+	contentType string
+	body        []byte
+}
+
+func textReply(text string) reply { return reply{typeText, []byte(text)} }
+
+func jsonReply(value any) (reply, error) {
+	body, err := json.Marshal(value)
+	return reply{typeJSON, body}, err
+}
+
+// write forbids caching, since a cached reply would hand out its IDs again.
+func (p reply) write(w http.ResponseWriter, status int) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Type", p.contentType)
+	if len(p.body) > 0 {
+		header.Set("Content-Length", strconv.Itoa(len(p.body)))
+	}
+	w.WriteHeader(status)
+	_, _ = w.Write(p.body) // a caller that has gone leaves a gap, as with any lost reply
 }

@@ -7,12 +7,12 @@ import (
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/source"
+	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // checkNumeric refuses what Leaf's and Tinyid's routes cannot carry: a request key or a UUID.
-func checkNumeric(name string, shape source.Shape) error {
+func checkNumeric(name string, shape backend.Shape) error {
 	switch {
 	case shape.Mode == ids.Gapless:
 		return ids.ErrInvalid.Errorf("sequence %q is gapless, and this route cannot carry a request key: use /v1 with an Idempotency-Key", name)
@@ -23,7 +23,7 @@ func checkNumeric(name string, shape source.Shape) error {
 }
 
 // admit reports whether to allocate, which it never is for HEAD.
-func admit(ctx context.Context, src *source.Source, method, name string, check func(string, source.Shape) error) (bool, error) {
+func admit(ctx context.Context, src *backend.Source, method, name string, check func(string, backend.Shape) error) (bool, error) {
 	shape, err := src.Shape(ctx, name)
 	if err != nil {
 		return false, err
@@ -38,7 +38,7 @@ func admit(ctx context.Context, src *source.Source, method, name string, check f
 }
 
 // takeNumbers returns count IDs without their text form, or none for HEAD.
-func takeNumbers(ctx context.Context, src *source.Source, method, name string, count int64) ([]int64, error) {
+func takeNumbers(ctx context.Context, src *backend.Source, method, name string, count int64) ([]int64, error) {
 	if allocate, err := admit(ctx, src, method, name, checkNumeric); !allocate {
 		return nil, err
 	}
