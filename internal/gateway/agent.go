@@ -16,12 +16,14 @@ import (
 	"github.com/idraft/idraft/internal/listen"
 )
 
-// DefaultSocketMode admits the agent's user and group.
+// DefaultSocketMode lets the agent's user and group connect to its Unix sockets.
 const DefaultSocketMode fs.FileMode = 0o660
 
 const (
+	// agentConnections bounds the open connections of each front.
 	agentConnections = 10_000
-	agentDrain       = time.Second
+	// agentDrain is how long a stopping agent lets requests in progress finish.
+	agentDrain = time.Second
 )
 
 // AgentConfig describes an agent.
@@ -29,7 +31,8 @@ type AgentConfig struct {
 	// Client says how to reach the cluster. Callers that give no token have the
 	// rights of its token.
 	Client client.Config
-	// HTTPListen and RedisListen are on loopback or unix:PATH; one may be empty.
+	// HTTPListen and RedisListen are loopback addresses or unix:PATH. One of them may be
+	// empty.
 	HTTPListen, RedisListen string
 	SocketMode              fs.FileMode
 	// RedisCreate and LeafSnowflake are as in [Config].
@@ -39,10 +42,10 @@ type AgentConfig struct {
 	Logger *slog.Logger
 }
 
-// Agent runs the fronts beside an application, and holds its runways and leases.
+// Agent runs the fronts beside an application, and keeps runways and leases for it.
 type Agent struct {
 	*Gateway
-	relay *proxy.Relay
+	proxy *proxy.Proxy
 }
 
 // StartAgent begins to serve, whether or not the cluster is up. The caller must
@@ -54,22 +57,22 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	if err := cmp.Or(checkLocal("--http-listen", cfg.HTTPListen), checkLocal("--redis-listen", cfg.RedisListen)); err != nil {
 		return nil, err
 	}
-	r, err := proxy.New(cfg.Client)
+	p, err := proxy.New(cfg.Client)
 	if err != nil {
 		return nil, err
 	}
 	fronts := Config{
-		Conn: r, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		Routes: map[string]http.Handler{"GET /livez": Probe(func() error { return nil }), "GET /readyz": Probe(r.Ready)},
+		Conn: p, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		Routes: map[string]http.Handler{"GET /livez": Probe(func() error { return nil }), "GET /readyz": Probe(p.Ready)},
 	}
 	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen); err == nil {
 		fronts.Redis, err = cfg.listen("--redis-listen", cfg.RedisListen)
 	}
 	if err != nil {
 		listen.Close(fronts.HTTP)
-		return nil, errors.Join(err, r.Close())
+		return nil, errors.Join(err, p.Close())
 	}
-	a := &Agent{Gateway: Start(fronts), relay: r}
+	a := &Agent{Gateway: Start(fronts), proxy: p}
 	fronts.Logger.Info("started", "http", a.HTTPAddress(), "redis", a.RedisAddress())
 	return a, nil
 }
@@ -85,7 +88,7 @@ func (cfg AgentConfig) listen(flag, address string) (net.Listener, error) {
 	return listen.Front{Flag: flag, Address: address, Limit: agentConnections, SocketMode: cmp.Or(cfg.SocketMode, DefaultSocketMode)}.Open()
 }
 
-// Run serves until ctx ends, and then releases the agent's leases.
+// Run serves until ctx ends or a front fails, and then releases the agent's leases.
 func (a *Agent) Run(ctx context.Context) (err error) {
 	select {
 	case <-ctx.Done():
@@ -94,5 +97,5 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), agentDrain)
 	defer cancel()
 	a.Stop(drain)
-	return errors.Join(err, a.relay.Close())
+	return errors.Join(err, a.proxy.Close())
 }

@@ -1,6 +1,3 @@
-// Package gateway is the fronts other than gRPC: HTTP with Leaf's and Tinyid's
-// routes, the status page, and the Redis protocol. They know only idraft's unary
-// calls and no Raft, so they run on a node and, over a buffering client, as an agent.
 package gateway
 
 import (
@@ -23,11 +20,12 @@ import (
 
 // Config configures a Gateway.
 type Config struct {
-	// Conn answers the calls, each for the token in its outgoing metadata.
+	// Conn answers the fronts' calls. Each call has its caller's token in its outgoing
+	// metadata.
 	Conn grpc.ClientConnInterface
-	// HTTP and Redis may be nil. The Gateway closes them.
+	// HTTP and Redis are nil for a front that is off. The Gateway closes them.
 	HTTP, Redis net.Listener
-	// Routes are served beside the fronts' own.
+	// Routes are further HTTP handlers to serve, by their patterns.
 	Routes map[string]http.Handler
 	// RedisCreate lets INCR create a sequence that is missing.
 	RedisCreate bool
@@ -36,7 +34,7 @@ type Config struct {
 	Logger        *slog.Logger
 }
 
-// Gateway is running fronts.
+// Gateway is a running set of fronts.
 type Gateway struct {
 	// Routes is all that the HTTP front serves, by pattern.
 	Routes map[string]http.Handler
@@ -49,16 +47,16 @@ type Gateway struct {
 
 // Start begins to serve.
 func Start(cfg Config) *Gateway {
-	src := backend.New(cfg.Conn)
-	g := &Gateway{Routes: httpapi.Routes(src, cfg.LeafSnowflake), cfg: cfg, redis: resp.NewServer(src, cfg.RedisCreate), failed: make(chan error, 2)}
-	maps.Copy(g.Routes, page.Routes(src))
+	api := backend.New(cfg.Conn)
+	g := &Gateway{Routes: httpapi.Routes(api, cfg.LeafSnowflake), cfg: cfg, redis: resp.NewServer(api, cfg.RedisCreate), failed: make(chan error, 2)}
+	maps.Copy(g.Routes, page.Routes(api))
 	maps.Copy(g.Routes, cfg.Routes)
 	mux := http.NewServeMux()
 	for pattern, handler := range g.Routes {
 		mux.Handle(pattern, handler)
 	}
 	g.http = &http.Server{
-		Handler:           httpapi.RefuseUnclean(mux),
+		Handler:           httpapi.RefuseUncleanPaths(mux),
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,
@@ -98,7 +96,8 @@ func address(listener net.Listener) string {
 // Failed yields the error of a front that has stopped by itself.
 func (g *Gateway) Failed() <-chan error { return g.failed }
 
-// Stop lets requests in progress finish until ctx ends, and then cuts them off.
+// Stop lets requests in progress finish until ctx ends, and then closes their
+// connections.
 func (g *Gateway) Stop(ctx context.Context) {
 	if g.http.Shutdown(ctx) != nil {
 		_ = g.http.Close()
@@ -106,7 +105,8 @@ func (g *Gateway) Stop(ctx context.Context) {
 	g.redis.Stop(ctx)
 }
 
-// Probe answers 200 while check returns nil, and otherwise 503 with the reason.
+// Probe returns a handler for a health check. It answers 200 while check returns nil,
+// and otherwise 503 with the reason.
 func Probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if err := check(); err != nil {

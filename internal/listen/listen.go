@@ -20,8 +20,9 @@ const unixPrefix = "unix:"
 // IsUnix reports whether address names a Unix socket.
 func IsUnix(address string) bool { return strings.HasPrefix(address, unixPrefix) }
 
-// IsLocal reports whether only this machine can reach address. An empty or
-// malformed one counts, so that listening reports its real fault.
+// IsLocal reports whether only this machine can reach address. An empty or malformed
+// address counts as local, so that the user is told what is really wrong with it when it
+// is opened.
 func IsLocal(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	return err != nil || IsUnix(address) || host == "localhost" || net.ParseIP(host).IsLoopback()
@@ -29,7 +30,8 @@ func IsLocal(address string) bool {
 
 // Front is an address at which clients connect.
 type Front struct {
-	// Flag is the one that gave Address, for messages.
+	// Address is HOST:PORT or unix:PATH. Flag names the flag that gave it, for error
+	// messages.
 	Flag, Address string
 	// Limit bounds the open connections.
 	Limit int
@@ -44,7 +46,7 @@ type Front struct {
 // Func opens a listener, as [net.Listen] does.
 type Func func(network, address string) (net.Listener, error)
 
-// Open listens. It returns nil for an empty address.
+// Open listens on the address. It returns a nil listener if the address is empty.
 func (f Front) Open() (net.Listener, error) {
 	if f.Address == "" {
 		return nil, nil
@@ -77,7 +79,7 @@ func Close(listeners ...net.Listener) {
 	}
 }
 
-// On opens the address that the named flag gave.
+// On listens on address, with no limit and no TLS. Its errors name flag.
 func On(listen Func, flag, address string) (net.Listener, error) {
 	network := "tcp"
 	if path, ok := strings.CutPrefix(address, unixPrefix); ok {
@@ -96,7 +98,8 @@ func On(listen Func, flag, address string) (net.Listener, error) {
 	return listener, nil
 }
 
-// removeDeadSocket removes a socket that a killed process has left, and nothing else.
+// removeDeadSocket removes path if it is a socket on which nobody listens, as a killed
+// process leaves behind. It leaves any other file alone.
 func removeDeadSocket(path string) {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return
@@ -109,8 +112,8 @@ func removeDeadSocket(path string) {
 	}
 }
 
-// boundedListener closes connections past its limit at once, so that their
-// clients move on and do not wait in the backlog.
+// boundedListener limits the open connections. It accepts one past the limit and closes
+// it at once, so that its client can try another node instead of waiting in the backlog.
 type boundedListener struct {
 	net.Listener
 	slots chan struct{}
@@ -141,8 +144,8 @@ func (c *boundedConn) Close() error {
 	return c.Conn.Close()
 }
 
-// CloseWrite lets a front end its replies while it still reads. TCP and Unix
-// sockets both have it.
+// CloseWrite closes the sending half of the connection, as TCP and Unix sockets can. The
+// Redis front uses it to end its replies while it still reads.
 func (c *boundedConn) CloseWrite() error {
 	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()

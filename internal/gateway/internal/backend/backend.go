@@ -1,9 +1,9 @@
-// Package source is all that a front knows of idraft: the unary calls of its API.
+// Package backend is what the HTTP and Redis fronts call: idraft's unary API, as a node
+// or an agent answers it.
 package backend
 
 import (
 	"context"
-	"net"
 	"strings"
 	"sync"
 	"time"
@@ -16,29 +16,32 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// Timeout is how long a front lets a request wait, for an election above all. It
-// is just under the five seconds after which Tinyid's client gives up.
+// Timeout is how long a front lets a request wait, mainly so that it outlasts an
+// election. It is just under the five seconds after which Tinyid's client gives up.
 const Timeout = 4800 * time.Millisecond
 
-// MaxHeldRange is the longest range that an agent looks for in its runway.
-const MaxHeldRange = 1000
+// MaxRunwayRange is the longest range that an agent takes from its runway. For a longer
+// one it asks the cluster.
+const MaxRunwayRange = 1000
 
-// Source answers on a node or on an agent. Each call is authorised, limited and
-// counted there, and its error matches one of package ids.
-type Source struct {
+// Client calls a node or an agent, which authorises each call and holds it to its
+// token's rate. Errors match the reasons of package ids.
+type Client struct {
 	IDs   idraftv1.IDServiceClient
 	Admin idraftv1.AdminServiceClient
 
-	shapes shapes
+	// infos is the cache of CachedInfo. It is emptied when it is full.
+	mu    sync.RWMutex
+	infos map[string]SequenceInfo
 }
 
-// New returns the Source behind conn.
-func New(conn grpc.ClientConnInterface) *Source {
-	return &Source{IDs: idraftv1.NewIDServiceClient(conn), Admin: idraftv1.NewAdminServiceClient(conn)}
+// New returns a Client that calls through conn.
+func New(conn grpc.ClientConnInterface) *Client {
+	return &Client{IDs: idraftv1.NewIDServiceClient(conn), Admin: idraftv1.NewAdminServiceClient(conn)}
 }
 
-// WithCaller returns the context for calls on behalf of a caller, whose token
-// may be empty.
+// WithCaller returns a context for calls on behalf of one of a front's callers. It
+// carries the caller's token, which may be empty, and its address for the audit log.
 func WithCaller(ctx context.Context, token, address string) context.Context {
 	ctx = peer.NewContext(ctx, &peer.Peer{Addr: callerAddress(address)})
 	if token == "" {
@@ -47,55 +50,51 @@ func WithCaller(ctx context.Context, token, address string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 }
 
+// callerAddress is a caller's address as a net.Addr.
 type callerAddress string
-
-var _ net.Addr = callerAddress("")
 
 func (callerAddress) Network() string  { return "front" }
 func (a callerAddress) String() string { return string(a) }
 
-const maxShapes = 100_000
+const maxCachedInfos = 100_000
 
-// Shape is the fields of a definition that never change and that decide whether a
-// front can serve it.
-type Shape struct {
+// SequenceInfo is the fields of a definition that decide whether a front can serve a
+// sequence. They never change, even if the sequence is deleted and created again, so
+// they can be cached without expiry.
+type SequenceInfo struct {
 	Kind      ids.Kind
 	Mode      ids.Mode
 	Increment int64
 }
 
-type shapes struct {
-	mu     sync.RWMutex
-	byName map[string]Shape
-}
-
-// Shape lets a front refuse a request before it costs an ID. The answer is
-// cached, so it proves neither the caller's rights nor that the sequence exists.
-func (s *Source) Shape(ctx context.Context, name string) (Shape, error) {
-	s.shapes.mu.RLock()
-	shape, known := s.shapes.byName[name]
-	s.shapes.mu.RUnlock()
+// CachedInfo returns a sequence's SequenceInfo, with which a front can refuse a request
+// before it costs an ID. All callers share the cache, so a result proves neither that
+// this caller has rights to the sequence nor that the sequence still exists.
+func (c *Client) CachedInfo(ctx context.Context, name string) (SequenceInfo, error) {
+	c.mu.RLock()
+	info, known := c.infos[name]
+	c.mu.RUnlock()
 	if known {
-		return shape, nil
+		return info, nil
 	}
 	if err := ids.CheckName(name); err != nil {
-		return Shape{}, err
+		return SequenceInfo{}, err
 	}
-	reply, err := s.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	reply, err := c.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
 	if err != nil {
-		return Shape{}, err
+		return SequenceInfo{}, err
 	}
 	def, err := reply.GetDefinition().AsDefinition()
 	if err != nil {
-		return Shape{}, err
+		return SequenceInfo{}, err
 	}
-	shape = Shape{Kind: def.Kind, Mode: def.Mode, Increment: def.Increment}
+	info = SequenceInfo{Kind: def.Kind, Mode: def.Mode, Increment: def.Increment}
 
-	s.shapes.mu.Lock()
-	defer s.shapes.mu.Unlock()
-	if s.shapes.byName == nil || len(s.shapes.byName) >= maxShapes {
-		s.shapes.byName = make(map[string]Shape)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.infos == nil || len(c.infos) >= maxCachedInfos {
+		c.infos = make(map[string]SequenceInfo)
 	}
-	s.shapes.byName[strings.Clone(name)] = shape
-	return shape, nil
+	c.infos[strings.Clone(name)] = info
+	return info, nil
 }

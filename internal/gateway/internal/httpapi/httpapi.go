@@ -1,7 +1,8 @@
-// Package httpapi is the HTTP front: idraft's JSON API, and Leaf's and Tinyid's routes.
+// Package httpapi is the HTTP front. It serves idraft's JSON API under /v1, and the
+// routes of Leaf and Tinyid, so that the clients of those two ID services keep working.
 //
-// A request is read and checked in full before anything is allocated, so one that
-// is malformed costs no ID. Neither does HEAD, whose reply could not carry one.
+// A request is read and checked in full before anything is allocated, so a malformed one
+// costs no ID. Neither does HEAD, whose reply could not carry one.
 package httpapi
 
 import (
@@ -25,8 +26,8 @@ import (
 
 // Routes returns the handlers by their patterns. Leaf's Snowflake route draws on
 // the sequence named leafSnowflake, which may be empty.
-func Routes(src *backend.Source, leafSnowflake string) map[string]http.Handler {
-	api, leaf, tinyid := v1{src}, leaf{src, leafSnowflake}, tinyid{src}
+func Routes(service *backend.Client, leafSnowflake string) map[string]http.Handler {
+	api, leaf, tinyid := v1{service}, leaf{service, leafSnowflake}, tinyid{service}
 	return map[string]http.Handler{
 		"/v1":  api,
 		"/v1/": api,
@@ -42,8 +43,9 @@ func Routes(src *backend.Source, leafSnowflake string) map[string]http.Handler {
 	}
 }
 
-// RefuseUnclean keeps a mux from redirecting a//b to a/b, which is another sequence.
-func RefuseUnclean(next http.Handler) http.HandlerFunc {
+// RefuseUncleanPaths refuses a path with an empty, "." or ".." segment. A ServeMux would
+// redirect a//b to a/b, which names another sequence.
+func RefuseUncleanPaths(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if raw := r.URL.EscapedPath(); raw != "/" && path.Clean(raw) != strings.TrimSuffix(raw, "/") {
 			writeError(w, ids.ErrInvalid.Errorf("the path has an empty, . or .. segment: percent-encode the slashes and dots of a name"))
@@ -58,13 +60,14 @@ const maxBodyBytes = 8 << 10
 
 var errTooLarge = ids.ErrInvalid.Errorf("the request's body is above the limit of %d bytes", maxBodyBytes)
 
+// callContext returns the context for the calls that serve r.
 func callContext(r *http.Request, token string) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(backend.WithCaller(r.Context(), token, r.RemoteAddr), backend.Timeout)
 }
 
 func bearer(r *http.Request) string { return auth.Bearer(r.Header.Get("Authorization")) }
 
-// readRequest returns the query and the body.
+// readRequest returns the query and the body, and refuses a body above maxBodyBytes.
 func readRequest(w http.ResponseWriter, r *http.Request) (url.Values, []byte, error) {
 	var body []byte
 	var err error
@@ -72,7 +75,7 @@ func readRequest(w http.ResponseWriter, r *http.Request) (url.Values, []byte, er
 		body, err = io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
 	}
 	if r.ContentLength > maxBodyBytes || len(body) > maxBodyBytes {
-		// Otherwise the server would wait for the rest before it answers.
+		// Otherwise net/http would read the rest of the body before it sends the reply.
 		w.Header().Set("Connection", "close")
 		return nil, nil, errTooLarge
 	}
@@ -86,7 +89,8 @@ func readRequest(w http.ResponseWriter, r *http.Request) (url.Values, []byte, er
 	return query, body, nil
 }
 
-// readParameters returns the query and the form together, whatever the method.
+// readParameters returns the parameters of the query and of a form in the body together,
+// whatever the method.
 func readParameters(w http.ResponseWriter, r *http.Request) (url.Values, error) {
 	parameters, body, err := readRequest(w, r)
 	if err != nil || len(body) == 0 {
@@ -117,8 +121,9 @@ func parseForm(contentType string, body []byte) (url.Values, error) {
 	return nil, nil
 }
 
-// single returns the value of a parameter or header, or "" if it is absent.
-func single(values map[string][]string, name string) (string, error) {
+// singleValue returns the value of a parameter or header, or "" if it is absent. It
+// refuses one that is repeated.
+func singleValue(values map[string][]string, name string) (string, error) {
 	switch given := values[name]; len(given) {
 	case 0:
 		return "", nil
@@ -128,9 +133,9 @@ func single(values map[string][]string, name string) (string, error) {
 	return "", ids.ErrInvalid.Errorf("%s is given more than once", name)
 }
 
-// optionalCount returns nil if the parameter is absent.
+// optionalCount parses a parameter as a count, and returns nil if it is absent.
 func optionalCount(query url.Values, name string) (*int64, error) {
-	text, err := single(query, name)
+	text, err := singleValue(query, name)
 	if err != nil || !query.Has(name) {
 		return nil, err
 	}
@@ -138,8 +143,8 @@ func optionalCount(query url.Values, name string) (*int64, error) {
 	return &count, err
 }
 
-// parseCount takes decimal digits only. A number beyond int64 counts as its
-// highest value, which every limit then refuses or cuts.
+// parseCount parses a positive number of decimal digits only. One that is too large for
+// an int64 becomes math.MaxInt64, which the caller's own limit then refuses or lowers.
 func parseCount(name, text string) (int64, error) {
 	count, err := strconv.ParseInt(text, 10, 64)
 	if strings.Trim(text, "0123456789") != "" || count < 1 || err != nil && !errors.Is(err, strconv.ErrRange) {
@@ -148,8 +153,9 @@ func parseCount(name, text string) (int64, error) {
 	return count, nil
 }
 
-// prefersText reports whether Accept ranks plain text above JSON. Of equals the
-// first wins, since libraries send "application/json, text/plain" by default.
+// prefersText reports whether the Accept header ranks plain text above JSON. If they
+// rank the same, the first wins, since HTTP libraries send "application/json,
+// text/plain" by default.
 func prefersText(r *http.Request) bool {
 	text, best := false, 0.0
 	for entry := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
@@ -183,7 +189,8 @@ func jsonReply(value any) (reply, error) {
 	return reply{typeJSON, body}, err
 }
 
-// write forbids caching, since a cached reply would hand out its IDs again.
+// write sends the response. It forbids caching, since a cache would hand out the same
+// IDs again.
 func (p reply) write(w http.ResponseWriter, status int) {
 	header := w.Header()
 	header.Set("Cache-Control", "no-store")
@@ -194,4 +201,11 @@ func (p reply) write(w http.ResponseWriter, status int) {
 	}
 	w.WriteHeader(status)
 	_, _ = w.Write(p.body) // a caller that has gone leaves a gap, as with any lost reply
+}
+
+// jsonLine is jsonReply with a final newline, for people who use curl.
+func jsonLine(value any) (reply, error) {
+	result, err := jsonReply(value)
+	result.body = append(result.body, '\n')
+	return result, err
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestUncleanPathNeverReachesAnotherSequence(t *testing.T) {
-	handler := RefuseUnclean(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	handler := RefuseUncleanPaths(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	for path, want := range map[string]int{
 		"/": 200, "/v1/": 200, "/v1/sequences/a/b/next": 200, "/v1/sequences/a%2F%2Fb/next": 200,
 		"/v1/sequences/a//b/next": 400, "/v1/sequences/a/../b/next": 400, "/api/segment/get/./a": 400,

@@ -13,12 +13,14 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// leaf serves the routes of Leaf, Meituan's ID service.
 type leaf struct {
-	*backend.Source
+	*backend.Client
 	snowflakeName string
 }
 
-// leafRoute answers every failure with 500, as Leaf does.
+// leafRoute is the handler of one of Leaf's routes. It answers every failure with status
+// 500, as Leaf does.
 type leafRoute func(context.Context, *http.Request, url.Values) (reply, error)
 
 func (serve leafRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -37,23 +39,23 @@ func (serve leafRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (l leaf) segment(ctx context.Context, r *http.Request, _ url.Values) (reply, error) {
-	return l.one(ctx, r.Method, r.PathValue("key"))
+	return l.nextID(ctx, r.Method, r.PathValue("key"))
 }
 
 func (l leaf) snowflake(ctx context.Context, r *http.Request, _ url.Values) (reply, error) {
 	if l.snowflakeName == "" {
 		return reply{}, ids.ErrNotFound.Errorf("no sequence is behind this route: name one with --leaf-snowflake")
 	}
-	return l.one(ctx, r.Method, l.snowflakeName)
+	return l.nextID(ctx, r.Method, l.snowflakeName)
 }
 
-func (l leaf) one(ctx context.Context, method, name string) (reply, error) {
-	numbers, err := takeNumbers(ctx, l.Source, method, name, 1)
+func (l leaf) nextID(ctx context.Context, method, name string) (reply, error) {
+	numbers, err := takeNumbers(ctx, l.Client, method, name, 1)
 	return textReply(idList(numbers).String()), err
 }
 
 func (l leaf) decode(ctx context.Context, _ *http.Request, parameters url.Values) (reply, error) {
-	text, err := single(parameters, "snowflakeId")
+	text, err := singleValue(parameters, "snowflakeId")
 	if err != nil {
 		return reply{}, err
 	}
@@ -69,7 +71,7 @@ func (l leaf) decode(ctx context.Context, _ *http.Request, parameters url.Values
 	if err != nil {
 		return reply{}, err
 	}
-	// The text names no zone, and Leaf writes it in the server's.
+	// Leaf writes this time in the server's time zone, and does not name the zone.
 	minted := layout.Time(parts.Tick).Local()
 	return jsonReply(struct {
 		Timestamp string     `json:"timestamp"`
@@ -78,6 +80,8 @@ func (l leaf) decode(ctx context.Context, _ *http.Request, parameters url.Values
 	}{fmt.Sprintf("%d(%s)", minted.UnixMilli(), minted.Format("2006-01-02 15:04:05.000")), parts.Worker, parts.Sequence})
 }
 
+// layout returns the layout by which decode reads an ID: that of the sequence behind the
+// Snowflake route or, if there is none, Twitter's.
 func (l leaf) layout(ctx context.Context) (ids.Layout, error) {
 	if l.snowflakeName == "" {
 		return ids.NewLayout("twitter", 0, time.Time{})

@@ -22,27 +22,29 @@ const (
 	tinyidFailed   = 6
 )
 
-type tinyid struct{ *backend.Source }
+// tinyid serves the routes of Tinyid, Didi's ID service.
+type tinyid struct{ *backend.Client }
 
-// tinyidRoute answers with status 200 whatever happens, as Tinyid does. The data
-// has a JSON form for the envelope, and its String is the simple form.
+// tinyidRoute is the handler of one of Tinyid's routes. It answers with status 200
+// whatever happens, as Tinyid does. What take returns is written either as JSON, by
+// writeEnvelope, or through its String method, by writeSimple.
 type tinyidRoute struct {
 	take  func(ctx context.Context, method, name string, parameters url.Values) (fmt.Stringer, error)
 	write func(w http.ResponseWriter, data fmt.Stringer, err error)
 }
 
 func (t tinyidRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	data, err := t.answer(w, r)
+	data, err := t.handle(w, r)
 	t.write(w, data, err)
 }
 
-func (t tinyidRoute) answer(w http.ResponseWriter, r *http.Request) (fmt.Stringer, error) {
+func (t tinyidRoute) handle(w http.ResponseWriter, r *http.Request) (fmt.Stringer, error) {
 	parameters, err := readParameters(w, r)
 	if err != nil {
 		return nil, err
 	}
-	name, nameErr := single(parameters, "bizType")
-	token, tokenErr := single(parameters, "token")
+	name, nameErr := singleValue(parameters, "bizType")
+	token, tokenErr := singleValue(parameters, "token")
 	if err := cmp.Or(nameErr, tokenErr); err != nil {
 		return nil, err
 	}
@@ -52,7 +54,7 @@ func (t tinyidRoute) answer(w http.ResponseWriter, r *http.Request) (fmt.Stringe
 }
 
 func (t tinyid) list(ctx context.Context, method, name string, parameters url.Values) (fmt.Stringer, error) {
-	text, err := single(parameters, "batchSize")
+	text, err := singleValue(parameters, "batchSize")
 	if err != nil {
 		return nil, err
 	}
@@ -60,19 +62,19 @@ func (t tinyid) list(ctx context.Context, method, name string, parameters url.Va
 	if err != nil {
 		return nil, err
 	}
-	numbers, err := takeNumbers(ctx, t.Source, method, name, min(count, ids.MaxListed))
+	numbers, err := takeNumbers(ctx, t.Client, method, name, min(count, ids.MaxListed))
 	return idList(numbers), err
 }
 
 func (t tinyid) segment(ctx context.Context, method, name string, _ url.Values) (fmt.Stringer, error) {
-	if allocate, err := admit(ctx, t.Source, method, name, checkSegmented); !allocate {
+	if allocate, err := shouldAllocate(ctx, t.Client, method, name, checkSegmented); !allocate {
 		return idList(nil), err
 	}
 	granted, err := t.IDs.Range(ctx, &idraftv1.RangeRequest{Sequence: name})
 	if err != nil {
 		return nil, err
 	}
-	return newSegment(rangeOf(granted))
+	return newSegment(granted.GetRange().AsRange())
 }
 
 func writeEnvelope(w http.ResponseWriter, data fmt.Stringer, err error) {
@@ -93,19 +95,21 @@ func writeEnvelope(w http.ResponseWriter, data fmt.Stringer, err error) {
 
 func writeSimple(w http.ResponseWriter, data fmt.Stringer, err error) {
 	if err != nil {
-		// The body must stay empty, which would leave an operator with no cause.
+		// Tinyid reports a failure here by an empty body, so the cause goes in a header,
+		// where an operator can find it.
 		w.Header().Set("Idraft-Error", strconv.QuoteToASCII(err.Error()))
 		data = idList(nil)
 	}
 	textReply(data.String()).write(w, http.StatusOK)
 }
 
-// maxSegmentID leaves room above a segment. Tinyid's client adds delta before it
-// compares with maxId, and again on each call until it has a new segment, so near
-// the top of int64 it would wrap around and hand out negative IDs.
+// maxSegmentID is the highest end of a segment. Tinyid's client adds delta to its
+// current ID before it compares that with maxId, and adds it again on each call until it
+// has a new segment. Near the top of int64 it would overflow, and hand out negative IDs.
 const maxSegmentID = math.MaxInt64 - 1<<40
 
-// segment is every x with CurrentID < x <= MaxID and x % Delta == Remainder.
+// segment is Tinyid's form of a range: every x with CurrentID < x <= MaxID and x % Delta
+// == Remainder. The client fetches its next segment once it passes LoadingID.
 type segment struct {
 	CurrentID int64 `json:"currentId"`
 	LoadingID int64 `json:"loadingId"`
@@ -114,14 +118,15 @@ type segment struct {
 	Remainder int64 `json:"remainder"`
 }
 
-func checkSegmented(name string, shape backend.Shape) error {
+// checkSegmented refuses a sequence whose ranges cannot be written as segments.
+func checkSegmented(name string, info backend.SequenceInfo) error {
 	switch {
-	case shape.Kind != ids.Counter:
-		return ids.ErrInvalid.Errorf("sequence %q is of the kind %s, and only a plain counter has segments", name, shape.Kind)
-	case shape.Increment > math.MaxInt32:
+	case info.Kind != ids.Counter:
+		return ids.ErrInvalid.Errorf("sequence %q is of the kind %s, and only a plain counter has segments", name, info.Kind)
+	case info.Increment > math.MaxInt32:
 		return ids.ErrInvalid.Errorf("the increment of sequence %q does not fit in the 32 bits of Tinyid's delta", name)
 	}
-	return checkNumeric(name, shape)
+	return checkNumeric(name, info)
 }
 
 // newSegment returns the segment that holds exactly the IDs of r.

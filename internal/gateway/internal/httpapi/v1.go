@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	_ "embed" // for the description
+	_ "embed" // for openapi.json
 	"errors"
 	"math"
 	"net/http"
@@ -18,11 +18,12 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// v1 serves all under /v1. It does its own routing, since ServeMux has no pattern
-// for a name with slashes before a fixed suffix, and refuses in plain text.
-type v1 struct{ *backend.Source }
+// v1 serves everything under /v1. It does its own routing for two reasons: ServeMux has
+// no pattern for a name with slashes that is followed by a fixed suffix, and its errors
+// are plain text, not JSON.
+type v1 struct{ *backend.Client }
 
-// call is a request that has found its operation.
+// call is a request that matched an operation, with the sequence's name from its path.
 type call struct {
 	*http.Request
 	name  string
@@ -34,17 +35,18 @@ type operation struct {
 	serve        func(v1, context.Context, call) (reply, error)
 }
 
-// operations are tried in order, and openapi.json lists the same.
+// operations are the routes under /v1, in the order in which they are tried. A test
+// checks that openapi.json describes exactly these.
 var operations = []operation{
 	{http.MethodPost, "/v1/sequences/{name}/next", v1.next},
 	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange},
 	{http.MethodGet, "/v1/sequences/{name}", v1.show},
 	{http.MethodGet, "/v1/sequences", v1.list},
-	{http.MethodGet, "/v1/openapi.json", v1.describe},
+	{http.MethodGet, "/v1/openapi.json", v1.serveOpenAPI},
 }
 
-// match works on the path as it was sent, so that an encoded slash is always
-// part of the name.
+// match reports whether u has the operation's path, and returns the name in it. It
+// matches the path before unescaping it, so an encoded slash is always part of the name.
 func (o operation) match(u *url.URL) (name string, matches bool) {
 	path := cmp.Or(u.RawPath, u.EscapedPath())
 	prefix, suffix, named := strings.Cut(o.path, "{name}")
@@ -69,7 +71,7 @@ func (o operation) wrongMethod() error {
 }
 
 func (a v1) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	body, err := a.answer(w, r)
+	body, err := a.handle(w, r)
 	if err != nil {
 		writeError(w, err)
 		return
@@ -77,7 +79,8 @@ func (a v1) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body.write(w, http.StatusOK)
 }
 
-func (a v1) answer(w http.ResponseWriter, r *http.Request) (reply, error) {
+// handle runs the first operation that matches the request's path and method.
+func (a v1) handle(w http.ResponseWriter, r *http.Request) (reply, error) {
 	query, body, err := readRequest(w, r)
 	if err != nil {
 		return reply{}, err
@@ -92,14 +95,16 @@ func (a v1) answer(w http.ResponseWriter, r *http.Request) (reply, error) {
 			wrongMethod = cmp.Or(wrongMethod, o.wrongMethod())
 			continue
 		}
-		// A count in the body must not pass for a request of the default size.
+		// Ignoring a body would silently give the default count to a caller who put a
+		// count there.
 		if body = bytes.TrimSpace(body); len(body) > 0 && string(body) != "{}" {
 			return reply{}, ids.ErrInvalid.Errorf("the request takes no body: put parameters in the query, as in ?count=10")
 		}
 		ctx, cancel := callContext(r, bearer(r))
 		defer cancel()
 		result, err := o.serve(a, ctx, call{r, name, query})
-		// GET …/x/next shows a sequence "x/next" if there is one, and is otherwise a slip.
+		// GET /v1/sequences/x/next shows the sequence "x/next". If the caller can see no
+		// such sequence, it probably meant to POST to "x", so report the wrong method.
 		if wrongMethod != nil && (errors.Is(err, ids.ErrNotFound) || errors.Is(err, ids.ErrDenied)) {
 			err = wrongMethod
 		}
@@ -108,17 +113,10 @@ func (a v1) answer(w http.ResponseWriter, r *http.Request) (reply, error) {
 	return reply{}, cmp.Or(wrongMethod, ids.ErrNotFound.Errorf("there is no route %.200q: GET /v1/openapi.json lists them", r.URL.Path))
 }
 
-// jsonLine ends in a newline, for people who use curl.
-func jsonLine(value any) (reply, error) {
-	result, err := jsonReply(value)
-	result.body = append(result.body, '\n')
-	return result, err
-}
-
 const keyHeader = "Idempotency-Key"
 
 func (a v1) next(ctx context.Context, c call) (reply, error) {
-	count, key, err := c.allocation()
+	count, key, err := c.parseAllocation()
 	if err != nil {
 		return reply{}, err
 	}
@@ -137,7 +135,7 @@ func (a v1) next(ctx context.Context, c call) (reply, error) {
 }
 
 func (a v1) takeRange(ctx context.Context, c call) (reply, error) {
-	count, key, err := c.allocation()
+	count, key, err := c.parseAllocation()
 	if err != nil {
 		return reply{}, err
 	}
@@ -145,18 +143,14 @@ func (a v1) takeRange(ctx context.Context, c call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	return jsonLine(view.NewRange(rangeOf(granted)))
+	return jsonLine(view.NewRange(granted.GetRange().AsRange()))
 }
 
-func rangeOf(granted *idraftv1.RangeResponse) ids.Range {
-	r := granted.GetRange()
-	return ids.Range{First: r.GetFirst(), Count: r.GetCount(), Increment: r.GetIncrement()}
-}
-
-// allocation checks a request for IDs. The count is nil if it names none.
-func (c call) allocation() (count *int64, key string, err error) {
+// parseAllocation checks a request for IDs, and returns its count and its request key.
+// The count is nil if the request gives none.
+func (c call) parseAllocation() (count *int64, key string, err error) {
 	count, countErr := optionalCount(c.query, "count")
-	key, keyErr := single(c.Header, keyHeader)
+	key, keyErr := singleValue(c.Header, keyHeader)
 	if keyErr == nil && c.Header[keyHeader] != nil {
 		keyErr = ids.CheckKey(key)
 	}
@@ -181,8 +175,8 @@ func (a v1) show(ctx context.Context, c call) (reply, error) {
 
 func (a v1) list(ctx context.Context, c call) (reply, error) {
 	size, sizeErr := optionalCount(c.query, "page_size")
-	token, tokenErr := single(c.query, "page_token")
-	search, searchErr := single(c.query, "search")
+	token, tokenErr := singleValue(c.query, "page_token")
+	search, searchErr := singleValue(c.query, "search")
 	if err := cmp.Or(sizeErr, tokenErr, searchErr); err != nil {
 		return reply{}, err
 	}
@@ -207,15 +201,16 @@ func (a v1) list(ctx context.Context, c call) (reply, error) {
 //go:embed openapi.json
 var openAPI []byte
 
-func (v1) describe(context.Context, call) (reply, error) { return reply{typeJSON, openAPI}, nil }
+func (v1) serveOpenAPI(context.Context, call) (reply, error) { return reply{typeJSON, openAPI}, nil }
 
-// failure is the body of every error under /v1.
-type failure struct {
+// errorBody is the JSON form of every error under /v1.
+type errorBody struct {
 	Message string `json:"error"`
 	Reason  string `json:"reason"`
 }
 
-// methodError refuses a method, and holds those that the path allows.
+// methodError refuses a request's method. Its value lists the methods that the path
+// allows.
 type methodError string
 
 func (e methodError) Error() string { return "this path takes only " + string(e) }
@@ -237,7 +232,7 @@ func writeError(w http.ResponseWriter, err error) {
 	case status == http.StatusInternalServerError:
 		name = "internal"
 	}
-	body, _ := jsonLine(failure{Message: err.Error(), Reason: name}) // strings always encode
+	body, _ := jsonLine(errorBody{Message: err.Error(), Reason: name}) // strings always encode
 	body.write(w, status)
 }
 

@@ -119,7 +119,8 @@ func TestTokens(t *testing.T) {
 	f.do("GET /tinyid/id/nextIdSimple?bizType=s&token=app").is("3")
 	f.do("GET /tinyid/id/nextIdSimple?bizType=s&token=wrong").is("")
 	f.do("GET /tinyid/id/nextId?bizType=s&token=wrong").has(200, `{"data":null,"code":5,`)
-	// The admin's request caches the shape, which must not then tell others anything.
+	// The admin's request puts the sequence in the cache. A token without rights to it
+	// must still be denied, and not be told that it is gapless.
 	f.do("GET /tinyid/id/nextId?bizType=other&token=the-admin-token-of-this-test").has(200, `{"data":null,"code":6,`)
 	f.do("GET /tinyid/id/nextId?bizType=other&token=app").has(200, `{"data":null,"code":5,`)
 	f.do("POST /v1/sequences/s/next?count=500", app...)

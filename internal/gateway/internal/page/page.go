@@ -1,5 +1,6 @@
-// Package page is the read-only status page. It is one document with no script
-// and no outside asset, in which all that users wrote stays text.
+// Package page serves the read-only status page. It is one HTML document with no script
+// and no external asset. Names, descriptions and other text from users are always
+// escaped.
 package page
 
 import (
@@ -20,11 +21,11 @@ import (
 )
 
 // Routes returns the handlers by their patterns.
-func Routes(src *backend.Source) map[string]http.Handler {
-	return map[string]http.Handler{"GET /{$}": handler{src}}
+func Routes(api *backend.Client) map[string]http.Handler {
+	return map[string]http.Handler{"GET /{$}": handler{api}}
 }
 
-type handler struct{ *backend.Source }
+type handler struct{ *backend.Client }
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, token, basic := r.BasicAuth()
@@ -37,8 +38,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	status, err := h.Admin.Status(ctx, new(idraftv1.StatusRequest))
 	switch {
 	case err == nil:
-		render(w, http.StatusOK, h.gather(ctx, view.NewStatus(status), parseQuery(r.URL.Query())))
-	// After a 403 a browser would keep the password, and never ask for a better one.
+		render(w, http.StatusOK, h.load(ctx, view.NewStatus(status), parseQuery(r.URL.Query())))
+	// A browser whose token lacks rights gets 401 too. After a 403 it would keep sending
+	// that password, and never ask for another.
 	case errors.Is(err, ids.ErrUnauthenticated), basic && errors.Is(err, ids.ErrDenied):
 		w.Header().Set("WWW-Authenticate", `Basic realm="idraft", charset="UTF-8"`)
 		render(w, http.StatusUnauthorized, content{Refusal: "This page needs an admin token. Give it as the password, with any user name."})
@@ -49,30 +51,33 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// query is what the visitor asked for, and all the state that the page has.
+// query is the parameters of the page's URL. The page keeps no other state.
 type query struct {
 	Search, PageToken string
-	// Name and ID are the decoder's fields.
+	// Name and ID are the fields of the form that decodes an ID.
 	Name, ID string
 }
 
 func parseQuery(values url.Values) query {
-	// Protocol buffers carry only valid UTF-8.
+	// Invalid UTF-8 is replaced, since a protocol buffer's string cannot carry it.
 	get := func(name string) string { return strings.ToValidUTF8(values.Get(name), "\uFFFD") }
 	return query{Search: get("search"), PageToken: get("page_token"), Name: get("name"), ID: strings.TrimSpace(get("id"))}
 }
 
 const (
 	pageSize = 50
-	// maxLeases bounds the rows of each Snowflake sequence.
+	// maxLeases bounds the leases shown for each Snowflake sequence.
 	maxLeases = 100
-	// leaderlessWait is short, since the members matter most while there is no leader.
+	// leaderlessWait bounds the calls that need a leader while there is none. It is
+	// short, because the visitor then mostly wants the list of members, which needs no
+	// leader.
 	leaderlessWait = time.Second
 )
 
-// content is what the template shows. Each part fails by itself.
+// content is what the template shows. Each section has its own error, so that one failed
+// call does not hide the others.
 type content struct {
-	// Refusal takes the place of all the rest.
+	// Refusal, if it is set, is shown instead of everything else.
 	Refusal string
 
 	Query  query
@@ -88,7 +93,7 @@ type content struct {
 	DecodeError error
 }
 
-// workers is who holds the workers of one Snowflake sequence.
+// workers lists the leases of one Snowflake sequence.
 type workers struct {
 	Sequence string
 	Leases   []view.Lease
@@ -96,7 +101,8 @@ type workers struct {
 	Error    error
 }
 
-func (h handler) gather(ctx context.Context, status view.Status, q query) content {
+// load fetches the rest of the page's content, with concurrent calls.
+func (h handler) load(ctx context.Context, status view.Status, q query) content {
 	c := content{Query: q, Status: status}
 	if i := slices.IndexFunc(status.Members, func(m view.Member) bool { return m.Role == "leader" }); i >= 0 {
 		c.Leader = status.Members[i].Name
@@ -118,14 +124,14 @@ func (h handler) gather(ctx context.Context, status view.Status, q query) conten
 		if s.Snowflake != nil {
 			l := &workers{Sequence: s.Name}
 			c.Workers = append(c.Workers, l)
-			calls.Go(func() { h.fill(ctx, l) })
+			calls.Go(func() { h.loadLeases(ctx, l) })
 		}
 	}
 	calls.Wait()
 	return c
 }
 
-func (h handler) fill(ctx context.Context, l *workers) {
+func (h handler) loadLeases(ctx context.Context, l *workers) {
 	found, err := h.Admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: l.Sequence})
 	if err != nil {
 		l.Error = err

@@ -30,8 +30,9 @@ var (
 		"exhaustion": exhaustion,
 	}).Parse(markup))
 
-	// policy admits the page's own style, by its digest, and nothing else.
-	policy = "default-src 'none'; style-src 'sha256-" + digest(style) + "'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	// securityPolicy lets the browser use the page's own style sheet, which it names by
+	// digest, and load or run nothing else.
+	securityPolicy = "default-src 'none'; style-src 'sha256-" + digest(style) + "'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 func digest(text string) string {
@@ -47,7 +48,7 @@ func render(w http.ResponseWriter, status int, c content) {
 	}
 	header := w.Header()
 	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", policy)
+	header.Set("Content-Security-Policy", securityPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-store")
@@ -58,12 +59,13 @@ func render(w http.ResponseWriter, status int, c content) {
 // absent fills a cell that has no value.
 const absent = "–"
 
-// percent rounds down, so that 100% means that nothing is left to reserve.
+// percent formats a share. It rounds down, so that 100% means that nothing is left to
+// reserve.
 func percent(share float64) string {
 	if 0 < share && share < 0.0001 {
 		return "<0.01%"
 	}
-	const slack = 1e-9 // 0.57 × 10000 falls just short of 5700
+	const slack = 1e-9 // in floating point, 0.57 × 10000 falls just short of 5700
 	return fmt.Sprintf("%.2f%%", math.Floor(share*10000+slack)/100)
 }
 
@@ -86,6 +88,7 @@ func offset(millis *float64) string {
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) }
 
+// exhaustion says when a sequence is expected to run out of IDs.
 func exhaustion(s view.Sequence) string {
 	switch {
 	case s.LastReserved != nil && *s.Max-*s.LastReserved < s.Increment,

@@ -1,5 +1,10 @@
-// Package relay answers an agent's calls: from its buffering client where a
-// sequence's promise allows, and otherwise from the cluster.
+// Package proxy stands between an agent's fronts and the cluster. It answers a call from
+// the agent's runways and leases if the sequence promises no order, and otherwise passes
+// the call on.
+//
+// Runways are filled with the agent's token, so the cluster never sees the callers that
+// take from them. The proxy therefore checks their rights and rates itself, with a cache
+// of what the cluster says about each token.
 package proxy
 
 import (
@@ -18,70 +23,75 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// Relay is a [grpc.ClientConnInterface] for unary calls.
-type Relay struct {
-	// own has the agent's token, and holds the runways and leases.
-	own *client.Client
-	// bare has no token, so a caller who brings one never borrows the agent's rights.
-	bare *client.Client
+// Proxy is a [grpc.ClientConnInterface]. Each call is made for the token in its outgoing
+// metadata. Throughout this package, an empty token stands for a caller that gave none,
+// and that has the rights of the agent's token.
+type Proxy struct {
+	// agent is the client with the agent's token. It holds the runways and leases.
+	agent *client.Client
+	// tokenless passes on the calls that bring their own token. It has none itself, so
+	// those callers never get the agent's rights.
+	tokenless *client.Client
 
-	callers callers
+	tokens  tokenCache
 	limiter auth.Limiter
 }
 
-// New returns a Relay without waiting for the cluster.
-func New(cfg client.Config) (*Relay, error) {
+// New returns a Proxy without waiting for the cluster.
+func New(cfg client.Config) (*Proxy, error) {
 	cfg.Unbuffered = false
-	own, err := client.New(cfg)
+	agent, err := client.New(cfg)
 	if err != nil {
 		return nil, err
 	}
 	cfg.Token = ""
-	bare, err := client.New(cfg)
+	tokenless, err := client.New(cfg)
 	if err != nil {
-		return nil, errors.Join(err, own.Close())
+		return nil, errors.Join(err, agent.Close())
 	}
-	r := &Relay{own: own, bare: bare}
-	r.callers.ask = r.identify
-	return r, nil
+	p := &Proxy{agent: agent, tokenless: tokenless}
+	p.tokens.ask = p.askCluster
+	return p, nil
 }
 
 // Close gives up the runways and releases the leases.
-func (r *Relay) Close() error { return errors.Join(r.own.Close(), r.bare.Close()) }
+func (p *Proxy) Close() error { return errors.Join(p.agent.Close(), p.tokenless.Close()) }
 
-// Ready returns why the cluster has not accepted the agent, or nil. It stays nil
-// through an outage, which the runways are there to ride out.
-func (r *Relay) Ready() error {
+// Ready returns nil if the cluster has accepted the agent's token, and otherwise the
+// reason. It stays nil during an outage, since the runways go on serving.
+func (p *Proxy) Ready() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_, err := r.callers.rights(ctx, "")
+	_, err := p.tokens.identify(ctx, "")
 	return err
 }
 
-// Invoke answers one call.
-func (r *Relay) Invoke(ctx context.Context, method string, req, reply any, _ ...grpc.CallOption) error {
+// Invoke answers a unary call, locally if it can and otherwise from the cluster.
+func (p *Proxy) Invoke(ctx context.Context, method string, req, reply any, _ ...grpc.CallOption) error {
 	token := tokenOf(ctx)
-	if answered, err := r.answer(ctx, token, req, reply); answered || err != nil {
+	if served, err := p.serveLocally(ctx, token, req, reply); served || err != nil {
 		return err
 	}
-	err := r.conn(token).Invoke(ctx, method, req, reply)
+	err := p.conn(token).Invoke(ctx, method, req, reply)
 	if raise, ok := req.(*idraftv1.AdvanceSequenceRequest); ok && err == nil {
-		// Whoever sets a counter here expects the next ID here to be above it.
-		r.own.Sequence(raise.GetName()).DiscardBelow(raise.GetTo())
+		// A caller that raises a counter through this agent expects the agent's next ID to
+		// respect that, so the lower IDs in the runway must go.
+		p.agent.Sequence(raise.GetName()).DiscardBelow(raise.GetTo())
 	}
 	return err
 }
 
 // NewStream opens a stream to the cluster.
-func (r *Relay) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	return r.conn(tokenOf(ctx)).NewStream(ctx, desc, method)
+func (p *Proxy) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+	return p.conn(tokenOf(ctx)).NewStream(ctx, desc, method)
 }
 
-func (r *Relay) conn(token string) grpc.ClientConnInterface {
+// conn returns the connection on which to pass on a call with this token.
+func (p *Proxy) conn(token string) grpc.ClientConnInterface {
 	if token == "" {
-		return r.own.Conn()
+		return p.agent.Conn()
 	}
-	return r.bare.Conn()
+	return p.tokenless.Conn()
 }
 
 func tokenOf(ctx context.Context) string {
@@ -92,80 +102,84 @@ func tokenOf(ctx context.Context) string {
 	return ""
 }
 
-func (r *Relay) identify(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error) {
+// askCluster asks the cluster for the rights of a token.
+func (p *Proxy) askCluster(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error) {
 	if token != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token)
 	}
-	return idraftv1.NewIDServiceClient(r.conn(token)).Identify(ctx, new(idraftv1.IdentifyRequest))
+	return idraftv1.NewIDServiceClient(p.conn(token)).Identify(ctx, new(idraftv1.IdentifyRequest))
 }
 
-// answer fills in reply if the agent can do so by itself.
-func (r *Relay) answer(ctx context.Context, token string, req, reply any) (answered bool, err error) {
+// serveLocally fills in reply if the agent can answer the call. If served is false and
+// there is no error, the call must go to the cluster.
+func (p *Proxy) serveLocally(ctx context.Context, token string, req, reply any) (served bool, err error) {
 	switch req := req.(type) {
 	case *idraftv1.IdentifyRequest:
-		known, err := r.callers.rights(ctx, token)
+		identity, err := p.tokens.identify(ctx, token)
 		if err == nil {
-			proto.Merge(reply.(*idraftv1.IdentifyResponse), known)
+			proto.Merge(reply.(*idraftv1.IdentifyResponse), identity)
 		}
 		return true, err
 	case *idraftv1.DescribeRequest:
-		def, held, err := r.held(ctx, token, req.GetSequence())
-		if held {
+		def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
+		if buffered {
 			reply.(*idraftv1.DescribeResponse).Definition = idraftv1.NewDefinition(def)
 		}
-		return held, err
+		return buffered, err
 	case *idraftv1.NextRequest:
-		return r.next(ctx, token, req, reply.(*idraftv1.NextResponse))
+		return p.next(ctx, token, req, reply.(*idraftv1.NextResponse))
 	case *idraftv1.BatchRequest:
-		return true, r.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
+		return true, p.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
 	}
 	return false, nil
 }
 
-// held reports whether the agent holds IDs of a sequence, which it does for those
-// that promise no order, once it has checked that the caller may take them.
-func (r *Relay) held(ctx context.Context, token, name string) (def ids.Definition, held bool, err error) {
-	if err := r.mayAllocate(ctx, token, name); err != nil {
+// isBuffered checks that the caller may allocate from a sequence, and reports whether
+// the agent serves that sequence by itself. It does if the mode is unique, which
+// promises no order, and if the agent's own token may allocate from it too.
+func (p *Proxy) isBuffered(ctx context.Context, token, name string) (def ids.Definition, buffered bool, err error) {
+	if err := p.mayAllocate(ctx, token, name); err != nil {
 		return def, false, err
 	}
 	if token != "" {
 		// The runway is filled with the agent's token, which may have been revoked since.
-		err = r.mayAllocate(ctx, "", name)
+		err = p.mayAllocate(ctx, "", name)
 	}
 	if err == nil {
-		def, err = r.own.Sequence(name).Definition(ctx)
+		def, err = p.agent.Sequence(name).Definition(ctx)
 	}
 	if errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrUnauthenticated) {
-		return def, false, nil // the caller's token may go where the agent's may not
+		return def, false, nil // the cluster may still accept the caller's token
 	}
 	return def, err == nil && def.Mode == ids.Unique, err
 }
 
-func (r *Relay) mayAllocate(ctx context.Context, token, name string) error {
-	known, err := r.callers.rights(ctx, token)
+func (p *Proxy) mayAllocate(ctx context.Context, token, name string) error {
+	identity, err := p.tokens.identify(ctx, token)
 	if err != nil {
 		return err
 	}
-	return asRights(known).MayAllocate(name)
+	return asRights(identity).MayAllocate(name)
 }
 
-func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
+// next serves a Next from a runway or a lease. Its results are those of serveLocally.
+func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
 	count := int64(1)
 	if req.Count != nil {
 		count = req.GetCount()
 	}
-	def, held, err := r.held(ctx, token, req.GetSequence())
-	if !held || req.GetKey() != "" || count > ids.MaxListed || def.CheckCount(count) != nil {
-		return false, err // the cluster answers, or says what is wrong
+	def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
+	if !buffered || req.GetKey() != "" || count > ids.MaxListed || def.CheckCount(count) != nil {
+		return false, err // the cluster will answer, or say what is wrong
 	}
-	if err := r.spend(ctx, token, count); err != nil {
+	if err := p.spend(ctx, token, count); err != nil {
 		return true, err
 	}
 	if def.Kind == ids.UUID {
-		reply.Texts, err = r.own.Sequence(def.Name).NextTextN(ctx, int(count))
+		reply.Texts, err = p.agent.Sequence(def.Name).NextTextN(ctx, int(count))
 		return true, err
 	}
-	if reply.Ids, err = r.own.Sequence(def.Name).NextN(ctx, int(count)); err == nil && def.HasText() {
+	if reply.Ids, err = p.agent.Sequence(def.Name).NextN(ctx, int(count)); err == nil && def.HasText() {
 		for _, id := range reply.GetIds() {
 			reply.Texts = append(reply.Texts, def.Format(id))
 		}
@@ -173,72 +187,78 @@ func (r *Relay) next(ctx context.Context, token string, req *idraftv1.NextReques
 	return true, err
 }
 
-// batch serves what it can from the runways, and asks the cluster for the rest.
-func (r *Relay) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
+// batch serves what it can from the runways, and sends the rest to the cluster as one
+// batch. The results keep the order of the requests.
+func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
 	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
 	rest := new(idraftv1.BatchRequest)
-	var places []int
+	var indexes []int
 	for i, one := range req.GetRequests() {
-		switch run, err := r.run(ctx, token, one); {
+		switch granted, err := p.rangeFromRunway(ctx, token, one); {
 		case err != nil:
 			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
-		case run != nil:
-			reply.Results[i] = &idraftv1.RangeResult{Range: run}
+		case granted != nil:
+			reply.Results[i] = &idraftv1.RangeResult{Range: granted}
 		default:
-			rest.Requests, places = append(rest.Requests, one), append(places, i)
+			rest.Requests, indexes = append(rest.Requests, one), append(indexes, i)
 		}
 	}
-	if places == nil {
+	if indexes == nil {
 		return nil
 	}
-	answer, err := idraftv1.NewIDServiceClient(r.conn(token)).Batch(ctx, rest)
-	if err == nil && len(answer.GetResults()) != len(places) {
+	fromCluster, err := idraftv1.NewIDServiceClient(p.conn(token)).Batch(ctx, rest)
+	if err == nil && len(fromCluster.GetResults()) != len(indexes) {
 		err = errors.New("bad reply from the cluster: a batch came back with another length")
 	}
-	if err != nil && len(places) == len(reply.GetResults()) {
-		return err // as a node says it, so that the front can find the request at fault
+	if err != nil && len(indexes) == len(reply.GetResults()) {
+		// The whole batch went to the cluster, so fail it as a whole, as a node would. The
+		// Redis front then splits it to find the request at fault.
+		return err
 	}
-	for n, i := range places {
+	for n, i := range indexes {
 		if err != nil {
 			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
 		} else {
-			reply.Results[i] = answer.GetResults()[n]
+			reply.Results[i] = fromCluster.GetResults()[n]
 		}
 	}
 	return nil
 }
 
-// run returns a range from a counter's runway, or nil if the cluster must answer.
-func (r *Relay) run(ctx context.Context, token string, req *idraftv1.RangeRequest) (*idraftv1.Range, error) {
-	def, held, err := r.held(ctx, token, req.GetSequence())
+// rangeFromRunway returns a range from a counter's runway, or nil if the cluster must
+// answer.
+func (p *Proxy) rangeFromRunway(ctx context.Context, token string, req *idraftv1.RangeRequest) (*idraftv1.Range, error) {
+	def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
 	count := req.GetCount()
-	if !held || def.Kind != ids.Counter || req.GetKey() != "" || count > backend.MaxHeldRange || def.CheckCount(count) != nil {
+	if !buffered || def.Kind != ids.Counter || req.GetKey() != "" || count > backend.MaxRunwayRange || def.CheckCount(count) != nil {
 		return nil, err
 	}
-	if err := r.spend(ctx, token, count); err != nil {
+	if err := p.spend(ctx, token, count); err != nil {
 		return nil, err
 	}
-	// IDs that straddle two refills are no range, and are given up.
+	// IDs that come from two refills may have a gap between them, and then do not form a
+	// range. Discard them and try once more, before leaving the request to the cluster.
 	for range 2 {
-		taken, err := r.own.Sequence(def.Name).NextN(ctx, int(count))
+		taken, err := p.agent.Sequence(def.Name).NextN(ctx, int(count))
 		if err != nil {
 			return nil, err
 		}
-		if run := (ids.Range{First: taken[0], Count: count, Increment: def.Increment}); run.Last() == taken[count-1] {
-			return idraftv1.NewRange(run), nil
+		if granted := (ids.Range{First: taken[0], Count: count, Increment: def.Increment}); granted.Last() == taken[count-1] {
+			return idraftv1.NewRange(granted), nil
 		}
 	}
 	return nil, nil
 }
 
-// spend holds a caller's own token to its rate. The cluster does so for the agent's.
-func (r *Relay) spend(ctx context.Context, token string, count int64) error {
+// spend charges IDs that the agent serves to the rate of the caller's token. A caller
+// without a token is not charged, since the cluster charges refills to the agent's.
+func (p *Proxy) spend(ctx context.Context, token string, count int64) error {
 	if token == "" {
 		return nil
 	}
-	known, err := r.callers.rights(ctx, token)
+	identity, err := p.tokens.identify(ctx, token)
 	if err != nil {
 		return err
 	}
-	return r.limiter.Spend(asRights(known), count)
+	return p.limiter.Spend(asRights(identity), count)
 }

@@ -15,34 +15,41 @@ import (
 )
 
 const (
-	// A token in use is checked again in the background after recheckAfter. Past
-	// trustFor its caller waits for the check, unless the cluster is out of reach.
+	// A cache entry younger than recheckAfter is simply used. An older one is used while
+	// a check runs in the background. Past trustFor, the caller waits for the check,
+	// except during an outage.
 	recheckAfter = time.Second
 	trustFor     = 3 * time.Second
-	// checkTimeout is how long the cluster may be silent before it counts as out of reach.
-	checkTimeout = time.Second
-	maxCallers   = 20_000
+	// checkTimeout is how long a check waits for the cluster before it counts as an
+	// outage.
+	checkTimeout    = time.Second
+	maxCachedTokens = 20_000
 )
 
-// callers remembers what the cluster has said of each token that it accepted.
-type callers struct {
+// tokenCache keeps the rights of each token that the cluster has accepted. It lets the
+// agent serve without a round trip, notice a revocation within seconds, and go on
+// serving known tokens while the cluster cannot be reached.
+type tokenCache struct {
+	// ask asks the cluster about a token, and checks lets concurrent callers with one
+	// token share that call.
 	ask    func(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error)
-	asking singleflight.Group
-	// outage lasts from a check that got no answer until the cluster gives one.
+	checks singleflight.Group
+	// outage is set from a check that gets no answer until the cluster answers again.
 	outage atomic.Bool
 
 	mu    sync.RWMutex
-	known map[string]caller
+	known map[string]cachedToken
 }
 
-type caller struct {
+type cachedToken struct {
 	reply *idraftv1.IdentifyResponse
-	// checked is when the cluster last confirmed it, or failed to answer.
+	// checked is when the last check ended, either with a confirmation or with no answer.
 	checked time.Time
 }
 
-// rights returns what the cluster says of a token; in an outage, what it said last.
-func (c *callers) rights(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error) {
+// identify returns the rights of a token. During an outage a known token keeps its last
+// rights, and the caller of an unknown one waits until the cluster answers or ctx ends.
+func (c *tokenCache) identify(ctx context.Context, token string) (*idraftv1.IdentifyResponse, error) {
 	for {
 		c.mu.RLock()
 		last, known := c.known[token]
@@ -51,7 +58,7 @@ func (c *callers) rights(ctx context.Context, token string) (*idraftv1.IdentifyR
 		if known && age < recheckAfter {
 			return last.reply, nil
 		}
-		check := c.asking.DoChan(token, func() (any, error) { return nil, c.check(token) })
+		check := c.checks.DoChan(token, func() (any, error) { return nil, c.check(token) })
 		if known && (age < trustFor || c.outage.Load()) {
 			return last.reply, nil
 		}
@@ -62,35 +69,37 @@ func (c *callers) rights(ctx context.Context, token string) (*idraftv1.IdentifyR
 		case <-ctx.Done():
 			return nil, ids.ErrUnavailable.Errorf("the agent cannot reach the cluster to check the token")
 		}
-		if err != nil && !outOfReach(err) {
+		if err != nil && !isOutage(err) {
 			return nil, err
 		}
 	}
 }
 
-// outOfReach reports whether a check has waited for the cluster in vain.
-func outOfReach(err error) bool { return errors.Is(err, ids.ErrUnavailable) }
+// isOutage reports whether err means that a check got no answer from the cluster.
+func isOutage(err error) bool { return errors.Is(err, ids.ErrUnavailable) }
 
-func (c *callers) askBriefly(token string) (*idraftv1.IdentifyResponse, error) {
+func (c *tokenCache) askWithTimeout(token string) (*idraftv1.IdentifyResponse, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
 	defer cancel()
 	return c.ask(ctx, token)
 }
 
-// watchOutage finds the end of an outage, so that no caller has to wait to learn
-// that it goes on.
-func (c *callers) watchOutage() {
+// watchOutage asks the cluster until it answers, and then clears c.outage. Callers can
+// thus trust that flag, and need not each wait for a check to time out.
+func (c *tokenCache) watchOutage() {
 	defer c.outage.Store(false)
 	for {
-		if _, err := c.askBriefly(""); !outOfReach(err) {
+		if _, err := c.askWithTimeout(""); !isOutage(err) {
 			return
 		}
 	}
 }
 
-func (c *callers) check(token string) error {
-	reply, err := c.askBriefly(token)
-	if outOfReach(err) && c.outage.CompareAndSwap(false, true) {
+// check asks the cluster about a token and updates its entry. A refused token is
+// dropped, so it stays refused if an outage follows.
+func (c *tokenCache) check(token string) error {
+	reply, err := c.askWithTimeout(token)
+	if isOutage(err) && c.outage.CompareAndSwap(false, true) {
 		go c.watchOutage()
 	}
 
@@ -102,23 +111,23 @@ func (c *callers) check(token string) error {
 		if !known {
 			c.makeRoom()
 		}
-		c.known[token] = caller{reply: reply, checked: time.Now()}
-	case known && outOfReach(err):
-		c.known[token] = caller{reply: last.reply, checked: time.Now()}
+		c.known[token] = cachedToken{reply: reply, checked: time.Now()}
+	case known && isOutage(err):
+		c.known[token] = cachedToken{reply: last.reply, checked: time.Now()}
 	default:
 		delete(c.known, token)
 	}
 	return err
 }
 
-// makeRoom forgets a token if the table is full, but never the agent's own. The
-// caller holds mu.
-func (c *callers) makeRoom() {
+// makeRoom evicts an arbitrary token if the cache is full, but never the agent's own.
+// The caller holds mu.
+func (c *tokenCache) makeRoom() {
 	if c.known == nil {
-		c.known = make(map[string]caller)
+		c.known = make(map[string]cachedToken)
 	}
 	for token := range c.known {
-		if len(c.known) < maxCallers {
+		if len(c.known) < maxCachedTokens {
 			return
 		}
 		if token != "" {

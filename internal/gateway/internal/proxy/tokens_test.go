@@ -14,8 +14,9 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// identifier stands in for a cluster that accepts every token unless it is down or has revoked them.
-func identifier(down, revoked *atomic.Bool) func(context.Context, string) (*idraftv1.IdentifyResponse, error) {
+// fakeIdentify stands in for a cluster. It is silent while down is set, refuses every
+// token while revoked is set, and otherwise accepts them all.
+func fakeIdentify(down, revoked *atomic.Bool) func(context.Context, string) (*idraftv1.IdentifyResponse, error) {
 	return func(ctx context.Context, _ string) (*idraftv1.IdentifyResponse, error) {
 		switch {
 		case down.Load():
@@ -31,12 +32,12 @@ func identifier(down, revoked *atomic.Bool) func(context.Context, string) (*idra
 func TestRareCallerWaitsOnceInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var down, revoked atomic.Bool
-		c := callers{ask: identifier(&down, &revoked)}
+		c := tokenCache{ask: fakeIdentify(&down, &revoked)}
 		callLater := func(wantWait time.Duration, want error) {
 			t.Helper()
-			time.Sleep(time.Minute) // of the bubble's clock
+			time.Sleep(time.Minute) // in virtual time
 			began := time.Now()
-			if _, err := c.rights(t.Context(), "token"); !errors.Is(err, want) || time.Since(began) != wantWait {
+			if _, err := c.identify(t.Context(), "token"); !errors.Is(err, want) || time.Since(began) != wantWait {
 				t.Errorf("got %v after %v, want %v after %v", err, time.Since(began), want, wantWait)
 			}
 		}
@@ -53,13 +54,13 @@ func TestRareCallerWaitsOnceInAnOutage(t *testing.T) {
 func TestRevokedTokenStaysRefusedInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var down, revoked atomic.Bool
-		c := callers{ask: identifier(&down, &revoked)}
+		c := tokenCache{ask: fakeIdentify(&down, &revoked)}
 		callLater := func(want error) {
 			t.Helper()
 			time.Sleep(time.Minute)
 			ctx, cancel := context.WithTimeout(t.Context(), 3*checkTimeout)
 			defer cancel()
-			if _, err := c.rights(ctx, "token"); !errors.Is(err, want) {
+			if _, err := c.identify(ctx, "token"); !errors.Is(err, want) {
 				t.Errorf("got %v, want %v", err, want)
 			}
 		}
@@ -73,20 +74,20 @@ func TestRevokedTokenStaysRefusedInAnOutage(t *testing.T) {
 	})
 }
 
-func TestClosedRelayRefusesAtOnce(t *testing.T) {
-	c := callers{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, client.ErrClosed }}
-	if _, err := c.rights(t.Context(), ""); !errors.Is(err, client.ErrClosed) {
+func TestClosedProxyRefusesAtOnce(t *testing.T) {
+	c := tokenCache{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, client.ErrClosed }}
+	if _, err := c.identify(t.Context(), ""); !errors.Is(err, client.ErrClosed) {
 		t.Errorf("got %v", err)
 	}
 }
 
-func TestFullTableKeepsTheAgentsToken(t *testing.T) {
-	c := callers{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, nil }}
+func TestFullCacheKeepsTheAgentsToken(t *testing.T) {
+	c := tokenCache{ask: func(context.Context, string) (*idraftv1.IdentifyResponse, error) { return nil, nil }}
 	_ = c.check("")
-	for i := range maxCallers + 100 {
+	for i := range maxCachedTokens + 100 {
 		_ = c.check(strconv.Itoa(i))
 	}
-	if _, kept := c.known[""]; !kept || len(c.known) != maxCallers {
+	if _, kept := c.known[""]; !kept || len(c.known) != maxCachedTokens {
 		t.Errorf("%d tokens are known, the agent's own: %v", len(c.known), kept)
 	}
 }

@@ -14,112 +14,138 @@ import (
 
 var errIncomplete = errors.New("the cluster's reply is incomplete")
 
-// run is the consecutive INCRs of one connection, at most ids.MaxBatch.
-type run struct {
+// pipeline is the consecutive INCRs of one connection, at most ids.MaxBatch of them.
+type pipeline struct {
+	// caller carries the client's token and address to the backend.
 	caller   context.Context
 	token    string
 	deadline time.Time
 	requests []*idraftv1.RangeRequest
-	results  []result
-	// done tells a waiting run how the call that it shared has ended.
+	// results has one entry for each request, once submit has returned.
+	results []result
+	// done tells a queued pipeline how the call that it shared has ended.
 	done chan error
 }
 
+// result is the reply to one INCR: the last ID of its range, or an error.
 type result struct {
 	last int64
 	err  error
 }
 
-// lane is what runs must have in common to share a call. The sequence is part of
-// it so that one which is denied, or which an agent must wait for, delays no other.
-type lane struct{ token, sequence string }
+// queueKey is what pipelines must have in common to share a call. A call has only one
+// token. The sequence is part of the key so that one which is denied, or which an agent
+// must fetch from the cluster, delays no other.
+type queueKey struct{ token, sequence string }
 
-// excludes also keeps out what an agent cannot answer in an outage.
-func (l lane) excludes(req *idraftv1.RangeRequest) bool {
-	return req.GetSequence() != l.sequence || req.GetCount() > backend.MaxHeldRange
+// excludes reports whether req keeps its pipeline out of the key's queue. That is so for
+// another sequence, and also for a range too long for an agent's runway: during an
+// outage it would block the requests that the runway can serve.
+func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
+	return req.GetSequence() != key.sequence || req.GetCount() > backend.MaxRunwayRange
 }
 
-// batcher keeps one call in flight on each lane. Runs that arrive meanwhile form
-// the next, so an ID is always granted after its command was read.
+// batcher merges the pipelines of different connections into shared Batch calls. Each
+// queue has at most one call in flight. A pipeline that finds its queue idle is sent at
+// once, and those that arrive meanwhile share the next call. None joins a call that has
+// already been sent, so an ID is always granted after its command was read.
+//
+// One request can fail a whole call, and must not fail the others. So after a shared
+// call fails, submit sends each pipeline again by itself, and callAlone splits a
+// pipeline that is still refused. A failed call delivers no ID, so these retries can at
+// worst leave a gap.
 type batcher struct {
 	service idraftv1.IDServiceClient
 
 	mu sync.Mutex
-	// waiting has an entry for each lane with a call in flight.
-	waiting map[lane][]*run
+	// queues holds the waiting pipelines. A key is present, perhaps with an empty queue,
+	// exactly while it has a call in flight.
+	queues map[queueKey][]*pipeline
 }
 
-// take fills in r.results.
-func (b *batcher) take(r *run) {
-	r.results = slices.Grow(r.results[:0], len(r.requests))[:len(r.requests)]
-	l := lane{r.token, r.requests[0].GetSequence()}
-	if slices.ContainsFunc(r.requests, l.excludes) {
-		b.alone(r, r.requests, r.results)
+// submit runs the requests of p, and returns when p.results is filled in.
+func (b *batcher) submit(p *pipeline) {
+	p.results = slices.Grow(p.results[:0], len(p.requests))[:len(p.requests)]
+	key := queueKey{p.token, p.requests[0].GetSequence()}
+	if slices.ContainsFunc(p.requests, key.excludes) {
+		b.callAlone(p, p.requests, p.results)
 		return
 	}
 	b.mu.Lock()
-	queue, busy := b.waiting[l]
+	queue, busy := b.queues[key]
 	if busy {
-		queue = append(queue, r)
+		queue = append(queue, p)
 	}
-	b.waiting[l] = queue
+	b.queues[key] = queue
 	b.mu.Unlock()
 
 	if !busy {
-		b.alone(r, r.requests, r.results)
-		if runs := b.next(l); runs != nil {
-			go b.drain(l, runs)
+		b.callAlone(p, p.requests, p.results)
+		// Another goroutine serves those that queued up meanwhile, so that this connection
+		// can send its replies.
+		if pipelines := b.nextBatch(key); pipelines != nil {
+			go b.drain(key, pipelines)
 		}
-	} else if err := <-r.done; err != nil {
-		// The cause may be another run's count, or its earlier deadline.
-		b.alone(r, r.requests, r.results)
+	} else if err := <-p.done; err != nil {
+		// Several pipelines shared the call, so the error may be due to another one's
+		// requests or earlier deadline, or to their total count. Retry this one alone.
+		b.callAlone(p, p.requests, p.results)
 	}
 }
 
-// next returns the runs for a lane's next call, or frees the lane.
-func (b *batcher) next(l lane) []*run {
+// nextBatch removes as many pipelines from the front of a queue as fit in one call, and
+// returns them. If the queue is empty, it marks it as idle and returns nil.
+func (b *batcher) nextBatch(key queueKey) []*pipeline {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	queue := b.waiting[l]
+	queue := b.queues[key]
 	if len(queue) == 0 {
-		delete(b.waiting, l)
+		delete(b.queues, key)
 		return nil
 	}
 	n := 0
 	for total := 0; n < len(queue) && total+len(queue[n].requests) <= ids.MaxBatch; n++ {
 		total += len(queue[n].requests)
 	}
-	b.waiting[l] = queue[n:]
+	b.queues[key] = queue[n:]
 	return queue[:n]
 }
 
-func (b *batcher) drain(l lane, runs []*run) {
-	for ; runs != nil; runs = b.next(l) {
-		requests := make([]*idraftv1.RangeRequest, 0, len(runs))
-		for _, r := range runs {
-			requests = append(requests, r.requests...)
+// drain makes one shared call after another, starting with pipelines, until the queue is
+// empty. Each call has the context and the deadline of its first pipeline.
+func (b *batcher) drain(key queueKey, pipelines []*pipeline) {
+	for ; pipelines != nil; pipelines = b.nextBatch(key) {
+		requests := make([]*idraftv1.RangeRequest, 0, len(pipelines))
+		for _, p := range pipelines {
+			requests = append(requests, p.requests...)
 		}
-		answers, err := b.call(runs[0], requests)
-		for _, r := range runs {
+		replies, err := b.call(pipelines[0], requests)
+		for _, p := range pipelines {
 			if err == nil {
-				record(r.results, answers)
-				answers = answers[len(r.results):]
+				storeResults(p.results, replies)
+				replies = replies[len(p.results):]
 			}
-			r.done <- err
+			p.done <- err
 		}
 	}
 }
 
-// alone makes a call for part of one run. A request that is denied or over the
-// rate fails the whole call and takes nothing, so the halves are tried in turn.
-func (b *batcher) alone(r *run, requests []*idraftv1.RangeRequest, results []result) {
-	answers, err := b.call(r, requests)
+// callAlone sends some requests of p in a call that no other pipeline shares, and fills
+// in their results.
+//
+// A request that is denied, over the rate or invalid makes the node refuse the whole
+// call, which then takes no IDs. To find that request, callAlone sends the first half
+// and then the second, and splits each again if it is refused. The requests thus keep
+// their order, and only those at fault get the error. Any other error, such as a
+// timeout, becomes the result of them all.
+func (b *batcher) callAlone(p *pipeline, requests []*idraftv1.RangeRequest, results []result) {
+	replies, err := b.call(p, requests)
 	switch half := len(requests) / 2; {
 	case err == nil:
-		record(results, answers)
+		storeResults(results, replies)
 	case half > 0 && (errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrInvalid)):
-		b.alone(r, requests[:half], results[:half])
-		b.alone(r, requests[half:], results[half:])
+		b.callAlone(p, requests[:half], results[:half])
+		b.callAlone(p, requests[half:], results[half:])
 	default:
 		for i := range results {
 			results[i] = result{err: err}
@@ -127,8 +153,9 @@ func (b *batcher) alone(r *run, requests []*idraftv1.RangeRequest, results []res
 	}
 }
 
-func (b *batcher) call(r *run, requests []*idraftv1.RangeRequest) ([]*idraftv1.RangeResult, error) {
-	ctx, cancel := context.WithDeadline(r.caller, r.deadline)
+// call makes one Batch call as p's caller, and returns one reply for each request.
+func (b *batcher) call(p *pipeline, requests []*idraftv1.RangeRequest) ([]*idraftv1.RangeResult, error) {
+	ctx, cancel := context.WithDeadline(p.caller, p.deadline)
 	defer cancel()
 	reply, err := b.service.Batch(ctx, &idraftv1.BatchRequest{Requests: requests})
 	if err == nil && len(reply.GetResults()) != len(requests) {
@@ -137,9 +164,10 @@ func (b *batcher) call(r *run, requests []*idraftv1.RangeRequest) ([]*idraftv1.R
 	return reply.GetResults(), err
 }
 
-func record(results []result, answers []*idraftv1.RangeResult) {
+// storeResults fills in results from the first len(results) replies.
+func storeResults(results []result, replies []*idraftv1.RangeResult) {
 	for i := range results {
-		granted, err := answers[i].GetRange(), answers[i].GetError().AsError()
+		granted, err := replies[i].GetRange(), replies[i].GetError().AsError()
 		if err == nil && granted.GetCount() < 1 {
 			err = errIncomplete
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// slowCounter takes a second a call, and fails one that asks for over 100 IDs at once.
+// slowCounter takes a second for each call, and refuses the whole call if one of its
+// requests asks for over 100 IDs.
 type slowCounter struct {
 	idraftv1.IDServiceClient
 	calls chan int
@@ -42,23 +43,23 @@ func (s slowCounter) sizes() (sizes []int) {
 	return sizes
 }
 
-func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
+func TestPipelinesShareTheNextCallButNotItsFailure(t *testing.T) {
 	for _, test := range []struct {
 		counts []int64
 		calls  []int
 	}{
 		{[]int64{1, 2, 3, 4}, []int{1, 3}},
 		{[]int64{1, 2, 101, 4}, []int{1, 3, 1, 1, 1}},
-		{[]int64{5000, 2, 3, 4}, []int{1, 1, 2}}, // the first holds up nobody
+		{[]int64{5000, 2, 3, 4}, []int{1, 1, 2}}, // the first is too large to share a call, so nobody queues behind it
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := slowCounter{calls: make(chan int, 10)}
-			b := batcher{service: service, waiting: make(map[lane][]*run)}
+			b := batcher{service: service, queues: make(map[queueKey][]*pipeline)}
 			for _, count := range test.counts {
 				go func() {
-					r := &run{caller: t.Context(), done: make(chan error, 1), requests: []*idraftv1.RangeRequest{{Count: &count}}}
-					b.take(r)
-					if got := r.results[0]; count <= 100 && got != (result{last: count}) || count > 100 && !errors.Is(got.err, ids.ErrLimit) {
+					p := &pipeline{caller: t.Context(), done: make(chan error, 1), requests: []*idraftv1.RangeRequest{{Count: &count}}}
+					b.submit(p)
+					if got := p.results[0]; count <= 100 && got != (result{last: count}) || count > 100 && !errors.Is(got.err, ids.ErrLimit) {
 						t.Errorf("count %d got %v", count, got)
 					}
 				}()
@@ -68,41 +69,42 @@ func TestRunsShareTheNextCallButNotItsFailure(t *testing.T) {
 			calls := service.sizes()
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			if !slices.Equal(calls, test.calls) || len(b.waiting) != 0 {
-				t.Errorf("calls of sizes %v, want %v; %d lanes left", calls, test.calls, len(b.waiting))
+			if !slices.Equal(calls, test.calls) || len(b.queues) != 0 {
+				t.Errorf("calls of sizes %v, want %v; %d queues left", calls, test.calls, len(b.queues))
 			}
 		})
 	}
 }
 
-// takeInTurn starts each run once the one before it waits, and returns when all have ended.
-func takeInTurn(t *testing.T, service idraftv1.IDServiceClient, runs ...*run) {
-	b := batcher{service: service, waiting: make(map[lane][]*run)}
-	var taking sync.WaitGroup
-	for _, r := range runs {
-		r.caller, r.done = t.Context(), make(chan error, 1)
-		taking.Go(func() { b.take(r) })
+// submitInTurn submits each pipeline once the one before it is blocked, and returns when
+// all are answered.
+func submitInTurn(t *testing.T, service idraftv1.IDServiceClient, pipelines ...*pipeline) {
+	b := batcher{service: service, queues: make(map[queueKey][]*pipeline)}
+	var submitting sync.WaitGroup
+	for _, p := range pipelines {
+		p.caller, p.done = t.Context(), make(chan error, 1)
+		submitting.Go(func() { b.submit(p) })
 		synctest.Wait()
 	}
-	taking.Wait()
+	submitting.Wait()
 }
 
-func incrs(token string, n int) *run {
-	return &run{token: token, requests: slices.Repeat([]*idraftv1.RangeRequest{{Count: new(int64(1))}}, n)}
+func incrs(token string, n int) *pipeline {
+	return &pipeline{token: token, requests: slices.Repeat([]*idraftv1.RangeRequest{{Count: new(int64(1))}}, n)}
 }
 
 func TestCallIsSharedOnlyWithinOneTokenAndOneBatch(t *testing.T) {
 	for name, test := range map[string]struct {
-		runs  []*run
-		calls []int
+		pipelines []*pipeline
+		calls     []int
 	}{
-		"two tokens":    {[]*run{incrs("a", 1), incrs("a", 2), incrs("b", 4)}, []int{1, 4, 2}},
-		"a whole batch": {[]*run{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 2)}, []int{1, ids.MaxBatch}},
-		"over a batch":  {[]*run{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 3)}, []int{1, ids.MaxBatch - 2, 3}},
+		"two tokens":    {[]*pipeline{incrs("a", 1), incrs("a", 2), incrs("b", 4)}, []int{1, 4, 2}},
+		"a whole batch": {[]*pipeline{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 2)}, []int{1, ids.MaxBatch}},
+		"over a batch":  {[]*pipeline{incrs("a", 1), incrs("a", ids.MaxBatch-2), incrs("a", 3)}, []int{1, ids.MaxBatch - 2, 3}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			service := slowCounter{calls: make(chan int, 10)}
-			takeInTurn(t, service, test.runs...)
+			submitInTurn(t, service, test.pipelines...)
 			if calls := service.sizes(); !slices.Equal(calls, test.calls) {
 				t.Errorf("%s: calls of sizes %v, want %v", name, calls, test.calls)
 			}
@@ -124,9 +126,9 @@ func TestIncompleteReplyGivesNoID(t *testing.T) {
 	sound := &idraftv1.RangeResult{Range: &idraftv1.Range{First: 1, Count: 1, Increment: 1}}
 	for name, results := range map[string][]*idraftv1.RangeResult{"no result": nil, "extra result": {sound, sound}, "empty result": {{}}} {
 		synctest.Test(t, func(t *testing.T) {
-			r := incrs("", 1)
-			takeInTurn(t, fixedReply{results: results}, r)
-			if got := r.results[0]; !errors.Is(got.err, errIncomplete) {
+			p := incrs("", 1)
+			submitInTurn(t, fixedReply{results: results}, p)
+			if got := p.results[0]; !errors.Is(got.err, errIncomplete) {
 				t.Errorf("%s: got %v", name, got)
 			}
 		})

@@ -14,12 +14,14 @@ import (
 
 var errMulti = errors.New("transactions are not supported, so nothing runs from MULTI until EXEC or DISCARD: use a plain pipeline")
 
-// command has a handler that either writes one reply or returns an error.
+// command is a row of commands. Its handler either writes one reply or returns an error.
 type command struct {
 	minArgs, maxArgs int
 	handle           func(c *conn, args [][]byte) error
 }
 
+// commands lists all commands but INCR and INCRBY, which dispatch handles without a
+// lookup.
 var commands = map[string]command{
 	"GET":     {1, 1, (*conn).get},
 	"EXISTS":  {1, maxArguments, (*conn).exists},
@@ -42,32 +44,35 @@ var commands = map[string]command{
 }
 
 func takesKey(name []byte) bool {
-	return is(name, "INCR") || is(name, "INCRBY") || is(name, "GET") || is(name, "EXISTS") || is(name, "SET") || is(name, "SETNX")
+	return isWord(name, "INCR") || isWord(name, "INCRBY") || isWord(name, "GET") || isWord(name, "EXISTS") || isWord(name, "SET") || isWord(name, "SETNX")
 }
 
+// dispatch runs one command. An INCR may only join the pending pipeline. Before any
+// other command or error, the pending INCRs are answered, which keeps the replies in
+// order.
 func (c *conn) dispatch(name []byte, args [][]byte) {
 	var err error
 	c.usedKeys = c.usedKeys || !c.otherDatabase && takesKey(name)
 	switch {
 	case c.otherDatabase && takesKey(name):
 		err = errDatabase
-	case c.inMulti && !is(name, "EXEC") && !is(name, "DISCARD") && !is(name, "RESET") && !is(name, "QUIT"):
+	case c.inMulti && !isWord(name, "EXEC") && !isWord(name, "DISCARD") && !isWord(name, "RESET") && !isWord(name, "QUIT"):
 		err = errMulti
-	case is(name, "INCR") && len(args) == 1:
+	case isWord(name, "INCR") && len(args) == 1:
 		err = c.incr(args[0], 1)
-	case is(name, "INCRBY") && len(args) == 2:
+	case isWord(name, "INCRBY") && len(args) == 2:
 		err = c.incrBy(args[0], args[1])
 	default:
-		c.settle()
-		err = c.other(string(bytes.ToUpper(name)), args)
+		c.flushIncrs()
+		err = c.dispatchFromTable(string(bytes.ToUpper(name)), args)
 	}
 	if err != nil {
-		c.settle()
+		c.flushIncrs()
 		c.out.fail(err)
 	}
 }
 
-func (c *conn) other(name string, args [][]byte) error {
+func (c *conn) dispatchFromTable(name string, args [][]byte) error {
 	cmd, known := commands[name]
 	switch {
 	case known && cmd.minArgs <= len(args) && len(args) <= cmd.maxArgs:
@@ -78,10 +83,11 @@ func (c *conn) other(name string, args [][]byte) error {
 	if reason := whyRefused(name); reason != "" {
 		return fmt.Errorf("%s %s", name, reason)
 	}
-	// Clients look for these words to tell that they can do without a command.
+	// Clients look for "ERR unknown command" to learn that they must do without one.
 	return codedError(fmt.Sprintf("ERR unknown command %.64q: idraft serves only counters, with INCR, INCRBY, GET, SET, SETNX and EXISTS", name))
 }
 
+// whyRefused explains why a Redis command is left out on purpose, or returns "".
 func whyRefused(name string) string {
 	switch name {
 	case "DECR", "DECRBY", "GETSET", "MSET", "MSETNX", "APPEND", "SETRANGE", "SETBIT", "BITFIELD", "BITOP", "RESTORE", "INCRBYFLOAT":
@@ -108,8 +114,8 @@ func parseInteger(arg []byte) (int64, error) {
 	return n, nil
 }
 
-// multi refuses what follows as well, since clients send a whole transaction at
-// once and would throw away the IDs.
+// multi refuses a transaction, and every command in it. Clients send a whole transaction
+// at once, so its INCRs would otherwise take IDs that the client then throws away.
 func (c *conn) multi([][]byte) error {
 	c.inMulti = true
 	return errMulti
@@ -126,7 +132,8 @@ func (c *conn) discard([][]byte) error {
 	return nil
 }
 
-// redisVersion is what clients choose their commands by.
+// redisVersion is the version that the front reports. Clients choose their commands by
+// it.
 const redisVersion = "7.0.0"
 
 const errWrongToken = codedError("WRONGPASS the token is unknown, or has been revoked")
@@ -134,28 +141,30 @@ const errWrongToken = codedError("WRONGPASS the token is unknown, or has been re
 var errDatabase = errors.New("there is only database 0, and keys of different databases would share counters: select 0, and give them distinct names")
 
 func (c *conn) auth(args [][]byte) error {
-	if err := c.signIn(args[len(args)-1]); err != nil {
+	if err := c.authenticate(args[len(args)-1]); err != nil {
 		return err
 	}
 	c.out.ok()
 	return nil
 }
 
-// signIn only gives an early answer: the token is checked again with each command.
-func (c *conn) signIn(token []byte) error {
+// authenticate checks a token, and makes it the connection's. The check only gives the
+// client an early answer: the token goes with each later call, and is checked again.
+func (c *conn) authenticate(token []byte) error {
 	if bytes.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errWrongToken
 	}
 	caller := c.callerWith(string(token))
 	ctx, cancel := context.WithTimeout(caller, backend.Timeout)
 	defer cancel()
-	_, err := c.server.source.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
+	_, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
 	if errors.Is(err, ids.ErrUnauthenticated) {
 		return errWrongToken
 	}
-	// Some clients send AUTH once, while connecting, and never read its reply.
+	// Keep the token even if it could not be checked just now. Some clients send AUTH
+	// once, while connecting, and never read its reply.
 	if err == nil || errors.Is(err, ids.ErrUnavailable) || errors.Is(err, ids.ErrLimit) {
-		c.run.token, c.run.caller = string(token), caller
+		c.pending.token, c.pending.caller = string(token), caller
 	}
 	return err
 }
@@ -163,7 +172,7 @@ func (c *conn) signIn(token []byte) error {
 func (c *conn) hello(args [][]byte) error {
 	resp3, name := c.out.resp3, c.name
 	if len(args) > 0 {
-		if resp3 = is(args[0], "3"); !resp3 && !is(args[0], "2") {
+		if resp3 = isWord(args[0], "3"); !resp3 && !isWord(args[0], "2") {
 			return codedError("NOPROTO unsupported protocol version")
 		}
 		args = args[1:]
@@ -171,16 +180,16 @@ func (c *conn) hello(args [][]byte) error {
 	var token []byte
 	for len(args) > 0 {
 		switch {
-		case is(args[0], "AUTH") && len(args) >= 3:
+		case isWord(args[0], "AUTH") && len(args) >= 3:
 			token, args = args[2], args[3:]
-		case is(args[0], "SETNAME") && len(args) >= 2:
+		case isWord(args[0], "SETNAME") && len(args) >= 2:
 			name, args = string(args[1]), args[2:]
 		default:
 			return codedError("ERR syntax error in HELLO")
 		}
 	}
 	if token != nil {
-		if err := c.signIn(token); err != nil {
+		if err := c.authenticate(token); err != nil {
 			return err
 		}
 	}
@@ -189,7 +198,7 @@ func (c *conn) hello(args [][]byte) error {
 	if resp3 {
 		protocol = 3
 	}
-	c.out.pairs(7)
+	c.out.mapHeader(7)
 	c.out.bulk("server", "redis", "version", redisVersion, "proto")
 	c.out.integer(protocol)
 	c.out.bulk("id")
@@ -215,16 +224,17 @@ func (c *conn) quit([][]byte) error {
 }
 
 func (c *conn) reset([][]byte) error {
-	c.run.token, c.run.caller = "", c.callerWith("")
+	c.pending.token, c.pending.caller = "", c.callerWith("")
 	c.name, c.inMulti, c.usedKeys, c.otherDatabase, c.out.resp3 = "", false, false, false, false
 	c.out.line("+RESET")
 	return nil
 }
 
-// selectDatabase remembers a refusal while a client connects, since some only log
-// it and would go on to draw from the counters of database 0.
+// selectDatabase refuses every database but 0. Some clients only log that refusal while
+// they connect, and would go on to use the counters of database 0. So if no key has been
+// used yet, commands on keys are refused from here on.
 func (c *conn) selectDatabase(args [][]byte) error {
-	if !is(args[0], "0") {
+	if !isWord(args[0], "0") {
 		c.otherDatabase = !c.usedKeys
 		return errDatabase
 	}
@@ -235,16 +245,16 @@ func (c *conn) selectDatabase(args [][]byte) error {
 
 func (c *conn) client(args [][]byte) error {
 	switch sub := args[0]; {
-	case is(sub, "SETNAME") && len(args) == 2:
+	case isWord(sub, "SETNAME") && len(args) == 2:
 		c.name = string(args[1])
 		c.out.ok()
-	case is(sub, "GETNAME") && c.name == "":
+	case isWord(sub, "GETNAME") && c.name == "":
 		c.out.null()
-	case is(sub, "GETNAME"):
+	case isWord(sub, "GETNAME"):
 		c.out.bulk(c.name)
-	case is(sub, "ID"):
+	case isWord(sub, "ID"):
 		c.out.integer(c.id)
-	case is(sub, "SETINFO"), is(sub, "NO-EVICT"), is(sub, "NO-TOUCH"):
+	case isWord(sub, "SETINFO"), isWord(sub, "NO-EVICT"), isWord(sub, "NO-TOUCH"):
 		c.out.ok()
 	default:
 		return codedError(fmt.Sprintf("ERR unknown subcommand %.64q of CLIENT", sub))
@@ -252,12 +262,13 @@ func (c *conn) client(args [][]byte) error {
 	return nil
 }
 
-// command describes none, which leaves clients with their built-in tables.
+// command answers COMMAND with an empty list, so that clients fall back on their
+// built-in tables of commands.
 func (c *conn) command(args [][]byte) error {
 	switch {
 	case len(args) == 0:
 		c.out.array(0)
-	case is(args[0], "COUNT"):
+	case isWord(args[0], "COUNT"):
 		c.out.integer(0)
 	default:
 		return codedError(fmt.Sprintf("ERR unknown subcommand %.64q of COMMAND", args[0]))
@@ -272,7 +283,7 @@ func (c *conn) info([][]byte) error {
 }
 
 func (c *conn) config(args [][]byte) error {
-	if !is(args[0], "GET") {
+	if !isWord(args[0], "GET") {
 		return errors.New("CONFIG can only GET: idraft takes its settings from its flags")
 	}
 	settings := map[string]string{"save": "", "appendonly": "yes", "databases": "1", "timeout": "0", "maxmemory-policy": "noeviction"}
@@ -283,7 +294,7 @@ func (c *conn) config(args [][]byte) error {
 			found = append(found, name, value)
 		}
 	}
-	c.out.pairs(len(found) / 2)
+	c.out.mapHeader(len(found) / 2)
 	c.out.bulk(found...)
 	return nil
 }

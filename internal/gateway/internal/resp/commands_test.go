@@ -24,8 +24,8 @@ func TestATokenThatCannotBeCheckedYetIsKept(t *testing.T) {
 	for refusal, want := range map[error]string{ids.ErrUnavailable: "secret", ids.ErrLimit: "secret", ids.ErrUnauthenticated: ""} {
 		socket, _ := net.Pipe()
 		c := newConn(NewServer(backend.New(refusing{err: refusal}), false), socket)
-		if err := c.signIn([]byte("secret")); !errors.Is(err, refusal) && !errors.Is(err, errWrongToken) || c.run.token != want {
-			t.Errorf("after %q, AUTH gave %v and the token is %q", refusal, err, c.run.token)
+		if err := c.authenticate([]byte("secret")); !errors.Is(err, refusal) && !errors.Is(err, errWrongToken) || c.pending.token != want {
+			t.Errorf("after %q, AUTH gave %v and the token is %q", refusal, err, c.pending.token)
 		}
 	}
 }

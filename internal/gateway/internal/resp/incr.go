@@ -11,15 +11,19 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const maxKeysPerConn = 64
+// maxCachedSequences bounds each connection's cache, which is emptied when it is full.
+const maxCachedSequences = 64
 
-// key is what a connection remembers of a sequence, so that INCR allocates nothing.
-type key struct {
-	backend.Shape
+// cachedSequence is what a connection remembers about a sequence, so that an INCR can
+// join the pipeline without a lock or an allocation.
+type cachedSequence struct {
+	backend.SequenceInfo
 	name string
-	one  *idraftv1.RangeRequest
+	// one is the request for a single ID, which all INCRs on the sequence share.
+	one *idraftv1.RangeRequest
 }
 
+// incrBy implements INCRBY. An amount of 0 takes no ID, and returns the current value.
 func (c *conn) incrBy(name, amount []byte) error {
 	count, err := parseInteger(amount)
 	switch {
@@ -30,8 +34,8 @@ func (c *conn) incrBy(name, amount []byte) error {
 	case count > 0:
 		return c.incr(name, count)
 	}
-	c.settle()
-	ctx, cancel := c.request()
+	c.flushIncrs()
+	ctx, cancel := c.callContext()
 	defer cancel()
 	value, err := c.peek(ctx, string(name))
 	if errors.Is(err, ids.ErrNotFound) {
@@ -45,75 +49,83 @@ func (c *conn) incrBy(name, amount []byte) error {
 	return err
 }
 
-// incr leaves the reply for a counter to settle.
+// incr takes count IDs, and replies with the last. For a counter it only adds a request
+// to the pending pipeline, and flushIncrs writes the reply. Other kinds are answered at
+// once.
 func (c *conn) incr(name []byte, count int64) error {
-	k, err := c.lookUp(name)
+	s, err := c.lookUp(name)
 	if err != nil {
 		return err
 	}
-	if refusal := k.check(count); refusal != nil {
-		// The shape is cached, and must not be told to a caller without rights.
-		ctx, cancel := c.request()
+	if refusal := s.check(count); refusal != nil {
+		// The refusal rests on cached information, which a caller without rights to
+		// the sequence must not learn. So check those rights first.
+		ctx, cancel := c.callContext()
 		defer cancel()
-		if err := c.describe(ctx, k.name); err != nil {
+		if err := c.describe(ctx, s.name); err != nil {
 			return err
 		}
 		return refusal
 	}
-	if k.Kind != ids.Counter {
-		return c.next(k.name)
+	if s.Kind != ids.Counter {
+		return c.next(s.name)
 	}
-	request := k.one
+	request := s.one
 	if count > 1 {
-		request = &idraftv1.RangeRequest{Sequence: k.name, Count: new(count)}
+		request = &idraftv1.RangeRequest{Sequence: s.name, Count: new(count)}
 	}
-	if c.run.requests = append(c.run.requests, request); len(c.run.requests) == ids.MaxBatch {
-		c.settle()
+	if c.pending.requests = append(c.pending.requests, request); len(c.pending.requests) == ids.MaxBatch {
+		c.flushIncrs()
 	}
 	return nil
 }
 
-func (k *key) check(count int64) error {
+// check returns why INCR or INCRBY cannot take count IDs of the sequence, or nil.
+func (s *cachedSequence) check(count int64) error {
 	switch {
-	case k.Mode == ids.Gapless:
-		return fmt.Errorf("sequence %q is gapless and needs a request key, which INCR cannot carry: use HTTP or gRPC", k.name)
-	case k.Kind == ids.UUID:
-		return fmt.Errorf("sequence %q issues UUIDs, which are not integers: use HTTP or gRPC", k.name)
-	case count > 1 && (k.Kind != ids.Counter || k.Increment != 1):
-		return fmt.Errorf("the IDs of sequence %q are not contiguous, so INCRBY cannot take several: pipeline INCR", k.name)
+	case s.Mode == ids.Gapless:
+		return fmt.Errorf("sequence %q is gapless and needs a request key, which INCR cannot carry: use HTTP or gRPC", s.name)
+	case s.Kind == ids.UUID:
+		return fmt.Errorf("sequence %q issues UUIDs, which are not integers: use HTTP or gRPC", s.name)
+	case count > 1 && (s.Kind != ids.Counter || s.Increment != 1):
+		return fmt.Errorf("the IDs of sequence %q are not contiguous, so INCRBY cannot take several: pipeline INCR", s.name)
 	}
 	return nil
 }
 
-func (c *conn) lookUp(arg []byte) (*key, error) {
-	if k := c.keys[string(arg)]; k != nil {
-		return k, nil
+// lookUp returns a sequence from the connection's cache, and fetches or creates it if it
+// is not there.
+func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
+	if s := c.sequences[string(arg)]; s != nil {
+		return s, nil
 	}
 	name := string(arg)
-	ctx, cancel := c.request()
+	ctx, cancel := c.callContext()
 	defer cancel()
-	shape, err := c.server.source.Shape(ctx, name)
+	info, err := c.server.backend.CachedInfo(ctx, name)
 	if errors.Is(err, ids.ErrNotFound) {
 		if err = c.createMissing(ctx, name); err == nil {
-			shape, err = c.server.source.Shape(ctx, name)
+			info, err = c.server.backend.CachedInfo(ctx, name)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	if len(c.keys) == maxKeysPerConn {
-		clear(c.keys)
+	if len(c.sequences) == maxCachedSequences {
+		clear(c.sequences)
 	}
-	k := &key{Shape: shape, name: name, one: &idraftv1.RangeRequest{Sequence: name, Count: new(int64(1))}}
-	c.keys[name] = k
-	return k, nil
+	s := &cachedSequence{SequenceInfo: info, name: name, one: &idraftv1.RangeRequest{Sequence: name, Count: new(int64(1))}}
+	c.sequences[name] = s
+	return s, nil
 }
 
+// next answers an INCR on a sequence that is not a plain counter, with a call of its
+// own.
 func (c *conn) next(name string) error {
-	c.settle()
-	ctx, cancel := c.request()
+	c.flushIncrs()
+	ctx, cancel := c.callContext()
 	defer cancel()
-	reply, err := c.server.source.IDs.Next(ctx, &idraftv1.NextRequest{Sequence: name})
+	reply, err := c.server.backend.IDs.Next(ctx, &idraftv1.NextRequest{Sequence: name})
 	if err != nil {
 		return err
 	}
@@ -124,50 +136,53 @@ func (c *conn) next(name string) error {
 	return nil
 }
 
-// settle answers the INCRs that wait. It comes before any other reply or effect.
-func (c *conn) settle() {
-	r := &c.run
-	if len(r.requests) == 0 {
+// flushIncrs runs the pending INCRs and writes their replies. It must come before any
+// other reply is written or any other command takes effect.
+func (c *conn) flushIncrs() {
+	p := &c.pending
+	if len(p.requests) == 0 {
 		return
 	}
-	r.deadline = time.Now().Add(backend.Timeout)
-	c.server.batcher.take(r)
+	p.deadline = time.Now().Add(backend.Timeout)
+	c.server.batcher.submit(p)
 	if c.server.create {
-		c.revive()
+		c.retryDeleted()
 	}
-	for _, result := range r.results {
+	for _, result := range p.results {
 		if result.err != nil {
 			c.out.fail(result.err)
 		} else {
 			c.out.integer(result.last)
 		}
 	}
-	r.requests = r.requests[:0]
+	p.requests = p.requests[:0]
 }
 
-// revive repeats the INCRs on a sequence that was deleted after its shape was cached.
-func (c *conn) revive() {
-	r := &c.run
+// retryDeleted handles the pending INCRs that failed because their sequence was deleted
+// after lookUp had cached it. It creates each such sequence again, and repeats the INCRs
+// on it in order. INCRs on other sequences keep their results.
+func (c *conn) retryDeleted() {
+	p := &c.pending
 	var tried map[string]bool
-	for i, request := range r.requests {
+	for i, request := range p.requests {
 		name := request.GetSequence()
-		if !errors.Is(r.results[i].err, ids.ErrNotFound) || tried[name] {
+		if !errors.Is(p.results[i].err, ids.ErrNotFound) || tried[name] {
 			continue
 		}
 		if tried == nil {
 			tried = make(map[string]bool)
 		}
 		tried[name] = true
-		ctx, cancel := context.WithDeadline(r.caller, r.deadline)
+		ctx, cancel := context.WithDeadline(p.caller, p.deadline)
 		err := c.createMissing(ctx, name)
 		cancel()
-		for j := i; j < len(r.requests); j++ {
+		for j := i; j < len(p.requests); j++ {
 			switch {
-			case r.requests[j].GetSequence() != name:
+			case p.requests[j].GetSequence() != name:
 			case err != nil:
-				r.results[j].err = err
+				p.results[j].err = err
 			default:
-				c.server.batcher.alone(r, r.requests[j:j+1], r.results[j:j+1])
+				c.server.batcher.callAlone(p, p.requests[j:j+1], p.results[j:j+1])
 			}
 		}
 	}

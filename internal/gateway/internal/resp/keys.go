@@ -12,24 +12,28 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// peek returns a counter's current value in Redis's sense: no ID granted so far is above
+// it, and every later one is.
 func (c *conn) peek(ctx context.Context, name string) (int64, error) {
 	if err := ids.CheckName(name); err != nil {
 		return 0, err
 	}
-	reply, err := c.server.source.IDs.Peek(ctx, &idraftv1.PeekRequest{Sequence: name})
+	reply, err := c.server.backend.IDs.Peek(ctx, &idraftv1.PeekRequest{Sequence: name})
 	return reply.GetValue(), err
 }
 
+// describe returns nil if the sequence exists and the caller has rights to it. It does
+// not use the cache.
 func (c *conn) describe(ctx context.Context, name string) error {
 	if err := ids.CheckName(name); err != nil {
 		return err
 	}
-	_, err := c.server.source.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	_, err := c.server.backend.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
 	return err
 }
 
 func (c *conn) get(args [][]byte) error {
-	ctx, cancel := c.request()
+	ctx, cancel := c.callContext()
 	defer cancel()
 	switch value, err := c.peek(ctx, string(args[0])); {
 	case errors.Is(err, ids.ErrNotFound):
@@ -43,7 +47,7 @@ func (c *conn) get(args [][]byte) error {
 }
 
 func (c *conn) exists(args [][]byte) error {
-	ctx, cancel := c.request()
+	ctx, cancel := c.callContext()
 	defer cancel()
 	var found int64
 	for _, name := range args {
@@ -74,11 +78,11 @@ func (c *conn) set(args [][]byte) error {
 	mayCreate, mayRaise := true, true
 	for _, option := range args[2:] {
 		switch {
-		case is(option, "NX") && mayCreate:
+		case isWord(option, "NX") && mayCreate:
 			mayRaise = false
-		case is(option, "XX") && mayRaise:
+		case isWord(option, "XX") && mayRaise:
 			mayCreate = false
-		case is(option, "KEEPTTL"):
+		case isWord(option, "KEEPTTL"):
 		default:
 			return fmt.Errorf("SET takes NX or XX, not %.32q: a counter never expires, which would repeat IDs", option)
 		}
@@ -95,8 +99,10 @@ func (c *conn) set(args [][]byte) error {
 	return nil
 }
 
-// store makes every later ID exceed a value, if it may do what that takes. It looks
-// first, so that SETNX on a sequence that exists needs no admin.
+// store implements SET and SETNX: it makes every later ID of a counter exceed the value
+// in text. It creates a missing counter if mayCreate, raises an existing one if
+// mayRaise, and reports whether it did either. It first looks whether the sequence
+// exists, so that SETNX on one that does needs no admin.
 func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done bool, err error) {
 	value, err := parseInteger(text)
 	if err != nil {
@@ -105,21 +111,22 @@ func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done b
 	if value < -1 || value == math.MaxInt64 {
 		return false, fmt.Errorf("no ID follows %d: IDs run from 0 to %d", value, int64(math.MaxInt64))
 	}
-	ctx, cancel := c.request()
+	ctx, cancel := c.callContext()
 	defer cancel()
 	if err = c.describe(ctx, name); errors.Is(err, ids.ErrNotFound) {
 		if !mayCreate {
 			return false, nil
 		}
 		var reply *idraftv1.CreateSequenceResponse
-		reply, err = c.server.source.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
+		reply, err = c.server.backend.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
 			Definition: &idraftv1.Definition{Name: name, Mode: idraftv1.Mode_MODE_ORDERED, Start: new(value + 1)},
 			RequestId:  rand.Text(),
 		})
 		if err == nil && reply.GetSequence().GetMark() == 0 {
 			return true, nil
 		}
-		// A deleted sequence came back at its old mark, or another caller was first.
+		// Either a deleted sequence was revived at its old mark, or another caller created
+		// it first. In both cases, go on as for a sequence that exists.
 		if errors.Is(err, ids.ErrExists) {
 			err = nil
 		}
@@ -130,7 +137,9 @@ func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done b
 	return true, c.raise(ctx, name, value)
 }
 
-// raise cannot lower a counter that moves after the look: advancing only raises.
+// raise makes every later ID exceed value, and refuses a value below the current one. If
+// the counter passes value between the two calls, no harm is done, since AdvanceSequence
+// never lowers it.
 func (c *conn) raise(ctx context.Context, name string, value int64) error {
 	current, err := c.peek(ctx, name)
 	switch {
@@ -139,18 +148,20 @@ func (c *conn) raise(ctx context.Context, name string, value int64) error {
 	case value < current:
 		return fmt.Errorf("sequence %q stands at %d, and lowering it to %d would repeat IDs", name, current, value)
 	}
-	// Even to the current value, since an agent's runway may lie below it.
-	_, err = c.server.source.Admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: name, To: value + 1})
+	// Advance even if value is the current one, since an agent's runway may hold lower
+	// IDs, which this call discards.
+	_, err = c.server.backend.Admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: name, To: value + 1})
 	return err
 }
 
-// createMissing creates a sequence for INCR. The cluster revives a deleted one at
-// its old mark or not at all, and creates nothing after a restore.
+// createMissing creates an ordered counter for INCR, if the server is configured to.
+// That cannot repeat IDs: the cluster revives a deleted sequence at its old mark or not
+// at all, and refuses such a creation while the guard of a restore is in place.
 func (c *conn) createMissing(ctx context.Context, name string) error {
 	if !c.server.create {
 		return ids.ErrNotFound.Errorf("sequence %q does not exist: SET it to its last ID, or use `idraft sequence create`", name)
 	}
-	_, err := c.server.source.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
+	_, err := c.server.backend.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
 		Definition: &idraftv1.Definition{Name: name, Mode: idraftv1.Mode_MODE_ORDERED},
 		IfMissing:  true,
 	})
@@ -158,7 +169,7 @@ func (c *conn) createMissing(ctx context.Context, name string) error {
 	case errors.Is(err, ids.ErrDenied):
 		return fmt.Errorf("sequence %q does not exist, and creating it is not allowed: %w", name, err)
 	case errors.Is(err, ids.ErrConflict) && c.describe(ctx, name) == nil:
-		return nil // another caller was first, with its own definition
+		return nil // another caller has created it with a different definition
 	}
 	return err
 }

@@ -24,8 +24,9 @@ var (
 	errInline   = errors.New("an inline command may hold no quotes or control characters")
 )
 
-// parse appends the first command of input to args, as slices of input, and returns
-// its size. That is 0 if more input is needed, never so past maxCommandBytes.
+// parse appends the words of the first command in input to args, as slices of input, and
+// returns the command's size in bytes. A size of 0 without an error means that the
+// command is incomplete. One that is still incomplete at maxCommandBytes is an error.
 func parse(input []byte, args [][]byte) (_ [][]byte, size int, err error) {
 	input = input[:min(len(input), maxCommandBytes)]
 	switch {
@@ -60,7 +61,8 @@ func parseArray(input []byte, args [][]byte) ([][]byte, int, error) {
 	return args, at, nil
 }
 
-// parseLength reads a line such as "$12". Its size is 0 if it is bad or incomplete.
+// parseLength reads a line such as "$12", and returns its number and its size in bytes.
+// The size is 0 if the line is malformed or incomplete.
 func parseLength(input []byte, marker byte, limit int) (length, size int, err error) {
 	if len(input) > 0 && input[0] != marker {
 		return 0, 0, errFraming
@@ -84,8 +86,8 @@ func parseLength(input []byte, marker byte, limit int) (length, size int, err er
 	return 0, 0, nil
 }
 
-// parseInline refuses quotes, since Redis would read them as another key than
-// their plain text names.
+// parseInline parses a command that is a plain line of words. It refuses quotes: Redis
+// would strip them, so taking them literally would name a different key.
 func parseInline(input []byte, args [][]byte) ([][]byte, int, error) {
 	line, _, complete := bytes.Cut(input, []byte("\n"))
 	if bytes.ContainsFunc(line, func(r rune) bool { return r == '"' || r == '\'' || r < ' ' && r != '\t' && r != '\r' }) {
@@ -99,43 +101,44 @@ func parseInline(input []byte, args [][]byte) ([][]byte, int, error) {
 			return args, 0, errTooLarge
 		}
 	}
-	// Any web page can have a browser post commands to this port.
-	if len(args) > 0 && (is(args[0], "POST") || is(args[0], "HOST:")) || len(args) == 3 && bytes.HasPrefix(args[2], []byte("HTTP/")) {
+	// Any web page can make a browser send an HTTP request to this port, with commands in
+	// its body. So a line that looks like HTTP ends the connection.
+	if len(args) > 0 && (isWord(args[0], "POST") || isWord(args[0], "HOST:")) || len(args) == 3 && bytes.HasPrefix(args[2], []byte("HTTP/")) {
 		return args, 0, errHTTP
 	}
 	return args, len(line) + 1, nil
 }
 
-// is reports whether arg is word, which is in upper case, in any ASCII case.
-func is(arg []byte, word string) bool {
+// isWord reports whether arg equals word, ignoring ASCII case. word is in upper case.
+func isWord(arg []byte, word string) bool {
 	return len(arg) == len(word) && bytes.EqualFold(arg, []byte(word))
 }
 
 const maxErrorBytes = 2048
 
-// replies encodes the replies that are yet to be sent.
-type replies struct {
+// replyBuffer encodes replies, and holds them until they are sent.
+type replyBuffer struct {
 	bytes []byte
 	resp3 bool
 }
 
-func (r *replies) number(marker byte, n int64) {
+func (r *replyBuffer) number(marker byte, n int64) {
 	r.bytes = append(strconv.AppendInt(append(r.bytes, marker), n, 10), '\r', '\n')
 }
 
-func (r *replies) line(text string) { r.bytes = append(append(r.bytes, text...), '\r', '\n') }
-func (r *replies) ok()              { r.line("+OK") }
-func (r *replies) integer(n int64)  { r.number(':', n) }
-func (r *replies) array(count int)  { r.number('*', int64(count)) }
+func (r *replyBuffer) line(text string) { r.bytes = append(append(r.bytes, text...), '\r', '\n') }
+func (r *replyBuffer) ok()              { r.line("+OK") }
+func (r *replyBuffer) integer(n int64)  { r.number(':', n) }
+func (r *replyBuffer) array(count int)  { r.number('*', int64(count)) }
 
-func (r *replies) bulk(texts ...string) {
+func (r *replyBuffer) bulk(texts ...string) {
 	for _, text := range texts {
 		r.number('$', int64(len(text)))
 		r.line(text)
 	}
 }
 
-func (r *replies) null() {
+func (r *replyBuffer) null() {
 	if r.resp3 {
 		r.line("_")
 	} else {
@@ -143,7 +146,8 @@ func (r *replies) null() {
 	}
 }
 
-func (r *replies) pairs(count int) {
+// mapHeader begins a map of count entries. RESP2 has no maps, and gets a flat array.
+func (r *replyBuffer) mapHeader(count int) {
 	if r.resp3 {
 		r.number('%', int64(count))
 	} else {
@@ -151,19 +155,22 @@ func (r *replies) pairs(count int) {
 	}
 }
 
-// codedError is an error reply with its prefix, for those that clients know by name.
+// codedError is an error whose text already begins with its code, such as WRONGPASS. It
+// is for the errors that Redis clients recognise by that code.
 type codedError string
 
 func (e codedError) Error() string { return string(e) }
 
-func (r *replies) fail(err error) {
-	text := prefix(err) + err.Error()
+// fail writes an error reply. Control characters become spaces, so that the text cannot
+// end the line early.
+func (r *replyBuffer) fail(err error) {
+	text := errorPrefix(err) + err.Error()
 	r.line("-" + strings.Map(func(c rune) rune { return max(c, ' ') }, text[:min(len(text), maxErrorBytes)]))
 }
 
-// prefix is never ERR or WRONGTYPE: phpredis turns those into false, which an
-// application may store as ID 0.
-func prefix(err error) string {
+// errorPrefix returns the code with which an error reply begins. It never picks ERR or
+// WRONGTYPE: phpredis turns those into false, which an application may store as ID 0.
+func errorPrefix(err error) string {
 	if errors.As(err, new(codedError)) {
 		return ""
 	}

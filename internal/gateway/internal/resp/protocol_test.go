@@ -25,7 +25,7 @@ func FuzzParse(f *testing.F) {
 		if _, n, err := parse(input[:int(cut)%size], nil); n != 0 || err != nil {
 			t.Fatalf("part of a command gives size %d and error %v", n, err)
 		}
-		var out replies
+		var out replyBuffer
 		out.array(len(args))
 		for _, arg := range args {
 			out.bulk(string(arg))
@@ -37,7 +37,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestErrorTextCannotBreakFraming(t *testing.T) {
-	var out replies
+	var out replyBuffer
 	out.fail(errors.New("a\r\n:1\nb"))
 	if got := string(out.bytes); got != "-REFUSED a  :1 b\r\n" {
 		t.Errorf("got %q", got)

@@ -1,5 +1,19 @@
-// Package resp is the Redis front. It answers a connection's commands in order,
-// each seeing the effects of those before it, and never lowers or drops a counter.
+// Package resp is the Redis front. It speaks RESP2 and RESP3, and serves each sequence
+// as a key. It refuses every command that would lower or drop a counter.
+//
+// Each connection has one goroutine, which runs its commands in order, so each command
+// sees the effects of those before it. Consecutive INCRs are not run one by one. They
+// collect in the connection's pipeline, and go to the cluster as one batch when another
+// kind of command follows or the input read so far is used up. The batcher may merge
+// that batch with those of other connections.
+//
+//	server.go    accepts connections, and reads their commands
+//	protocol.go  parses commands and encodes replies
+//	writer.go    sends replies without blocking the reading of commands
+//	commands.go  the table of commands, and those that concern the connection
+//	keys.go      GET, EXISTS, SET and SETNX
+//	incr.go      INCR and INCRBY
+//	batcher.go   merges pipelines into calls, and retries a failed call in parts
 package resp
 
 import (
@@ -16,26 +30,29 @@ import (
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 )
 
+// acceptPause is how long Serve waits when the process is out of file descriptors.
 const acceptPause = 50 * time.Millisecond
 
 // Server speaks the Redis protocol.
 type Server struct {
-	source  *backend.Source
+	backend *backend.Client
 	create  bool
 	batcher batcher
-	lastID  atomic.Int64
+	// lastID numbers the connections, for CLIENT ID.
+	lastID atomic.Int64
 
-	// accepting ends when Stop is called, and working when its patience is over.
+	// accepting ends when Stop is called: no more connections or input are taken. working
+	// ends when Stop's context does, and aborts the commands in progress.
 	accepting, working         context.Context
 	stopAccepting, stopWorking context.CancelFunc
-	// mu keeps a connection from starting once Stop waits for them.
+	// mu keeps start from adding to running after Stop has begun to wait for it.
 	mu      sync.Mutex
 	running sync.WaitGroup
 }
 
 // NewServer returns a Server. With create, INCR creates a sequence that is missing.
-func NewServer(src *backend.Source, create bool) *Server {
-	s := &Server{source: src, create: create, batcher: batcher{service: src.IDs, waiting: make(map[lane][]*run)}}
+func NewServer(api *backend.Client, create bool) *Server {
+	s := &Server{backend: api, create: create, batcher: batcher{service: api.IDs, queues: make(map[queueKey][]*pipeline)}}
 	s.accepting, s.stopAccepting = context.WithCancel(context.Background())
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	return s
@@ -60,6 +77,7 @@ func (s *Server) Serve(listener net.Listener) error {
 	}
 }
 
+// start serves a connection in a new goroutine.
 func (s *Server) start(socket net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,59 +104,68 @@ func (s *Server) Stop(ctx context.Context) {
 }
 
 const (
-	firstInputBytes = 2 << 10
-	lingerTimeout   = 500 * time.Millisecond
+	initialInputBytes = 2 << 10
+	lingerTimeout     = 500 * time.Millisecond
 )
 
-// conn is one client. Only its own goroutine uses it.
+// conn is one client's connection. Only the goroutine that serves it uses its fields.
 type conn struct {
 	server *Server
 	socket net.Conn
-	sender *sender
-	out    replies
-	args   [][]byte
+	writer *writer
+	out    replyBuffer
+	// args is reused for the arguments of each command.
+	args [][]byte
 
 	id   int64
 	name string
-	// run holds the caller's identity, and the INCRs that are read but not yet answered.
-	run  run
-	keys map[string]*key
-	// inMulti holds from a refused MULTI to its EXEC or DISCARD.
+	// pending holds the caller's identity, and the INCRs that were read and are not yet
+	// answered.
+	pending   pipeline
+	sequences map[string]*cachedSequence
+	// inMulti is set from a refused MULTI until its EXEC or DISCARD.
 	inMulti bool
-	// usedKeys holds from the first command on a key.
+	// usedKeys is set by the first command on a key.
 	usedKeys bool
-	// otherDatabase holds from a SELECT that was refused before then, to SELECT 0.
+	// otherDatabase is set if the client selects a database other than 0 before it has
+	// used a key. Commands on keys are then refused until it selects 0.
 	otherDatabase bool
-	closing       bool
+	// closing is set by QUIT or a protocol error.
+	closing bool
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, sender: newSender(socket), id: s.lastID.Add(1), keys: make(map[string]*key)}
-	c.run.caller, c.run.done = c.callerWith(""), make(chan error, 1)
+	c := &conn{server: s, socket: socket, writer: newWriter(socket), id: s.lastID.Add(1), sequences: make(map[string]*cachedSequence)}
+	c.pending.caller, c.pending.done = c.callerWith(""), make(chan error, 1)
 	return c
 }
 
+// callerWith returns the context that identifies this client, with token, to the
+// backend.
 func (c *conn) callerWith(token string) context.Context {
 	return backend.WithCaller(c.server.working, token, fmt.Sprint(c.socket.RemoteAddr()))
 }
 
-func (c *conn) request() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.run.caller, backend.Timeout)
+// callContext returns the context for the calls of one command.
+func (c *conn) callContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.pending.caller, backend.Timeout)
 }
 
+// serve reads and executes commands until the connection ends. Its input buffer starts
+// small, and grows whenever a read fills it, up to the size of the largest command.
 func (c *conn) serve() {
-	defer c.sender.writing.Wait()
-	input := make([]byte, 0, firstInputBytes)
+	defer c.writer.writing.Wait()
+	input := make([]byte, 0, initialInputBytes)
 	for {
 		n, readErr := c.socket.Read(input[len(input):cap(input)])
 		input = input[:len(input)+n]
 		filled := len(input) == cap(input)
-		rest, err := c.answer(input)
+		rest, err := c.execute(input)
 		if err != nil {
 			return
 		}
 		if c.closing || readErr != nil {
-			c.linger()
+			c.closeGracefully()
 			return
 		}
 		input = append(input[:0], rest...)
@@ -148,15 +175,16 @@ func (c *conn) serve() {
 	}
 }
 
-// answer runs the complete commands of input, and returns what is left of it.
-func (c *conn) answer(input []byte) ([]byte, error) {
+// execute runs the complete commands in input and sends their replies. It returns the
+// rest of input, which is the beginning of the next command.
+func (c *conn) execute(input []byte) ([]byte, error) {
 	for !c.closing {
 		args, size, err := parse(input, c.args[:0])
 		if errors.Is(err, errHTTP) {
 			return nil, err
 		}
 		if err != nil {
-			c.settle()
+			c.flushIncrs()
 			c.out.fail(fmt.Errorf("protocol error: %w", err))
 			c.closing = true
 		}
@@ -172,19 +200,22 @@ func (c *conn) answer(input []byte) ([]byte, error) {
 			}
 		}
 	}
-	c.settle()
+	c.flushIncrs()
 	return input, c.flush()
 }
 
+// flush hands the buffered replies to the writer.
 func (c *conn) flush() error {
 	data := c.out.bytes
 	c.out.bytes = data[:0]
-	return c.sender.send(data)
+	return c.writer.send(data)
 }
 
-// linger lets the last replies arrive: closing with unread input resets the connection.
-func (c *conn) linger() {
-	c.sender.writing.Wait()
+// closeGracefully makes sure that the last replies reach the client. Closing a socket
+// with unread input resets the connection, and may discard them. So it closes only the
+// sending half and, if the client may still be sending, discards its input for a moment.
+func (c *conn) closeGracefully() {
+	c.writer.writing.Wait()
 	if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 	}

@@ -69,7 +69,7 @@ func TestAClientOfAnotherDatabaseGetsNoID(t *testing.T) {
 		INCR a => :1`)
 }
 
-func TestKinds(t *testing.T) {
+func TestINCRServesOnlySequencesThatItCanCarry(t *testing.T) {
 	gapless, thirds := ids.DefineCounter("gapless"), ids.DefineCounter("thirds")
 	gapless.Mode, gapless.KeyRetention, thirds.Increment = ids.Gapless, time.Hour, 3
 	layout, err := ids.NewLayout("time:41,worker:10,sequence:12", time.Millisecond, time.Now().Add(-time.Hour).Truncate(time.Second))
@@ -261,7 +261,8 @@ func (s session) send(text string) {
 	}
 }
 
-// reply returns one reply on one line, with bulk strings bare.
+// reply reads one reply and flattens it to one line, with bulk strings as their bare
+// text.
 func (s session) reply() string {
 	line, err := s.in.ReadString('\n')
 	if err != nil {
@@ -285,7 +286,8 @@ func (s session) reply() string {
 	return line
 }
 
-// play sends lines of "command => reply" as one pipeline. A reply may end in "…".
+// play takes lines of "command => reply", sends the commands as one pipeline, and checks
+// the replies. A reply that ends in "…" is matched as a prefix.
 func (s session) play(script string) {
 	s.t.Helper()
 	lines := strings.Split(strings.TrimSpace(script), "\n")

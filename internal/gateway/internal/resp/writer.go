@@ -10,73 +10,85 @@ import (
 )
 
 const (
-	// A write that is larger or slower than this marks a client that pipelines.
+	// A write that is larger or slower than this suggests a client that pipelines, and
+	// switches the writer to the background.
 	maxDirectBytes = 512
 	directTimeout  = 10 * time.Millisecond
 
+	// Past maxQueuedBytes, send waits for the client to read.
 	maxQueuedBytes = 4 << 20
 	writeTimeout   = 30 * time.Second
 )
 
-// sender writes replies. Many clients read nothing until they have written a whole
-// pipeline, so for them it writes in the background while their commands are read.
-type sender struct {
-	socket     net.Conn
+// writer sends a connection's replies. At first it writes them directly, which is
+// fastest for a client that waits for each one. But many clients read nothing until they
+// have written a whole pipeline, and a blocked write would deadlock with them. So once a
+// write is large or slow, a background goroutine does the writing, and the connection
+// goes on reading commands.
+type writer struct {
+	socket net.Conn
+	// background is never cleared, so that a direct write cannot overtake queued ones.
 	background bool
-	writing    sync.WaitGroup
+	// writing waits for the background goroutine.
+	writing sync.WaitGroup
 
 	mu     sync.Mutex
 	queued []byte
-	busy   bool
-	err    error
+	// busy is whether the background goroutine is running.
+	busy bool
+	err  error
 }
 
-func newSender(socket net.Conn) *sender {
-	_, secured := socket.(*tls.Conn) // which cannot go on after a timeout
-	return &sender{socket: socket, background: secured}
+func newWriter(socket net.Conn) *writer {
+	// A TLS connection is broken by a write that times out, so it gets no direct writes.
+	_, secured := socket.(*tls.Conn)
+	return &writer{socket: socket, background: secured}
 }
 
-func (s *sender) send(data []byte) error {
+// send writes data or queues a copy of it. The error may be that of an earlier write in
+// the background.
+func (w *writer) send(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if !s.background && len(data) <= maxDirectBytes {
-		_ = s.socket.SetWriteDeadline(time.Now().Add(directTimeout))
-		n, err := s.socket.Write(data)
+	if !w.background && len(data) <= maxDirectBytes {
+		_ = w.socket.SetWriteDeadline(time.Now().Add(directTimeout))
+		n, err := w.socket.Write(data)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
 		}
 		data = data[n:]
 	}
-	s.background = true
-	s.mu.Lock()
-	s.queued = append(s.queued, data...)
-	full, err := len(s.queued) > maxQueuedBytes, s.err
-	if !s.busy {
-		s.busy = true
-		s.writing.Go(s.drain)
+	w.background = true
+	w.mu.Lock()
+	w.queued = append(w.queued, data...)
+	full, err := len(w.queued) > maxQueuedBytes, w.err
+	if !w.busy {
+		w.busy = true
+		w.writing.Go(w.drain)
 	}
-	s.mu.Unlock()
+	w.mu.Unlock()
 	if full {
-		s.writing.Wait()
+		w.writing.Wait()
 	}
 	return err
 }
 
-func (s *sender) drain() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for len(s.queued) > 0 && s.err == nil {
-		data := s.queued
-		s.queued = nil
-		s.mu.Unlock()
-		_ = s.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
-		_, err := s.socket.Write(data)
+// drain writes the queue until it is empty or a write fails.
+func (w *writer) drain() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.queued) > 0 && w.err == nil {
+		data := w.queued
+		w.queued = nil
+		w.mu.Unlock()
+		_ = w.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
+		_, err := w.socket.Write(data)
 		if err != nil {
-			s.socket.Close()
+			w.socket.Close()
 		}
-		s.mu.Lock()
-		s.err = err
+		w.mu.Lock()
+		w.err = err
 	}
-	s.busy = false
+	w.busy = false
 }

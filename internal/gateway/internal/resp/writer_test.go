@@ -8,17 +8,18 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/idraft/idraft/internal/must"
 )
 
-// A pipe has no buffer, like a socket whose client writes on and reads nothing.
+// A net.Pipe has no buffer, so it behaves like a full socket whose client keeps writing
+// and reads nothing.
 func TestSmallRepliesNeverWaitForAClientThatIsStillWriting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, client := net.Pipe()
-		s := newSender(server)
+		s := newWriter(server)
 		for _, reply := range []string{":1\r\n", ":2\r\n", ":3\r\n"} {
-			if err := s.send([]byte(reply)); err != nil {
-				t.Fatal(err)
-			}
+			must.Succeed(t, s.send([]byte(reply)))
 		}
 		go func() { s.writing.Wait(); server.Close() }()
 		if got, err := io.ReadAll(client); strings.Join(strings.Fields(string(got)), "") != ":1:2:3" {
@@ -30,11 +31,9 @@ func TestSmallRepliesNeverWaitForAClientThatIsStillWriting(t *testing.T) {
 func TestReplyThatWasPartlyWrittenGoesOnWhereItStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, client := net.Pipe()
-		s := newSender(server)
+		s := newWriter(server)
 		go func() { _, _ = client.Read(make([]byte, 2)) }()
-		if err := s.send([]byte(":12345\r\n")); err != nil {
-			t.Fatal(err)
-		}
+		must.Succeed(t, s.send([]byte(":12345\r\n")))
 		go func() { s.writing.Wait(); server.Close() }()
 		if rest, err := io.ReadAll(client); string(rest) != "2345\r\n" {
 			t.Errorf("the rest is %q, %v", rest, err)
@@ -60,11 +59,9 @@ func (s *heldSocket) Write(data []byte) (int, error) {
 
 func TestSmallReplyNeverOvertakesQueuedOnes(t *testing.T) {
 	socket := &heldSocket{release: make(chan struct{})}
-	s := newSender(socket)
+	s := newWriter(socket)
 	many := strings.Repeat(":1\r\n", maxDirectBytes)
-	if err := errors.Join(s.send([]byte(many)), s.send([]byte(":2\r\n"))); err != nil {
-		t.Fatal(err)
-	}
+	must.Succeed(t, errors.Join(s.send([]byte(many)), s.send([]byte(":2\r\n"))))
 	close(socket.release)
 	s.writing.Wait()
 	if got := socket.written.String(); got != many+":2\r\n" {
@@ -76,7 +73,7 @@ func TestFullQueueWaitsForTheClientToRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		socket := &heldSocket{release: make(chan struct{})}
 		sent := make(chan error, 1)
-		go func() { sent <- newSender(socket).send(make([]byte, maxQueuedBytes+1)) }()
+		go func() { sent <- newWriter(socket).send(make([]byte, maxQueuedBytes+1)) }()
 		synctest.Wait()
 		if len(sent) > 0 {
 			t.Error("the queue is full, and send has returned")
