@@ -1,19 +1,16 @@
 package gateway_test
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -26,16 +23,16 @@ import (
 
 func TestAgentServesThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := simulateCluster(t, "unique")
+		c := simulateCluster(t, ids.DefineCounter("unique"))
 		for _, def := range []*idraftv1.Definition{
 			{Name: "ordered", Mode: idraftv1.Mode_MODE_ORDERED},
 			idraftv1.NewDefinition(ids.DefineScrambledBits("scrambled", 53)),
 			{Name: "snowflake", Kind: &idraftv1.Definition_Snowflake{Snowflake: &idraftv1.Snowflake{Layout: "twitter"}}},
 		} {
-			_, err := c.admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})
+			_, err := c.Admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: def})
 			must.Succeed(t, err)
 		}
-		c.allow("caller", "*")
+		c.CreateToken(t, "caller", 0, "*")
 		a, seen := c.simulateAgent(adminToken), make(map[string]bool)
 		takeSome := func() {
 			t.Helper()
@@ -52,18 +49,19 @@ func TestAgentServesThroughAnOutage(t *testing.T) {
 		}
 		takeSome()
 		a.want(http.StatusOK, "", "ordered/next")
-		c.stop()
+		c.Nodes[0].Stop()
 		takeSome()
-		// This waits for longer than a token is trusted unchecked.
+		// This call waits for longer than the agent trusts a token without a check, so the
+		// calls after it show that known tokens go on working.
 		a.want(http.StatusServiceUnavailable, "", "ordered/next")
 		takeSome()
 	})
 }
 
-func TestCallerNeverBorrowsTheAgentsRights(t *testing.T) {
+func TestCallerWithATokenNeverGetsTheAgentsRights(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, "open", "hidden")
-	c.allow("narrow", "open")
+	c := startCluster(t, ids.DefineCounter("open"), ids.DefineCounter("hidden"))
+	c.CreateToken(t, "narrow", 0, "open")
 	a := c.startAgent(adminToken)
 	for _, route := range []string{"/next", "/range"} {
 		a.want(http.StatusOK, "", "hidden"+route)
@@ -84,9 +82,9 @@ func TestCallerNeverBorrowsTheAgentsRights(t *testing.T) {
 
 func TestRevokedTokensStopWorking(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := simulateCluster(t, "s")
+		c := simulateCluster(t, ids.DefineCounter("s"))
 		for _, name := range []string{"agent", "leaving", "staying"} {
-			c.allow(name, "s")
+			c.CreateToken(t, name, 0, "s")
 		}
 		a := c.simulateAgent("agent")
 		a.want(http.StatusOK, "leaving", "s/next")
@@ -102,7 +100,7 @@ func TestRevokedTokensStopWorking(t *testing.T) {
 
 func TestRaiseThroughTheAgentClearsItsRunway(t *testing.T) {
 	t.Parallel()
-	redis := startCluster(t, "s").startAgent(adminToken).dialRedis()
+	redis := startCluster(t, ids.DefineCounter("s")).startAgent(adminToken).dialRedis()
 	redis(":1\r", "INCR", "s")
 	redis("+OK", "SET", "s", "9000000")
 	redis(":9000001\r", "INCR", "s")
@@ -110,24 +108,22 @@ func TestRaiseThroughTheAgentClearsItsRunway(t *testing.T) {
 
 func TestRangeFromTheRunwaySpansNoIDOfAnotherClient(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, "s")
+	c := startCluster(t, ids.DefineCounter("s"))
 	redis := c.startAgent(adminToken).dialRedis()
 	redis(":1\r", "INCR", "s") // the runway now ends at 1000
-	if id, err := c.client.Sequence("s").Next(t.Context()); id != 1001 {
+	if id, err := c.Client.Sequence("s").Next(t.Context()); id != 1001 {
 		t.Fatalf("the other client got %d, %v", id, err)
 	}
 	redis(":999\r", "INCRBY", "s", "998")
-	redis(":1010\r", "INCRBY", "s", "5") // 1000 and 1002 to 1005 are given up
+	redis(":1010\r", "INCRBY", "s", "5") // 1000 and 1002 to 1005 form no range, and are discarded
 }
 
 func TestAgentKeepsTheOrderOfAMixedPipeline(t *testing.T) {
 	t.Parallel()
-	c, ordered := startCluster(t, "held"), ids.DefineCounter("ordered")
+	ordered := ids.DefineCounter("ordered")
 	ordered.Mode, ordered.Start = ids.Ordered, 101
-	must.Succeed(t, c.client.Ensure(t.Context(), ordered))
-	conn, err := net.Dial("tcp", c.startAgent(adminToken).RedisAddress())
-	must.Succeed(t, err)
-	defer conn.Close()
+	c := startCluster(t, ids.DefineCounter("held"), ordered)
+	conn := c.startAgent(adminToken).connectRedis()
 	fmt.Fprint(conn, "INCR held\r\nINCR ordered\r\nINCR held\r\nINCR ordered\r\nQUIT\r\n")
 	if got, err := io.ReadAll(conn); string(got) != ":1\r\n:101\r\n:2\r\n:102\r\n+OK\r\n" {
 		t.Errorf("got %q, %v", got, err)
@@ -136,12 +132,11 @@ func TestAgentKeepsTheOrderOfAMixedPipeline(t *testing.T) {
 
 func TestAgentGivesNoRangeOfAScrambledSequence(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
-	must.Succeed(t, c.client.Ensure(t.Context(), ids.DefineScrambledBits("scrambled", 53)))
-	r, err := proxy.New(client.Config{Endpoints: []string{c.endpoint}, Token: adminToken})
+	c := startCluster(t, ids.DefineScrambledBits("scrambled", 53))
+	p, err := proxy.New(c.clientConfig(adminToken))
 	must.Succeed(t, err)
-	defer r.Close()
-	reply, err := idraftv1.NewIDServiceClient(r).Batch(t.Context(), &idraftv1.BatchRequest{
+	defer p.Close()
+	reply, err := idraftv1.NewIDServiceClient(p).Batch(t.Context(), &idraftv1.BatchRequest{
 		Requests: []*idraftv1.RangeRequest{{Sequence: "scrambled", Count: new(int64(1))}},
 	})
 	must.Succeed(t, err)
@@ -150,40 +145,36 @@ func TestAgentGivesNoRangeOfAScrambledSequence(t *testing.T) {
 	}
 }
 
-// A key that the agent made up could not be repeated, so a lost reply would leave a gap.
+// If the agent made up a key, the caller could not repeat it after a lost reply, which
+// would leave a gap.
 func TestAgentDemandsAKeyForAGaplessSequence(t *testing.T) {
 	t.Parallel()
-	c, gapless := startCluster(t), ids.DefineCounter("gapless")
+	gapless := ids.DefineCounter("gapless")
 	gapless.Mode = ids.Gapless
-	must.Succeed(t, c.client.Ensure(t.Context(), gapless))
+	c := startCluster(t, gapless)
 	c.startAgent(adminToken).want(http.StatusBadRequest, "", "gapless/next")
 }
 
-func TestSetNeverSaysOKAboveTheAgentsNextID(t *testing.T) {
+func TestSetFailsIfTheRunwayWouldStayBelowIt(t *testing.T) {
 	t.Parallel()
-	c, small := startCluster(t), ids.DefineCounter("small")
+	small := ids.DefineCounter("small")
 	small.Max = 1000
-	must.Succeed(t, c.client.Ensure(t.Context(), small))
+	c := startCluster(t, small)
 	redis := c.startAgent(adminToken).dialRedis()
 	redis(":1\r", "INCR", "small")
-	for err := error(nil); err == nil; { // the cluster reaches the max, and the runway lies below
-		_, err = c.client.Sequence("small").Next(t.Context())
+	for err := error(nil); err == nil; { // exhausts the sequence, while the agent's runway holds lower IDs
+		_, err = c.Client.Sequence("small").Next(t.Context())
 	}
 	redis("-REFUSED", "SET", "small", "1000")
 }
 
 func TestARequestOverTheRateFailsAloneOnAnAgent(t *testing.T) {
 	t.Parallel()
-	c, ordered := startCluster(t), ids.DefineCounter("s")
+	ordered := ids.DefineCounter("s")
 	ordered.Mode = ids.Ordered
-	must.Succeed(t, c.client.Ensure(t.Context(), ordered))
-	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token: &idraftv1.Token{Name: "slow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"s"}, Rate: 1}, Secret: "slow",
-	})
-	must.Succeed(t, err)
-	conn, err := net.Dial("tcp", c.startAgent("slow").RedisAddress())
-	must.Succeed(t, err)
-	defer conn.Close()
+	c := startCluster(t, ordered)
+	c.CreateToken(t, "slow", 1, "s")
+	conn := c.startAgent("slow").connectRedis()
 	fmt.Fprint(conn, "INCRBY s 500\r\nINCR s\r\nQUIT\r\n")
 	if got, err := io.ReadAll(conn); !strings.HasPrefix(string(got), "-LIMIT") || !strings.Contains(string(got), "\r\n:1\r\n") {
 		t.Errorf("got %q, %v", got, err)
@@ -192,38 +183,38 @@ func TestARequestOverTheRateFailsAloneOnAnAgent(t *testing.T) {
 
 func TestImportTakesEffectInsideTheLeadersWindow(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t, "s")
+	c := startCluster(t, ids.DefineCounter("s"))
 	wantNext := func(want int64) {
 		t.Helper()
-		if got, err := c.client.Sequence("s").Next(t.Context()); got != want {
+		if got, err := c.Client.Sequence("s").Next(t.Context()); got != want {
 			t.Fatalf("got %d, %v, want %d", got, err, want)
 		}
 	}
-	take := func(dryRun bool) {
+	runImport := func(dryRun bool) {
 		t.Helper()
-		_, err := c.admin.Import(t.Context(), &idraftv1.ImportRequest{
+		_, err := c.Admin.Import(t.Context(), &idraftv1.ImportRequest{
 			Counters: []*idraftv1.ImportedCounter{{Definition: &idraftv1.Definition{Name: "s"}, Next: 10, Skip: 5}}, DryRun: dryRun,
 		})
 		must.Succeed(t, err)
 	}
 	wantNext(1)
-	take(true)
+	runImport(true)
 	wantNext(2)
-	take(false)
+	runImport(false)
 	wantNext(15)
-	take(false)
+	runImport(false)
 	wantNext(16)
 }
 
-// absent is a cluster that is not there.
-func absent(t *testing.T) client.Config {
+// absentCluster returns the configuration for a cluster that does not exist.
+func absentCluster(t *testing.T) client.Config {
 	return client.Config{Endpoints: []string{"unix:" + filepath.Join(t.TempDir(), "none")}}
 }
 
 func TestSocketMode(t *testing.T) {
 	for given, want := range map[fs.FileMode]fs.FileMode{0: 0o660, 0o600: 0o600, 0o666: 0o666} {
 		path := filepath.Join(t.TempDir(), "s")
-		a, err := gateway.StartAgent(gateway.AgentConfig{Client: absent(t), RedisListen: "unix:" + path, SocketMode: given})
+		a, err := gateway.StartAgent(gateway.AgentConfig{Client: absentCluster(t), RedisListen: "unix:" + path, SocketMode: given})
 		must.Succeed(t, err)
 		testcluster.Run(t, a.Run)
 		info, err := os.Stat(path)
@@ -239,29 +230,10 @@ func TestAddressBeyondLoopbackIsRefusedBeforeListening(t *testing.T) {
 	unusable := "unix:" + filepath.Join(t.TempDir(), "missing", "s")
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
 		for _, cfg := range []gateway.AgentConfig{{HTTPListen: unusable, RedisListen: address}, {HTTPListen: address, RedisListen: unusable}} {
-			cfg.Client = absent(t)
+			cfg.Client = absentCluster(t)
 			if _, err := gateway.StartAgent(cfg); !errors.Is(err, ids.ErrInvalid) || !strings.Contains(err.Error(), "beyond loopback") {
 				t.Errorf("%s: got %v", address, err)
 			}
-		}
-	}
-}
-
-// dialRedis returns a function that sends a command and checks how its reply begins.
-func (a agent) dialRedis() func(want string, command ...string) {
-	conn, err := net.Dial("tcp", a.RedisAddress())
-	must.Succeed(a.t, err)
-	a.t.Cleanup(func() { _ = conn.Close() })
-	must.Succeed(a.t, conn.SetDeadline(time.Now().Add(time.Minute)))
-	replies := bufio.NewReader(conn)
-	return func(want string, command ...string) {
-		a.t.Helper()
-		fmt.Fprintf(conn, "*%d\r\n", len(command))
-		for _, word := range command {
-			fmt.Fprintf(conn, "$%d\r\n%s\r\n", len(word), word)
-		}
-		if got, err := replies.ReadString('\n'); !strings.HasPrefix(got, want) {
-			a.t.Fatalf("%v: got %q, %v, want %q", command, got, err, want)
 		}
 	}
 }

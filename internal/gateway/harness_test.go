@@ -1,8 +1,11 @@
 package gateway_test
 
 import (
+	"bufio"
+	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -14,74 +17,36 @@ import (
 	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
-	"github.com/idraft/idraft/internal/simnet"
+	"github.com/idraft/idraft/internal/poll"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const adminToken = "the-admin-token-of-this-test"
 
-// cluster has one node.
+// cluster is a cluster of one node that asks for tokens.
 type cluster struct {
-	t        *testing.T
-	endpoint string
-	client   *client.Client
-	admin    idraftv1.AdminServiceClient
-	stop     func()
-	// agentHost is set for a simulated cluster.
-	agentHost *simnet.Process
+	testcluster.Cluster
+	t *testing.T
 }
 
-func startCluster(t *testing.T, counters ...string) *cluster {
+func startCluster(t *testing.T, sequences ...ids.Definition) cluster {
 	t.Helper()
-	started := testcluster.Start(t, 1, node.Config{AdminToken: adminToken})
-	n := started.Nodes[0]
-	c := &cluster{t: t, endpoint: n.Endpoint(), client: started.Client, admin: started.Admin, stop: n.Stop}
-	c.create(counters)
-	return c
+	return cluster{testcluster.Start(t, 1, node.Config{AdminToken: adminToken}, sequences...), t}
 }
 
-// simulateCluster is startCluster on a network in memory, for a test in virtual time.
-func simulateCluster(t *testing.T, counters ...string) *cluster {
+func simulateCluster(t *testing.T, sequences ...ids.Definition) cluster {
 	t.Helper()
-	time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))) // past the epochs of the Snowflake presets
-	network := simnet.New(1, nil)
-	n, err := node.Start(node.Config{
-		Name: "n1", DataDir: t.TempDir(), Listen: "n1:1", PeerListen: "n1:2", AdminToken: adminToken, Insecure: true, Network: network.Start("n1"),
-	})
-	must.Succeed(t, err)
-	c := &cluster{t: t, endpoint: n.Endpoint(), stop: testcluster.Run(t, n.Run), agentHost: network.Start("agent")}
-	config := client.Config{Endpoints: []string{c.endpoint}, Token: adminToken, Unbuffered: true, Dial: network.Start("admin").Dial}
-	_, err = operate.Init(t.Context(), config)
-	must.Succeed(t, err)
-	c.client, err = client.New(config)
-	must.Succeed(t, err)
-	t.Cleanup(func() { must.Succeed(t, c.client.Close()) })
-	c.admin = idraftv1.NewAdminServiceClient(c.client.Conn())
-	c.create(counters)
-	return c
+	return cluster{testcluster.Simulate(t, 1, node.Config{AdminToken: adminToken}, sequences...), t}
 }
 
-func (c *cluster) create(counters []string) {
-	c.t.Helper()
-	for _, name := range counters {
-		must.Succeed(c.t, c.client.Ensure(c.t.Context(), ids.DefineCounter(name)))
-	}
+func (c cluster) clientConfig(token string) client.Config {
+	return client.Config{Endpoints: []string{c.Nodes[0].Endpoint()}, Token: token}
 }
 
-// allow creates a token whose secret is its name.
-func (c *cluster) allow(name string, sequences ...string) {
+func (c cluster) revoke(name string) {
 	c.t.Helper()
-	_, err := c.admin.CreateToken(c.t.Context(), &idraftv1.CreateTokenRequest{
-		Token: &idraftv1.Token{Name: name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: sequences}, Secret: name,
-	})
-	must.Succeed(c.t, err)
-}
-
-func (c *cluster) revoke(name string) {
-	c.t.Helper()
-	_, err := c.admin.RevokeToken(c.t.Context(), &idraftv1.RevokeTokenRequest{Name: name})
+	_, err := c.Admin.RevokeToken(c.t.Context(), &idraftv1.RevokeTokenRequest{Name: name})
 	must.Succeed(c.t, err)
 }
 
@@ -91,10 +56,10 @@ type agent struct {
 	http *http.Client
 }
 
-func (c *cluster) startAgent(token string) agent {
+func (c cluster) startAgent(token string) agent {
 	c.t.Helper()
 	a, err := gateway.StartAgent(gateway.AgentConfig{
-		Client: client.Config{Endpoints: []string{c.endpoint}, Token: token}, HTTPListen: "127.0.0.1:0", RedisListen: "127.0.0.1:0",
+		Client: c.clientConfig(token), HTTPListen: "127.0.0.1:0", RedisListen: "127.0.0.1:0",
 	})
 	must.Succeed(c.t, err)
 	testcluster.Run(c.t, a.Run)
@@ -102,18 +67,20 @@ func (c *cluster) startAgent(token string) agent {
 }
 
 // simulateAgent serves an agent's HTTP front for a simulated cluster.
-func (c *cluster) simulateAgent(token string) agent {
+func (c cluster) simulateAgent(token string) agent {
 	c.t.Helper()
-	r, err := proxy.New(client.Config{Endpoints: []string{c.endpoint}, Token: token, Dial: c.agentHost.Dial})
+	host, config := c.Network.Start("agent"), c.clientConfig(token)
+	config.Dial = host.Dial
+	p, err := proxy.New(config)
 	must.Succeed(c.t, err)
-	listener, err := c.agentHost.Listen("tcp", "agent:1")
+	listener, err := host.Listen("tcp", "agent:1")
 	must.Succeed(c.t, err)
-	g := gateway.Start(gateway.Config{Conn: r, HTTP: listener, Logger: slog.New(slog.DiscardHandler)})
+	g := gateway.Start(gateway.Config{Conn: p, HTTP: listener, Logger: slog.New(slog.DiscardHandler)})
 	c.t.Cleanup(func() {
 		g.Stop(c.t.Context())
-		must.Succeed(c.t, r.Close())
+		must.Succeed(c.t, p.Close())
 	})
-	return agent{g, c.t, &http.Client{Transport: &http.Transport{DialContext: c.agentHost.Dial, DisableKeepAlives: true}}}
+	return agent{g, c.t, &http.Client{Transport: &http.Transport{DialContext: host.Dial, DisableKeepAlives: true}}}
 }
 
 func (a agent) post(token, path string) (status int, body string) {
@@ -141,15 +108,36 @@ func (a agent) want(status int, token, path string) (body string) {
 	return body
 }
 
-// await polls for what the agent does not announce.
+// await repeats a request until it gets status.
 func (a agent) await(status int, token, path string) {
 	a.t.Helper()
-	poll := time.Tick(50 * time.Millisecond)
-	for range 200 {
-		if got, _ := a.post(token, path); got == status {
-			return
+	what := fmt.Sprintf("status %d from %s with token %q", status, path, token)
+	must.Succeed(a.t, poll.Until(a.t.Context(), 10*time.Second, what, must.Hold(func() bool {
+		got, _ := a.post(token, path)
+		return got == status
+	})))
+}
+
+func (a agent) connectRedis() net.Conn {
+	conn, err := net.Dial("tcp", a.RedisAddress())
+	must.Succeed(a.t, err)
+	a.t.Cleanup(func() { _ = conn.Close() })
+	must.Succeed(a.t, conn.SetDeadline(time.Now().Add(must.Timeout)))
+	return conn
+}
+
+// dialRedis returns a function that sends a command and checks how its reply begins.
+func (a agent) dialRedis() func(want string, command ...string) {
+	conn := a.connectRedis()
+	replies := bufio.NewReader(conn)
+	return func(want string, command ...string) {
+		a.t.Helper()
+		fmt.Fprintf(conn, "*%d\r\n", len(command))
+		for _, word := range command {
+			fmt.Fprintf(conn, "$%d\r\n%s\r\n", len(word), word)
 		}
-		<-poll
+		if got, err := replies.ReadString('\n'); !strings.HasPrefix(got, want) {
+			a.t.Fatalf("%v: got %q, %v, want %q", command, got, err, want)
+		}
 	}
-	a.want(status, token, path)
 }

@@ -1,5 +1,5 @@
-// Package testcluster runs a real cluster inside a test's process, on loopback
-// ports that the system picks.
+// Package testcluster runs a real cluster inside a test's process, on loopback or on a
+// simulated network.
 package testcluster
 
 import (
@@ -15,40 +15,66 @@ import (
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const (
 	anyPort = "127.0.0.1:0"
-	// timeoutPerNode lets a lone node, which has nobody to lose, start quickly.
+	// timeoutPerNode, times the number of nodes, is the default election timeout on
+	// loopback. A single node cannot miss a heartbeat, so it can have a short one and
+	// start quickly.
 	timeoutPerNode = 150 * time.Millisecond
 )
 
-// Cluster serves until its test ends.
+// Cluster is a formed cluster, which serves until its test ends.
 type Cluster struct {
 	Nodes []Node
 	// Client is unbuffered, and has the admin token if there is one.
 	Client *client.Client
 	Admin  idraftv1.AdminServiceClient
+	// Network is nil unless the cluster is simulated.
+	Network *simnet.Network
 }
 
-// Node has every front open.
+// Node is a running node with every front open.
 type Node struct {
 	*node.Node
 	// Stop returns when the node has stopped. It may be called twice.
 	Stop func()
 }
 
-// Start forms a cluster that has the given sequences. It fills in the names,
-// directories and addresses of cfg.
+// Start forms a cluster on loopback ports that the system picks, and creates the given
+// sequences. It fills in the names, directories and addresses of cfg.
 func Start(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
 	t.Helper()
 	cfg.Listen, cfg.PeerListen, cfg.HTTPListen, cfg.RedisListen = anyPort, anyPort, anyPort, anyPort
 	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, time.Duration(size)*timeoutPerNode)
-	var c Cluster
+	return form(t, nil, size, cfg, sequences)
+}
+
+// Simulate is Start on a network in memory, for a test that runs in virtual time under
+// synctest. It first moves the clock past the epochs of the Snowflake presets.
+func Simulate(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
+	t.Helper()
+	time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)))
+	return form(t, simnet.New(1, nil), size, cfg, sequences)
+}
+
+func form(t *testing.T, network *simnet.Network, size int, cfg node.Config, sequences []ids.Definition) Cluster {
+	t.Helper()
+	c := Cluster{Network: network}
 	config := client.Config{Token: cfg.AdminToken, Unbuffered: true}
+	if network != nil {
+		config.Dial = network.Start("admin").Dial
+	}
 	for i := range size {
-		cfg.Name, cfg.DataDir = fmt.Sprint("n", i+1), t.TempDir()
+		name := fmt.Sprint("n", i+1)
+		cfg.Name, cfg.DataDir = name, t.TempDir()
+		if network != nil {
+			cfg.Listen, cfg.PeerListen, cfg.HTTPListen, cfg.RedisListen = name+":1", name+":2", name+":3", name+":4"
+			cfg.Network, cfg.Insecure = network.Start(name), true
+		}
 		n, err := node.Start(cfg)
 		must.Succeed(t, err)
 		c.Nodes = append(c.Nodes, Node{Node: n, Stop: Run(t, n.Run)})
@@ -58,12 +84,22 @@ func Start(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition)
 	must.Succeed(t, err)
 	c.Client, err = client.New(config)
 	must.Succeed(t, err)
-	t.Cleanup(func() { c.Client.Close() })
+	t.Cleanup(func() { must.Succeed(t, c.Client.Close()) })
 	c.Admin = idraftv1.NewAdminServiceClient(c.Client.Conn())
 	for _, definition := range sequences {
 		must.Succeed(t, c.Client.Ensure(t.Context(), definition))
 	}
 	return c
+}
+
+// CreateToken creates a token that may allocate from the matching sequences, at rate
+// IDs a second or, if that is 0, at any rate. Its secret is its name.
+func (c Cluster) CreateToken(t *testing.T, name string, rate int64, patterns ...string) {
+	t.Helper()
+	_, err := c.Admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
+		Token: &idraftv1.Token{Name: name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: patterns, Rate: rate}, Secret: name,
+	})
+	must.Succeed(t, err)
 }
 
 // Run serves in the background until stop is called or the test ends. An error

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/testcluster"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const formType = "application/x-www-form-urlencoded"
@@ -18,21 +18,14 @@ const formType = "application/x-www-form-urlencoded"
 type front struct {
 	t       *testing.T
 	address string
-	admin   idraftv1.AdminServiceClient
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	cluster testcluster.Cluster
 }
 
 func start(t *testing.T, cfg node.Config, definitions ...ids.Definition) front {
 	t.Helper()
 	t.Parallel()
 	c := testcluster.Start(t, 1, cfg, definitions...)
-	return front{t, c.Nodes[0].HTTPAddress(), c.Admin}
+	return front{t, c.Nodes[0].HTTPAddress(), c}
 }
 
 func counter(name string, change func(*ids.Definition)) ids.Definition {
@@ -63,16 +56,16 @@ func (f front) send(request string, body io.Reader, headers ...string) response 
 	f.t.Helper()
 	method, target, _ := strings.Cut(request, " ")
 	r, err := http.NewRequestWithContext(f.t.Context(), method, "http://"+f.address+target, body)
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	r.URL.Opaque, _, _ = strings.Cut(target, "?") // sends the path as it is written
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Add(headers[i], headers[i+1])
 	}
 	reply, err := http.DefaultClient.Do(r)
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	check(f.t, err)
+	must.Succeed(f.t, err)
 	if got := reply.Header.Get("Cache-Control"); got != "no-store" {
 		f.t.Errorf("%s: Cache-Control is %q", request, got)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 )
 
@@ -31,7 +32,7 @@ func TestLeaf(t *testing.T) {
 
 func TestLeafSnowflake(t *testing.T) {
 	layout, err := ids.NewLayout("discord", 0, time.Time{})
-	check(t, err)
+	must.Succeed(t, err)
 	f := start(t, node.Config{LeafSnowflake: "flakes"}, ids.DefineSnowflake("flakes", layout))
 	a, b := f.do("GET /api/snowflake/get/a").body, f.do("POST /api/snowflake/get/b").body
 	if id := regexp.MustCompile(`^\d{19}$`); !id.MatchString(a) || !id.MatchString(b) || a >= b {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 )
 
@@ -45,7 +46,7 @@ func TestSegmentsHoldExactlyTheirRange(t *testing.T) {
 		for range 2 {
 			var current, loading, highest, delta, remainder int64
 			_, err := fmt.Sscanf(f.do("POST /tinyid/id/nextSegmentIdSimple?bizType="+def.Name).body, "%d,%d,%d,%d,%d", &current, &loading, &highest, &delta, &remainder)
-			check(t, err)
+			must.Succeed(t, err)
 			if loading < current || loading > highest {
 				t.Errorf("%s: loadingId %d is outside (%d, %d]", def.Name, loading, current, highest)
 			}

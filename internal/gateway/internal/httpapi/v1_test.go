@@ -10,8 +10,8 @@ import (
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/httpapi"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func TestAllocation(t *testing.T) {
@@ -91,7 +91,7 @@ func TestList(t *testing.T) {
 			Sequences []struct{ Name string }
 			Token     string `json:"next_page_token"`
 		}
-		check(t, json.Unmarshal([]byte(f.do("GET /v1/sequences?search=A&page_size=1&page_token="+url.QueryEscape(token)).body), &page))
+		must.Succeed(t, json.Unmarshal([]byte(f.do("GET /v1/sequences?search=A&page_size=1&page_token="+url.QueryEscape(token)).body), &page))
 		for _, s := range page.Sequences {
 			names = append(names, s.Name)
 		}
@@ -105,10 +105,7 @@ func TestList(t *testing.T) {
 
 func TestTokens(t *testing.T) {
 	f := start(t, node.Config{AdminToken: "the-admin-token-of-this-test"}, ids.DefineCounter("s"), gapless("other"))
-	_, err := f.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token: &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"s"}, Rate: 10}, Secret: "app",
-	})
-	check(t, err)
+	f.cluster.CreateToken(t, "app", 10, "s")
 	app := []string{"Authorization", "Bearer app"}
 	f.do("POST /v1/sequences/s/next").has(401, `"reason":"unauthenticated"`)
 	f.do("POST /v1/sequences/other/next", app...).has(403, `"reason":"denied"`)
@@ -129,7 +126,7 @@ func TestTokens(t *testing.T) {
 
 func TestOpenAPIListsExactlyTheRoutes(t *testing.T) {
 	var description struct{ Paths map[string]map[string]any }
-	check(t, json.Unmarshal([]byte(start(t, node.Config{}).do("GET /v1/openapi.json").body), &description))
+	must.Succeed(t, json.Unmarshal([]byte(start(t, node.Config{}).do("GET /v1/openapi.json").body), &description))
 	var described []string
 	for path, methods := range description.Paths {
 		for method := range methods {

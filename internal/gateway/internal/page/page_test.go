@@ -17,11 +17,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
-	"github.com/idraft/idraft/internal/operate"
-	"github.com/idraft/idraft/internal/simnet"
+	"github.com/idraft/idraft/internal/poll"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -42,10 +41,10 @@ func TestShowsEveryKind(t *testing.T) {
 	small := ids.DefineCounter("small")
 	small.Max = 10
 	c := start(t, "", small, snowflake(t, "events"), snowflake(t, "idle"), ids.DefineUUID("uuids", 7), ids.DefineScrambledDigits("codes", 6))
-	_, err := c.ids.Next(t.Context(), &idraftv1.NextRequest{Sequence: "small", Count: new(int64(10))})
-	check(t, err)
-	_, err = c.ids.AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: "events", Holder: "web-7"})
-	check(t, err)
+	_, err := c.ids().Next(t.Context(), &idraftv1.NextRequest{Sequence: "small", Count: new(int64(10))})
+	must.Succeed(t, err)
+	_, err = c.ids().AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: "events", Holder: "web-7"})
+	must.Succeed(t, err)
 
 	page := c.get(t, "", "")
 	wantAll(t, page.body, "Leader <b>n1</b>", "100.00%", "all reserved", "2080-07-10", "uuids", "codes", "web-7", "No worker is held.")
@@ -76,12 +75,13 @@ func TestSearchLastsThroughPaging(t *testing.T) {
 func TestShowsMembersWithoutALeader(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := simulate(t, 3)
-		c.nodes[1].Stop()
-		c.nodes[2].Stop()
-		body := c.get(t, "", "").body
-		for deadline := time.Now().Add(20 * time.Second); !strings.Contains(body, "No leader") && time.Now().Before(deadline); {
+		c.Nodes[1].Stop()
+		c.Nodes[2].Stop()
+		var body string
+		must.Succeed(t, poll.Until(t.Context(), 20*time.Second, "the page to show no leader", must.Hold(func() bool {
 			body = c.get(t, "", "").body
-		}
+			return strings.Contains(body, "No leader")
+		})))
 		wantAll(t, body, "No leader", "<b>n1</b>", "<b>n2</b>", ">unreachable<")
 	})
 }
@@ -89,10 +89,7 @@ func TestShowsMembersWithoutALeader(t *testing.T) {
 func TestNeedsAnAdminToken(t *testing.T) {
 	const admin = "the-admin-token-of-this-test"
 	c := start(t, admin, ids.DefineCounter("payroll"))
-	_, err := c.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token: &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"*"}}, Secret: "app",
-	})
-	check(t, err)
+	c.CreateToken(t, "app", 0, "*")
 	basic := func(token string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte("me:"+token)) }
 	for authorization, want := range map[string]int{
 		"":                http.StatusUnauthorized,
@@ -117,7 +114,7 @@ func browse(t *testing.T, address string) (dom, log string) {
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip("chromium is not installed")
 	}
-	check(t, err)
+	must.Succeed(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	// Containers lack the namespaces that its sandbox needs.
@@ -137,8 +134,8 @@ func TestMarkupStaysTextInABrowser(t *testing.T) {
 	def := snowflake(t, "name"+text)
 	def.Description = "description" + text
 	c := start(t, "", def)
-	_, err := c.ids.AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: def.Name, Holder: "holder" + text})
-	check(t, err)
+	_, err := c.ids().AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: def.Name, Holder: "holder" + text})
+	must.Succeed(t, err)
 
 	dom, log := browse(t, c.url+"?"+url.Values{"search": {text}, "name": {def.Name}, "id": {text}}.Encode())
 	escaped := strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(text)
@@ -157,53 +154,28 @@ func TestMarkupStaysTextInABrowser(t *testing.T) {
 	}
 }
 
-// cluster is running nodes, of which the first serves the page at url.
+// cluster is a running cluster whose first node serves the page at url.
 type cluster struct {
-	url   string
-	http  *http.Client
-	nodes []testcluster.Node
-	ids   idraftv1.IDServiceClient
-	admin idraftv1.AdminServiceClient
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	testcluster.Cluster
+	url  string
+	http *http.Client
 }
 
 func start(t *testing.T, adminToken string, definitions ...ids.Definition) cluster {
 	t.Helper()
 	t.Parallel()
 	c := testcluster.Start(t, 1, node.Config{AdminToken: adminToken}, definitions...)
-	return cluster{
-		url: "http://" + c.Nodes[0].HTTPAddress() + "/", http: http.DefaultClient, nodes: c.Nodes,
-		ids: idraftv1.NewIDServiceClient(c.Client.Conn()), admin: c.Admin,
-	}
+	return cluster{c, "http://" + c.Nodes[0].HTTPAddress() + "/", http.DefaultClient}
 }
 
-// simulate forms a cluster on a network in memory, for a test in virtual time.
-// It sets up no gRPC clients.
 func simulate(t *testing.T, size int) cluster {
 	t.Helper()
-	network := simnet.New(1, nil)
-	config := client.Config{Dial: network.Start("operator").Dial}
-	c := cluster{url: "http://n1:3/", http: &http.Client{Transport: &http.Transport{DialContext: config.Dial, DisableKeepAlives: true}}}
-	for i := range size {
-		name := fmt.Sprint("n", i+1)
-		n, err := node.Start(node.Config{
-			Name: name, DataDir: t.TempDir(), Listen: name + ":1", PeerListen: name + ":2", HTTPListen: name + ":3",
-			Insecure: true, Network: network.Start(name),
-		})
-		check(t, err)
-		c.nodes = append(c.nodes, testcluster.Node{Node: n, Stop: testcluster.Run(t, n.Run)})
-		config.Endpoints = append(config.Endpoints, n.Endpoint())
-	}
-	_, err := operate.Init(t.Context(), config)
-	check(t, err)
-	return c
+	c := testcluster.Simulate(t, size, node.Config{})
+	transport := &http.Transport{DialContext: c.Network.Start("browser").Dial, DisableKeepAlives: true}
+	return cluster{c, "http://" + c.Nodes[0].HTTPAddress() + "/", &http.Client{Transport: transport}}
 }
+
+func (c cluster) ids() idraftv1.IDServiceClient { return idraftv1.NewIDServiceClient(c.Client.Conn()) }
 
 type response struct {
 	status int
@@ -214,19 +186,19 @@ type response struct {
 func (c cluster) get(t *testing.T, query, authorization string) response {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, c.url+query, nil)
-	check(t, err)
+	must.Succeed(t, err)
 	request.Header.Set("Authorization", authorization)
 	reply, err := c.http.Do(request)
-	check(t, err)
+	must.Succeed(t, err)
 	defer reply.Body.Close()
 	body, err := io.ReadAll(reply.Body)
-	check(t, err)
+	must.Succeed(t, err)
 	return response{reply.StatusCode, reply.Header, string(body)}
 }
 
 func snowflake(t *testing.T, name string) ids.Definition {
 	t.Helper()
 	layout, err := ids.NewLayout("twitter", 0, time.Time{})
-	check(t, err)
+	must.Succeed(t, err)
 	return ids.DefineSnowflake(name, layout)
 }

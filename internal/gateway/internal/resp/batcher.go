@@ -87,8 +87,8 @@ func (b *batcher) submit(p *pipeline) {
 			go b.drain(key, pipelines)
 		}
 	} else if err := <-p.done; err != nil {
-		// Several pipelines shared the call, so the error may be due to another one's
-		// requests or earlier deadline, or to their total count. Retry this one alone.
+		// The call was shared, so the error may be due to another pipeline's requests or
+		// earlier deadline, or to their total count. Retry this pipeline alone.
 		b.callAlone(p, p.requests, p.results)
 	}
 }

@@ -93,7 +93,7 @@ func TestDeletedSequenceNeverRestarts(t *testing.T) {
 	s := f.dial()
 	s.play("INCRBY a 10 => :10\nSET b 100 => +OK\nINCR b => :101")
 	for _, name := range []string{"a", "b"} {
-		_, err := f.admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: name})
+		_, err := f.cluster.Admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: name})
 		must.Succeed(t, err)
 	}
 	s.play(`
@@ -112,7 +112,7 @@ func TestRevivingASequenceRepeatsNoINCROfAnother(t *testing.T) {
 	f := start(t, node.Config{RedisCreate: true})
 	s := f.dial()
 	s.play("INCR a => :1\nINCR b => :1")
-	_, err := f.admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "a"})
+	_, err := f.cluster.Admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "a"})
 	must.Succeed(t, err)
 	s.play("INCR a => :…\nINCR b => :2\nINCR b => :3")
 }
@@ -146,11 +146,7 @@ func TestTokens(t *testing.T) {
 	gapless := ids.DefineCounter("gapless")
 	gapless.Mode, gapless.KeyRetention = ids.Gapless, time.Hour
 	f := start(t, node.Config{AdminToken: admin, RedisCreate: true}, ids.DefineCounter("mine"), gapless)
-	_, err := f.admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token:  &idraftv1.Token{Name: "app", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"mine*"}, Rate: 100},
-		Secret: "narrow",
-	})
-	must.Succeed(t, err)
+	f.cluster.CreateToken(t, "narrow", 100, "mine*")
 	f.dial().play("HELLO 3 AUTH default " + admin + " => %7 …\nINCR other => :1\nINCR gapless => -REFUSED …")
 	f.dial().play(`
 		INCR other => -NOAUTH …
@@ -232,13 +228,13 @@ func TestConcurrentCallers(t *testing.T) {
 type front struct {
 	t       *testing.T
 	address string
-	admin   idraftv1.AdminServiceClient
+	cluster testcluster.Cluster
 }
 
 func start(t *testing.T, cfg node.Config, defs ...ids.Definition) front {
 	t.Parallel()
 	c := testcluster.Start(t, 1, cfg, defs...)
-	return front{t, c.Nodes[0].RedisAddress(), c.Admin}
+	return front{t, c.Nodes[0].RedisAddress(), c}
 }
 
 type session struct {
@@ -251,7 +247,7 @@ func (f front) dial() session {
 	socket, err := net.Dial("tcp", f.address)
 	must.Succeed(f.t, err)
 	f.t.Cleanup(func() { socket.Close() })
-	must.Succeed(f.t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	must.Succeed(f.t, socket.SetDeadline(time.Now().Add(must.Timeout)))
 	return session{socket, f.t, bufio.NewReader(socket)}
 }
 
