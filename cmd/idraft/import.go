@@ -55,7 +55,6 @@ old counter has reached IDs that idraft has issued.`,
 		if job.Dump, err = readDump(p, args[0], migrate.Source(from)); err != nil {
 			return err
 		}
-		p.warn(job.Dump.Warnings)
 		if err := checkSkipNames(job.Skips, job.Dump); err != nil {
 			return err
 		}

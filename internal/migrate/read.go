@@ -40,8 +40,6 @@ type Dump struct {
 	Source   Source
 	Counters []Counter
 	Tokens   []Token
-	// Warnings are for the user. They do not stop an import.
-	Warnings []string
 }
 
 // Read returns all rows of a file, or else an [ids.ErrInvalid] that gives the line and
@@ -54,20 +52,11 @@ func Read(in io.Reader, from Source) (Dump, error) {
 	if err != nil {
 		return Dump{}, err
 	}
-	var dump Dump
 	tables, err := parse(text, from)
-	if err == nil {
-		dump, err = collect(tables, from)
-	}
-	undecoded := checkDecoded(text)
 	if err != nil {
-		// Text that could not be decoded is the likely cause of any other error.
-		return Dump{}, errors.Join(undecoded, err)
+		return Dump{}, err
 	}
-	if undecoded != nil {
-		dump.Warnings = []string{fmt.Sprintf("%v.\nEvery row was read, but a description may have lost characters. Check the names in the plan.", undecoded)}
-	}
-	return dump, nil
+	return collect(tables, from)
 }
 
 // maxListedErrors is the most problems that one error lists.

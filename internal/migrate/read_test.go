@@ -217,9 +217,6 @@ func FuzzDescription(f *testing.F) {
 	f.Add("a \"b\",\n'c'\t\\", uint32(7))
 	f.Fuzz(func(t *testing.T, description string, n uint32) {
 		description = strings.ToValidUTF8(description, "")
-		if strings.Count(description, "\x00") >= 3 {
-			t.Skip("this may look like UTF-16, which is refused")
-		}
 		next := int64(n) + 1
 		mark := strconv.FormatInt(next, 10)
 		var commas strings.Builder

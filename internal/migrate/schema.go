@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
 
 // schema describes one kind of table.
@@ -192,8 +191,6 @@ func (l layout) required(r row, role string) (string, error) {
 		return "", fmt.Errorf("%s is not a plain value", role)
 	case r.unterminated && l[role] == len(r.cells)-1:
 		return "", fmt.Errorf("the file ends in %s without a line break, so it may be cut off: if the value is whole, add a line break", role)
-	case strings.ContainsRune(c.text, utf8.RuneError):
-		return "", fmt.Errorf("%s holds a character that is damaged or is not UTF-8", role)
 	case c.text == "":
 		return "", fmt.Errorf("%s is empty", role)
 	default:
