@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -171,8 +170,7 @@ func (t *Term) Require(feature fsm.Feature) error {
 		}
 	}
 	if behind != nil {
-		return ids.ErrConflict.Errorf("%s needs command version %d, which the leader has not yet seen on %s: upgrade first, and try again",
-			feature.Name, feature.Since, strings.Join(behind, ", "))
+		return fsm.ErrNotUnderstood(feature, behind)
 	}
 	return nil
 }

@@ -22,9 +22,9 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 		// A learner applies commands too.
 		must.Succeed(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, must.Timeout).Error())
 
-		must.Succeed(t, term.Require(fsm.Feature{Name: "a color", Since: 2}))
-		err := term.Require(fsm.Feature{Name: "a shape", Since: 3})
-		wantError(t, err, "a shape needs command version 3", "not yet seen on n3: upgrade")
+		must.Succeed(t, term.Require(fsm.Feature{Name: "color", Since: 2}))
+		err := term.Require(fsm.Feature{Name: "shape", Since: 3})
+		wantError(t, err, `"shape" needs command version 3`, "not yet been seen on n3: upgrade")
 		if !errors.Is(err, ids.ErrConflict) {
 			t.Errorf("%v does not match ErrConflict", err)
 		}

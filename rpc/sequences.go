@@ -1,12 +1,15 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idraft/idraft/cluster/alloc"
@@ -30,7 +33,7 @@ type adminService struct {
 
 func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
 	def, err := req.GetDefinition().AsDefinition()
-	if err != nil {
+	if err := cmp.Or(checkKnownFields(req.GetDefinition()), err); err != nil {
 		return nil, err
 	}
 	if err := ensureRequestID(&req.RequestId); err != nil {
@@ -48,6 +51,17 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlapWarnings(s.node.State(), result.Sequence),
 			}, nil
 		})
+}
+
+// checkKnownFields refuses a definition with an attribute of a later release. To ignore
+// it, as protobuf does, would give the caller another sequence than it asked for.
+func checkKnownFields(d *idraftv1.Definition) error {
+	for _, message := range []protoreflect.Message{d.ProtoReflect(), d.GetSnowflake().ProtoReflect()} {
+		if number, _, size := protowire.ConsumeTag(message.GetUnknown()); size > 0 {
+			return ids.ErrInvalid.Errorf("this node's release has no field %d in %s: upgrade the cluster first", number, message.Descriptor().Name())
+		}
+	}
+	return nil
 }
 
 func (s *adminService) GetSequence(ctx context.Context, req *idraftv1.GetSequenceRequest) (*idraftv1.GetSequenceResponse, error) {
@@ -111,7 +125,7 @@ func search(ctx context.Context, all iter.Seq[fsm.Sequence], text string, limit 
 
 func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateSequenceRequest) (*idraftv1.UpdateSequenceResponse, error) {
 	patch := req.GetDefinition()
-	if err := ids.CheckName(patch.GetName()); err != nil {
+	if err := cmp.Or(ids.CheckName(patch.GetName()), checkKnownFields(patch)); err != nil {
 		return nil, err
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_UpdateSequence_FullMethodName, req,
@@ -196,7 +210,7 @@ func parseImport(req *idraftv1.ImportRequest) ([]*fsm.Import, error) {
 	var commands []*fsm.Import
 	for _, counter := range req.GetCounters() {
 		def, err := counter.GetDefinition().AsDefinition()
-		if err != nil {
+		if err := cmp.Or(checkKnownFields(counter.GetDefinition()), err); err != nil {
 			return nil, err
 		}
 		if def.Kind != ids.Counter {

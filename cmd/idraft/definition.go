@@ -18,6 +18,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -148,40 +149,50 @@ func addUpdateFlags(cmd *cobra.Command) *definitionFlags {
 	return f
 }
 
-// forCreate returns the definition of a new sequence. Any error is a mistake in the flags.
-func (f *definitionFlags) forCreate(name string) (*idraftv1.Definition, error) {
+// forCreate returns the definition of a new sequence.
+func (f *definitionFlags) forCreate(ctx context.Context, c *client.Client, name string) (*idraftv1.Definition, error) {
+	f.message.Name = name
+	if err := f.storeKind(); err != nil {
+		return nil, usageError{err}
+	}
+	d, err := f.message.AsDefinition()
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return f.message, operate.CheckUnderstood(ctx, admin(c), d)
+}
+
+// storeKind checks the flags that choose a kind, and completes the message for Snowflake.
+func (f *definitionFlags) storeKind() error {
 	if err := cmp.Or(
 		exclusive(f.cmd, "scramble-bits", "scramble-digits", "snowflake", "uuid"),
 		dependsOn(f.cmd, "snowflake", "epoch", "tick", "workers", "datacenter", "horizon", "clock-policy", "max-wait"),
-	); err != nil {
-		return nil, err
+	); err != nil || !f.cmd.Flags().Changed("snowflake") {
+		return err
 	}
-	f.message.Name = name
-	if s := f.snowflake; f.cmd.Flags().Changed("snowflake") {
-		layout, err := f.layout.layout()
-		if err != nil {
-			return nil, err
-		}
-		if s.MaxWait != nil && s.ClockPolicy != idraftv1.NewClockPolicy(ids.ClockWait) {
-			return nil, errors.New("--max-wait needs --clock-policy wait")
-		}
-		s.Layout, s.Tick, s.Epoch = layout.Fields(), durationpb.New(layout.Tick()), timestamppb.New(layout.Epoch())
-		if err := f.storeSnowflake(layout); err != nil {
-			return nil, err
-		}
+	layout, err := f.layout.layout()
+	if err != nil {
+		return err
 	}
-	_, err := f.message.AsDefinition()
-	return f.message, err
+	s := f.snowflake
+	if s.MaxWait != nil && s.ClockPolicy != idraftv1.NewClockPolicy(ids.ClockWait) {
+		return errors.New("--max-wait needs --clock-policy wait")
+	}
+	s.Layout, s.Tick, s.Epoch = layout.Fields(), durationpb.New(layout.Tick()), timestamppb.New(layout.Epoch())
+	return f.storeSnowflake(layout)
 }
 
-// forUpdate returns the changes to a sequence. It asks the cluster for the sequence's
-// layout if a Snowflake attribute is among them.
+// forUpdate returns the changes to a sequence.
 func (f *definitionFlags) forUpdate(ctx context.Context, c *client.Client, name string) (*idraftv1.Definition, error) {
-	if proto.Size(f.snowflake) > 0 || f.cmd.Flags().Changed("datacenter") {
-		d, err := definitionOf(ctx, c, name)
-		if err != nil {
-			return nil, err
-		}
+	changesSnowflake := proto.Size(f.snowflake) > 0 || f.cmd.Flags().Changed("datacenter")
+	if proto.Size(f.message) == 0 && !changesSnowflake {
+		return nil, usagef("nothing to change: give a field, such as --max, --range-size or --description")
+	}
+	d, err := definitionOf(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	if changesSnowflake {
 		if d.Kind != ids.Snowflake {
 			return nil, fmt.Errorf("%q is a %v sequence: only Snowflake sequences have workers and a horizon", name, d.Kind)
 		}
@@ -189,11 +200,9 @@ func (f *definitionFlags) forUpdate(ctx context.Context, c *client.Client, name 
 			return nil, usageError{err}
 		}
 	}
-	if proto.Size(f.message) == 0 {
-		return nil, usagef("nothing to change: give a field, such as --max, --range-size or --description")
-	}
 	f.message.Name = name
-	return f.message, nil
+	d, _ = f.message.Overlay(d) // the cluster explains a change that is not valid
+	return f.message, operate.CheckUnderstood(ctx, admin(c), d)
 }
 
 // storeSnowflake puts the Snowflake attributes into the message. It needs the layout

@@ -66,9 +66,9 @@ Modes of a counter (the other kinds are always unique):
 	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if the sequence already exists and the fields that never change are the same")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		definition, err := fields.forCreate(args[0])
+		definition, err := fields.forCreate(ctx, c, args[0])
 		if err != nil {
-			return usageError{err}
+			return err
 		}
 		reply, err := admin(c).CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
 			Definition: definition,

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -71,6 +73,27 @@ func StatusAt(ctx context.Context, cfg client.Config, endpoint string) (*idraftv
 	defer n.close()
 	err = n.refresh(ctx)
 	return n.status, err
+}
+
+// CheckUnderstood refuses a definition with an attribute that some member does not know.
+// A leader that knows the attribute checks this itself, but a leader of the first release
+// would ignore the attribute and go on without it.
+func CheckUnderstood(ctx context.Context, admin idraftv1.AdminServiceClient, d ids.Definition) error {
+	feature := fsm.Needs(&fsm.Update{Definition: d})
+	if feature.Since == fsm.FirstVersion {
+		return nil
+	}
+	status, err := admin.Status(ctx, &idraftv1.StatusRequest{})
+	var behind []string
+	for _, m := range status.GetMembers() {
+		if fsm.Version(m.GetMember().GetCommandVersion()) < feature.Since {
+			behind = append(behind, m.GetMember().GetName())
+		}
+	}
+	if behind != nil {
+		return fsm.ErrNotUnderstood(feature, behind)
+	}
+	return err
 }
 
 // EachSequence calls visit for every sequence of the cluster, reading page by page.
