@@ -20,7 +20,7 @@ func runChaos(t *testing.T, dir string, duration time.Duration, args ...string) 
 	t.Helper()
 	t.Cleanup(func() { logRaces(t, dir) })
 	for ; ; duration *= 2 {
-		run := runCLIFor(t, duration+6*callTimeout,
+		run := runProgram(t, binary(), duration+6*callTimeout,
 			append([]string{"chaos", "--seed", "1", "--out", dir, "--duration", duration.String()}, args...)...)
 		if run.code != exitInconclusive || !readResult(t, dir).TooShort || 2*duration > time.Minute {
 			return run

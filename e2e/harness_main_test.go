@@ -111,11 +111,6 @@ func contextWithTimeout(t testing.TB, limit time.Duration) context.Context {
 	return ctx
 }
 
-func eventually(t testing.TB, what string, check func() error) {
-	t.Helper()
-	must.Eventually(t, what, check)
-}
-
 // reserveAddresses returns loopback addresses that stay reserved until the test ends.
 func reserveAddresses(t testing.TB, count int) []string {
 	t.Helper()
@@ -172,17 +167,17 @@ type outcome struct {
 // may take callTimeout.
 func runCLI(t testing.TB, args ...string) outcome {
 	t.Helper()
-	return runCLIFor(t, 3*callTimeout, args...)
+	return runProgram(t, binary(), 3*callTimeout, args...)
 }
 
-func runCLIFor(t testing.TB, limit time.Duration, args ...string) outcome {
+func runProgram(t testing.TB, program string, limit time.Duration, args ...string) outcome {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := idraft(ctx, args...)
 	cmd.Env = append(cmd.Env, "IDRAFT_TIMEOUT="+callTimeout.String())
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Path, cmd.Stdout, cmd.Stderr = program, &stdout, &stderr
 	if err := process.Run(cmd); cmd.ProcessState == nil || !cmd.ProcessState.Exited() {
 		t.Fatalf("idraft %q did not end by itself: %v\n%s", args, err, &stderr)
 	}

@@ -199,6 +199,6 @@ func BenchmarkImport100000Rows(b *testing.B) {
 		b.StopTimer()
 		c := startCluster(b, 3)
 		b.StartTimer()
-		runCLIFor(b, 2*time.Minute, "import", table, "--endpoints", strings.Join(c.endpoints(), ",")).succeeds()
+		runProgram(b, binary(), 2*time.Minute, "import", table, "--endpoints", strings.Join(c.endpoints(), ",")).succeeds()
 	}
 }

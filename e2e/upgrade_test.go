@@ -1,65 +1,19 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
+	"strings"
 	"testing"
+
+	"google.golang.org/grpc/codes"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 )
 
-// buildNextRelease returns a binary in which deleting a sequence is a command
-// of version 2.
-func buildNextRelease(t *testing.T) string {
-	t.Helper()
-	original, err := filepath.Abs("../fsm/entry.go")
-	must.Succeed(t, err)
-	source, err := os.ReadFile(original)
-	must.Succeed(t, err)
-	for _, before := range []string{`(NewestVersion Version = )1`, `(opDelete: +\{)1`} {
-		pattern := regexp.MustCompile(before)
-		if !pattern.Match(source) {
-			t.Fatalf("%s does not match %s", original, before)
-		}
-		source = pattern.ReplaceAll(source, []byte("${1}2"))
-	}
-	dir := t.TempDir()
-	changed, overlay, built := filepath.Join(dir, "entry.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "idraft")
-	replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: changed}})
-	must.Succeed(t, err)
-	must.Succeed(t, os.WriteFile(changed, source, 0o600))
-	must.Succeed(t, os.WriteFile(overlay, replacements, 0o600))
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-overlay", overlay, "-o", built, command).CombinedOutput(); err != nil {
-		t.Fatalf("build: %v\n%s", err, out)
-	}
-	return built
-}
-
-// rollTo restarts the node from the given binary as an operator would: it stops
-// it, starts it, and waits for /readyz.
-func (n *node) rollTo(path string) {
-	n.t.Helper()
-	n.stop()
-	n.program = path
-	n.start()
-	n.awaitReadyz(http.StatusOK)
-}
-
-func (n *node) awaitCommandVersion(want uint32) {
-	n.t.Helper()
-	eventually(n.t, fmt.Sprint("command version ", want), func() error {
-		if got := n.status().GetCommandVersion(); got != want {
-			return fmt.Errorf("%s says %d", n.name, got)
-		}
-		return nil
-	})
-}
+// snapshotEvery is low, so that a node which is down soon needs a snapshot.
+const snapshotEvery = 50
 
 func TestARollingRestartFailsNoCall(t *testing.T) {
 	t.Parallel()
@@ -72,37 +26,112 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 	c.awaitSameState()
 }
 
-func TestARollingUpgradeFailsNoCallAndCanBeUndoneUntilItIsUsed(t *testing.T) {
+func TestUpgradeFromEachReleaseAndBack(t *testing.T) {
 	t.Parallel()
-	next := buildNextRelease(t)
-	c := startCluster(t, 3)
-	c.create("doomed", ids.Unique)
-	l := c.startLoad()
-	first, last := c.nodes[0], c.nodes[2]
+	for _, commit := range releases(t) {
+		t.Run(commit[:7], func(t *testing.T) {
+			old := buildRelease(t, commit)
+			c := old.startCluster(t, "--snapshot-every", fmt.Sprint(snapshotEvery), "--log-level", "debug")
+			old.cli(c, "sequence", "create", "events", "--snowflake", "twitter", "--horizon", "2s").succeeds()
+			l := c.startLoad()
+			old.joinLoad(c, l)
 
-	// A new leader proposes nothing that an old member would not understand.
-	for _, n := range c.except(last) {
-		n.rollTo(next)
+			// In each pass, the first node gets its snapshot from the other release.
+			for _, program := range []string{binary(), old.idraft} {
+				for _, n := range c.nodes {
+					c.rollThroughASnapshot(n, program)
+					// The node leads members of the other release, and they replace it.
+					old.cli(c, "member", "transfer-leader", n.name).succeeds()
+					l.progress()
+					n.restart()
+					c.awaitReady()
+					l.progress()
+				}
+			}
+			l.finish()
+
+			// Both releases make the same bytes from one log.
+			c.nodes[0].rollTo(binary())
+			c.awaitSameState()
+		})
 	}
-	c.cli("member", "transfer-leader", first.name).succeeds()
-	c.cli("sequence", "delete", "doomed", "--yes").fails("version", last.name)
-	l.progress()
+}
 
-	// Nothing new has been used, so there is a way back.
-	last.rollTo(next)
-	last.awaitCommandVersion(1)
-	first.rollTo(binary())
-	l.progress()
-	first.rollTo(next)
+func TestUpgradeThatAddsAField(t *testing.T) {
+	t.Parallel()
+	first := buildRelease(t, releases(t)[0])
+	next := release{idraft: buildWithColor(t)}
+	c := first.startCluster(t)
+	n1, n2, n3 := c.nodes[0], c.nodes[1], c.nodes[2]
+	c.create("plain", ids.Unique)
+	l := c.startLoad()
 
-	eventually(t, "the delete to be allowed", func() error {
-		if o := c.cli("sequence", "delete", "doomed", "--yes"); o.code != 0 {
-			return fmt.Errorf("%s", o.stderr)
-		}
-		return nil
-	})
-	last.awaitCommandVersion(2)
-	last.stop()
-	runCLI(t, last.args()...).fails("command version 2", "release")
+	// With a member of each release, the field is refused whichever of them leads.
+	n2.rollTo(binary())
+	n3.rollTo(next.idraft)
+	const refusal = `"color" needs command version 2, which has not yet been seen on n1, n2`
+	for _, leader := range c.nodes {
+		c.cli("member", "transfer-leader", leader.name).succeeds()
+		next.cli(c, "sequence", "create", "red", "--color", "red").fails(refusal)
+		next.cli(c, "sequence", "update", "plain", "--color", "blue").fails(refusal)
+		next.cli(c, "sequence", "create", "under-"+leader.name).succeeds()
+	}
+	// The nodes refuse it too, for callers other than the command line.
+	wantStatus(t, createWithColor(n3), codes.FailedPrecondition, refusal)
+	wantStatus(t, createWithColor(n2), codes.InvalidArgument, "upgrade")
+	c.cli("sequence", "show", "red").fails("does not exist")
+
+	// Every member knows the field, but nothing has used it, so there is a way back.
+	n1.rollTo(next.idraft)
+	n2.rollTo(next.idraft)
+	next.cli(c, "sequence", "create", "colorless").succeeds()
+	n1.rollTo(first.idraft)
+	l.progress()
+	n1.rollTo(next.idraft)
+
+	must.Eventually(t, "the field to be accepted", func() error { return createWithColor(n3) })
+	next.cli(c, "sequence", "update", "plain", "--color", "blue").succeeds()
+	for _, n := range c.nodes {
+		n.rollTo(next.idraft)
+	}
+	for name, color := range map[string]string{"red": "red", "plain": "blue"} {
+		wantText(t, next.cli(c, "sequence", "show", name, "-o", "json").succeeds(), `"color": "`+color+`"`)
+	}
+
+	// Now an older release stops, and says why.
+	n3.stop()
+	first.run(t, n3.args()...).fails("command version 2", "release")
+	runCLI(t, n3.args()...).fails("command version 2", "release")
+	n3.start()
 	l.finish()
+	c.awaitSameState()
+}
+
+// rollTo restarts the node from the given binary as an operator would: it stops it,
+// starts it, and waits for /readyz.
+func (n *node) rollTo(program string) {
+	n.t.Helper()
+	n.stop()
+	n.program = program
+	n.start()
+	n.awaitReadyz(http.StatusOK)
+}
+
+// rollThroughASnapshot is rollTo, but keeps the node down until the others have dropped
+// the log entries that it needs.
+func (c *cluster) rollThroughASnapshot(n *node, program string) {
+	c.t.Helper()
+	const installed = "Installed remote snapshot"
+	n.stop()
+	before, last := strings.Count(n.log(), installed), uint64(0)
+	for _, m := range c.leader().status().GetMembers() {
+		last = max(last, m.GetAppliedIndex())
+	}
+	for _, other := range c.except(n) {
+		other.awaitSnapshot(int(last) + 3*snapshotEvery)
+	}
+	n.program = program
+	n.start()
+	n.awaitReadyz(http.StatusOK)
+	must.Eventually(c.t, n.name+" to install a snapshot", must.Hold(func() bool { return strings.Count(n.log(), installed) > before }))
 }

@@ -1,0 +1,199 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/pluginpb"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/overlay"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+var upgrades = flag.Bool("upgrades", false, "run the tests that build other releases from the git history")
+
+// release is the programs of another release.
+type release struct {
+	idraft string
+	// client is testdata/released_client, built with that release's package client.
+	client string
+}
+
+// releases returns the commits that have been released, oldest first.
+func releases(t *testing.T) []string {
+	t.Helper()
+	if !*upgrades {
+		t.Skip("this test builds other releases, which takes a minute: run go test ./e2e -run Upgrade -upgrades")
+	}
+	list, err := os.ReadFile("../api/releases.txt")
+	must.Succeed(t, err)
+	return strings.Fields(string(list))
+}
+
+// building lets tests share the build of a release.
+var building sync.Mutex
+
+func buildRelease(t *testing.T, commit string) release {
+	t.Helper()
+	building.Lock()
+	defer building.Unlock()
+	dir := filepath.Join(scratch, commit)
+	r := release{idraft: filepath.Join(dir, "bin/idraft"), client: filepath.Join(dir, "bin/released_client")}
+	if _, err := os.Stat(r.client); err != nil {
+		must.Succeed(t, os.CopyFS(filepath.Join(dir, "released_client"), os.DirFS("testdata/released_client")))
+		runTool(t, dir, runTool(t, "..", nil, "git", "archive", commit), "tar", "-x")
+		runTool(t, dir, nil, "go", "build", "-buildvcs=false", "-o", "bin/", "./cmd/idraft", "./released_client")
+	}
+	return r
+}
+
+// runTool runs a program in dir, and returns its output.
+func runTool(t *testing.T, dir string, input []byte, program string, args ...string) []byte {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, bytes.NewReader(input), &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", program, args, err, &stderr)
+	}
+	return output
+}
+
+func (r release) run(t testing.TB, args ...string) outcome {
+	t.Helper()
+	return runProgram(t, r.idraft, 3*callTimeout, args...)
+}
+
+func (r release) cli(c *cluster, args ...string) outcome {
+	c.t.Helper()
+	return r.run(c.t, append(args, "--endpoints", strings.Join(c.endpoints(), ","))...)
+}
+
+func (r release) startCluster(t *testing.T, flags ...string) *cluster {
+	t.Helper()
+	c := newCluster(t, 3, flags...)
+	for _, n := range c.nodes {
+		n.program = r.idraft
+		n.start()
+	}
+	r.cli(c, "cluster", "init").succeeds()
+	return c
+}
+
+// joinLoad adds a caller of each mode to the load, each a process with the release's
+// client. The load checks their counter IDs together with its own.
+func (r release) joinLoad(c *cluster, l *load) {
+	c.t.Helper()
+	var snowflakes sync.Map
+	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+		cmd := exec.CommandContext(c.t.Context(), r.client, append([]string{mode.String()}, c.endpoints()...)...)
+		cmd.Stderr = os.Stderr
+		input, err := cmd.StdinPipe()
+		must.Succeed(c.t, err)
+		output, err := cmd.StdoutPipe()
+		must.Succeed(c.t, err)
+		must.Succeed(c.t, cmd.Start())
+		c.t.Cleanup(func() { _ = cmd.Wait() }) // the end of the test's context kills it
+		replies := bufio.NewReader(output)
+
+		l.spawn(fmt.Sprint(mode, "/released"), mode, l.checker, func(context.Context, *client.Sequence, string, int) (grant, error) {
+			var id, snowflake int64
+			fmt.Fprintln(input)
+			if _, err := fmt.Fscanln(replies, &id, &snowflake); err != nil {
+				return grant{}, fmt.Errorf("the released client has stopped: %w", err)
+			}
+			if _, repeated := snowflakes.LoadOrStore(snowflake, true); repeated {
+				return grant{}, fmt.Errorf("the Snowflake ID %d was issued twice", snowflake)
+			}
+			return grant{Range: ids.Range{First: id, Count: 1, Increment: 1}}, nil
+		})
+	}
+	l.progress()
+}
+
+// colorNumber is the number of the field color in the message Definition.
+const colorNumber = 1000
+
+// buildWithColor builds a later release, in which a definition has the attribute color.
+// The edits are all that a new attribute takes.
+func buildWithColor(t *testing.T) string {
+	t.Helper()
+	after := func(file, anchor, added string) overlay.Edit {
+		return overlay.Edit{File: file, Old: anchor, New: anchor + added}
+	}
+	dir := t.TempDir()
+	edits, err := overlay.Write("..", dir, []overlay.Edit{
+		{File: "fsm/version.go", Old: "NewestVersion Version = 1", New: "NewestVersion Version = 2"},
+		{File: "rpc/idraftv1/types.pb.go", New: generateWithColor(t)},
+		after("ids/definition.go", "\tDescription string\n", "Color string\n"),
+		{
+			File: "fsm/definition.go", Old: "(_ *codec, _ *ids.Definition) {",
+			New: `(c *codec, d *ids.Definition) { optional(c, Feature{Name: "color", Since: 2}, &d.Color, text)`,
+		},
+		after("rpc/idraftv1/definition.go", "new(int32(d.Width)),\n\t}\n", "if d.Color != \"\" { x.Color = &d.Color }\n"),
+		after("rpc/idraftv1/definition.go", "overlay(&d.Prefix, x.Prefix)\n", "overlay(&d.Color, x.Color)\n"),
+		after("cmd/idraft/definition.go", "func() { m.Description = &d.Description })\n",
+			`f.add("color", choice(&d.Color, "red", "blue"), "", func() { m.Color = &d.Color })`+"\n"),
+		after("internal/view/sequence.go", "type Sequence struct {\n", "Color string `json:\"color,omitempty\"`\n"),
+		after("internal/view/sequence.go", "v := Sequence{\n", "Color: d.GetColor(),\n"),
+	})
+	must.Succeed(t, err)
+	program := filepath.Join(dir, "idraft")
+	runTool(t, ".", nil, "go", "build", "-buildvcs=false", "-overlay", edits, "-o", program, command)
+	return program
+}
+
+// generateWithColor returns the Go code of types.proto with the field color added.
+func generateWithColor(t *testing.T) string {
+	t.Helper()
+	definition := new(idraftv1.Definition).ProtoReflect().Descriptor()
+	types := definition.ParentFile()
+	request := &pluginpb.CodeGeneratorRequest{FileToGenerate: []string{types.Path()}}
+	for i := range types.Imports().Len() {
+		request.ProtoFile = append(request.ProtoFile, protodesc.ToFileDescriptorProto(types.Imports().Get(i)))
+	}
+	file := protodesc.ToFileDescriptorProto(types)
+	request.ProtoFile = append(request.ProtoFile, file)
+
+	// This is how protoc describes `optional string color = 1000;`.
+	message := file.MessageType[definition.Index()]
+	message.Field = append(message.Field, &descriptorpb.FieldDescriptorProto{
+		Name: new("color"), Number: new(int32(colorNumber)), Proto3Optional: new(true), OneofIndex: new(int32(len(message.OneofDecl))),
+		Type: descriptorpb.FieldDescriptorProto_TYPE_STRING.Enum(), Label: descriptorpb.FieldDescriptorProto_LABEL_OPTIONAL.Enum(),
+	})
+	message.OneofDecl = append(message.OneofDecl, &descriptorpb.OneofDescriptorProto{Name: new("_color")})
+
+	input, err := proto.Marshal(request)
+	must.Succeed(t, err)
+	var response pluginpb.CodeGeneratorResponse
+	must.Succeed(t, proto.Unmarshal(runTool(t, ".", input, "go", "run", "google.golang.org/protobuf/cmd/protoc-gen-go"), &response))
+	if len(response.GetFile()) != 1 {
+		t.Fatal(response.GetError())
+	}
+	return response.GetFile()[0].GetContent()
+}
+
+// createWithColor asks n for the sequence "red", as a stub of the later release would.
+func createWithColor(n *node) error {
+	definition := &idraftv1.Definition{Name: "red"}
+	definition.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(nil, colorNumber, protowire.BytesType), "red"))
+	_, err := n.admin().CreateSequence(callContext(n.t), &idraftv1.CreateSequenceRequest{Definition: definition})
+	return err
+}
