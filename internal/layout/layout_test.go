@@ -35,11 +35,12 @@ var order = [][]string{
 	{"fsm"},
 	{"snapshot"},
 	{"ids"},
-	{"internal/overlay", "internal/poll", "internal/release", "internal/turn"},
+	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
+	{"internal/poll", "internal/release", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.
-var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/promised", "internal/simnet", "internal/testcluster"}
+var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/simnet", "internal/testcluster"}
 
 // owner returns the package that pkg counts as: a nested internal package is
 // part of its parent.

@@ -111,7 +111,7 @@ type Allocator struct {
 		name:   "log-not-synced",
 		faults: "power",
 		rules:  []string{"no-overlap", "backwards"},
-		edits:  []overlay.Edit{{File: "cluster/internal/disk/dir.go", Old: "d.guard.opts.Device != nil && d.guard.opts.Device.Simulated(),", New: "name == logFile,"}},
+		edits:  []overlay.Edit{{File: "cluster/internal/disk/dir.go", Old: "d.watchdog.opts.Device != nil && d.watchdog.opts.Device.Simulated(),", New: "name == logFile,"}},
 	},
 	{
 		name:   "lease-below-mark",
@@ -119,7 +119,7 @@ type Allocator struct {
 		rules:  []string{"one-holder", "no-overlap"},
 		// A released worker is leased from cluster time, though its last holder borrowed beyond that.
 		edits: []overlay.Edit{
-			{File: "fsm/lease.go", Old: "free == nil && w.unused() <= now", New: "free == nil && w.lease.until <= now"},
+			{File: "fsm/lease.go", Old: "free == nil && w.firstUnused() <= now", New: "free == nil && w.lease.until <= now"},
 			{File: "fsm/lease.go", Old: "from: max(w.mark, now)", New: "from: now"},
 		},
 	},
@@ -131,12 +131,12 @@ type Allocator struct {
 	{
 		name: "stalled-leader-stays",
 		pkg:  "./chaos/sim", test: "TestALeaderWhoseDiskStallsGivesWay",
-		edits: []overlay.Edit{{File: "cluster/stall.go", Old: "go n.transport.startElectionOn(next)", New: ""}},
+		edits: []overlay.Edit{{File: "cluster/failover.go", Old: "go n.transport.startElectionOn(next)", New: ""}},
 	},
 	{
 		name: "round-without-own-term",
 		pkg:  "./cluster", test: "TestConfirmNeedsTheNodeItselfToLeadInThatTerm",
-		edits: []overlay.Edit{{File: "cluster/confirm.go", Old: "if !t.node.leads(uint64(t.number)) {", New: "if false {"}},
+		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !t.node.leads(uint64(t.number)) {", New: "if false {"}},
 	},
 	{
 		name: "ordered-only-when-first",
@@ -156,6 +156,6 @@ type Allocator struct {
 	{
 		name: "one-prefix-for-all-keys",
 		pkg:  "./client", test: "TestClientsNeverMakeUpTheSameKey",
-		edits: []overlay.Edit{{File: "client/keys.go", Old: "rand.Read(k.prefix[:])", New: "rand.Read(nil)"}},
+		edits: []overlay.Edit{{File: "client/call.go", Old: "rand.Read(k.prefix[:])", New: "rand.Read(nil)"}},
 	},
 }
