@@ -8,21 +8,22 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/nemesis"
+	"github.com/idraft/idraft/chaos/internal/report"
 	"github.com/idraft/idraft/chaos/internal/rig"
-	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/internal/release"
 )
@@ -117,41 +118,28 @@ func prepareDir(dir string) error {
 	return nil
 }
 
-func (t *trial) onOwnCluster(ctx context.Context) (err error) {
-	dir := filepath.Join(t.cfg.Dir, nodesDir)
-	if err := os.Mkdir(dir, 0o755); err != nil {
-		return err
-	}
-	t.run.Kinds = slices.Clone(t.cfg.Faults)
-	if t.cfg.Drill {
-		t.run.Kinds = []string{drillKind}
-	}
-	disks := slices.ContainsFunc(t.run.Kinds, needsDisks)
-	if disks {
-		if why := rig.DisksAvailable(dir); why != nil {
-			disks, t.run.Kinds = false, slices.DeleteFunc(t.run.Kinds, needsDisks)
-			t.run.Notes = append(t.run.Notes, fmt.Sprintf("The fault power was left out: %v.", why))
-		}
-	}
-	if len(t.run.Kinds) == 0 {
-		return fmt.Errorf("no fault is left to cause. %s", t.run.Notes[0])
-	}
-	t.cluster, err = rig.Start(ctx, rig.Config{
-		Dir: dir, Nodes: t.cfg.Nodes, Seed: t.cfg.Seed, Command: t.cfg.Command, Disks: disks, Now: t.recorder.Now,
-	})
-	if err != nil {
-		return fmt.Errorf("start the cluster: %w", err)
-	}
-	defer func() { err = errors.Join(err, t.cluster.Close()) }()
-	for _, m := range t.cluster.Members() {
-		t.run.Nodes = append(t.run.Nodes, m.Name)
-		t.cfg.Client.Endpoints = append(t.cfg.Client.Endpoints, m.Endpoint)
-		t.fronts = append(t.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
-	}
-	err = t.carryOut(ctx)
-	t.run.Incidents = append(t.cluster.Incidents(), t.run.Incidents...)
-	t.run.Snapshots, t.run.Transfers = t.cluster.Snapshots()
-	return err
-}
+// ReportFile is the name of the report in a run's directory.
+const ReportFile = "report.html"
 
-func needsDisks(kind string) bool { return kind == "power" }
+const resultFile = "result.json"
+
+// Check judges the history saved in dir, and writes the result and the report there.
+func Check(dir string) (Result, error) {
+	h, err := history.Load(dir)
+	if err != nil {
+		return Result{}, err
+	}
+	result := check.History(h)
+	summary, err := json.MarshalIndent(result, "", "  ")
+	if err != nil {
+		return Result{}, err
+	}
+	var page bytes.Buffer
+	if err := report.Write(&page, h, result); err != nil {
+		return Result{}, err
+	}
+	return result, errors.Join(
+		os.WriteFile(filepath.Join(dir, resultFile), append(summary, '\n'), 0o644),
+		os.WriteFile(filepath.Join(dir, ReportFile), page.Bytes(), 0o644),
+	)
+}

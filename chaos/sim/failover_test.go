@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -224,5 +225,36 @@ func TestWithoutAQuorum(t *testing.T) {
 
 		lost[0].start()
 		w.within(3*time.Second, "the recovery", func() { w.next("gapless") })
+	})
+}
+
+// The old leader's timers are long, so it does not know that it has been replaced.
+func TestADeposedLeaderDoesNotDenyASequenceOfItsSuccessor(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.form(3, func(n *node) {
+			if n.name == "n1" {
+				n.config.ElectionTimeout = time.Hour
+			}
+		})
+		old := nodes[0]
+		w.isolate(old)
+		w.must(w.client(observer, nodes[1:]...).Ensure(w.Context(), ids.DefineCounter("orders")))
+
+		for name, call := range map[string]func(context.Context) error{
+			"Next": func(ctx context.Context) error {
+				_, err := old.stub().Next(ctx, &idraftv1.NextRequest{Sequence: "orders"})
+				return err
+			},
+			"GetSequence": func(ctx context.Context) error {
+				_, err := old.admin().GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: "orders"})
+				return err
+			},
+		} {
+			ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+			if err := call(ctx); !errors.Is(err, ids.ErrUnavailable) {
+				w.Errorf("%s returned %v, want %q", name, err, ids.ErrUnavailable)
+			}
+			cancel()
+		}
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -142,12 +141,4 @@ func finish(w *world, load *workload.Workload, nodes []*node) []history.Ending {
 		endings[i].StateHash = hash
 	}
 	return endings
-}
-
-func names(nodes []*node) (names []string) {
-	for _, n := range nodes {
-		names = append(names, n.name)
-	}
-	slices.Sort(names)
-	return names
 }

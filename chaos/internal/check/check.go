@@ -7,7 +7,6 @@ package check
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -107,31 +106,4 @@ func tally(h *history.History) Result {
 	}
 	r.Terms = len(terms)
 	return r
-}
-
-func (r *Result) doubt(format string, args ...any) {
-	r.Doubts, r.TooShort = append(r.Doubts, fmt.Sprintf(format, args...)), false
-}
-
-// lack is a doubt for want of evidence.
-func (r *Result) lack(format string, args ...any) {
-	tooShort := r.TooShort || len(r.Doubts) == 0
-	r.doubt(format, args...)
-	r.TooShort = tooShort
-}
-
-// breach counts one breach of a rule. Only the first is described, because a
-// broken cluster can commit millions.
-func (r *Result) breach(rule, sequence string, describe func() string, evidence ...*history.Op) {
-	for i := len(r.Violations) - 1; i >= 0; i-- {
-		if v := &r.Violations[i]; v.Rule == rule && v.Sequence == sequence {
-			v.Count++
-			return
-		}
-	}
-	v := Violation{Rule: rule, Sequence: sequence, Summary: describe(), Count: 1}
-	for _, op := range evidence {
-		v.Evidence = append(v.Evidence, *op)
-	}
-	r.Violations = append(r.Violations, v)
 }

@@ -1,8 +1,12 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
 )
 
 // realTimeOrder: a request that starts after another has returned gets higher IDs.
@@ -28,5 +32,50 @@ func (w *witness) visit(s *sequence, rule string, g *grant) {
 	}
 	if higher == nil || g.end < higher.end {
 		w.earliest = g
+	}
+}
+
+// rising: real-time order holds among the Next calls of a client that promises it.
+func rising(s *sequence) {
+	witnesses := make([]witness, len(s.run.Clients))
+	for i, g := range slices.Backward(s.grants) {
+		if g.op.Call == history.Next && s.risesFor(s.run.Clients[g.op.Client]) {
+			witnesses[g.op.Client].visit(s, "rising", &s.grants[i])
+		}
+	}
+}
+
+func (s *sequence) risesFor(c history.Client) bool {
+	if s.Kind == ids.Snowflake {
+		// An unbuffered client's IDs come from the minters of several nodes.
+		return c.Rising && c.Buffered && s.Snowflake.ClockPolicy != ids.ClockBits
+	}
+	return c.Rising && s.Kind == ids.Counter
+}
+
+// advanceHolds: a request that starts after an advance has returned gets at least its ID.
+func advanceHolds(s *sequence) {
+	var advances []*history.Op
+	for i := range s.ops {
+		if op := &s.ops[i]; op.Call == history.Advance && op.Outcome == history.OK {
+			advances = append(advances, op)
+		}
+	}
+	slices.SortFunc(advances, func(a, b *history.Op) int { return cmp.Compare(b.First, a.First) })
+
+	// Of the advances to above g, earliest is the one that ended first.
+	var earliest *history.Op
+	for _, g := range slices.Backward(s.grants) {
+		for ; len(advances) > 0 && advances[0].First > g.first; advances = advances[1:] {
+			if earliest == nil || advances[0].End < earliest.End {
+				earliest = advances[0]
+			}
+		}
+		if earliest != nil && earliest.End < g.start {
+			s.breach("advance", func() string {
+				return fmt.Sprintf("%s advanced the sequence to %d, and in a call that began %v after that returned, %s",
+					s.client(earliest), earliest.First, g.op.Start-earliest.End, s.got(g.op))
+			}, earliest, g.op)
+		}
 	}
 }

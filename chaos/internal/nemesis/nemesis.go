@@ -7,6 +7,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,51 +32,6 @@ type Config struct {
 	Now func() time.Duration
 	// OnStart, unless nil, is told of each fault as it starts, one at a time.
 	OnStart func(history.Fault)
-}
-
-// kind is one kind of fault.
-type kind struct {
-	name string
-	// start causes the fault. heal ends it, and reports whether it was seen to
-	// take effect.
-	start func(scene) (detail string, heal func() (took bool))
-	// aims are drawn from evenly; the first is for the first fault of the kind.
-	aims []aim
-	// weight is how often the kind is drawn, relative to the others.
-	weight int
-	// mild is whether the cluster usually serves right through it.
-	mild bool
-	// exclusive is whether it may destroy a member, which only one fault at a time may do.
-	exclusive bool
-}
-
-// kinds lists the faults in the order of their first use. Those that spare the
-// process come first, while the slow node leads and remembers its first term.
-func kinds() []kind {
-	mostlyLeader := []aim{leader, leader, leader, leader, minority, minority, majority, everyone}
-	return []kind{
-		{name: "clock", start: skewClocks, aims: []aim{leader, minority, majority, everyone}, weight: 2, mild: true},
-		{name: "delay", start: delay, aims: mostlyLeader, weight: 1, mild: true},
-		{name: "partition", start: partition, aims: mostlyLeader, weight: 3},
-		{name: "pause", start: pause, aims: mostlyLeader, weight: 2},
-		{name: "disk-stall", start: stallDisk, aims: mostlyLeader, weight: 1},
-		{name: "restart", start: restart, aims: mostlyLeader, weight: 1},
-		{name: "kill", start: kill, aims: mostlyLeader, weight: 1},
-		{name: "power", start: power, aims: []aim{everyone, majority, majority, leader, minority}, weight: 1},
-		{name: "disk-full", start: fillDisk, aims: mostlyLeader, weight: 1},
-		{name: "member", start: changeMembers, aims: []aim{leader, minority}, weight: 1, exclusive: true},
-		{name: "wipe", start: wipe, aims: []aim{leader, minority}, weight: 1, exclusive: true},
-		{name: "corrupt", start: corrupt, aims: []aim{leader, minority}, weight: 1, exclusive: true},
-	}
-}
-
-// Kinds returns the names of all kinds of fault.
-func Kinds() []string {
-	var names []string
-	for _, k := range kinds() {
-		names = append(names, k.name)
-	}
-	return names
 }
 
 // Run causes faults for cfg.Duration, or until alive ends. It returns them in
@@ -137,12 +93,77 @@ func Run(alive context.Context, cfg Config) []history.Fault {
 	return faults
 }
 
-func kindNamed(name string) kind { return kinds()[slices.Index(Kinds(), name)] }
-
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// aim is whom a fault is meant for.
+type aim int
+
+const (
+	leader aim = iota
+	// A minority spares the leader; a majority may hold it or not.
+	minority
+	majority
+	everyone
+)
+
+// scene is all that a fault has to work with.
+type scene struct {
+	step
+	cluster *rig.Cluster
+	clients []*clock.Clock
+	skews   *skews
+	random  *rand.Rand
+	// alive outlasts the time for faults, and ends if the run is interrupted.
+	alive context.Context
+	// unrepaired is set once a member could not be brought back.
+	unrepaired *atomic.Bool
+
+	leader string
+	// targets and others together are all the nodes.
+	targets, others []*rig.Node
+}
+
+// choose picks the targets. It draws the same numbers whoever leads, so that the
+// rest of the fault follows from the seed alone.
+func (s *scene) choose(leading string) {
+	nodes := s.cluster.Nodes()
+	s.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	place := func(to int) {
+		if i := slices.IndexFunc(nodes, func(n *rig.Node) bool { return n.Name() == leading }); i >= 0 {
+			nodes[i], nodes[to] = nodes[to], nodes[i]
+		}
+	}
+	count := len(nodes)
+	switch s.aim {
+	case leader:
+		place(0)
+		count = 1
+	case minority:
+		place(len(nodes) - 1)
+		count = max(1, (len(nodes)-1)/2)
+	case majority:
+		count = len(nodes)/2 + 1
+	case everyone:
+	}
+	s.leader, s.targets, s.others = leading, nodes[:count], nodes[count:]
+}
+
+// describe names nodes for a reader.
+func (s scene) describe(nodes []*rig.Node) string {
+	var names []string
+	for _, n := range nodes {
+		name := n.Name()
+		if name == s.leader {
+			name += " (leader)"
+		}
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return strings.Join(names, ", ")
 }

@@ -8,8 +8,11 @@ package report
 import (
 	_ "embed" // for the template
 	"fmt"
+	"hash/crc32"
 	"html/template"
 	"io"
+	"strconv"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
 	"github.com/idraft/idraft/chaos/internal/history"
@@ -43,4 +46,96 @@ func Write(w io.Writer, h *history.History, r check.Result) error {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	return nil
+}
+
+type violation struct {
+	check.Violation
+	Rows []evidence
+}
+
+type evidence struct{ Client, Call, Key, Start, End, Outcome, IDs string }
+
+func violations(h *history.History, r check.Result) []violation {
+	all := make([]violation, len(r.Violations))
+	for i, v := range r.Violations {
+		all[i].Violation = v
+		for _, op := range v.Evidence {
+			all[i].Rows = append(all[i].Rows, describe(h, op))
+		}
+	}
+	return all
+}
+
+func describe(h *history.History, op history.Op) evidence {
+	e := evidence{
+		Client: fmt.Sprint(op.Client), Key: "–", IDs: "–",
+		// A violation of order can hang on less than a millisecond.
+		Start: fmt.Sprintf("%.6fs", op.Start.Seconds()), End: fmt.Sprintf("%.6fs", op.End.Seconds()),
+		Call: map[history.Call]string{
+			history.Take: "take", history.Next: "next", history.Advance: "advance",
+			history.Create: "create", history.Delete: "delete",
+		}[op.Call],
+		Outcome: map[history.Outcome]string{
+			history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "gone backwards",
+			history.Wrong: "wrong answer",
+		}[op.Outcome],
+	}
+	if int(op.Client) < len(h.Clients) {
+		e.Client = h.Clients[op.Client].Name
+	}
+	if op.Key != 0 {
+		e.Key = fmt.Sprint(op.Key)
+	}
+	step := int64(1)
+	if int(op.Sequence) < len(h.Sequences) {
+		step = h.Sequences[op.Sequence].Increment
+	}
+	switch {
+	case op.Call == history.Advance:
+		e.IDs = fmt.Sprint("to ", op.First)
+	case op.Outcome != history.OK:
+	case op.Count == 1:
+		e.IDs = fmt.Sprint(op.First)
+	case op.Count > 1:
+		e.IDs = fmt.Sprint(op.First, " … ", op.First+(op.Count-1)*step)
+		if step != 1 {
+			e.IDs += fmt.Sprint(" by ", step)
+		}
+	}
+	return e
+}
+
+// number writes an integer of any type with its thousands apart.
+func number(n any) string {
+	s := fmt.Sprint(n)
+	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+// brief rounds a length of time to three digits.
+func brief(d time.Duration) string {
+	unit := time.Duration(1)
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+// instant writes a time on the history's clock.
+func instant(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) + "s" }
+
+// kindColor depends on the name alone, so that reports can be compared.
+func kindColor(kind string) string {
+	if c, ok := map[string]string{
+		"kill": "#dc4b4b", "pause": "#8f6bd6", "partition": "#ee9a2e",
+		"delay": "#3aa9c4", "clock": "#7fae3c", "power": "#7a5240",
+		"disk-full": "#c9b400", "disk-stall": "#6b8e23", "member": "#3450b5", "wipe": "#7d8794", "corrupt": "#8c1d5b",
+	}[kind]; ok {
+		return c
+	}
+	// These stand apart from the colours above, as an arbitrary hue might not.
+	spare := []string{"#d96fb0", "#3450b5", "#1f7a5c", "#c9b400", "#7d8794", "#8c1d5b"}
+	return spare[crc32.ChecksumIEEE([]byte(kind))%uint32(len(spare))]
 }

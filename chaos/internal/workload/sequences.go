@@ -1,9 +1,9 @@
 package workload
 
 import (
-	"crypto/rand"
+	cryptorand "crypto/rand"
 	"fmt"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -47,7 +47,7 @@ type sequence struct {
 
 func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 	// A name is never reused, since it would keep the mark of the run before.
-	prefix := "chaos-" + strings.ToLower(rand.Text()[:8])
+	prefix := "chaos-" + strings.ToLower(cryptorand.Text()[:8])
 	var sequences []*sequence
 	add := func(def ids.Definition, role role) {
 		def.RangeSize, def.Description = 20, "made by idraft chaos"
@@ -91,7 +91,7 @@ func (w *Workload) ofKind(kind ids.Kind) []*sequence {
 }
 
 // pick chooses a counter for c to load until done is called.
-func (w *Workload) pick(random *mathrand.Rand, c *connection, mode ids.Mode) (s *sequence, done func()) {
+func (w *Workload) pick(random *rand.Rand, c *connection, mode ids.Mode) (s *sequence, done func()) {
 	switch s, roll := w.find(mode, late), random.IntN(10); {
 	// A drill cannot hold back the refills of a buffered client.
 	case roll == 0 && s.created.Load() && (!w.cfg.Drill || !c.buffered) && w.restoring.TryRLock():
@@ -102,4 +102,4 @@ func (w *Workload) pick(random *mathrand.Rand, c *connection, mode ids.Mode) (s 
 	return w.find(mode, busy), func() {}
 }
 
-func anyOf[T any](random *mathrand.Rand, items []T) T { return items[random.IntN(len(items))] }
+func anyOf[T any](random *rand.Rand, items []T) T { return items[random.IntN(len(items))] }

@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/client"
-	"github.com/idraft/idraft/ids"
 )
 
 // Config configures a Workload.
@@ -71,13 +68,6 @@ type Workload struct {
 	stop    context.CancelFunc
 }
 
-// connection is a client and its place in the history.
-type connection struct {
-	*client.Client
-	index    uint16
-	buffered bool
-}
-
 // New creates the sequences and connects the clients.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
 	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints))
@@ -119,64 +109,6 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 	return w.startCallers(ctx)
 }
 
-func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)) (*connection, error) {
-	cfg := w.cfg.Client
-	cfg.Unbuffered = true
-	if rising {
-		cfg.Now = w.newClock().Now
-	}
-	adjust(&cfg)
-	c := &connection{buffered: !cfg.Unbuffered}
-	c.index, _ = w.enroll(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
-	var err error
-	if c.Client, err = client.New(cfg); err != nil {
-		return nil, err
-	}
-	w.clients = append(w.clients, c)
-	return c, nil
-}
-
-// enroll adds a client to the history, unless its numbers are used up.
-func (w *Workload) enroll(c history.Client) (index uint16, ok bool) {
-	w.rosterMu.Lock()
-	defer w.rosterMu.Unlock()
-	if len(w.roster) > math.MaxUint16 {
-		return 0, false
-	}
-	w.roster = append(w.roster, c)
-	return uint16(len(w.roster) - 1), true
-}
-
-// enrollCaller adds a client that has no Go client behind it.
-func (w *Workload) enrollCaller(name string, buffered bool) *connection {
-	index, _ := w.enroll(history.Client{Name: name, Buffered: buffered})
-	return &connection{index: index, buffered: buffered}
-}
-
-func (w *Workload) newClock() *clock.Clock {
-	c := new(clock.Clock)
-	w.clocks = append(w.clocks, c)
-	return c
-}
-
-func pinnedTo(endpoint string) func(*client.Config) {
-	return func(cfg *client.Config) { cfg.Endpoints, cfg.PinEndpoints = []string{endpoint}, true }
-}
-
-// repeat runs step again and again in a caller of its own, with pauses of about pace.
-func (w *Workload) repeat(pace time.Duration, step func(*rand.Rand)) {
-	if w.cfg.Simulated {
-		pace *= simulatedSlowdown
-	}
-	w.streams++
-	random := rand.New(rand.NewPCG(w.cfg.Seed, w.streams))
-	w.callers.Go(func() {
-		for pause(w.stopped, time.Duration(random.Int64N(int64(2*pace)))) {
-			step(random)
-		}
-	})
-}
-
 // pause waits for d and reports whether ctx is still alive.
 func pause(ctx context.Context, d time.Duration) bool {
 	select {
@@ -184,35 +116,6 @@ func pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
-}
-
-// record times call, completes op with its outcome and adds it to the history.
-func (w *Workload) record(op history.Op, call func(*history.Op) error) error {
-	s := w.sequences[op.Sequence]
-	lasting := s.lasting()
-	op.Start = w.cfg.Recorder.Now()
-	err := call(&op)
-	op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
-	w.cfg.Recorder.Record(op)
-	return err
-}
-
-// outcome classifies the error of a sound request. If lasting, its sequence
-// existed before the call and is never deleted.
-func (s *sequence) outcome(err error, lasting bool) history.Outcome {
-	switch {
-	case err == nil:
-		return history.OK
-	case errors.Is(err, ids.ErrUnavailable), errors.Is(err, context.Canceled), errors.Is(err, client.ErrClosed):
-		return history.Unknown
-	case errors.Is(err, ids.ErrBackwards):
-		return history.Backwards
-	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting, errors.Is(err, ids.ErrClock) && s.Kind == ids.Snowflake:
-		return history.Failed
-	case errors.Is(err, ids.ErrConflict) && s.floored.Load():
-		return history.Failed
-	}
-	return history.Wrong
 }
 
 // Describe fills in the lists of run that operations refer to. The load must have stopped.

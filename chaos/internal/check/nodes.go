@@ -3,9 +3,19 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 )
+
+// noIncident: no node panics, exits by itself or refuses to start again.
+func noIncident(run *history.Run, r *Result) {
+	for _, incident := range run.Incidents {
+		r.breach("incident", "", func() string {
+			return fmt.Sprintf("node %s at %v: %s", incident.Node, incident.At.Round(time.Millisecond), incident.Detail)
+		})
+	}
+}
 
 // healed: once the faults are over, every node serves and all hold the same state.
 func healed(run *history.Run, r *Result) {

@@ -3,6 +3,7 @@ package nemesis
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/rig"
 )
@@ -60,4 +61,20 @@ func noDialling(s scene) (string, func(rig.Flow) bool) {
 
 func shatter(scene) (string, func(rig.Flow) bool) {
 	return "cut every link", func(rig.Flow) bool { return true }
+}
+
+// delay slows the targets' links, at times by more than an election timeout.
+func delay(s scene) (string, func() bool) {
+	by := between(s.random, 5*time.Millisecond, 60*time.Millisecond)
+	if !s.opening && s.random.IntN(3) == 0 {
+		by *= 8
+	}
+	return fmt.Sprintf("%v to and from %s", by, s.describe(s.targets)), s.cluster.Impose(rig.Rule{
+		Match: func(f rig.Flow) bool { return has(s.targets, f.From) || has(s.targets, f.To) },
+		Delay: by,
+	})
+}
+
+func has(nodes []*rig.Node, name string) bool {
+	return slices.ContainsFunc(nodes, func(n *rig.Node) bool { return n.Name() == name })
 }

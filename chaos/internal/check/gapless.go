@@ -1,11 +1,74 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
 )
+
+// sameAnswer: a request key gets one range, however often it is sent.
+func sameAnswer(s *sequence) {
+	for calls := range s.requests() {
+		var previous *history.Op
+		for i := range calls {
+			op := &calls[i]
+			if !drew(op) {
+				continue
+			}
+			if previous != nil && !sameRange(previous, op) && !s.forgotten(calls, previous, op) {
+				s.breach("same-answer", func() string {
+					return fmt.Sprintf("request key %d had two answers: %s and %s", op.Key, s.got(previous), s.got(op))
+				}, previous, op)
+			}
+			previous = op
+		}
+	}
+}
+
+// noHole: every value up to the highest was granted, or skipped by an advance or a restore.
+func noHole(s *sequence) {
+	// An advance counts whatever its outcome: an earlier attempt within the call
+	// may have taken effect.
+	advancedTo := map[ids.Position]bool{}
+	for i := range s.ops {
+		if op := &s.ops[i]; op.Call == history.Advance {
+			advancedTo[s.PositionFrom(op.First)] = true
+		}
+	}
+
+	var (
+		next     ids.Position
+		below    *history.Op
+		doubtful int
+		lost     = newLosses(s)
+	)
+	for _, g := range s.grants {
+		from := s.PositionFrom(g.first)
+		switch {
+		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
+		case s.unanswered > 0 || !s.run.Complete:
+			doubtful++
+		default:
+			evidence := []*history.Op{below, g.op}
+			if below == nil {
+				evidence = evidence[1:]
+			}
+			s.breach("no-hole", func() string {
+				return fmt.Sprintf("nobody got %s, though every request was answered and %s",
+					span(s.Value(next), s.Value(from-1)), s.got(g.op))
+			}, evidence...)
+		}
+		if to := from + ids.Position(g.op.Count); to > next {
+			next, below = to, g.op
+		}
+	}
+	if doubtful > 0 {
+		s.result.doubt("sequence %q has holes (%d) that may belong to requests left without an answer (%d recorded)",
+			s.Name, doubtful, s.unanswered)
+	}
+}
 
 // forgotten reports whether a restore explains that a key, all of whose calls are
 // given, got the higher range of after as well as that of before: the old cluster

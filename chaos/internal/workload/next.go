@@ -82,3 +82,51 @@ func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count 
 	}
 	return nil
 }
+
+// takeLists calls NextN on the handles on which others call Next. A list that the
+// buffer's open block cannot fill makes the client seal that block under them.
+func (w *Workload) takeLists(ctx context.Context, c *connection) {
+	w.repeat(pace, func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		s, done := w.pick(random, c, ids.Unique)
+		defer done()
+		count := 1 + random.IntN(maxListed)
+		_ = w.recordList(c, s, int64(count), func() ([]int64, error) { return c.Sequence(s.Name).NextN(ctx, count) })
+	})
+}
+
+// takeOneByOne calls Next in bursts, and records IDs that come in a row as one operation.
+func (w *Workload) takeOneByOne(ctx context.Context, c *connection, mode ids.Mode, burst int) {
+	recorder := w.cfg.Recorder
+	w.repeat(pace, func(random *rand.Rand) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		s, done := w.pick(random, c, mode)
+		defer done()
+		handle := c.Sequence(s.Name)
+		var run history.Op
+		flush := func() {
+			if run.Count > 0 {
+				recorder.Record(run)
+			}
+		}
+		for range 1 + random.IntN(burst) {
+			op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: recorder.Now()}
+			id, err := handle.Next(ctx)
+			op.End, op.Outcome = recorder.Now(), s.outcome(err, s.role != churned)
+			if err != nil {
+				recorder.Record(op)
+				break
+			}
+			if run.Count > 0 && id == run.First+run.Count*s.Increment {
+				run.Count, run.End = run.Count+1, op.End
+				continue
+			}
+			flush()
+			run = op
+			run.First, run.Count = id, 1
+		}
+		flush()
+	})
+}

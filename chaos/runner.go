@@ -2,8 +2,11 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -39,6 +42,45 @@ type trial struct {
 	faults atomic.Int64
 	doing  atomic.Pointer[string]
 }
+
+func (t *trial) onOwnCluster(ctx context.Context) (err error) {
+	dir := filepath.Join(t.cfg.Dir, nodesDir)
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	t.run.Kinds = slices.Clone(t.cfg.Faults)
+	if t.cfg.Drill {
+		t.run.Kinds = []string{drillKind}
+	}
+	disks := slices.ContainsFunc(t.run.Kinds, needsDisks)
+	if disks {
+		if why := rig.DisksAvailable(dir); why != nil {
+			disks, t.run.Kinds = false, slices.DeleteFunc(t.run.Kinds, needsDisks)
+			t.run.Notes = append(t.run.Notes, fmt.Sprintf("The fault power was left out: %v.", why))
+		}
+	}
+	if len(t.run.Kinds) == 0 {
+		return fmt.Errorf("no fault is left to cause. %s", t.run.Notes[0])
+	}
+	t.cluster, err = rig.Start(ctx, rig.Config{
+		Dir: dir, Nodes: t.cfg.Nodes, Seed: t.cfg.Seed, Command: t.cfg.Command, Disks: disks, Now: t.recorder.Now,
+	})
+	if err != nil {
+		return fmt.Errorf("start the cluster: %w", err)
+	}
+	defer func() { err = errors.Join(err, t.cluster.Close()) }()
+	for _, m := range t.cluster.Members() {
+		t.run.Nodes = append(t.run.Nodes, m.Name)
+		t.cfg.Client.Endpoints = append(t.cfg.Client.Endpoints, m.Endpoint)
+		t.fronts = append(t.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
+	}
+	err = t.carryOut(ctx)
+	t.run.Incidents = append(t.cluster.Incidents(), t.run.Incidents...)
+	t.run.Snapshots, t.run.Transfers = t.cluster.Snapshots()
+	return err
+}
+
+func needsDisks(kind string) bool { return kind == "power" }
 
 // carryOut loads the cluster, breaks it, heals it, and notes how it ends.
 func (t *trial) carryOut(ctx context.Context) error {

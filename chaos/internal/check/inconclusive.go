@@ -111,3 +111,31 @@ func faultsTook(run *history.Run, r *Result) {
 		r.lack("only %d of %d faults were seen to take effect", r.FaultsTook, r.Faults)
 	}
 }
+
+// workersReused doubts a run in which no worker changed hands, which is when leases can go wrong.
+func workersReused(h *history.History, r *Result) {
+	type worker struct {
+		sequence uint16
+		number   ids.Worker
+	}
+	holders := map[worker]int{}
+	for i := range h.Ops {
+		op := &h.Ops[i]
+		def := &h.Sequences[op.Sequence]
+		if def.Kind != ids.Snowflake || !drew(op) {
+			continue
+		}
+		parts, err := def.Snowflake.Layout.Decode(op.First)
+		if err != nil {
+			continue
+		}
+		w, current := worker{op.Sequence, parts.Worker}, holder(&h.Run, op)
+		if earlier, used := holders[w]; used && earlier != current {
+			return
+		}
+		holders[w] = current
+	}
+	if len(holders) > 0 {
+		r.lack("no Snowflake worker passed from one holder to another")
+	}
+}

@@ -1,0 +1,106 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
+)
+
+// wellFormed: a range holds at least one ID, and only values of its sequence.
+func wellFormed(s *sequence) {
+	for i := range s.ops {
+		op := &s.ops[i]
+		if op.Outcome == history.Wrong {
+			s.breach("well-formed", func() string { return s.client(op) + " got an answer that a sound cluster never gives to this call" }, op)
+		}
+		if !drew(op) {
+			continue
+		}
+		if flaw := s.malformed(op); flaw != "" {
+			s.breach("well-formed", func() string {
+				return fmt.Sprintf("%s got %d IDs from %d, a range that %s (start %d, increment %d, max %d)",
+					s.client(op), op.Count, op.First, flaw, s.Start, s.Increment, s.Max)
+			}, op)
+		}
+	}
+}
+
+// malformed says what is wrong with the range of op, if anything. The order of
+// the cases keeps each from overflowing.
+func (s *sequence) malformed(op *history.Op) string {
+	switch {
+	case op.Count < 1:
+		return "is empty"
+	case s.Kind == ids.Snowflake:
+		if _, err := s.Snowflake.Layout.Decode(op.First); err != nil || op.Count > 1 {
+			return "is not one ID of the layout"
+		}
+	case op.First < s.Start:
+		return "begins below the start"
+	case op.First > s.Max || op.Count-1 > (s.Max-op.First)/s.Increment:
+		return "ends above the max"
+	case (op.First-s.Start)%s.Increment != 0:
+		return "lies between the values of the sequence"
+	}
+	return ""
+}
+
+// noOverlap: no ID is in two grants.
+func noOverlap(s *sequence) {
+	var highest *grant
+	for i := range s.grants {
+		g := &s.grants[i]
+		if highest != nil && g.first <= highest.last {
+			s.breach("no-overlap", func() string {
+				return fmt.Sprintf("ID %d was issued twice: %s and %s", g.first, s.got(highest.op), s.got(g.op))
+			}, highest.op, g.op)
+		}
+		if highest == nil || g.last > highest.last {
+			highest = g
+		}
+	}
+}
+
+// theNodes is the holder of all IDs that nodes minted: a caller cannot tell which one did.
+const theNodes = -1
+
+// holder says who minted the Snowflake ID of op.
+func holder(run *history.Run, op *history.Op) int {
+	if run.Clients[op.Client].Buffered {
+		return int(op.Client)
+	}
+	return theNodes
+}
+
+// oneHolder: each tick of a worker has one holder. Two that share a tick may
+// miss each other's IDs, but only by luck.
+func oneHolder(s *sequence) {
+	// Time is the highest field, so the grants of a tick lie together.
+	tick, users := ids.Tick(-1), map[ids.Worker]*history.Op{}
+	for _, g := range s.grants {
+		parts, _ := s.Snowflake.Layout.Decode(g.first)
+		if parts.Tick != tick {
+			tick = parts.Tick
+			clear(users)
+		}
+		if first := users[parts.Worker]; first == nil {
+			users[parts.Worker] = g.op
+		} else if holder(s.run, first) != holder(s.run, g.op) {
+			s.breach("one-holder", func() string {
+				return fmt.Sprintf("tick %d of worker %d had two holders: %s and %s", tick, parts.Worker, s.got(first), s.got(g.op))
+			}, first, g.op)
+		}
+	}
+}
+
+// neverBackwards: no client finds the cluster behind what it has already seen.
+func neverBackwards(s *sequence) {
+	for i := range s.ops {
+		if op := &s.ops[i]; op.Outcome == history.Backwards {
+			s.breach("backwards", func() string {
+				return s.client(op) + " found that the cluster has gone backwards"
+			}, op)
+		}
+	}
+}
