@@ -81,18 +81,18 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	t := &trial{cfg: cfg, recorder: recorder, run: history.Run{
+	r := &runner{cfg: cfg, recorder: recorder, run: history.Run{
 		Seed:     cfg.Seed,
 		Release:  release.Version(),
 		External: len(cfg.Client.Endpoints) > 0,
 	}}
-	if t.run.External {
-		t.run.Nodes = cfg.Client.Endpoints
-		err = t.carryOut(ctx)
+	if r.run.External {
+		r.run.Nodes = cfg.Client.Endpoints
+		err = r.execute(ctx)
 	} else {
-		err = t.onOwnCluster(ctx)
+		err = r.onOwnCluster(ctx)
 	}
-	if err := errors.Join(err, recorder.Close(t.run)); err != nil {
+	if err := errors.Join(err, recorder.Close(r.run)); err != nil {
 		return Result{}, err
 	}
 	return Check(cfg.Dir)

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/internal/operate"
@@ -22,49 +23,49 @@ func AdequateSkip(duration time.Duration) int64 {
 }
 
 // drill backs up, lets the load go on, destroys the cluster and restores it.
-func (t *trial) drill(ctx context.Context, load *workload.Workload, watch *watcher) error {
-	backup := filepath.Join(t.cfg.Dir, nodesDir, "backup")
+func (r *runner) drill(ctx context.Context, load *workload.Workload, mon *monitor) error {
+	backup := filepath.Join(r.cfg.Dir, nodesDir, "backup")
 	defer func() { _ = os.Remove(backup) }()
-	restore := history.Restore{Skip: t.cfg.Skip}
-	if !pause(ctx, t.cfg.Duration/5) {
+	restore := history.Restore{Skip: r.cfg.Skip}
+	if !clock.Sleep(ctx, r.cfg.Duration/5) {
 		return nil
 	}
-	restore.Backup = t.recorder.Now()
-	err := t.step(ctx, "backing up", func(ctx context.Context) error {
-		_, err := operate.SaveBackup(ctx, t.cfg.Client, backup, func(int64) {})
+	restore.Backup = r.recorder.Now()
+	err := r.drillStep(ctx, "backing up", func(ctx context.Context) error {
+		_, err := operate.SaveBackup(ctx, r.cfg.Client, backup, func(int64) {})
 		return err
 	})
 	if err == nil {
-		err = t.step(ctx, "going on past the backup", load.CreateLate)
+		err = r.drillStep(ctx, "going on past the backup", load.CreateLate)
 	}
-	if err != nil || !pause(ctx, t.cfg.Duration*3/10) {
+	if err != nil || !clock.Sleep(ctx, r.cfg.Duration*3/10) {
 		return err
 	}
 
 	defer load.ExpectRestore()()
-	fault := history.Fault{Kind: drillKind, Start: t.recorder.Now(), Detail: fmt.Sprint("destroy every node, and restore with a skip of ", restore.Skip)}
-	t.faults.Add(1)
-	restart, err := t.cluster.Wipe(t.cluster.Nodes())
+	fault := history.Fault{Kind: drillKind, Start: r.recorder.Now(), Detail: fmt.Sprint("destroy every node, and restore with a skip of ", restore.Skip)}
+	r.faults.Add(1)
+	restart, err := r.cluster.Wipe(r.cluster.Nodes())
 	restart()
 	if err != nil {
 		return err
 	}
-	watch.forget()
-	restore.At = t.recorder.Now()
-	t.run.Restore = &restore
-	err = t.step(ctx, "restoring", func(ctx context.Context) error {
-		if _, err := operate.Restore(ctx, t.cfg.Client, backup, operate.Skips{All: &restore.Skip}); err != nil {
+	mon.resetLeader()
+	restore.At = r.recorder.Now()
+	r.run.Restore = &restore
+	err = r.drillStep(ctx, "restoring", func(ctx context.Context) error {
+		if _, err := operate.Restore(ctx, r.cfg.Client, backup, operate.Skips{All: &restore.Skip}); err != nil {
 			return err
 		}
-		return load.Redo(ctx, restore.Skip)
+		return load.RedoAfterRestore(ctx, restore.Skip)
 	})
-	fault.End, fault.Took = t.recorder.Now(), err == nil
-	t.run.Faults = append(t.run.Faults, fault)
+	fault.End, fault.TookEffect = r.recorder.Now(), err == nil
+	r.run.Faults = append(r.run.Faults, fault)
 	return err
 }
 
-func (t *trial) step(ctx context.Context, doing string, do func(context.Context) error) error {
-	t.announce(doing)
+func (r *runner) drillStep(ctx context.Context, doing string, do func(context.Context) error) error {
+	r.setActivity(doing)
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := do(ctx); err != nil {

@@ -6,52 +6,53 @@ import (
 	"sync"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const (
-	watchInterval = 25 * time.Millisecond
-	watchTimeout  = 250 * time.Millisecond
+	statusInterval = 25 * time.Millisecond
+	statusTimeout  = 250 * time.Millisecond
 )
 
 // watcher asks each node what it says of itself.
-type watcher struct {
+type monitor struct {
 	nodes   []string
 	clients []*client.Client
 	now     func() time.Duration
 
 	mu     sync.Mutex
-	newest history.Reign
+	newest history.Leadership
 }
 
-func newWatcher(nodes []string, cfg client.Config, now func() time.Duration) (*watcher, error) {
-	w := &watcher{nodes: nodes, now: now}
+func newMonitor(nodes []string, cfg client.Config, now func() time.Duration) (*monitor, error) {
+	m := &monitor{nodes: nodes, now: now}
 	for _, endpoint := range cfg.Endpoints {
 		one := cfg
 		one.Endpoints, one.PinEndpoints = []string{endpoint}, true
 		c, err := client.New(one)
 		if err != nil {
-			w.close()
+			m.close()
 			return nil, err
 		}
-		w.clients = append(w.clients, c)
+		m.clients = append(m.clients, c)
 	}
-	return w, nil
+	return m, nil
 }
 
-func (w *watcher) close() {
-	for _, c := range w.clients {
+func (m *monitor) close() {
+	for _, c := range m.clients {
 		_ = c.Close()
 	}
 }
 
 // ask returns the status of node i, or nil.
-func (w *watcher) ask(ctx context.Context, i int, timeout time.Duration, hashed bool) *idraftv1.MemberStatus {
+func (m *monitor) status(ctx context.Context, i int, timeout time.Duration, withHash bool) *idraftv1.MemberStatus {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := idraftv1.NewAdminServiceClient(w.clients[i].Conn()).Status(ctx, &idraftv1.StatusRequest{SelfOnly: true, StateHash: hashed})
+	reply, err := idraftv1.NewAdminServiceClient(m.clients[i].Conn()).Status(ctx, &idraftv1.StatusRequest{SelfOnly: true, StateHash: withHash})
 	if err != nil || len(reply.GetMembers()) == 0 {
 		return nil
 	}
@@ -59,56 +60,56 @@ func (w *watcher) ask(ctx context.Context, i int, timeout time.Duration, hashed 
 }
 
 // follow returns who led when, once ctx has ended.
-func (w *watcher) follow(ctx context.Context) []history.Reign {
-	reigns := make([][]history.Reign, len(w.nodes))
-	var following sync.WaitGroup
-	for i := range w.nodes {
-		following.Go(func() { reigns[i] = w.followNode(ctx, i) })
+func (m *monitor) recordLeaderships(ctx context.Context) []history.Leadership {
+	leaderships := make([][]history.Leadership, len(m.nodes))
+	var polling sync.WaitGroup
+	for i := range m.nodes {
+		polling.Go(func() { leaderships[i] = m.pollNode(ctx, i) })
 	}
-	following.Wait()
-	return slices.Concat(reigns...)
+	polling.Wait()
+	return slices.Concat(leaderships...)
 }
 
-func (w *watcher) followNode(ctx context.Context, i int) (reigns []history.Reign) {
-	for pause(ctx, watchInterval) {
-		status := w.ask(ctx, i, watchTimeout, false)
+func (m *monitor) pollNode(ctx context.Context, i int) (leaderships []history.Leadership) {
+	for clock.Sleep(ctx, statusInterval) {
+		status := m.status(ctx, i, statusTimeout, false)
 		if status.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_LEADER {
 			continue
 		}
-		reign := history.Reign{Node: w.nodes[i], Term: status.GetTerm(), Start: w.now(), End: w.now()}
-		if last := len(reigns) - 1; last >= 0 && reigns[last].Term == reign.Term {
-			reigns[last].End = reign.End
+		leadership := history.Leadership{Node: m.nodes[i], Term: status.GetTerm(), Start: m.now(), End: m.now()}
+		if last := len(leaderships) - 1; last >= 0 && leaderships[last].Term == leadership.Term {
+			leaderships[last].End = leadership.End
 			continue
 		}
-		reigns = append(reigns, reign)
-		w.mu.Lock()
-		if reign.Term > w.newest.Term {
-			w.newest = reign
+		leaderships = append(leaderships, leadership)
+		m.mu.Lock()
+		if leadership.Term > m.newest.Term {
+			m.newest = leadership
 		}
-		w.mu.Unlock()
+		m.mu.Unlock()
 	}
-	return reigns
+	return leaderships
 }
 
 // leader names the node that has led in the highest term.
-func (w *watcher) leader() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.newest.Node
+func (m *monitor) leader() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.newest.Node
 }
 
 // forget makes way for a new cluster, whose terms start again.
-func (w *watcher) forget() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.newest = history.Reign{}
+func (m *monitor) resetLeader() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.newest = history.Leadership{}
 }
 
 // hashes returns each node's digest of its state, or "" where it gives none.
-func (w *watcher) hashes(ctx context.Context) []string {
-	hashes := make([]string, len(w.nodes))
-	for i := range w.nodes {
-		hashes[i] = w.ask(ctx, i, 5*time.Second, true).GetStateHash()
+func (m *monitor) stateHashes(ctx context.Context) []string {
+	hashes := make([]string, len(m.nodes))
+	for i := range m.nodes {
+		hashes[i] = m.status(ctx, i, 5*time.Second, true).GetStateHash()
 	}
 	return hashes
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/nemesis"
 	"github.com/idraft/idraft/chaos/internal/rig"
@@ -19,7 +20,7 @@ import (
 )
 
 // settleTimeout is how long healed replicas may take to reach the same state.
-const settleTimeout = 20 * time.Second
+const recoveryTimeout = 20 * time.Second
 
 // Progress is how far a run has come.
 type Progress struct {
@@ -31,7 +32,7 @@ type Progress struct {
 }
 
 // trial is one run in progress.
-type trial struct {
+type runner struct {
 	cfg      Config
 	recorder *history.Recorder
 	run      history.Run
@@ -43,192 +44,169 @@ type trial struct {
 	doing  atomic.Pointer[string]
 }
 
-func (t *trial) onOwnCluster(ctx context.Context) (err error) {
-	dir := filepath.Join(t.cfg.Dir, nodesDir)
+func (r *runner) onOwnCluster(ctx context.Context) (err error) {
+	dir := filepath.Join(r.cfg.Dir, nodesDir)
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
-	t.run.Kinds = slices.Clone(t.cfg.Faults)
-	if t.cfg.Drill {
-		t.run.Kinds = []string{drillKind}
+	r.run.Kinds = slices.Clone(r.cfg.Faults)
+	if r.cfg.Drill {
+		r.run.Kinds = []string{drillKind}
 	}
-	disks := slices.ContainsFunc(t.run.Kinds, needsDisks)
+	disks := slices.ContainsFunc(r.run.Kinds, needsDisks)
 	if disks {
 		if why := rig.DisksAvailable(dir); why != nil {
-			disks, t.run.Kinds = false, slices.DeleteFunc(t.run.Kinds, needsDisks)
-			t.run.Notes = append(t.run.Notes, fmt.Sprintf("The fault power was left out: %v.", why))
+			disks, r.run.Kinds = false, slices.DeleteFunc(r.run.Kinds, needsDisks)
+			r.run.Notes = append(r.run.Notes, fmt.Sprintf("The fault power was left out: %v.", why))
 		}
 	}
-	if len(t.run.Kinds) == 0 {
-		return fmt.Errorf("no fault is left to cause. %s", t.run.Notes[0])
+	if len(r.run.Kinds) == 0 {
+		return fmt.Errorf("no fault is left to cause. %s", r.run.Notes[0])
 	}
-	t.cluster, err = rig.Start(ctx, rig.Config{
-		Dir: dir, Nodes: t.cfg.Nodes, Seed: t.cfg.Seed, Command: t.cfg.Command, Disks: disks, Now: t.recorder.Now,
+	r.cluster, err = rig.Start(ctx, rig.Config{
+		Dir: dir, Nodes: r.cfg.Nodes, Seed: r.cfg.Seed, Command: r.cfg.Command, Disks: disks, Now: r.recorder.Now,
 	})
 	if err != nil {
 		return fmt.Errorf("start the cluster: %w", err)
 	}
-	defer func() { err = errors.Join(err, t.cluster.Close()) }()
-	for _, m := range t.cluster.Members() {
-		t.run.Nodes = append(t.run.Nodes, m.Name)
-		t.cfg.Client.Endpoints = append(t.cfg.Client.Endpoints, m.Endpoint)
-		t.fronts = append(t.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
+	defer func() { err = errors.Join(err, r.cluster.Close()) }()
+	for _, m := range r.cluster.Members() {
+		r.run.Nodes = append(r.run.Nodes, m.Name)
+		r.cfg.Client.Endpoints = append(r.cfg.Client.Endpoints, m.Endpoint)
+		r.fronts = append(r.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
 	}
-	err = t.carryOut(ctx)
-	t.run.Incidents = append(t.cluster.Incidents(), t.run.Incidents...)
-	t.run.Snapshots, t.run.Transfers = t.cluster.Snapshots()
+	err = r.execute(ctx)
+	r.run.Incidents = append(r.cluster.Incidents(), r.run.Incidents...)
+	r.run.Snapshots, r.run.Transfers = r.cluster.Snapshots()
 	return err
 }
 
 func needsDisks(kind string) bool { return kind == "power" }
 
 // carryOut loads the cluster, breaks it, heals it, and notes how it ends.
-func (t *trial) carryOut(ctx context.Context) error {
-	t.announce("loading")
-	watch, err := newWatcher(t.run.Nodes, t.cfg.Client, t.recorder.Now)
+func (r *runner) execute(ctx context.Context) error {
+	r.setActivity("loading")
+	mon, err := newMonitor(r.run.Nodes, r.cfg.Client, r.recorder.Now)
 	if err != nil {
 		return err
 	}
-	defer watch.close()
+	defer mon.close()
 	load, err := workload.New(ctx, workload.Config{
-		Client: t.cfg.Client, Fronts: t.fronts, Seed: t.cfg.Seed, Duration: t.cfg.Duration, Recorder: t.recorder,
-		Drill: t.cfg.Drill, External: t.run.External,
+		Client: r.cfg.Client, Fronts: r.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
+		Drill: r.cfg.Drill, External: r.run.External,
 	})
 	if err != nil {
 		return err
 	}
 	defer load.Close()
 
-	watching, stopWatching := context.WithCancel(ctx)
-	var watchers sync.WaitGroup
-	watchers.Go(func() { t.run.Reigns = watch.follow(watching) })
-	watchers.Go(func() { t.showProgress(watching, watch) })
-	defer watchers.Wait()
-	defer stopWatching()
+	monitoring, stopMonitoring := context.WithCancel(ctx)
+	var monitors sync.WaitGroup
+	monitors.Go(func() { r.run.Leaderships = mon.recordLeaderships(monitoring) })
+	monitors.Go(func() { r.showProgress(monitoring, mon) })
+	defer monitors.Wait()
+	defer stopMonitoring()
 
-	t.disturb(ctx, load, watch)
-	t.run.Duration = t.recorder.Now()
-	t.announce("healing")
-	if t.cluster != nil && !t.cfg.Drill {
-		t.ensureTransfer(ctx, watch)
+	r.injectFaults(ctx, load, mon)
+	r.run.Duration = r.recorder.Now()
+	r.setActivity("healing")
+	if r.cluster != nil && !r.cfg.Drill {
+		r.ensureSnapshotTransfer(ctx, mon)
 	}
 	load.Stop()
-	load.Describe(&t.run)
+	load.Describe(&r.run)
 	if ctx.Err() == nil {
-		t.finish(ctx, load, watch)
+		r.recordFinalStates(ctx, load, mon)
 	}
-	if t.run.Complete = ctx.Err() == nil; !t.run.Complete {
-		t.run.Endings = nil
+	if r.run.Complete = ctx.Err() == nil; !r.run.Complete {
+		r.run.FinalStates = nil
 	}
-	if t.run.External {
-		t.announce("deleting its sequences")
-		if err := load.Remove(ctx); err != nil {
-			t.run.Notes = append(t.run.Notes, fmt.Sprintf("Some %v.", err))
+	if r.run.External {
+		r.setActivity("deleting its sequences")
+		if err := load.DeleteSequences(ctx); err != nil {
+			r.run.Notes = append(r.run.Notes, fmt.Sprintf("Some %v.", err))
 		}
 	}
 	return nil
 }
 
-func (t *trial) disturb(ctx context.Context, load *workload.Workload, watch *watcher) {
-	if t.run.External {
-		pause(ctx, t.cfg.Duration)
+func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon *monitor) {
+	if r.run.External {
+		clock.Sleep(ctx, r.cfg.Duration)
 		return
 	}
-	if t.cfg.Drill {
-		if err := t.drill(ctx, load, watch); err == nil {
-			t.announce("loading")
-			pause(ctx, t.cfg.Duration/2)
+	if r.cfg.Drill {
+		if err := r.drill(ctx, load, mon); err == nil {
+			r.setActivity("loading")
+			clock.Sleep(ctx, r.cfg.Duration/2)
 		} else if ctx.Err() == nil {
-			t.cluster.Report(t.run.Nodes[0], err.Error())
+			r.cluster.Report(r.run.Nodes[0], err.Error())
 		}
 		return
 	}
-	t.run.Faults = nemesis.Run(ctx, nemesis.Config{
-		Cluster:  t.cluster,
-		Seed:     t.cfg.Seed,
-		Duration: t.cfg.Duration,
-		Kinds:    t.run.Kinds,
+	r.run.Faults = nemesis.Run(ctx, nemesis.Config{
+		Cluster:  r.cluster,
+		Seed:     r.cfg.Seed,
+		Duration: r.cfg.Duration,
+		Kinds:    r.run.Kinds,
 		Clients:  load.Clocks(),
-		Leader:   watch.leader,
-		Now:      t.recorder.Now,
+		Leader:   mon.leader,
+		Now:      r.recorder.Now,
 		OnStart: func(f history.Fault) {
-			t.faults.Add(1)
-			t.announce(f.Kind + ": " + f.Detail)
+			r.faults.Add(1)
+			r.setActivity(f.Kind + ": " + f.Detail)
 		},
 	})
 }
 
 // ensureTransfer leaves a follower behind the log, if no fault has happened to.
-func (t *trial) ensureTransfer(ctx context.Context, watch *watcher) {
-	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
+func (r *runner) ensureSnapshotTransfer(ctx context.Context, mon *monitor) {
+	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
 	defer cancel()
 	// await ends after limit, at that many snapshots taken, or once one has been sent.
 	await := func(limit time.Duration, snapshots int) (sent bool) {
 		for deadline := time.Now().Add(limit); ; {
-			taken, installed := t.cluster.Snapshots()
-			if installed > 0 || taken >= snapshots || time.Now().After(deadline) || !pause(ctx, watchInterval) {
+			taken, installed := r.cluster.Snapshots()
+			if installed > 0 || taken >= snapshots || time.Now().After(deadline) || !clock.Sleep(ctx, statusInterval) {
 				return installed > 0
 			}
 		}
 	}
 	for !await(time.Second, math.MaxInt) && ctx.Err() == nil {
-		nodes := t.cluster.Nodes()
-		followers := slices.DeleteFunc(slices.Clone(nodes), func(n *rig.Node) bool { return n.Name() == watch.leader() })
-		restart, _ := t.cluster.Kill(followers[len(followers)-1:])
-		taken, _ := t.cluster.Snapshots()
-		await(settleTimeout, taken+2*len(nodes))
+		nodes := r.cluster.Nodes()
+		followers := slices.DeleteFunc(slices.Clone(nodes), func(n *rig.Node) bool { return n.Name() == mon.leader() })
+		restart, _ := r.cluster.Kill(followers[len(followers)-1:])
+		taken, _ := r.cluster.Snapshots()
+		await(recoveryTimeout, taken+2*len(nodes))
 		restart()
 	}
 }
 
 // finish asks every node for IDs, and then for a digest of its state at rest.
-func (t *trial) finish(ctx context.Context, load *workload.Workload, watch *watcher) {
-	t.run.Endings = make([]history.Ending, len(t.run.Nodes))
-	var drawing sync.WaitGroup
-	for i, node := range t.run.Nodes {
-		drawing.Go(func() {
-			err := load.Draw(ctx, i)
-			t.run.Endings[i] = history.Ending{Node: node, Served: err == nil}
-			if err != nil {
-				t.run.Endings[i].Problem = err.Error()
-			}
-		})
-	}
-	drawing.Wait()
-	if slices.ContainsFunc(t.run.Endings, func(e history.Ending) bool { return e.Served }) {
-		load.Resolve(ctx)
-	}
-	if t.run.External {
-		return // its other users keep it from resting
+func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload, mon *monitor) {
+	r.run.FinalStates = load.Finish(ctx, r.run.Nodes)
+	if r.run.External {
+		return // Other users may keep changing the state, so the hashes need not agree.
 	}
 	var hashes []string
-	for deadline := time.Now().Add(settleTimeout); time.Now().Before(deadline) && pause(ctx, 100*time.Millisecond); {
-		if hashes = watch.hashes(ctx); hashes[0] != "" && len(slices.Compact(slices.Clone(hashes))) == 1 {
+	for deadline := time.Now().Add(recoveryTimeout); time.Now().Before(deadline) && clock.Sleep(ctx, 100*time.Millisecond); {
+		if hashes = mon.stateHashes(ctx); hashes[0] != "" && len(slices.Compact(slices.Clone(hashes))) == 1 {
 			break
 		}
 	}
 	for i, hash := range hashes {
-		t.run.Endings[i].StateHash = hash
+		r.run.FinalStates[i].StateHash = hash
 	}
 }
 
-func (t *trial) announce(doing string) { t.doing.Store(&doing) }
+func (r *runner) setActivity(doing string) { r.doing.Store(&doing) }
 
-func (t *trial) showProgress(ctx context.Context, watch *watcher) {
-	for pause(ctx, time.Second) {
-		tally := t.recorder.Tally()
-		t.cfg.Progress(Progress{
-			Elapsed: t.recorder.Now(), Operations: tally.Ops, OK: tally.OK,
-			Faults: t.faults.Load(), Leader: watch.leader(), Doing: *t.doing.Load(),
+func (r *runner) showProgress(ctx context.Context, mon *monitor) {
+	for clock.Sleep(ctx, time.Second) {
+		counts := r.recorder.Counts()
+		r.cfg.Progress(Progress{
+			Elapsed: r.recorder.Now(), Operations: counts.Ops, OK: counts.OK,
+			Faults: r.faults.Load(), Leader: mon.leader(), Doing: *r.doing.Load(),
 		})
 	}
-}
-
-// pause waits for d and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -70,45 +70,45 @@ func describeFate(fate simnet.Fate) string {
 }
 
 // reader names the messages of one connection, which it must be given in order.
-type reader func(simnet.Message) message
+type decoder func(simnet.Message) message
 
-func newReader(address string) reader {
+func newDecoder(address string) decoder {
 	if strings.HasSuffix(address, peerPort) {
-		return newPeerReader()
+		return newPeerDecoder()
 	}
-	return newGRPCReader("")
+	return newGRPCDecoder("")
 }
 
 // newPeerReader follows the handshake, and then the protocol that it names.
-func newPeerReader() reader {
+func newPeerDecoder() decoder {
 	const frameHeader = 2
 	var (
-		hello    struct{ Protocol string }
-		welcomed bool
-		request  message
-		awaiting bool
-		forward  = newGRPCReader("forwarded ")
+		hello         struct{ Protocol string }
+		handshakeDone bool
+		request       message
+		awaitingReply bool
+		forward       = newGRPCDecoder("forwarded ")
 	)
 	return func(raw simnet.Message) message {
 		m := message{from: raw.From, to: raw.To, reply: raw.Reply}
 		switch {
-		case welcomed && hello.Protocol == "forward":
+		case handshakeDone && hello.Protocol == "forward":
 			return forward(raw)
 		case raw.Reply:
-			m.kind, m.raft, welcomed, awaiting = request.kind, request.raft, true, false
+			m.kind, m.raft, handshakeDone, awaitingReply = request.kind, request.raft, true, false
 			return m
-		case awaiting:
+		case awaitingReply:
 			m.kind = "more of " + request.kind
 			return m
-		case !welcomed:
+		case !handshakeDone:
 			_ = json.Unmarshal(raw.Data[frameHeader:], &hello)
 			m.kind = "handshake for " + hello.Protocol
 		case hello.Protocol == "raft":
-			m.kind, m.raft = readRaft(raw.Data)
+			m.kind, m.raft = decodeRaft(raw.Data)
 		default:
 			m.kind = map[byte]string{'t': "term call", 'r': "report call", 'h': "hash call", 'w': "write call"}[raw.Data[frameHeader]]
 		}
-		request, awaiting = m, true
+		request, awaitingReply = m, true
 		return m
 	}
 }
@@ -116,7 +116,7 @@ func newPeerReader() reader {
 var msgpack = new(codec.MsgpackHandle)
 
 // readRaft decodes a request: its type in one byte, then MessagePack.
-func readRaft(data []byte) (kind string, request any) {
+func decodeRaft(data []byte) (kind string, request any) {
 	kind = []string{appendKind, voteKind, snapshotKind, timeoutNowKind, preVoteKind}[data[0]]
 	switch kind {
 	case appendKind:
@@ -138,7 +138,7 @@ func readRaft(data []byte) (kind string, request any) {
 }
 
 // newGRPCReader names a write after the method of its first frame that belongs to a call.
-func newGRPCReader(prefix string) reader {
+func newGRPCDecoder(prefix string) decoder {
 	const frameHeader = 9
 	var (
 		// pending holds each direction's last frame until it is whole.

@@ -17,12 +17,12 @@ import (
 
 // nemesis causes the random faults of one seed.
 type nemesis struct {
-	*world
+	*simulation
 	random *rand.Rand
 	// clocks are those of the clients.
 	clocks []*clock.Clock
 	// held has, for each node, room for the one fault that may end its process.
-	held map[*node]chan struct{}
+	nodeLocks map[*node]chan struct{}
 	// wiped is set by the one fault of a run that may destroy a member's data. A
 	// second could take the last copy of an entry.
 	wiped bool
@@ -32,7 +32,7 @@ type nemesis struct {
 
 // A fault draws what it needs from the seed, and returns what to do. That runs beside
 // other faults, and returns once this one is healed.
-type fault func(h *nemesis, targets []*node, lasts time.Duration) func()
+type fault func(nem *nemesis, targets []*node, lasts time.Duration) func()
 
 // faults lists a kind more than once to make it likelier.
 var faults = []fault{
@@ -40,32 +40,32 @@ var faults = []fault{
 	partition, partition, skewClocks, transferLead, changeMember,
 }
 
-func newNemesis(w *world, random *rand.Rand, clocks []*clock.Clock) *nemesis {
-	h := &nemesis{world: w, random: random, clocks: clocks, held: map[*node]chan struct{}{}}
-	for _, n := range w.all() {
-		h.held[n] = make(chan struct{}, 1)
+func newNemesis(sim *simulation, random *rand.Rand, clocks []*clock.Clock) *nemesis {
+	nem := &nemesis{simulation: sim, random: random, clocks: clocks, nodeLocks: map[*node]chan struct{}{}}
+	for _, n := range sim.all() {
+		nem.nodeLocks[n] = make(chan struct{}, 1)
 	}
-	return h
+	return nem
 }
 
 // run starts faults for the given time, and returns when all are healed.
-func (h *nemesis) run(duration time.Duration) {
-	stop := h.intercept(h.harmMessages())
+func (nem *nemesis) run(duration time.Duration) {
+	stop := nem.intercept(nem.randomMessageFates())
 	var running sync.WaitGroup
-	for began := time.Now(); time.Since(began) < duration; time.Sleep(between(h.random, 50*time.Millisecond, 1500*time.Millisecond)) {
-		size := len(h.held)
-		targets := h.pick(anyOf(h.random, 1, 1, 1, 1, 1, size/2, size/2+1, size))
-		running.Go(anyOf(h.random, faults...)(h, targets, between(h.random, 100*time.Millisecond, 3*time.Second)))
+	for began := time.Now(); time.Since(began) < duration; time.Sleep(between(nem.random, 50*time.Millisecond, 1500*time.Millisecond)) {
+		size := len(nem.nodeLocks)
+		targets := nem.pick(anyOf(nem.random, 1, 1, 1, 1, 1, size/2, size/2+1, size))
+		running.Go(anyOf(nem.random, faults...)(nem, targets, between(nem.random, 100*time.Millisecond, 3*time.Second)))
 	}
 	stop()
 	running.Wait()
 }
 
 // pick returns some nodes, in half the cases with the leader first.
-func (h *nemesis) pick(count int) []*node {
-	nodes := h.all()
-	h.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
-	if leader, _ := h.lastLeader(); h.random.IntN(2) == 0 {
+func (nem *nemesis) pick(count int) []*node {
+	nodes := nem.all()
+	nem.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	if leader, _ := nem.lastLeader(); nem.random.IntN(2) == 0 {
 		i := slices.Index(nodes, leader)
 		nodes[0], nodes[i] = nodes[i], nodes[0]
 	}
@@ -74,8 +74,8 @@ func (h *nemesis) pick(count int) []*node {
 
 // harmMessages hits the rare messages of elections and snapshots far more often
 // than routine ones. Each seed has a rate of its own.
-func (h *nemesis) harmMessages() func(message) simnet.Fate {
-	random := h.world.random(100)
+func (nem *nemesis) randomMessageFates() func(message) simnet.Fate {
+	random := nem.simulation.random(100)
 	rate := anyOf(random, 0.003, 0.008, 0.02)
 	return func(m message) (fate simnet.Fate) {
 		chance := rate
@@ -85,7 +85,7 @@ func (h *nemesis) harmMessages() func(message) simnet.Fate {
 		if random.Float64() >= chance {
 			return fate
 		}
-		h.messageFaults.Add(1)
+		nem.messageFaults.Add(1)
 		switch roll := random.IntN(10); {
 		case roll < 3:
 			fate.Delay = between(random, time.Millisecond, anyOf(random, 100*time.Millisecond, 3*time.Second))
@@ -100,16 +100,16 @@ func (h *nemesis) harmMessages() func(message) simnet.Fate {
 }
 
 // onEach returns the fault that does harm to each target, and undoes it in time.
-func onEach(harm func(*node) (undo func())) fault {
-	return func(h *nemesis, targets []*node, lasts time.Duration) func() {
+func onEach(inject func(*node) (undo func())) fault {
+	return func(nem *nemesis, targets []*node, lasts time.Duration) func() {
 		return func() {
-			h.otherFaults.Add(1)
+			nem.otherFaults.Add(1)
 			var all sync.WaitGroup
 			for _, n := range targets {
 				all.Go(func() {
-					h.held[n] <- struct{}{}
-					defer func() { <-h.held[n] }()
-					defer harm(n)()
+					nem.nodeLocks[n] <- struct{}{}
+					defer func() { <-nem.nodeLocks[n] }()
+					defer inject(n)()
 					time.Sleep(lasts)
 				})
 			}
@@ -131,10 +131,10 @@ func crashed(n *node) (restart func()) {
 	return n.start
 }
 
-func slowDisk(h *nemesis, targets []*node, lasts time.Duration) func() {
-	by := between(h.random, 5*time.Millisecond, 700*time.Millisecond)
-	return h.during(lasts, func() (undos []func()) {
-		h.trace.add("slow the disks of %v by %v", names(targets), by)
+func slowDisk(nem *nemesis, targets []*node, lasts time.Duration) func() {
+	by := between(nem.random, 5*time.Millisecond, 700*time.Millisecond)
+	return nem.during(lasts, func() (undos []func()) {
+		nem.trace.add("slow the disks of %v by %v", names(targets), by)
 		for _, n := range targets {
 			undos = append(undos, n.disk.slowDown(by))
 		}
@@ -143,27 +143,27 @@ func slowDisk(h *nemesis, targets []*node, lasts time.Duration) func() {
 }
 
 // partition cuts the targets off from the other nodes, in one direction or both.
-func partition(h *nemesis, targets []*node, lasts time.Duration) func() {
-	inside := names(targets[:min(len(targets), len(h.held)-1)])
-	way := anyOf(h.random, "both ways", "both ways", "outbound", "inbound")
-	return h.during(lasts, func() []func() {
-		h.trace.add("cut off %v, %s", inside, way)
-		return []func(){h.network.Cut(func(from, to string) bool {
+func partition(nem *nemesis, targets []*node, lasts time.Duration) func() {
+	inside := names(targets[:min(len(targets), len(nem.nodeLocks)-1)])
+	way := anyOf(nem.random, "both ways", "both ways", "outbound", "inbound")
+	return nem.during(lasts, func() []func() {
+		nem.trace.add("cut off %v, %s", inside, way)
+		return []func(){nem.network.Cut(func(from, to string) bool {
 			leaves, enters := slices.Contains(inside, from), slices.Contains(inside, to)
 			return isNode(from) && isNode(to) && leaves != enters && (leaves && way != "inbound" || enters && way != "outbound")
 		})}
 	})
 }
 
-func skewClocks(h *nemesis, targets []*node, lasts time.Duration) func() {
-	size := time.Duration(h.random.IntN(41)-20) * anyOf(h.random, time.Millisecond, time.Second, time.Hour, 365*24*time.Hour)
-	skew := anyOf(h.random, clock.Skew{Offset: size}, clock.Skew{Strobe: size, Period: 20 * time.Millisecond}, clock.Skew{Drift: anyOf(h.random, -2.0, -1, 100)})
-	clocks := slices.DeleteFunc(slices.Clone(h.clocks), func(*clock.Clock) bool { return h.random.IntN(2) == 0 })
+func skewClocks(nem *nemesis, targets []*node, lasts time.Duration) func() {
+	size := time.Duration(nem.random.IntN(41)-20) * anyOf(nem.random, time.Millisecond, time.Second, time.Hour, 365*24*time.Hour)
+	skew := anyOf(nem.random, clock.Skew{Offset: size}, clock.Skew{Strobe: size, Period: 20 * time.Millisecond}, clock.Skew{Drift: anyOf(nem.random, -2.0, -1, 100)})
+	clocks := slices.DeleteFunc(slices.Clone(nem.clocks), func(*clock.Clock) bool { return nem.random.IntN(2) == 0 })
 	for _, n := range targets {
 		clocks = append(clocks, &n.clock)
 	}
-	return h.during(lasts, func() (undos []func()) {
-		h.trace.add("skew the clocks of %v and some clients by %v, strobing %v, drifting %v", names(targets), skew.Offset, skew.Strobe, skew.Drift)
+	return nem.during(lasts, func() (undos []func()) {
+		nem.trace.add("skew the clocks of %v and some clients by %v, strobing %v, drifting %v", names(targets), skew.Offset, skew.Strobe, skew.Drift)
 		for _, c := range clocks {
 			c.Set(skew)
 			undos = append(undos, func() { c.Set(clock.Skew{}) })
@@ -173,49 +173,49 @@ func skewClocks(h *nemesis, targets []*node, lasts time.Duration) func() {
 }
 
 // during is for faults that may overlap with any other on one node.
-func (h *nemesis) during(lasts time.Duration, begin func() (undos []func())) func() {
+func (nem *nemesis) during(lasts time.Duration, begin func() (undos []func())) func() {
 	return func() {
-		h.otherFaults.Add(1)
-		began, undos := time.Since(h.trace.began), begin()
+		nem.otherFaults.Add(1)
+		began, undos := time.Since(nem.trace.began), begin()
 		time.Sleep(lasts)
-		h.trace.add("heal the fault of %.4fs", began.Seconds())
+		nem.trace.add("heal the fault of %.4fs", began.Seconds())
 		for _, undo := range undos {
 			undo()
 		}
 	}
 }
 
-func transferLead(h *nemesis, targets []*node, lasts time.Duration) func() {
+func transferLead(nem *nemesis, targets []*node, lasts time.Duration) func() {
 	return func() {
-		h.otherFaults.Add(1)
-		h.trace.add("the operator runs transfer-leader %s", targets[0].name)
-		ctx, cancel := context.WithTimeout(h.Context(), lasts)
+		nem.otherFaults.Add(1)
+		nem.trace.add("the operator runs transfer-leader %s", targets[0].name)
+		ctx, cancel := context.WithTimeout(nem.Context(), lasts)
 		defer cancel()
-		_, _ = operate.TransferLeader(ctx, h.config(operator, h.all()...), targets[0].name) // other faults may prevent it
+		_, _ = operate.TransferLeader(ctx, nem.config(operator, nem.all()...), targets[0].name) // other faults may prevent it
 	}
 }
 
 // changeMember wipes a node, before or after its member is removed, and makes it a member again.
-func changeMember(h *nemesis, targets []*node, lasts time.Duration) func() {
-	n, removeFirst := targets[0], h.random.IntN(2) == 0
-	if h.wiped {
-		return transferLead(h, targets, lasts)
+func changeMember(nem *nemesis, targets []*node, lasts time.Duration) func() {
+	n, removeFirst := targets[0], nem.random.IntN(2) == 0
+	if nem.wiped {
+		return transferLead(nem, targets, lasts)
 	}
-	h.wiped = true
-	insist := func(what string, command func(context.Context, client.Config) error) {
-		if err := h.tryUntil(patience, what+" "+n.name, h.except(n), command); err != nil {
-			h.Error(err)
+	nem.wiped = true
+	runCommand := func(what string, command func(context.Context, client.Config) error) {
+		if err := nem.tryOperate(what+" "+n.name, nem.except(n), command); err != nil {
+			nem.Error(err)
 		}
 	}
 	return func() {
 		if removeFirst {
-			insist("member remove", remove(n))
+			runCommand("member remove", remove(n))
 		}
-		onEach(func(n *node) func() { n.wipe(); return n.start })(h, targets[:1], lasts)()
+		onEach(func(n *node) func() { n.wipe(); return n.start })(nem, targets[:1], lasts)()
 		if removeFirst {
-			insist("member add", add(n))
+			runCommand("member add", add(n))
 		} else {
-			insist("member replace", replace(n, n))
+			runCommand("member replace", replace(n, n))
 		}
 	}
 }

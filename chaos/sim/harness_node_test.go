@@ -16,6 +16,7 @@ import (
 
 	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/must"
 	server "github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -29,8 +30,8 @@ const (
 
 // node is a host with a disk and a clock, on which one process after another runs idraft.
 type node struct {
-	world *world
-	name  string
+	sim  *simulation
+	name string
 	// config holds the settings that a test may choose.
 	config server.Config
 	clock  clock.Clock
@@ -58,15 +59,15 @@ type process struct {
 
 func isNode(host string) bool { return strings.HasPrefix(host, "n") }
 
-func (w *world) newNode() *node {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	number := len(w.nodes) + 1
-	n := &node{world: w, name: fmt.Sprint("n", number), disk: newDisk(w.random(uint64(number)))}
-	n.config.DataDir, n.config.Insecure = w.TempDir(), true
-	w.nodes = append(w.nodes, n)
-	w.Cleanup(func() {
-		n.end()
+func (sim *simulation) newNode() *node {
+	sim.mu.Lock()
+	defer sim.mu.Unlock()
+	number := len(sim.nodes) + 1
+	n := &node{sim: sim, name: fmt.Sprint("n", number), disk: newDisk(sim.random(uint64(number)))}
+	n.config.DataDir, n.config.Insecure = sim.TempDir(), true
+	sim.nodes = append(sim.nodes, n)
+	sim.Cleanup(func() {
+		n.terminate()
 		n.awaitEnd()
 	})
 	return n
@@ -74,7 +75,7 @@ func (w *world) newNode() *node {
 
 func (n *node) endpoint() string { return n.name + clientPort }
 
-func (n *node) latest() *process {
+func (n *node) lastProcess() *process {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.process
@@ -89,15 +90,15 @@ func (n *node) isRunning() bool {
 // start runs a new process, once the last one has ended.
 func (n *node) start() {
 	n.awaitEnd()
-	w := n.world
-	w.trace.add("start %s", n.name)
-	p := &process{network: w.network.Start(n.name), mount: n.disk.mount(), ended: make(chan struct{})}
+	sim := n.sim
+	sim.trace.add("start %s", n.name)
+	p := &process{network: sim.network.Start(n.name), mount: n.disk.mount(), ended: make(chan struct{})}
 	cfg := n.config
 	cfg.Name, cfg.Listen, cfg.PeerListen, cfg.HTTPListen = n.name, n.endpoint(), n.name+peerPort, n.name+httpPort
 	cfg.Network, cfg.Device, cfg.Now, cfg.Logger = p.network, p.mount, n.clock.Now, slog.New(logHandler{n, p})
 	running, err := server.Start(cfg)
 	if err != nil {
-		w.Errorf("%s does not start: %v", n.name, err)
+		sim.Errorf("%s does not start: %v", n.name, err)
 		return
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -109,7 +110,7 @@ func (n *node) start() {
 		defer close(p.ended)
 		p.err = running.Run(ctx)
 		if !n.markDead(p) && p.err != nil && !p.mayFail.Load() {
-			w.Errorf("%s has failed: %v", n.name, p.err)
+			sim.Errorf("%s has failed: %v", n.name, p.err)
 		}
 		p.network.Kill()
 	}()
@@ -124,7 +125,7 @@ func (n *node) markDead(p *process) (was bool) {
 }
 
 func (n *node) awaitEnd() {
-	if p := n.latest(); p != nil {
+	if p := n.lastProcess(); p != nil {
 		<-p.ended
 	}
 }
@@ -132,9 +133,9 @@ func (n *node) awaitEnd() {
 // awaitExit returns the error with which the node exits by itself.
 func (n *node) awaitExit() error {
 	select {
-	case <-n.latest().ended:
-		return n.latest().err
-	case <-time.After(patience):
+	case <-n.lastProcess().ended:
+		return n.lastProcess().err
+	case <-time.After(must.Timeout):
 		return errors.New("the node runs on")
 	}
 }
@@ -142,12 +143,12 @@ func (n *node) awaitExit() error {
 // kill is kill -9 that also loses what was not synced. The goroutines of the process
 // run on for a while, cut off from the network and the disk.
 func (n *node) kill() {
-	n.world.trace.add("kill %s", n.name)
-	n.end()
+	n.sim.trace.add("kill %s", n.name)
+	n.terminate()
 }
 
-func (n *node) end() {
-	if p := n.latest(); p != nil {
+func (n *node) terminate() {
+	if p := n.lastProcess(); p != nil {
 		n.markDead(p)
 		p.network.Kill()
 		p.mount.cutPower()
@@ -157,9 +158,9 @@ func (n *node) end() {
 
 // cutPower is kill on a host that falls silent, until restore starts it again.
 func (n *node) cutPower() (restore func()) {
-	n.world.trace.add("cut the power of %s", n.name)
-	heal := n.world.network.Isolate(n.name)
-	n.end()
+	n.sim.trace.add("cut the power of %s", n.name)
+	heal := n.sim.network.Isolate(n.name)
+	n.terminate()
 	return func() {
 		heal()
 		n.start()
@@ -168,8 +169,8 @@ func (n *node) cutPower() (restore func()) {
 
 // stop is SIGTERM.
 func (n *node) stop() {
-	n.world.trace.add("stop %s", n.name)
-	n.latest().stop()
+	n.sim.trace.add("stop %s", n.name)
+	n.lastProcess().stop()
 	n.awaitEnd()
 }
 
@@ -180,20 +181,20 @@ func (n *node) restart() {
 
 // wipe kills the node and empties its data directory.
 func (n *node) wipe() {
-	n.world.trace.add("wipe %s", n.name)
-	n.end()
+	n.sim.trace.add("wipe %s", n.name)
+	n.terminate()
 	n.awaitEnd()
 	if err := os.RemoveAll(n.config.DataDir); err != nil {
-		n.world.Error(err)
+		n.sim.Error(err)
 	}
 }
 
 // pause holds up all that the process reads and writes. Unlike under SIGSTOP, its timers run on.
 func (n *node) pause() (resume func()) {
-	n.world.trace.add("pause %s", n.name)
-	resumeNetwork, thaw := n.latest().network.Pause(), n.disk.freeze()
+	n.sim.trace.add("pause %s", n.name)
+	resumeNetwork, thaw := n.lastProcess().network.Pause(), n.disk.freeze()
 	return func() {
-		n.world.trace.add("resume %s", n.name)
+		n.sim.trace.add("resume %s", n.name)
 		resumeNetwork()
 		thaw()
 	}
@@ -201,20 +202,20 @@ func (n *node) pause() (resume func()) {
 
 // freeze is fsfreeze.
 func (n *node) freeze() (thaw func()) {
-	n.world.trace.add("freeze the disk of %s", n.name)
+	n.sim.trace.add("freeze the disk of %s", n.name)
 	undo := n.disk.freeze()
 	return func() {
-		n.world.trace.add("thaw the disk of %s", n.name)
+		n.sim.trace.add("thaw the disk of %s", n.name)
 		undo()
 	}
 }
 
 // ask calls Status. A nil request asks about all members.
-func (n *node) ask(request *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
+func (n *node) clusterStatus(request *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	if !n.isRunning() {
 		return nil, fmt.Errorf("%s is down", n.name)
 	}
-	cfg := n.world.config(observer, n)
+	cfg := n.sim.config(observer, n)
 	cfg.Timeout = 2 * time.Second
 	c, err := client.New(cfg)
 	if err != nil {
@@ -226,7 +227,7 @@ func (n *node) ask(request *idraftv1.StatusRequest) (*idraftv1.StatusResponse, e
 
 // status returns what a member says of itself.
 func (n *node) status(hashed bool) (*idraftv1.MemberStatus, error) {
-	reply, err := n.ask(&idraftv1.StatusRequest{SelfOnly: true, StateHash: hashed})
+	reply, err := n.clusterStatus(&idraftv1.StatusRequest{SelfOnly: true, StateHash: hashed})
 	if err != nil {
 		return nil, err
 	}
@@ -238,33 +239,33 @@ func (n *node) status(hashed bool) (*idraftv1.MemberStatus, error) {
 
 // stub returns a client of this node alone that sends no highest position.
 func (n *node) stub() idraftv1.IDServiceClient {
-	return idraftv1.NewIDServiceClient(n.world.client(application, n).Conn())
+	return idraftv1.NewIDServiceClient(n.sim.client(application, n).Conn())
 }
 
 func (n *node) admin() idraftv1.AdminServiceClient {
-	return idraftv1.NewAdminServiceClient(n.world.client(operator, n).Conn())
+	return idraftv1.NewAdminServiceClient(n.sim.client(operator, n).Conn())
 }
 
 func (n *node) get(path string) (code int, body string) {
-	w := n.world
-	w.Helper()
-	web := http.Client{Transport: &http.Transport{DialContext: w.network.Start(observer).Dial, DisableKeepAlives: true}}
+	sim := n.sim
+	sim.Helper()
+	web := http.Client{Transport: &http.Transport{DialContext: sim.network.Start(observer).Dial, DisableKeepAlives: true}}
 	reply, err := web.Get("http://" + n.name + httpPort + path)
-	w.must(err)
+	must.Succeed(sim, err)
 	defer reply.Body.Close()
 	text, err := io.ReadAll(reply.Body)
-	w.must(err)
+	must.Succeed(sim, err)
 	return reply.StatusCode, string(text)
 }
 
 // metric returns one that has no labels.
 func (n *node) metric(name string) float64 {
-	n.world.Helper()
+	n.sim.Helper()
 	_, page := n.get("/metrics")
 	_, rest, _ := strings.Cut(page, "\n"+name+" ")
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)
-	n.world.must(err)
+	must.Succeed(n.sim, err)
 	return value
 }
 
@@ -301,9 +302,9 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	if dead || record.Message == "audit" {
 		return nil
 	}
-	n.world.trace.add("%s logs: %s", n.name, line)
+	n.sim.trace.add("%s logs: %s", n.name, line)
 	if record.Message == "new leader" {
-		n.world.noteLeader(values["leader"].String(), values["term"].Uint64())
+		n.sim.noteLeader(values["leader"].String(), values["term"].Uint64())
 	}
 	return nil
 }

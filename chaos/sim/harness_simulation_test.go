@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -32,9 +33,6 @@ func TestMain(m *testing.M) {
 var verbose = flag.Bool("messages", false, "trace every message, and Raft's own log")
 
 const (
-	// patience ends a wait that has no bound of its own.
-	patience     = time.Minute
-	pollInterval = 50 * time.Millisecond
 	// maxTransfers is more snapshots than faults can make one member need in a run.
 	maxTransfers = 100
 
@@ -49,7 +47,7 @@ const (
 var modes = []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless}
 
 // world is one simulated network and all that runs on it.
-type world struct {
+type simulation struct {
 	*testing.T
 	seed    uint64
 	network *simnet.Network
@@ -67,12 +65,12 @@ type world struct {
 }
 
 // simulate runs test in virtual time, in parallel with others.
-func simulate(t *testing.T, test func(*world)) {
+func simulate(t *testing.T, test func(*simulation)) {
 	t.Parallel()
 	simulateSeed(t, 1, test)
 }
 
-func simulateSeed(t *testing.T, seed uint64, test func(*world)) {
+func simulateSeed(t *testing.T, seed uint64, test func(*simulation)) {
 	defer func() {
 		// Raft leaves some futures waiting for ever when it is shut down, which only
 		// the end of a real process clears away.
@@ -81,80 +79,80 @@ func simulateSeed(t *testing.T, seed uint64, test func(*world)) {
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, seed: seed, trace: newTrace(), transfers: map[string]int{}}
-		w.network = simnet.New(seed, w.tap)
+		sim := &simulation{T: t, seed: seed, trace: newTrace(), transfers: map[string]int{}}
+		sim.network = simnet.New(seed, sim.tap)
 		t.Cleanup(func() {
 			if t.Failed() || *verbose {
-				t.Logf("the trace of seed %d:\n%s", seed, w.trace)
+				t.Logf("the trace of seed %d:\n%s", seed, sim.trace)
 			}
-			time.Sleep(patience) // lets the last timers end their goroutines
+			time.Sleep(must.Timeout) // lets the last timers end their goroutines
 		})
-		test(w)
+		test(sim)
 	})
 }
 
 // atBothSizes runs test for three and for five nodes.
-func atBothSizes(t *testing.T, test func(w *world, size int)) {
+func atBothSizes(t *testing.T, test func(sim *simulation, size int)) {
 	t.Parallel()
 	for _, size := range []int{3, 5} {
-		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) { simulate(t, func(w *world) { test(w, size) }) })
+		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) { simulate(t, func(sim *simulation) { test(sim, size) }) })
 	}
 }
 
-func (w *world) tap(address string) func(simnet.Message) simnet.Fate {
-	read := newReader(address)
+func (sim *simulation) tap(address string) func(simnet.Message) simnet.Fate {
+	decode := newDecoder(address)
 	return func(raw simnet.Message) (fate simnet.Fate) {
 		if raw.From == observer || raw.To == observer {
 			return fate
 		}
-		m := read(raw)
-		if decide := w.fate.Load(); decide != nil {
+		m := decode(raw)
+		if decide := sim.fate.Load(); decide != nil {
 			fate = (*decide)(m)
 		}
 		if m.kind == snapshotKind && !m.reply {
-			switch count := w.countTransfer(m.to); {
+			switch count := sim.countTransfer(m.to); {
 			case count == maxTransfers:
-				w.Errorf("%s has been sent %d snapshots", m.to, count)
+				sim.Errorf("%s has been sent %d snapshots", m.to, count)
 			case count > maxTransfers:
 				fate.Loss = simnet.Silence // spares the rest of the run a busy loop
 			}
 		}
 		if fate != (simnet.Fate{}) {
-			w.trace.add("%v: %s", m, describeFate(fate))
+			sim.trace.add("%v: %s", m, describeFate(fate))
 		} else if !m.routine() || *verbose {
-			w.trace.add("%v", m)
+			sim.trace.add("%v", m)
 		}
 		return fate
 	}
 }
 
-func (w *world) countTransfer(to string) int {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.transfers[to]++
-	return w.transfers[to]
+func (sim *simulation) countTransfer(to string) int {
+	sim.mu.Lock()
+	defer sim.mu.Unlock()
+	sim.transfers[to]++
+	return sim.transfers[to]
 }
 
 // snapshotsSent returns how many snapshots the nodes have been sent.
-func (w *world) snapshotsSent(nodes ...*node) (count int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (sim *simulation) snapshotsSent(nodes ...*node) (count int) {
+	sim.mu.Lock()
+	defer sim.mu.Unlock()
 	for _, n := range nodes {
-		count += w.transfers[n.name]
+		count += sim.transfers[n.name]
 	}
 	return count
 }
 
 // intercept lets decide choose the fate of every message until stop is called.
-func (w *world) intercept(decide func(message) simnet.Fate) (stop func()) {
-	w.fate.Store(&decide)
-	return func() { w.fate.Store(nil) }
+func (sim *simulation) intercept(decide func(message) simnet.Fate) (stop func()) {
+	sim.fate.Store(&decide)
+	return func() { sim.fate.Store(nil) }
 }
 
 // once gives fate to the first message that matches, and reports whether one has.
-func (w *world) once(fate simnet.Fate, matches func(message) bool) (hit *atomic.Bool) {
+func (sim *simulation) interceptOnce(fate simnet.Fate, matches func(message) bool) (hit *atomic.Bool) {
 	hit = new(atomic.Bool)
-	w.intercept(func(m message) simnet.Fate {
+	sim.intercept(func(m message) simnet.Fate {
 		if !hit.Load() && matches(m) {
 			hit.Store(true)
 			return fate
@@ -165,71 +163,39 @@ func (w *world) once(fate simnet.Fate, matches func(message) bool) (hit *atomic.
 }
 
 // isolate cuts n off from the other nodes, and from no client.
-func (w *world) isolate(n *node) (heal func()) {
-	w.trace.add("isolate %s", n.name)
-	return w.network.Cut(func(from, to string) bool { return isNode(from) && isNode(to) && (from == n.name) != (to == n.name) })
+func (sim *simulation) isolate(n *node) (heal func()) {
+	sim.trace.add("isolate %s", n.name)
+	return sim.network.Cut(func(from, to string) bool { return isNode(from) && isNode(to) && (from == n.name) != (to == n.name) })
 }
 
 // random returns one of the seed's independent sources.
-func (w *world) random(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(w.seed, stream)) }
+func (sim *simulation) random(stream uint64) *rand.Rand {
+	return rand.New(rand.NewPCG(sim.seed, stream))
+}
 
 // within fails the test if do takes longer than limit.
-func (w *world) within(limit time.Duration, what string, do func()) {
-	w.Helper()
+func (sim *simulation) within(limit time.Duration, what string, do func()) {
+	sim.Helper()
 	began := time.Now()
 	do()
 	if took := time.Since(began); took > limit {
-		w.Fatalf("%s took %v, want at most %v", what, took, limit)
+		sim.Fatalf("%s took %v, want at most %v", what, took, limit)
 	}
 }
 
-func (w *world) eventually(limit time.Duration, what string, check func() error) {
-	w.Helper()
-	w.must(poll(limit, what, check))
-}
-
-func poll(limit time.Duration, what string, check func() error) error {
-	for deadline := time.Now().Add(limit); ; time.Sleep(pollInterval) {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if !time.Now().Before(deadline) {
-			return fmt.Errorf("gave up waiting %v for %s: %w", limit, what, err)
-		}
-	}
-}
-
-// holds makes a condition a check for eventually.
-func holds(condition func() bool) func() error {
-	return func() error {
-		if !condition() {
-			return errors.New("it has not happened")
-		}
-		return nil
-	}
-}
-
-func (w *world) must(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-func (w *world) wantError(err, kind error, parts ...string) {
-	w.Helper()
+func (sim *simulation) wantError(err, kind error, parts ...string) {
+	sim.Helper()
 	if !errors.Is(err, kind) {
-		w.Fatalf("got error %v, want %v", err, kind)
+		sim.Fatalf("got error %v, want %v", err, kind)
 	}
-	w.wantText(err.Error(), parts...)
+	sim.wantText(err.Error(), parts...)
 }
 
-func (w *world) wantText(got string, parts ...string) {
-	w.Helper()
+func (sim *simulation) wantText(got string, parts ...string) {
+	sim.Helper()
 	for _, part := range parts {
 		if !strings.Contains(got, part) {
-			w.Errorf("%q is missing from: %s", part, got)
+			sim.Errorf("%q is missing from: %s", part, got)
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/check"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/workload"
+	"github.com/idraft/idraft/internal/must"
 )
 
 var (
@@ -47,7 +47,7 @@ func TestSeeds(t *testing.T) {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			simulateSeed(t, seed, func(w *world) { runSeed(w, &sum) })
+			simulateSeed(t, seed, func(sim *simulation) { runSeed(sim, &sum) })
 			if t.Failed() {
 				t.Logf("to try the same faults again: go test ./chaos/sim -run Seeds -seed %d -seeds 1 -count 20", seed)
 			}
@@ -55,60 +55,65 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-func runSeed(w *world, sum *totals) {
-	random := w.random(0)
-	nodes := w.start(5-2*int(w.seed%2), vary(random))
-	w.init(nodes)
-	w.createCounters(nodes)
+func runSeed(sim *simulation, sum *totals) {
+	random := sim.random(0)
+	nodes := sim.start(5-2*int(sim.seed%2), randomSettings(random))
+	sim.init(nodes)
+	sim.createCounters(nodes)
 
-	dir := w.TempDir()
+	dir := sim.TempDir()
 	recorder, err := history.NewRecorder(dir)
-	w.must(err)
-	clients := w.config(application, nodes...)
+	must.Succeed(sim, err)
+	clients := sim.config(application, nodes...)
 	clients.PinEndpoints, clients.Timeout = false, 0
-	load, err := workload.New(context.Background(), workload.Config{Client: clients, Seed: w.seed, Duration: faultTime, Recorder: recorder, Simulated: true})
-	w.must(err)
+	load, err := workload.New(context.Background(), workload.Config{Client: clients, Seed: sim.seed, Duration: faultTime, Recorder: recorder, Simulated: true})
+	must.Succeed(sim, err)
 	defer load.Close()
 
-	harm := newNemesis(w, random, load.Clocks())
-	harm.run(faultTime)
-	run := history.Run{Seed: w.seed, Duration: recorder.Now(), Complete: true}
+	nem := newNemesis(sim, random, load.Clocks())
+	nem.run(faultTime)
+	run := history.Run{Seed: sim.seed, Duration: recorder.Now(), Complete: true}
 
 	// With no time to recover, any majority must do without the others.
 	var undos []func()
-	for _, n := range harm.pick(len(nodes) / 2) {
-		undos = append(undos, anyOf(random, crashed, (*node).cutPower, (*node).pause, (*node).freeze, w.isolate)(n))
+	for _, n := range nem.pick(len(nodes) / 2) {
+		undos = append(undos, anyOf(random, crashed, (*node).cutPower, (*node).pause, (*node).freeze, sim.isolate)(n))
 	}
-	w.within(recoveryBound, "a commit by a bare majority", func() { w.next("gapless") })
+	sim.within(recoveryBound, "a commit by a bare majority", func() { sim.next("gapless") })
 	for _, undo := range undos {
 		undo()
 	}
 	load.Stop()
-	w.awaitCaughtUp(recoveryBound, nodes)
+	sim.awaitCaughtUp(recoveryBound, nodes)
 
 	load.Describe(&run)
-	run.Nodes, run.Endings = names(nodes), finish(w, load, nodes)
-	w.must(recorder.Close(run))
+	run.Nodes = names(nodes)
+	run.FinalStates = load.Finish(sim.Context(), run.Nodes)
+	hash := sim.awaitCaughtUp(recoveryBound, nodes)
+	for i := range run.FinalStates {
+		run.FinalStates[i].StateHash = hash
+	}
+	must.Succeed(sim, recorder.Close(run))
 	h, err := history.Load(dir)
-	w.must(err)
+	must.Succeed(sim, err)
 	result := check.History(h)
 	for _, v := range result.Violations {
-		w.Errorf("%s is broken on %s, %d times: %s", v.Rule, v.Sequence, v.Count, v.Summary)
+		sim.Errorf("%s is broken on %s, %d times: %s", v.Rule, v.Sequence, v.Count, v.Summary)
 	}
 
-	_, term := w.lastLeader()
+	_, term := sim.lastLeader()
 	sum.seeds.Add(1)
-	sum.messageFaults.Add(harm.messageFaults.Load())
-	sum.otherFaults.Add(harm.otherFaults.Load())
+	sum.messageFaults.Add(nem.messageFaults.Load())
+	sum.otherFaults.Add(nem.otherFaults.Load())
 	sum.terms.Add(int64(term) - 1) // the first term has no leader
-	sum.snapshots.Add(int64(w.snapshotsSent(nodes...)))
+	sum.snapshots.Add(int64(sim.snapshotsSent(nodes...)))
 	sum.operations.Add(result.Operations)
 	sum.ids.Add(result.IDs)
 }
 
 // vary chooses the nodes' settings. In half the seeds the first leader's timers are
 // several times longer than the others', so that two leaders overlap.
-func vary(random *rand.Rand) func(*node) {
+func randomSettings(random *rand.Rand) func(*node) {
 	unequal := random.IntN(2) == 0
 	return func(n *node) {
 		n.config.SnapshotEvery = 4 + random.Uint64N(60)
@@ -119,26 +124,4 @@ func vary(random *rand.Rand) func(*node) {
 			n.config.ElectionTimeout = between(random, 200*time.Millisecond, 300*time.Millisecond)
 		}
 	}
-}
-
-// finish draws on every sequence through every node, answers the open request keys,
-// and takes each node's state at rest.
-func finish(w *world, load *workload.Workload, nodes []*node) []history.Ending {
-	endings := make([]history.Ending, len(nodes))
-	var drawing sync.WaitGroup
-	for i, n := range nodes {
-		drawing.Go(func() {
-			err := load.Draw(w.Context(), i)
-			if endings[i] = (history.Ending{Node: n.name, Served: err == nil}); err != nil {
-				endings[i].Problem = err.Error()
-			}
-		})
-	}
-	drawing.Wait()
-	load.Resolve(w.Context())
-	hash := w.awaitCaughtUp(recoveryBound, nodes)
-	for i := range endings {
-		endings[i].StateHash = hash
-	}
-	return endings
 }

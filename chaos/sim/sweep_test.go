@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/simnet"
 )
@@ -32,21 +33,21 @@ const (
 
 // A procedure prepares a world, and returns the part to sweep. That part returns
 // the members, and the gapless ID that must come next.
-type procedure func(*world) (run func() (members []*node, next int64))
+type procedure func(*simulation) (run func() (members []*node, next int64))
 
 var procedures = map[string]procedure{
-	"forming": func(w *world) func() ([]*node, int64) {
-		nodes := w.start(3)
+	"forming": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.start(3)
 		return func() ([]*node, int64) {
-			w.init(nodes)
-			w.createCounters(nodes)
+			sim.init(nodes)
+			sim.createCounters(nodes)
 			return nodes, 1
 		}
 	},
-	"catching up by snapshot": func(w *world) func() ([]*node, int64) {
-		nodes := w.form(3, snapshotOften)
+	"catching up by snapshot": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3, snapshotOften)
 		nodes[2].kill()
-		last := w.compactPastAbsentees()
+		last := sim.compactLog()
 		return func() ([]*node, int64) {
 			nodes[2].start()
 			return nodes, last + 1
@@ -55,24 +56,24 @@ var procedures = map[string]procedure{
 	"failing over":             failOver(3, (*node).kill),
 	"failing over at five":     failOver(5, (*node).kill),
 	"failing over from a host": failOver(3, func(n *node) { n.cutPower() }),
-	"handing over": func(w *world) func() ([]*node, int64) {
-		nodes := w.form(3)
+	"handing over": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3)
 		return func() ([]*node, int64) {
-			w.transferTo(nodes[1])
+			sim.transferTo(nodes[1])
 			return nodes, 1
 		}
 	},
 	"handing over to stop": failOver(3, (*node).stop),
-	"giving way": func(w *world) func() ([]*node, int64) {
-		nodes := w.form(3)
+	"giving way": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3)
 		return func() ([]*node, int64) {
 			thaw := nodes[0].freeze()
 			// With three clients, one lost connection does not hide the cluster's own delay.
-			ctx, cancel := context.WithTimeout(w.Context(), memberBound-time.Second)
+			ctx, cancel := context.WithTimeout(sim.Context(), memberBound-time.Second)
 			defer cancel()
 			var calls sync.WaitGroup
 			for _, n := range nodes {
-				c := w.client(application, n)
+				c := sim.client(application, n)
 				calls.Go(func() {
 					if _, err := c.Sequence("gapless").RangeWithKey(ctx, "first", 1); err == nil {
 						cancel()
@@ -81,30 +82,30 @@ var procedures = map[string]procedure{
 			}
 			calls.Wait()
 			if thaw(); !errors.Is(ctx.Err(), context.Canceled) {
-				w.Error("nothing was committed while the leader's disk was frozen")
+				sim.Error("nothing was committed while the leader's disk was frozen")
 			}
 			return nodes, 2
 		}
 	},
-	"adding": func(w *world) func() ([]*node, int64) {
-		nodes := w.form(3, snapshotOften)
-		last, fresh := w.compactPastAbsentees(), w.start(1, snapshotOften)[0]
+	"adding": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3, snapshotOften)
+		last, fresh := sim.compactLog(), sim.start(1, snapshotOften)[0]
 		return func() ([]*node, int64) {
-			w.operate("member add", nodes, add(fresh))
-			return w.all(), last + 1
+			sim.operate("member add", nodes, add(fresh))
+			return sim.all(), last + 1
 		}
 	},
 	"removing a follower": removal(2),
 	"removing the leader": removal(0),
-	"restoring": func(w *world) func() ([]*node, int64) {
-		nodes, backup := w.form(3), filepath.Join(w.TempDir(), "backup")
-		last := w.commit(3)
-		_, err := operate.SaveBackup(w.Context(), w.config(observer, nodes...), backup, nil)
-		w.must(err)
+	"restoring": func(sim *simulation) func() ([]*node, int64) {
+		nodes, backup := sim.form(3), filepath.Join(sim.TempDir(), "backup")
+		last := sim.commit(3)
+		_, err := operate.SaveBackup(sim.Context(), sim.config(observer, nodes...), backup, nil)
+		must.Succeed(sim, err)
 		each(nodes, (*node).wipe)
 		each(nodes, (*node).start)
 		return func() ([]*node, int64) {
-			w.operate("snapshot restore", nodes, func(ctx context.Context, cfg client.Config) error {
+			sim.operate("snapshot restore", nodes, func(ctx context.Context, cfg client.Config) error {
 				cfg.Timeout = 10 * time.Second
 				_, err := operate.Restore(ctx, cfg, backup, operate.Skips{All: new(int64(100))})
 				return err
@@ -115,9 +116,9 @@ var procedures = map[string]procedure{
 }
 
 func failOver(size int, end func(*node)) procedure {
-	return func(w *world) func() ([]*node, int64) {
-		nodes := w.form(size)
-		last := w.commit(3)
+	return func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(size)
+		last := sim.commit(3)
 		return func() ([]*node, int64) {
 			end(nodes[0])
 			return nodes[1:], last + 1
@@ -126,11 +127,11 @@ func failOver(size int, end func(*node)) procedure {
 }
 
 func removal(i int) procedure {
-	return func(w *world) func() ([]*node, int64) {
-		nodes := w.form(3)
+	return func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3)
 		return func() ([]*node, int64) {
-			w.operate("member remove", nodes, remove(nodes[i]))
-			return w.except(nodes[i]), 1
+			sim.operate("member remove", nodes, remove(nodes[i]))
+			return sim.except(nodes[i]), 1
 		}
 	}
 }
@@ -144,11 +145,11 @@ type occurrence struct {
 // sweepOnce runs p and gives fate to one message. It returns the messages sent, in
 // order, and whether that one was among them.
 func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate simnet.Fate) (sent []occurrence, hit bool) {
-	simulateSeed(t, seed, func(w *world) {
-		run := p(w)
+	simulateSeed(t, seed, func(sim *simulation) {
+		run := p(sim)
 		var mu sync.Mutex
 		counts, bound, began := map[string]int{}, memberBound, time.Now()
-		stop := w.intercept(func(m message) simnet.Fate {
+		stop := sim.intercept(func(m message) simnet.Fate {
 			mu.Lock()
 			defer mu.Unlock()
 			counts[m.class()]++
@@ -163,17 +164,17 @@ func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate s
 		})
 		members, next := run()
 		// No call comes before this, since new entries could hide a member that is stuck.
-		w.awaitCaughtUp(clientBound, members)
-		id, err := w.client(application, members...).Sequence("gapless").Next(w.Context())
+		sim.awaitCaughtUp(clientBound, members)
+		id, err := sim.client(application, members...).Sequence("gapless").Next(sim.Context())
 		if err != nil || id != next {
-			w.Fatalf("the next ID is %d (%v), want %d", id, err, next)
+			sim.Fatalf("the next ID is %d (%v), want %d", id, err, next)
 		}
-		w.awaitCaughtUp(clientBound, members)
+		sim.awaitCaughtUp(clientBound, members)
 		stop()
 		mu.Lock()
 		defer mu.Unlock()
 		if took := time.Since(began); took > bound {
-			w.Errorf("it took %v, want at most %v", took, bound)
+			sim.Errorf("it took %v, want at most %v", took, bound)
 		}
 	})
 	return sent, hit

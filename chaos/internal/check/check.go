@@ -16,9 +16,9 @@ import (
 
 // History judges h. It may reorder h.Ops.
 func History(h *history.History) Result {
-	r := tally(h)
+	r := countFigures(h)
 	slices.SortFunc(h.Ops, byRequest)
-	for ops := range runs(h.Ops, func(op *history.Op) uint16 { return op.Sequence }) {
+	for ops := range groupBy(h.Ops, func(op *history.Op) uint16 { return op.Sequence }) {
 		s := newSequence(&h.Run, ops, &r)
 		for _, rule := range rulesFor(s.Definition) {
 			rule(s)
@@ -28,13 +28,13 @@ func History(h *history.History) Result {
 		}
 	}
 	noIncident(&h.Run, &r)
-	healed(&h.Run, &r)
+	recovered(&h.Run, &r)
 	enoughSuccesses(h, &r)
-	everyoneSucceeded(h, &r)
+	everyClientSucceeded(h, &r)
 	workersReused(h, &r)
-	faultsTook(&h.Run, &r)
+	faultsTookEffect(&h.Run, &r)
 	if !h.Complete {
-		r.doubt("the run was interrupted")
+		r.inconclusive("the run was interrupted")
 	}
 
 	switch {
@@ -78,7 +78,7 @@ func byRequest(a, b history.Op) int {
 	return cmp.Compare(a.End, b.End)
 }
 
-func tally(h *history.History) Result {
+func countFigures(h *history.History) Result {
 	r := Result{
 		Seed: h.Seed, Nodes: len(h.Nodes), Seconds: h.Duration.Seconds(),
 		Operations: int64(len(h.Ops)), Faults: len(h.Faults),
@@ -96,13 +96,13 @@ func tally(h *history.History) Result {
 		}
 	}
 	for _, fault := range h.Faults {
-		if fault.Took {
+		if fault.TookEffect {
 			r.FaultsTook++
 		}
 	}
 	terms := map[uint64]bool{}
-	for _, reign := range h.Reigns {
-		terms[reign.Term] = true
+	for _, leadership := range h.Leaderships {
+		terms[leadership.Term] = true
 	}
 	r.Terms = len(terms)
 	return r

@@ -20,18 +20,18 @@ type ops = []history.Op
 
 // sound returns a valid history with ops on sequence 0, whose values are
 // 10, 12, … 1000. Sequence 1 supplies the successes that a verdict needs.
-func sound(mode ids.Mode, subject ...history.Op) *history.History {
-	def, ballast := ids.DefineCounter("s"), ids.DefineCounter("ballast")
-	def.Mode, def.Start, def.Increment, def.Max, ballast.Mode = mode, 10, 2, 1000, mode
+func validHistory(mode ids.Mode, subject ...history.Op) *history.History {
+	def, filler := ids.DefineCounter("s"), ids.DefineCounter("filler")
+	def.Mode, def.Start, def.Increment, def.Max, filler.Mode = mode, 10, 2, 1000, mode
 	h := &history.History{Ops: slices.Clone(subject), Run: history.Run{
 		Nodes: []string{"n1", "n2"}, Duration: minSuccesses, Complete: true,
-		Sequences: []ids.Definition{def, ballast},
+		Sequences: []ids.Definition{def, filler},
 		Clients:   []history.Client{{Name: "stub"}, {Name: "a", Rising: true}, {Name: "b", Rising: true}},
 		Snapshots: 1, Transfers: 1,
-		Reigns:  []history.Reign{{Term: 1}, {Term: 2}},
-		Kinds:   []string{"kill"},
-		Faults:  []history.Fault{{Kind: "kill", Took: true}, {Kind: "kill"}},
-		Endings: []history.Ending{{Node: "n1", Served: true, StateHash: "x"}, {Node: "n2", Served: true, StateHash: "x"}},
+		Leaderships: []history.Leadership{{Term: 1}, {Term: 2}},
+		Kinds:       []string{"kill"},
+		Faults:      []history.Fault{{Kind: "kill", TookEffect: true}, {Kind: "kill"}},
+		FinalStates: []history.FinalState{{Node: "n1", Served: true, StateHash: "x"}, {Node: "n2", Served: true, StateHash: "x"}},
 	}}
 	for i := range int64(minSuccesses) {
 		op := take(time.Duration(i), time.Duration(i), i+1, 1)
@@ -60,17 +60,17 @@ func keyed(key uint64, op history.Op) history.Op {
 	return op
 }
 
-func ended(outcome history.Outcome, op history.Op) history.Op {
+func withOutcome(outcome history.Outcome, op history.Op) history.Op {
 	op.Outcome = outcome
 	return op
 }
 
 func lost(key uint64, start, end time.Duration) history.Op {
-	return keyed(key, ended(history.Unknown, take(start, end, 0, 0)))
+	return keyed(key, withOutcome(history.Unknown, take(start, end, 0, 0)))
 }
 
 // brief is the verdict, or for a violation each rule and its count.
-func brief(r Result) string {
+func summarize(r Result) string {
 	if r.TooShort {
 		return string(r.Verdict) + ", too short"
 	}
@@ -84,7 +84,7 @@ func brief(r Result) string {
 	return strings.Join(rules, ", ")
 }
 
-func TestRulesOfSequences(t *testing.T) {
+func TestRulesOfCounters(t *testing.T) {
 	const unique, ordered, gapless = ids.Unique, ids.Ordered, ids.Gapless
 	for _, c := range []struct {
 		name     string
@@ -106,7 +106,7 @@ func TestRulesOfSequences(t *testing.T) {
 		{"nested", unique, ops{take(0, 1, 10, 9), take(0, 1, 12, 1), take(0, 1, 20, 1)}, "no-overlap 2", []int{0, 1}},
 		{"twice without a key", unique, ops{take(0, 1, 10, 1), take(0, 1, 10, 1)}, "no-overlap 1", []int{0, 1}},
 		{"two keys, one range", gapless, ops{keyed(1, take(0, 1, 10, 1)), keyed(2, take(2, 3, 10, 1))}, "no-overlap 1", []int{0, 1}},
-		{"only successes hold IDs", unique, ops{take(0, 1, 10, 1), ended(history.Unknown, take(0, 1, 10, 1))}, "valid", nil},
+		{"only successes hold IDs", unique, ops{take(0, 1, 10, 1), withOutcome(history.Unknown, take(0, 1, 10, 1))}, "valid", nil},
 
 		{"client falls", unique, ops{next(1, 0, 1, 20), next(1, 2, 3, 10)}, "rising 1", []int{0, 1}},
 		{"concurrent Nexts", unique, ops{next(1, 0, 2, 20), next(1, 1, 3, 10)}, "valid", nil},
@@ -124,24 +124,24 @@ func TestRulesOfSequences(t *testing.T) {
 		{"advance kept", ordered, ops{advance(0, 1, 20), take(2, 3, 20, 1)}, "valid", nil},
 		{"advance lost", ordered, ops{advance(0, 1, 21), advance(0, 9, 50), take(2, 3, 20, 5)}, "advance 1", []int{0, 2}},
 		{"advance concurrent", ordered, ops{advance(0, 2, 50), take(2, 3, 20, 1)}, "valid", nil},
-		{"advance unknown", ordered, ops{ended(history.Unknown, advance(0, 1, 50)), take(2, 3, 20, 1)}, "valid", nil},
+		{"advance unknown", ordered, ops{withOutcome(history.Unknown, advance(0, 1, 50)), take(2, 3, 20, 1)}, "valid", nil},
 		{"advance on unique", unique, ops{advance(0, 1, 50), take(2, 3, 20, 1)}, "valid", nil},
 		{"resend after advance", gapless, ops{keyed(1, take(0, 1, 10, 1)), advance(2, 3, 50), keyed(1, take(4, 5, 10, 1))}, "valid", nil},
 
 		{"key forgotten", gapless, ops{keyed(1, take(0, 1, 10, 1)), keyed(1, take(2, 3, 12, 1))}, "same-answer 1", []int{0, 1}},
 		{"hole", gapless, ops{keyed(1, take(0, 1, 10, 2)), keyed(2, take(2, 3, 16, 1))}, "no-hole 1", []int{0, 1}},
 		{"hole at the start", gapless, ops{keyed(1, take(0, 1, 12, 1))}, "no-hole 1", []int{0}},
-		{"hole of an advance", gapless, ops{ended(history.Failed, advance(0, 1, 19)), keyed(1, take(2, 3, 20, 1))}, "valid", nil},
+		{"hole of an advance", gapless, ops{withOutcome(history.Failed, advance(0, 1, 19)), keyed(1, take(2, 3, 20, 1))}, "valid", nil},
 		{"hole past an advance", gapless, ops{advance(0, 1, 19), keyed(1, take(2, 3, 22, 1))}, "no-hole 1", []int{1}},
 		{"hole and an open key", gapless, ops{lost(1, 0, 1), keyed(2, take(2, 3, 12, 1))}, "inconclusive", nil},
-		{"hole and a lost Next", gapless, ops{ended(history.Unknown, next(1, 0, 1, 0)), next(1, 2, 3, 12)}, "inconclusive", nil},
+		{"hole and a lost Next", gapless, ops{withOutcome(history.Unknown, next(1, 0, 1, 0)), next(1, 2, 3, 12)}, "inconclusive", nil},
 		{"open key and no hole", gapless, ops{lost(3, 4, 5), keyed(2, take(2, 3, 10, 1))}, "valid", nil},
 
-		{"backwards", unique, ops{ended(history.Backwards, take(0, 1, 0, 0))}, "backwards 1", []int{0}},
+		{"backwards", unique, ops{withOutcome(history.Backwards, take(0, 1, 0, 0))}, "backwards 1", []int{0}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			r := History(sound(c.mode, c.ops...))
-			if got := brief(r); got != c.want {
+			r := History(validHistory(c.mode, c.ops...))
+			if got := summarize(r); got != c.want {
 				t.Fatalf("got %s, want %s: %+v", got, c.want, r)
 			}
 			var want ops
@@ -165,51 +165,51 @@ func TestRulesOfRuns(t *testing.T) {
 		change func(run)
 		want   string
 	}{
-		{"sound", func(run) {}, "valid"},
+		{"unchanged", func(run) {}, "valid"},
 		{"incidents", func(h run) { h.Incidents = make([]history.Incident, 2) }, "incident 2"},
-		{"not served", func(h run) { h.Endings[1].Served = false }, "progress 1"},
-		{"no ending", func(h run) { h.Endings = h.Endings[:1] }, "progress 1"},
-		{"no hash", func(h run) { h.Endings[0].StateHash = "" }, "equal-state 1"},
-		{"unequal", func(h run) { h.Endings[1].StateHash = "y" }, "equal-state 1"},
-		{"external", func(h run) { h.External, h.Endings[1].StateHash, h.Faults = true, "y", nil }, "valid"},
-		{"external not served", func(h run) { h.External, h.Endings[1].Served = true, false }, "inconclusive"},
+		{"not served", func(h run) { h.FinalStates[1].Served = false }, "progress 1"},
+		{"no final state", func(h run) { h.FinalStates = h.FinalStates[:1] }, "progress 1"},
+		{"no hash", func(h run) { h.FinalStates[0].StateHash = "" }, "equal-state 1"},
+		{"unequal", func(h run) { h.FinalStates[1].StateHash = "y" }, "equal-state 1"},
+		{"external", func(h run) { h.External, h.FinalStates[1].StateHash, h.Faults = true, "y", nil }, "valid"},
+		{"external not served", func(h run) { h.External, h.FinalStates[1].Served = true, false }, "inconclusive"},
 		{"no snapshot was sent", func(h run) { h.Transfers = 0 }, "inconclusive, too short"},
-		{"no failover", func(h run) { h.Reigns = h.Reigns[:1] }, "inconclusive, too short"},
-		{"wrong answer", func(h run) { h.Ops = append(h.Ops, ended(history.Wrong, take(0, 1, 0, 0))) }, "well-formed 1"},
+		{"no failover", func(h run) { h.Leaderships = h.Leaderships[:1] }, "inconclusive, too short"},
+		{"wrong answer", func(h run) { h.Ops = append(h.Ops, withOutcome(history.Wrong, take(0, 1, 0, 0))) }, "well-formed 1"},
 		{"a client never served", func(h run) {
-			h.Ops = append(h.Ops, slices.Repeat(ops{ended(history.Unknown, next(1, 0, 1, 0))}, hopeless)...)
+			h.Ops = append(h.Ops, slices.Repeat(ops{withOutcome(history.Unknown, next(1, 0, 1, 0))}, minAttempts)...)
 		}, "inconclusive"},
-		{"interrupted", func(h run) { h.Complete, h.Endings = false, nil }, "inconclusive"},
+		{"interrupted", func(h run) { h.Complete, h.FinalStates = false, nil }, "inconclusive"},
 		{"interrupted with a hole", func(h run) { h.Complete, h.Ops = false, append(h.Ops, take(0, 1, 20, 1)) }, "inconclusive"},
-		{"violation outweighs doubt", func(h run) { h.Complete, h.Incidents = false, make([]history.Incident, 1) }, "incident 1"},
-		{"violation outweighs a lack", func(h run) { h.Transfers, h.Incidents = 0, make([]history.Incident, 1) }, "incident 1"},
-		{"a lack before a doubt", func(h run) { h.Transfers, h.Complete, h.Endings = 0, false, nil }, "inconclusive"},
-		{"a lack after a doubt", func(h run) { h.External, h.Endings[1].Served, h.Ops = true, false, h.Ops[:1] }, "inconclusive"},
-		{"two lacks", func(h run) { h.Transfers, h.Reigns = 0, h.Reigns[:1] }, "inconclusive, too short"},
+		{"violation outweighs an interruption", func(h run) { h.Complete, h.Incidents = false, make([]history.Incident, 1) }, "incident 1"},
+		{"violation outweighs too short", func(h run) { h.Transfers, h.Incidents = 0, make([]history.Incident, 1) }, "incident 1"},
+		{"too short, then interrupted", func(h run) { h.Transfers, h.Complete, h.FinalStates = 0, false, nil }, "inconclusive"},
+		{"not served, then too short", func(h run) { h.External, h.FinalStates[1].Served, h.Ops = true, false, h.Ops[:1] }, "inconclusive"},
+		{"too short for two reasons", func(h run) { h.Transfers, h.Leaderships = 0, h.Leaderships[:1] }, "inconclusive, too short"},
 		{"few successes", func(h run) { h.Ops = h.Ops[:minSuccesses-1] }, "inconclusive, too short"},
-		{"a mode without any", func(h run) { h.Sequences[0].Mode = ids.Unique }, "inconclusive"},
-		{"none late", func(h run) { h.Duration *= 2 }, "inconclusive, too short"},
+		{"a mode without a success", func(h run) { h.Sequences[0].Mode = ids.Unique }, "inconclusive"},
+		{"no success in the second half", func(h run) { h.Duration *= 2 }, "inconclusive, too short"},
 		{"a long stall", func(h run) { h.Duration = 3 * longestStall }, "inconclusive"},
 		{"a long stall after few successes", func(h run) { h.Duration, h.Ops = 3*longestStall, h.Ops[:1] }, "inconclusive"},
-		{"late only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive, too short"},
-		{"a kind never took", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive, too short"},
+		{"late successes only after healing", func(h run) { h.Duration, h.Ops = 500, append(h.Ops, take(501, 502, 10, 1)) }, "inconclusive, too short"},
+		{"a kind never took effect", func(h run) { h.Kinds = append(h.Kinds, "pause") }, "inconclusive, too short"},
 		{"most faults missed", func(h run) { h.Faults = append(h.Faults, history.Fault{Kind: "kill"}) }, "inconclusive, too short"},
 		{"nothing at all", func(h run) { *h = history.History{Run: history.Run{Complete: true}} }, "inconclusive"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			h := sound(ids.Gapless)
+			h := validHistory(ids.Gapless)
 			c.change(h)
-			if r := History(h); brief(r) != c.want {
-				t.Errorf("got %s, want %s: %+v", brief(r), c.want, r)
+			if r := History(h); summarize(r) != c.want {
+				t.Errorf("got %s, want %s: %+v", summarize(r), c.want, r)
 			}
 		})
 	}
 }
 
 func TestFigures(t *testing.T) {
-	h := sound(ids.Gapless, lost(1, 0, 1), keyed(1, take(2, 3, 10, 5)), keyed(1, take(4, 5, 10, 5)),
-		ended(history.Failed, advance(0, 1, 0)))
-	h.Seed, h.Notes, h.Reigns = 7, []string{"note"}, []history.Reign{{Term: 2}, {Term: 5}, {Term: 2}}
+	h := validHistory(ids.Gapless, lost(1, 0, 1), keyed(1, take(2, 3, 10, 5)), keyed(1, take(4, 5, 10, 5)),
+		withOutcome(history.Failed, advance(0, 1, 0)))
+	h.Seed, h.Notes, h.Leaderships = 7, []string{"note"}, []history.Leadership{{Term: 2}, {Term: 5}, {Term: 2}}
 	want := Result{
 		Verdict: Valid, Seed: 7, Nodes: 2, Seconds: h.Duration.Seconds(),
 		Operations: 104, OK: 102, Failed: 1, Unknown: 1, IDs: 105, Faults: 2, FaultsTook: 1, Terms: 2,
@@ -221,7 +221,7 @@ func TestFigures(t *testing.T) {
 }
 
 func TestJSONKeepsTheHighestID(t *testing.T) {
-	h := sound(ids.Unique, keyed(1, take(0, 1, math.MaxInt64-1, 1)), next(1, 2, 3, math.MaxInt64-1))
+	h := validHistory(ids.Unique, keyed(1, take(0, 1, math.MaxInt64-1, 1)), next(1, 2, 3, math.MaxInt64-1))
 	h.Sequences[0].Max = math.MaxInt64
 	want := History(h)
 	data, err := json.Marshal(want)
@@ -242,8 +242,8 @@ const holderA, holderB = 3, 4
 
 // ofKind returns a valid history with subject on a sequence defined by def. The
 // ballast, on another like it, passes worker 0 from one holder to the next.
-func ofKind(def ids.Definition, subject ...history.Op) *history.History {
-	h := sound(ids.Unique)
+func validHistoryOf(def ids.Definition, subject ...history.Op) *history.History {
+	h := validHistory(ids.Unique)
 	h.Sequences = history.Definitions{def, def}
 	h.Clients = append(h.Clients, history.Client{Name: "A", Rising: true, Buffered: true}, history.Client{Name: "B", Rising: true, Buffered: true})
 	for i := range h.Ops {
@@ -265,7 +265,7 @@ func snowflake(t *testing.T, policy ids.ClockPolicy) ids.Definition {
 	return def
 }
 
-func TestRulesOfKinds(t *testing.T) {
+func TestRulesOfScrambledAndSnowflakeSequences(t *testing.T) {
 	steady, wait, bits := snowflake(t, ids.ClockSteady), snowflake(t, ids.ClockWait), snowflake(t, ids.ClockBits)
 	scrambled := ids.DefineScrambledBits("s", 31)
 	id := func(tick ids.Tick, rollback int64, worker ids.Worker, sequence int64) int64 {
@@ -299,23 +299,23 @@ func TestRulesOfKinds(t *testing.T) {
 		{"shared with a node", steady, both(holderA, id(5, 0, 1, 0), 0, id(5, 0, 1, 1)), "one-holder 1"},
 		{"shared across rollbacks", bits, append(both(holderA, id(5, 0, 1, 0), holderB, id(5, 1, 1, 0)), next(0, 0, 1, id(5, 0, 2, 0))), "one-holder 1"},
 	} {
-		if r := History(ofKind(c.def, c.ops...)); brief(r) != c.want {
-			t.Errorf("%s: got %s %q, want %s", c.name, brief(r), r.Doubts, c.want)
+		if r := History(validHistoryOf(c.def, c.ops...)); summarize(r) != c.want {
+			t.Errorf("%s: got %s %q, want %s", c.name, summarize(r), r.Doubts, c.want)
 		}
 	}
 }
 
-func TestDoubtsOfKinds(t *testing.T) {
+func TestKindsWithoutEvidenceAreInconclusive(t *testing.T) {
 	steady := snowflake(t, ids.ClockSteady)
-	kept := ofKind(steady)
+	kept := validHistoryOf(steady)
 	for i := range kept.Ops {
 		kept.Ops[i].Client = holderA
 	}
-	noSnowflake, noScrambled := sound(ids.Unique), sound(ids.Unique)
+	noSnowflake, noScrambled := validHistory(ids.Unique), validHistory(ids.Unique)
 	noSnowflake.Sequences[0], noScrambled.Sequences[0] = steady, ids.DefineScrambledBits("s", 31)
 	for name, h := range map[string]*history.History{"no reuse": kept, "no Snowflake ID": noSnowflake, "no scrambled ID": noScrambled} {
 		if r := History(h); r.Verdict != Inconclusive || len(r.Doubts) != 1 {
-			t.Errorf("%s: got %s %q, want one doubt", name, r.Verdict, r.Doubts)
+			t.Errorf("%s: got %s %q, want one reason", name, r.Verdict, r.Doubts)
 		}
 	}
 }
@@ -324,7 +324,7 @@ func TestDoubtsOfKinds(t *testing.T) {
 // gapless sequence, each with a random key of its own.
 func BenchmarkTenMillion(b *testing.B) {
 	const n = 10_000_000
-	h := sound(ids.Gapless)
+	h := validHistory(ids.Gapless)
 	h.Sequences, h.Duration, h.Ops = h.Sequences[1:], n, make([]history.Op, n)
 	random := rand.New(rand.NewPCG(1, 0))
 	for i := range h.Ops {

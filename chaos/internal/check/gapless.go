@@ -14,11 +14,11 @@ func sameAnswer(s *sequence) {
 		var previous *history.Op
 		for i := range calls {
 			op := &calls[i]
-			if !drew(op) {
+			if !gotIDs(op) {
 				continue
 			}
-			if previous != nil && !sameRange(previous, op) && !s.forgotten(calls, previous, op) {
-				s.breach("same-answer", func() string {
+			if previous != nil && !sameRange(previous, op) && !s.keyLostInRestore(calls, previous, op) {
+				s.violation("same-answer", func() string {
 					return fmt.Sprintf("request key %d had two answers: %s and %s", op.Key, s.got(previous), s.got(op))
 				}, previous, op)
 			}
@@ -39,50 +39,50 @@ func noHole(s *sequence) {
 	}
 
 	var (
-		next     ids.Position
-		below    *history.Op
-		doubtful int
-		lost     = newLosses(s)
+		next      ids.Position
+		below     *history.Op
+		undecided int
+		lost      = newRestoreLosses(s)
 	)
 	for _, g := range s.grants {
 		from := s.PositionFrom(g.first)
 		switch {
 		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
 		case s.unanswered > 0 || !s.run.Complete:
-			doubtful++
+			undecided++
 		default:
 			evidence := []*history.Op{below, g.op}
 			if below == nil {
 				evidence = evidence[1:]
 			}
-			s.breach("no-hole", func() string {
+			s.violation("no-hole", func() string {
 				return fmt.Sprintf("nobody got %s, though every request was answered and %s",
-					span(s.Value(next), s.Value(from-1)), s.got(g.op))
+					formatRange(s.Value(next), s.Value(from-1)), s.got(g.op))
 			}, evidence...)
 		}
 		if to := from + ids.Position(g.op.Count); to > next {
 			next, below = to, g.op
 		}
 	}
-	if doubtful > 0 {
-		s.result.doubt("sequence %q has holes (%d) that may belong to requests left without an answer (%d recorded)",
-			s.Name, doubtful, s.unanswered)
+	if undecided > 0 {
+		s.result.inconclusive("sequence %q has holes (%d) that may belong to requests left without an answer (%d recorded)",
+			s.Name, undecided, s.unanswered)
 	}
 }
 
 // forgotten reports whether a restore explains that a key, all of whose calls are
 // given, got the higher range of after as well as that of before: the old cluster
 // alone gave the one, too late for the backup, and the new one alone the other.
-func (s *sequence) forgotten(calls []history.Op, before, after *history.Op) bool {
+func (s *sequence) keyLostInRestore(calls []history.Op, before, after *history.Op) bool {
 	r := s.run.Restore
 	return r != nil && !slices.ContainsFunc(calls, func(op history.Op) bool {
 		old := sameRange(&op, before) && op.End >= r.Backup && op.Start < r.At
-		return drew(&op) && !old && (!sameRange(&op, after) || op.End < r.At)
+		return gotIDs(&op) && !old && (!sameRange(&op, after) || op.End < r.At)
 	})
 }
 
 // losses are the holes that a restore may leave in a gapless sequence.
-type losses struct {
+type restoreLosses struct {
 	restore *history.Restore
 	// unseen bounds the values that the old cluster granted without an answer getting out.
 	unseen ids.Position
@@ -91,8 +91,8 @@ type losses struct {
 	skipped  bool
 }
 
-func newLosses(s *sequence) *losses {
-	l := &losses{restore: s.run.Restore}
+func newRestoreLosses(s *sequence) *restoreLosses {
+	l := &restoreLosses{restore: s.run.Restore}
 	if l.restore == nil {
 		return l
 	}
@@ -104,8 +104,8 @@ func newLosses(s *sequence) *losses {
 			if op.Call == history.Advance && op.Start < l.restore.At {
 				l.advanced = max(l.advanced, s.PositionFrom(op.First))
 			}
-			asked = asked || draws(op) && op.Start < l.restore.At
-			answered = answered || drew(op) && op.End < l.restore.At
+			asked = asked || asksForIDs(op) && op.Start < l.restore.At
+			answered = answered || gotIDs(op) && op.End < l.restore.At
 			count = max(count, op.Count)
 		}
 		if asked && !answered {
@@ -117,7 +117,7 @@ func newLosses(s *sequence) *losses {
 
 // explain reports whether the hole from next up to from, between the call below
 // and the grant above, is lost answers or the skip. It counts the hole against them.
-func (l *losses) explain(below *history.Op, above grant, next, from ids.Position) bool {
+func (l *restoreLosses) explain(below *history.Op, above grant, next, from ids.Position) bool {
 	r := l.restore
 	switch {
 	case r == nil || l.skipped || above.end < r.Backup:

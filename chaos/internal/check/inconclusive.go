@@ -11,7 +11,7 @@ import (
 const (
 	minSuccesses = 100
 	// hopeless is the number of tries after which no success is no accident.
-	hopeless = 20
+	minAttempts = 20
 	// longestStall is more than faults and a busy machine explain.
 	longestStall = 10 * time.Second
 )
@@ -19,7 +19,7 @@ const (
 // enoughSuccesses doubts a run that issued little: a cluster that is down breaks no rule.
 func enoughSuccesses(h *history.History, r *Result) {
 	if len(h.Sequences) == 0 {
-		r.doubt("the run had no sequence")
+		r.inconclusive("the run had no sequence")
 	}
 	type class struct {
 		name      string
@@ -39,7 +39,7 @@ func enoughSuccesses(h *history.History, r *Result) {
 		}
 	}
 	for i := range h.Ops {
-		if op := &h.Ops[i]; drew(op) {
+		if op := &h.Ops[i]; gotIDs(op) {
 			c := &classes[classOf[op.Sequence]]
 			c.successes++
 			// Calls that ended after healing say nothing of the time under faults.
@@ -49,20 +49,20 @@ func enoughSuccesses(h *history.History, r *Result) {
 	for _, c := range classes {
 		switch {
 		case c.successes == 0:
-			r.doubt("no call for %s IDs succeeded", c.name)
+			r.inconclusive("no call for %s IDs succeeded", c.name)
 		case !c.late && h.Duration/2 > longestStall:
-			r.doubt("calls for %s IDs stalled for the whole second half of the run", c.name)
+			r.inconclusive("calls for %s IDs stalled for the whole second half of the run", c.name)
 		case c.successes < minSuccesses:
-			r.lack("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
+			r.tooShort("only %d calls for %s IDs succeeded, and a verdict needs %d", c.successes, c.name, minSuccesses)
 		case !c.late:
-			r.lack("no call for %s IDs succeeded in the second half of the run", c.name)
+			r.tooShort("no call for %s IDs succeeded in the second half of the run", c.name)
 		}
 	}
 }
 
 // everyoneSucceeded doubts a run in which a part of the load always failed, and
 // so left its rules nothing to check.
-func everyoneSucceeded(h *history.History, r *Result) {
+func everyClientSucceeded(h *history.History, r *Result) {
 	type part struct{ tries, successes int }
 	parts := make([][history.Delete + 1]part, len(h.Clients))
 	for i := range h.Ops {
@@ -75,15 +75,15 @@ func everyoneSucceeded(h *history.History, r *Result) {
 	}
 	for client, calls := range parts {
 		for call, p := range calls {
-			if p.tries >= hopeless && p.successes == 0 {
-				r.doubt("none of the %d %s calls of %s succeeded", p.tries, callNames()[history.Call(call)], h.Clients[client].Name)
+			if p.tries >= minAttempts && p.successes == 0 {
+				r.inconclusive("none of the %d %s calls of %s succeeded", p.tries, history.Call(call), h.Clients[client].Name)
 			}
 		}
 	}
 }
 
 // faultsTook doubts a run whose faults missed: a cluster left in peace proves little.
-func faultsTook(run *history.Run, r *Result) {
+func faultsTookEffect(run *history.Run, r *Result) {
 	if run.External {
 		if r.Terms < 2 {
 			r.Notes = append(r.Notes, "The leader never changed, so this run says nothing about failovers.")
@@ -92,23 +92,23 @@ func faultsTook(run *history.Run, r *Result) {
 	}
 	if run.Restore != nil {
 		if r.FaultsTook == 0 {
-			r.doubt("the restore did not finish")
+			r.inconclusive("the restore did not finish")
 		}
 		return
 	}
 	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "delay" }) {
-		r.lack("the leader never changed")
+		r.tooShort("the leader never changed")
 	}
 	if run.Snapshots == 0 || run.Transfers == 0 {
-		r.lack("the nodes took %d snapshots and were sent %d, and a verdict needs some of each", run.Snapshots, run.Transfers)
+		r.tooShort("the nodes took %d snapshots and were sent %d, and a verdict needs some of each", run.Snapshots, run.Transfers)
 	}
 	for _, kind := range run.Kinds {
-		if !slices.ContainsFunc(run.Faults, func(f history.Fault) bool { return f.Kind == kind && f.Took }) {
-			r.lack("no %s fault was seen to take effect", kind)
+		if !slices.ContainsFunc(run.Faults, func(f history.Fault) bool { return f.Kind == kind && f.TookEffect }) {
+			r.tooShort("no %s fault was seen to take effect", kind)
 		}
 	}
 	if 2*r.FaultsTook < r.Faults {
-		r.lack("only %d of %d faults were seen to take effect", r.FaultsTook, r.Faults)
+		r.tooShort("only %d of %d faults were seen to take effect", r.FaultsTook, r.Faults)
 	}
 }
 
@@ -122,20 +122,20 @@ func workersReused(h *history.History, r *Result) {
 	for i := range h.Ops {
 		op := &h.Ops[i]
 		def := &h.Sequences[op.Sequence]
-		if def.Kind != ids.Snowflake || !drew(op) {
+		if def.Kind != ids.Snowflake || !gotIDs(op) {
 			continue
 		}
 		parts, err := def.Snowflake.Layout.Decode(op.First)
 		if err != nil {
 			continue
 		}
-		w, current := worker{op.Sequence, parts.Worker}, holder(&h.Run, op)
+		w, current := worker{op.Sequence, parts.Worker}, holderOf(&h.Run, op)
 		if earlier, used := holders[w]; used && earlier != current {
 			return
 		}
 		holders[w] = current
 	}
 	if len(holders) > 0 {
-		r.lack("no Snowflake worker passed from one holder to another")
+		r.tooShort("no Snowflake worker passed from one holder to another")
 	}
 }

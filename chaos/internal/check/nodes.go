@@ -11,41 +11,41 @@ import (
 // noIncident: no node panics, exits by itself or refuses to start again.
 func noIncident(run *history.Run, r *Result) {
 	for _, incident := range run.Incidents {
-		r.breach("incident", "", func() string {
+		r.violation("incident", "", func() string {
 			return fmt.Sprintf("node %s at %v: %s", incident.Node, incident.At.Round(time.Millisecond), incident.Detail)
 		})
 	}
 }
 
 // healed: once the faults are over, every node serves and all hold the same state.
-func healed(run *history.Run, r *Result) {
+func recovered(run *history.Run, r *Result) {
 	if !run.Complete {
 		return // The nodes were not given their time to recover.
 	}
-	for _, e := range run.Endings {
+	for _, e := range run.FinalStates {
 		if !e.Served && run.External {
-			r.doubt("%s; it may not have been brought back", lapse(e, "did not serve"))
+			r.inconclusive("%s; it may not have been brought back", describeFailure(e, "did not serve"))
 		} else if !e.Served {
-			r.breach("progress", "", func() string { return lapse(e, "did not serve") })
+			r.violation("progress", "", func() string { return describeFailure(e, "did not serve") })
 		}
 	}
 	if run.External {
 		return // Other users may keep its state moving.
 	}
 	for _, node := range run.Nodes {
-		if !slices.ContainsFunc(run.Endings, func(e history.Ending) bool { return e.Node == node }) {
-			r.breach("progress", "", func() string { return lapse(history.Ending{Node: node}, "was not heard from") })
+		if !slices.ContainsFunc(run.FinalStates, func(e history.FinalState) bool { return e.Node == node }) {
+			r.violation("progress", "", func() string { return describeFailure(history.FinalState{Node: node}, "was not heard from") })
 		}
 	}
-	var first history.Ending
-	for _, e := range run.Endings {
+	var first history.FinalState
+	for _, e := range run.FinalStates {
 		switch {
 		case e.StateHash == "":
-			r.breach("equal-state", "", func() string { return lapse(e, "gave no state hash") })
+			r.violation("equal-state", "", func() string { return describeFailure(e, "gave no state hash") })
 		case first.StateHash == "":
 			first = e
 		case e.StateHash != first.StateHash:
-			r.breach("equal-state", "", func() string {
+			r.violation("equal-state", "", func() string {
 				return fmt.Sprintf("after healing, node %s has state %s and node %s has %s",
 					first.Node, first.StateHash, e.Node, e.StateHash)
 			})
@@ -53,7 +53,7 @@ func healed(run *history.Run, r *Result) {
 	}
 }
 
-func lapse(e history.Ending, what string) string {
+func describeFailure(e history.FinalState, what string) string {
 	if e.Problem != "" {
 		what += ": " + e.Problem
 	}

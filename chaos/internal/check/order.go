@@ -11,7 +11,7 @@ import (
 
 // realTimeOrder: a request that starts after another has returned gets higher IDs.
 func realTimeOrder(s *sequence) {
-	var w witness
+	var w orderScan
 	for i := range slices.Backward(s.grants) {
 		w.visit(s, "real-time-order", &s.grants[i])
 	}
@@ -19,13 +19,13 @@ func realTimeOrder(s *sequence) {
 
 // witness is shown grants from the highest down, and keeps the one that ended
 // first: if any higher grant ended before a request began, that one did.
-type witness struct{ earliest *grant }
+type orderScan struct{ earliest *grant }
 
-func (w *witness) visit(s *sequence, rule string, g *grant) {
+func (w *orderScan) visit(s *sequence, rule string, g *grant) {
 	higher := w.earliest
 	// Equal times do not say which came first, and equal IDs are an overlap.
 	if higher != nil && higher.end < g.start && higher.first > g.first {
-		s.breach(rule, func() string {
+		s.violation(rule, func() string {
 			return fmt.Sprintf("%s, and in a call that began %v after that returned, %s",
 				s.got(higher.op), g.op.Start-higher.end, s.got(g.op))
 		}, higher.op, g.op)
@@ -37,10 +37,10 @@ func (w *witness) visit(s *sequence, rule string, g *grant) {
 
 // rising: real-time order holds among the Next calls of a client that promises it.
 func rising(s *sequence) {
-	witnesses := make([]witness, len(s.run.Clients))
+	scans := make([]orderScan, len(s.run.Clients))
 	for i, g := range slices.Backward(s.grants) {
 		if g.op.Call == history.Next && s.risesFor(s.run.Clients[g.op.Client]) {
-			witnesses[g.op.Client].visit(s, "rising", &s.grants[i])
+			scans[g.op.Client].visit(s, "rising", &s.grants[i])
 		}
 	}
 }
@@ -72,7 +72,7 @@ func advanceHolds(s *sequence) {
 			}
 		}
 		if earliest != nil && earliest.End < g.start {
-			s.breach("advance", func() string {
+			s.violation("advance", func() string {
 				return fmt.Sprintf("%s advanced the sequence to %d, and in a call that began %v after that returned, %s",
 					s.client(earliest), earliest.First, g.op.Start-earliest.End, s.got(g.op))
 			}, earliest, g.op)

@@ -81,9 +81,9 @@ func TestRealTimeOrderAgreesWithPorcupine(t *testing.T) {
 			operations = append(operations, porcupine.Operation{Input: op, Call: int64(op.Start), Return: int64(end)})
 		}
 		want := porcupine.CheckOperations(model, operations)
-		r := History(sound(ids.Ordered, calls...))
+		r := History(validHistory(ids.Ordered, calls...))
 		if (r.Verdict == Valid) != want || !want && r.Violations[0].Rule != "real-time-order" {
-			t.Fatalf("seed %d: got %s, but linearizable is %v: %+v", seed, brief(r), want, calls)
+			t.Fatalf("seed %d: got %s, but linearizable is %v: %+v", seed, summarize(r), want, calls)
 		}
 		if want {
 			linearizable++

@@ -60,20 +60,20 @@ type Result struct {
 	Notes    []string `json:"notes"`
 }
 
-func (r *Result) doubt(format string, args ...any) {
+func (r *Result) inconclusive(format string, args ...any) {
 	r.Doubts, r.TooShort = append(r.Doubts, fmt.Sprintf(format, args...)), false
 }
 
 // lack is a doubt for want of evidence.
-func (r *Result) lack(format string, args ...any) {
-	tooShort := r.TooShort || len(r.Doubts) == 0
-	r.doubt(format, args...)
-	r.TooShort = tooShort
+func (r *Result) tooShort(format string, args ...any) {
+	onlyTooShort := r.TooShort || len(r.Doubts) == 0
+	r.inconclusive(format, args...)
+	r.TooShort = onlyTooShort
 }
 
 // breach counts one breach of a rule. Only the first is described, because a
 // broken cluster can commit millions.
-func (r *Result) breach(rule, sequence string, describe func() string, evidence ...*history.Op) {
+func (r *Result) violation(rule, sequence string, describe func() string, evidence ...*history.Op) {
 	for i := len(r.Violations) - 1; i >= 0; i-- {
 		if v := &r.Violations[i]; v.Rule == rule && v.Sequence == sequence {
 			v.Count++
@@ -109,26 +109,12 @@ type violationJSON struct {
 	Evidence []opJSON `json:"evidence,omitempty"`
 }
 
-func callNames() map[history.Call]string {
-	return map[history.Call]string{
-		history.Take: "take", history.Next: "next", history.Advance: "advance",
-		history.Create: "create", history.Delete: "delete",
-	}
-}
-
-func outcomeNames() map[history.Outcome]string {
-	return map[history.Outcome]string{
-		history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "backwards",
-		history.Wrong: "wrong",
-	}
-}
-
 // MarshalJSON implements [json.Marshaler].
 func (v Violation) MarshalJSON() ([]byte, error) {
 	out := violationJSON{plainViolation: plainViolation(v)}
 	for _, op := range v.Evidence {
 		out.Evidence = append(out.Evidence, opJSON{
-			Call: callNames()[op.Call], Outcome: outcomeNames()[op.Outcome],
+			Call: op.Call.String(), Outcome: op.Outcome.String(),
 			First: op.First, Count: op.Count, Key: op.Key,
 			Start: op.Start, End: op.End, Client: op.Client, Sequence: op.Sequence,
 		})
@@ -144,7 +130,7 @@ func (v *Violation) UnmarshalJSON(data []byte) error {
 	}
 	*v = Violation(in.plainViolation)
 	for _, op := range in.Evidence {
-		call, outcome := named(callNames(), op.Call), named(outcomeNames(), op.Outcome)
+		call, outcome := parseName[history.Call](op.Call), parseName[history.Outcome](op.Outcome)
 		if call == 0 || outcome == 0 {
 			return fmt.Errorf("evidence has an unknown call or outcome: %q, %q", op.Call, op.Outcome)
 		}
@@ -156,9 +142,13 @@ func (v *Violation) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func named[T ~uint8](names map[T]string, name string) T {
-	for value, candidate := range names {
-		if candidate == name {
+// parseName returns the Call or Outcome that has the given name, or 0.
+func parseName[T interface {
+	~uint8
+	fmt.Stringer
+}](name string) T {
+	for value := T(1); value.String() != ""; value++ {
+		if value.String() == name {
 			return value
 		}
 	}

@@ -51,7 +51,7 @@ func newSequence(run *history.Run, ops []history.Op, result *Result) *sequence {
 // requests yields the calls of each key together, and each call without one alone.
 func (s *sequence) requests() iter.Seq[[]history.Op] {
 	return func(yield func([]history.Op) bool) {
-		for calls := range runs(s.ops, func(op *history.Op) uint64 { return op.Key }) {
+		for calls := range groupBy(s.ops, func(op *history.Op) uint64 { return op.Key }) {
 			size := len(calls)
 			if calls[0].Key == 0 {
 				size = 1
@@ -68,14 +68,14 @@ func (s *sequence) requests() iter.Seq[[]history.Op] {
 func (s *sequence) addGrants(calls []history.Op) {
 	start, asked := never, false
 	for i := range calls {
-		if draws(&calls[i]) {
+		if asksForIDs(&calls[i]) {
 			start, asked = min(start, calls[i].Start), true
 		}
 	}
 	var answer *history.Op
 	for i := range calls {
 		op := &calls[i]
-		if !drew(op) || s.malformed(op) != "" || answer != nil && sameRange(answer, op) {
+		if !gotIDs(op) || s.malformed(op) != "" || answer != nil && sameRange(answer, op) {
 			continue
 		}
 		answer = op
@@ -86,8 +86,8 @@ func (s *sequence) addGrants(calls []history.Op) {
 	}
 }
 
-func (s *sequence) breach(rule string, describe func() string, evidence ...*history.Op) {
-	s.result.breach(rule, s.Name, describe, evidence...)
+func (s *sequence) violation(rule string, describe func() string, evidence ...*history.Op) {
+	s.result.violation(rule, s.Name, describe, evidence...)
 }
 
 func (s *sequence) last(op *history.Op) int64 { return op.First + (op.Count-1)*s.Increment }
@@ -96,10 +96,10 @@ func (s *sequence) client(op *history.Op) string { return s.run.Clients[op.Clien
 
 // got describes an answer, as in "c1 got 5..9".
 func (s *sequence) got(op *history.Op) string {
-	return s.client(op) + " got " + span(op.First, s.last(op))
+	return s.client(op) + " got " + formatRange(op.First, s.last(op))
 }
 
-func span(first, last int64) string {
+func formatRange(first, last int64) string {
 	if first == last {
 		return fmt.Sprint(first)
 	}
@@ -108,14 +108,14 @@ func span(first, last int64) string {
 
 const never = time.Duration(1<<63 - 1)
 
-func draws(op *history.Op) bool { return op.Call == history.Take || op.Call == history.Next }
+func asksForIDs(op *history.Op) bool { return op.Call == history.Take || op.Call == history.Next }
 
-func drew(op *history.Op) bool { return draws(op) && op.Outcome == history.OK }
+func gotIDs(op *history.Op) bool { return asksForIDs(op) && op.Outcome == history.OK }
 
 func sameRange(a, b *history.Op) bool { return a.First == b.First && a.Count == b.Count }
 
 // runs yields the longest stretches of ops that agree in a field.
-func runs[T comparable](ops []history.Op, field func(*history.Op) T) iter.Seq[[]history.Op] {
+func groupBy[T comparable](ops []history.Op, field func(*history.Op) T) iter.Seq[[]history.Op] {
 	return func(yield func([]history.Op) bool) {
 		for from, to := 0, 0; from < len(ops); from = to {
 			for to < len(ops) && field(&ops[to]) == field(&ops[from]) {

@@ -12,13 +12,13 @@ func wellFormed(s *sequence) {
 	for i := range s.ops {
 		op := &s.ops[i]
 		if op.Outcome == history.Wrong {
-			s.breach("well-formed", func() string { return s.client(op) + " got an answer that a sound cluster never gives to this call" }, op)
+			s.violation("well-formed", func() string { return s.client(op) + " got an answer that a sound cluster never gives to this call" }, op)
 		}
-		if !drew(op) {
+		if !gotIDs(op) {
 			continue
 		}
 		if flaw := s.malformed(op); flaw != "" {
-			s.breach("well-formed", func() string {
+			s.violation("well-formed", func() string {
 				return fmt.Sprintf("%s got %d IDs from %d, a range that %s (start %d, increment %d, max %d)",
 					s.client(op), op.Count, op.First, flaw, s.Start, s.Increment, s.Max)
 			}, op)
@@ -52,7 +52,7 @@ func noOverlap(s *sequence) {
 	for i := range s.grants {
 		g := &s.grants[i]
 		if highest != nil && g.first <= highest.last {
-			s.breach("no-overlap", func() string {
+			s.violation("no-overlap", func() string {
 				return fmt.Sprintf("ID %d was issued twice: %s and %s", g.first, s.got(highest.op), s.got(g.op))
 			}, highest.op, g.op)
 		}
@@ -63,14 +63,14 @@ func noOverlap(s *sequence) {
 }
 
 // theNodes is the holder of all IDs that nodes minted: a caller cannot tell which one did.
-const theNodes = -1
+const anyNode = -1
 
 // holder says who minted the Snowflake ID of op.
-func holder(run *history.Run, op *history.Op) int {
+func holderOf(run *history.Run, op *history.Op) int {
 	if run.Clients[op.Client].Buffered {
 		return int(op.Client)
 	}
-	return theNodes
+	return anyNode
 }
 
 // oneHolder: each tick of a worker has one holder. Two that share a tick may
@@ -86,8 +86,8 @@ func oneHolder(s *sequence) {
 		}
 		if first := users[parts.Worker]; first == nil {
 			users[parts.Worker] = g.op
-		} else if holder(s.run, first) != holder(s.run, g.op) {
-			s.breach("one-holder", func() string {
+		} else if holderOf(s.run, first) != holderOf(s.run, g.op) {
+			s.violation("one-holder", func() string {
 				return fmt.Sprintf("tick %d of worker %d had two holders: %s and %s", tick, parts.Worker, s.got(first), s.got(g.op))
 			}, first, g.op)
 		}
@@ -98,7 +98,7 @@ func oneHolder(s *sequence) {
 func neverBackwards(s *sequence) {
 	for i := range s.ops {
 		if op := &s.ops[i]; op.Outcome == history.Backwards {
-			s.breach("backwards", func() string {
+			s.violation("backwards", func() string {
 				return s.client(op) + " found that the cluster has gone backwards"
 			}, op)
 		}

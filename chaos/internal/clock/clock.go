@@ -3,6 +3,7 @@
 package clock
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -47,4 +48,14 @@ func (c *Clock) Set(skew Skew) {
 		skew.Since = time.Now()
 	}
 	c.skew.Store(&skew)
+}
+
+// Sleep waits for d, or until ctx ends, and reports whether ctx is still alive. No
+// Skew affects it.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }

@@ -47,11 +47,11 @@ type Recorder struct {
 	file     *os.File
 	out      *bufio.Writer
 	checksum hash.Hash32
-	tally    Tally
+	counts    Counts
 }
 
 // Tally counts operations.
-type Tally struct{ Ops, OK int64 }
+type Counts struct{ Ops, OK int64 }
 
 // NewRecorder starts a history in dir, and its clock.
 func NewRecorder(dir string) (*Recorder, error) {
@@ -80,17 +80,17 @@ func (r *Recorder) Record(op Op) {
 	}
 	record = le.AppendUint16(le.AppendUint16(record, op.Client), op.Sequence)
 	_, _ = r.out.Write(append(record, byte(op.Call), byte(op.Outcome)))
-	r.tally.Ops++
+	r.counts.Ops++
 	if op.Outcome == OK {
-		r.tally.OK++
+		r.counts.OK++
 	}
 }
 
 // Tally counts what has been recorded.
-func (r *Recorder) Tally() Tally {
+func (r *Recorder) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.tally
+	return r.counts
 }
 
 // Close completes the history with run.
@@ -101,7 +101,7 @@ func (r *Recorder) Close(run Run) error {
 		return fmt.Errorf("save the history: %w", err)
 	}
 	run.Began = r.began.UTC()
-	data, err := json.MarshalIndent(manifest{Format: format, Ops: r.tally.Ops, Checksum: r.checksum.Sum32(), Run: run}, "", " ")
+	data, err := json.MarshalIndent(manifest{Format: format, Ops: r.counts.Ops, Checksum: r.checksum.Sum32(), Run: run}, "", " ")
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,11 @@ const (
 	Delete
 )
 
+// String returns the name that result.json and the report use, or "" for no valid Call.
+func (c Call) String() string {
+	return map[Call]string{Take: "take", Next: "next", Advance: "advance", Create: "create", Delete: "delete"}[c]
+}
+
 // Outcome is what the caller learned.
 type Outcome uint8
 
@@ -42,6 +47,11 @@ const (
 	// "not found" for a sequence that was never deleted.
 	Wrong
 )
+
+// String returns the name that result.json uses, or "" for no valid Outcome.
+func (o Outcome) String() string {
+	return map[Outcome]string{OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong"}[o]
+}
 
 // Op is one call. It holds no pointer, so that millions are cheap.
 type Op struct {
@@ -75,12 +85,12 @@ type Fault struct {
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
 	// Took is whether it was seen to take effect.
-	Took bool `json:"took"`
+	TookEffect bool `json:"took"`
 }
 
 // Reign is a stretch of time in which a node said that it led. Reigns overlap
 // while a deposed leader does not know it.
-type Reign struct {
+type Leadership struct {
 	Node  string        `json:"node"`
 	Term  uint64        `json:"term"`
 	Start time.Duration `json:"start"`
@@ -88,7 +98,7 @@ type Reign struct {
 }
 
 // Ending is the state of one node after all faults were healed.
-type Ending struct {
+type FinalState struct {
 	Node string `json:"node"`
 	// Served is whether every mode could be drawn through this node.
 	Served bool `json:"served"`
@@ -134,8 +144,8 @@ type Run struct {
 	// Kinds are the kinds of fault that were to be used.
 	Kinds     []string   `json:"kinds"`
 	Faults    []Fault    `json:"faults"`
-	Reigns    []Reign    `json:"reigns"`
-	Endings   []Ending   `json:"endings"`
+	Leaderships    []Leadership    `json:"reigns"`
+	FinalStates   []FinalState   `json:"endings"`
 	Incidents []Incident `json:"incidents"`
 	// Restore is nil unless the run was a drill.
 	Restore *Restore `json:"restore,omitempty"`

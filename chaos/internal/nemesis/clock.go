@@ -16,26 +16,26 @@ const (
 )
 
 // skewClocks makes the clocks of the targets, and of about half the clients, wrong.
-func skewClocks(s scene) (string, func() bool) {
-	skew, detail := drawSkew(s.random)
+func skewClocks(in injection) (string, func() bool) {
+	skew, detail := randomSkew(in.random)
 	skew.Since = time.Now().Round(0)
 	var undo []func()
 	var acknowledged []func() bool
-	for _, n := range s.targets {
+	for _, n := range in.targets {
 		var seen func() bool
-		undo = append(undo, s.skews.push(n, skew, func(next clock.Skew) {
+		undo = append(undo, in.skews.push(n, skew, func(next clock.Skew) {
 			if answer := n.SetClock(next); seen == nil { // later calls heal
 				seen = answer
 			}
 		}))
 		acknowledged = append(acknowledged, seen)
 	}
-	for _, c := range s.clients {
-		if s.random.IntN(2) == 0 {
-			undo = append(undo, s.skews.push(c, skew, c.Set))
+	for _, c := range in.clients {
+		if in.random.IntN(2) == 0 {
+			undo = append(undo, in.skews.push(c, skew, c.Set))
 		}
 	}
-	return fmt.Sprintf("%s on %s and %d of the clients", detail, s.describe(s.targets), len(undo)-len(s.targets)), func() bool {
+	return fmt.Sprintf("%s on %s and %d of the clients", detail, in.describe(in.targets), len(undo)-len(in.targets)), func() bool {
 		took := slices.ContainsFunc(acknowledged, func(seen func() bool) bool { return seen() })
 		for _, pop := range undo {
 			pop()
@@ -44,7 +44,7 @@ func skewClocks(s scene) (string, func() bool) {
 	}
 }
 
-func drawSkew(random *rand.Rand) (clock.Skew, string) {
+func randomSkew(random *rand.Rand) (clock.Skew, string) {
 	type unit struct {
 		size time.Duration
 		name string
@@ -66,13 +66,13 @@ func drawSkew(random *rand.Rand) (clock.Skew, string) {
 }
 
 // skews lets clock faults overlap: a clock follows the latest that is not healed.
-type skews struct {
+type skewStacks struct {
 	mu     sync.Mutex
 	stacks map[any][]*clock.Skew
 }
 
 // push puts skew on the clock of owner, through set, until pop is called.
-func (s *skews) push(owner any, skew clock.Skew, set func(clock.Skew)) (pop func()) {
+func (s *skewStacks) push(owner any, skew clock.Skew, set func(clock.Skew)) (pop func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stacks == nil {

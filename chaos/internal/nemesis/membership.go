@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/rig"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -19,56 +20,56 @@ import (
 )
 
 // changeMembers moves the lead, or shrinks the cluster by one and grows it again.
-func changeMembers(s scene) (string, func() bool) {
-	ctx, cancel := context.WithTimeout(s.alive, attemptTimeout)
+func changeMembers(in injection) (string, func() bool) {
+	ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)
 	defer cancel()
-	if !s.opening && s.random.IntN(2) == 0 {
-		_, err := operate.TransferLeader(ctx, reach(s.cluster.Nodes()), s.others[0].Name())
-		return "transfer the lead to " + s.describe(s.others[:1]), func() bool { return err == nil }
+	if !in.firstOfKind && in.random.IntN(2) == 0 {
+		_, err := operate.TransferLeader(ctx, clientOf(in.cluster.Nodes()), in.others[0].Name())
+		return "transfer the lead to " + in.describe(in.others[:1]), func() bool { return err == nil }
 	}
-	n := s.targets[0]
+	n := in.targets[0]
 	remove := func(ctx context.Context) error {
-		if err := operate.RemoveMember(ctx, s.survivors(), n.Name()); !errors.Is(err, ids.ErrNotFound) {
+		if err := operate.RemoveMember(ctx, in.survivors(), n.Name()); !errors.Is(err, ids.ErrNotFound) {
 			return err
 		}
 		return nil
 	}
 	removed := remove(ctx) == nil
-	return "remove " + s.describe(s.targets[:1]) + " and add it again empty", func() bool {
-		if !removed && !s.insist("removed", remove) {
+	return "remove " + in.describe(in.targets[:1]) + " and add it again empty", func() bool {
+		if !removed && !in.retry("removed", remove) {
 			return false
 		}
-		restart, err := s.cluster.Wipe(s.targets[:1])
+		restart, err := in.cluster.Wipe(in.targets[:1])
 		restart()
-		add := func(ctx context.Context) error { return operate.AddMember(ctx, s.survivors(), n.Endpoint()) }
-		return s.insist("added", add) && s.settle() && err == nil
+		add := func(ctx context.Context) error { return operate.AddMember(ctx, in.survivors(), n.Endpoint()) }
+		return in.retry("added", add) && in.awaitNewVoterKnown() && err == nil
 	}
 }
 
 // wipe loses a node's disk. It comes back empty with the same flags, as under a supervisor.
-func wipe(s scene) (string, func() bool) {
-	restart, err := s.cluster.Wipe(s.targets[:1])
+func wipe(in injection) (string, func() bool) {
+	restart, err := in.cluster.Wipe(in.targets[:1])
 	restart()
-	return "wipe and replace " + s.describe(s.targets[:1]) + failure(err), func() bool { return s.replace() && err == nil }
+	return "wipe and replace " + in.describe(in.targets[:1]) + errorSuffix(err), func() bool { return in.replace() && err == nil }
 }
 
 // damage is one way to spoil a data directory. It is certain unless it may hit unused bytes.
 type damage func(dir string, random *rand.Rand) (what string, certain bool, err error)
 
 // corrupt damages a stopped node, which must refuse to start, and then replaces it.
-func corrupt(s scene) (string, func() bool) {
+func corrupt(in injection) (string, func() bool) {
 	ways := []damage{flipMeta, cutLog, deleteLog, flipSnapshot}
-	if !s.opening {
+	if !in.firstOfKind {
 		ways = append(ways, flipLog, flipLog)
 	}
-	way, detail := pick(s.random, ways...), ""
-	restart, refused, err := s.cluster.Corrupt(s.targets[0], func(dir string) (certain bool, err error) {
-		detail, certain, err = way(dir, s.random)
+	way, detail := pick(in.random, ways...), ""
+	restart, refused, err := in.cluster.Corrupt(in.targets[0], func(dir string) (certain bool, err error) {
+		detail, certain, err = way(dir, in.random)
 		return certain, err
 	})
-	return detail + " on " + s.describe(s.targets[:1]) + failure(err), func() bool {
+	return detail + " on " + in.describe(in.targets[:1]) + errorSuffix(err), func() bool {
 		restart()
-		return s.replace() && refused
+		return in.replace() && refused
 	}
 }
 
@@ -125,7 +126,7 @@ const (
 	repairTimeout = time.Minute
 )
 
-func reach(nodes []*rig.Node) (cfg client.Config) {
+func clientOf(nodes []*rig.Node) (cfg client.Config) {
 	for _, n := range nodes {
 		cfg.Endpoints = append(cfg.Endpoints, n.Endpoint())
 	}
@@ -133,23 +134,25 @@ func reach(nodes []*rig.Node) (cfg client.Config) {
 }
 
 // survivors reaches all nodes but the first target.
-func (s scene) survivors() client.Config { return reach(slices.Concat(s.targets[1:], s.others)) }
+func (in injection) survivors() client.Config {
+	return clientOf(slices.Concat(in.targets[1:], in.others))
+}
 
 // replace makes the first target, which is empty, a voter in place of its old self.
-func (s scene) replace() bool {
-	n := s.targets[0]
-	return s.insist("replaced", func(ctx context.Context) error {
-		return operate.ReplaceMember(ctx, s.survivors(), n.Name(), n.Endpoint())
-	}) && s.settle()
+func (in injection) replace() bool {
+	n := in.targets[0]
+	return in.retry("replaced", func(ctx context.Context) error {
+		return operate.ReplaceMember(ctx, in.survivors(), n.Name(), n.Endpoint())
+	}) && in.awaitNewVoterKnown()
 }
 
 // settle waits until every node has heard of the new voter. One that has not
 // would refuse it a vote, and could not outlast the loss of another disk.
-func (s scene) settle() bool {
+func (in injection) awaitNewVoterKnown() bool {
 	var index uint64
 	for _, catchUp := range []bool{false, true} {
-		for _, n := range s.cluster.Nodes() {
-			if !s.insist("made known to "+n.Name(), func(ctx context.Context) error {
+		for _, n := range in.cluster.Nodes() {
+			if !in.retry("made known to "+n.Name(), func(ctx context.Context) error {
 				applied, err := appliedIndex(ctx, n)
 				if !catchUp {
 					index = max(index, applied)
@@ -180,20 +183,20 @@ func appliedIndex(ctx context.Context, n *rig.Node) (uint64, error) {
 
 // insist repeats a step that other faults may cut off. If it never succeeds, the
 // cluster stays a member short, and no more data is destroyed.
-func (s scene) insist(done string, step func(context.Context) error) bool {
+func (in injection) retry(goal string, attempt func(context.Context) error) bool {
 	for deadline := time.Now().Add(repairTimeout); ; {
-		ctx, cancel := context.WithTimeout(s.alive, attemptTimeout)
-		err := step(ctx)
+		ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)
+		err := attempt(ctx)
 		cancel()
 		if err == nil {
 			return true
 		}
-		if !sleep(s.alive, 50*time.Millisecond) {
+		if !clock.Sleep(in.runCtx, 50*time.Millisecond) {
 			return false
 		}
 		if time.Now().After(deadline) {
-			s.unrepaired.Store(true)
-			s.cluster.Report(s.targets[0].Name(), fmt.Sprintf("could not be %s in %v: %v", done, repairTimeout, err))
+			in.repairFailed.Store(true)
+			in.cluster.Report(in.targets[0].Name(), fmt.Sprintf("could not be %s in %v: %v", goal, repairTimeout, err))
 			return false
 		}
 	}

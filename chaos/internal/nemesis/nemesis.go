@@ -36,50 +36,50 @@ type Config struct {
 
 // Run causes faults for cfg.Duration, or until alive ends. It returns them in
 // order of their start, with all healed and every node started.
-func Run(alive context.Context, cfg Config) []history.Fault {
-	ctx, cancel := context.WithTimeout(alive, cfg.Duration)
+func Run(runCtx context.Context, cfg Config) []history.Fault {
+	ctx, cancel := context.WithTimeout(runCtx, cfg.Duration)
 	defer cancel()
 	var (
-		began      = time.Now()
-		skews      = new(skews)
-		running    sync.WaitGroup
-		mu         sync.Mutex
-		faults     []history.Fault
-		turn       = make(chan struct{}, 1)
-		unrepaired atomic.Bool
+		began        = time.Now()
+		skews        = new(skewStacks)
+		running      sync.WaitGroup
+		mu           sync.Mutex
+		faults       []history.Fault
+		exclusive    = make(chan struct{}, 1)
+		repairFailed atomic.Bool
 	)
-	for _, s := range schedule(cfg.Seed, cfg.Duration, cfg.Kinds) {
-		if !sleep(ctx, s.at-time.Since(began)) {
+	for _, planned := range schedule(cfg.Seed, cfg.Duration, cfg.Kinds) {
+		if !clock.Sleep(ctx, planned.at-time.Since(began)) {
 			break
 		}
 		running.Go(func() {
-			if kindNamed(s.kind).exclusive {
+			if kindNamed(planned.kind).exclusive {
 				// Only the first of a kind waits for its turn, even past the end, so that
 				// each is used and no queue builds up.
-				if !s.opening && len(turn) > 0 {
+				if !planned.firstOfKind && len(exclusive) > 0 {
 					return
 				}
-				turn <- struct{}{}
-				defer func() { <-turn }()
-				if alive.Err() != nil || unrepaired.Load() {
+				exclusive <- struct{}{}
+				defer func() { <-exclusive }()
+				if runCtx.Err() != nil || repairFailed.Load() {
 					return
 				}
 			}
-			scene := scene{
-				cluster: cfg.Cluster, clients: cfg.Clients, skews: skews, step: s, random: rand.New(rand.NewPCG(s.seed, 0)),
-				alive: alive, unrepaired: &unrepaired,
+			in := injection{
+				cluster: cfg.Cluster, clients: cfg.Clients, skews: skews, plannedFault: planned,
+				random: rand.New(rand.NewPCG(planned.seed, 0)), runCtx: runCtx, repairFailed: &repairFailed,
 			}
-			scene.choose(cfg.Leader())
-			fault := history.Fault{Kind: s.kind, Start: cfg.Now()}
+			in.chooseTargets(cfg.Leader())
+			fault := history.Fault{Kind: planned.kind, Start: cfg.Now()}
 			var heal func() bool
-			fault.Detail, heal = kindNamed(s.kind).start(scene)
+			fault.Detail, heal = kindNamed(planned.kind).start(in)
 			if cfg.OnStart != nil {
 				mu.Lock()
 				cfg.OnStart(fault)
 				mu.Unlock()
 			}
-			sleep(ctx, s.at+s.length-time.Since(began))
-			fault.Took = heal()
+			clock.Sleep(ctx, planned.at+planned.length-time.Since(began))
+			fault.TookEffect = heal()
 			fault.End = cfg.Now()
 			mu.Lock()
 			defer mu.Unlock()
@@ -93,19 +93,11 @@ func Run(alive context.Context, cfg Config) []history.Fault {
 	return faults
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // aim is whom a fault is meant for.
-type aim int
+type scope int
 
 const (
-	leader aim = iota
+	leader scope = iota
 	// A minority spares the leader; a majority may hold it or not.
 	minority
 	majority
@@ -113,16 +105,16 @@ const (
 )
 
 // scene is all that a fault has to work with.
-type scene struct {
-	step
+type injection struct {
+	plannedFault
 	cluster *rig.Cluster
 	clients []*clock.Clock
-	skews   *skews
+	skews   *skewStacks
 	random  *rand.Rand
 	// alive outlasts the time for faults, and ends if the run is interrupted.
-	alive context.Context
+	runCtx context.Context
 	// unrepaired is set once a member could not be brought back.
-	unrepaired *atomic.Bool
+	repairFailed *atomic.Bool
 
 	leader string
 	// targets and others together are all the nodes.
@@ -131,16 +123,16 @@ type scene struct {
 
 // choose picks the targets. It draws the same numbers whoever leads, so that the
 // rest of the fault follows from the seed alone.
-func (s *scene) choose(leading string) {
-	nodes := s.cluster.Nodes()
-	s.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+func (in *injection) chooseTargets(leading string) {
+	nodes := in.cluster.Nodes()
+	in.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
 	place := func(to int) {
 		if i := slices.IndexFunc(nodes, func(n *rig.Node) bool { return n.Name() == leading }); i >= 0 {
 			nodes[i], nodes[to] = nodes[to], nodes[i]
 		}
 	}
 	count := len(nodes)
-	switch s.aim {
+	switch in.scope {
 	case leader:
 		place(0)
 		count = 1
@@ -151,15 +143,15 @@ func (s *scene) choose(leading string) {
 		count = len(nodes)/2 + 1
 	case everyone:
 	}
-	s.leader, s.targets, s.others = leading, nodes[:count], nodes[count:]
+	in.leader, in.targets, in.others = leading, nodes[:count], nodes[count:]
 }
 
 // describe names nodes for a reader.
-func (s scene) describe(nodes []*rig.Node) string {
+func (in injection) describe(nodes []*rig.Node) string {
 	var names []string
 	for _, n := range nodes {
 		name := n.Name()
-		if name == s.leader {
+		if name == in.leader {
 			name += " (leader)"
 		}
 		names = append(names, name)

@@ -14,24 +14,24 @@ const (
 )
 
 // step is one planned fault. Whom it hits depends also on who leads by then.
-type step struct {
+type plannedFault struct {
 	at, length time.Duration
 	kind       string
-	aim        aim
+	scope      scope
 	// opening is whether it is the first fault of its kind.
-	opening bool
+	firstOfKind bool
 	// seed decides all else about the fault.
 	seed uint64
 }
 
 // schedule returns steps in order of time, as a pure function of its arguments.
-func schedule(seed uint64, duration time.Duration, names []string) []step {
+func schedule(seed uint64, duration time.Duration, names []string) []plannedFault {
 	selected := slices.DeleteFunc(kinds(), func(k kind) bool { return !slices.Contains(names, k.name) })
 	if len(selected) == 0 {
 		return nil
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
-	steps, at := opening(random, duration, selected)
+	plan, at := firstRound(random, duration, selected)
 
 	// Bursts of overlapping faults alternate with calm in which the cluster serves.
 	var deck []kind
@@ -39,18 +39,18 @@ func schedule(seed uint64, duration time.Duration, names []string) []step {
 		calm := at
 		for range 2 + random.IntN(3) {
 			if at+minLength > duration {
-				return steps
+				return plan
 			}
 			if len(deck) == 0 {
-				deck = shuffled(random, selected)
+				deck = shuffledDeck(random, selected)
 			}
-			s := step{at: at, kind: deck[0].name, aim: pick(random, deck[0].aims...), seed: random.Uint64()}
+			s := plannedFault{at: at, kind: deck[0].name, scope: pick(random, deck[0].scopes...), seed: random.Uint64()}
 			shortest := minLength
-			if s.aim == leader {
+			if s.scope == leader {
 				shortest = minLeaderLength
 			}
 			s.length = min(between(random, shortest, maxLength), duration-at)
-			steps, deck = append(steps, s), deck[1:]
+			plan, deck = append(plan, s), deck[1:]
 			calm = max(calm, at+s.length)
 			at += between(random, 50*time.Millisecond, time.Second)
 		}
@@ -60,27 +60,27 @@ func schedule(seed uint64, duration time.Duration, names []string) []step {
 
 // opening uses each kind once, however short the run. Harsh faults take turns,
 // so that each finds a live target and can be seen to take effect.
-func opening(random *rand.Rand, duration time.Duration, selected []kind) (steps []step, end time.Duration) {
-	turns := 0
+func firstRound(random *rand.Rand, duration time.Duration, selected []kind) (plan []plannedFault, end time.Duration) {
+	slots := 0
 	for _, k := range selected {
 		if !k.mild {
-			turns++
+			slots++
 		}
 	}
 	at := min(duration/20, time.Second)
-	turn := min((duration-2*at)/time.Duration(max(turns, 1)), maxLength)
+	slot := min((duration-2*at)/time.Duration(max(slots, 1)), maxLength)
 	for _, k := range selected {
-		s := step{at: at, length: turn, kind: k.name, aim: k.aims[0], opening: true, seed: random.Uint64()}
-		end = at + turn
+		s := plannedFault{at: at, length: slot, kind: k.name, scope: k.scopes[0], firstOfKind: true, seed: random.Uint64()}
+		end = at + slot
 		if !k.mild { // a mild fault shares the next turn, and outlasts the harsh one
-			s.length, at = turn/2, end
+			s.length, at = slot/2, end
 		}
-		steps = append(steps, s)
+		plan = append(plan, s)
 	}
-	return steps, end
+	return plan, end
 }
 
-func shuffled(random *rand.Rand, selected []kind) (deck []kind) {
+func shuffledDeck(random *rand.Rand, selected []kind) (deck []kind) {
 	for _, k := range selected {
 		deck = append(deck, slices.Repeat([]kind{k}, k.weight)...)
 	}

@@ -43,17 +43,17 @@ func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
 
 func TestLongRunIsDenseYetHasCalm(t *testing.T) {
 	const duration = 10 * time.Minute
-	steps := schedule(1, duration, Kinds())
+	plan := schedule(1, duration, Kinds())
 	var calm, healed time.Duration
 	overlaps := 0
-	for _, s := range steps {
+	for _, s := range plan {
 		if s.at < healed {
 			overlaps++
 		}
 		calm += max(0, s.at-healed)
 		healed = max(healed, s.at+s.length)
 	}
-	if len(steps) < 300 || overlaps < len(steps)/3 || calm < duration/3 {
-		t.Errorf("%d faults, %d overlapping, %v of calm", len(steps), overlaps, calm)
+	if len(plan) < 300 || overlaps < len(plan)/3 || calm < duration/3 {
+		t.Errorf("%d faults, %d overlapping, %v of calm", len(plan), overlaps, calm)
 	}
 }

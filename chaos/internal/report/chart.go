@@ -16,7 +16,7 @@ const (
 	unique
 	ordered
 	gapless
-	unanswered
+	unsuccessful
 	seriesCount
 )
 
@@ -51,15 +51,15 @@ func (b *bucket) quantile(q float64) float64 {
 	return 0
 }
 
-type measures struct {
+type measurements struct {
 	// span is the length of the time axis, and width that of a bucket.
 	span, width time.Duration
 	// series is nil where there was no call.
-	series  [seriesCount][]bucket
-	service *service
+	series    [seriesCount][]bucket
+	successes *successLog
 }
 
-func measure(h *history.History) *measures {
+func measure(h *history.History) *measurements {
 	span := h.Duration
 	for _, f := range h.Faults {
 		span = max(span, f.End)
@@ -71,17 +71,17 @@ func measure(h *history.History) *measures {
 		span = time.Second
 	}
 	n := min(max(span/minBucket, 1), maxBuckets)
-	m := &measures{span: span, width: span/n + 1, service: newService(span, h.Duration)}
+	m := &measurements{span: span, width: span/n + 1, successes: newSuccessLog(span, h.Duration)}
 	for _, op := range h.Ops {
 		if op.Call != history.Take && op.Call != history.Next {
 			continue
 		}
 		s, end := seriesOf(h, op), max(op.End, 0)
 		if s == ordered || s == gapless {
-			m.service.add(end, op.Outcome == history.OK)
+			m.successes.add(end, op.Outcome == history.OK)
 		}
 		if op.Outcome != history.OK {
-			s = unanswered
+			s = unsuccessful
 		}
 		if m.series[s] == nil {
 			m.series[s] = make([]bucket, n)
@@ -112,13 +112,13 @@ type chart struct {
 
 type line struct{ Name, Color, Path string }
 
-func (m *measures) charts() (legend []line, charts []chart) {
+func (m *measurements) charts() (legend []line, charts []chart) {
 	styles := [seriesCount]line{
-		buffered:   {Name: "buffered", Color: "#7c3aed"},
-		unique:     {Name: "unique", Color: "#1668c7"},
-		ordered:    {Name: "ordered", Color: "#0b8a5f"},
-		gapless:    {Name: "gapless", Color: "#c2570c"},
-		unanswered: {Name: "failed or unknown", Color: "#222222"},
+		buffered:     {Name: "buffered", Color: "#7c3aed"},
+		unique:       {Name: "unique", Color: "#1668c7"},
+		ordered:      {Name: "ordered", Color: "#0b8a5f"},
+		gapless:      {Name: "gapless", Color: "#c2570c"},
+		unsuccessful: {Name: "failed or unknown", Color: "#222222"},
 	}
 	var rates, p50, p99 []curve
 	for s, buckets := range m.series {
@@ -134,7 +134,7 @@ func (m *measures) charts() (legend []line, charts []chart) {
 			return c
 		}
 		rates = append(rates, over(func(b *bucket) float64 { return float64(b.calls) / m.width.Seconds() }))
-		if s != unanswered {
+		if s != unsuccessful {
 			p50 = append(p50, over(func(b *bucket) float64 { return b.quantile(0.5) }))
 			p99 = append(p99, over(func(b *bucket) float64 { return b.quantile(0.99) }))
 		}
@@ -144,11 +144,11 @@ func (m *measures) charts() (legend []line, charts []chart) {
 			if v < 1 {
 				return fmt.Sprintf("%.1g", v)
 			}
-			return number(int64(v))
+			return formatNumber(int64(v))
 		}))
 	}
 	if len(p50) > 0 {
-		label := func(ns float64) string { return brief(time.Duration(ns)) }
+		label := func(ns float64) string { return formatDuration(time.Duration(ns)) }
 		charts = append(charts, plot("Latency of successes, p50", p50, false, label), plot("Latency of successes, p99", p99, false, label))
 	}
 	return legend, charts

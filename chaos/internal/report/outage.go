@@ -9,12 +9,12 @@ import (
 )
 
 // serviceSlots makes a slot 7ms long in a run of 30 minutes.
-const serviceSlots = 1 << 18
+const successSlots = 1 << 18
 
 // service records when ordered and gapless calls succeeded: only they need a
 // quorum each time. A slot keeps its first and last success, so every gap that
 // is longer than a slot is exact.
-type service struct {
+type successLog struct {
 	width, loadEnd time.Duration
 	slots          []slot
 	called         bool
@@ -25,11 +25,11 @@ type slot struct {
 	used        bool
 }
 
-func newService(span, loadEnd time.Duration) *service {
-	return &service{width: span/serviceSlots + 1, loadEnd: loadEnd, slots: make([]slot, serviceSlots)}
+func newSuccessLog(span, loadEnd time.Duration) *successLog {
+	return &successLog{width: span/successSlots + 1, loadEnd: loadEnd, slots: make([]slot, successSlots)}
 }
 
-func (s *service) add(end time.Duration, ok bool) {
+func (s *successLog) add(end time.Duration, ok bool) {
 	s.called = true
 	if !ok {
 		return
@@ -54,20 +54,20 @@ func (o outage) String() string {
 	case !o.measured:
 		return "–"
 	case o.open:
-		return "≥ " + brief(o.length)
+		return "≥ " + formatDuration(o.length)
 	default:
-		return brief(o.length)
+		return formatDuration(o.length)
 	}
 }
 
 // outage is the longest gap between successes that is under way while f lasts.
 // It counts from f's start at the earliest, and may outlast f.
-func (s *service) outage(f history.Fault) outage {
+func (s *successLog) outage(f history.Fault) outage {
 	if !s.called {
 		return outage{}
 	}
 	o, last := outage{measured: true}, f.Start
-	for _, at := range s.slots[min(max(f.Start/s.width, 0), serviceSlots):] {
+	for _, at := range s.slots[min(max(f.Start/s.width, 0), successSlots):] {
 		if !at.used {
 			continue
 		}
@@ -89,7 +89,7 @@ type fault struct {
 	Outage outage
 }
 
-func faults(h *history.History, s *service) []fault {
+func faults(h *history.History, s *successLog) []fault {
 	all := make([]fault, len(h.Faults))
 	for i, f := range h.Faults {
 		all[i] = fault{Fault: f, Lasted: max(f.End-f.Start, 0), Outage: s.outage(f)}
@@ -103,7 +103,7 @@ func faults(h *history.History, s *service) []fault {
 type kind struct {
 	Name          string
 	Faults        []fault
-	Took          int
+	TookEffect    int
 	Median, Worst outage
 }
 
@@ -117,10 +117,10 @@ func kinds(faults []fault) []kind {
 		k := kind{Name: name, Faults: faults}
 		var outages []outage
 		for _, f := range faults {
-			if f.Took {
-				k.Took++
+			if f.TookEffect {
+				k.TookEffect++
 			}
-			if f.Took && f.Outage.measured {
+			if f.TookEffect && f.Outage.measured {
 				outages = append(outages, f.Outage)
 			}
 		}

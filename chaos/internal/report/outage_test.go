@@ -18,7 +18,7 @@ func TestOutage(t *testing.T) {
 		history.Op{End: 6 * s, Call: history.Take, Outcome: history.OK},
 		history.Op{End: 7 * s, Call: history.Take, Outcome: history.Unknown, Sequence: 1},
 		history.Op{End: 8 * s, Call: history.Create, Outcome: history.OK, Sequence: 1})
-	service := measure(h).service
+	successes := measure(h).successes
 	for name, c := range map[string]struct {
 		start, end time.Duration
 		want       string
@@ -32,7 +32,7 @@ func TestOutage(t *testing.T) {
 		"fault after the load":    {31 * s, 32 * s, "–"},
 		"later gap is not blamed": {10 * s, 11 * s, "1s"},
 	} {
-		if got := service.outage(history.Fault{Start: c.start, End: c.end}).String(); got != c.want {
+		if got := successes.outage(history.Fault{Start: c.start, End: c.end}).String(); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
@@ -41,9 +41,9 @@ func TestOutage(t *testing.T) {
 func TestKindsCountOnlyFaultsThatTookEffect(t *testing.T) {
 	var all []fault
 	for _, n := range []time.Duration{9, 1, 0, 4, 2} {
-		all = append(all, fault{Fault: history.Fault{Kind: "kill", Took: n > 0}, Outage: outage{length: n * time.Second, measured: true}})
+		all = append(all, fault{Fault: history.Fault{Kind: "kill", TookEffect: n > 0}, Outage: outage{length: n * time.Second, measured: true}})
 	}
-	if k := kinds(all)[0]; k.Took != 4 || k.Median.String() != "3s" || k.Worst.String() != "9s" {
-		t.Errorf("took %d, median %s, worst %s", k.Took, k.Median, k.Worst)
+	if k := kinds(all)[0]; k.TookEffect != 4 || k.Median.String() != "3s" || k.Worst.String() != "9s" {
+		t.Errorf("took %d, median %s, worst %s", k.TookEffect, k.Median, k.Worst)
 	}
 }

@@ -33,13 +33,13 @@ type page struct {
 // Write writes the report of h, which was judged as r.
 func Write(w io.Writer, h *history.History, r check.Result) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
-		"number": number, "brief": brief, "instant": instant, "color": kindColor,
+		"number": formatNumber, "duration": formatDuration, "time": formatTime, "color": kindColor,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	m := measure(h)
-	p := page{Run: h.Run, Result: r, Violations: violations(h, r), Faults: faults(h, m.service)}
+	p := page{Run: h.Run, Result: r, Violations: violations(h, r), Faults: faults(h, m.successes)}
 	p.Kinds = kinds(p.Faults)
 	p.Timeline = draw(h, m, p.Kinds)
 	if err := t.Execute(w, p); err != nil {
@@ -71,10 +71,7 @@ func describe(h *history.History, op history.Op) evidence {
 		Client: fmt.Sprint(op.Client), Key: "–", IDs: "–",
 		// A violation of order can hang on less than a millisecond.
 		Start: fmt.Sprintf("%.6fs", op.Start.Seconds()), End: fmt.Sprintf("%.6fs", op.End.Seconds()),
-		Call: map[history.Call]string{
-			history.Take: "take", history.Next: "next", history.Advance: "advance",
-			history.Create: "create", history.Delete: "delete",
-		}[op.Call],
+		Call: op.Call.String(),
 		Outcome: map[history.Outcome]string{
 			history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "gone backwards",
 			history.Wrong: "wrong answer",
@@ -106,7 +103,7 @@ func describe(h *history.History, op history.Op) evidence {
 }
 
 // number writes an integer of any type with its thousands apart.
-func number(n any) string {
+func formatNumber(n any) string {
 	s := fmt.Sprint(n)
 	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
 		s = s[:i] + "," + s[i:]
@@ -115,7 +112,7 @@ func number(n any) string {
 }
 
 // brief rounds a length of time to three digits.
-func brief(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	unit := time.Duration(1)
 	for d/unit >= 1000 {
 		unit *= 10
@@ -124,7 +121,7 @@ func brief(d time.Duration) string {
 }
 
 // instant writes a time on the history's clock.
-func instant(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) + "s" }
+func formatTime(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) + "s" }
 
 // kindColor depends on the name alone, so that reports can be compared.
 func kindColor(kind string) string {

@@ -26,9 +26,9 @@ func synthetic(ops, faults int, length time.Duration) *history.History {
 	for i := range faults {
 		start := period * time.Duration(i+1)
 		kind := []string{"kill", "clock", "delay", "partition", "flood", "pause", "power"}[i%7]
-		h.Faults = append(h.Faults, history.Fault{Kind: kind, Detail: "the leader", Start: start, End: start + period*time.Duration(4-i%3)/5, Took: i%10 != 4})
+		h.Faults = append(h.Faults, history.Fault{Kind: kind, Detail: "the leader", Start: start, End: start + period*time.Duration(4-i%3)/5, TookEffect: i%10 != 4})
 		if i%3 == 0 {
-			h.Reigns = append(h.Reigns, history.Reign{Node: h.Nodes[i/3%3], Term: uint64(i), Start: start + period/4, End: start + period*time.Duration(6+i%2)/2})
+			h.Leaderships = append(h.Leaderships, history.Leadership{Node: h.Nodes[i/3%3], Term: uint64(i), Start: start + period/4, End: start + period*time.Duration(6+i%2)/2})
 		}
 	}
 	random := rand.New(rand.NewPCG(1, 2))
@@ -83,7 +83,7 @@ func TestViolation(t *testing.T) {
 func TestTextIsEscaped(t *testing.T) {
 	const text = `"></title><script>`
 	h := synthetic(10, 1, time.Second)
-	h.Release, h.Nodes[0], h.Clients[0].Name, h.Reigns[0].Node = text, text, text, text
+	h.Release, h.Nodes[0], h.Clients[0].Name, h.Leaderships[0].Node = text, text, text, text
 	h.Faults[0].Kind, h.Faults[0].Detail = text, text
 	render(t, h, check.Result{
 		Verdict: text, Doubts: []string{text}, Notes: []string{text},

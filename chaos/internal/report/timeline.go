@@ -51,18 +51,18 @@ func (l *lanes) add(name string, bars []bar) {
 	l.Height += laneHeight
 }
 
-func draw(h *history.History, m *measures, kinds []kind) timeline {
+func draw(h *history.History, m *measurements, kinds []kind) timeline {
 	t := timeline{Ticks: m.ticks(), Leaders: m.leaders(h)}
 	t.Legend, t.Charts = m.charts()
 	for _, k := range kinds {
 		var bars []bar
 		for _, f := range k.Faults {
 			title := fmt.Sprintf("%s: %s; outage %s", f.Kind, f.Detail, f.Outage)
-			if !f.Took {
+			if !f.TookEffect {
 				title += "; no effect seen"
 			}
 			b := m.bar(f.Start, f.End, kindColor(f.Kind), title)
-			b.Hollow = !f.Took
+			b.Hollow = !f.TookEffect
 			bars = append(bars, b)
 		}
 		t.Faults.add(k.Name, bars)
@@ -70,19 +70,19 @@ func draw(h *history.History, m *measures, kinds []kind) timeline {
 	return t
 }
 
-func (m *measures) x(at time.Duration) float64 {
+func (m *measurements) x(at time.Duration) float64 {
 	return math.Round(10*plotWidth*float64(min(max(at, 0), m.span))/float64(m.span)) / 10
 }
 
 // bar is wide enough to see, however short the stretch.
-func (m *measures) bar(start, end time.Duration, color, title string) bar {
+func (m *measurements) bar(start, end time.Duration, color, title string) bar {
 	return bar{
 		X: m.x(start), Width: max(m.x(min(end, m.span)-start), 0.8), Color: color,
-		Title: fmt.Sprintf("%s (%s to %s)", title, instant(start), instant(end)),
+		Title: fmt.Sprintf("%s (%s to %s)", title, formatTime(start), formatTime(end)),
 	}
 }
 
-func (m *measures) ticks() []tick {
+func (m *measurements) ticks() []tick {
 	const most = 12
 	step := (m.span/most/time.Hour + 1) * time.Hour
 	for _, seconds := range []time.Duration{1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800} {
@@ -98,19 +98,19 @@ func (m *measures) ticks() []tick {
 	return all
 }
 
-func (m *measures) leaders(h *history.History) lanes {
+func (m *measurements) leaders(h *history.History) lanes {
 	var l lanes
-	if len(h.Reigns) == 0 {
+	if len(h.Leaderships) == 0 {
 		return l
 	}
 	var overlaps []bar
 	nodes, bars := slices.Clone(h.Nodes), map[string][]bar{}
-	for i, r := range h.Reigns {
+	for i, r := range h.Leaderships {
 		if !slices.Contains(nodes, r.Node) {
 			nodes = append(nodes, r.Node)
 		}
 		bars[r.Node] = append(bars[r.Node], m.bar(r.Start, r.End, "#51627a", fmt.Sprintf("%s led in term %d", r.Node, r.Term)))
-		for _, other := range h.Reigns[:i] {
+		for _, other := range h.Leaderships[:i] {
 			if start, end := max(r.Start, other.Start), min(r.End, other.End); start < end && r.Node != other.Node {
 				title := fmt.Sprintf("%s (term %d) and %s (term %d) both said that they led", other.Node, other.Term, r.Node, r.Term)
 				overlaps = append(overlaps, m.bar(start, end, "#e0218a", title))

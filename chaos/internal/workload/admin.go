@@ -8,14 +8,15 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const (
-	adminPace      = 200 * time.Millisecond
-	hurriedRemoval = 5 * time.Second
+	adminPace                 = 200 * time.Millisecond
+	interruptedRemovalTimeout = 5 * time.Second
 )
 
 // churn creates, advances, deletes and revives sequences under the load.
@@ -27,12 +28,12 @@ func (w *Workload) churn(ctx context.Context) {
 		defer cancel()
 		mode := anyOf(random, modes)
 		s := w.find(mode, churned)
-		if newcomer := w.find(mode, late); !w.cfg.Drill && !newcomer.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
-			_ = w.create(ctx, newcomer)
+		if lateSequence := w.find(mode, late); !w.cfg.Drill && !lateSequence.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
+			_ = w.create(ctx, lateSequence)
 		}
 		if random.IntN(3) == 0 {
 			_ = w.remove(ctx, s)
-			pause(ctx, time.Duration(random.Int64N(int64(50*time.Millisecond))))
+			clock.Sleep(ctx, time.Duration(random.Int64N(int64(50*time.Millisecond))))
 		} else {
 			// Below the IDs in use, inside the leader's window, or beyond it.
 			_ = w.advance(ctx, s, max(0, s.latest.Load()+anyOf(random, []int64{-100, 50, 700, 10_000})))
@@ -72,12 +73,12 @@ func (w *Workload) remove(ctx context.Context, s *sequence) error {
 
 // Remove stops the load and deletes the run's sequences, for a cluster that
 // outlives it. The end of ctx does not prevent that, but cuts its patience.
-func (w *Workload) Remove(ctx context.Context) error {
+func (w *Workload) DeleteSequences(ctx context.Context) error {
 	w.Stop()
-	removal, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	removal, cancel := context.WithTimeout(context.WithoutCancel(ctx), longTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() {
-		pause(removal, hurriedRemoval)
+		clock.Sleep(removal, interruptedRemovalTimeout)
 		cancel()
 	})()
 	var left error
@@ -103,22 +104,22 @@ func (w *Workload) CreateLate(ctx context.Context) error {
 // ExpectRestore holds back the admin and the callers of late sequences until
 // resume is called. All other callers go on through the disaster.
 func (w *Workload) ExpectRestore() (resume func()) {
-	floor := func(on bool) {
+	setLeasesMayWait := func(on bool) {
 		for _, s := range w.ofKind(ids.Snowflake) {
-			s.floored.Store(on)
+			s.leasesMayWait.Store(on)
 		}
 	}
 	w.restoring.Lock()
-	floor(true)
+	setLeasesMayWait(true)
 	return func() {
 		w.restoring.Unlock()
-		time.AfterFunc(3*horizon, func() { floor(false) })
+		time.AfterFunc(3*horizon, func() { setLeasesMayWait(false) })
 	}
 }
 
 // Redo repeats what a restored backup has missed, as a careful operator would,
 // and lifts the guard.
-func (w *Workload) Redo(ctx context.Context, skip int64) error {
+func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 	for _, mode := range modes {
 		// The start stays as it was, since clients count from it.
 		s := w.find(mode, late)

@@ -21,18 +21,18 @@ import (
 
 // catalog keeps names as a cluster would. The run is interrupted while its
 // last creation, which takes effect, awaits the answer.
-type catalog struct {
+type fakeAdmin struct {
 	idraftv1.UnimplementedAdminServiceServer
-	interrupt  context.CancelFunc
-	creations  int
-	keepsNames bool
-	stalls     bool
+	interrupt      context.CancelFunc
+	creations      int
+	refusesDeletes bool
+	stallsDeletes  bool
 
 	mu    sync.Mutex
 	names map[string]bool
 }
 
-func (c *catalog) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
+func (c *fakeAdmin) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
 	c.mu.Lock()
 	c.names[req.GetDefinition().GetName()] = true
 	last := len(c.names) == c.creations
@@ -44,12 +44,12 @@ func (c *catalog) CreateSequence(ctx context.Context, req *idraftv1.CreateSequen
 	return &idraftv1.CreateSequenceResponse{}, ctx.Err()
 }
 
-func (c *catalog) DeleteSequence(ctx context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
-	if c.stalls {
+func (c *fakeAdmin) DeleteSequence(ctx context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
+	if c.stallsDeletes {
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}
-	if c.keepsNames {
+	if c.refusesDeletes {
 		return nil, status.Error(codes.PermissionDenied, "not with this token")
 	}
 	c.mu.Lock()
@@ -62,7 +62,7 @@ func (c *catalog) DeleteSequence(ctx context.Context, req *idraftv1.DeleteSequen
 }
 
 // interruptSetup returns the number of sequences left behind, and the error of New.
-func interruptSetup(t *testing.T, c *catalog) (int, error) {
+func interruptSetup(t *testing.T, c *fakeAdmin) (int, error) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -97,7 +97,7 @@ func interruptSetup(t *testing.T, c *catalog) (int, error) {
 func TestAnInterruptedSetupLeavesNoSequence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, creations := range []int{1, 3} {
-			left, err := interruptSetup(t, &catalog{creations: creations})
+			left, err := interruptSetup(t, &fakeAdmin{creations: creations})
 			if left != 0 || strings.Contains(err.Error(), "may be left") {
 				t.Errorf("%d of %d sequences are left after: %v", left, creations, err)
 			}
@@ -107,7 +107,7 @@ func TestAnInterruptedSetupLeavesNoSequence(t *testing.T) {
 
 func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, err := interruptSetup(t, &catalog{creations: 3, keepsNames: true})
+		_, err := interruptSetup(t, &fakeAdmin{creations: 3, refusesDeletes: true})
 		for _, part := range []string{`such as "chaos-`, "may be left", "not with this token"} {
 			if !strings.Contains(err.Error(), part) {
 				t.Errorf("%q is missing from: %v", part, err)
@@ -119,7 +119,7 @@ func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
 // Sitting out the whole patience would end with a deadline instead.
 func TestAnInterruptGivesUpOnAStalledRemoval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, err := interruptSetup(t, &catalog{creations: 3, stalls: true})
+		_, err := interruptSetup(t, &fakeAdmin{creations: 3, stallsDeletes: true})
 		if _, cause, _ := strings.Cut(err.Error(), "may be left"); !strings.Contains(cause, context.Canceled.Error()) {
 			t.Errorf("the removal was not cancelled: %v", err)
 		}

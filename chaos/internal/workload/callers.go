@@ -18,21 +18,21 @@ const (
 	// pace leaves the nodes enough of a small machine to hold their elections.
 	pace = 10 * time.Millisecond
 	// patience outlasts any fault.
-	patience  = 30 * time.Second
-	maxCount  = 10
-	maxBurst  = 200
-	maxListed = 30
+	longTimeout = 30 * time.Second
+	maxCount    = 10
+	maxBurst    = 200
+	maxListed   = 30
 	// shortRunway keeps refills going through the faults.
 	shortRunway = 500 * time.Millisecond
 )
 
 func (w *Workload) startCallers(ctx context.Context) error {
 	for _, fronts := range w.cfg.Fronts {
-		w.callFront(ctx, fronts.HTTP, w.httpRoutes(fronts.HTTP), nil)
-		w.callFront(ctx, fronts.Redis, w.redisRoutes(fronts.Redis), nil)
+		w.startFrontCaller(ctx, fronts.HTTP, w.httpRoutes(fronts.HTTP), nil)
+		w.startFrontCaller(ctx, fronts.Redis, w.redisRoutes(fronts.Redis), nil)
 	}
 	if !w.cfg.Simulated {
-		if err := w.callAgent(ctx); err != nil {
+		if err := w.startAgent(ctx); err != nil {
 			return err
 		}
 	}
@@ -46,7 +46,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 			w.takeRanges(ctx, viaSDK(pinned), mode)
 		}
 		w.takeMixedBatches(ctx, w.stubs[i])
-		w.askNodes(ctx, w.stubs[i])
+		w.listFromNodes(ctx, w.stubs[i])
 	}
 	for i := range 2 {
 		roaming, err := w.connect(fmt.Sprint("unbuffered client ", i+1), true, func(*client.Config) {})
@@ -71,13 +71,13 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		w.takeScrambled(ctx, buffered)
 	}
 	w.startSnowflakes(ctx)
-	w.wakeIdle(ctx)
+	w.takeFromIdle(ctx)
 	w.churn(ctx)
 	return nil
 }
 
 // anyTimeout makes some calls give up within a fault, and some outlast it.
-func anyTimeout(random *rand.Rand) time.Duration {
+func randomTimeout(random *rand.Rand) time.Duration {
 	return anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second})
 }
 
@@ -96,7 +96,7 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 	}
 	adjust(&cfg)
 	c := &connection{buffered: !cfg.Unbuffered}
-	c.index, _ = w.enroll(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
+	c.index, _ = w.register(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
 	var err error
 	if c.Client, err = client.New(cfg); err != nil {
 		return nil, err
@@ -106,19 +106,19 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 }
 
 // enroll adds a client to the history, unless its numbers are used up.
-func (w *Workload) enroll(c history.Client) (index uint16, ok bool) {
-	w.rosterMu.Lock()
-	defer w.rosterMu.Unlock()
-	if len(w.roster) > math.MaxUint16 {
+func (w *Workload) register(c history.Client) (index uint16, ok bool) {
+	w.historyClientsMu.Lock()
+	defer w.historyClientsMu.Unlock()
+	if len(w.historyClients) > math.MaxUint16 {
 		return 0, false
 	}
-	w.roster = append(w.roster, c)
-	return uint16(len(w.roster) - 1), true
+	w.historyClients = append(w.historyClients, c)
+	return uint16(len(w.historyClients) - 1), true
 }
 
 // enrollCaller adds a client that has no Go client behind it.
-func (w *Workload) enrollCaller(name string, buffered bool) *connection {
-	index, _ := w.enroll(history.Client{Name: name, Buffered: buffered})
+func (w *Workload) registerCaller(name string, buffered bool) *connection {
+	index, _ := w.register(history.Client{Name: name, Buffered: buffered})
 	return &connection{index: index, buffered: buffered}
 }
 
@@ -140,7 +140,7 @@ func (w *Workload) repeat(pace time.Duration, step func(*rand.Rand)) {
 	w.streams++
 	random := rand.New(rand.NewPCG(w.cfg.Seed, w.streams))
 	w.callers.Go(func() {
-		for pause(w.stopped, time.Duration(random.Int64N(int64(2*pace)))) {
+		for clock.Sleep(w.stopped, time.Duration(random.Int64N(int64(2*pace)))) {
 			step(random)
 		}
 	})
@@ -169,7 +169,7 @@ func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 		return history.Backwards
 	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting, errors.Is(err, ids.ErrClock) && s.Kind == ids.Snowflake:
 		return history.Failed
-	case errors.Is(err, ids.ErrConflict) && s.floored.Load():
+	case errors.Is(err, ids.ErrConflict) && s.leasesMayWait.Load():
 		return history.Failed
 	}
 	return history.Wrong

@@ -3,19 +3,46 @@ package workload
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
+	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
 )
 
+// Finish takes an ID of every sequence through each node, and then retries the
+// request keys that still have no answer. nodes names the endpoints, in their
+// order. The cluster should be healed, and the load stopped. The states that Finish
+// returns have no StateHash yet.
+func (w *Workload) Finish(ctx context.Context, nodes []string) []history.FinalState {
+	states := make([]history.FinalState, len(nodes))
+	var taking sync.WaitGroup
+	for i, node := range nodes {
+		taking.Go(func() {
+			err := w.takeThroughNode(ctx, i)
+			states[i] = history.FinalState{Node: node, Served: err == nil}
+			if err != nil {
+				states[i].Problem = err.Error()
+			}
+		})
+	}
+	taking.Wait()
+	if slices.ContainsFunc(states, func(s history.FinalState) bool { return s.Served }) {
+		w.retryOpenRequests(ctx)
+	}
+	return states
+}
+
 // Resolve retries every request key that has no answer yet. The cluster should
 // be healed, and the load stopped.
-func (w *Workload) Resolve(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (w *Workload) retryOpenRequests(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, longTimeout)
 	defer cancel()
 	for _, s := range w.sequences {
 		for ctx.Err() == nil {
-			req, ok := s.requests.takeOpen()
+			req, ok := s.requests.popOpen()
 			if !ok {
 				break
 			}
@@ -25,8 +52,8 @@ func (w *Workload) Resolve(ctx context.Context) {
 }
 
 // Draw takes an ID of every sequence through one node, the i-th of the endpoints.
-func (w *Workload) Draw(ctx context.Context, i int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (w *Workload) takeThroughNode(ctx context.Context, i int) error {
+	ctx, cancel := context.WithTimeout(ctx, longTimeout)
 	defer cancel()
 	for _, s := range w.sequences {
 		req := request{count: 1}
@@ -34,7 +61,7 @@ func (w *Workload) Draw(ctx context.Context, i int) error {
 			req.key = w.keys.Add(1)
 		}
 		for {
-			err := w.drawOnce(ctx, w.stubs[i], s, req)
+			err := w.takeOnce(ctx, w.stubs[i], s, req)
 			if err == nil {
 				break
 			}
@@ -46,7 +73,7 @@ func (w *Workload) Draw(ctx context.Context, i int) error {
 	return nil
 }
 
-func (w *Workload) drawOnce(ctx context.Context, c *connection, s *sequence, req request) error {
+func (w *Workload) takeOnce(ctx context.Context, c *connection, s *sequence, req request) error {
 	if s.Kind == ids.Counter {
 		return w.takeOrRevive(ctx, c, s, req)
 	}
@@ -56,7 +83,7 @@ func (w *Workload) drawOnce(ctx context.Context, c *connection, s *sequence, req
 		return nil
 	}
 	if err != nil {
-		pause(ctx, 50*time.Millisecond)
+		clock.Sleep(ctx, 50*time.Millisecond)
 	}
 	return err
 }
@@ -68,7 +95,7 @@ func (w *Workload) takeOrRevive(ctx context.Context, c *connection, s *sequence,
 	if errors.Is(err, ids.ErrNotFound) && !s.lasting() {
 		_ = w.create(ctx, s)
 	} else if err != nil {
-		pause(ctx, 50*time.Millisecond)
+		clock.Sleep(ctx, 50*time.Millisecond)
 	}
 	return err
 }

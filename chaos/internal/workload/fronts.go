@@ -35,12 +35,14 @@ func counter(s *sequence) bool { return s.Kind == ids.Counter }
 
 func keyless(s *sequence) bool { return s.Mode != ids.Gapless }
 
+func keylessCounter(s *sequence) bool { return counter(s) && keyless(s) }
+
 // callFront starts one caller for the routes of a front, which is a node's if a is nil.
-func (w *Workload) callFront(ctx context.Context, where string, routes []route, a *agent) {
+func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []route, a *agent) {
 	// A client for each route makes a route that never succeeds a doubt.
 	clients := make([]*connection, len(routes))
 	for i, r := range routes {
-		clients[i] = w.enrollCaller(r.name+" on "+where, a != nil)
+		clients[i] = w.registerCaller(r.name+" on "+where, a != nil)
 	}
 	call := func(random *rand.Rand, i int, timeout time.Duration) {
 		c := clients[i]
@@ -61,7 +63,7 @@ func (w *Workload) callFront(ctx context.Context, where string, routes []route, 
 	for i := range routes {
 		call(rand.New(rand.NewPCG(w.cfg.Seed, uint64(i))), i, 2*time.Second)
 	}
-	w.repeat(frontPace, func(random *rand.Rand) { call(random, random.IntN(len(routes)), anyTimeout(random)) })
+	w.repeat(frontPace, func(random *rand.Rand) { call(random, random.IntN(len(routes)), randomTimeout(random)) })
 }
 
 // pickServed is pick among all the sequences that r serves.
@@ -93,7 +95,7 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 func unknown(cause any) error { return ids.ErrUnavailable.Errorf("%v", cause) }
 
 // agentLife is about how long an agent runs before it is restarted.
-const agentLife = 2 * time.Second
+const agentLifetime = 2 * time.Second
 
 // agent is a succession of agents on the same sockets.
 type agent struct {
@@ -107,7 +109,7 @@ type agent struct {
 	failure error
 }
 
-func (w *Workload) callAgent(ctx context.Context) error {
+func (w *Workload) startAgent(ctx context.Context) error {
 	// The agent lends its token to any caller, so its sockets are private.
 	dir, err := os.MkdirTemp("", "idraft-agent-")
 	if err != nil {
@@ -127,9 +129,9 @@ func (w *Workload) callAgent(ctx context.Context) error {
 	if w.restartAgent(ctx); a.failure != nil {
 		return fmt.Errorf("start an agent: %w", a.failure)
 	}
-	w.callFront(ctx, "the agent", w.httpRoutes(a.cfg.HTTPListen), a)
-	w.callFront(ctx, "the agent", w.redisRoutes(a.cfg.RedisListen), a)
-	w.repeat(max(agentLife, w.cfg.Duration/generations), func(*rand.Rand) { w.restartAgent(ctx) })
+	w.startFrontCaller(ctx, "the agent", w.httpRoutes(a.cfg.HTTPListen), a)
+	w.startFrontCaller(ctx, "the agent", w.redisRoutes(a.cfg.RedisListen), a)
+	w.repeat(max(agentLifetime, w.cfg.Duration/maxHolderStarts), func(*rand.Rand) { w.restartAgent(ctx) })
 	return nil
 }
 
@@ -139,7 +141,7 @@ func (w *Workload) restartAgent(ctx context.Context) {
 	a.stop()
 	a.calls.Lock()
 	defer a.calls.Unlock()
-	a.holder = w.enrollCaller(fmt.Sprint("agent ", w.holders.Add(1)), true)
+	a.holder = w.registerCaller(fmt.Sprint("agent ", w.holders.Add(1)), true)
 	started, err := gateway.StartAgent(a.cfg)
 	if err != nil {
 		a.failure = err

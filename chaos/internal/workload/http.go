@@ -34,10 +34,10 @@ func (w *Workload) httpRoutes(address string) []route {
 			}
 			_ = w.recordList(c, s, req.count, func() ([]int64, error) { return f.next(ctx, s.Name, "", req.count) })
 		}},
-		{"Leaf", func(s *sequence) bool { return counter(s) && keyless(s) }, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
+		{"Leaf", keylessCounter, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
 			_ = w.recordList(c, s, 1, func() ([]int64, error) { return f.leaf(ctx, s.Name) })
 		}},
-		{"Tinyid", func(s *sequence) bool { return counter(s) && keyless(s) }, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
+		{"Tinyid", keylessCounter, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
 			_ = w.take(ctx, taker{c, f.tinyidSegment}, s, request{count: s.RangeSize})
 		}},
 	}

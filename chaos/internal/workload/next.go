@@ -15,10 +15,10 @@ import (
 const lightPace = 50 * time.Millisecond
 
 // source returns the next ID of one sequence.
-type source func(context.Context) (int64, error)
+type nextFunc func(context.Context) (int64, error)
 
 // askNodes has the nodes scramble and mint, and reaches them through c.
-func (w *Workload) askNodes(ctx context.Context, c *connection) {
+func (w *Workload) listFromNodes(ctx context.Context, c *connection) {
 	sequences := append(w.ofKind(ids.Snowflake), w.ofKind(ids.Scrambled)...)
 	w.repeat(lightPace, func(random *rand.Rand) {
 		_ = w.list(ctx, c, anyOf(random, sequences), 1+random.Int64N(maxCount))
@@ -65,7 +65,7 @@ func (w *Workload) takeScrambled(ctx context.Context, c *connection) {
 }
 
 // burst takes count IDs as fast as they come, and stops at the first error.
-func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count int, next source) error {
+func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count int, next nextFunc) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for range count {

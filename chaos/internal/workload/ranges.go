@@ -41,7 +41,7 @@ func viaStub(c *connection) taker {
 
 func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
 	w.repeat(pace, func(random *rand.Rand) {
-		ctx, cancel := context.WithTimeout(ctx, anyTimeout(random))
+		ctx, cancel := context.WithTimeout(ctx, randomTimeout(random))
 		defer cancel()
 		s, done := w.pick(random, t.connection, mode)
 		defer done()
@@ -50,7 +50,7 @@ func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
 }
 
 // wakeIdle draws on the idle sequences at the start and then seldom.
-func (w *Workload) wakeIdle(ctx context.Context) {
+func (w *Workload) takeFromIdle(ctx context.Context) {
 	wake := func(random *rand.Rand) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
@@ -64,7 +64,7 @@ func (w *Workload) wakeIdle(ctx context.Context) {
 }
 
 func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) error {
-	return w.beginTake(t.connection, s, req)(t.take(ctx, s.Name, req.text(), req.count))
+	return w.beginTake(t.connection, s, req)(t.take(ctx, s.Name, req.keyText(), req.count))
 }
 
 // beginTake notes the start of a request for a range. The function that it returns
@@ -85,7 +85,7 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 		if err != nil && w.cfg.Drill {
 			req.resent = false // a restored cluster may have granted it anew
 		}
-		s.requests.settle(req, err == nil)
+		s.requests.finish(req, err == nil)
 		return err
 	}
 }
@@ -96,7 +96,7 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
 	stub := idraftv1.NewIDServiceClient(c.Conn())
 	w.repeat(pace, func(random *rand.Rand) {
-		ctx, cancel := context.WithTimeout(ctx, anyTimeout(random))
+		ctx, cancel := context.WithTimeout(ctx, randomTimeout(random))
 		defer cancel()
 		batch := new(idraftv1.BatchRequest)
 		var ends []func(ids.Range, error) error
@@ -104,7 +104,7 @@ func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
 			s, done := w.pick(random, c, modes[i])
 			defer done()
 			req := w.request(random, s)
-			batch.Requests = append(batch.Requests, &idraftv1.RangeRequest{Sequence: s.Name, Key: req.text(), Count: &req.count})
+			batch.Requests = append(batch.Requests, &idraftv1.RangeRequest{Sequence: s.Name, Key: req.keyText(), Count: &req.count})
 			ends = append(ends, w.beginTake(c, s, req))
 		}
 		reply, err := stub.Batch(ctx, batch)
@@ -127,7 +127,7 @@ func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
 func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
 	s := w.find(ids.Gapless, busy)
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Duration+time.Hour)
-	context.AfterFunc(w.stopped, func() { time.AfterFunc(patience, cancel) })
+	context.AfterFunc(w.stopped, func() { time.AfterFunc(longTimeout, cancel) })
 	w.repeat(pace, func(*rand.Rand) {
 		_ = w.record(history.Op{Call: history.Take, Client: c.index, Sequence: s.index, Key: w.keys.Add(1)}, func(op *history.Op) error {
 			r, err := c.Sequence(s.Name).Range(ctx, 1)
@@ -138,7 +138,7 @@ func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
 }
 
 // remembered bounds the answered requests that are kept for resending.
-const remembered = 4096
+const maxAnswered = 4096
 
 // request is what a caller asks for. Its key is 0 unless the sequence is gapless.
 type request struct {
@@ -148,7 +148,7 @@ type request struct {
 	resent bool
 }
 
-func (r request) text() string {
+func (r request) keyText() string {
 	if r.key == 0 {
 		return ""
 	}
@@ -170,7 +170,7 @@ func (w *Workload) request(random *rand.Rand, s *sequence) request {
 	if s.Mode != ids.Gapless {
 		return fresh
 	}
-	if retry, ok := s.requests.takeOpen(); ok {
+	if retry, ok := s.requests.popOpen(); ok {
 		return retry
 	}
 	s.requests.mu.Lock()
@@ -182,7 +182,7 @@ func (w *Workload) request(random *rand.Rand, s *sequence) request {
 	return fresh
 }
 
-func (r *requests) takeOpen() (request, bool) {
+func (r *requests) popOpen() (request, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.open) == 0 {
@@ -193,7 +193,7 @@ func (r *requests) takeOpen() (request, bool) {
 	return oldest, true
 }
 
-func (r *requests) settle(req request, answered bool) {
+func (r *requests) finish(req request, answered bool) {
 	if req.key == 0 || req.resent {
 		return
 	}
@@ -205,7 +205,7 @@ func (r *requests) settle(req request, answered bool) {
 	}
 	req.resent = true
 	r.answered = append(r.answered, req)
-	if len(r.answered) > remembered {
+	if len(r.answered) > maxAnswered {
 		r.answered = r.answered[1:]
 	}
 }

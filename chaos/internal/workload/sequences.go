@@ -38,11 +38,11 @@ type sequence struct {
 	latest   atomic.Int64
 	requests requests
 	// starved is since when no Snowflake worker has been free, on the history's clock, or 0.
-	starved atomic.Int64
+	noFreeWorkerSince atomic.Int64
 	// advanced is the highest ID to which it may have been advanced.
 	advanced atomic.Int64
 	// floored is set while a restore may keep leases waiting.
-	floored atomic.Bool
+	leasesMayWait atomic.Bool
 }
 
 func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {

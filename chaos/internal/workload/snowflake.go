@@ -21,7 +21,7 @@ const (
 	spareWorkers = 4
 	// generations bounds the turns of one succession, so that the holders of a
 	// run of any length fit the history's client numbers.
-	generations = 3000
+	maxHolderStarts = 3000
 )
 
 func newSnowflake(name string, policy ids.ClockPolicy, nodes int) (ids.Definition, error) {
@@ -33,15 +33,15 @@ func newSnowflake(name string, policy ids.ClockPolicy, nodes int) (ids.Definitio
 }
 
 func (w *Workload) startSnowflakes(ctx context.Context) {
-	turn := max(100*time.Millisecond, w.cfg.Duration/generations)
+	interval := max(100*time.Millisecond, w.cfg.Duration/maxHolderStarts)
 	for _, s := range w.ofKind(ids.Snowflake) {
 		clients, holders := w.newClock(), w.newClock()
-		w.repeat(turn, func(random *rand.Rand) { w.liveBriefly(ctx, random, s, clients) })
-		var old leftovers
-		w.repeat(2*turn, func(random *rand.Rand) {
+		w.repeat(interval, func(random *rand.Rand) { w.runShortLivedClient(ctx, random, s, clients) })
+		var stale staleRequests
+		w.repeat(2*interval, func(random *rand.Rand) {
 			// A successor comes at once, while the ticks borrowed before it are still ahead.
 			for range 3 {
-				if !w.hold(ctx, random, s, holders, &old) {
+				if !w.runHolder(ctx, random, s, holders, &stale) {
 					break
 				}
 			}
@@ -51,8 +51,8 @@ func (w *Workload) startSnowflakes(ctx context.Context) {
 }
 
 // liveBriefly runs a Go client that leases a worker, mints for a while and closes.
-func (w *Workload) liveBriefly(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock) {
-	index, ok := w.enrollHolder("short-lived client")
+func (w *Workload) runShortLivedClient(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock) {
+	index, ok := w.registerHolder("short-lived client")
 	if !ok {
 		return
 	}
@@ -65,15 +65,15 @@ func (w *Workload) liveBriefly(ctx context.Context, random *rand.Rand, s *sequen
 	defer func() { _ = c.Close() }()
 	for range 1 + random.IntN(12) {
 		err := w.burst(ctx, index, s, 1+random.IntN(maxCount), c.Sequence(s.Name).Next)
-		if err != nil || !pause(w.stopped, 2*lightPace) {
+		if err != nil || !clock.Sleep(w.stopped, 2*lightPace) {
 			return
 		}
 	}
 }
 
 // enrollHolder gives a holder its own place in the history, if one is left.
-func (w *Workload) enrollHolder(what string) (uint16, bool) {
-	return w.enroll(history.Client{Name: fmt.Sprint(what, " ", w.holders.Add(1)), Rising: true, Buffered: true})
+func (w *Workload) registerHolder(what string) (uint16, bool) {
+	return w.register(history.Client{Name: fmt.Sprint(what, " ", w.holders.Add(1)), Rising: true, Buffered: true})
 }
 
 // replaceParkedWorkers moves on to fresh workers once none has been free for
@@ -81,7 +81,7 @@ func (w *Workload) enrollHolder(what string) (uint16, bool) {
 func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 	first, count := int64(0), int64(s.Snowflake.LastWorker)+1
 	w.repeat(adminPace, func(*rand.Rand) {
-		if since := s.starved.Load(); since == 0 || w.cfg.Recorder.Now()-time.Duration(since) < horizon {
+		if since := s.noFreeWorkerSince.Load(); since == 0 || w.cfg.Recorder.Now()-time.Duration(since) < horizon {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -92,7 +92,7 @@ func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 			Definition: &idraftv1.Definition{Name: s.Name, Kind: &idraftv1.Definition_Snowflake{Snowflake: change}},
 		})
 		if err == nil {
-			s.starved.Store(0)
+			s.noFreeWorkerSince.Store(0)
 		}
 	})
 }
@@ -106,18 +106,18 @@ type holder struct {
 	sequence *sequence
 	stub     idraftv1.IDServiceClient
 	minter   *ids.Minter
-	old      *leftovers
+	stale    *staleRequests
 	// suspended is the time that its monotonic clock has missed.
 	suspended time.Duration
 }
 
 // hold runs one holder from start to end, and reports whether it released its worker.
-func (w *Workload) hold(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock, old *leftovers) bool {
-	index, ok := w.enrollHolder("holder")
+func (w *Workload) runHolder(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock, stale *staleRequests) bool {
+	index, ok := w.registerHolder("holder")
 	if !ok {
 		return false
 	}
-	h := &holder{Workload: w, sequence: s, stub: idraftv1.NewIDServiceClient(anyOf(random, w.stubs).Conn()), old: old}
+	h := &holder{Workload: w, sequence: s, stub: idraftv1.NewIDServiceClient(anyOf(random, w.stubs).Conn()), stale: stale}
 	h.minter = ids.NewMinter(s.Snowflake, ids.Clock{
 		Wall:      wall.Now,
 		Monotonic: func() time.Duration { return w.cfg.Recorder.Now() - h.suspended },
@@ -127,7 +127,7 @@ func (w *Workload) hold(ctx context.Context, random *rand.Rand, s *sequence, wal
 		return false
 	}
 	// These may name the very worker that has just been leased again.
-	old.resend(ctx, random, h.stub)
+	stale.resend(ctx, random, h.stub)
 
 	switch random.IntN(12) {
 	case 0, 1:
@@ -135,7 +135,7 @@ func (w *Workload) hold(ctx context.Context, random *rand.Rand, s *sequence, wal
 		return false // a crash
 	case 2:
 		const silence = horizon * 3 / 2
-		pause(w.stopped, silence)
+		clock.Sleep(w.stopped, silence)
 		// A suspended machine wakes up believing that its lease still runs.
 		h.suspended = anyOf(random, []time.Duration{0, silence})
 	}
@@ -164,7 +164,7 @@ func (h *holder) next(ctx context.Context) (int64, error) {
 			extended = true
 		case err != nil || wait == 0:
 			return id, err
-		case !pause(ctx, wait):
+		case !clock.Sleep(ctx, wait):
 			return 0, ids.ErrClock.Errorf("the clock did not catch up in time")
 		}
 	}
@@ -175,7 +175,7 @@ func (h *holder) extend(ctx context.Context) error {
 	s := h.sequence
 	if lease := h.minter.Lease(); lease.ID != "" {
 		renewal := &idraftv1.RenewLeaseRequest{Sequence: s.Name, Worker: int64(lease.Worker), LeaseId: lease.ID}
-		h.old.renewals = keep(h.old.renewals, renewal)
+		h.stale.renewals = appendBounded(h.stale.renewals, renewal)
 		reply, err := h.stub.RenewLease(ctx, renewal)
 		if err == nil {
 			return h.minter.Adopt(reply.GetLease().AsLease())
@@ -187,12 +187,12 @@ func (h *holder) extend(ctx context.Context) error {
 	}
 	reply, err := h.stub.AcquireLease(ctx, &idraftv1.AcquireLeaseRequest{Sequence: s.Name, Holder: "idraft chaos", RequestId: cryptorand.Text()})
 	if errors.Is(err, ids.ErrLimit) {
-		s.starved.CompareAndSwap(0, int64(h.cfg.Recorder.Now()))
+		s.noFreeWorkerSince.CompareAndSwap(0, int64(h.cfg.Recorder.Now()))
 	}
 	if err != nil {
 		return err
 	}
-	s.starved.Store(0)
+	s.noFreeWorkerSince.Store(0)
 	return h.minter.Adopt(reply.GetLease().AsLease())
 }
 
@@ -205,26 +205,26 @@ func (h *holder) release(ctx context.Context) {
 	release := &idraftv1.ReleaseLeaseRequest{
 		Sequence: h.sequence.Name, Worker: int64(lease.Worker), LeaseId: lease.ID, LastTick: new(int64(h.minter.Unused() - 1)),
 	}
-	h.old.releases = keep(h.old.releases, release)
+	h.stale.releases = appendBounded(h.stale.releases, release)
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	_, _ = h.stub.ReleaseLease(ctx, release)
 }
 
-const keptLeftovers = 16
+const maxStaleRequests = 16
 
 // leftovers is what earlier holders sent, to be delivered again as a slow network might.
-type leftovers struct {
+type staleRequests struct {
 	renewals []*idraftv1.RenewLeaseRequest
 	releases []*idraftv1.ReleaseLeaseRequest
 }
 
-func keep[T any](list []T, item T) []T {
-	return append(list[max(0, len(list)+1-keptLeftovers):], item)
+func appendBounded[T any](list []T, item T) []T {
+	return append(list[max(0, len(list)+1-maxStaleRequests):], item)
 }
 
 // resend sometimes repeats one of them. Any harm shows in the IDs of later holders.
-func (l *leftovers) resend(ctx context.Context, random *rand.Rand, stub idraftv1.IDServiceClient) {
+func (l *staleRequests) resend(ctx context.Context, random *rand.Rand, stub idraftv1.IDServiceClient) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	switch roll := random.IntN(4); {

@@ -51,9 +51,9 @@ type Workload struct {
 	cleanups []func()
 
 	// roster is the history's list of clients, which holders join during the run.
-	roster   []history.Client
-	rosterMu sync.Mutex
-	holders  atomic.Int64
+	historyClients   []history.Client
+	historyClientsMu sync.Mutex
+	holders          atomic.Int64
 
 	// restoring is read-locked by the calls that must not meet a restore.
 	restoring sync.RWMutex
@@ -79,7 +79,7 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	if err := w.prepare(ctx); err != nil {
 		// A cluster that has let the first creation fail is not asked a second time.
 		if cfg.External && w.admin != nil && (sequences[0].created.Load() || ctx.Err() != nil) {
-			err = errors.Join(err, w.Remove(ctx))
+			err = errors.Join(err, w.DeleteSequences(ctx))
 		}
 		w.Close()
 		return nil, err
@@ -109,21 +109,12 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 	return w.startCallers(ctx)
 }
 
-// pause waits for d and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // Describe fills in the lists of run that operations refer to. The load must have stopped.
 func (w *Workload) Describe(run *history.Run) {
 	for _, s := range w.sequences {
 		run.Sequences = append(run.Sequences, s.Definition)
 	}
-	run.Clients = w.roster
+	run.Clients = w.historyClients
 	if err := w.agent.failure; err != nil {
 		run.Incidents = append(run.Incidents, history.Incident{Node: "the agent", At: w.cfg.Recorder.Now(), Detail: err.Error()})
 	}
