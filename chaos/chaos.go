@@ -1,10 +1,3 @@
-// Package chaos tests idraft's promises from outside. It runs real nodes under
-// load and faults, records every call, and judges the record. It is part of the
-// idraft command and not for import.
-//
-// Its parts do not know each other's insides: rig runs the processes, nemesis
-// causes the faults, workload makes the calls, and check and report read only
-// the history.
 package chaos
 
 import (
@@ -28,7 +21,7 @@ import (
 	"github.com/idraft/idraft/internal/release"
 )
 
-// Result is the judgement of a run.
+// Result is the verdict on a run, with its reasons and figures.
 type Result = check.Result
 
 // The verdicts of a Result.
@@ -72,7 +65,8 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 	return rig.RunNode(ctx, stdin, stdout, stderr)
 }
 
-// Run makes a run and judges it. If ctx ends early, it judges what there is.
+// Run carries out a run and checks its history. If ctx ends early, it checks what has
+// been recorded so far.
 func Run(ctx context.Context, cfg Config) (Result, error) {
 	if err := prepareDir(cfg.Dir); err != nil {
 		return Result{}, err
@@ -98,7 +92,8 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 	return Check(cfg.Dir)
 }
 
-// prepareDir clears away an earlier run, and refuses to touch anything else.
+// prepareDir creates dir, or removes the output of an earlier run from it. It refuses a
+// directory that has files but no history, since those are the user's.
 func prepareDir(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -123,7 +118,7 @@ const ReportFile = "report.html"
 
 const resultFile = "result.json"
 
-// Check judges the history saved in dir, and writes the result and the report there.
+// Check checks the history saved in dir, and writes the result and the report there.
 func Check(dir string) (Result, error) {
 	h, err := history.Load(dir)
 	if err != nil {

@@ -13,16 +13,17 @@ import (
 	"github.com/idraft/idraft/internal/operate"
 )
 
-// drillKind is what the history calls the drill's one fault.
+// drillKind is the kind of the one fault that a drill records in the history.
 const drillKind = "restore"
 
-// AdequateSkip is several times what a drill of that length can issue or
-// advance past after its backup.
+// AdequateSkip returns a safe skip for the restore of a drill of that duration. It is
+// several times the IDs that the drill can issue or advance past after its backup.
 func AdequateSkip(duration time.Duration) int64 {
 	return 1_000_000 + 50_000*int64(duration/time.Second)
 }
 
-// drill backs up, lets the load go on, destroys the cluster and restores it.
+// drill saves a backup under load, lets the load go on past it, wipes every node and
+// restores the backup. The clients stay up throughout.
 func (r *runner) drill(ctx context.Context, load *workload.Workload, mon *monitor) error {
 	backup := filepath.Join(r.cfg.Dir, nodesDir, "backup")
 	defer func() { _ = os.Remove(backup) }()
@@ -64,6 +65,7 @@ func (r *runner) drill(ctx context.Context, load *workload.Workload, mon *monito
 	return err
 }
 
+// drillStep shows one step of the drill as progress, and runs it with a timeout.
 func (r *runner) drillStep(ctx context.Context, doing string, do func(context.Context) error) error {
 	r.setActivity(doing)
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)

@@ -17,13 +17,15 @@ const (
 	statusTimeout  = 250 * time.Millisecond
 )
 
-// watcher asks each node what it says of itself.
+// monitor polls each node for its own status. It learns which nodes claim to lead, and
+// the hashes of their states.
 type monitor struct {
 	nodes   []string
 	clients []*client.Client
 	now     func() time.Duration
 
-	mu     sync.Mutex
+	mu sync.Mutex
+	// newest is the leadership of the highest term seen.
 	newest history.Leadership
 }
 
@@ -48,7 +50,7 @@ func (m *monitor) close() {
 	}
 }
 
-// ask returns the status of node i, or nil.
+// status returns what node i reports about itself, or nil if it does not answer.
 func (m *monitor) status(ctx context.Context, i int, timeout time.Duration, withHash bool) *idraftv1.MemberStatus {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -59,7 +61,8 @@ func (m *monitor) status(ctx context.Context, i int, timeout time.Duration, with
 	return reply.GetMembers()[0]
 }
 
-// follow returns who led when, once ctx has ended.
+// recordLeaderships polls all nodes until ctx ends, and returns the periods in which
+// each claimed to lead.
 func (m *monitor) recordLeaderships(ctx context.Context) []history.Leadership {
 	leaderships := make([][]history.Leadership, len(m.nodes))
 	var polling sync.WaitGroup
@@ -91,21 +94,22 @@ func (m *monitor) pollNode(ctx context.Context, i int) (leaderships []history.Le
 	return leaderships
 }
 
-// leader names the node that has led in the highest term.
+// leader returns the name of the leader of the highest term seen, or "".
 func (m *monitor) leader() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.newest.Node
 }
 
-// forget makes way for a new cluster, whose terms start again.
+// resetLeader forgets the highest term. The terms of a restored cluster start low
+// again, and would otherwise be ignored.
 func (m *monitor) resetLeader() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.newest = history.Leadership{}
 }
 
-// hashes returns each node's digest of its state, or "" where it gives none.
+// stateHashes returns the hash of each node's state, or "" for a node that gives none.
 func (m *monitor) stateHashes(ctx context.Context) []string {
 	hashes := make([]string, len(m.nodes))
 	for i := range m.nodes {

@@ -19,7 +19,8 @@ import (
 	"github.com/idraft/idraft/chaos/internal/workload"
 )
 
-// settleTimeout is how long healed replicas may take to reach the same state.
+// recoveryTimeout bounds each wait for the healed cluster: for a snapshot transfer, and
+// for the nodes to reach the same state.
 const recoveryTimeout = 20 * time.Second
 
 // Progress is how far a run has come.
@@ -31,19 +32,21 @@ type Progress struct {
 	Leader, Doing string
 }
 
-// trial is one run in progress.
+// runner holds the state of one run in progress.
 type runner struct {
 	cfg      Config
 	recorder *history.Recorder
 	run      history.Run
-	// cluster and fronts are nil if the cluster is the user's.
+	// cluster and fronts are nil if the cluster is external.
 	cluster *rig.Cluster
 	fronts  []workload.Fronts
 
+	// faults and doing are reported as Progress.
 	faults atomic.Int64
 	doing  atomic.Pointer[string]
 }
 
+// onOwnCluster starts a cluster, executes the run on it, and shuts it down.
 func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	dir := filepath.Join(r.cfg.Dir, nodesDir)
 	if err := os.Mkdir(dir, 0o755); err != nil {
@@ -81,9 +84,12 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	return err
 }
 
+// needsDisks reports whether a fault needs each node to have a file system image of its
+// own.
 func needsDisks(kind string) bool { return kind == "power" }
 
-// carryOut loads the cluster, breaks it, heals it, and notes how it ends.
+// execute starts the load, injects the faults, and records the nodes' final states once
+// the faults are healed.
 func (r *runner) execute(ctx context.Context) error {
 	r.setActivity("loading")
 	mon, err := newMonitor(r.run.Nodes, r.cfg.Client, r.recorder.Now)
@@ -130,6 +136,8 @@ func (r *runner) execute(ctx context.Context) error {
 	return nil
 }
 
+// injectFaults runs the nemesis or the drill, and returns when the time for faults is
+// over. On an external cluster it only waits.
 func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon *monitor) {
 	if r.run.External {
 		clock.Sleep(ctx, r.cfg.Duration)
@@ -159,11 +167,14 @@ func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon 
 	})
 }
 
-// ensureTransfer leaves a follower behind the log, if no fault has happened to.
+// ensureSnapshotTransfer makes the leader send a snapshot, if no fault has caused one.
+// It keeps a follower down while the others take snapshots and compact their logs, and
+// then restarts it. The load must still be running.
 func (r *runner) ensureSnapshotTransfer(ctx context.Context, mon *monitor) {
 	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
 	defer cancel()
-	// await ends after limit, at that many snapshots taken, or once one has been sent.
+	// await waits until a snapshot has been installed, the nodes have taken the given
+	// total of snapshots, or limit has passed.
 	await := func(limit time.Duration, snapshots int) (sent bool) {
 		for deadline := time.Now().Add(limit); ; {
 			taken, installed := r.cluster.Snapshots()
@@ -182,7 +193,8 @@ func (r *runner) ensureSnapshotTransfer(ctx context.Context, mon *monitor) {
 	}
 }
 
-// finish asks every node for IDs, and then for a digest of its state at rest.
+// recordFinalStates records whether each node serves, and then the hash of its state.
+// It asks for hashes until they agree or recoveryTimeout has passed.
 func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload, mon *monitor) {
 	r.run.FinalStates = load.Finish(ctx, r.run.Nodes)
 	if r.run.External {

@@ -6,14 +6,18 @@
 // timer at no cost. Time moves only while every goroutine waits, so a bound in
 // virtual time holds however busy the machine is.
 //
-// The files named harness_*_test.go are what the tests share:
+// A test reads as a scenario:
 //
-//	simulate(t, func(w *world) {
-//		w.form(3)
-//		w.leader().kill()
-//		w.within(100*time.Millisecond, "the failover", func() { w.next("gapless") })
+//	simulate(t, func(sim *simulation) {
+//		sim.form(3)
+//		sim.leader().kill()
+//		sim.within(100*time.Millisecond, "the failover", func() { sim.next("gapless") })
 //	})
 //
 // TestSweep loses each message of a procedure in turn, and TestSeeds mixes random
 // faults under the chaos suite's load and checkers. docs/chaos.md has their flags.
+//
+// The files named harness_*_test.go are what the tests share: the simulation with its
+// trace, the steps that form and use a cluster, a node, a node's disk, the decoding of
+// messages, and the nemesis of TestSeeds.
 package sim

@@ -16,7 +16,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// noTimeout is far less than any election timeout.
+// fastFailover is far less than any election timeout, so a failover within it cannot
+// have waited for one.
 const fastFailover = 100 * time.Millisecond
 
 func TestACrashedLeaderIsReplacedInOneElectionWithoutATimeout(t *testing.T) {
@@ -47,7 +48,8 @@ func TestASilentVoterDoesNotHoldUpTheFastElection(t *testing.T) {
 	})
 }
 
-// n1 is left with the longest log, of entries that it could not commit, and would get no vote.
+// n1 has the longest log, but its tail is uncommitted and from old terms, so it would
+// get no vote. The fast election must choose the other follower.
 func TestTheFastElectionComparesTermsBeforeIndexes(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3, onlyN1Campaigns)
@@ -81,7 +83,8 @@ func TestASilentLeaderIsReplacedAfterATimeout(t *testing.T) {
 	})
 }
 
-// No follower would stand by itself, so only a handover can give the cluster its next leader.
+// No follower would campaign by itself, so only a handover can give the cluster its
+// next leader.
 func TestAStoppingLeaderHandsOver(t *testing.T) {
 	atBothSizes(t, func(sim *simulation, size int) {
 		nodes := sim.form(size, onlyN1Campaigns)
@@ -91,8 +94,8 @@ func TestAStoppingLeaderHandsOver(t *testing.T) {
 	})
 }
 
-// Raft's own handover can stay in progress for good, and the node then commits nothing
-// in any later term.
+// The Raft library's own leadership transfer can stay in progress for ever, and the
+// node then commits nothing in any later term. idraft's transfer must not.
 func TestANodeLeadsAgainAfterHandoversThatFailed(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3, onlyN1Campaigns, func(n *node) {
@@ -115,7 +118,8 @@ func TestANodeLeadsAgainAfterHandoversThatFailed(t *testing.T) {
 	})
 }
 
-// A leads again in the process in which it kept the windows of its first term.
+// A leads again without a restart, and must not serve from the windows of its first
+// term.
 func TestLeadershipGoingFromAToBAndBack(t *testing.T) {
 	atBothSizes(t, func(sim *simulation, size int) {
 		nodes := sim.form(size)

@@ -55,12 +55,14 @@ func (sim *simulation) createCounters(nodes []*node) {
 	}
 }
 
-// operate runs an operator's command, and runs it again if it fails, as its message says to.
+// operate runs an operator's command against nodes. It repeats the command until it
+// succeeds, as the command's error message tells an operator to.
 func (sim *simulation) operate(what string, nodes []*node, command func(context.Context, client.Config) error) {
 	sim.Helper()
 	must.Succeed(sim, sim.tryOperate(what, nodes, command))
 }
 
+// tryOperate is operate, but returns its error, for use outside the test's goroutine.
 func (sim *simulation) tryOperate(what string, nodes []*node, command func(context.Context, client.Config) error) error {
 	const timeout = 10 * time.Second
 	sim.trace.add("the operator runs %s", what)
@@ -203,8 +205,8 @@ func (sim *simulation) leader() (n *node) {
 	return n
 }
 
-// awaitCaughtUp waits until the nodes, which must be idle, are ready and hold the
-// same state. It returns the digest of that state.
+// awaitCaughtUp waits until the nodes, which must be idle, are ready and hold the same
+// state, and returns the hash of that state. It fails the test after limit.
 func (sim *simulation) awaitCaughtUp(limit time.Duration, nodes []*node) (hash string) {
 	sim.Helper()
 	err := poll.Until(sim.Context(), limit, "the members to catch up", func() error {
@@ -231,6 +233,7 @@ func (sim *simulation) awaitCaughtUp(limit time.Duration, nodes []*node) (hash s
 }
 
 const (
+	// frequentSnapshots is the number of entries between snapshots under snapshotOften.
 	frequentSnapshots = 16
 	// snapshotWait is enough for a snapshot that is due: Raft looks at least once a second.
 	snapshotWait = 1200 * time.Millisecond
@@ -239,7 +242,8 @@ const (
 // longTimeout is an election timeout that outlasts a test's faults.
 const longTimeout = 20 * time.Second
 
-// onlyFirstStands gives all nodes but n1 long timers.
+// onlyN1Campaigns gives all nodes but n1 an election timeout so long that they do not
+// start an election by themselves.
 func onlyN1Campaigns(n *node) {
 	if n.name != "n1" {
 		n.config.ElectionTimeout = longTimeout
@@ -248,17 +252,18 @@ func onlyN1Campaigns(n *node) {
 
 func snapshotOften(n *node) { n.config.SnapshotEvery = frequentSnapshots }
 
-// compactPastAbsentees leaves the running nodes, which must snapshot often, a
-// snapshot and two entries after it, and none of those that they had before. It
-// returns the last gapless ID.
+// compactLog makes the running nodes, which must use snapshotOften, drop every entry
+// that they have now, so that a node which is down will need a snapshot. It leaves them
+// two entries after that snapshot, and returns the last gapless ID.
 func (sim *simulation) compactLog() int64 {
 	sim.commit(frequentSnapshots + 4)
 	time.Sleep(snapshotWait)
 	return sim.commit(2)
 }
 
-// pileUpUncommitted has n1, which alone may stand, win term after term. The two entries
-// with which it begins each reach nobody, nor does any other until stop is called.
+// appendUncommitted gives n1 a long tail of uncommitted entries. The nodes must use
+// onlyN1Campaigns. n1 wins the given number of terms and appends two entries at the
+// start of each, but no entry reaches a follower until stop is called.
 func (sim *simulation) appendUncommitted(nodes []*node, terms int) (stop func()) {
 	sim.awaitCaughtUp(time.Second, nodes)
 	stop = sim.intercept(loseEntriesTo(nodes[1:]...))

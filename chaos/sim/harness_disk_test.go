@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A write to a sound disk takes about as long as on an SSD.
+// A write to a healthy disk takes about as long as on an SSD.
 const (
 	minSync = 200 * time.Microsecond
 	maxSync = time.Millisecond
@@ -57,7 +57,8 @@ func (d *disk) slowDown(by time.Duration) (undo func()) {
 	return func() { add(-by) }
 }
 
-// mount is one process's use of a disk.
+// mount is one process's use of a disk. Once its power is cut, that process can write
+// nothing more, while the next process gets a new mount.
 type mount struct {
 	*disk
 	powerCut chan struct{}
@@ -71,8 +72,9 @@ func (d *disk) mount() *mount {
 
 func (*mount) Simulated() bool { return true }
 
-// Write keeps a write out of the directory until it is synced. Of those under way
-// when the power is cut, half are lost, and half are kept with nobody told.
+// Write calls write only after the time that a sync would take, so the data directory
+// never holds unsynced data. If the power is cut meanwhile, Write fails, but in half
+// the cases the data has reached the disk all the same.
 func (m *mount) Write(write func() error) error {
 	select {
 	case <-m.powerCut:

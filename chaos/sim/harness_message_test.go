@@ -27,22 +27,24 @@ const (
 	timeoutNowKind  = "timeout-now"
 )
 
-// message is a write to a connection, as a person would name it.
+// message is a write to a connection, decoded far enough for a test to select it.
 type message struct {
 	from, to string
-	// kind is that of the request, in its reply too.
+	// kind is the kind of the request. A reply has the kind of the request that it
+	// answers.
 	kind  string
 	reply bool
 	// raft is the request, if it is one of Raft's.
 	raft any
 }
 
-// routine reports whether a sound cluster sends such messages all the time.
+// routine reports whether a healthy cluster sends such messages all the time.
 func (m message) routine() bool {
 	return !slices.Contains([]string{snapshotKind, preVoteKind, voteKind, timeoutNowKind}, m.kind)
 }
 
-// class is what the message has in common with others of its way and kind.
+// class names the message by its sender, receiver and kind. The sweep uses it to find
+// the same message in another run.
 func (m message) class() string {
 	if m.reply {
 		return fmt.Sprintf("%s to %s: reply to %s", m.from, m.to, m.kind)
@@ -69,7 +71,7 @@ func describeFate(fate simnet.Fate) string {
 	return map[simnet.Loss]string{simnet.Silence: "LOST", simnet.Truncation: "CUT SHORT", simnet.Reset: "RESET"}[fate.Loss]
 }
 
-// reader names the messages of one connection, which it must be given in order.
+// decoder decodes the messages of one connection, which it must be given in order.
 type decoder func(simnet.Message) message
 
 func newDecoder(address string) decoder {
@@ -79,7 +81,8 @@ func newDecoder(address string) decoder {
 	return newGRPCDecoder("")
 }
 
-// newPeerReader follows the handshake, and then the protocol that it names.
+// newPeerDecoder decodes a connection between nodes: first the handshake, and then the
+// protocol that the handshake names.
 func newPeerDecoder() decoder {
 	const frameHeader = 2
 	var (

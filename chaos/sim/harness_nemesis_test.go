@@ -21,7 +21,8 @@ type nemesis struct {
 	random *rand.Rand
 	// clocks are those of the clients.
 	clocks []*clock.Clock
-	// held has, for each node, room for the one fault that may end its process.
+	// nodeLocks lets only one fault at a time stop, pause or freeze a node. They are
+	// channels because virtual time stands still while a goroutine waits for a mutex.
 	nodeLocks map[*node]chan struct{}
 	// wiped is set by the one fault of a run that may destroy a member's data. A
 	// second could take the last copy of an entry.
@@ -30,8 +31,9 @@ type nemesis struct {
 	messageFaults, otherFaults atomic.Int64
 }
 
-// A fault draws what it needs from the seed, and returns what to do. That runs beside
-// other faults, and returns once this one is healed.
+// A fault makes its random choices at once, in the nemesis's goroutine, so that they
+// follow from the seed. It returns a function that runs beside other faults, causes
+// this one, and returns once it is healed.
 type fault func(nem *nemesis, targets []*node, lasts time.Duration) func()
 
 // faults lists a kind more than once to make it likelier.
@@ -72,8 +74,9 @@ func (nem *nemesis) pick(count int) []*node {
 	return nodes[:count]
 }
 
-// harmMessages hits the rare messages of elections and snapshots far more often
-// than routine ones. Each seed has a rate of its own.
+// randomMessageFates returns an interceptor that loses or delays random messages, at a
+// rate that depends on the seed. It hits the rare messages of elections and snapshots
+// far more often than routine ones.
 func (nem *nemesis) randomMessageFates() func(message) simnet.Fate {
 	random := nem.simulation.random(100)
 	rate := anyOf(random, 0.003, 0.008, 0.02)
@@ -89,7 +92,8 @@ func (nem *nemesis) randomMessageFates() func(message) simnet.Fate {
 		switch roll := random.IntN(10); {
 		case roll < 3:
 			fate.Delay = between(random, time.Millisecond, anyOf(random, 100*time.Millisecond, 3*time.Second))
-		// A silent connection idles its client for the rest of the run, so that is rarer.
+		// A client's connection is mostly reset instead of silenced, since silence
+		// would leave the client idle for the rest of the run.
 		case roll < 6 || roll < 9 && (!isNode(m.from) || !isNode(m.to)):
 			fate.Loss = simnet.Reset
 		default:
@@ -99,7 +103,8 @@ func (nem *nemesis) randomMessageFates() func(message) simnet.Fate {
 	}
 }
 
-// onEach returns the fault that does harm to each target, and undoes it in time.
+// onEach returns a fault that calls inject on each target under the node's lock, and
+// undoes it when the fault's time is up.
 func onEach(inject func(*node) (undo func())) fault {
 	return func(nem *nemesis, targets []*node, lasts time.Duration) func() {
 		return func() {
@@ -172,7 +177,8 @@ func skewClocks(nem *nemesis, targets []*node, lasts time.Duration) func() {
 	})
 }
 
-// during is for faults that may overlap with any other on one node.
+// during returns the body of a fault that takes no node's lock, and so may overlap with
+// any other. It calls begin, waits, and calls the functions that begin returned.
 func (nem *nemesis) during(lasts time.Duration, begin func() (undos []func())) func() {
 	return func() {
 		nem.otherFaults.Add(1)

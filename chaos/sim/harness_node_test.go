@@ -51,9 +51,9 @@ type process struct {
 	// ended is closed once err is set and the data directory is free.
 	ended chan struct{}
 	err   error
-	// dead means that it has been killed or has exited.
+	// dead means that the process has been killed or has exited. node.mu guards it.
 	dead bool
-	// mayFail means that the test expects an error.
+	// mayFail means that the test expects the process to exit with an error.
 	mayFail atomic.Bool
 }
 
@@ -147,6 +147,7 @@ func (n *node) kill() {
 	n.terminate()
 }
 
+// terminate is kill without a line in the trace.
 func (n *node) terminate() {
 	if p := n.lastProcess(); p != nil {
 		n.markDead(p)
@@ -156,7 +157,8 @@ func (n *node) terminate() {
 	}
 }
 
-// cutPower is kill on a host that falls silent, until restore starts it again.
+// cutPower is like kill, but the host also falls silent, so peers see no closed
+// connections. restore reconnects the host and starts the node.
 func (n *node) cutPower() (restore func()) {
 	n.sim.trace.add("cut the power of %s", n.name)
 	heal := n.sim.network.Isolate(n.name)
@@ -167,7 +169,7 @@ func (n *node) cutPower() (restore func()) {
 	}
 }
 
-// stop is SIGTERM.
+// stop shuts the node down gracefully, as on SIGTERM, and waits for it.
 func (n *node) stop() {
 	n.sim.trace.add("stop %s", n.name)
 	n.lastProcess().stop()
@@ -200,7 +202,7 @@ func (n *node) pause() (resume func()) {
 	}
 }
 
-// freeze is fsfreeze.
+// freeze holds up the node's writes, as fsfreeze would, until thaw is called.
 func (n *node) freeze() (thaw func()) {
 	n.sim.trace.add("freeze the disk of %s", n.name)
 	undo := n.disk.freeze()
@@ -210,7 +212,7 @@ func (n *node) freeze() (thaw func()) {
 	}
 }
 
-// ask calls Status. A nil request asks about all members.
+// clusterStatus calls the node's Status RPC. A nil request asks about all members.
 func (n *node) clusterStatus(request *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	if !n.isRunning() {
 		return nil, fmt.Errorf("%s is down", n.name)
@@ -258,7 +260,7 @@ func (n *node) get(path string) (code int, body string) {
 	return reply.StatusCode, string(text)
 }
 
-// metric returns one that has no labels.
+// metric returns the value of a metric that has no labels.
 func (n *node) metric(name string) float64 {
 	n.sim.Helper()
 	_, page := n.get("/metrics")
@@ -275,7 +277,7 @@ func (n *node) logged() string {
 	return n.log.String()
 }
 
-// logHandler keeps a process's log, and learns from it who leads.
+// logHandler keeps a process's log, adds it to the trace, and learns from it who leads.
 type logHandler struct {
 	node    *node
 	process *process

@@ -20,10 +20,10 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// Both settings only save time: together they halve that of a run.
+// TestMain changes two settings that only save time. Together they halve that of a run.
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(400)
-	// Snapshots are really synced, which costs nothing in memory.
+	// Snapshots are really synced, which costs nothing on a file system in memory.
 	if dir, err := os.MkdirTemp("/dev/shm", "idraft-sim-"); err == nil && os.Setenv("TMPDIR", dir) == nil {
 		defer func() { _ = os.RemoveAll(dir) }()
 	}
@@ -33,12 +33,14 @@ func TestMain(m *testing.M) {
 var verbose = flag.Bool("messages", false, "trace every message, and Raft's own log")
 
 const (
-	// maxTransfers is more snapshots than faults can make one member need in a run.
+	// maxTransfers is more snapshots than faults can make one member need in a run. A
+	// member that is sent so many is stuck in a loop.
 	maxTransfers = 100
 
 	leaderRole = idraftv1.MemberRole_MEMBER_ROLE_LEADER
 
-	// The hosts beside the nodes. No fault reaches the observer.
+	// The hosts other than the nodes. The observer is for a test's own checks, so no
+	// message to or from it is lost or delayed.
 	application = "app"
 	operator    = "operator"
 	observer    = "observer"
@@ -46,7 +48,8 @@ const (
 
 var modes = []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless}
 
-// world is one simulated network and all that runs on it.
+// simulation is one simulated network and all that runs on it. It embeds the test, so
+// that its methods can fail it.
 type simulation struct {
 	*testing.T
 	seed    uint64
@@ -72,8 +75,9 @@ func simulate(t *testing.T, test func(*simulation)) {
 
 func simulateSeed(t *testing.T, seed uint64, test func(*simulation)) {
 	defer func() {
-		// Raft leaves some futures waiting for ever when it is shut down, which only
-		// the end of a real process clears away.
+		// Raft leaves some goroutines waiting on futures for ever when it shuts down. A
+		// real process would exit, but synctest panics over them, so that one panic is
+		// ignored.
 		if cause := recover(); cause != nil && !strings.Contains(fmt.Sprint(cause), "main bubble goroutine has exited") {
 			panic(cause)
 		}
@@ -85,7 +89,7 @@ func simulateSeed(t *testing.T, seed uint64, test func(*simulation)) {
 			if t.Failed() || *verbose {
 				t.Logf("the trace of seed %d:\n%s", seed, sim.trace)
 			}
-			time.Sleep(must.Timeout) // lets the last timers end their goroutines
+			time.Sleep(must.Timeout) // This lets the last timers fire and their goroutines end.
 		})
 		test(sim)
 	})
@@ -99,6 +103,8 @@ func atBothSizes(t *testing.T, test func(sim *simulation, size int)) {
 	}
 }
 
+// tap decodes each message of a new connection, asks the current interceptor for its
+// fate, and adds it to the trace.
 func (sim *simulation) tap(address string) func(simnet.Message) simnet.Fate {
 	decode := newDecoder(address)
 	return func(raw simnet.Message) (fate simnet.Fate) {
@@ -114,7 +120,7 @@ func (sim *simulation) tap(address string) func(simnet.Message) simnet.Fate {
 			case count == maxTransfers:
 				sim.Errorf("%s has been sent %d snapshots", m.to, count)
 			case count > maxTransfers:
-				fate.Loss = simnet.Silence // spares the rest of the run a busy loop
+				fate.Loss = simnet.Silence // This ends the loop, which would slow the rest of the run.
 			}
 		}
 		if fate != (simnet.Fate{}) {
@@ -149,7 +155,7 @@ func (sim *simulation) intercept(decide func(message) simnet.Fate) (stop func())
 	return func() { sim.fate.Store(nil) }
 }
 
-// once gives fate to the first message that matches, and reports whether one has.
+// interceptOnce gives fate to the first message that matches. hit is set once one has.
 func (sim *simulation) interceptOnce(fate simnet.Fate, matches func(message) bool) (hit *atomic.Bool) {
 	hit = new(atomic.Bool)
 	sim.intercept(func(m message) simnet.Fate {
@@ -162,13 +168,13 @@ func (sim *simulation) interceptOnce(fate simnet.Fate, matches func(message) boo
 	return hit
 }
 
-// isolate cuts n off from the other nodes, and from no client.
+// isolate cuts n off from the other nodes. Clients still reach it.
 func (sim *simulation) isolate(n *node) (heal func()) {
 	sim.trace.add("isolate %s", n.name)
 	return sim.network.Cut(func(from, to string) bool { return isNode(from) && isNode(to) && (from == n.name) != (to == n.name) })
 }
 
-// random returns one of the seed's independent sources.
+// random returns one of the independent streams of random numbers that the seed fixes.
 func (sim *simulation) random(stream uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(sim.seed, stream))
 }
@@ -203,7 +209,7 @@ func (sim *simulation) wantText(got string, parts ...string) {
 // maxTraceLines is how many of the latest lines are shown, unless all messages are.
 const maxTraceLines = 500
 
-// trace is what has happened in a world, in order.
+// trace lists what has happened in a simulation, in order. A failed test prints it.
 type trace struct {
 	began time.Time
 

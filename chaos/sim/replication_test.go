@@ -13,7 +13,8 @@ import (
 
 var silence = simnet.Fate{Loss: simnet.Silence}
 
-// catchUpBound allows for one timeout of Raft's transport.
+// catchUpBound is how long a member may take to catch up. It allows for one timeout of
+// Raft's transport.
 const catchUpBound = 4 * time.Second
 
 // loseEntriesTo lets heartbeats pass and no entries, like a link that drops large packets.
@@ -26,7 +27,8 @@ func loseEntriesTo(nodes ...*node) func(message) simnet.Fate {
 	}
 }
 
-// The leader repeats the append, whose previous entry is now only in the follower's snapshot.
+// The leader repeats an append whose previous entry the follower holds only in its
+// snapshot. The follower must accept it, or be sent that snapshot for ever.
 func TestALostReplyToTheEntriesAfterASnapshot(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3, snapshotOften)
@@ -49,7 +51,8 @@ func TestALostReplyToTheEntriesAfterASnapshot(t *testing.T) {
 	})
 }
 
-// Raft reads a snapshot in its main loop, where it also votes.
+// Raft reads a snapshot in its main loop, where it also votes. A follower that waited
+// for the rest of the snapshot without a limit would block the election.
 func TestALeaderThatVanishesHalfwayThroughASnapshot(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3, snapshotOften)
@@ -63,7 +66,8 @@ func TestALeaderThatVanishesHalfwayThroughASnapshot(t *testing.T) {
 	})
 }
 
-// To install it would take the follower's state and its list of members back.
+// Installing the delayed snapshot would roll back the follower's state and its list of
+// members.
 func TestADelayedSnapshotIsNotInstalledOverNewerState(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		const delay = 5 * time.Second
@@ -110,7 +114,8 @@ func TestAConflictingTailThatReachesTheSnapshot(t *testing.T) {
 	})
 }
 
-// The follower that was away must vote for a member that its log does not name yet.
+// The only majority left is a new member, and a follower that was down when it was
+// added.
 func TestAFollowerVotesForAMemberThatItsLogDoesNotName(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3)
@@ -125,7 +130,8 @@ func TestAFollowerVotesForAMemberThatItsLogDoesNotName(t *testing.T) {
 	})
 }
 
-// Raft doubles its pause after each error, up to 10 s.
+// Raft doubles its pause after each failure to replicate, up to 10 s. A member that
+// comes back must not have to wait for that pause.
 func TestAMemberThatReturnsIsCaughtUpAtOnce(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3)

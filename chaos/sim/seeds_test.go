@@ -31,8 +31,8 @@ const (
 // totals is what all seeds have done.
 type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids atomic.Int64 }
 
-// TestSeeds runs the chaos suite's load under random faults, and has its checkers
-// judge the history. Odd seeds have three nodes, and even ones five.
+// TestSeeds runs the chaos suite's workload under random faults, and its checkers on
+// the history. Odd seeds have three nodes, and even ones five.
 func TestSeeds(t *testing.T) {
 	t.Parallel()
 	var sum totals
@@ -74,7 +74,8 @@ func runSeed(sim *simulation, sum *totals) {
 	nem.run(faultTime)
 	run := history.Run{Seed: sim.seed, Duration: recorder.Now(), Complete: true}
 
-	// With no time to recover, any majority must do without the others.
+	// As soon as the faults end, a minority is taken away. The rest must commit without
+	// it, whatever state the faults left them in.
 	var undos []func()
 	for _, n := range nem.pick(len(nodes) / 2) {
 		undos = append(undos, anyOf(random, crashed, (*node).cutPower, (*node).pause, (*node).freeze, sim.isolate)(n))
@@ -111,8 +112,8 @@ func runSeed(sim *simulation, sum *totals) {
 	sum.ids.Add(result.IDs)
 }
 
-// vary chooses the nodes' settings. In half the seeds the first leader's timers are
-// several times longer than the others', so that two leaders overlap.
+// randomSettings chooses the nodes' settings. In half the seeds the first leader's
+// timers are several times longer than the others', so that two leaders overlap.
 func randomSettings(random *rand.Rand) func(*node) {
 	unequal := random.IntN(2) == 0
 	return func(n *node) {

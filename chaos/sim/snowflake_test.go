@@ -60,7 +60,8 @@ func TestOneWildClockMovesNoTimestamp(t *testing.T) {
 					layout := sim.createSnowflake(nodes)
 					offsets := make([]time.Duration, len(nodes))
 					offsets[wild] = skew
-					// The sound clocks move by an hour, so that a stale cluster time cannot pass.
+					// The correct clocks move by an hour too, so that the test fails if
+					// cluster time is stale.
 					for i, n := range nodes {
 						n.clock.Set(clock.Skew{Offset: time.Hour + offsets[i]})
 					}

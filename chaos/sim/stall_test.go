@@ -8,7 +8,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-// freezeFor is a stall that is too short to make a node exit.
+// longFreeze is a long stall of a disk, but still too short to make a node exit.
 const longFreeze = 8 * time.Second
 
 func TestALeaderWhoseDiskStallsGivesWay(t *testing.T) {
@@ -48,7 +48,8 @@ func TestAStalledLeaderGivesWayThoughItsRequestIsLost(t *testing.T) {
 	})
 }
 
-// n2 is left a candidate of a later term, and n3 would go on following n1.
+// n1 tells n2 to campaign, but n2 cannot reach n3 for its vote. That leaves n2 a
+// candidate of a later term, while n3 would go on following n1.
 func TestAStalledLeaderGivesWayThoughItsFirstChoiceGetsNoVote(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3)

@@ -26,13 +26,13 @@ const (
 	// clientBound applies if the message was a client's. Only gRPC's keepalive,
 	// after 15 s, replaces a silent connection to a node that the client must use.
 	clientBound = 20 * time.Second
-	// sweepAttempts bounds the runs in which to meet one message. Goroutines are
-	// scheduled anew in each, so not every message comes again.
+	// sweepAttempts bounds the runs in which the sweep tries to lose one message.
+	// Goroutines are scheduled differently in each run, so a message may not recur.
 	sweepAttempts = 5
 )
 
-// A procedure prepares a world, and returns the part to sweep. That part returns
-// the members, and the gapless ID that must come next.
+// A procedure sets up a simulation, and returns run, the part whose messages the sweep
+// loses. run returns the members, and the gapless ID that must come next.
 type procedure func(*simulation) (run func() (members []*node, next int64))
 
 var procedures = map[string]procedure{
@@ -180,8 +180,8 @@ func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate s
 	return sent, hit
 }
 
-// TestSweep runs each procedure once to learn its messages, and again for each
-// message with that one lost. No node is restarted to help it along.
+// TestSweep runs each procedure once to list its messages, and again for each message
+// with that one lost. The cluster must recover without a restart of any node.
 func TestSweep(t *testing.T) {
 	t.Parallel()
 	for name, p := range procedures {
@@ -219,7 +219,7 @@ func lossesFor(i int, target occurrence) []simnet.Loss {
 	case *fullSweep && target.nth == 1:
 		return losses
 	case *fullSweep:
-		return losses[:2] // a later message of a class meets the same reader halfway
+		return losses[:2] // Truncating a later message of a class would test the same reader again.
 	case i%sampleEvery == 0:
 		return losses[i/sampleEvery%len(losses):][:1]
 	}

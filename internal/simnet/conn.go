@@ -17,12 +17,13 @@ type conn struct {
 	other    *conn
 	fate     func(Message) Fate
 
-	// inbox is what is on its way to this end, in order.
+	// inbox holds the segments that were sent to this end and not yet read, in order.
 	inbox []segment
-	// lost means that nothing more will be added to either end's inbox.
+	// lost is set on both ends once a message has been lost. Nothing more is then added
+	// to either inbox, and writes seem to succeed.
 	lost   bool
 	closed bool
-	// Only a pause makes a write wait, so only reads have a deadline.
+	// deadline applies only to reads, since nothing but a pause makes a write wait.
 	deadline time.Time
 	event    signal
 }

@@ -42,13 +42,14 @@ type Fate struct {
 // Loss is a way to lose a message. TCP leaves no gaps, so the connection is lost with it.
 type Loss int
 
-// The losses.
+// The ways to lose a message.
 const (
 	// Silence drops the message and all that follow, and tells neither end.
 	Silence Loss = iota + 1
-	// Truncation is Silence from the last byte of the message on.
+	// Truncation delivers all but the last byte of the message, and then acts as
+	// Silence.
 	Truncation
-	// Reset drops the message and fails both ends.
+	// Reset drops the message, and fails reads at both ends with ECONNRESET.
 	Reset
 )
 
@@ -66,11 +67,12 @@ type Network struct {
 	random    *rand.Rand
 	listeners map[string]*listener
 	cuts      []*cut
-	// changed wakes all who wait for a cut or a pause to end.
+	// changed fires when a cut, a pause, a process or a listener changes, and wakes
+	// every waiter to look again.
 	changed signal
 }
 
-// cut reports whether it blocks the way from one host to another.
+// cut reports whether traffic from one host to another is blocked.
 type cut func(from, to string) bool
 
 // New returns a network whose latencies follow from seed. The tap may be nil.
@@ -81,8 +83,9 @@ func New(seed uint64, tap Tap) *Network {
 	return &Network{tap: tap, random: rand.New(rand.NewPCG(seed, 0)), listeners: make(map[string]*listener)}
 }
 
-// Cut holds up everything on the ways that blocks selects, until heal is called.
-// What was sent meanwhile then arrives, as TCP would send it again.
+// Cut holds up all traffic between the hosts, and in the direction, for which blocks
+// returns true, until heal is called. What was sent meanwhile then arrives, as it would
+// after TCP's retransmissions.
 func (n *Network) Cut(blocks func(from, to string) bool) (heal func()) {
 	c := cut(blocks)
 	n.change(func() { n.cuts = append(n.cuts, &c) })
@@ -91,7 +94,7 @@ func (n *Network) Cut(blocks func(from, to string) bool) (heal func()) {
 	}
 }
 
-// Isolate is [Network.Cut] for all ways to and from a host.
+// Isolate is [Network.Cut] for all traffic to and from a host.
 func (n *Network) Isolate(host string) (heal func()) {
 	return n.Cut(func(from, to string) bool { return from == host || to == host })
 }
@@ -111,8 +114,9 @@ func (n *Network) latency() time.Duration {
 	return minLatency + time.Duration(n.random.Int64N(int64(maxLatency-minLatency)))
 }
 
-// wait releases mu until the network changes, event or done is closed, or it is
-// time. A nil channel and the zero time never come.
+// wait releases mu and blocks until the network changes, event or done is closed, or
+// the time until has come. It ignores a nil channel and a zero time. The caller must
+// hold mu, and check its condition again afterwards.
 func (n *Network) wait(event, done <-chan struct{}, until time.Time) {
 	changed := n.changed.next()
 	n.mu.Unlock()
@@ -129,7 +133,8 @@ func (n *Network) wait(event, done <-chan struct{}, until time.Time) {
 	}
 }
 
-// signal wakes any number of waiters. The network's lock guards it.
+// signal wakes any number of waiters. It is like a sync.Cond that can be used in a
+// select. The network's lock guards it.
 type signal struct{ fired chan struct{} }
 
 func (s *signal) next() <-chan struct{} {
@@ -146,7 +151,8 @@ func (s *signal) fire() {
 	}
 }
 
-// Process is one program's use of the network.
+// Process holds the connections and listeners of one program, so that a test can kill
+// or pause them together.
 type Process struct {
 	network *Network
 	host    string
@@ -160,7 +166,8 @@ func (n *Network) Start(host string) *Process {
 	return &Process{network: n, host: host, conns: make(map[*conn]struct{})}
 }
 
-// Kill closes all that the process has open, as its kernel would, and fails its later calls.
+// Kill closes the process's connections and listeners, as its kernel would, and fails
+// its later calls.
 func (p *Process) Kill() {
 	p.network.change(func() {
 		p.killed = true
@@ -175,14 +182,15 @@ func (p *Process) Kill() {
 	})
 }
 
-// Pause makes the process wait at every use of the network, until resume is called.
-// Its kernel still accepts connections and data for it.
+// Pause blocks the process's reads, writes, dials and accepts until resume is called.
+// As with a stopped process, connections and data for it are still queued.
 func (p *Process) Pause() (resume func()) {
 	p.network.change(func() { p.pauses++ })
 	return func() { p.network.change(func() { p.pauses-- }) }
 }
 
-// Dial is [net.Dialer.DialContext].
+// Dial is [net.Dialer.DialContext]. It takes one round trip, and waits while the hosts
+// are cut off from each other.
 func (p *Process) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil {

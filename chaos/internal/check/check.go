@@ -1,8 +1,3 @@
-// Package check judges a history against the guarantees of each mode.
-//
-// Every rule is a sweep over sorted ranges and never a search, so that the cost
-// is n log n however many calls overlap. A rule reports only what no correct
-// cluster could have done; what the history cannot settle is a doubt.
 package check
 
 import (
@@ -14,7 +9,7 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// History judges h. It may reorder h.Ops.
+// History checks h against every rule, and returns the verdict. It may reorder h.Ops.
 func History(h *history.History) Result {
 	r := countFigures(h)
 	slices.SortFunc(h.Ops, byRequest)
@@ -62,8 +57,8 @@ func rulesFor(def ids.Definition) []func(*sequence) {
 	return rules
 }
 
-// byRequest brings together the operations of a sequence, within it those of a
-// key, and within those the equal answers, the earliest first.
+// byRequest orders operations by sequence, key, range received and end. The calls of
+// one request are then adjacent, and so are its equal answers, the earliest first.
 func byRequest(a, b history.Op) int {
 	switch {
 	case a.Sequence != b.Sequence:
@@ -78,6 +73,7 @@ func byRequest(a, b history.Op) int {
 	return cmp.Compare(a.End, b.End)
 }
 
+// countFigures returns a Result with the figures of h, except IDs, and no verdict yet.
 func countFigures(h *history.History) Result {
 	r := Result{
 		Seed: h.Seed, Nodes: len(h.Nodes), Seconds: h.Duration.Seconds(),

@@ -18,8 +18,9 @@ import (
 
 type ops = []history.Op
 
-// sound returns a valid history with ops on sequence 0, whose values are
-// 10, 12, … 1000. Sequence 1 supplies the successes that a verdict needs.
+// validHistory returns a history that is valid but for subject, whose operations are on
+// sequence 0, with the values 10, 12, … 1000. Sequence 1 is filler that supplies the
+// successes which a verdict needs.
 func validHistory(mode ids.Mode, subject ...history.Op) *history.History {
 	def, filler := ids.DefineCounter("s"), ids.DefineCounter("filler")
 	def.Mode, def.Start, def.Increment, def.Max, filler.Mode = mode, 10, 2, 1000, mode
@@ -69,7 +70,7 @@ func lost(key uint64, start, end time.Duration) history.Op {
 	return keyed(key, withOutcome(history.Unknown, take(start, end, 0, 0)))
 }
 
-// brief is the verdict, or for a violation each rule and its count.
+// summarize returns the verdict, or for a violation each rule and its count.
 func summarize(r Result) string {
 	if r.TooShort {
 		return string(r.Verdict) + ", too short"
@@ -237,11 +238,12 @@ func TestJSONKeepsTheHighestID(t *testing.T) {
 	}
 }
 
-// Clients 0 and 1 of a sound history have the nodes mint; these two hold leases.
+// Clients 0 and 1 of validHistory are unbuffered, so nodes mint their Snowflake IDs.
+// These two clients hold leases of their own.
 const holderA, holderB = 3, 4
 
-// ofKind returns a valid history with subject on a sequence defined by def. The
-// ballast, on another like it, passes worker 0 from one holder to the next.
+// validHistoryOf is validHistory for a sequence defined by def. The filler passes
+// worker 0 from one holder to another, as a valid run must.
 func validHistoryOf(def ids.Definition, subject ...history.Op) *history.History {
 	h := validHistory(ids.Unique)
 	h.Sequences = history.Definitions{def, def}

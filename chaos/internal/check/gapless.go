@@ -8,7 +8,7 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// sameAnswer: a request key gets one range, however often it is sent.
+// sameAnswer checks that a request key gets one range, however often it is sent.
 func sameAnswer(s *sequence) {
 	for calls := range s.requests() {
 		var previous *history.Op
@@ -27,10 +27,11 @@ func sameAnswer(s *sequence) {
 	}
 }
 
-// noHole: every value up to the highest was granted, or skipped by an advance or a restore.
+// noHole checks that every value below the highest grant was granted, or skipped by an
+// advance or a restore.
 func noHole(s *sequence) {
-	// An advance counts whatever its outcome: an earlier attempt within the call
-	// may have taken effect.
+	// An advance excuses a hole that ends at its target. It counts whatever its
+	// outcome, since an earlier attempt within a failed call may have taken effect.
 	advancedTo := map[ids.Position]bool{}
 	for i := range s.ops {
 		if op := &s.ops[i]; op.Call == history.Advance {
@@ -39,6 +40,8 @@ func noHole(s *sequence) {
 	}
 
 	var (
+		// next is the position after the grants visited so far, and below is the call
+		// whose range ends there.
 		next      ids.Position
 		below     *history.Op
 		undecided int
@@ -70,9 +73,13 @@ func noHole(s *sequence) {
 	}
 }
 
-// forgotten reports whether a restore explains that a key, all of whose calls are
-// given, got the higher range of after as well as that of before: the old cluster
-// alone gave the one, too late for the backup, and the new one alone the other.
+// keyLostInRestore reports whether a restore explains why one key got two ranges: that
+// of before, and the higher one of after. calls are all the calls with the key.
+//
+// The restored cluster does not know a key that was first answered after the backup,
+// and rightly grants it a new range. So each answer must either be the first range,
+// given by the old cluster after the backup was requested, or the second range, given
+// by the new cluster.
 func (s *sequence) keyLostInRestore(calls []history.Op, before, after *history.Op) bool {
 	r := s.run.Restore
 	return r != nil && !slices.ContainsFunc(calls, func(op history.Op) bool {
@@ -81,14 +88,18 @@ func (s *sequence) keyLostInRestore(calls []history.Op, before, after *history.O
 	})
 }
 
-// losses are the holes that a restore may leave in a gapless sequence.
+// restoreLosses accounts for the holes that a restore may leave in a gapless sequence.
+// There are two sorts: ranges whose answers were lost with the old cluster, and one
+// hole for the skip.
 type restoreLosses struct {
 	restore *history.Restore
-	// unseen bounds the values that the old cluster granted without an answer getting out.
+	// unseen is the most values that the old cluster may have granted without its
+	// answer reaching the caller. Each hole that it explains is subtracted from it.
 	unseen ids.Position
 	// advanced is the highest position to which the old cluster was advanced.
 	advanced ids.Position
-	skipped  bool
+	// skipped is set once a hole has been put down to the skip.
+	skipped bool
 }
 
 func newRestoreLosses(s *sequence) *restoreLosses {
@@ -115,16 +126,20 @@ func newRestoreLosses(s *sequence) *restoreLosses {
 	return l
 }
 
-// explain reports whether the hole from next up to from, between the call below
-// and the grant above, is lost answers or the skip. It counts the hole against them.
+// explain reports whether the restore explains the hole from position next up to from,
+// and counts the hole against the losses. below is the call whose range precedes the
+// hole, or nil, and above is the grant that follows it.
 func (l *restoreLosses) explain(below *history.Op, above grant, next, from ids.Position) bool {
 	r := l.restore
 	switch {
+	// Nothing is excused above the skip, or among the values that the backup holds.
 	case r == nil || l.skipped || above.end < r.Backup:
 		return false
+	// The old cluster may have granted these values to requests that got no answer.
 	case above.op.Start < r.At && from-next <= l.unseen:
 		l.unseen -= from - next
 		return true
+	// The skip lies between the two clusters, and this hole lies within one of them.
 	case above.end < r.At || below != nil && below.Start >= r.At:
 		return false
 	}

@@ -9,20 +9,25 @@ import (
 )
 
 const (
+	// minSuccesses is how many calls of each mode or kind must succeed in a valid run.
 	minSuccesses = 100
-	// hopeless is the number of tries after which no success is no accident.
+	// minAttempts is how many calls a client must have made before it is suspicious
+	// that none succeeded.
 	minAttempts = 20
-	// longestStall is more than faults and a busy machine explain.
+	// longestStall is the longest time without a success that faults and a busy machine
+	// can explain.
 	longestStall = 10 * time.Second
 )
 
-// enoughSuccesses doubts a run that issued little: a cluster that is down breaks no rule.
+// enoughSuccesses makes a run inconclusive if a mode or kind issued few IDs, or none in
+// the second half of the run. A cluster that is down breaks no rule about IDs.
 func enoughSuccesses(h *history.History, r *Result) {
 	if len(h.Sequences) == 0 {
 		r.inconclusive("the run had no sequence")
 	}
 	type class struct {
-		name      string
+		name string
+		// late is whether a call succeeded in the second half of the run.
 		late      bool
 		successes int
 	}
@@ -60,8 +65,8 @@ func enoughSuccesses(h *history.History, r *Result) {
 	}
 }
 
-// everyoneSucceeded doubts a run in which a part of the load always failed, and
-// so left its rules nothing to check.
+// everyClientSucceeded makes a run inconclusive if one client's calls of some kind
+// never succeeded, since the rules then had nothing of that path to check.
 func everyClientSucceeded(h *history.History, r *Result) {
 	type part struct{ tries, successes int }
 	parts := make([][history.Delete + 1]part, len(h.Clients))
@@ -82,7 +87,8 @@ func everyClientSucceeded(h *history.History, r *Result) {
 	}
 }
 
-// faultsTook doubts a run whose faults missed: a cluster left in peace proves little.
+// faultsTookEffect makes a run inconclusive if its faults had too little effect. A
+// cluster that was left undisturbed proves little.
 func faultsTookEffect(run *history.Run, r *Result) {
 	if run.External {
 		if r.Terms < 2 {
@@ -112,7 +118,8 @@ func faultsTookEffect(run *history.Run, r *Result) {
 	}
 }
 
-// workersReused doubts a run in which no worker changed hands, which is when leases can go wrong.
+// workersReused makes a run inconclusive if no Snowflake worker passed from one holder
+// to another, since that is the moment at which leases can go wrong.
 func workersReused(h *history.History, r *Result) {
 	type worker struct {
 		sequence uint16

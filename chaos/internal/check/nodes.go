@@ -8,7 +8,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/history"
 )
 
-// noIncident: no node panics, exits by itself or refuses to start again.
+// noIncident checks that no node panicked, exited by itself or refused to start again.
 func noIncident(run *history.Run, r *Result) {
 	for _, incident := range run.Incidents {
 		r.violation("incident", "", func() string {
@@ -17,7 +17,8 @@ func noIncident(run *history.Run, r *Result) {
 	}
 }
 
-// healed: once the faults are over, every node serves and all hold the same state.
+// recovered checks the rules progress and equal-state: once the faults are healed,
+// every node serves and all hold the same state.
 func recovered(run *history.Run, r *Result) {
 	if !run.Complete {
 		return // The nodes were not given their time to recover.

@@ -9,7 +9,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// realTimeOrder: a request that starts after another has returned gets higher IDs.
+// realTimeOrder checks that a request which starts after another has returned gets
+// higher IDs.
 func realTimeOrder(s *sequence) {
 	var w orderScan
 	for i := range slices.Backward(s.grants) {
@@ -17,13 +18,15 @@ func realTimeOrder(s *sequence) {
 	}
 }
 
-// witness is shown grants from the highest down, and keeps the one that ended
-// first: if any higher grant ended before a request began, that one did.
+// orderScan finds grants that break real-time order. It visits grants from the highest
+// ID down, and keeps the one that ended earliest. One comparison for each grant is then
+// enough: if any higher grant ended before it began, the earliest did.
 type orderScan struct{ earliest *grant }
 
 func (w *orderScan) visit(s *sequence, rule string, g *grant) {
 	higher := w.earliest
-	// Equal times do not say which came first, and equal IDs are an overlap.
+	// Equal times do not say which call came first, and equal IDs are left to
+	// noOverlap.
 	if higher != nil && higher.end < g.start && higher.first > g.first {
 		s.violation(rule, func() string {
 			return fmt.Sprintf("%s, and in a call that began %v after that returned, %s",
@@ -35,7 +38,8 @@ func (w *orderScan) visit(s *sequence, rule string, g *grant) {
 	}
 }
 
-// rising: real-time order holds among the Next calls of a client that promises it.
+// rising checks real-time order among the Next calls of each client that promises
+// rising IDs.
 func rising(s *sequence) {
 	scans := make([]orderScan, len(s.run.Clients))
 	for i, g := range slices.Backward(s.grants) {
@@ -45,15 +49,18 @@ func rising(s *sequence) {
 	}
 }
 
+// risesFor reports whether c promises rising IDs on this sequence.
 func (s *sequence) risesFor(c history.Client) bool {
 	if s.Kind == ids.Snowflake {
-		// An unbuffered client's IDs come from the minters of several nodes.
+		// An unbuffered client's IDs are minted by several nodes, each with its own
+		// clock. Under the bits policy, IDs follow the clock when it goes back.
 		return c.Rising && c.Buffered && s.Snowflake.ClockPolicy != ids.ClockBits
 	}
 	return c.Rising && s.Kind == ids.Counter
 }
 
-// advanceHolds: a request that starts after an advance has returned gets at least its ID.
+// advanceHolds checks that a request which starts after an advance has succeeded gets
+// no ID below the advance's target.
 func advanceHolds(s *sequence) {
 	var advances []*history.Op
 	for i := range s.ops {
@@ -63,7 +70,8 @@ func advanceHolds(s *sequence) {
 	}
 	slices.SortFunc(advances, func(a, b *history.Op) int { return cmp.Compare(b.First, a.First) })
 
-	// Of the advances to above g, earliest is the one that ended first.
+	// Grants and advances are visited from the highest down. Of the advances whose
+	// target is above g, earliest is the one that ended first.
 	var earliest *history.Op
 	for _, g := range slices.Backward(s.grants) {
 		for ; len(advances) > 0 && advances[0].First > g.first; advances = advances[1:] {

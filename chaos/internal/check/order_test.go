@@ -11,14 +11,14 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// counter is a sequence of sound that may skip values and remembers keys.
+// counter models sequence 0 of validHistory: it may skip values, and remembers keys.
 type counter struct {
 	mark   int64
 	answer [8]int64
 }
 
-// counterModel sees single calls, so it does not share the checker's idea of a
-// request's span. A lost call carries the range that its key got in the end,
+// counterModel sees single calls, so it is independent of how the checker groups them
+// into requests. An indeterminate call carries the range that its key got in the end,
 // and either takes that range or does nothing.
 func counterModel() porcupine.Model {
 	model := porcupine.NondeterministicModel{

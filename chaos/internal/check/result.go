@@ -8,29 +8,31 @@ import (
 	"github.com/idraft/idraft/chaos/internal/history"
 )
 
-// Verdict is the judgement of a run.
+// Verdict is the outcome of checking a run.
 type Verdict string
 
-// A violation outweighs any doubt, and a doubt rules out Valid.
+// A run that breaks a rule is Violated. Otherwise it is Inconclusive if Result.Doubts
+// gives a reason, and Valid if not.
 const (
 	Valid        Verdict = "valid"
 	Violated     Verdict = "violation"
 	Inconclusive Verdict = "inconclusive"
 )
 
-// Violation is all the breaches of one rule on one sequence.
+// Violation sums up all the times that one rule was broken on one sequence.
 type Violation struct {
 	Rule string `json:"rule"`
 	// Sequence is empty for a rule about nodes.
 	Sequence string `json:"sequence,omitempty"`
-	// Summary describes the first breach found, and Evidence holds the fewest
-	// operations that show it.
+	// Summary describes the first case found, and Evidence holds the fewest operations
+	// that show that case. Count is the number of cases.
 	Summary  string       `json:"summary"`
 	Count    int          `json:"count"`
 	Evidence []history.Op `json:"evidence,omitempty"`
 }
 
-// Result is the judgement of a history, and the content of result.json.
+// Result is the verdict on a history, with its reasons and figures. It is the content
+// of result.json.
 type Result struct {
 	Verdict Verdict `json:"verdict"`
 	Seed    uint64  `json:"seed"`
@@ -40,7 +42,8 @@ type Result struct {
 
 	Operations int64 `json:"operations"`
 	OK         int64 `json:"ok"`
-	// Failed includes the refusals that say the cluster has gone backwards.
+	// Failed includes the outcomes Backwards and Wrong. Unknown counts the
+	// indeterminate operations.
 	Failed  int64 `json:"failed"`
 	Unknown int64 `json:"unknown"`
 	// IDs counts a range once, however often its key fetched it.
@@ -52,27 +55,29 @@ type Result struct {
 	Terms int `json:"terms"`
 
 	Violations []Violation `json:"violations"`
-	// Doubts are the reasons why the run cannot be called valid.
+	// Doubts are the reasons why the run is inconclusive, unless it has a violation.
 	Doubts []string `json:"doubts"`
-	// TooShort is whether the only doubts are for want of evidence, which a longer
-	// run may supply. The others may point to a bug.
+	// TooShort is whether every reason in Doubts is a lack of evidence, which a longer
+	// run may supply. Any other reason may point to a bug.
 	TooShort bool     `json:"too_short"`
 	Notes    []string `json:"notes"`
 }
 
+// inconclusive adds a reason for an inconclusive verdict that may point to a bug.
 func (r *Result) inconclusive(format string, args ...any) {
 	r.Doubts, r.TooShort = append(r.Doubts, fmt.Sprintf(format, args...)), false
 }
 
-// lack is a doubt for want of evidence.
+// tooShort adds a reason for an inconclusive verdict that a longer run may remove.
+// TooShort stays set only while all reasons are of this kind.
 func (r *Result) tooShort(format string, args ...any) {
 	onlyTooShort := r.TooShort || len(r.Doubts) == 0
 	r.inconclusive(format, args...)
 	r.TooShort = onlyTooShort
 }
 
-// breach counts one breach of a rule. Only the first is described, because a
-// broken cluster can commit millions.
+// violation records that a rule was broken once. It describes only the first case of
+// each rule and sequence, because a broken cluster can produce millions.
 func (r *Result) violation(rule, sequence string, describe func() string, evidence ...*history.Op) {
 	for i := len(r.Violations) - 1; i >= 0; i-- {
 		if v := &r.Violations[i]; v.Rule == rule && v.Sequence == sequence {
@@ -101,7 +106,7 @@ type opJSON struct {
 	Sequence uint16        `json:"sequence"`
 }
 
-// plainViolation lacks the methods below, which would otherwise call themselves.
+// plainViolation is Violation without its JSON methods, which would otherwise recurse.
 type plainViolation Violation
 
 type violationJSON struct {

@@ -11,18 +11,19 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// grant is one range that the cluster gave out, however often its key fetched it.
-// It took effect between start and end.
+// grant is one range that the cluster gave out, counted once however often its key
+// fetched it. It took effect between start and end.
 type grant struct {
 	first, last int64
-	// start is that of the earliest call with its key, whatever the outcome: an
-	// attempt that seemed to fail may be the one that took the range.
+	// start is that of the earliest call of the request, whatever its outcome: a call
+	// that seemed to fail may be the one that took the range. end is that of op.
 	start, end time.Duration
 	// op is the earliest call to return the range.
 	op *history.Op
 }
 
-// sequence is what the rules see of one sequence. They change no order in it.
+// sequence is the part of a history that concerns one sequence. The rules share it, so
+// none may reorder ops or grants.
 type sequence struct {
 	ids.Definition
 	run    *history.Run
@@ -32,7 +33,8 @@ type sequence struct {
 	ops []history.Op
 	// grants are the well-formed ranges, sorted by their first ID.
 	grants []grant
-	// unanswered counts the requests that may hold a range which nobody saw.
+	// unanswered counts the requests that never got an answer. Each may have been
+	// granted a range that nobody saw.
 	unanswered int
 }
 
@@ -48,7 +50,8 @@ func newSequence(run *history.Run, ops []history.Op, result *Result) *sequence {
 	return s
 }
 
-// requests yields the calls of each key together, and each call without one alone.
+// requests yields the calls of one request at a time: all the calls with one key, or a
+// single call without a key.
 func (s *sequence) requests() iter.Seq[[]history.Op] {
 	return func(yield func([]history.Op) bool) {
 		for calls := range groupBy(s.ops, func(op *history.Op) uint64 { return op.Key }) {
@@ -65,6 +68,8 @@ func (s *sequence) requests() iter.Seq[[]history.Op] {
 	}
 }
 
+// addGrants adds a grant for each distinct, well-formed range that the calls of one
+// request received. A correct cluster gives a request at most one.
 func (s *sequence) addGrants(calls []history.Op) {
 	start, asked := never, false
 	for i := range calls {
@@ -114,7 +119,7 @@ func gotIDs(op *history.Op) bool { return asksForIDs(op) && op.Outcome == histor
 
 func sameRange(a, b *history.Op) bool { return a.First == b.First && a.Count == b.Count }
 
-// runs yields the longest stretches of ops that agree in a field.
+// groupBy yields each maximal run of adjacent ops that have the same value of field.
 func groupBy[T comparable](ops []history.Op, field func(*history.Op) T) iter.Seq[[]history.Op] {
 	return func(yield func([]history.Op) bool) {
 		for from, to := 0, 0; from < len(ops); from = to {

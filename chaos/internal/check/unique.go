@@ -7,7 +7,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// wellFormed: a range holds at least one ID, and only values of its sequence.
+// wellFormed checks that each range holds at least one ID and only values of its
+// sequence, and that no call got an impossible answer.
 func wellFormed(s *sequence) {
 	for i := range s.ops {
 		op := &s.ops[i]
@@ -26,8 +27,8 @@ func wellFormed(s *sequence) {
 	}
 }
 
-// malformed says what is wrong with the range of op, if anything. The order of
-// the cases keeps each from overflowing.
+// malformed says what is wrong with the range of op, or returns "". Each case relies on
+// those before it to keep its arithmetic from overflowing.
 func (s *sequence) malformed(op *history.Op) string {
 	switch {
 	case op.Count < 1:
@@ -46,7 +47,8 @@ func (s *sequence) malformed(op *history.Op) string {
 	return ""
 }
 
-// noOverlap: no ID is in two grants.
+// noOverlap checks that no ID is in two grants. The grants are sorted by their first
+// ID, so it is enough to compare each with the earlier grant that reaches highest.
 func noOverlap(s *sequence) {
 	var highest *grant
 	for i := range s.grants {
@@ -62,10 +64,12 @@ func noOverlap(s *sequence) {
 	}
 }
 
-// theNodes is the holder of all IDs that nodes minted: a caller cannot tell which one did.
+// anyNode stands for the holder of every ID that a node minted. The nodes count as one
+// holder, because a caller cannot tell which of them minted its ID.
 const anyNode = -1
 
-// holder says who minted the Snowflake ID of op.
+// holderOf returns who minted the Snowflake ID of op: the index of a client that has
+// its own lease, or anyNode.
 func holderOf(run *history.Run, op *history.Op) int {
 	if run.Clients[op.Client].Buffered {
 		return int(op.Client)
@@ -73,10 +77,9 @@ func holderOf(run *history.Run, op *history.Op) int {
 	return anyNode
 }
 
-// oneHolder: each tick of a worker has one holder. Two that share a tick may
-// miss each other's IDs, but only by luck.
+// oneHolder checks that each tick of a Snowflake worker is used by only one holder.
 func oneHolder(s *sequence) {
-	// Time is the highest field, so the grants of a tick lie together.
+	// Time is the highest field of an ID, so the grants of one tick are adjacent.
 	tick, users := ids.Tick(-1), map[ids.Worker]*history.Op{}
 	for _, g := range s.grants {
 		parts, _ := s.Snowflake.Layout.Decode(g.first)
@@ -94,7 +97,8 @@ func oneHolder(s *sequence) {
 	}
 }
 
-// neverBackwards: no client finds the cluster behind what it has already seen.
+// neverBackwards checks that no client found the cluster behind a position that the
+// client had already seen.
 func neverBackwards(s *sequence) {
 	for i := range s.ops {
 		if op := &s.ops[i]; op.Outcome == history.Backwards {

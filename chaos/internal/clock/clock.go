@@ -1,5 +1,6 @@
-// Package clock is a wall clock that can be made wrong. Go reads the machine's
-// clock without libc, so a wrong one has to be injected.
+// Package clock is a wall clock that a fault can skew. Go reads the machine's clock
+// without libc, so tools such as libfaketime have no effect, and a wrong clock has to
+// be injected.
 package clock
 
 import (
@@ -14,7 +15,8 @@ type Skew struct {
 	Offset time.Duration `json:"offset,omitempty"`
 	// Drift is the seconds gained per second: -1 stops the clock.
 	Drift float64 `json:"drift,omitempty"`
-	// Strobe is added during every other Period.
+	// Strobe is added to the time during every other Period, so that the clock jumps
+	// back and forth.
 	Strobe time.Duration `json:"strobe,omitempty"`
 	Period time.Duration `json:"period,omitempty"`
 	// Since is when drift and strobe began; the default is when the Skew is set.
@@ -33,7 +35,8 @@ func (s Skew) at(now time.Time) time.Time {
 // Clock is safe for concurrent use. The zero Clock tells true time.
 type Clock struct{ skew atomic.Pointer[Skew] }
 
-// Now returns the time without a monotonic reading, which would hide a jump.
+// Now returns the skewed time. It strips the monotonic reading, since comparisons would
+// use that reading and miss a jump.
 func (c *Clock) Now() time.Time {
 	now := time.Now().Round(0)
 	if skew := c.skew.Load(); skew != nil {

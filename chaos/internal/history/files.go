@@ -29,8 +29,8 @@ const (
 	format  = 2
 )
 
-// manifest is the content of runFile. It vouches for opsFile, so that a cut or
-// altered history cannot pass for a clean one.
+// manifest is the content of runFile. It has the length and checksum of opsFile, so
+// that a truncated or altered history cannot pass for a valid one.
 type manifest struct {
 	Format   int    `json:"format"`
 	Ops      int64  `json:"ops"`
@@ -47,13 +47,13 @@ type Recorder struct {
 	file     *os.File
 	out      *bufio.Writer
 	checksum hash.Hash32
-	counts    Counts
+	counts   Counts
 }
 
 // Tally counts operations.
 type Counts struct{ Ops, OK int64 }
 
-// NewRecorder starts a history in dir, and its clock.
+// NewRecorder starts a history in dir, replacing any earlier one, and starts its clock.
 func NewRecorder(dir string) (*Recorder, error) {
 	if err := os.RemoveAll(filepath.Join(dir, runFile)); err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (r *Recorder) Counts() Counts {
 	return r.counts
 }
 
-// Close completes the history with run.
+// Close completes the history by saving run. Until then, Load refuses the history.
 func (r *Recorder) Close(run Run) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -168,7 +168,8 @@ func Exists(dir string) bool {
 	return err == nil
 }
 
-// Definitions are saved as the API's messages, since plain JSON would lose a layout.
+// Definitions are the sequences of a run. They are saved as the API's protobuf
+// messages, since encoding/json would lose the unexported fields of a Snowflake layout.
 type Definitions []ids.Definition
 
 // MarshalJSON implements [json.Marshaler].

@@ -1,7 +1,10 @@
-// Package history is the record of a chaos run: every call, and what was done
-// to the cluster meanwhile. It is all that the checkers and the report see.
+// Package history is the record of a chaos run: every operation, and what was done to
+// the cluster meanwhile. The checkers and the report see nothing else.
 //
 // All times are on one monotonic clock, counted from the start of the run.
+//
+// A saved history is two files: history.ops has the operations as binary records, and
+// history.json has the rest.
 package history
 
 import "time"
@@ -14,7 +17,8 @@ const (
 	// Take asks the cluster for a range, with a request key if Op.Key is not 0.
 	// Several Takes with one key are retries or resends of one request.
 	Take Call = iota + 1
-	// Next takes IDs one by one from a Go client, or listed by a node. Op.Count of them came in a row.
+	// Next gets single IDs, from a Go client's buffer or as a list from a node. IDs
+	// that came in a row may be recorded as one Op, with their number in Op.Count.
 	Next
 	// Advance raises the sequence to the ID in Op.First.
 	Advance
@@ -29,7 +33,9 @@ func (c Call) String() string {
 	return map[Call]string{Take: "take", Next: "next", Advance: "advance", Create: "create", Delete: "delete"}[c]
 }
 
-// Outcome is what the caller learned.
+// Outcome is what the caller learned about an operation. As in Jepsen, an operation is
+// ok, failed or indeterminate (Unknown). Backwards and Wrong are failures that break a
+// rule by themselves.
 type Outcome uint8
 
 // The values are stored in saved histories.
@@ -39,11 +45,12 @@ const (
 	// Failed means a final refusal. A client retries within one call, so an
 	// earlier attempt of it may still have taken effect.
 	Failed
-	// Unknown means that the call may take effect, even after it has ended.
+	// Unknown means that the outcome is indeterminate: the call may have taken effect,
+	// or may still do so after it has ended.
 	Unknown
-	// Backwards means that the cluster was found to be behind the client.
+	// Backwards means that the client had seen a higher position than the cluster has.
 	Backwards
-	// Wrong means an answer that no sound cluster gives to this call, such as
+	// Wrong means an answer that a correct cluster never gives to this call, such as
 	// "not found" for a sequence that was never deleted.
 	Wrong
 )
@@ -53,14 +60,16 @@ func (o Outcome) String() string {
 	return map[Outcome]string{OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong"}[o]
 }
 
-// Op is one call. It holds no pointer, so that millions are cheap.
+// Op is one operation: a call and its outcome. It holds no pointer, so that the garbage
+// collector need not scan millions of them.
 type Op struct {
 	Start, End time.Duration
 	// First and Count are the range received, in steps of the sequence's increment.
 	First, Count int64
-	// Key stands for the request key; it is unique within a sequence.
+	// Key stands for the request key, and is 0 if there is none. Two requests on one
+	// sequence never share a key.
 	Key uint64
-	// Client and Sequence index the lists of the Run.
+	// Client and Sequence are indexes into Run.Clients and Run.Sequences.
 	Client, Sequence uint16
 	Call             Call
 	Outcome          Outcome
@@ -69,8 +78,8 @@ type Op struct {
 // Client is one connection to the cluster, which several goroutines may share.
 type Client struct {
 	Name string `json:"name"`
-	// Rising is whether the client promises that, on one sequence, a Next gets
-	// higher IDs than each of its Nexts that ended before.
+	// Rising is whether the client promises rising IDs: on one sequence, each of its
+	// Next calls gets higher IDs than all its Next calls that ended earlier.
 	Rising bool `json:"rising"`
 	// Buffered is whether it takes IDs ahead, or mints under its own lease.
 	Buffered bool `json:"buffered"`
@@ -84,12 +93,13 @@ type Fault struct {
 	Detail string        `json:"detail"`
 	Start  time.Duration `json:"start"`
 	End    time.Duration `json:"end"`
-	// Took is whether it was seen to take effect.
+	// TookEffect is whether the fault was seen to take effect. A kill of a node that is
+	// already down, for instance, does not.
 	TookEffect bool `json:"took"`
 }
 
-// Reign is a stretch of time in which a node said that it led. Reigns overlap
-// while a deposed leader does not know it.
+// Leadership is a period in which a node claimed to lead. Two of them overlap while a
+// deposed leader has not yet learned of its successor.
 type Leadership struct {
 	Node  string        `json:"node"`
 	Term  uint64        `json:"term"`
@@ -97,12 +107,12 @@ type Leadership struct {
 	End   time.Duration `json:"end"`
 }
 
-// Ending is the state of one node after all faults were healed.
+// FinalState is the state of one node after all faults were healed.
 type FinalState struct {
 	Node string `json:"node"`
-	// Served is whether every mode could be drawn through this node.
+	// Served is whether every sequence could be used through this node.
 	Served bool `json:"served"`
-	// StateHash is taken at rest; it is empty if the node gave none.
+	// StateHash is taken after the load has stopped. It is empty if the node gave none.
 	StateHash string `json:"stateHash"`
 	// Problem is why it did not serve or give a hash.
 	Problem string `json:"problem,omitempty"`
@@ -116,13 +126,15 @@ type Incident struct {
 	Detail string        `json:"detail"`
 }
 
-// Restore is the loss of the whole cluster, and its return from a backup.
+// Restore records the loss of the whole cluster, and its restore from a backup.
 type Restore struct {
-	// Backup is when the backup was asked for: it holds all that was answered before.
+	// Backup is when the backup was requested. The backup holds everything that was
+	// answered before then.
 	Backup time.Duration `json:"backup"`
 	// At is a time when the old cluster was gone and the new one not yet formed.
-	At   time.Duration `json:"at"`
-	Skip int64         `json:"skip"`
+	At time.Duration `json:"at"`
+	// Skip is how many values the restore skipped in each sequence.
+	Skip int64 `json:"skip"`
 }
 
 // Run is all of a history but its operations.
@@ -135,21 +147,22 @@ type Run struct {
 	External bool `json:"external"`
 	// Duration is how long load and faults went on. Healing and the last calls follow.
 	Duration time.Duration `json:"duration"`
-	// Complete is false if the run was interrupted, so that request keys may be
-	// unresolved and Endings missing.
+	// Complete is false if the run was interrupted. Request keys may then lack an
+	// answer, and FinalStates is empty.
 	Complete bool `json:"complete"`
 
 	Sequences Definitions `json:"sequences"`
 	Clients   []Client    `json:"clients"`
 	// Kinds are the kinds of fault that were to be used.
-	Kinds     []string   `json:"kinds"`
-	Faults    []Fault    `json:"faults"`
-	Leaderships    []Leadership    `json:"reigns"`
-	FinalStates   []FinalState   `json:"endings"`
-	Incidents []Incident `json:"incidents"`
+	Kinds       []string     `json:"kinds"`
+	Faults      []Fault      `json:"faults"`
+	Leaderships []Leadership `json:"reigns"`
+	FinalStates []FinalState `json:"endings"`
+	Incidents   []Incident   `json:"incidents"`
 	// Restore is nil unless the run was a drill.
 	Restore *Restore `json:"restore,omitempty"`
-	// Snapshots counts those that nodes took, and Transfers those that they were sent.
+	// Snapshots counts the snapshots that nodes took, and Transfers those that they
+	// installed from a leader.
 	Snapshots int `json:"snapshots"`
 	Transfers int `json:"transfers"`
 	// Notes are for the reader: a fault that was left out, for instance.

@@ -15,7 +15,7 @@ const (
 	year = 365 * day
 )
 
-// skewClocks makes the clocks of the targets, and of about half the clients, wrong.
+// skewClocks skews the clocks of the targets, and of about half the clients.
 func skewClocks(in injection) (string, func() bool) {
 	skew, detail := randomSkew(in.random)
 	skew.Since = time.Now().Round(0)
@@ -24,7 +24,8 @@ func skewClocks(in injection) (string, func() bool) {
 	for _, n := range in.targets {
 		var seen func() bool
 		undo = append(undo, in.skews.push(n, skew, func(next clock.Skew) {
-			if answer := n.SetClock(next); seen == nil { // later calls heal
+			// Only the first call sets this fault's skew. A later one heals it.
+			if answer := n.SetClock(next); seen == nil {
 				seen = answer
 			}
 		}))
@@ -65,13 +66,15 @@ func randomSkew(random *rand.Rand) (clock.Skew, string) {
 	}
 }
 
-// skews lets clock faults overlap: a clock follows the latest that is not healed.
+// skewStacks lets clock faults overlap. Each clock has a stack of skews, and follows
+// the latest one that is not yet healed.
 type skewStacks struct {
 	mu     sync.Mutex
 	stacks map[any][]*clock.Skew
 }
 
-// push puts skew on the clock of owner, through set, until pop is called.
+// push applies skew to the clock of owner by calling set. pop removes it, and calls set
+// with the latest skew that remains, if any, or else with true time.
 func (s *skewStacks) push(owner any, skew clock.Skew, set func(clock.Skew)) (pop func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -10,18 +10,24 @@ type kind struct {
 	// start causes the fault. heal ends it, and reports whether it was seen to
 	// take effect.
 	start func(injection) (detail string, heal func() (took bool))
-	// aims are drawn from evenly; the first is for the first fault of the kind.
+	// scopes are picked from with equal chances, so one that is repeated is likelier.
+	// The first fault of the kind always uses scopes[0].
 	scopes []scope
-	// weight is how often the kind is drawn, relative to the others.
+	// weight is how often the kind is picked, relative to the others.
 	weight int
-	// mild is whether the cluster usually serves right through it.
+	// mild is whether the cluster usually goes on serving during the fault.
 	mild bool
-	// exclusive is whether it may destroy a member, which only one fault at a time may do.
+	// exclusive is whether the fault may destroy a member's data. Only one such fault
+	// runs at a time, since two could destroy every copy of a committed entry.
 	exclusive bool
 }
 
-// kinds lists the faults in the order of their first use. Those that spare the
-// process come first, while the slow node leads and remembers its first term.
+// kinds lists the faults in the order of their first use. The order and the weights are
+// part of what a seed means.
+//
+// The rig gives the first leader longer timers than the other nodes. Faults that leave
+// its process alive come first, so that it is deposed while it still has the windows of
+// its first term in memory.
 func kinds() []kind {
 	mostlyLeader := []scope{leader, leader, leader, leader, minority, minority, majority, everyone}
 	return []kind{
@@ -51,29 +57,29 @@ func Kinds() []string {
 
 func kindNamed(name string) kind { return kinds()[slices.Index(Kinds(), name)] }
 
-// kill ends processes without warning. What they wrote survives, synced or not.
+// kill ends processes with SIGKILL. The kernel keeps what they wrote, synced or not.
 func kill(in injection) (string, func() bool) {
 	return "SIGKILL " + in.describe(in.targets), healWith(in.cluster.Kill(in.targets))
 }
 
-// restart stops nodes as an operator does, so that a leader hands over.
+// restart stops nodes with SIGTERM, as an operator does, so that a leader hands over.
 func restart(in injection) (string, func() bool) {
 	return "SIGTERM " + in.describe(in.targets), healWith(in.cluster.Terminate(in.targets))
 }
 
-// pause freezes processes, so that a leader wakes up believing that it leads.
+// pause freezes processes, so that a leader wakes up believing that it still leads.
 func pause(in injection) (string, func() bool) {
 	return "SIGSTOP " + in.describe(in.targets), healWith(in.cluster.Pause(in.targets))
 }
 
-// power loses all that the nodes had not synced, which a kill never does.
+// cutPower kills nodes and also loses what they had not synced, which kill never does.
 func cutPower(in injection) (string, func() bool) {
 	detail := "cut power to " + in.describe(in.targets)
 	restart, err := in.cluster.CutPower(in.targets)
 	return detail + errorSuffix(err), healWith(restart, err == nil)
 }
 
-// stallDisk holds up the nodes' writes, for less than the time after which they would exit.
+// stallDisk holds up the nodes' writes, but not for so long that a node exits over it.
 func stallDisk(in injection) (string, func() bool) {
 	return "stall the disk of " + in.describe(in.targets), in.cluster.StallDisks(in.targets, in.length)
 }
@@ -83,7 +89,8 @@ func fillDisk(in injection) (string, func() bool) {
 	return "no room on " + in.describe(in.targets), in.cluster.FillDisks(in.targets)
 }
 
-// failure is the end of the detail of a fault that the harness may have failed to cause.
+// errorSuffix returns text to append to a fault's detail if the rig failed to cause the
+// fault, or "".
 func errorSuffix(err error) string {
 	if err == nil {
 		return ""
@@ -91,7 +98,8 @@ func errorSuffix(err error) string {
 	return " (failed: " + err.Error() + ")"
 }
 
-// healing is the heal function of a fault whose effect was seen at its start.
+// healWith returns the heal function of a fault for which it is known from the start
+// whether it took effect.
 func healWith(undo func(), took bool) func() bool {
 	return func() bool {
 		undo()

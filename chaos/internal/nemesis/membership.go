@@ -19,7 +19,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// changeMembers moves the lead, or shrinks the cluster by one and grows it again.
+// changeMembers either transfers the lead, or removes a member and, on healing, wipes
+// it and adds it again.
 func changeMembers(in injection) (string, func() bool) {
 	ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)
 	defer cancel()
@@ -46,14 +47,16 @@ func changeMembers(in injection) (string, func() bool) {
 	}
 }
 
-// wipe loses a node's disk. It comes back empty with the same flags, as under a supervisor.
+// wipe empties a node's data directory and restarts it with the same flags, as a
+// supervisor would after the loss of a disk. Healing replaces the old member with it.
 func wipe(in injection) (string, func() bool) {
 	restart, err := in.cluster.Wipe(in.targets[:1])
 	restart()
 	return "wipe and replace " + in.describe(in.targets[:1]) + errorSuffix(err), func() bool { return in.replace() && err == nil }
 }
 
-// damage is one way to spoil a data directory. It is certain unless it may hit unused bytes.
+// damage is one way to corrupt a data directory. certain is false if it may hit only
+// unused bytes, in which case the node is allowed to start.
 type damage func(dir string, random *rand.Rand) (what string, certain bool, err error)
 
 // corrupt damages a stopped node, which must refuse to start, and then replaces it.
@@ -75,7 +78,8 @@ func corrupt(in injection) (string, func() bool) {
 
 const logFile = "raft.db"
 
-// flipMeta makes bbolt fall back to the commit before, if it hits the newer page.
+// flipMeta damages one of bbolt's two meta pages. If it is the newer one, bbolt
+// silently falls back to the previous commit, which the node must notice.
 func flipMeta(dir string, random *rand.Rand) (string, bool, error) {
 	const header, size = 16, 64
 	return "flip a bit in a meta page of " + logFile, true, flip(filepath.Join(dir, logFile), random, func(int) int {
@@ -87,7 +91,8 @@ func flipLog(dir string, random *rand.Rand) (string, bool, error) {
 	return "flip a bit anywhere in " + logFile, false, flip(filepath.Join(dir, logFile), random, random.IntN)
 }
 
-// cutLog leaves nothing, or less than the four pages of a new database.
+// cutLog truncates the log to nothing, or to less than the four pages of a new
+// database.
 func cutLog(dir string, random *rand.Rand) (string, bool, error) {
 	return "truncate " + logFile, true, os.Truncate(filepath.Join(dir, logFile), int64(pick(random, 0, 3)*os.Getpagesize()))
 }
@@ -122,7 +127,7 @@ func flip(path string, random *rand.Rand, where func(size int) int) error {
 
 const (
 	attemptTimeout = 3 * time.Second
-	// repairTimeout spans many of the calm stretches between faults.
+	// repairTimeout is long enough to include many of the calm periods between faults.
 	repairTimeout = time.Minute
 )
 
@@ -133,12 +138,13 @@ func clientOf(nodes []*rig.Node) (cfg client.Config) {
 	return cfg
 }
 
-// survivors reaches all nodes but the first target.
+// survivors returns the settings of a client of all nodes but the first target.
 func (in injection) survivors() client.Config {
 	return clientOf(slices.Concat(in.targets[1:], in.others))
 }
 
-// replace makes the first target, which is empty, a voter in place of its old self.
+// replace makes the first target, which is empty, a voter in place of the member that
+// it was before. It reports whether it succeeded.
 func (in injection) replace() bool {
 	n := in.targets[0]
 	return in.retry("replaced", func(ctx context.Context) error {
@@ -146,8 +152,12 @@ func (in injection) replace() bool {
 	}) && in.awaitNewVoterKnown()
 }
 
-// settle waits until every node has heard of the new voter. One that has not
-// would refuse it a vote, and could not outlast the loss of another disk.
+// awaitNewVoterKnown waits until every node has applied the change of members. While a
+// node's log lacks the new voter, the cluster may not survive the loss of another disk,
+// so the next exclusive fault must not start.
+//
+// The first pass finds the highest applied index of any node, and the second waits for
+// each node to pass it.
 func (in injection) awaitNewVoterKnown() bool {
 	var index uint64
 	for _, catchUp := range []bool{false, true} {
@@ -181,8 +191,9 @@ func appliedIndex(ctx context.Context, n *rig.Node) (uint64, error) {
 	return reply.GetMembers()[0].GetAppliedIndex(), nil
 }
 
-// insist repeats a step that other faults may cut off. If it never succeeds, the
-// cluster stays a member short, and no more data is destroyed.
+// retry repeats one step of a repair, which other faults may interrupt, and reports
+// whether it succeeded. After repairTimeout it records an incident and sets
+// repairFailed: the cluster is then a member short, so no more data may be destroyed.
 func (in injection) retry(goal string, attempt func(context.Context) error) bool {
 	for deadline := time.Now().Add(repairTimeout); ; {
 		ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)

@@ -1,5 +1,13 @@
-// Package nemesis does the harm: it draws a schedule of faults from a seed, and
-// starts and heals each on time. A kind of fault is one file and one line of [kinds].
+// Package nemesis injects the faults of a chaos run. It derives a schedule from a seed
+// (schedule.go), and starts and heals each fault on time ([Run]).
+//
+// The seed fixes the kind, time and length of every fault. Which nodes a fault hits
+// also depends on which one leads at that moment.
+//
+// A kind of fault is one function and one line of [kinds]. faults.go has that table and
+// the faults on processes and disks, network.go those on links, clock.go those on
+// clocks, and membership.go those that destroy a member and must then repair the
+// cluster.
 package nemesis
 
 import (
@@ -34,8 +42,9 @@ type Config struct {
 	OnStart func(history.Fault)
 }
 
-// Run causes faults for cfg.Duration, or until alive ends. It returns them in
-// order of their start, with all healed and every node started.
+// Run causes faults for cfg.Duration, or until runCtx ends. When it returns, all faults
+// are healed and every node has been started. It returns the faults in order of their
+// start.
 func Run(runCtx context.Context, cfg Config) []history.Fault {
 	ctx, cancel := context.WithTimeout(runCtx, cfg.Duration)
 	defer cancel()
@@ -54,8 +63,9 @@ func Run(runCtx context.Context, cfg Config) []history.Fault {
 		}
 		running.Go(func() {
 			if kindNamed(planned.kind).exclusive {
-				// Only the first of a kind waits for its turn, even past the end, so that
-				// each is used and no queue builds up.
+				// If another exclusive fault is under way, this one is dropped, so that
+				// no queue builds up. The first of each kind waits instead, even past
+				// the end of the schedule, so that every kind is used.
 				if !planned.firstOfKind && len(exclusive) > 0 {
 					return
 				}
@@ -93,36 +103,41 @@ func Run(runCtx context.Context, cfg Config) []history.Fault {
 	return faults
 }
 
-// aim is whom a fault is meant for.
+// scope says which nodes a fault hits.
 type scope int
 
 const (
 	leader scope = iota
-	// A minority spares the leader; a majority may hold it or not.
+	// A minority never includes the leader. A majority may or may not.
 	minority
 	majority
 	everyone
 )
 
-// scene is all that a fault has to work with.
+// injection is one fault as it is carried out: its plan, its targets, and the parts of
+// the run that it may act on.
 type injection struct {
 	plannedFault
 	cluster *rig.Cluster
 	clients []*clock.Clock
 	skews   *skewStacks
 	random  *rand.Rand
-	// alive outlasts the time for faults, and ends if the run is interrupted.
+	// runCtx ends only if the run is interrupted, so that a repair can go on after the
+	// time for faults is over.
 	runCtx context.Context
-	// unrepaired is set once a member could not be brought back.
+	// repairFailed is set once a member could not be brought back. No further exclusive
+	// fault starts after that.
 	repairFailed *atomic.Bool
 
+	// leader is the name of the node that led when the fault started, or "".
 	leader string
 	// targets and others together are all the nodes.
 	targets, others []*rig.Node
 }
 
-// choose picks the targets. It draws the same numbers whoever leads, so that the
-// rest of the fault follows from the seed alone.
+// chooseTargets splits the nodes into targets and others. It consumes the same random
+// numbers whichever node leads, so that the rest of the fault depends on the seed
+// alone.
 func (in *injection) chooseTargets(leading string) {
 	nodes := in.cluster.Nodes()
 	in.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
@@ -146,7 +161,7 @@ func (in *injection) chooseTargets(leading string) {
 	in.leader, in.targets, in.others = leading, nodes[:count], nodes[count:]
 }
 
-// describe names nodes for a reader.
+// describe lists the names of nodes for a fault's detail, and marks the leader.
 func (in injection) describe(nodes []*rig.Node) string {
 	var names []string
 	for _, n := range nodes {

@@ -11,7 +11,8 @@ import (
 // partition cuts links between nodes. Clients still reach every node.
 func partition(in injection) (string, func() bool) {
 	shape, reset := pick(in.random, split, split, split, split, bridge, dropOutbound, dropInbound, repliesOnly), in.random.IntN(3) == 0
-	if in.firstOfKind { // the surest way to two leaders at once
+	// A silent split is the surest way to have two leaders at once.
+	if in.firstOfKind {
 		shape, reset = split, false
 	}
 	if len(in.others) == 0 {
@@ -30,13 +31,14 @@ func crosses(f rig.Flow, from, to []*rig.Node) bool {
 	return includes(from, f.From) && includes(to, f.To)
 }
 
-// split isolates the leader or makes halves, as the aim has it.
+// split cuts the links between the targets and the others, in both directions.
 func split(in injection) (string, func(rig.Flow) bool) {
 	return fmt.Sprintf("cut %s from %s", in.describe(in.targets), in.describe(in.others)),
 		func(f rig.Flow) bool { return crosses(f, in.targets, in.others) || crosses(f, in.others, in.targets) }
 }
 
-// bridge makes two halves that each have a majority, through one shared node.
+// bridge cuts two halves apart, but leaves one node connected to both. With that node,
+// either half can make a majority.
 func bridge(in injection) (string, func(rig.Flow) bool) {
 	nodes := slices.Concat(in.targets, in.others)
 	middle := len(nodes) / 2
@@ -55,7 +57,8 @@ func dropInbound(in injection) (string, func(rig.Flow) bool) {
 		func(f rig.Flow) bool { return crosses(f, in.others, in.targets) }
 }
 
-// noDialling is one-way as a stateful firewall is: replies get out.
+// repliesOnly acts like a stateful firewall: the targets can reply on connections that
+// others have opened, but nothing that they send on their own connections arrives.
 func repliesOnly(in injection) (string, func(rig.Flow) bool) {
 	return "one way: only replies leave " + in.describe(in.targets),
 		func(f rig.Flow) bool { return !f.Reply && crosses(f, in.targets, in.others) }

@@ -9,22 +9,26 @@ import (
 const (
 	minLength = 500 * time.Millisecond
 	maxLength = 3 * time.Second
-	// minLeaderLength gives the others, the slow node included, time to elect.
+	// minLeaderLength is the shortest fault on a leader. It gives the other nodes, even
+	// the one with long timers, time to elect a new one.
 	minLeaderLength = 1500 * time.Millisecond
 )
 
-// step is one planned fault. Whom it hits depends also on who leads by then.
+// plannedFault is one entry of a schedule. Its targets are chosen only when it starts,
+// since they depend on which node leads by then.
 type plannedFault struct {
 	at, length time.Duration
 	kind       string
 	scope      scope
-	// opening is whether it is the first fault of its kind.
+	// firstOfKind is set on the first fault of each kind, which avoids the variants
+	// that may have no visible effect.
 	firstOfKind bool
-	// seed decides all else about the fault.
+	// seed decides every other random choice of the fault.
 	seed uint64
 }
 
-// schedule returns steps in order of time, as a pure function of its arguments.
+// schedule plans the faults of the named kinds, in order of time. It is a pure function
+// of its arguments.
 func schedule(seed uint64, duration time.Duration, names []string) []plannedFault {
 	selected := slices.DeleteFunc(kinds(), func(k kind) bool { return !slices.Contains(names, k.name) })
 	if len(selected) == 0 {
@@ -33,7 +37,9 @@ func schedule(seed uint64, duration time.Duration, names []string) []plannedFaul
 	random := rand.New(rand.NewPCG(seed, 0))
 	plan, at := firstRound(random, duration, selected)
 
-	// Bursts of overlapping faults alternate with calm in which the cluster serves.
+	// After the first round, bursts of two to four overlapping faults alternate with
+	// calm periods in which the cluster can serve. Kinds are dealt from a shuffled
+	// deck, so that none is left out for long.
 	var deck []kind
 	for {
 		calm := at
@@ -58,8 +64,9 @@ func schedule(seed uint64, duration time.Duration, names []string) []plannedFaul
 	}
 }
 
-// opening uses each kind once, however short the run. Harsh faults take turns,
-// so that each finds a live target and can be seen to take effect.
+// firstRound plans one fault of each kind, however short the run. Each fault that is
+// not mild has a time slot to itself, so that it finds a live target and can be seen to
+// take effect.
 func firstRound(random *rand.Rand, duration time.Duration, selected []kind) (plan []plannedFault, end time.Duration) {
 	slots := 0
 	for _, k := range selected {
@@ -72,7 +79,9 @@ func firstRound(random *rand.Rand, duration time.Duration, selected []kind) (pla
 	for _, k := range selected {
 		s := plannedFault{at: at, length: slot, kind: k.name, scope: k.scopes[0], firstOfKind: true, seed: random.Uint64()}
 		end = at + slot
-		if !k.mild { // a mild fault shares the next turn, and outlasts the harsh one
+		// A fault that is not mild lasts half its slot. A mild one shares the slot of
+		// the next fault, and lasts all of it.
+		if !k.mild {
 			s.length, at = slot/2, end
 		}
 		plan = append(plan, s)

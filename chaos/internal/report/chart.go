@@ -22,7 +22,8 @@ const (
 
 const (
 	maxBuckets = 360
-	// minBucket keeps a short run from turning into noise.
+	// minBucket is the shortest bucket. Shorter ones would make a short run's curves
+	// noisy.
 	minBucket = 100 * time.Millisecond
 	// Latencies are binned from 1ns to 1000s, each within 5%.
 	binsPerDecade = 24
@@ -40,7 +41,7 @@ func (b *bucket) add(latency time.Duration) {
 	b.latency[min(int(math.Log10(float64(max(latency, 1)))*binsPerDecade), bins-1)]++
 }
 
-// quantile is in nanoseconds, and 0 for an empty bucket.
+// quantile returns the latency at quantile q in nanoseconds, or 0 for an empty bucket.
 func (b *bucket) quantile(q float64) float64 {
 	rank := int(math.Ceil(q * float64(b.calls)))
 	for bin, n := range b.latency {
@@ -51,10 +52,11 @@ func (b *bucket) quantile(q float64) float64 {
 	return 0
 }
 
+// measurements is what the charts and the outages need to know about the operations.
 type measurements struct {
 	// span is the length of the time axis, and width that of a bucket.
 	span, width time.Duration
-	// series is nil where there was no call.
+	// series has the buckets of each series, or nil for a series without a call.
 	series    [seriesCount][]bucket
 	successes *successLog
 }
@@ -160,9 +162,9 @@ type curve struct {
 	values []float64
 }
 
-// plot draws on a log scale, since the series lie decades apart. Such a scale
-// has no 0: with floor it gets a line below the lowest decade, and without, it
-// breaks the curve.
+// plot draws curves on a logarithmic scale, since the series lie orders of magnitude
+// apart. Such a scale has no 0. If floor is set, 0 is drawn on an extra line below the
+// lowest decade; otherwise it leaves a gap in the curve.
 func plot(title string, curves []curve, floor bool, label func(float64) string) chart {
 	low, high := math.Inf(1), math.Inf(-1)
 	for _, c := range curves {

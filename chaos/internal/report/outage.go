@@ -8,16 +8,18 @@ import (
 	"github.com/idraft/idraft/chaos/internal/history"
 )
 
-// serviceSlots makes a slot 7ms long in a run of 30 minutes.
+// successSlots is the number of slots in a successLog. It makes a slot 7ms long in a
+// run of 30 minutes.
 const successSlots = 1 << 18
 
-// service records when ordered and gapless calls succeeded: only they need a
-// quorum each time. A slot keeps its first and last success, so every gap that
-// is longer than a slot is exact.
+// successLog records when ordered and gapless calls succeeded. Only those need a quorum
+// each time, so only they show an outage. Each slot of time keeps its first and last
+// success, so every gap longer than a slot is measured exactly.
 type successLog struct {
 	width, loadEnd time.Duration
 	slots          []slot
-	called         bool
+	// called is whether there was any such call, successful or not.
+	called bool
 }
 
 type slot struct {
@@ -60,8 +62,8 @@ func (o outage) String() string {
 	}
 }
 
-// outage is the longest gap between successes that is under way while f lasts.
-// It counts from f's start at the earliest, and may outlast f.
+// outage returns the longest gap between successes that overlaps f. The gap counts from
+// f's start at the earliest, and may outlast f.
 func (s *successLog) outage(f history.Fault) outage {
 	if !s.called {
 		return outage{}
@@ -98,8 +100,8 @@ func faults(h *history.History, s *successLog) []fault {
 	return all
 }
 
-// kind sums up the faults of one kind. Only those that took effect count
-// towards Median and Worst, which the others would flatter.
+// kind sums up the faults of one kind. Median and Worst count only the faults that took
+// effect, since the others would make the outages look shorter.
 type kind struct {
 	Name          string
 	Faults        []fault

@@ -1,8 +1,10 @@
-// Package report draws a history and its verdict as one HTML page, which has no
-// script and loads nothing. It judges nothing itself.
+// Package report draws a history and its verdict as one HTML page, which has no script
+// and loads nothing. It checks nothing itself.
 //
-// Operations are read once, in any order, into a bounded number of buckets, so
-// neither memory nor the page grows with them.
+// The operations, in any order, are summed into a bounded number of buckets, so neither
+// memory nor the page grows with their number. chart.go draws throughput and latency,
+// timeline.go the faults and leaders, and outage.go measures how long each fault
+// interrupted service.
 package report
 
 import (
@@ -30,7 +32,7 @@ type page struct {
 	Kinds      []kind
 }
 
-// Write writes the report of h, which was judged as r.
+// Write writes the report of h, whose result is r.
 func Write(w io.Writer, h *history.History, r check.Result) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"number": formatNumber, "duration": formatDuration, "time": formatTime, "color": kindColor,
@@ -53,6 +55,7 @@ type violation struct {
 	Rows []evidence
 }
 
+// evidence is one operation that shows a violation, formatted as a row of a table.
 type evidence struct{ Client, Call, Key, Start, End, Outcome, IDs string }
 
 func violations(h *history.History, r check.Result) []violation {
@@ -69,7 +72,8 @@ func violations(h *history.History, r check.Result) []violation {
 func describe(h *history.History, op history.Op) evidence {
 	e := evidence{
 		Client: fmt.Sprint(op.Client), Key: "–", IDs: "–",
-		// A violation of order can hang on less than a millisecond.
+		// Times are in microseconds, since a violation of order can depend on less than
+		// a millisecond.
 		Start: fmt.Sprintf("%.6fs", op.Start.Seconds()), End: fmt.Sprintf("%.6fs", op.End.Seconds()),
 		Call: op.Call.String(),
 		Outcome: map[history.Outcome]string{
@@ -102,7 +106,7 @@ func describe(h *history.History, op history.Op) evidence {
 	return e
 }
 
-// number writes an integer of any type with its thousands apart.
+// formatNumber formats an integer of any type with commas between its thousands.
 func formatNumber(n any) string {
 	s := fmt.Sprint(n)
 	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
@@ -111,7 +115,7 @@ func formatNumber(n any) string {
 	return s
 }
 
-// brief rounds a length of time to three digits.
+// formatDuration rounds a duration to three significant digits.
 func formatDuration(d time.Duration) string {
 	unit := time.Duration(1)
 	for d/unit >= 1000 {
@@ -120,10 +124,11 @@ func formatDuration(d time.Duration) string {
 	return d.Round(unit).String()
 }
 
-// instant writes a time on the history's clock.
+// formatTime formats a time on the history's clock, in seconds.
 func formatTime(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) + "s" }
 
-// kindColor depends on the name alone, so that reports can be compared.
+// kindColor returns the colour of a kind of fault. It depends on the name alone, so
+// that reports can be compared.
 func kindColor(kind string) string {
 	if c, ok := map[string]string{
 		"kill": "#dc4b4b", "pause": "#8f6bd6", "partition": "#ee9a2e",
@@ -132,7 +137,8 @@ func kindColor(kind string) string {
 	}[kind]; ok {
 		return c
 	}
-	// These stand apart from the colours above, as an arbitrary hue might not.
+	// Any other kind gets a colour from a fixed list, since an arbitrary hue might be
+	// hard to tell from its neighbours.
 	spare := []string{"#d96fb0", "#3450b5", "#1f7a5c", "#c9b400", "#7d8794", "#8c1d5b"}
 	return spare[crc32.ChecksumIEEE([]byte(kind))%uint32(len(spare))]
 }

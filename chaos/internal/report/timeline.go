@@ -16,7 +16,7 @@ const (
 	laneHeight  = 18
 )
 
-// timeline is all that shares the time axis.
+// timeline is the charts and lanes that share the time axis.
 type timeline struct {
 	Ticks           []tick
 	Legend          []line
@@ -74,7 +74,7 @@ func (m *measurements) x(at time.Duration) float64 {
 	return math.Round(10*plotWidth*float64(min(max(at, 0), m.span))/float64(m.span)) / 10
 }
 
-// bar is wide enough to see, however short the stretch.
+// bar returns a bar from start to end, widened if it would be too thin to see.
 func (m *measurements) bar(start, end time.Duration, color, title string) bar {
 	return bar{
 		X: m.x(start), Width: max(m.x(min(end, m.span)-start), 0.8), Color: color,
@@ -98,6 +98,8 @@ func (m *measurements) ticks() []tick {
 	return all
 }
 
+// leaders returns a lane for each node with the periods in which it claimed to lead,
+// and one more for the periods in which two did.
 func (m *measurements) leaders(h *history.History) lanes {
 	var l lanes
 	if len(h.Leaderships) == 0 {

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	adminPace                 = 200 * time.Millisecond
+	adminPace = 200 * time.Millisecond
+	// interruptedRemovalTimeout is how long DeleteSequences goes on after an interrupt.
 	interruptedRemovalTimeout = 5 * time.Second
 )
 
@@ -35,13 +36,15 @@ func (w *Workload) churn(ctx context.Context) {
 			_ = w.remove(ctx, s)
 			clock.Sleep(ctx, time.Duration(random.Int64N(int64(50*time.Millisecond))))
 		} else {
-			// Below the IDs in use, inside the leader's window, or beyond it.
+			// The target lies below the IDs in use, inside the leader's window, or
+			// beyond it.
 			_ = w.advance(ctx, s, max(0, s.latest.Load()+anyOf(random, []int64{-100, 50, 700, 10_000})))
 		}
 		_ = w.create(ctx, s)
 	})
 }
 
+// change makes one admin call and records it. id is the target of an advance.
 func (w *Workload) change(call history.Call, s *sequence, id int64, do func(idraftv1.AdminServiceClient) error) error {
 	return w.record(history.Op{Call: call, Client: w.admin.index, Sequence: s.index, First: id}, func(*history.Op) error {
 		return do(idraftv1.NewAdminServiceClient(w.admin.Conn()))
@@ -57,7 +60,7 @@ func (w *Workload) create(ctx context.Context, s *sequence) error {
 }
 
 func (w *Workload) advance(ctx context.Context, s *sequence, to int64) error {
-	s.advanced.Store(max(s.advanced.Load(), to)) // there is one admin
+	s.advanced.Store(max(s.advanced.Load(), to)) // Only one goroutine advances at a time.
 	return w.change(history.Advance, s, to, func(admin idraftv1.AdminServiceClient) error {
 		_, err := admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: s.Name, To: to})
 		return err
@@ -71,8 +74,8 @@ func (w *Workload) remove(ctx context.Context, s *sequence) error {
 	})
 }
 
-// Remove stops the load and deletes the run's sequences, for a cluster that
-// outlives it. The end of ctx does not prevent that, but cuts its patience.
+// DeleteSequences stops the load and deletes the run's sequences, for a cluster that
+// outlives the run. It does so even if ctx has ended, but then gives up sooner.
 func (w *Workload) DeleteSequences(ctx context.Context) error {
 	w.Stop()
 	removal, cancel := context.WithTimeout(context.WithoutCancel(ctx), longTimeout)
@@ -91,7 +94,8 @@ func (w *Workload) DeleteSequences(ctx context.Context) error {
 	return left
 }
 
-// CreateLate creates the sequences that a drill's backup must not know.
+// CreateLate creates the late sequences. A drill calls it after its backup, so that the
+// restored cluster does not know them.
 func (w *Workload) CreateLate(ctx context.Context) error {
 	for _, mode := range modes {
 		if err := w.create(ctx, w.find(mode, late)); err != nil {
@@ -101,8 +105,8 @@ func (w *Workload) CreateLate(ctx context.Context) error {
 	return nil
 }
 
-// ExpectRestore holds back the admin and the callers of late sequences until
-// resume is called. All other callers go on through the disaster.
+// ExpectRestore holds back admin calls, and calls on late sequences, until resume is
+// called. All other callers go on through the loss and the restore of the cluster.
 func (w *Workload) ExpectRestore() (resume func()) {
 	setLeasesMayWait := func(on bool) {
 		for _, s := range w.ofKind(ids.Snowflake) {
@@ -117,11 +121,13 @@ func (w *Workload) ExpectRestore() (resume func()) {
 	}
 }
 
-// Redo repeats what a restored backup has missed, as a careful operator would,
-// and lifts the guard.
+// RedoAfterRestore repeats the changes that the restored backup lacks, as a careful
+// operator would. It creates the late sequences again and advances them by skip, lifts
+// the restore guard, and repeats the highest advance of each churned sequence.
 func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 	for _, mode := range modes {
-		// The start stays as it was, since clients count from it.
+		// The sequence is advanced instead of being given a higher start, because
+		// clients count their positions from the start.
 		s := w.find(mode, late)
 		err := w.change(history.Create, s, 0, func(admin idraftv1.AdminServiceClient) error {
 			_, err := admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: idraftv1.NewDefinition(s.Definition), RequestId: cryptorand.Text()})
@@ -138,7 +144,7 @@ func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 		return fmt.Errorf("lift the guard: %w", err)
 	}
 	for _, mode := range modes {
-		// The backup may have caught it deleted.
+		// The sequence may have been deleted at the time of the backup.
 		s := w.find(mode, churned)
 		err := w.create(ctx, s)
 		if err == nil {

@@ -19,8 +19,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// catalog keeps names as a cluster would. The run is interrupted while its
-// last creation, which takes effect, awaits the answer.
+// fakeAdmin keeps the names of sequences as a cluster would. It interrupts the run
+// during the creation numbered creations, which takes effect but gets no answer.
 type fakeAdmin struct {
 	idraftv1.UnimplementedAdminServiceServer
 	interrupt      context.CancelFunc
@@ -116,7 +116,8 @@ func TestAnInterruptedSetupNamesWhatItLeaves(t *testing.T) {
 	})
 }
 
-// Sitting out the whole patience would end with a deadline instead.
+// If the removal waited for all of longTimeout, it would end with a deadline error
+// instead of a cancellation.
 func TestAnInterruptGivesUpOnAStalledRemoval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, err := interruptSetup(t, &fakeAdmin{creations: 3, stallsDeletes: true})

@@ -15,17 +15,22 @@ import (
 )
 
 const (
-	// pace leaves the nodes enough of a small machine to hold their elections.
+	// pace is a caller's mean pause between calls. It leaves the nodes enough of a
+	// small machine to hold their elections.
 	pace = 10 * time.Millisecond
-	// patience outlasts any fault.
+	// longTimeout is for calls that must outlast any fault.
 	longTimeout = 30 * time.Second
-	maxCount    = 10
-	maxBurst    = 200
-	maxListed   = 30
-	// shortRunway keeps refills going through the faults.
+	// maxCount bounds the IDs of one request, maxBurst the Next calls of one burst, and
+	// maxListed the IDs of one NextN.
+	maxCount  = 10
+	maxBurst  = 200
+	maxListed = 30
+	// shortRunway makes buffered clients refill often, so that faults hit their
+	// refills.
 	shortRunway = 500 * time.Millisecond
 )
 
+// startCallers connects the remaining clients and starts every caller.
 func (w *Workload) startCallers(ctx context.Context) error {
 	for _, fronts := range w.cfg.Fronts {
 		w.startFrontCaller(ctx, fronts.HTTP, w.httpRoutes(fronts.HTTP), nil)
@@ -76,18 +81,21 @@ func (w *Workload) startCallers(ctx context.Context) error {
 	return nil
 }
 
-// anyTimeout makes some calls give up within a fault, and some outlast it.
+// randomTimeout makes some calls give up during a fault, and lets others outlast it.
 func randomTimeout(random *rand.Rand) time.Duration {
 	return anyOf(random, []time.Duration{200 * time.Millisecond, time.Second, 2 * time.Second})
 }
 
-// connection is a client and its place in the history.
+// connection is a client and its index in the history. Client is nil for a caller of a
+// front.
 type connection struct {
 	*client.Client
 	index    uint16
 	buffered bool
 }
 
+// connect makes a Go client, which is unbuffered unless adjust says otherwise. A client
+// that promises rising IDs also gets a clock that faults may skew.
 func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)) (*connection, error) {
 	cfg := w.cfg.Client
 	cfg.Unbuffered = true
@@ -105,7 +113,8 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 	return c, nil
 }
 
-// enroll adds a client to the history, unless its numbers are used up.
+// register adds a client to the history and returns its index. It fails if all indexes
+// are used up.
 func (w *Workload) register(c history.Client) (index uint16, ok bool) {
 	w.historyClientsMu.Lock()
 	defer w.historyClientsMu.Unlock()
@@ -116,7 +125,7 @@ func (w *Workload) register(c history.Client) (index uint16, ok bool) {
 	return uint16(len(w.historyClients) - 1), true
 }
 
-// enrollCaller adds a client that has no Go client behind it.
+// registerCaller adds a client to the history for a caller that uses no Go client.
 func (w *Workload) registerCaller(name string, buffered bool) *connection {
 	index, _ := w.register(history.Client{Name: name, Buffered: buffered})
 	return &connection{index: index, buffered: buffered}
@@ -132,7 +141,8 @@ func pinnedTo(endpoint string) func(*client.Config) {
 	return func(cfg *client.Config) { cfg.Endpoints, cfg.PinEndpoints = []string{endpoint}, true }
 }
 
-// repeat runs step again and again in a caller of its own, with pauses of about pace.
+// repeat starts a caller, which runs step until the load stops, with random pauses that
+// average pace. It must not be called concurrently.
 func (w *Workload) repeat(pace time.Duration, step func(*rand.Rand)) {
 	if w.cfg.Simulated {
 		pace *= simulatedSlowdown
@@ -157,8 +167,9 @@ func (w *Workload) record(op history.Op, call func(*history.Op) error) error {
 	return err
 }
 
-// outcome classifies the error of a sound request. If lasting, its sequence
-// existed before the call and is never deleted.
+// outcome classifies the error of a valid request on s. lasting is what s.lasting
+// returned before the call. An error that is not expected here is Wrong, which breaks
+// the rule well-formed.
 func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 	switch {
 	case err == nil:

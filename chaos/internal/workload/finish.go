@@ -35,8 +35,7 @@ func (w *Workload) Finish(ctx context.Context, nodes []string) []history.FinalSt
 	return states
 }
 
-// Resolve retries every request key that has no answer yet. The cluster should
-// be healed, and the load stopped.
+// retryOpenRequests retries every request key that has no answer yet.
 func (w *Workload) retryOpenRequests(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, longTimeout)
 	defer cancel()
@@ -51,7 +50,8 @@ func (w *Workload) retryOpenRequests(ctx context.Context) {
 	}
 }
 
-// Draw takes an ID of every sequence through one node, the i-th of the endpoints.
+// takeThroughNode takes an ID of every sequence through the i-th endpoint. It retries
+// until longTimeout has passed.
 func (w *Workload) takeThroughNode(ctx context.Context, i int) error {
 	ctx, cancel := context.WithTimeout(ctx, longTimeout)
 	defer cancel()
@@ -78,7 +78,8 @@ func (w *Workload) takeOnce(ctx context.Context, c *connection, s *sequence, req
 		return w.takeOrRevive(ctx, c, s, req)
 	}
 	err := w.list(ctx, c, s, req.count)
-	// Wild clocks may have left the workers, or this node's minter, in the future.
+	// Clock faults may have left the workers, or this node's minter, in the future.
+	// These two refusals are then correct, and count as service.
 	if s.Kind == ids.Snowflake && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrClock)) {
 		return nil
 	}
@@ -88,10 +89,11 @@ func (w *Workload) takeOnce(ctx context.Context, c *connection, s *sequence, req
 	return err
 }
 
-// takeOrRevive also undoes a deletion, which may land long after it was sent.
+// takeOrRevive takes a range, and creates the sequence again if it is missing. A
+// deletion may take effect long after it was sent.
 func (w *Workload) takeOrRevive(ctx context.Context, c *connection, s *sequence, req request) error {
 	err := w.take(ctx, viaStub(c), s, req)
-	// Only these may be missing: reviving another would hide its loss.
+	// A lasting sequence is not created again, since that would hide its loss.
 	if errors.Is(err, ids.ErrNotFound) && !s.lasting() {
 		_ = w.create(ctx, s)
 	} else if err != nil {

@@ -15,17 +15,18 @@ import (
 	"github.com/idraft/idraft/internal/gateway"
 )
 
-// frontPace keeps the callers of the fronts light beside those of gRPC.
+// frontPace keeps the load on the fronts light compared with that on gRPC.
 const frontPace = 30 * time.Millisecond
 
 // Fronts is where a node serves HTTP and the Redis protocol.
 type Fronts struct{ HTTP, Redis string }
 
-// route is one way to draw through a front.
+// route is one way to take IDs through a front.
 type route struct {
-	name   string
+	name string
+	// serves reports whether the route can be used on a sequence.
 	serves func(*sequence) bool
-	// draw makes one request, and records it as c's.
+	// draw makes one request, and records it as an operation of c.
 	draw func(ctx context.Context, random *rand.Rand, c *connection, s *sequence)
 }
 
@@ -37,9 +38,11 @@ func keyless(s *sequence) bool { return s.Mode != ids.Gapless }
 
 func keylessCounter(s *sequence) bool { return counter(s) && keyless(s) }
 
-// callFront starts one caller for the routes of a front, which is a node's if a is nil.
+// startFrontCaller starts one caller that uses the routes of a front. a is the agent
+// that serves the front, or nil if a node does.
 func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []route, a *agent) {
-	// A client for each route makes a route that never succeeds a doubt.
+	// Each route is a client of its own in the history, so that a route which never
+	// succeeds makes the run inconclusive.
 	clients := make([]*connection, len(routes))
 	for i, r := range routes {
 		clients[i] = w.registerCaller(r.name+" on "+where, a != nil)
@@ -59,14 +62,15 @@ func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []
 		defer cancel()
 		routes[i].draw(ctx, random, c, s)
 	}
-	// Each route gets a turn before the faults, which may keep its node down for long.
+	// Each route is used once before the faults begin, since they may keep its node
+	// down for most of the run.
 	for i := range routes {
 		call(rand.New(rand.NewPCG(w.cfg.Seed, uint64(i))), i, 2*time.Second)
 	}
 	w.repeat(frontPace, func(random *rand.Rand) { call(random, random.IntN(len(routes)), randomTimeout(random)) })
 }
 
-// pickServed is pick among all the sequences that r serves.
+// pickServed is like pick, but chooses among sequences of all kinds that r serves.
 func (w *Workload) pickServed(random *rand.Rand, c *connection, r route) (s *sequence, done func()) {
 	for {
 		switch random.IntN(8) {
@@ -91,26 +95,29 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
-// unknown marks a failure that does not tell whether the request took effect.
+// unknown returns the error of an indeterminate call: one that may have taken effect.
 func unknown(cause any) error { return ids.ErrUnavailable.Errorf("%v", cause) }
 
 // agentLife is about how long an agent runs before it is restarted.
 const agentLifetime = 2 * time.Second
 
-// agent is a succession of agents on the same sockets.
+// agent runs one agent after another on the same sockets.
 type agent struct {
 	cfg gateway.AgentConfig
-	// calls is read-locked by each call, so that it cannot reach the successor of its holder.
+	// calls is read-locked by each call, and write-locked to start the next agent.
+	// Otherwise a call could be served by one agent and recorded as the previous one's.
 	calls sync.RWMutex
-	// holder stands for the running agent's Snowflake leases.
+	// holder is the history's client for the Snowflake IDs of the running agent. Each
+	// agent has leases of its own, and so is a different holder.
 	holder *connection
 	stop   func()
-	// failure is the last error from starting or running one.
+	// failure is the last error from starting or running an agent.
 	failure error
 }
 
 func (w *Workload) startAgent(ctx context.Context) error {
-	// The agent lends its token to any caller, so its sockets are private.
+	// The agent uses its token on behalf of any caller, so its sockets go in a private
+	// directory.
 	dir, err := os.MkdirTemp("", "idraft-agent-")
 	if err != nil {
 		return err
@@ -135,7 +142,7 @@ func (w *Workload) startAgent(ctx context.Context) error {
 	return nil
 }
 
-// restartAgent stops the agent under its callers, and starts another.
+// restartAgent stops the agent while calls are in flight, and starts another.
 func (w *Workload) restartAgent(ctx context.Context) {
 	a := &w.agent
 	a.stop()

@@ -88,7 +88,7 @@ func reason(body []byte) string {
 	var failure struct {
 		Reason string `json:"reason"`
 	}
-	_ = json.Unmarshal(body, &failure) // a body that is not JSON has none
+	_ = json.Unmarshal(body, &failure) // A body that is not JSON has no reason.
 	return failure.Reason
 }
 
@@ -112,7 +112,8 @@ func (f httpFront) next(ctx context.Context, name, key string, count int64) ([]i
 	return parseNumbers(reply.IDs...)
 }
 
-// nextInARow reads a gapless list as a range, to compare with other answers to its key.
+// nextInARow calls the next route and returns its list of gapless IDs as a range, so
+// that the checkers can compare it with other answers to the same key.
 func (f httpFront) nextInARow(increment int64) func(context.Context, string, string, int64) (ids.Range, error) {
 	return func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
 		list, err := f.next(ctx, name, key, count)
@@ -138,7 +139,8 @@ func parseNumbers(texts ...string) (numbers []int64, err error) {
 	return numbers, nil
 }
 
-// leaf calls Leaf's segment route, whose failures all look alike.
+// leaf calls the route that imitates Leaf's segment API. Its failures all look alike,
+// so each is indeterminate.
 func (f httpFront) leaf(ctx context.Context, name string) ([]int64, error) {
 	status, body, err := f.post(ctx, "/api/segment/get/"+url.PathEscape(name), "")
 	if err != nil || status != http.StatusOK {
@@ -147,8 +149,9 @@ func (f httpFront) leaf(ctx context.Context, name string) ([]int64, error) {
 	return parseNumbers(string(body))
 }
 
-// tinyidSegment reads a segment as Tinyid's client does: every x with
-// current < x <= last that leaves the remainder. A failure is an empty body.
+// tinyidSegment calls the route that imitates Tinyid, and reads the segment as Tinyid's
+// client does: it holds every x with current < x <= last and x % delta == remainder.
+// The route reports a failure as an empty body.
 func (f httpFront) tinyidSegment(ctx context.Context, name, _ string, _ int64) (ids.Range, error) {
 	status, body, err := f.post(ctx, "/tinyid/id/nextSegmentIdSimple?bizType="+url.QueryEscape(name), "")
 	if err != nil || status != http.StatusOK || len(body) == 0 {

@@ -14,10 +14,11 @@ import (
 // lightPace is for callers that record an operation for every ID.
 const lightPace = 50 * time.Millisecond
 
-// source returns the next ID of one sequence.
+// nextFunc returns the next ID of one sequence.
 type nextFunc func(context.Context) (int64, error)
 
-// askNodes has the nodes scramble and mint, and reaches them through c.
+// listFromNodes asks for lists of scrambled and Snowflake IDs through c, so that the
+// nodes do the scrambling and minting.
 func (w *Workload) listFromNodes(ctx context.Context, c *connection) {
 	sequences := append(w.ofKind(ids.Snowflake), w.ofKind(ids.Scrambled)...)
 	w.repeat(lightPace, func(random *rand.Rand) {
@@ -83,8 +84,9 @@ func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count 
 	return nil
 }
 
-// takeLists calls NextN on the handles on which others call Next. A list that the
-// buffer's open block cannot fill makes the client seal that block under them.
+// takeLists calls NextN on the handles on which other callers call Next. If the
+// buffer's open block cannot fill the list, the client seals that block while the
+// others are taking IDs from it. That race is what this caller tests.
 func (w *Workload) takeLists(ctx context.Context, c *connection) {
 	w.repeat(pace, func(random *rand.Rand) {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)

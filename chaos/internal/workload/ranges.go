@@ -19,7 +19,8 @@ type taker struct {
 	take func(ctx context.Context, name, key string, count int64) (ids.Range, error)
 }
 
-// viaSDK batches, and sends the highest position seen.
+// viaSDK takes ranges through the Go client, which batches requests and sends the
+// highest position that it has seen.
 func viaSDK(c *connection) taker {
 	return taker{c, func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
 		if key != "" {
@@ -29,8 +30,9 @@ func viaSDK(c *connection) taker {
 	}}
 }
 
-// viaStub sends no highest position. That alarm makes a stale leader check
-// itself, and would hide a bug in its ordering.
+// viaStub takes ranges through a plain gRPC stub, which sends no highest position. That
+// position would make a stale leader check its leadership, and so could hide a bug in
+// ordering.
 func viaStub(c *connection) taker {
 	stub := idraftv1.NewIDServiceClient(c.Conn())
 	return taker{c, func(ctx context.Context, name, key string, count int64) (ids.Range, error) {
@@ -49,7 +51,7 @@ func (w *Workload) takeRanges(ctx context.Context, t taker, mode ids.Mode) {
 	})
 }
 
-// wakeIdle draws on the idle sequences at the start and then seldom.
+// takeFromIdle uses the idle sequences once at the start, and then seldom.
 func (w *Workload) takeFromIdle(ctx context.Context) {
 	wake := func(random *rand.Rand) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -63,6 +65,7 @@ func (w *Workload) takeFromIdle(ctx context.Context) {
 	w.repeat(15*time.Second, wake)
 }
 
+// take sends req through t, and records it.
 func (w *Workload) take(ctx context.Context, t taker, s *sequence, req request) error {
 	return w.beginTake(t.connection, s, req)(t.take(ctx, s.Name, req.keyText(), req.count))
 }
@@ -83,16 +86,19 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 		op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 		w.cfg.Recorder.Record(op)
 		if err != nil && w.cfg.Drill {
-			req.resent = false // a restored cluster may have granted it anew
+			// Retry the key even if it was answered before: the restored cluster may
+			// not know it, and may have granted it a new range.
+			req.resent = false
 		}
 		s.requests.finish(req, err == nil)
 		return err
 	}
 }
 
-// takeMixedBatches sends several modes in one message, in any order and with no
-// highest position. Half the batches have no gapless request, whose commit would
-// prove the lead on behalf of the others.
+// takeMixedBatches sends requests of several modes in one message, in random order and
+// with no highest position. Half the batches have no gapless request, because its
+// commit confirms the leadership, and would hide a missing quorum round for an ordered
+// request.
 func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
 	stub := idraftv1.NewIDServiceClient(c.Conn())
 	w.repeat(pace, func(random *rand.Rand) {
@@ -122,8 +128,9 @@ func (w *Workload) takeMixedBatches(ctx context.Context, c *connection) {
 	})
 }
 
-// takeWithOwnKeys leaves the request key to the client. Nobody else can retry
-// such a call, so it never gives up, and its sequence is never deleted.
+// takeWithOwnKeys takes gapless ranges and lets the Go client make up the request keys.
+// No other caller can retry such a request, so the call does not time out while the
+// load runs, and uses a sequence that is never deleted.
 func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
 	s := w.find(ids.Gapless, busy)
 	ctx, cancel := context.WithTimeout(ctx, w.cfg.Duration+time.Hour)
@@ -137,7 +144,7 @@ func (w *Workload) takeWithOwnKeys(ctx context.Context, c *connection) {
 	})
 }
 
-// remembered bounds the answered requests that are kept for resending.
+// maxAnswered bounds the answered requests that are kept for resending.
 const maxAnswered = 4096
 
 // request is what a caller asks for. Its key is 0 unless the sequence is gapless.
@@ -155,16 +162,20 @@ func (r request) keyText() string {
 	return strconv.FormatUint(r.key, 10)
 }
 
-// requests is the keyed requests of one sequence. Any caller may pick one up,
-// so a retry often goes through another client and node.
+// requests holds the keyed requests of one sequence. Any caller may pick one up, so a
+// retry often goes through another client and another node.
 type requests struct {
 	mu sync.Mutex
-	// open may have been granted; without their answers the sequence has holes.
-	open     []request
+	// open are the requests without an answer. Each may have been granted, and would
+	// leave a hole in the history unless it is retried.
+	open []request
+	// answered are recent requests with an answer. They are resent now and then, to
+	// test that a key gets the same range again.
 	answered []request
 }
 
-// request returns a retry if one is due, and otherwise a resend or a new request.
+// request returns the next request to send on s. For a gapless sequence that is an open
+// request if there is one, and otherwise a new one or, now and then, a resend.
 func (w *Workload) request(random *rand.Rand, s *sequence) request {
 	fresh := request{count: 1 + random.Int64N(maxCount)}
 	if s.Mode != ids.Gapless {
@@ -193,6 +204,7 @@ func (r *requests) popOpen() (request, bool) {
 	return oldest, true
 }
 
+// finish files a keyed request as open or as answered, after a call.
 func (r *requests) finish(req request, answered bool) {
 	if req.key == 0 || req.resent {
 		return

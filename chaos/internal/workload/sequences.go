@@ -20,33 +20,38 @@ const (
 	busy role = "busy"
 	// churned is advanced, deleted and revived under load.
 	churned role = "churned"
-	// idle rests for long stretches, so that only a snapshot carries its mark.
+	// idle is unused for long periods, so that its mark leaves the log and survives
+	// only in snapshots.
 	idle role = "idle"
-	// late is created while faults go on.
+	// late is created while faults go on, or in a drill after the backup.
 	late role = "late"
 )
 
 var modes = []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless}
 
+// sequence is one sequence of the run, and what its callers share about it.
 type sequence struct {
 	ids.Definition
 	index uint16
 	role  role
 	// created is set once the sequence is known to have existed.
 	created atomic.Bool
-	// latest is an ID that was received lately.
+	// latest is a recently received ID, from which advances are measured.
 	latest   atomic.Int64
 	requests requests
-	// starved is since when no Snowflake worker has been free, on the history's clock, or 0.
+	// noFreeWorkerSince is the time, on the history's clock, since when no Snowflake
+	// worker has been free. It is 0 if the last lease was granted.
 	noFreeWorkerSince atomic.Int64
-	// advanced is the highest ID to which it may have been advanced.
+	// advanced is the highest target of any advance sent, whatever its outcome.
 	advanced atomic.Int64
-	// floored is set while a restore may keep leases waiting.
+	// leasesMayWait is set around a restore. A restored cluster refuses Snowflake
+	// leases with ErrConflict until those of the old cluster must have expired.
 	leasesMayWait atomic.Bool
 }
 
 func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
-	// A name is never reused, since it would keep the mark of the run before.
+	// Each run has new names, since a deleted sequence keeps its mark and a gapless one
+	// would then begin with a hole.
 	prefix := "chaos-" + strings.ToLower(cryptorand.Text()[:8])
 	var sequences []*sequence
 	add := func(def ids.Definition, role role) {
@@ -58,7 +63,8 @@ func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 			def := ids.DefineCounter(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
 			def.Mode, def.KeyRetention = mode, duration+time.Hour
 			if role == churned {
-				// Few values left means small windows, which are extended all the time.
+				// The leader reserves only a fraction of the values left, so a low max
+				// gives small windows, which must be extended all the time.
 				def.Start, def.Increment, def.Max = 2, 3, (1+int64(duration/(10*time.Minute)))<<29
 			}
 			add(def, role)
@@ -75,6 +81,8 @@ func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 	return sequences, nil
 }
 
+// lasting reports whether s has been created and is never deleted. "Not found" is then
+// a wrong answer to any call that starts afterwards.
 func (s *sequence) lasting() bool { return s.role != churned && s.created.Load() }
 
 func (w *Workload) find(mode ids.Mode, role role) *sequence {
@@ -90,10 +98,12 @@ func (w *Workload) ofKind(kind ids.Kind) []*sequence {
 	return slices.DeleteFunc(slices.Clone(w.sequences), func(s *sequence) bool { return s.Kind != kind })
 }
 
-// pick chooses a counter for c to load until done is called.
+// pick chooses a counter of the given mode for one call through c. The caller must call
+// done after that call.
 func (w *Workload) pick(random *rand.Rand, c *connection, mode ids.Mode) (s *sequence, done func()) {
 	switch s, roll := w.find(mode, late), random.IntN(10); {
-	// A drill cannot hold back the refills of a buffered client.
+	// A late sequence must not be used during a restore. So in a drill, buffered
+	// clients never get one: they refill in the background, outside the lock.
 	case roll == 0 && s.created.Load() && (!w.cfg.Drill || !c.buffered) && w.restoring.TryRLock():
 		return s, w.restoring.RUnlock
 	case roll < 4:

@@ -17,21 +17,26 @@ import (
 
 const (
 	horizon = time.Second
-	// spareWorkers is how many workers a sequence has beyond one for each node.
+	// spareWorkers is how many workers a sequence has beyond one for each node. With so
+	// few, workers keep passing from one holder to the next.
 	spareWorkers = 4
-	// generations bounds the turns of one succession, so that the holders of a
-	// run of any length fit the history's client numbers.
+	// maxHolderStarts is about how often one caller may start holders or agents in a
+	// run. Each is a client in the history, which has room for 65,536, so a longer run
+	// starts them less often.
 	maxHolderStarts = 3000
 )
 
 func newSnowflake(name string, policy ids.ClockPolicy, nodes int) (ids.Definition, error) {
-	// With 8 IDs to a tick, a small burst has to borrow. No clock fault reaches either end of this time.
+	// With only 8 IDs to a tick, even a small burst has to borrow future ticks. The
+	// time field is wide enough that no clock fault reaches either end of it.
 	layout, err := ids.NewLayout("time:41,rollback:2,worker:16,sequence:3", 10*time.Millisecond, time.Unix(0, 0))
 	def := ids.DefineSnowflake(name, layout)
 	def.Snowflake.ClockPolicy, def.Snowflake.Horizon, def.Snowflake.LastWorker = policy, horizon, ids.Worker(nodes+spareWorkers-1)
 	return def, err
 }
 
+// startSnowflakes starts three callers for each Snowflake sequence: one runs
+// short-lived Go clients, one runs holders, and one replaces parked workers.
 func (w *Workload) startSnowflakes(ctx context.Context) {
 	interval := max(100*time.Millisecond, w.cfg.Duration/maxHolderStarts)
 	for _, s := range w.ofKind(ids.Snowflake) {
@@ -39,7 +44,8 @@ func (w *Workload) startSnowflakes(ctx context.Context) {
 		w.repeat(interval, func(random *rand.Rand) { w.runShortLivedClient(ctx, random, s, clients) })
 		var stale staleRequests
 		w.repeat(2*interval, func(random *rand.Rand) {
-			// A successor comes at once, while the ticks borrowed before it are still ahead.
+			// After a release the next holder starts at once, while the ticks that its
+			// predecessor borrowed are still in the future.
 			for range 3 {
 				if !w.runHolder(ctx, random, s, holders, &stale) {
 					break
@@ -50,7 +56,8 @@ func (w *Workload) startSnowflakes(ctx context.Context) {
 	}
 }
 
-// liveBriefly runs a Go client that leases a worker, mints for a while and closes.
+// runShortLivedClient runs a Go client that leases a worker, mints for a while and
+// closes.
 func (w *Workload) runShortLivedClient(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock) {
 	index, ok := w.registerHolder("short-lived client")
 	if !ok {
@@ -60,7 +67,7 @@ func (w *Workload) runShortLivedClient(ctx context.Context, random *rand.Rand, s
 	cfg.Now, cfg.Unbuffered = wall.Now, false
 	c, err := client.New(cfg)
 	if err != nil {
-		return // the same settings have made clients before
+		return // This cannot happen: the same settings have made clients before.
 	}
 	defer func() { _ = c.Close() }()
 	for range 1 + random.IntN(12) {
@@ -71,13 +78,15 @@ func (w *Workload) runShortLivedClient(ctx context.Context, random *rand.Rand, s
 	}
 }
 
-// enrollHolder gives a holder its own place in the history, if one is left.
+// registerHolder adds a Snowflake holder to the history as a client of its own, so that
+// the rule one-holder can tell it from the others. It fails if no index is left.
 func (w *Workload) registerHolder(what string) (uint16, bool) {
 	return w.register(history.Client{Name: fmt.Sprint(what, " ", w.holders.Add(1)), Rising: true, Buffered: true})
 }
 
-// replaceParkedWorkers moves on to fresh workers once none has been free for
-// longer than a lease: a majority of wild clocks can park them for decades.
+// replaceParkedWorkers moves the sequence on to unused workers once none has been free
+// for longer than a lease. If a majority of the nodes' clocks jump ahead, the workers
+// leased meanwhile get marks far in the future, and may be unusable for decades.
 func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 	first, count := int64(0), int64(s.Snowflake.LastWorker)+1
 	w.repeat(adminPace, func(*rand.Rand) {
@@ -100,18 +109,22 @@ func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 // borrowingBurst is enough IDs to use all the ticks that a steady minter may borrow.
 const borrowingBurst = 50
 
-// holder mints under leases as the Go client does, but with bad manners.
+// holder mints under leases as the Go client does, but misbehaves on purpose: it
+// borrows as far ahead as it may, crashes without releasing, sleeps past its lease, and
+// resends stale requests.
 type holder struct {
 	*Workload
 	sequence *sequence
 	stub     idraftv1.IDServiceClient
 	minter   *ids.Minter
 	stale    *staleRequests
-	// suspended is the time that its monotonic clock has missed.
+	// suspended is how much time the holder's monotonic clock has missed, as on a
+	// machine that was suspended.
 	suspended time.Duration
 }
 
-// hold runs one holder from start to end, and reports whether it released its worker.
+// runHolder runs one holder from start to end. It reports whether the holder ended
+// normally, with a release, and the load is still running.
 func (w *Workload) runHolder(ctx context.Context, random *rand.Rand, s *sequence, wall *clock.Clock, stale *staleRequests) bool {
 	index, ok := w.registerHolder("holder")
 	if !ok {
@@ -126,17 +139,18 @@ func (w *Workload) runHolder(ctx context.Context, random *rand.Rand, s *sequence
 		h.release(ctx)
 		return false
 	}
-	// These may name the very worker that has just been leased again.
+	// A stale request may name the very worker that this holder has just leased.
 	stale.resend(ctx, random, h.stub)
 
 	switch random.IntN(12) {
 	case 0, 1:
 		_ = w.burst(ctx, index, s, borrowingBurst, h.next)
-		return false // a crash
+		return false // The holder crashes, and does not release its lease.
 	case 2:
 		const silence = horizon * 3 / 2
 		clock.Sleep(w.stopped, silence)
-		// A suspended machine wakes up believing that its lease still runs.
+		// In half the cases the monotonic clock misses the sleep, so the holder wakes
+		// up believing that its lease still runs.
 		h.suspended = anyOf(random, []time.Duration{0, silence})
 	}
 	_ = w.burst(ctx, index, s, maxCount, h.next)
@@ -151,6 +165,8 @@ func (w *Workload) runHolder(ctx context.Context, random *rand.Rand, s *sequence
 	return w.stopped.Err() == nil
 }
 
+// next mints one ID. It extends the lease at most once, and waits if the minter says
+// to.
 func (h *holder) next(ctx context.Context) (int64, error) {
 	for extended := false; ; {
 		id, wait, err := h.minter.Mint()
@@ -196,6 +212,8 @@ func (h *holder) extend(ctx context.Context) error {
 	return h.minter.Adopt(reply.GetLease().AsLease())
 }
 
+// release gives up the lease, if there is one, and tells the cluster the last tick
+// used.
 func (h *holder) release(ctx context.Context) {
 	lease := h.minter.Lease()
 	if lease.ID == "" {
@@ -213,17 +231,20 @@ func (h *holder) release(ctx context.Context) {
 
 const maxStaleRequests = 16
 
-// leftovers is what earlier holders sent, to be delivered again as a slow network might.
+// staleRequests holds recent renewals and releases of earlier holders, to be delivered
+// again as a slow network might.
 type staleRequests struct {
 	renewals []*idraftv1.RenewLeaseRequest
 	releases []*idraftv1.ReleaseLeaseRequest
 }
 
+// appendBounded appends item, and drops the oldest items beyond maxStaleRequests.
 func appendBounded[T any](list []T, item T) []T {
 	return append(list[max(0, len(list)+1-maxStaleRequests):], item)
 }
 
-// resend sometimes repeats one of them. Any harm shows in the IDs of later holders.
+// resend sometimes repeats one stale request. It ignores the reply: if the cluster
+// wrongly obeys, the harm shows in the IDs of later holders.
 func (l *staleRequests) resend(ctx context.Context, random *rand.Rand, stub idraftv1.IDServiceClient) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()

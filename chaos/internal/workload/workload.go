@@ -1,5 +1,3 @@
-// Package workload loads a cluster through many real clients and records every
-// call. It works on sequences of its own.
 package workload
 
 import (
@@ -19,17 +17,18 @@ import (
 type Config struct {
 	// Client lists the nodes, and says how to reach them.
 	Client client.Config
-	// Fronts has the nodes' other fronts, where they are known.
+	// Fronts has the addresses of the nodes' HTTP and Redis fronts, if they are known.
 	Fronts   []Fronts
 	Seed     uint64
 	Duration time.Duration
 	Recorder *history.Recorder
-	// Drill leaves the late sequences to [Workload.CreateLate].
+	// Drill says that the cluster will be restored from a backup. The late sequences
+	// are then created only by [Workload.CreateLate].
 	Drill bool
 	// External says that the cluster outlives the run.
 	External bool
 	// Simulated leaves out the agent, which needs real sockets, and lengthens every
-	// pause between calls: a simulation spends its processor on more runs instead.
+	// pause between calls, so that the simulation can run more seeds in the same time.
 	Simulated bool
 }
 
@@ -41,21 +40,25 @@ type Workload struct {
 	cfg       Config
 	sequences []*sequence
 	clients   []*connection
-	// admin reaches any node; stubs has one client for each, pinned to it.
+	// admin calls any node. stubs has one client for each node, pinned to that node.
 	admin *connection
 	stubs []*connection
-	// clocks are those of the clients that promise something whatever the time.
+	// clocks are the clients' wall clocks that faults may skew. Those clients must keep
+	// their promises whatever time it is.
 	clocks []*clock.Clock
 	agent  agent
-	// cleanups undo what the callers of the fronts have set up.
+	// cleanups close the connections to the fronts, and stop the agent.
 	cleanups []func()
 
-	// roster is the history's list of clients, which holders join during the run.
+	// historyClients becomes Run.Clients. It grows during the run, since each Snowflake
+	// holder is a client of its own.
 	historyClients   []history.Client
 	historyClientsMu sync.Mutex
-	holders          atomic.Int64
+	// holders numbers the names of the Snowflake holders.
+	holders atomic.Int64
 
-	// restoring is read-locked by the calls that must not meet a restore.
+	// restoring is write-locked while a drill restores the cluster, and read-locked by
+	// the calls that must not overlap with that: see [Workload.ExpectRestore].
 	restoring sync.RWMutex
 
 	// keys numbers the request keys.
@@ -68,7 +71,7 @@ type Workload struct {
 	stop    context.CancelFunc
 }
 
-// New creates the sequences and connects the clients.
+// New creates the sequences, connects the clients and starts the load.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
 	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints))
 	if err != nil {
@@ -77,7 +80,8 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	w := &Workload{cfg: cfg, sequences: sequences}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
-		// A cluster that has let the first creation fail is not asked a second time.
+		// Clean up an external cluster, unless even the first creation failed without
+		// an interrupt: the deletions would then only fail in the same way.
 		if cfg.External && w.admin != nil && (sequences[0].created.Load() || ctx.Err() != nil) {
 			err = errors.Join(err, w.DeleteSequences(ctx))
 		}
@@ -109,7 +113,8 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 	return w.startCallers(ctx)
 }
 
-// Describe fills in the lists of run that operations refer to. The load must have stopped.
+// Describe fills in the sequences and clients of run, which operations refer to by
+// index, and adds an incident if an agent failed. The load must have stopped.
 func (w *Workload) Describe(run *history.Run) {
 	for _, s := range w.sequences {
 		run.Sequences = append(run.Sequences, s.Definition)

@@ -1,0 +1,78 @@
+// Package check has the checkers: it tests a history against idraft's promises.
+//
+// A rule reports only what no correct cluster could have done. If the history cannot
+// settle a question, or holds too little to mean anything, the verdict is inconclusive
+// instead.
+//
+// # Requests and grants
+//
+// A general linearizability checker searches for an order of the operations. Here the
+// IDs themselves give the order, so every rule is one pass over sorted ranges, and the
+// cost is n log n however many calls overlap.
+//
+// A request is one call without a key, or all the calls that share a request key. A
+// grant is a range that a request received, counted once however often its key fetched
+// it. The cluster made the grant at some time between the start of the request's first
+// call and the end of the first call to return the range. That first call counts even
+// if it failed or was indeterminate, since it may be the one that took effect.
+// sequence.go builds the grants.
+//
+// # Rules for every sequence (unique.go)
+//
+// idraft promises never to issue an ID twice.
+//
+//   - no-overlap: no ID is in two grants. This is the promise itself.
+//   - well-formed: a range is not empty and holds only values of its sequence, and no
+//     call gets an answer that is impossible for it. The other rules compute with
+//     positions, and rely on this.
+//   - backwards: no client is told that the cluster is behind a position that the
+//     client has seen. A mark never falls, so that answer means that the cluster has
+//     lost history and is ready to repeat IDs.
+//   - one-holder: each tick of a Snowflake worker is used by one holder. Leases of a
+//     worker never overlap, and two holders that share a tick avoid a duplicate only by
+//     luck. So this rule finds a broken lease sooner than no-overlap does.
+//
+// # Rules of order (order.go)
+//
+// Ordered and gapless sequences promise linearizability. Calls that overlap in time may
+// get their IDs in either order.
+//
+//   - real-time-order: a request that starts after another has returned gets higher
+//     IDs. A deposed leader that serves from its old window breaks this rule without
+//     repeating an ID.
+//   - advance: a request that starts after an advance has succeeded gets IDs no lower
+//     than the advance's target. The leader must discard the lower part of its window
+//     before it acknowledges the advance.
+//   - rising: real-time order holds among the Next calls of one Go client, in every
+//     mode, since a client uses its ranges in order. Scrambled IDs, Snowflake IDs that
+//     nodes mint, and the clock policy "bits" make no such promise.
+//
+// # Rules for gapless sequences (gapless.go)
+//
+// A gapless sequence promises that every value goes to a request, and that a caller who
+// missed the answer can fetch it again with the request key.
+//
+//   - same-answer: all successful calls with one key get the same range. Otherwise a
+//     retry would use up values that nobody accounts for.
+//   - no-hole: every value below the highest grant was granted, or skipped by an
+//     advance. If some request never got an answer, a hole may be its range, so the
+//     verdict is then inconclusive.
+//
+// A restore loses what happened after its backup. In a drill, these two rules excuse
+// exactly that loss. No other rule excuses anything.
+//
+// # Rules for the nodes (nodes.go)
+//
+// A connected majority with working disks must serve, and the FSM is deterministic.
+//
+//   - incident: no node panics, exits by itself or refuses to start again.
+//   - progress: after the faults are healed, every node serves.
+//   - equal-state: after the load has stopped, all nodes have the same state hash.
+//
+// # Inconclusive runs (inconclusive.go)
+//
+// A cluster that issues nothing breaks no rule about IDs, and one that meets no fault
+// proves little. So a valid run also needs enough successes of each mode and kind,
+// faults that took effect, a failover, a snapshot transfer, and a Snowflake worker that
+// changed hands. result.go has the verdict and its JSON form.
+package check
