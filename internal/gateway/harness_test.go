@@ -18,6 +18,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/poll"
+	"github.com/idraft/idraft/internal/redisclient"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -132,10 +133,8 @@ func (a agent) dialRedis() func(want string, command ...string) {
 	replies := bufio.NewReader(conn)
 	return func(want string, command ...string) {
 		a.t.Helper()
-		fmt.Fprintf(conn, "*%d\r\n", len(command))
-		for _, word := range command {
-			fmt.Fprintf(conn, "$%d\r\n%s\r\n", len(word), word)
-		}
+		_, err := conn.Write(redisclient.Command(command...))
+		must.Succeed(a.t, err)
 		if got, err := replies.ReadString('\n'); !strings.HasPrefix(got, want) {
 			a.t.Fatalf("%v: got %q, %v, want %q", command, got, err, want)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/redisclient"
 	"github.com/idraft/idraft/internal/testcluster"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -290,11 +291,7 @@ func (s session) play(script string) {
 	var pipeline strings.Builder
 	for _, line := range lines {
 		command, _, _ := strings.Cut(line, " => ")
-		words := strings.Fields(command)
-		fmt.Fprintf(&pipeline, "*%d\r\n", len(words))
-		for _, word := range words {
-			fmt.Fprintf(&pipeline, "$%d\r\n%s\r\n", len(word), word)
-		}
+		pipeline.Write(redisclient.Command(strings.Fields(command)...))
 	}
 	s.send(pipeline.String())
 	for _, line := range lines {
