@@ -31,7 +31,7 @@ type outage struct {
 	// gap is the longest time between two successful calls.
 	gap    time.Duration
 	errors int
-	// These are the buffered client's.
+	// These two come from a buffered client that runs beside the closed loop.
 	bufferedErrors int
 	longestCall    time.Duration
 }

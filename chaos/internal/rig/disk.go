@@ -103,7 +103,7 @@ func (n *Node) erase() error {
 
 // Corrupt kills the node, has damage change its data, starts it once, and then wipes
 // it as [Cluster.Wipe] does. refused is whether the node exited with the expected
-// message. If damage is certain that the node must notice, a start is an incident.
+// message. If damage returns certain, a successful start is an incident.
 func (c *Cluster) Corrupt(n *Node, damage func(dir string) (certain bool, err error)) (restart func(), refused bool, err error) {
 	restart, _ = c.Kill([]*Node{n})
 	// The lock keeps a power cut from undoing the damage before the node has read it.
