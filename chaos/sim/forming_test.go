@@ -39,7 +39,8 @@ func TestAWipedNodeNeitherVotesNorServes(t *testing.T) {
 		sim.wantNoService(survivor, "no leader")
 		sim.wantNoService(wiped, "empty")
 		after, err := wiped.clusterStatus(nil)
-		if must.Succeed(sim, err); after.GetCluster() != "" || after.GetSelf().GetId() == before.GetSelf().GetId() {
+		must.Succeed(sim, err)
+		if after.GetCluster() != "" || after.GetSelf().GetId() == before.GetSelf().GetId() {
 			sim.Errorf("the wiped node was %v and is %v", before, after)
 		}
 		if term := wiped.metric("idraft_term"); term != 0 {
@@ -87,7 +88,8 @@ func TestInitCutOffHalfwayCanBeRunAgain(t *testing.T) {
 				ctx, cancel := context.WithTimeout(sim.Context(), must.Timeout)
 				defer cancel()
 				formed, err := operate.Init(ctx, sim.config(operator, nodes...))
-				if must.Succeed(sim, err); formed.Cluster != begun {
+				must.Succeed(sim, err)
+				if formed.Cluster != begun {
 					sim.Errorf("cluster %s was begun and %s formed", begun, formed.Cluster)
 				}
 				sim.createCounters(nodes)

@@ -39,8 +39,8 @@ const (
 
 	leaderRole = idraftv1.MemberRole_MEMBER_ROLE_LEADER
 
-	// The hosts other than the nodes. The observer is for a test's own checks, so no
-	// message to or from it is lost or delayed.
+	// The hosts other than the nodes. The observer is for a test's own checks, so its
+	// messages are never intercepted.
 	application = "app"
 	operator    = "operator"
 	observer    = "observer"

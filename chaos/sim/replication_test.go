@@ -83,7 +83,8 @@ func TestADelayedSnapshotIsNotInstalledOverNewerState(t *testing.T) {
 		time.Sleep(delay)
 		sim.awaitCaughtUp(0, sim.all())
 		status, err := nodes[2].clusterStatus(nil)
-		if must.Succeed(sim, err); !hit.Load() || len(status.GetMembers()) != 4 {
+		must.Succeed(sim, err)
+		if !hit.Load() || len(status.GetMembers()) != 4 {
 			sim.Errorf("it knows %d members, want 4; the snapshot was delayed: %v", len(status.GetMembers()), hit.Load())
 		}
 	})

@@ -50,7 +50,7 @@ type Recorder struct {
 	counts   Counts
 }
 
-// Tally counts operations.
+// Counts are the numbers of all operations, and of those that were ok.
 type Counts struct{ Ops, OK int64 }
 
 // NewRecorder starts a history in dir, replacing any earlier one, and starts its clock.
@@ -86,7 +86,7 @@ func (r *Recorder) Record(op Op) {
 	}
 }
 
-// Tally counts what has been recorded.
+// Counts returns the counts of the operations recorded so far.
 func (r *Recorder) Counts() Counts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
