@@ -99,7 +99,7 @@ func run() error {
 		}
 	}
 	l.printFigures()
-	l.printTargets()
+	l.printRatios()
 	for _, note := range l.notes {
 		fmt.Printf("\n%s\n", note)
 	}

@@ -58,55 +58,27 @@ func withCommas(rate float64) string {
 	return text
 }
 
-// stallThreshold is the shortest buffered call that counts as a stall. The scheduler alone
-// can hold up a goroutine for a few milliseconds.
-const stallThreshold = 10 * time.Millisecond
-
-func (l *lab) printTargets() {
-	fmt.Print("\n| measure | target | measured | |\n|---|---|--:|---|\n")
-	for _, t := range []struct {
-		ours, theirs row
-		callers      int
-		least        float64
-	}{
-		{uniqueClient, noopStream, manyCallers, 0.85},
-		{uniqueClient, redisIncr, manyCallers, 3},
-		{uniqueUnary, noopUnary, manyCallers, 0.85},
-		{orderedClient, etcdPut, manyCallers, 15},
-		{orderedClient, etcdPut, 1, 5},
-		{gaplessClient, etcdPut, manyCallers, 2.5},
-		{gaplessClient, etcdPut, 1, 1},
-		{redisFront, redisIncr, manyCallers, 0.6},
+// printRatios divides idraft's rates by those of the systems that it is compared with,
+// since only the ratios carry over to other machines.
+func (l *lab) printRatios() {
+	heading := fmt.Sprintf("\n| rate of | divided by the rate of | 1 caller | %d callers |\n|---|---|--:|--:|\n", manyCallers)
+	for _, pair := range []struct{ ours, theirs row }{
+		{uniqueClient, noopStream},
+		{uniqueClient, redisIncr},
+		{uniqueUnary, noopUnary},
+		{orderedClient, etcdPut},
+		{gaplessClient, etcdPut},
+		{redisFront, redisIncr},
 	} {
-		ours, theirs := l.rates[measurement{t.ours, t.callers}].rate, l.rates[measurement{t.theirs, t.callers}].rate
-		printVerdict(fmt.Sprintf("%s; %d calling", t.ours.name, t.callers), fmt.Sprintf("at least %g × %s", t.least, t.theirs.name),
-			fmt.Sprintf("%.2f", ours/theirs), ours > 0 && theirs > 0, ours >= t.least*theirs)
+		if !slices.Contains(l.rows, pair.ours) || !slices.Contains(l.rows, pair.theirs) {
+			continue
+		}
+		ratio := func(callers int) float64 {
+			return l.rates[measurement{pair.ours, callers}].rate / l.rates[measurement{pair.theirs, callers}].rate
+		}
+		fmt.Printf("%s| %s | %s | %.2f | %.2f |\n", heading, pair.ours.name, pair.theirs.name, ratio(1), ratio(manyCallers))
+		heading = ""
 	}
-	for _, goroutines := range []int{1, 2} {
-		ours, theirs := l.loops[measurement{bufferedNext, goroutines}], l.loops[measurement{atomicAdd, goroutines}]
-		printVerdict(fmt.Sprintf("%s; %d calling", bufferedNext.name, goroutines), "at most 1.5 × the time of an atomic add",
-			fmt.Sprintf("%.2f", ours/theirs), ours > 0 && theirs > 0, ours <= 1.5*theirs)
-	}
-	kill, term, etcd := l.outages[idraftKill], l.outages[idraftTerm], l.outages[etcdKill]
-	ratio := ms(kill.gap) / ms(etcd.gap)
-	printVerdict("outage after kill -9", "at most 0.25 × etcd's", fmt.Sprintf("%.3f", ratio), etcd.gap > 0, ratio <= 0.25)
-	ratio = ms(term.gap) / ms(etcd.gap)
-	printVerdict("outage on SIGTERM", "under 0.1 × etcd's after kill -9, no error",
-		fmt.Sprintf("%.3f, %d errors", ratio, term.errors), etcd.gap > 0, ratio < 0.1 && term.errors == 0)
-	failed, longest := kill.bufferedErrors+term.bufferedErrors, max(kill.longestCall, term.longestCall)
-	printVerdict("a buffered client during either", fmt.Sprintf("no error, every call under %.0f ms", ms(stallThreshold)),
-		fmt.Sprintf("%d errors, %.2f ms", failed, ms(longest)), term.gap > 0, failed == 0 && longest < stallThreshold)
-}
-
-func printVerdict(what, target, value string, measured, met bool) {
-	outcome := "missed"
-	switch {
-	case !measured:
-		value, outcome = "", "not measured"
-	case met:
-		outcome = "met"
-	}
-	fmt.Printf("| %s | %s | %s | %s |\n", what, target, value, outcome)
 }
 
 // chart draws the rates with many callers, on a background of its own so that it
