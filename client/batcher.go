@@ -299,6 +299,11 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		}
 		for _, c := range g.calls {
 			switch {
+			case messageRefused:
+				// The refusal may be meant for another call in the message, or for
+				// their total count. Retry in messages of half the size, until the
+				// call succeeds or is refused alone.
+				c.batchLimit, retry = (len(batch)+1)/2, append(retry, c)
 			case c.retriesAfter(requestErr):
 				// The call may have been granted. Retry it unchanged on the next
 				// node.
@@ -306,11 +311,6 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 				if f == nil {
 					f = newFailure(n, serverMessage, requestErr.Error())
 				}
-			case messageRefused:
-				// The refusal may be meant for another call in the message. Retry
-				// in messages of half the size, until the call succeeds or is
-				// refused alone.
-				c.batchLimit, retry = (len(batch)+1)/2, append(retry, c)
 			case len(g.calls) > 1:
 				// Several calls were merged into this request, so the refusal may
 				// be due to another call or to their total count. Retry each in a

@@ -188,6 +188,35 @@ func TestCallInDoubtWithAGeneratedKeyIsRetriedAfterErrLimit(t *testing.T) {
 	})
 }
 
+func TestCallsInDoubtAreSplitWhenTheirMessageIsOverTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		c := connect(t, Config{}, n)
+		s := c.Sequence("gapless")
+		first, proceed := n.holdOneCall(t, s)
+		results := []<-chan error{first}
+		for range 5 {
+			results = append(results, nextAsync(t.Context(), s))
+		}
+		awaitQueued(t, c, 5)
+		var failed atomic.Bool
+		n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			switch {
+			case len(m.GetBatch().GetRequests()) <= 2:
+				return n.answer(m), nil
+			case !failed.Swap(true):
+				return nil, refuse(ids.ErrUnavailable, "no leader")
+			}
+			return nil, refuse(ids.ErrLimit, "more than the token may take at once")
+		})
+		close(proceed)
+		for _, result := range results {
+			must.Succeed(t, <-result)
+		}
+		equal(t, "the next ID", next(t, s), 7)
+	})
+}
+
 func TestUnavailableResultPutsOnlyItsOwnCallInDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)

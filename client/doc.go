@@ -83,9 +83,10 @@
 //     or has been refused alone.
 //   - If a merged request is refused, the cause may be one of its calls or their
 //     total count. Its calls are retried on the same node, each as its own request.
-//   - If a gapless call whose key the client generated gets ErrLimit after an
-//     earlier failure, that counts as another failure. The earlier attempt may have
-//     been granted, and no one else knows the key that recovers its range.
+//   - If a gapless call whose key the client generated is itself refused with
+//     ErrLimit after an earlier failure, that counts as another failure. The earlier
+//     attempt may have been granted, and no one else knows the key that recovers its
+//     range.
 //   - Any other refusal is returned to the caller.
 //
 // No retry can repeat an ID. A refused attempt was granted nothing. A failed attempt
