@@ -216,7 +216,7 @@ func (b *batcher) attempt(batch []*call) []*call {
 		return batch
 	}
 
-	sent, waiting := split(batch)
+	sent, unsent := split(batch)
 	b.groups, b.requests = merge(b.groups[:cap(b.groups)], sent), b.requests[:0]
 	for _, g := range b.groups {
 		b.requests = append(b.requests, g.toProto())
@@ -224,9 +224,9 @@ func (b *batcher) attempt(batch []*call) []*call {
 
 	n := b.router.current.Load()
 	retry, f := b.exchange(n, sent, min(b.retries.attemptTimeout, max(longestWait, minExchangeTimeout)))
-	// The batch is now the calls to retry, then stale entries, then the waiting
-	// calls.
-	batch = slices.Delete(batch, len(retry), len(batch)-len(waiting))
+	// exchange has moved the calls to retry to the front of batch. Remove the slots
+	// between them and the unsent calls.
+	batch = slices.Delete(batch, len(retry), len(batch)-len(unsent))
 	if f == nil {
 		b.router.succeeded()
 		b.retries.succeeded(time.Since(began))
@@ -240,10 +240,12 @@ func (b *batcher) attempt(batch []*call) []*call {
 // split divides batch into the calls for the next message and those that wait for a
 // later one. It sends the longest prefix that exceeds the batchLimit of no call in
 // it.
-func split(batch []*call) (sent, waiting []*call) {
+func split(batch []*call) (sent, unsent []*call) {
 	n := len(batch)
 	for i := 0; i < n; i++ {
 		if limit := batch[i].batchLimit; limit > 0 {
+			// Either cap the message at this call's limit, or end it just before
+			// this call.
 			n = min(n, max(i, limit))
 		}
 	}

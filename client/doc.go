@@ -3,9 +3,9 @@
 //
 // # Modes
 //
-// For a unique sequence the client holds a runway of IDs and refills it in the
+// For a unique sequence the client holds a buffer of IDs and refills it in the
 // background, so [Sequence.Next] is one atomic add and keeps working through an
-// outage until the runway is used up. IDs still held at exit are never issued.
+// outage until the buffer is used up. IDs still held at exit are never issued.
 //
 // Ordered and gapless sequences are never buffered. Concurrent calls share one
 // message, and a lone call is sent at once.
@@ -21,10 +21,11 @@
 // The client finds the leader, and moves on from a dead or paused node until
 // the call's context ends. The error then matches both [ids.ErrUnavailable] and
 // the context's error, and its outcome is unknown. Refusals match the other
-// values of [ids.Reason]; test for them with [errors.Is].
+// values of [ids.Reason]; test for them with [errors.Is]. A refusal describes the
+// call's last attempt: an earlier one may have been granted IDs, which stay unused.
 //
 // Retries of one call on a gapless sequence share a request key, so they leave
-// no gap. To recover a range after giving up or crashing, pass a key of your
+// no gap. To recover a range after any error or a crash, pass a key of your
 // own to [Sequence.RangeWithKey].
 //
 // # How the client works
@@ -34,7 +35,7 @@
 //
 // One attempt to call a node ends in one of three ways. A reply grants what was
 // asked for. A refusal gives any reason but [ids.ErrUnavailable], and means that
-// the attempt changed nothing. A failure is a timeout, a broken connection or
+// the leader turned the request down. A failure is a timeout, a broken connection or
 // ErrUnavailable, and leaves the outcome unknown: the cluster may have acted on the
 // request, and only the reply was lost. A malformed reply is a final error, like a
 // refusal.
@@ -46,16 +47,17 @@
 // # The runway
 //
 // The buffer of a unique sequence is a queue of ranges that the cluster has granted
-// to this client alone. The lowest IDs, an eighth of the runway, form the open
-// block, from which Next claims one with an atomic add. The caller that finds the
-// block used up takes a lock, seals the block, records the demand and opens the
-// next block.
+// to this client alone. The runway is the size that the buffer aims for: the number of
+// IDs that recent demand would use in [Config.Runway]. It is at most a sixteenth of
+// what the sequence has left, but never less than its range size.
 //
-// The runway is the number of IDs that recent demand would use in [Config.Runway].
-// It is at most a sixteenth of what the sequence has left, but never less than its
-// range size. When the buffer falls below seven eighths of the runway, a background
-// refill tops it up. A refill that fails is repeated until the cluster answers, and
-// callers notice nothing until the buffer has too few IDs for them.
+// The lowest IDs, an eighth of the runway, form the open block, from which Next claims
+// one with an atomic add. The caller that finds the block used up takes a lock, seals
+// the block, records the demand and opens the next block.
+//
+// When the buffer falls below seven eighths of the runway, a background refill tops it
+// up. A refill that fails is repeated until the cluster answers, and callers notice
+// nothing until the buffer has too few IDs for them.
 //
 // # Batches
 //
@@ -89,16 +91,15 @@
 //     range.
 //   - Any other refusal is returned to the caller.
 //
-// No retry can repeat an ID. A refused attempt was granted nothing. A failed attempt
-// may have been granted a range, but the client never uses it: a stream is closed
-// after a timeout or an error, so a late reply is never read. The retry gets a new
-// range, and the lost one is a gap, which unique and ordered sequences allow. On a
-// gapless sequence every attempt carries the same key, and the cluster answers a
-// repeated key with the range that it granted the first time.
+// No retry can repeat an ID. A failed attempt may have been granted a range, but the
+// client never uses it: a stream is closed after a timeout or an error, so a late reply
+// is never read. The retry gets a new range, and the lost one is a gap, which unique and
+// ordered sequences allow. On a gapless sequence every attempt carries the same key, and
+// the cluster answers a repeated key with the range that it granted the first time.
 //
-// Each request also tells the cluster the highest position that the handle has
-// received. The cluster and the client both check new ranges against it, and report
-// one that lies below it as [ids.ErrBackwards].
+// Each request also tells the cluster the position just past the highest range that the
+// handle has received. The cluster and the client both check new ranges against it, and
+// report one that begins below it as [ids.ErrBackwards].
 //
 // # Failover
 //
@@ -131,8 +132,9 @@
 // Renew: when a quarter of the lease has passed, the renewer extends it while callers
 // go on minting. Each renewal is longer, up to the sequence's horizon. After an
 // error the renewer keeps the lease and tries again, with a growing pause. The
-// exception is [ids.ErrConflict], which means that the lease can never be renewed:
-// the renewer acquires another, switches to it, and then releases the old one.
+// exception is [ids.ErrConflict]: the worker has gone to another holder or is no
+// longer among the sequence's, or the lease lies ahead of cluster time. The renewer
+// then acquires another lease, switches to it, and releases the old one.
 //
 // Expire: if no renewal succeeds in time, minting stops at the end of the lease.
 // Callers then wait for the renewer's attempts, until one succeeds, one is refused

@@ -18,8 +18,8 @@ import (
 const (
 	minLeaseBackoff = 10 * time.Millisecond
 	maxLeaseBackoff = time.Second
-	// maxAwaitedBackoff is the longest pause while callers are waiting for a lease.
-	maxAwaitedBackoff = 100 * time.Millisecond
+	// maxBackoffWhileWaiting is the longest pause while callers are waiting for a lease.
+	maxBackoffWhileWaiting = 100 * time.Millisecond
 )
 
 // renewer is the goroutine that acquires, renews and releases the leases of one
@@ -48,22 +48,22 @@ func (r *renewer) run() {
 	defer timer.Stop()
 	for !tasks.stopped() {
 		r.mu.Lock()
-		now, held, awaited := time.Now(), r.minter.Lease(), r.requested != nil
+		now, held, callerWaiting := time.Now(), r.minter.Lease(), r.nextAttempt != nil
 		if r.used {
 			r.used, r.lastUsed = false, now
 		}
 		due := max(r.minter.RenewIn(), r.backoff-now.Sub(r.lastAttempt))
-		if awaited {
-			due = min(r.backoff, maxAwaitedBackoff) - now.Sub(r.lastAttempt)
+		if callerWaiting {
+			due = min(r.backoff, maxBackoffWhileWaiting) - now.Sub(r.lastAttempt)
 		}
 		switch {
-		case r.closed, !awaited && held.ID == "":
+		case r.closed, !callerWaiting && held.ID == "":
 			// There is nothing left to do. The next caller that needs a lease
 			// starts a new renewer.
 			r.renewerRunning = false
 			r.mu.Unlock()
 			return
-		case !awaited && now.Sub(r.lastUsed) > r.horizon:
+		case !callerWaiting && now.Sub(r.lastUsed) > r.horizon:
 			// No caller has come for a whole horizon, so free the worker for
 			// others.
 			usage := r.drop()
@@ -80,12 +80,13 @@ func (r *renewer) run() {
 		default:
 			// Begin an attempt. A routine renewal gets a future too, for callers
 			// that run out of lease before it completes.
-			if r.inFlight, r.requested = r.requested, nil; !awaited {
+			r.inFlight, r.nextAttempt = r.nextAttempt, nil
+			if !callerWaiting {
 				r.inFlight = newFuture()
 			}
 			r.mu.Unlock()
 			lease, err := r.attempt(held)
-			for _, usage := range r.complete(held, lease, err, awaited) {
+			for _, usage := range r.complete(held, lease, err, callerWaiting) {
 				r.leases.release(tasks.ctx, usage)
 			}
 		}
@@ -93,9 +94,8 @@ func (r *renewer) run() {
 }
 
 // attempt renews held. It acquires a new lease instead if there is none, or if the
-// cluster answers ErrConflict, which means that held can never be renewed. After
-// any other error the lease is kept, and the next attempt renews it again. Callers
-// go on minting on held meanwhile.
+// cluster refuses the renewal with ErrConflict. After any other error the lease is
+// kept, and the next attempt renews it again. Callers go on minting on held meanwhile.
 func (r *renewer) attempt(held ids.Lease) (ids.Lease, error) {
 	ctx := r.client.tasks.ctx
 	if held.ID != "" && held.ID != r.lostID {
@@ -110,20 +110,21 @@ func (r *renewer) attempt(held ids.Lease) (ids.Lease, error) {
 	}
 	lease, err := r.leases.acquire(ctx, r.requestID)
 	if !errors.Is(err, ids.ErrUnavailable) {
-		// The outcome is known, so the next acquisition is a new request.
+		// Granted or refused, so the next acquisition is a new request. If a refusal
+		// hides a lease that an earlier attempt got, that lease expires unused.
 		r.requestID = ""
 	}
 	return lease, err
 }
 
 // complete applies the outcome of an attempt, which is lease or err, and wakes the
-// callers that wait for it. held is the lease from before the attempt, and awaited
-// says whether a caller had asked for the attempt.
+// callers that wait for it. held is the lease from before the attempt, and
+// callerWaiting says whether a caller had asked for the attempt.
 //
 // It returns the leases to release: the old one if a new one has replaced it, and
 // the new one if it cannot be used, because the generator has closed or the minter
 // rejects it.
-func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRelease []leaseUsage) {
+func (r *renewer) complete(held, lease ids.Lease, err error, callerWaiting bool) (toRelease []leaseUsage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	acquired := err == nil && lease.ID != held.ID
@@ -146,10 +147,10 @@ func (r *renewer) complete(held, lease ids.Lease, err error, awaited bool) (toRe
 		toRelease = append(toRelease, leaseUsage{Lease: lease, lastTick: -1})
 	}
 
-	// The backoff is reset only by a routine renewal after which the next is not
-	// due at once. So attempts that succeed, and still leave callers without a
-	// usable tick, back off as failures do.
-	if err == nil && !awaited && r.minter.RenewIn() > r.backoff {
+	// Every attempt doubles the backoff, even one that succeeds, so that leases with
+	// no usable tick cannot cause a busy loop. Only a routine renewal, after which the
+	// next is not due at once, starts it again from the minimum.
+	if err == nil && !callerWaiting && r.minter.RenewIn() > r.backoff {
 		r.backoff = 0
 	}
 	r.lastAttempt, r.backoff = time.Now(), min(max(2*r.backoff, minLeaseBackoff), maxLeaseBackoff)

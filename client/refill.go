@@ -14,9 +14,9 @@ const (
 	// cannot be joined. Beyond it, the buffer is refilled only for callers that
 	// wait.
 	maxBufferedRanges = 256
-	// shareDivisor limits a runway to a sixteenth of the IDs that the sequence has
-	// left, so that one client cannot take most of a small sequence.
-	shareDivisor = 16
+	// runwayShareDivisor limits a runway to a sixteenth of the IDs that the sequence
+	// has left, so that one client cannot take most of a small sequence.
+	runwayShareDivisor = 16
 	// cooldownAfterRefusal is how long background refills pause after one is
 	// refused.
 	cooldownAfterRefusal = time.Second
@@ -30,7 +30,7 @@ func (b *buffer) runway() int64 {
 	// A refill that ended beyond the capacity shows that the max was raised after
 	// the definition was fetched. What is left is then unknown, and sets no limit.
 	if capacity := d.Capacity(); b.refillEnd <= capacity {
-		count = min(count, int64((capacity-b.refillEnd)/shareDivisor))
+		count = min(count, int64((capacity-b.refillEnd)/runwayShareDivisor))
 	}
 	return max(count, min(d.RangeSize, maxForecast))
 }

@@ -142,7 +142,8 @@ func (s *Sequence) Range(ctx context.Context, count int64) (ids.Range, error) {
 
 // RangeWithKey is [Sequence.Range] for a gapless sequence: for as long as the
 // cluster keeps key, repeating the call returns the same range, and repeating
-// it with another count fails with [ids.ErrKeyReused].
+// it with another count fails with [ids.ErrKeyReused]. Once the key has been
+// dropped (see [ids.Definition.KeyRetention]), the call gets a new range.
 func (s *Sequence) RangeWithKey(ctx context.Context, key string, count int64) (ids.Range, error) {
 	if err := ids.CheckKey(key); err != nil {
 		return ids.Range{}, err

@@ -82,10 +82,10 @@ type generator struct {
 	used bool
 	// renewerRunning keeps a second renewer from being started.
 	renewerRunning bool
-	// requested is an attempt to get a lease that callers are waiting for and that
+	// nextAttempt is an attempt to get a lease that callers are waiting for and that
 	// the renewer has not begun. inFlight is the attempt that it is making. At most
 	// one of them is set.
-	requested, inFlight *future
+	nextAttempt, inFlight *future
 }
 
 func newGenerator(c *Client, d *ids.Definition) *generator {
@@ -110,8 +110,9 @@ func newGenerator(c *Client, d *ids.Definition) *generator {
 func (g *generator) fill(ctx context.Context, out []int64) error {
 	var (
 		deadline time.Time
-		refusal  error
-		waited   bool
+		// refusal is that of the attempt which this caller has just waited for.
+		refusal        error
+		waitedForLease bool
 	)
 	for {
 		g.mu.Lock()
@@ -120,17 +121,17 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 			g.mu.Unlock()
 			return nil
 		}
-		var f *future
-		if errors.Is(err, ids.ErrNoLease) {
-			if err = refusal; err == nil {
-				f = g.requestLease()
-			}
+		var attempt *future
+		var alreadySent bool
+		needsLease := errors.Is(err, ids.ErrNoLease)
+		if needsLease && refusal == nil {
+			attempt, alreadySent = g.requestLease()
 		}
-		// The refusal of an attempt that was already in flight when this caller
-		// arrived does not apply to it. See future.
-		refusalApplies := waited || f == g.requested
 		g.mu.Unlock()
-		if err != nil {
+		switch {
+		case needsLease && refusal != nil:
+			return refusal
+		case !needsLease && err != nil:
 			return err
 		}
 
@@ -143,15 +144,21 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 			}
 		}
 		refusal = nil
-		if f == nil {
-			err = g.awaitTick(ctx, wait, deadline)
-		} else if err = g.awaitLease(ctx, f, deadline); err == nil && refusalApplies {
-			refusal = f.refusal
+		if !needsLease {
+			if err := g.awaitTick(ctx, wait, deadline); err != nil {
+				return err
+			}
+			continue
 		}
-		if err != nil {
+		if err := g.awaitLease(ctx, attempt, deadline); err != nil {
 			return err
 		}
-		waited = waited || f != nil
+		// The refusal of an attempt that was sent before this caller arrived does not
+		// apply to it. See future.
+		if waitedForLease || !alreadySent {
+			refusal = attempt.refusal
+		}
+		waitedForLease = true
 	}
 }
 
@@ -173,12 +180,12 @@ func (g *generator) mint(out []int64) (n int, wait time.Duration, err error) {
 // requestLease returns the attempt that a caller without a lease should wait for:
 // the one in flight, or else the next. It wakes or starts the renewer as needed.
 // The caller holds mu.
-func (g *generator) requestLease() *future {
+func (g *generator) requestLease() (attempt *future, alreadySent bool) {
 	if g.inFlight != nil {
-		return g.inFlight
+		return g.inFlight, true
 	}
-	if g.requested == nil {
-		g.requested = newFuture()
+	if g.nextAttempt == nil {
+		g.nextAttempt = newFuture()
 		select {
 		case g.wake <- struct{}{}:
 		default:
@@ -188,7 +195,7 @@ func (g *generator) requestLease() *future {
 		g.renewerRunning = true
 		g.client.tasks.spawn((&renewer{generator: g}).run)
 	}
-	return g.requested
+	return g.nextAttempt, false
 }
 
 // drop stops minting on the current lease, and returns what is needed to release

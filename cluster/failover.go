@@ -24,7 +24,7 @@ const (
 //
 // A closed Raft connection wakes it. If the leader then fails a call, it publishes that in
 // the node's Report, and waits for a majority to report the same. Only the voter with the
-// most up-to-date log then stands, so that the vote is not split.
+// most up-to-date log then campaigns, so that the vote is not split.
 //
 // A timeout never counts as death, so a slow leader is left alone. An election is safe at
 // any time: this function affects only how soon one starts.
@@ -44,7 +44,7 @@ func (n *Node) runFastElections(r *raft.Raft) {
 		// compare their logs at their final lengths.
 		_ = await(n.ctx, r.VerifyLeader())
 		n.deadLeaderTerm.Store(view.term)
-		if n.shouldStand(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
+		if n.awaitTurnToCampaign(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
 			n.transport.startElectionOn(n.self)
 		}
 		n.deadLeaderTerm.Store(0)
@@ -52,16 +52,17 @@ func (n *Node) runFastElections(r *raft.Raft) {
 }
 
 // isDead reports whether a call to m fails other than by a timeout, as it does when m's
-// port is closed. A member that answers or stays silent is not dead.
+// port is closed, or m is starting or stopping. A member that reports its term or stays
+// silent is not dead.
 func (n *Node) isDead(m Member) bool {
 	_, err := n.askTerm(m)
 	return err != nil && !isTimeout(err)
 }
 
-// shouldStand polls the voters until pickCandidate chooses this node, and then reports
-// true. It reports false if the leader turns out to be alive, if the view changes (usually
-// because another voter has stood), or after an election timeout.
-func (n *Node) shouldStand(view *View) bool {
+// awaitTurnToCampaign polls the voters until pickCandidate chooses this node, and then
+// reports true. It reports false if the leader turns out to be alive, if the view changes
+// (usually because another voter has started an election), or after an election timeout.
+func (n *Node) awaitTurnToCampaign(view *View) bool {
 	ctx, cancel := context.WithTimeout(view.Context, n.cfg.ElectionTimeout)
 	defer cancel()
 	others, quorum := n.votersExcept(view.Leader.ID)
@@ -79,7 +80,7 @@ func (n *Node) shouldStand(view *View) bool {
 	}
 }
 
-// pickCandidate returns the voter that should stand to replace the leader of term. It
+// pickCandidate returns the voter that should campaign to replace the leader of term. It
 // returns "" unless every reachable voter has found that leader dead, and there are at
 // least quorum of them. Voters that see the same reports pick the same candidate.
 func pickCandidate(voters []Report, term fsm.Term, quorum int) MemberID {
@@ -106,12 +107,12 @@ func pickCandidate(voters []Report, term fsm.Term, quorum int) MemberID {
 // A voter of an older release does not report that term, and itself compares indexes
 // alone. If there is one, this does the same, so that all voters pick the same candidate.
 func mostUpToDate(voters []Report) Report {
-	byIndex := slices.ContainsFunc(voters, func(r Report) bool { return r.LoggedTerm == 0 })
+	byIndex := slices.ContainsFunc(voters, func(r Report) bool { return r.LastLogTerm == 0 })
 	return slices.MaxFunc(voters, func(a, b Report) int {
-		if byIndex || a.LoggedTerm == b.LoggedTerm {
-			return cmp.Compare(a.Logged, b.Logged)
+		if byIndex || a.LastLogTerm == b.LastLogTerm {
+			return cmp.Compare(a.LastLogIndex, b.LastLogIndex)
 		}
-		return cmp.Compare(a.LoggedTerm, b.LoggedTerm)
+		return cmp.Compare(a.LastLogTerm, b.LastLogTerm)
 	})
 }
 
@@ -158,11 +159,12 @@ func (n *Node) handleDiskStalls(r *raft.Raft) {
 		writers := slices.DeleteFunc(reports, func(r Report) bool { return r.Role == Unreachable || r.Stalled })
 		// A failed election can leave some voters in a later term. Those still in this
 		// term hear this node's heartbeats, and so refuse the others' pre-votes. The
-		// candidate must therefore be one that still follows this node, and none is needed
-		// if a majority has already moved on.
+		// candidate must therefore be one that still follows this node. If a majority is
+		// already in a later term, it can elect a leader without help.
 		following := slices.DeleteFunc(slices.Clone(writers), func(r Report) bool { return r.Term > fsm.Term(term) })
+		inLaterTerm := len(writers) - len(following)
 		switch {
-		case !leads || len(writers) < quorum || len(writers)-len(following) >= quorum:
+		case !leads || len(writers) < quorum || inLaterTerm >= quorum:
 			othersWriteSince = time.Time{}
 		case othersWriteSince.IsZero():
 			othersWriteSince = time.Now()

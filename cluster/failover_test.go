@@ -8,11 +8,11 @@ import (
 
 func TestAFastElectionNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
 	lostLeader := func(id MemberID, term fsm.Term, logged uint64) Report {
-		return Report{Member: Member{ID: id}, Role: Follower, DeadLeaderTerm: term, Logged: logged}
+		return Report{Member: Member{ID: id}, Role: Follower, DeadLeaderTerm: term, LastLogIndex: logged}
 	}
 	ending := func(id MemberID, term fsm.Term, index uint64) Report {
 		r := lostLeader(id, 7, index)
-		r.LoggedTerm = term
+		r.LastLogTerm = term
 		return r
 	}
 	away := Report{Role: Unreachable}

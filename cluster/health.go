@@ -177,7 +177,7 @@ func (n *Node) recordLag(leader Report) {
 	now := &lag{applied: applied, since: time.Now()}
 	// Entries that have not reached a majority are applied nowhere, so the logs are
 	// compared too.
-	now.entries = max(leader.Applied-min(applied, leader.Applied), leader.Logged-min(logged, leader.Logged))
+	now.entries = max(leader.Applied-min(applied, leader.Applied), leader.LastLogIndex-min(logged, leader.LastLogIndex))
 	if now.entries == 0 {
 		now = nil
 	} else if before := n.lag.Load(); before != nil && before.applied == applied {

@@ -36,10 +36,10 @@ type Report struct {
 	Term   fsm.Term `json:"term"`
 	// Applied is the index of the last log entry that its FSM has applied.
 	Applied uint64 `json:"applied"`
-	// Logged and LoggedTerm are the index and the term of its last log entry. The
+	// LastLogIndex and LastLogTerm are the index and the term of its last log entry. The
 	// term is 0 if its release does not report it.
-	Logged     uint64   `json:"logged"`
-	LoggedTerm fsm.Term `json:"loggedTerm,omitempty"`
+	LastLogIndex uint64   `json:"logged"`
+	LastLogTerm  fsm.Term `json:"loggedTerm,omitempty"`
 	// DeadLeaderTerm is the term of a leader that the member has just found dead, or 0.
 	DeadLeaderTerm fsm.Term `json:"orphaned,omitempty"`
 	// Problem is why it cannot serve, or empty.
@@ -105,8 +105,8 @@ func (n *Node) report(hashed bool) Report {
 		Role:           Learner,
 		Term:           fsm.Term(r.CurrentTerm()),
 		Applied:        n.state.Meta().Index,
-		Logged:         last.Index,
-		LoggedTerm:     fsm.Term(last.Term),
+		LastLogIndex:   last.Index,
+		LastLogTerm:    fsm.Term(last.Term),
 		Stalled:        n.stalled() != nil,
 		DeadLeaderTerm: fsm.Term(n.deadLeaderTerm.Load()),
 		Leading:        n.term.Load() != nil,

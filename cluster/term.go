@@ -113,8 +113,8 @@ func (t *Term) run() {
 // the entry names its term, and the FSM ignores its commands if Raft logged it in another.
 //
 // After an error the commands may or may not have been applied. The caller's memory may
-// then disagree with the state, so Commit ends the Term. Any values that the entry did
-// reserve are skipped, and never issued.
+// then disagree with the state, so Commit ends the Term. If the entry was applied, the
+// values of a Reserve are skipped, and those of a Grant are found again by their key.
 func (t *Term) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 	for _, cmd := range commands {
 		// The caller has checked this, but a member may have joined or been downgraded

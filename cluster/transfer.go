@@ -92,7 +92,7 @@ func (n *Node) transferLeadership(ctx context.Context, target Member) error {
 		return errors.New("an entry did not commit in time")
 	}
 	defer n.proposals.Release(maxProposals)
-	for n.leads(term) && n.askReport(target).Logged < r.LastIndex() {
+	for n.leads(term) && n.askReport(target).LastLogIndex < r.LastIndex() {
 		if !sleep(ctx, transferPoll) {
 			return errors.New("it did not catch up in time")
 		}

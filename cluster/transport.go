@@ -114,8 +114,9 @@ func isTimeout(err error) bool {
 }
 
 // startElectionOn makes a voter, which may be this node, start an election at once. It
-// sends Raft's TimeoutNow, the message of a leadership transfer, which skips the pre-vote.
-// Errors are ignored, since Raft's election timers still run.
+// sends Raft's TimeoutNow, the message of a leadership transfer. The candidate skips the
+// pre-vote, and the others vote for it even while they still know a leader. Errors are
+// ignored, since Raft's election timers still run.
 func (t *transport) startElectionOn(voter Member) {
 	self := t.node.self
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self.ID), Addr: []byte(self.Address())}

@@ -128,7 +128,7 @@ func (cmd *Create) apply(t *txn) Result {
 			return Result{Err: err}
 		}
 		t.meta.Sequences++
-		s = Sequence{Definition: def, Created: t.now, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.now, 0), longestHorizon: def.Snowflake.Horizon}
+		s = Sequence{Definition: def, Created: t.entryTime, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.entryTime, 0), longestHorizon: def.Snowflake.Horizon}
 		if def.Kind == ids.Snowflake && t.meta.restored != 0 {
 			s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
 		}

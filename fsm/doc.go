@@ -23,8 +23,9 @@
 // leases a worker from a tick at or above that mark. [Renew] moves the end of the lease
 // later, if it is still the worker's current one. A lease is over when its holder sends
 // [Release], or when it has run out and another Acquire takes the worker. Either moves
-// the mark past every tick that the holder can have used. Holders mint only within their
-// leases, so uniqueness does not depend on their clocks.
+// the mark past every tick that the holder can have used. Uniqueness does not depend on
+// the holders' clocks, only on their keeping two rules: mint only within the lease, and
+// stop before releasing it (ids/minter.go).
 //
 // # Determinism
 //

@@ -154,7 +154,7 @@ func (t *txn) applyLog(log *raft.Log) *Applied {
 	}
 	t.meta.Version = max(t.meta.Version, entry.version())
 	if entry.Term == 0 || entry.Term == applied.Term {
-		t.now, t.meta.Time = entry.Time, cmp.Or(entry.Time, t.meta.Time)
+		t.entryTime, t.meta.Time = entry.Time, cmp.Or(entry.Time, t.meta.Time)
 		t.meta.uptime = max(t.meta.uptime, entry.Uptime)
 		applied.Results = make([]Result, len(entry.Commands))
 		for i, cmd := range entry.Commands {

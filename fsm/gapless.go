@@ -50,8 +50,8 @@ type Grant struct {
 	Key string
 	// Count 0 means the sequence's range size for a new key, and any count for a kept one.
 	Count int64
-	// Seen is the highest position that the client has seen. If the mark is below it,
-	// the cluster has lost history, and the grant is refused.
+	// Seen is the position just past the highest range that the client has received. If
+	// the mark is below it, the cluster has lost history, and the grant is refused.
 	Seen ids.Position
 }
 
@@ -111,6 +111,8 @@ func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
 	if s.Mark < seen {
 		return ErrBackwards(s.Name, s.Mark, seen)
 	}
+	// A sequence at its own limit drops a key for each that it adds, and so does not count
+	// against the cluster's.
 	if t.meta.keys >= t.limits.keys && s.keys < t.limits.keysPerSequence {
 		return ids.ErrLimit.Errorf("the cluster keeps its limit of %d request keys: shorten the key retention of its busy gapless sequences", t.limits.keys)
 	}

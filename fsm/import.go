@@ -65,7 +65,7 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 			return Result{Err: ids.ErrConflict.Errorf("the cluster was restored from a backup that has no sequence %q; if it was imported later, "+
 				"the old system's mark is below IDs that idraft has issued: add a --skip that covers those, and --force", old.Name)}, isNew
 		}
-		s = Sequence{Definition: old, Created: t.now, usage: newUsage(t.now, 0)}
+		s = Sequence{Definition: old, Created: t.entryTime, usage: newUsage(t.entryTime, 0)}
 	}
 	floor, err := cmd.floor(&s)
 	if err != nil {

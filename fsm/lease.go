@@ -259,11 +259,15 @@ func (t *txn) currentLease(name string, number ids.Worker, id string) (w worker,
 // Release ends a lease whose holder has stopped minting. The worker's mark moves only
 // past the last tick used, so the worker is soon free again. Release does nothing if
 // the lease is no longer the worker's current one.
+//
+// Invariant: a new lease starts at or above the worker's firstUnused. Only Release lowers
+// that, and it trusts the holder, who must stop minting first and must not understate Last.
 type Release struct {
 	Name   string
 	Worker ids.Worker
 	ID     string
-	// Last is the highest tick that the holder has used.
+	// Last is the highest tick that the holder has used. One below the start of the lease
+	// means that the lease was not used.
 	Last ids.Tick
 }
 

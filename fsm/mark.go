@@ -35,7 +35,7 @@ func (cmd *Reserve) apply(t *txn) Result {
 // and Raft keeps every committed entry, so no two calls return the same position.
 func (t *txn) take(s Sequence, count ids.Position) Result {
 	from := s.Mark
-	s.usage.observe(t.now, from)
+	s.usage.observe(t.entryTime, from)
 	s.Mark += count
 	result := t.save(s)
 	result.From, result.To = from, s.Mark

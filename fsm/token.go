@@ -56,7 +56,7 @@ func (cmd *PutToken) apply(t *txn) Result {
 		return Result{Err: ids.ErrLimit.Errorf("the cluster holds its limit of %d tokens", t.limits.tokens)}
 	default:
 		t.meta.tokens++
-		token.Created = t.now
+		token.Created = t.entryTime
 		t.put(tokenNameKey(token.Name), &hash)
 	}
 	t.put(tokenKey(token.Hash), &token)

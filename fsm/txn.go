@@ -76,9 +76,10 @@ type txn struct {
 	bucket *bbolt.Bucket
 	limits limits
 	meta   Meta
-	// now is the time of the entry being applied.
-	now Millis
-	err error
+	// entryTime is the leader's wall clock when it proposed the entry being applied. Leases
+	// do not use it: their commands carry cluster time.
+	entryTime Millis
+	err       error
 }
 
 func (t *txn) fail(err error) {

@@ -41,7 +41,8 @@ type Definition struct {
 	RangeSize int64
 	// MaxRange is the largest range that one request may take.
 	MaxRange int64
-	// KeyRetention is how long a Gapless sequence keeps a request key.
+	// KeyRetention is how long a Gapless sequence keeps a request key. A key goes
+	// sooner if the sequence has 1,000,000 newer ones.
 	KeyRetention time.Duration
 	// Description is free text for people.
 	Description string

@@ -2,12 +2,13 @@ package ids
 
 import "fmt"
 
-// Reason is the kind of a failure. Test for one with [errors.Is], or extract
+// Reason is the kind of an error. Test for one with [errors.Is], or extract
 // it with [errors.As].
 type Reason string
 
-// The reasons for which idraft refuses a call. Only ErrUnavailable leaves the
-// outcome unknown; after any other, the attempt changed nothing.
+// ErrUnavailable leaves the outcome of a call unknown. Every other reason is a refusal:
+// the last attempt changed nothing. Clients and nodes retry, so an earlier attempt of
+// the same call may still have taken effect.
 const (
 	// ErrInvalid means that the request is malformed or out of bounds.
 	ErrInvalid Reason = "invalid request"

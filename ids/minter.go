@@ -12,9 +12,9 @@ const (
 	// spread is how many values a tick's sequence field may start at. It spreads IDs
 	// evenly modulo every power of two up to it, for users who shard by ID.
 	spread = 1024
-	// clockTolerance is how far a local clock may be from the cluster's at the
+	// maxClockAhead is how far a local clock may be ahead of cluster time at the
 	// start of a lease and still be used as it is.
-	clockTolerance = time.Second
+	maxClockAhead = time.Second
 	// A lease is due for renewal when 1/renewalShare of it has passed.
 	renewalShare = 4
 )
@@ -42,9 +42,9 @@ type Minter struct {
 	lease Lease
 	// adopted is when the lease was granted or renewed, on the monotonic clock.
 	adopted time.Duration
-	// lead is how far the steady clock was ahead of cluster time at that moment. It is
-	// above zero if cluster time has stepped back; see steadyElapsed.
-	lead time.Duration
+	// aheadBy is how far the steady clock was ahead of cluster time at that moment. It
+	// is above zero if cluster time has stepped back; see steadyElapsed.
+	aheadBy time.Duration
 	// offsetMillis is added to a wall clock that is too far from cluster time to use.
 	offsetMillis int64
 
@@ -88,13 +88,13 @@ func (m *Minter) Adopt(lease Lease) error {
 		return ErrInvalid.Errorf("a lease on worker %d until tick %d lies outside the layout %s", lease.Worker, lease.Until, layout.fields)
 	}
 	renewed, now := lease.ID == m.lease.ID, m.clock.Monotonic()
-	lead := time.Duration(0)
+	aheadBy := time.Duration(0)
 	if renewed {
-		// The steady clock must not step back over ticks that were used, so it keeps its
-		// lead over cluster time, but only as far as those ticks reach. A longer lead
-		// could keep it past the end of every renewed lease.
+		// The steady clock must not step back over ticks that were used, so it stays
+		// ahead of cluster time, but only as far as those ticks reach. Any further, and
+		// it could stay past the end of every renewed lease.
 		steady := m.lease.Now.Add(m.steadyElapsed(now))
-		lead = max(0, min(steady.Sub(lease.Now), layout.Time(m.Unused()).Sub(lease.Now)))
+		aheadBy = max(0, min(steady.Sub(lease.Now), layout.Time(m.Unused()).Sub(lease.Now)))
 	} else {
 		// Mark the last tick as full. The new worker may have a lower number, and an ID
 		// in the same tick would then be lower than the one before.
@@ -102,16 +102,18 @@ func (m *Minter) Adopt(lease Lease) error {
 			m.lanes[i] = lane{tick: m.lanes[i].tick, first: layout.sequence.size(), next: layout.sequence.size()}
 		}
 	}
-	m.lease, m.adopted, m.lead = lease, now, lead
+	m.lease, m.adopted, m.aheadBy = lease, now, aheadBy
 
+	// The other policies mint by the wall clock. Shift it to cluster time if it lies outside
+	// the lease, as it does after a jump, or is too far ahead when a new lease begins.
 	if m.settings.ClockPolicy != ClockSteady {
 		wall := m.clock.Wall().UnixMilli()
 		tick, drift := layout.tickAt(wall+m.offsetMillis), wall+m.offsetMillis-lease.Now.UnixMilli()
-		if tick < lease.From || tick >= lease.Until || !renewed && drift > clockTolerance.Milliseconds() {
+		if tick < lease.From || tick >= lease.Until || !renewed && drift > maxClockAhead.Milliseconds() {
 			m.offsetMillis = lease.Now.UnixMilli() - wall
 		}
 	}
-	if next := m.lanes[m.freestLane()].tick + 1; next >= lease.Until && !renewed {
+	if next := m.lanes[m.earliestLane()].tick + 1; next >= lease.Until && !renewed {
 		return ErrClock.Errorf("this generator has minted IDs up to %s and cluster time is %s, so a majority of the nodes' clocks "+
 			"must have been ahead: restart this process to go on with lower IDs",
 			layout.Time(next).Format(time.RFC3339), lease.Now.UTC().Format(time.RFC3339))
@@ -151,7 +153,7 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	millis, borrow := m.read()
 	now := layout.tickAt(millis)
 	if m.settings.ClockPolicy == ClockBits && now < m.lanes[m.lane].tick {
-		m.lane = m.freestLane()
+		m.lane = m.earliestLane()
 	}
 	l := &m.lanes[m.lane]
 
@@ -184,10 +186,12 @@ func (m *Minter) read() (millis int64, borrow Tick) {
 }
 
 // steadyElapsed returns the steady clock's time, as a span past lease.Now. While that
-// clock leads cluster time, it runs at half speed until cluster time has caught up.
+// clock is ahead of cluster time, it runs at half speed until cluster time has caught up.
+// If it is 2 s ahead, it reads 2 s at first, 3 s after two seconds, and 4 s after four,
+// when the two are level. A renewal meanwhile starts over from the gap that remains.
 func (m *Minter) steadyElapsed(monotonic time.Duration) time.Duration {
 	elapsed := monotonic - m.adopted
-	return max(elapsed, min(m.lead, maxHorizon)+elapsed/2)
+	return max(elapsed, min(m.aheadBy, maxHorizon)+elapsed/2)
 }
 
 // timeUntil returns how long it is from millis to the start of tick.
@@ -195,15 +199,15 @@ func (m *Minter) timeUntil(tick Tick, millis int64) time.Duration {
 	return max(time.Millisecond, m.settings.Layout.Time(tick).Sub(time.UnixMilli(millis)))
 }
 
-// freestLane returns the value of the rollback field that is free the soonest.
-func (m *Minter) freestLane() int {
-	freest := m.lane
+// earliestLane returns the value of the rollback field that is free the soonest.
+func (m *Minter) earliestLane() int {
+	earliest := m.lane
 	for i, l := range m.lanes {
-		if l.tick < m.lanes[freest].tick {
-			freest = i
+		if l.tick < m.lanes[earliest].tick {
+			earliest = i
 		}
 	}
-	return freest
+	return earliest
 }
 
 // begin moves the lane to a new tick. If the sequence is the lowest field, it starts at

@@ -58,7 +58,8 @@ type SnowflakeSettings struct {
 
 	// FirstWorker and LastWorker bound the workers that this sequence leases.
 	FirstWorker, LastWorker Worker
-	// Horizon is the longest lease, and so the longest outage that a client can mint through.
+	// Horizon is the longest lease. A client's leases grow to it with each renewal, and the
+	// client can then mint through an outage of three quarters of it or more.
 	Horizon time.Duration
 }
 

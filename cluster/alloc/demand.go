@@ -15,10 +15,10 @@ const (
 	// maxGrowth caps the estimate at this multiple of the values taken since the last
 	// extension, so that a short burst is not mistaken for a lasting rate.
 	maxGrowth = 16
-	// shareDivisor caps what is reserved ahead at 1/65,536 of the values left. A failover
-	// skips at most one and a half such shares (half a window, and an extension in
+	// windowShareDivisor caps what is reserved ahead at 1/65,536 of the values left. A
+	// failover skips at most one and a half such shares (half a window, and an extension in
 	// flight), so a thousand failovers cost a sequence under 3% of its values.
-	shareDivisor = 1 << 16
+	windowShareDivisor = 1 << 16
 )
 
 // demand estimates how many values a window should reserve ahead. It reads a clock, but a
@@ -37,18 +37,18 @@ type demand struct {
 func (d *demand) plan(now time.Time, def ids.Definition, left ids.Position) ids.Position {
 	growth := min(maxGrowth, float64(lookAhead)/float64(now.Sub(d.since)+1))
 	want := max(float64(d.taken)*growth, float64(def.RangeSize), minAhead)
-	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/shareDivisor)))}
+	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/windowShareDivisor)))}
 	return d.ahead
 }
 
-// shortenRefill limits the count with which a client refills its runway. A runway is lost
-// when its client restarts, as a window is in a failover, so it is held to the same share
-// of the values left. That share is widened to the sequence's range size, if so many
-// values remain.
+// shortenRefill limits one refill of a client's buffer to the share of the values left that
+// a window may take, since a buffer is lost in a restart as a window is in a failover. The
+// share is widened to the sequence's range size, if so many values remain. A client may
+// refill again at once, and itself limits the size of its whole buffer.
 //
 // The result is never 0, so that a refill of an exhausted sequence is refused as
 // exhausted.
 func shortenRefill(def ids.Definition, count int64, left ids.Position) int64 {
-	limit := min(left, max(left/shareDivisor, ids.Position(def.RangeSize)))
+	limit := min(left, max(left/windowShareDivisor, ids.Position(def.RangeSize)))
 	return max(1, min(count, def.MaxRange, int64(limit)))
 }

@@ -60,9 +60,10 @@
 // so they survive a failover. To acquire or renew one, the leader stamps the command with
 // cluster time ([cluster.Term.Now]), commits it, and returns the lease that the FSM
 // granted. A renewal moves the end of the lease forward. It is refused with
-// [ids.ErrConflict] if the worker has been leased again, and the holder must then acquire
-// a new lease. Every lease of a worker starts above the ticks that earlier holders could
-// use, so a wrong clock can waste workers but cannot repeat an ID.
+// [ids.ErrConflict] if the lease has ended, if its worker is no longer among the
+// sequence's, or if it lies ahead of a cluster time that has stepped back. The holder must
+// then acquire a new lease. Every lease of a worker starts above the ticks that earlier
+// holders could use, so a wrong clock can waste workers but cannot repeat an ID.
 //
 // For callers that cannot mint, such as HTTP and Redis clients, the leader holds a lease
 // of its own and mints on their behalf.

@@ -48,10 +48,13 @@ func (l *Leader) lease(ctx context.Context, command func(now fsm.Millis) fsm.Com
 }
 
 // maxClockStepBack is how far cluster time may step back before a generator replaces its
-// lease.
+// lease. The FSM would go on renewing it through a longer step, but callers would meanwhile
+// be served at half the layout's rate.
 const maxClockStepBack = time.Second
 
-var errSlowLayout = ids.ErrUnavailable.Errorf("one worker of this layout cannot mint that many IDs in time: ask for fewer, or mint in the client")
+// errMintTimeout answers a caller whose deadline passed while it waited for a later tick,
+// or for the callers before it.
+var errMintTimeout = ids.ErrUnavailable.Errorf("one worker of this layout cannot mint that many IDs in time: ask for fewer, or mint in the client")
 
 // generator mints Snowflake IDs on the leader, for callers that cannot mint their own. It
 // holds a lease as a client does. That lease is never lengthened, and is renewed only when
@@ -72,7 +75,7 @@ func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out
 	case g.lock <- struct{}{}:
 		defer func() { <-g.lock }()
 	case <-ctx.Done():
-		return errSlowLayout
+		return errMintTimeout
 	}
 	if g.minter == nil || g.minter.RenewIn() <= 0 {
 		if err := g.renewOrAcquire(ctx, l, def); err != nil {
@@ -95,7 +98,7 @@ func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
-			return errSlowLayout
+			return errMintTimeout
 		}
 	}
 	return nil

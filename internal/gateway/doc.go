@@ -26,7 +26,7 @@
 // The node, or the agent's client, retries through an election. A front allows that
 // just under five seconds. The HTTP front then reports the failure, and retries nothing.
 //
-// The Redis front merges INCRs into batches: those that one connection has pipelined,
+// The Redis front collects INCRs into batches: those that one connection has pipelined,
 // and those of several connections that wait at the same moment. One bad request can
 // fail a whole batch, and must not fail the others with it. So the front retries:
 //

@@ -45,10 +45,11 @@ func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
 	return req.GetSequence() != key.sequence || req.GetCount() > backend.MaxRunwayRange
 }
 
-// batcher merges the pipelines of different connections into shared Batch calls. Each
-// queue has at most one call in flight. A pipeline that finds its queue idle is sent at
-// once, and those that arrive meanwhile share the next call. None joins a call that has
-// already been sent, so an ID is always granted after its command was read.
+// batcher sends the pipelines of different connections in shared Batch calls, with a
+// request for each INCR. Each queue has at most one call in flight. A pipeline that finds
+// its queue idle is sent at once, and those that arrive meanwhile share the next call. None
+// joins a call that has already been sent, so an ID is always granted after its command was
+// read.
 //
 // One request can fail a whole call, and must not fail the others. So after a shared
 // call fails, submit sends each pipeline again by itself, and callAlone splits a
