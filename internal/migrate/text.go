@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -42,10 +43,13 @@ func readText(in io.Reader) (string, error) {
 	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(string(decoded), bom))
 	text = strings.ReplaceAll(text, "\n"+bom, "\n") // files joined end to end
 
-	// IndexRune finds bytes that are not UTF-8, and the U+FFFD that the decoder puts for
-	// damaged UTF-16. In valid UTF-8, that character is the user's own.
-	if at := strings.IndexRune(text, utf8.RuneError); at >= 0 && !utf8.Valid(data) {
+	if _, at, err := transform.String(encoding.UTF8Validator, text); err != nil {
 		return "", errorAt(lineOf(text, at), "the text is damaged or cut off, or else "+wrongEncoding)
+	}
+	// The decoder puts U+FFFD for damaged UTF-16. In UTF-8, that character is the user's own.
+	if at := strings.IndexRune(text, utf8.RuneError); at >= 0 && !utf8.Valid(data) {
+		return "", errorAt(lineOf(text, at), "the UTF-16 is damaged or cut off, or has the replacement character U+FFFD: "+
+			"check the line, and save the file as UTF-8")
 	}
 	// UTF-16 with no mark can be valid UTF-8, with a NUL beside each character.
 	if strings.ContainsRune(text[:min(4, len(text))], 0) {

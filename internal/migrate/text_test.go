@@ -47,8 +47,10 @@ func TestUndecodableTextIsRefused(t *testing.T) {
 		// Read as UTF-8, the first description would run on and hide the row of b.
 		"a backslash in Shift JIS": {"INSERT INTO leaf_alloc VALUES ('a',1,1,'\x95\\'),('b',1,1,'it\\'s');", "line 1: " + damaged},
 
-		"a surrogate in a name":  {little(bom+leafHeader+"a") + "\x00\xd8" + little(",1,\n"), "line 2: " + damaged},
-		"UTF-16 cut in a number": {little(bom+"biz_tag,max_id\na,1") + "2", "line 2: " + damaged},
+		"a surrogate in a name":     {little(bom+leafHeader+"a") + "\x00\xd8" + little(",1,\n"), "line 2: the UTF-16 is damaged"},
+		"UTF-16 cut in a number":    {little(bom+"biz_tag,max_id\na,1") + "2", "line 2: the UTF-16 is damaged or cut off"},
+		"U+FFFD in UTF-16":          {little(bom + leafHeader + "a,5,K\ufffdln\n"), "line 2: the UTF-16 is damaged or cut off, or has the replacement character"},
+		"a stray byte after U+FFFD": {leafHeader + "a,5,K\ufffdln\n" + strings.Repeat("b,1,\n", 500) + "c,1,caf\xe9\n", "line 503: " + damaged},
 
 		"NUL in a name":   {leafHeader + "a\x00b,1,\n", "unprintable character U+0000"},
 		"NUL in a number": {leafHeader + "a,1\x002,\n", `max_id "1\x002" is not a whole number`},
