@@ -85,7 +85,7 @@
 //
 // Each member advertises the newest command version that it understands, and a node stops
 // at an entry that it does not understand. The leader polls the members' reports and
-// writes a changed version into the configuration. [Term.Require] refuses a feature until
+// writes a changed version into the configuration. [Node.Require] refuses a feature until
 // the configuration shows that every member has it, so a cluster can be upgraded one node
 // at a time. A node that lacks a version that the cluster has used cannot be added.
 //

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/peer"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
 
@@ -43,6 +44,28 @@ func (n *Node) servers() []server {
 	slices.SortFunc(servers, func(a, b server) int { return cmp.Compare(a.Name, b.Name) })
 	return servers
 }
+
+// Require refuses a feature that some member, voter or learner, does not understand,
+// because an entry that used it would stop that member. Call it before [Term.Commit], which
+// checks again but can refuse only by ending the Term.
+func (n *Node) Require(feature fsm.Feature) error {
+	if feature.Since <= fsm.FirstVersion {
+		return nil
+	}
+	var behind []string
+	for _, s := range n.servers() {
+		if s.Version < feature.Since {
+			behind = append(behind, s.Name)
+		}
+	}
+	if behind != nil {
+		return fsm.ErrNotUnderstood(feature, behind)
+	}
+	return nil
+}
+
+// Require is [Node.Require].
+func (t *Term) Require(feature fsm.Feature) error { return t.node.Require(feature) }
 
 // server looks up one member in Raft's latest configuration.
 func (n *Node) server(id MemberID) (server, bool) {

@@ -156,25 +156,6 @@ func (t *Term) propose(entry *fsm.Entry) (*fsm.Applied, error) {
 	return applied, nil
 }
 
-// Require refuses a feature that some member, voter or learner, does not understand,
-// because an entry that used it would stop that member. Call it before Commit, which
-// checks again but can refuse only by ending the Term.
-func (t *Term) Require(feature fsm.Feature) error {
-	if feature.Since <= fsm.FirstVersion {
-		return nil
-	}
-	var behind []string
-	for _, s := range t.node.servers() {
-		if s.Version < feature.Since {
-			behind = append(behind, s.Name)
-		}
-	}
-	if behind != nil {
-		return fsm.ErrNotUnderstood(feature, behind)
-	}
-	return nil
-}
-
 // Context returns a context that ends with the Term. Its cause matches
 // [ids.ErrUnavailable], or is the node's failure.
 func (t *Term) Context() context.Context { return t.ctx }

@@ -132,7 +132,8 @@ func (r release) joinLoad(c *cluster, l *load) {
 const colorNumber = 1000
 
 // buildWithColor builds a later release, in which a definition has the attribute color.
-// The edits are all that a new attribute takes.
+// The edits store and carry the attribute. A real one is also validated, shown in the
+// table of `sequence show`, and described in openapi.json.
 func buildWithColor(t *testing.T) string {
 	t.Helper()
 	after := func(file, anchor, added string) overlay.Edit {
@@ -190,10 +191,25 @@ func generateWithColor(t *testing.T) string {
 	return response.GetFile()[0].GetContent()
 }
 
-// createWithColor asks n for the sequence "red", as a stub of the later release would.
-func createWithColor(n *node) error {
-	definition := &idraftv1.Definition{Name: "red"}
+// withColor returns a definition with a color, as a stub of the later release would send it.
+func withColor(name string) *idraftv1.Definition {
+	definition := &idraftv1.Definition{Name: name}
 	definition.ProtoReflect().SetUnknown(protowire.AppendString(protowire.AppendTag(nil, colorNumber, protowire.BytesType), "red"))
-	_, err := n.admin().CreateSequence(callContext(n.t), &idraftv1.CreateSequenceRequest{Definition: definition})
-	return err
+	return definition
+}
+
+// definitionCalls are the RPCs that take a definition.
+var definitionCalls = map[string]func(*node, *idraftv1.Definition) error{
+	"create": func(n *node, d *idraftv1.Definition) error {
+		_, err := n.admin().CreateSequence(callContext(n.t), &idraftv1.CreateSequenceRequest{Definition: d})
+		return err
+	},
+	"update": func(n *node, d *idraftv1.Definition) error {
+		_, err := n.admin().UpdateSequence(callContext(n.t), &idraftv1.UpdateSequenceRequest{Definition: d})
+		return err
+	},
+	"import": func(n *node, d *idraftv1.Definition) error {
+		_, err := n.admin().Import(callContext(n.t), &idraftv1.ImportRequest{Counters: []*idraftv1.ImportedCounter{{Definition: d}}})
+		return err
+	},
 }

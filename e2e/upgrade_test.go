@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -75,22 +76,26 @@ func TestUpgradeThatAddsAField(t *testing.T) {
 		next.cli(c, "sequence", "create", "red", "--color", "red").fails(refusal)
 		next.cli(c, "sequence", "update", "plain", "--color", "blue").fails(refusal)
 		next.cli(c, "sequence", "create", "under-"+leader.name).succeeds()
+		// For other callers, the node that they call refuses it.
+		for _, call := range definitionCalls {
+			wantStatus(t, call(n3, withColor("plain")), codes.FailedPrecondition, refusal)
+			wantStatus(t, call(n2, withColor("plain")), codes.InvalidArgument, "upgrade")
+		}
 	}
-	// The nodes refuse it too, for callers other than the command line.
-	wantStatus(t, createWithColor(n3), codes.FailedPrecondition, refusal)
-	wantStatus(t, createWithColor(n2), codes.InvalidArgument, "upgrade")
 	c.cli("sequence", "show", "red").fails("does not exist")
 
 	// Every member knows the field, but nothing has used it, so there is a way back.
 	n1.rollTo(next.idraft)
 	n2.rollTo(next.idraft)
 	next.cli(c, "sequence", "create", "colorless").succeeds()
+	c.wantCommandVersion(1)
 	n1.rollTo(first.idraft)
 	l.progress()
 	n1.rollTo(next.idraft)
 
-	must.Eventually(t, "the field to be accepted", func() error { return createWithColor(n3) })
+	must.Eventually(t, "the field to be accepted", func() error { return definitionCalls["create"](n3, withColor("red")) })
 	next.cli(c, "sequence", "update", "plain", "--color", "blue").succeeds()
+	c.wantCommandVersion(2)
 	for _, n := range c.nodes {
 		n.rollTo(next.idraft)
 	}
@@ -105,6 +110,24 @@ func TestUpgradeThatAddsAField(t *testing.T) {
 	n3.start()
 	l.finish()
 	c.awaitSameState()
+
+	// Nor is a backup restored to it.
+	backup := filepath.Join(t.TempDir(), "backup")
+	next.cli(c, "snapshot", "save", backup).succeeds()
+	empty := newCluster(t, 3)
+	for i, program := range []string{next.idraft, next.idraft, first.idraft} {
+		empty.nodes[i].program = program
+		empty.nodes[i].start()
+	}
+	next.cli(empty, "snapshot", "restore", backup, "--skip", "10", "--timeout", "10s").fails("n3 understands command version 1", "nothing was changed")
+}
+
+// wantCommandVersion checks the number by which operators tell whether they can go back.
+func (c *cluster) wantCommandVersion(want uint32) {
+	c.t.Helper()
+	if got := c.leader().status().GetCommandVersion(); got != want {
+		c.t.Fatalf("the command version in use is %d, want %d", got, want)
+	}
 }
 
 // rollTo restarts the node from the given binary as an operator would: it stops it,

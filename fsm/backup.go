@@ -29,6 +29,8 @@ type Backup struct {
 	Index  uint64
 	Tokens int
 	Digest string
+	// Version is the highest command version that the cluster had used.
+	Version Version
 }
 
 func (b *Backup) fields(c *codec) {
@@ -74,7 +76,8 @@ func ReadBackup(in io.Reader, visit func(Sequence)) (Backup, error) {
 	if err == nil && (backup.Cluster == "" || !meta.Open) {
 		err = fmt.Errorf("%w: it is not a backup that `idraft snapshot save` made", snapshot.ErrDamaged)
 	}
-	backup.Index, backup.Tokens, backup.Digest = meta.Index, meta.tokens, hex.EncodeToString(digest.Sum(nil))
+	backup.Index, backup.Tokens, backup.Version = meta.Index, meta.tokens, meta.Version
+	backup.Digest = hex.EncodeToString(digest.Sum(nil))
 	return backup, err
 }
 

@@ -32,8 +32,8 @@ type adminService struct {
 }
 
 func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
-	def, err := req.GetDefinition().AsDefinition()
-	if err := cmp.Or(checkKnownFields(req.GetDefinition()), err); err != nil {
+	def, err := s.parseDefinition(req.GetDefinition())
+	if err != nil {
 		return nil, err
 	}
 	if err := ensureRequestID(&req.RequestId); err != nil {
@@ -51,6 +51,19 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlapWarnings(s.node.State(), result.Sequence),
 			}, nil
 		})
+}
+
+// parseDefinition returns the definition of a new sequence.
+func (s *adminService) parseDefinition(message *idraftv1.Definition) (ids.Definition, error) {
+	def, err := message.AsDefinition()
+	return def, cmp.Or(checkKnownFields(message), err, s.checkUnderstood(def))
+}
+
+// checkUnderstood refuses an attribute that some member does not know. The node that takes
+// the call checks this before it forwards, because a leader of the first release would drop
+// the attribute and go on.
+func (s *adminService) checkUnderstood(def ids.Definition) error {
+	return s.node.Require(fsm.Needs(&fsm.Update{Definition: def}))
 }
 
 // checkKnownFields refuses a definition with an attribute of a later release. To ignore
@@ -128,6 +141,13 @@ func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateS
 	if err := cmp.Or(ids.CheckName(patch.GetName()), checkKnownFields(patch)); err != nil {
 		return nil, err
 	}
+	// This node's copy of the sequence may be stale or missing, so only the leader can
+	// say whether the change is valid.
+	current, _ := s.node.State().Sequence(patch.GetName())
+	patched, _ := patch.Overlay(current.Definition)
+	if err := s.checkUnderstood(patched); err != nil {
+		return nil, err
+	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_UpdateSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.UpdateSequenceResponse, error) {
 			result, err := leader.Update(ctx, patch.GetName(), patch.Overlay)
@@ -188,7 +208,7 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 const maxImport = 1000
 
 func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) (*idraftv1.ImportResponse, error) {
-	commands, err := parseImport(req)
+	commands, err := s.parseImport(req)
 	if err != nil {
 		return nil, err
 	}
@@ -203,14 +223,14 @@ func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) 
 		})
 }
 
-func parseImport(req *idraftv1.ImportRequest) ([]*fsm.Import, error) {
+func (s *adminService) parseImport(req *idraftv1.ImportRequest) ([]*fsm.Import, error) {
 	if n := len(req.GetCounters()); n > maxImport {
 		return nil, ids.ErrInvalid.Errorf("the import has %d counters; the limit for one call is %d", n, maxImport)
 	}
 	var commands []*fsm.Import
 	for _, counter := range req.GetCounters() {
-		def, err := counter.GetDefinition().AsDefinition()
-		if err := cmp.Or(checkKnownFields(counter.GetDefinition()), err); err != nil {
+		def, err := s.parseDefinition(counter.GetDefinition())
+		if err != nil {
 			return nil, err
 		}
 		if def.Kind != ids.Counter {

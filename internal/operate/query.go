@@ -76,8 +76,8 @@ func StatusAt(ctx context.Context, cfg client.Config, endpoint string) (*idraftv
 }
 
 // CheckUnderstood refuses a definition with an attribute that some member does not know.
-// A leader that knows the attribute checks this itself, but a leader of the first release
-// would ignore the attribute and go on without it.
+// Nodes check this themselves, except those of the first release: if one of them takes the
+// call and one leads, the attribute is dropped in silence.
 func CheckUnderstood(ctx context.Context, admin idraftv1.AdminServiceClient, d ids.Definition) error {
 	feature := fsm.Needs(&fsm.Update{Definition: d})
 	if feature.Since == fsm.FirstVersion {

@@ -62,7 +62,7 @@ func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (
 	slices.SortFunc(ns, func(a, b *node) int { return cmp.Compare(a.status.GetSelf().GetName(), b.status.GetSelf().GetName()) })
 
 	result := plan.result
-	if result.Cluster, err = ns.checkRestore(ctx, plan.id); err != nil {
+	if result.Cluster, err = ns.checkRestore(ctx, plan); err != nil {
 		return Restored{}, err
 	}
 	result.Already = !slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() == "" || n.status.GetProblem() != "" })
@@ -83,9 +83,14 @@ func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (
 
 // checkRestore asks every node in a dry run whether it would take part, and returns
 // the identity that the new cluster will have.
-func (ns nodes) checkRestore(ctx context.Context, restoreID string) (cluster string, err error) {
+func (ns nodes) checkRestore(ctx context.Context, plan *restorePlan) (cluster string, err error) {
 	for _, n := range ns {
-		reply, err := n.admin.Found(ctx, ns.foundRequest(restoreID, true))
+		self := n.status.GetSelf()
+		if used := plan.result.Backup.Version; fsm.Version(self.GetCommandVersion()) < used {
+			return "", ids.ErrConflict.Errorf("%s understands command version %d and the backup has used %d, so nothing was changed: upgrade it first",
+				self.GetName(), self.GetCommandVersion(), used)
+		}
+		reply, err := n.admin.Found(ctx, ns.foundRequest(plan.id, true))
 		if errors.Is(err, ids.ErrConflict) {
 			return "", ids.ErrConflict.Errorf("a restore needs empty nodes (%s), and nothing was changed: "+
 				"start each on an empty directory, or resume a restore with the same nodes, backup and skips", ns.describe())
