@@ -142,7 +142,7 @@ func (n *Node) joinAndStart(cluster string, founders []raft.ServerAddress, state
 		n.stop(err)
 		return err
 	}
-	n.log.Info("enlisted", "cluster", cluster)
+	n.log.Info("joined a cluster", "cluster", cluster)
 	return nil
 }
 

@@ -118,7 +118,7 @@ func newPeerDecoder() decoder {
 
 var msgpack = new(codec.MsgpackHandle)
 
-// readRaft decodes a request: its type in one byte, then MessagePack.
+// decodeRaft decodes a request: its type in one byte, then MessagePack.
 func decodeRaft(data []byte) (kind string, request any) {
 	kind = []string{appendKind, voteKind, snapshotKind, timeoutNowKind, preVoteKind}[data[0]]
 	switch kind {
@@ -140,7 +140,7 @@ func decodeRaft(data []byte) (kind string, request any) {
 	return kind, request
 }
 
-// newGRPCReader names a write after the method of its first frame that belongs to a call.
+// newGRPCDecoder names a write after the method of its first frame that belongs to a call.
 func newGRPCDecoder(prefix string) decoder {
 	const frameHeader = 9
 	var (

@@ -148,7 +148,7 @@ func printVerdict(out *output, r chaos.Result, dir string) error {
 		for _, v := range r.Violations {
 			t.row(fmt.Sprintf("  %s: %s", strings.TrimSpace(v.Rule+" "+v.Sequence), v.Summary))
 		}
-		for _, line := range append(r.Doubts, r.Notes...) {
+		for _, line := range append(r.WhyInconclusive, r.Notes...) {
 			t.row("  " + line)
 		}
 		if r.TooShort {

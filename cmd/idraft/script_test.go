@@ -19,6 +19,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/poll"
 	"github.com/idraft/idraft/internal/ports"
+	child "github.com/idraft/idraft/internal/process"
 )
 
 // TestMain lets the test binary stand in for the program, when started by its name.
@@ -64,7 +65,7 @@ func TestScripts(t *testing.T) {
 type script struct {
 	*testscript.TestScript
 	typed     string
-	processes map[string]*exec.Cmd
+	processes map[string]*child.Process
 }
 
 type scriptKey struct{}
@@ -87,7 +88,7 @@ func setUp(env *testscript.Env) error {
 	}
 	env.Defer(block.Release)
 	port := int64(block.First)
-	env.Values[scriptKey{}] = &script{processes: map[string]*exec.Cmd{}}
+	env.Values[scriptKey{}] = &script{processes: map[string]*child.Process{}}
 	env.Setenv("PORT", fmt.Sprint(port))
 	for i := range int64(5) {
 		for offset, name := range []string{"N", "PEER", "HTTP"} {
@@ -150,13 +151,10 @@ func (s *script) start(args []string) {
 	for _, variable := range []string{"IDRAFT_LISTEN", "IDRAFT_PEER_LISTEN", "IDRAFT_HTTP_LISTEN", "IDRAFT_PORT", "GORACE", "GOCOVERDIR"} {
 		cmd.Env = append(cmd.Env, variable+"="+s.Getenv(variable))
 	}
-	s.Check(cmd.Start())
-	s.processes[name] = cmd
-	s.Defer(func() {
-		// Both fail harmlessly for a process that was halted.
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
+	p, err := child.Start(cmd, child.Options{})
+	s.Check(err)
+	s.processes[name] = p
+	s.Defer(func() { p.Kill() })
 }
 
 func (s *script) await(args []string) {
@@ -170,10 +168,10 @@ func (s *script) await(args []string) {
 }
 
 func (s *script) halt(args []string) {
-	cmd := s.processes[args[0]]
-	s.Check(cmd.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}[args[1]]))
-	defer time.AfterFunc(must.Timeout, func() { _ = cmd.Process.Kill() }).Stop()
-	if err := cmd.Wait(); err != nil {
+	p := s.processes[args[0]]
+	s.Check(p.Signal(0)) // fails if it has ended by itself
+	s.Check(p.Stop(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM}[args[1]], must.Timeout))
+	if err := p.Wait().Err; err != nil {
 		s.Fatalf("%v\n%s", err, s.ReadFile(args[0]+".err"))
 	}
 }

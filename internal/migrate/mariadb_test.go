@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/process"
 )
 
 const mariaTables = `
@@ -78,11 +79,9 @@ func startMariaDB(t *testing.T) func(tool string, args ...string) string {
 	output("mariadb-install-db", append(options, "--auth-root-authentication-method=normal", "--skip-test-db")...)
 	server := exec.Command("mariadbd", append(options, socket, "--skip-networking", "--pid-file="+filepath.Join(dir, "pid"))...)
 	server.Stderr = t.Output()
-	must.Succeed(t, server.Start())
-	t.Cleanup(func() {
-		_ = server.Process.Kill() // its data is thrown away
-		_ = server.Wait()
-	})
+	running, err := process.Start(server, process.Options{})
+	must.Succeed(t, err)
+	t.Cleanup(func() { running.Kill() }) // its data is thrown away
 
 	login := []string{"--no-defaults", "--protocol=socket", socket, "--user=root", "--default-character-set=utf8mb4"}
 	must.Eventually(t, "MariaDB to start", func() error {

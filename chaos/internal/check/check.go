@@ -35,7 +35,7 @@ func History(h *history.History) Result {
 	switch {
 	case len(r.Violations) > 0:
 		r.Verdict, r.TooShort = Violated, false
-	case len(r.Doubts) > 0:
+	case len(r.WhyInconclusive) > 0:
 		r.Verdict = Inconclusive
 	default:
 		r.Verdict = Valid
@@ -79,7 +79,7 @@ func countFigures(h *history.History) Result {
 		Seed: h.Seed, Nodes: len(h.Nodes), Seconds: h.Duration.Seconds(),
 		Operations: int64(len(h.Ops)), Faults: len(h.Faults),
 		// Lists are never nil, so that JSON never has null for them.
-		Violations: []Violation{}, Doubts: []string{}, Notes: append([]string{}, h.Notes...),
+		Violations: []Violation{}, WhyInconclusive: []string{}, Notes: append([]string{}, h.Notes...),
 	}
 	for i := range h.Ops {
 		switch h.Ops[i].Outcome {

@@ -214,7 +214,7 @@ func TestFigures(t *testing.T) {
 	want := Result{
 		Verdict: Valid, Seed: 7, Nodes: 2, Seconds: h.Duration.Seconds(),
 		Operations: 104, OK: 102, Failed: 1, Unknown: 1, IDs: 105, Faults: 2, FaultsTook: 1, Terms: 2,
-		Violations: []Violation{}, Doubts: []string{}, Notes: h.Notes,
+		Violations: []Violation{}, WhyInconclusive: []string{}, Notes: h.Notes,
 	}
 	if got := History(h); !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -302,7 +302,7 @@ func TestRulesOfScrambledAndSnowflakeSequences(t *testing.T) {
 		{"shared across rollbacks", bits, append(both(holderA, id(5, 0, 1, 0), holderB, id(5, 1, 1, 0)), next(0, 0, 1, id(5, 0, 2, 0))), "one-holder 1"},
 	} {
 		if r := History(validHistoryOf(c.def, c.ops...)); summarize(r) != c.want {
-			t.Errorf("%s: got %s %q, want %s", c.name, summarize(r), r.Doubts, c.want)
+			t.Errorf("%s: got %s %q, want %s", c.name, summarize(r), r.WhyInconclusive, c.want)
 		}
 	}
 }
@@ -316,8 +316,8 @@ func TestKindsWithoutEvidenceAreInconclusive(t *testing.T) {
 	noSnowflake, noScrambled := validHistory(ids.Unique), validHistory(ids.Unique)
 	noSnowflake.Sequences[0], noScrambled.Sequences[0] = steady, ids.DefineScrambledBits("s", 31)
 	for name, h := range map[string]*history.History{"no reuse": kept, "no Snowflake ID": noSnowflake, "no scrambled ID": noScrambled} {
-		if r := History(h); r.Verdict != Inconclusive || len(r.Doubts) != 1 {
-			t.Errorf("%s: got %s %q, want one reason", name, r.Verdict, r.Doubts)
+		if r := History(h); r.Verdict != Inconclusive || len(r.WhyInconclusive) != 1 {
+			t.Errorf("%s: got %s %q, want one reason", name, r.Verdict, r.WhyInconclusive)
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 // Verdict is the outcome of checking a run.
 type Verdict string
 
-// A run that breaks a rule is Violated. Otherwise it is Inconclusive if Result.Doubts
-// gives a reason, and Valid if not.
+// A run that breaks a rule is Violated. Otherwise it is Inconclusive if
+// Result.WhyInconclusive gives a reason, and Valid if not.
 const (
 	Valid        Verdict = "valid"
 	Violated     Verdict = "violation"
@@ -55,9 +55,9 @@ type Result struct {
 	Terms int `json:"terms"`
 
 	Violations []Violation `json:"violations"`
-	// Doubts are the reasons why the run is inconclusive, unless it has a violation.
-	Doubts []string `json:"doubts"`
-	// TooShort is whether every reason in Doubts is a lack of evidence, which a longer
+	// WhyInconclusive lists what keeps a run with no violation from being valid.
+	WhyInconclusive []string `json:"doubts"`
+	// TooShort is whether every such reason is a lack of evidence, which a longer
 	// run may supply. Any other reason may point to a bug.
 	TooShort bool     `json:"too_short"`
 	Notes    []string `json:"notes"`
@@ -65,13 +65,13 @@ type Result struct {
 
 // inconclusive adds a reason for an inconclusive verdict that may point to a bug.
 func (r *Result) inconclusive(format string, args ...any) {
-	r.Doubts, r.TooShort = append(r.Doubts, fmt.Sprintf(format, args...)), false
+	r.WhyInconclusive, r.TooShort = append(r.WhyInconclusive, fmt.Sprintf(format, args...)), false
 }
 
 // tooShort adds a reason for an inconclusive verdict that a longer run may remove.
 // TooShort stays set only while all reasons are of this kind.
 func (r *Result) tooShort(format string, args ...any) {
-	onlyTooShort := r.TooShort || len(r.Doubts) == 0
+	onlyTooShort := r.TooShort || len(r.WhyInconclusive) == 0
 	r.inconclusive(format, args...)
 	r.TooShort = onlyTooShort
 }

@@ -86,7 +86,7 @@ func TestTextIsEscaped(t *testing.T) {
 	h.Release, h.Nodes[0], h.Clients[0].Name, h.Leaderships[0].Node = text, text, text, text
 	h.Faults[0].Kind, h.Faults[0].Detail = text, text
 	render(t, h, check.Result{
-		Verdict: text, Doubts: []string{text}, Notes: []string{text},
+		Verdict: text, WhyInconclusive: []string{text}, Notes: []string{text},
 		Violations: []check.Violation{{Rule: text, Sequence: text, Summary: text, Evidence: []history.Op{{}}}},
 	}, "&lt;script&gt;")
 }

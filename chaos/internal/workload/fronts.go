@@ -98,7 +98,7 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 // unknown returns the error of an indeterminate call: one that may have taken effect.
 func unknown(cause any) error { return ids.ErrUnavailable.Errorf("%v", cause) }
 
-// agentLife is about how long an agent runs before it is restarted.
+// agentLifetime is about how long an agent runs before it is restarted.
 const agentLifetime = 2 * time.Second
 
 // agent runs one agent after another on the same sockets.
