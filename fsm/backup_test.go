@@ -32,7 +32,7 @@ func TestBackupRoundTrip(t *testing.T) {
 
 	seen := make(map[string]Sequence)
 	got, err := ReadBackup(bytes.NewReader(data), func(s Sequence) { seen[s.Name] = s })
-	want := Backup{Time: m.now.Time(), Cluster: "c", Release: "r", Index: 2, Tokens: 1, Digest: fmt.Sprintf("%x", sha256.Sum256(data))}
+	want := Backup{Time: m.now.Time(), Cluster: "c", Release: "r", Index: 2, Tokens: 1, Version: FirstVersion, Digest: fmt.Sprintf("%x", sha256.Sum256(data))}
 	if err != nil || got != want || !maps.Equal(seen, m.sequences()) {
 		t.Fatalf("got %+v with %+v, %v; want %+v", got, seen, err, want)
 	}
