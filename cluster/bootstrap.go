@@ -102,7 +102,7 @@ func (n *Node) Restore(cfg BootstrapConfig, state io.Reader) (string, error) {
 
 // Join makes an empty node part of an existing cluster, and does nothing if the node is
 // already in it. The node then accepts that cluster's connections, but it is not a member
-// until the leader runs [Term.Add].
+// until the leader runs [Leadership.Add].
 func (n *Node) Join(cluster string) error {
 	n.joining.Lock()
 	defer n.joining.Unlock()
@@ -149,15 +149,15 @@ func (n *Node) joinAndStart(cluster string, founders []raft.ServerAddress, state
 // finishBootstrap makes every founder a voter, and then commits [fsm.Open], after which
 // the cluster serves. Every founder stores the list of founders, so whichever leads next
 // can finish the job.
-func (t *Term) finishBootstrap() error {
-	for _, address := range t.node.dir.Identity().Founders {
-		if err := t.addVoter(t.ctx, peer.ParseAddress(address)); err != nil {
+func (l *Leadership) finishBootstrap() error {
+	for _, address := range l.node.dir.Identity().Founders {
+		if err := l.addVoter(l.ctx, peer.ParseAddress(address)); err != nil {
 			return err
 		}
 	}
-	if _, err := t.Commit([]fsm.Command{&fsm.Open{}}); err != nil {
+	if _, err := l.Commit([]fsm.Command{&fsm.Open{}}); err != nil {
 		return err
 	}
-	t.node.log.Info("the cluster is open")
+	l.node.log.Info("the cluster is open")
 	return nil
 }

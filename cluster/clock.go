@@ -69,18 +69,18 @@ func (c *clusterClock) now() (time.Time, bool) {
 	return c.latest.now(time.Now()), time.Since(c.latest.at) < maxClockAge
 }
 
-// Now returns cluster time, the median of the voters' clocks. Early in a Term it waits for
-// the first reading. Leases start at cluster time, but the uniqueness of IDs does not
+// Now returns cluster time, the median of the voters' clocks. Early in a Leadership it waits
+// for the first reading. Leases start at cluster time, but the uniqueness of IDs does not
 // depend on it.
-func (t *Term) Now(ctx context.Context) (time.Time, error) {
+func (l *Leadership) Now(ctx context.Context) (time.Time, error) {
 	select {
-	case <-t.clock.known:
-	case <-t.ctx.Done():
+	case <-l.clock.known:
+	case <-l.ctx.Done():
 		return time.Time{}, ErrNotLeader
 	case <-ctx.Done():
 		return time.Time{}, errNoClocks
 	}
-	now, fresh := t.clock.now()
+	now, fresh := l.clock.now()
 	if !fresh {
 		return time.Time{}, errNoClocks
 	}

@@ -18,16 +18,17 @@
 // [Node.Close]. A node that cannot trust its disk stops by itself and closes all peer
 // connections; [Node.Err] then says why and what to do.
 //
-// # Terms
+// # Leaderships
 //
-// A [Term] is one period in which this node may act as leader. When Raft elects the node,
-// it first commits an empty entry. Once that is applied, so is everything that earlier
-// leaders committed, and the Term is passed to [Config.Lead]. A Term offers [Term.Commit]
-// to change the state, [Term.Confirm] to prove that no later leader exists (Raft's
-// ReadIndex), and [Term.Now] to read cluster time.
+// A [Leadership] is one period in which this node may act as leader. When Raft elects the
+// node, it first commits an empty entry. Once that is applied, so is everything that earlier
+// leaders committed, and the Leadership is passed to [Config.Lead]. A Leadership offers
+// [Leadership.Commit] to change the state, [Leadership.Confirm] to prove that no later
+// leader exists (Raft's ReadIndex), and [Leadership.Now] to read cluster time.
 //
-// A Term ends when the node loses the leadership, or when a commit has an unknown outcome.
-// Whatever a leader keeps in memory must belong to one Term and be discarded with it.
+// A Leadership ends when Raft no longer names the node as leader, or when a commit has an
+// unknown outcome. Whatever a leader keeps in memory must belong to one Leadership and be
+// discarded with it.
 //
 // # Failover
 //
@@ -58,11 +59,11 @@
 //  2. If a majority of the voters completes them throughout another election timeout, the
 //     leader sends TimeoutNow to the one with the most up-to-date log.
 //  3. Its own Raft is blocked on the disk and cannot hear the result, so it learns of the
-//     new leader from the others' reports. That ends its Term, and requests are forwarded
+//     new leader from the others' reports. That ends its Leadership, and requests are forwarded
 //     to the new leader.
 //  4. If the write lasts 10 seconds, the node stops.
 //
-// In each case the winner then commits its empty entry and starts a Term. Every node's
+// In each case the winner then commits its empty entry and starts a Leadership. Every node's
 // [View] changes, which redirects the requests that it forwards. An old leader that has
 // not noticed can commit nothing and fails every Confirm. It can serve only the values
 // that it had already reserved, which the new leader skips (see package alloc).
@@ -96,7 +97,7 @@
 //
 //	node.go        the Node, from Open to Close
 //	raft.go        configuring and starting Raft, and the FSM as Raft sees it
-//	term.go        the Term, and committing in it
+//	leadership.go  the Leadership, and committing in it
 //	quorum.go      the quorum round behind Confirm
 //	clock.go       cluster time
 //	view.go        who this node believes to be the leader

@@ -72,7 +72,7 @@ func startNodes(t *testing.T, count int) []*testNode {
 			Now:             time.Now,
 			Logger:          slog.New(slog.NewTextHandler(n, &slog.HandlerOptions{Level: slog.LevelDebug})),
 			Metrics:         prometheus.NewRegistry(),
-			Lead:            func(term *Term) { <-term.Context().Done() },
+			Lead:            func(leadership *Leadership) { <-leadership.Context().Done() },
 		})
 		must.Succeed(t, err)
 		t.Cleanup(func() { must.Succeed(t, n.Close()) })
@@ -81,8 +81,8 @@ func startNodes(t *testing.T, count int) []*testNode {
 	return nodes
 }
 
-// bootstrap forms a cluster and returns its first Term, which is that of nodes[0].
-func bootstrap(t *testing.T, nodes []*testNode) *Term {
+// bootstrap forms a cluster and returns its first Leadership, which is that of nodes[0].
+func bootstrap(t *testing.T, nodes []*testNode) *Leadership {
 	t.Helper()
 	var founders []Member
 	for _, n := range nodes {
@@ -92,12 +92,12 @@ func bootstrap(t *testing.T, nodes []*testNode) *Term {
 		_, err := n.Bootstrap(BootstrapConfig{Founders: founders})
 		must.Succeed(t, err)
 	}
-	var term *Term
+	var leadership *Leadership
 	must.Eventually(t, "the cluster to open", must.Hold(func() bool {
-		term = nodes[0].term.Load()
-		return term != nil
+		leadership = nodes[0].leadership.Load()
+		return leadership != nil
 	}))
-	return term
+	return leadership
 }
 
 // faultyListener injects faults into the connections that a node accepts.

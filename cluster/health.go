@@ -51,7 +51,7 @@ func (n *Node) Ready() error {
 		return stalled
 	case leader == "":
 		return ErrNoLeader
-	case n.term.Load() != nil:
+	case n.leadership.Load() != nil:
 		return nil
 	case n.bootstrapping():
 		return errNotOpen
@@ -75,7 +75,7 @@ func (n *Node) bootstrapping() bool {
 	return !meta.Open && meta.Index > 0
 }
 
-// WhyNotLeading returns the error for a client whose request found no Term on this node.
+// WhyNotLeading returns the error for a client whose request found no Leadership on this node.
 func (n *Node) WhyNotLeading() error {
 	if n.View().Leader.ID == n.self.ID && n.bootstrapping() {
 		return errNotOpen
@@ -219,27 +219,27 @@ func (n *Node) logStalls() {
 	}
 }
 
-// watchMembers polls every member's report for as long as the Term lasts. From the reports
-// it reads cluster time, counts the spare voters, logs members that fail and return, and
-// updates the configuration when a member advertises new addresses or a new command
+// watchMembers polls every member's report for as long as the Leadership lasts. From the
+// reports it reads cluster time, counts the spare voters, logs members that fail and return,
+// and updates the configuration when a member advertises new addresses or a new command
 // version.
-func (t *Term) watchMembers() {
+func (l *Leadership) watchMembers() {
 	logged := make(map[MemberID]string)
-	for first := true; first || sleep(t.ctx, watchInterval); first = false {
-		servers := t.node.servers()
+	for first := true; first || sleep(l.ctx, watchInterval); first = false {
+		servers := l.node.servers()
 		reports := make(chan []Report, 1)
-		go func() { reports <- t.node.askReports(servers) }()
+		go func() { reports <- l.node.askReports(servers) }()
 		select {
-		case <-t.ctx.Done(): // a silent member must not hold up the next Term
+		case <-l.ctx.Done(): // a silent member must not hold up the next Leadership
 		case all := <-reports:
 			if now, ok := clusterTime(servers, all); ok {
-				t.clock.set(now)
+				l.clock.set(now)
 			}
-			t.spareVoters.Store(int64(countSpareVoters(servers, all)))
+			l.spareVoters.Store(int64(countSpareVoters(servers, all)))
 			for i, report := range all {
-				t.logHealthChange(report, logged)
+				l.logHealthChange(report, logged)
 				if report.Member != servers[i].Member {
-					t.updateMember(report.Member)
+					l.updateMember(report.Member)
 				}
 			}
 		}
@@ -263,7 +263,7 @@ func countSpareVoters(servers []server, reports []Report) int {
 // logHealthChange logs that another member has become unreachable, has stalled or has
 // recovered. logged holds the last problem logged for each member, so that each change is
 // logged once.
-func (t *Term) logHealthChange(report Report, logged map[MemberID]string) {
+func (l *Leadership) logHealthChange(report Report, logged map[MemberID]string) {
 	m, problem := report.Member, ""
 	if report.Role == Unreachable {
 		problem = "member is unreachable"
@@ -271,12 +271,12 @@ func (t *Term) logHealthChange(report Report, logged map[MemberID]string) {
 		problem = "member makes no progress"
 	}
 	switch {
-	case problem == logged[m.ID] || m.ID == t.node.self.ID:
+	case problem == logged[m.ID] || m.ID == l.node.self.ID:
 	case problem == "":
-		t.node.log.Info("member is back", "member", m.Name)
+		l.node.log.Info("member is back", "member", m.Name)
 		delete(logged, m.ID)
-	case !t.node.leaving.Load():
-		t.node.log.Warn(problem, "member", m.Name, "err", report.Problem)
+	case !l.node.leaving.Load():
+		l.node.log.Warn(problem, "member", m.Name, "err", report.Problem)
 		logged[m.ID] = problem
 	}
 }

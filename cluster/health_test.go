@@ -29,7 +29,7 @@ func TestAMemberThatIsBehindIsStalledOnlyIfItAppliesNothing(t *testing.T) {
 func TestSyncWaitsForAllThatWasCommittedBeforeTheCall(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, leader, follower := bootstrap(t, nodes), nodes[0], nodes[1]
+		leadership, leader, follower := bootstrap(t, nodes), nodes[0], nodes[1]
 		time.Sleep(time.Second)
 
 		// The leader answers another caller's request before the commit, but the answer
@@ -38,7 +38,7 @@ func TestSyncWaitsForAllThatWasCommittedBeforeTheCall(t *testing.T) {
 		leader.port.reportsAfter.Store(&arrive)
 		go func() { _ = follower.Sync(t.Context()) }()
 		time.Sleep(10 * time.Millisecond)
-		_, err := term.Commit([]fsm.Command{&fsm.Open{}})
+		_, err := leadership.Commit([]fsm.Command{&fsm.Open{}})
 		must.Succeed(t, err)
 		time.AfterFunc(time.Microsecond, func() { close(arrive) })
 

@@ -139,7 +139,7 @@ func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 // no state. Otherwise a leader would step down whenever its followers' disks are slow, and
 // the election would need those same disks.
 //
-// This is safe because heartbeats prove nothing to [Term.Confirm], and commit nothing.
+// This is safe because heartbeats prove nothing to [Leadership.Confirm], and commit nothing.
 func (t *transport) receiveHeartbeat(rpc raft.RPC) {
 	select {
 	case t.requests <- rpc:

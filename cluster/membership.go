@@ -45,9 +45,9 @@ func (n *Node) servers() []server {
 	return servers
 }
 
-// Require refuses a feature that some member, voter or learner, does not understand,
-// because an entry that used it would stop that member. Call it before [Term.Commit], which
-// checks again but can refuse only by ending the Term.
+// Require refuses a feature that some member, voter or learner, does not understand, because
+// an entry that used it would stop that member. Call it before [Leadership.Commit], which
+// checks again but can refuse only by ending the Leadership.
 func (n *Node) Require(feature fsm.Feature) error {
 	if feature.Since <= fsm.FirstVersion {
 		return nil
@@ -65,7 +65,7 @@ func (n *Node) Require(feature fsm.Feature) error {
 }
 
 // Require is [Node.Require].
-func (t *Term) Require(feature fsm.Feature) error { return t.node.Require(feature) }
+func (l *Leadership) Require(feature fsm.Feature) error { return l.node.Require(feature) }
 
 // server looks up one member in Raft's latest configuration.
 func (n *Node) server(id MemberID) (server, bool) {
@@ -86,19 +86,19 @@ func (n *Node) votersExcept(id MemberID) (others []server, quorum int) {
 }
 
 // reconfigure runs change, unless another change is under way. The context that it passes
-// on also ends with the Term.
+// on also ends with the Leadership.
 //
 // It first commits an empty entry. An earlier attempt may have left a configuration in the
 // log that is not committed, and change must not take that for finished work.
-func (t *Term) reconfigure(ctx context.Context, change func(context.Context) error) error {
-	if !t.reconfiguring.TryLock() {
+func (l *Leadership) reconfigure(ctx context.Context, change func(context.Context) error) error {
+	if !l.reconfiguring.TryLock() {
 		return ids.ErrUnavailable.Errorf("another change of members is under way")
 	}
-	defer t.reconfiguring.Unlock()
+	defer l.reconfiguring.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.ctx, cancel)()
-	if _, err := t.Commit(nil); err != nil {
+	defer context.AfterFunc(l.ctx, cancel)()
+	if _, err := l.Commit(nil); err != nil {
 		return err
 	}
 	return change(ctx)
@@ -109,44 +109,44 @@ func (t *Term) reconfigure(ctx context.Context, change func(context.Context) err
 //
 // Like Remove and Transfer, Add skips the steps that are already done. After
 // [ids.ErrUnavailable], call it again on whichever node then leads.
-func (t *Term) Add(ctx context.Context, m Member, replaces MemberID) error {
-	return t.reconfigure(ctx, func(ctx context.Context) error {
-		report := t.node.askReport(m)
+func (l *Leadership) Add(ctx context.Context, m Member, replaces MemberID) error {
+	return l.reconfigure(ctx, func(ctx context.Context) error {
+		report := l.node.askReport(m)
 		if report.Role == Unreachable {
 			return ids.ErrConflict.Errorf("the leader cannot reach %s at its peer address %s: %s", m.Name, m.PeerAddress, report.Problem)
 		}
 		m = report.Member
-		if err := t.checkNewMember(m, replaces); err != nil {
+		if err := l.checkNewMember(m, replaces); err != nil {
 			return err
 		}
 		errNotCaughtUp := ids.ErrUnavailable.Errorf("%s has not caught up yet", m.Name)
-		if _, err := t.catchUp(ctx, m); err != nil {
+		if _, err := l.catchUp(ctx, m); err != nil {
 			return errNotCaughtUp
 		}
 		// An unreachable member is removed before its replacement votes. With both among
 		// the voters, the majority would be larger and would depend on the new member.
-		if old, ok := t.node.server(replaces); ok && t.node.askReport(old.Member).Role == Unreachable {
-			if err := t.remove(ctx, replaces); err != nil {
+		if old, ok := l.node.server(replaces); ok && l.node.askReport(old.Member).Role == Unreachable {
+			if err := l.remove(ctx, replaces); err != nil {
 				return err
 			}
 		}
-		if t.addVoter(ctx, m) != nil {
+		if l.addVoter(ctx, m) != nil {
 			return errNotCaughtUp
 		}
-		return t.remove(ctx, replaces)
+		return l.remove(ctx, replaces)
 	})
 }
 
 // checkNewMember refuses a member that could not apply the log, that would exceed
 // maxMembers, or that clashes with a member that stays.
-func (t *Term) checkNewMember(m Member, replaces MemberID) error {
+func (l *Leadership) checkNewMember(m Member, replaces MemberID) error {
 	if m.ID == replaces {
 		return ids.ErrInvalid.Errorf("%s cannot replace itself: stop it and empty its data directory first", m.Name)
 	}
-	if used := t.State().Meta().Version; m.Version < used {
+	if used := l.State().Meta().Version; m.Version < used {
 		return ids.ErrConflict.Errorf("%s understands command version %d and the cluster has used %d: upgrade it first", m.Name, m.Version, used)
 	}
-	staying := slices.DeleteFunc(t.node.servers(), func(s server) bool { return s.ID == m.ID || s.ID == replaces })
+	staying := slices.DeleteFunc(l.node.servers(), func(s server) bool { return s.ID == m.ID || s.ID == replaces })
 	if len(staying) >= maxMembers {
 		return ids.ErrLimit.Errorf("the cluster has its limit of %d members", maxMembers)
 	}
@@ -159,26 +159,26 @@ func (t *Term) checkNewMember(m Member, replaces MemberID) error {
 }
 
 // addVoter makes m a voter, but only after it has caught up as a learner, because a voter
-// that is behind can stall every commit. The caller holds t.reconfiguring, or runs before
-// the Term starts to serve.
-func (t *Term) addVoter(ctx context.Context, m Member) error {
-	if isVoter, err := t.catchUp(ctx, m); isVoter || err != nil {
+// that is behind can stall every commit. The caller holds l.reconfiguring, or runs before
+// the Leadership starts to serve.
+func (l *Leadership) addVoter(ctx context.Context, m Member) error {
+	if isVoter, err := l.catchUp(ctx, m); isVoter || err != nil {
 		return err
 	}
-	return await(ctx, t.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
+	return await(ctx, l.raft.AddVoter(m.ID, m.Address(), 0, transportTimeout))
 }
 
 // catchUp adds m as a learner if it is not a member, and waits until it has applied all
 // that the leader had applied by then. If m is already a voter, it reports so at once.
-func (t *Term) catchUp(ctx context.Context, m Member) (isVoter bool, err error) {
-	if s, isMember := t.node.server(m.ID); s.voter {
+func (l *Leadership) catchUp(ctx context.Context, m Member) (isVoter bool, err error) {
+	if s, isMember := l.node.server(m.ID); s.voter {
 		return true, nil
 	} else if !isMember {
-		if err := await(ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
+		if err := await(ctx, l.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)); err != nil {
 			return false, err
 		}
 	}
-	for target := t.State().Meta().Index; t.node.askReport(m).Applied < target; {
+	for target := l.State().Meta().Index; l.node.askReport(m).Applied < target; {
 		if !sleep(ctx, catchUpInterval) {
 			return false, context.Cause(ctx)
 		}
@@ -188,23 +188,23 @@ func (t *Term) catchUp(ctx context.Context, m Member) (isVoter bool, err error) 
 
 // updateMember writes a member's new name, addresses or command version into the
 // configuration. If it cannot, watchMembers calls it again after the next poll.
-func (t *Term) updateMember(m Member) {
-	if !t.reconfiguring.TryLock() {
+func (l *Leadership) updateMember(m Member) {
+	if !l.reconfiguring.TryLock() {
 		return
 	}
-	defer t.reconfiguring.Unlock()
-	if _, isMember := t.node.server(m.ID); !isMember {
+	defer l.reconfiguring.Unlock()
+	if _, isMember := l.node.server(m.ID); !isMember {
 		return // it was removed after it reported, and must not be added back
 	}
 	// For an existing member, AddNonvoter only changes the address. A voter stays a voter.
-	if await(t.ctx, t.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)) == nil {
-		t.node.log.Info("member has changed", "member", m.Name, "endpoint", m.Endpoint, "peer", m.PeerAddress, "version", m.Version)
+	if await(l.ctx, l.raft.AddNonvoter(m.ID, m.Address(), 0, transportTimeout)) == nil {
+		l.node.log.Info("member has changed", "member", m.Name, "endpoint", m.Endpoint, "peer", m.PeerAddress, "version", m.Version)
 	}
 }
 
 // Remove removes a member. It succeeds if id is not a member.
-func (t *Term) Remove(ctx context.Context, id MemberID) error {
-	return t.reconfigure(ctx, func(ctx context.Context) error { return t.remove(ctx, id) })
+func (l *Leadership) Remove(ctx context.Context, id MemberID) error {
+	return l.reconfigure(ctx, func(ctx context.Context) error { return l.remove(ctx, id) })
 }
 
 // remove is Remove for a caller that is inside reconfigure.
@@ -212,8 +212,8 @@ func (t *Term) Remove(ctx context.Context, id MemberID) error {
 // Invariant: a voter is removed only while a majority of the remaining voters is ready, so
 // that the cluster can still commit afterwards. The leader never removes itself: it
 // transfers the leadership, and the caller's retry has the next leader remove it.
-func (t *Term) remove(ctx context.Context, id MemberID) error {
-	servers := t.node.servers()
+func (l *Leadership) remove(ctx context.Context, id MemberID) error {
+	servers := l.node.servers()
 	i := slices.IndexFunc(servers, func(s server) bool { return s.ID == id })
 	if i < 0 {
 		return nil
@@ -221,7 +221,7 @@ func (t *Term) remove(ctx context.Context, id MemberID) error {
 	member := servers[i]
 	rest := slices.DeleteFunc(servers, func(s server) bool { return s.ID == id || !s.voter })
 	answering, ready := 0, 0
-	for _, report := range t.node.askReports(rest) {
+	for _, report := range l.node.askReports(rest) {
 		if report.Role != Unreachable {
 			answering++
 		}
@@ -237,16 +237,16 @@ func (t *Term) remove(ctx context.Context, id MemberID) error {
 	case ready <= len(rest)/2:
 		return ids.ErrUnavailable.Errorf("%s can go once a majority of the other voters is ready", member.Name)
 	}
-	if id == t.node.self.ID {
-		target, ok := t.node.transferTarget()
+	if id == l.node.self.ID {
+		target, ok := l.node.transferTarget()
 		if !ok {
 			return ids.ErrUnavailable.Errorf("no member is ready to take the lead from %s", member.Name)
 		}
-		return t.transferAndRetry(ctx, target)
+		return l.transferAndRetry(ctx, target)
 	}
-	if await(ctx, t.raft.RemoveServer(id, 0, transportTimeout)) != nil {
+	if await(ctx, l.raft.RemoveServer(id, 0, transportTimeout)) != nil {
 		return ErrNotLeader
 	}
-	t.node.log.Info("member removed", "member", member.Name, "id", id)
+	l.node.log.Info("member removed", "member", member.Name, "id", id)
 	return nil
 }

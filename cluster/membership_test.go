@@ -13,10 +13,10 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-func wantMembers(t *testing.T, term *Term, voters, learners int) {
+func wantMembers(t *testing.T, leadership *Leadership, voters, learners int) {
 	t.Helper()
-	gotVoters, _ := term.node.votersExcept("")
-	if gotLearners := len(term.node.servers()) - len(gotVoters); len(gotVoters) != voters || gotLearners != learners {
+	gotVoters, _ := leadership.node.votersExcept("")
+	if gotLearners := len(leadership.node.servers()) - len(gotVoters); len(gotVoters) != voters || gotLearners != learners {
 		t.Errorf("there are %d voters and %d learners, want %d and %d", len(gotVoters), gotLearners, voters, learners)
 	}
 }
@@ -24,50 +24,50 @@ func wantMembers(t *testing.T, term *Term, voters, learners int) {
 func TestANewMemberHasNoVoteUntilItHasCaughtUp(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, fresh := bootstrap(t, nodes[:3]), nodes[3]
+		leadership, fresh := bootstrap(t, nodes[:3]), nodes[3]
 		must.Succeed(t, fresh.Join(nodes[0].ClusterID()))
 		fresh.port.down.Store(true)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if term.addVoter(ctx, fresh.self) == nil {
+		if leadership.addVoter(ctx, fresh.self) == nil {
 			t.Error("a member without a log was admitted")
 		}
-		wantMembers(t, term, 3, 1)
+		wantMembers(t, leadership, 3, 1)
 
 		fresh.port.down.Store(false)
-		must.Succeed(t, term.addVoter(t.Context(), fresh.self))
-		wantMembers(t, term, 4, 0)
+		must.Succeed(t, leadership.addVoter(t.Context(), fresh.self))
+		wantMembers(t, leadership, 4, 0)
 	})
 }
 
 func TestANewMemberMustUnderstandTheCommandsInUse(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, old := bootstrap(t, nodes[:3]), nodes[3]
+		leadership, old := bootstrap(t, nodes[:3]), nodes[3]
 		old.self.Version = 0
 		must.Succeed(t, old.Join(nodes[0].ClusterID()))
-		wantError(t, term.Add(t.Context(), old.self, ""), "upgrade it first")
-		wantMembers(t, term, 3, 0)
+		wantError(t, leadership.Add(t.Context(), old.self, ""), "upgrade it first")
+		wantMembers(t, leadership, 3, 0)
 	})
 }
 
 func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, learner := bootstrap(t, nodes[:3]), nodes[3]
+		leadership, learner := bootstrap(t, nodes[:3]), nodes[3]
 		// A learner answers, but cannot stand in for a voter.
 		must.Succeed(t, learner.Join(nodes[0].ClusterID()))
-		_, err := term.catchUp(t.Context(), learner.self)
+		_, err := leadership.catchUp(t.Context(), learner.self)
 		must.Succeed(t, err)
 		nodes[2].port.down.Store(true)
 		time.Sleep(time.Second)
 
-		err = term.Remove(t.Context(), nodes[1].self.ID)
+		err = leadership.Remove(t.Context(), nodes[1].self.ID)
 		wantError(t, err, "would lose the quorum", "only 1 of the 2")
 		if !errors.Is(err, ids.ErrConflict) {
 			t.Errorf("%v does not match ErrConflict", err)
 		}
-		wantMembers(t, term, 3, 1)
+		wantMembers(t, leadership, 3, 1)
 	})
 }
 
@@ -75,14 +75,14 @@ func TestARemovalThatWouldLoseTheQuorumIsRefused(t *testing.T) {
 func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 4)
-		term, leader, dead, fresh := bootstrap(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
+		leadership, leader, dead, fresh := bootstrap(t, nodes[:3]), nodes[0], nodes[2], nodes[3]
 		dead.port.down.Store(true)
 		time.Sleep(time.Second)
 		must.Succeed(t, fresh.Join(leader.ClusterID()))
-		must.Succeed(t, term.Add(t.Context(), fresh.self, dead.self.ID))
-		wantMembers(t, term, 3, 0)
+		must.Succeed(t, leadership.Add(t.Context(), fresh.self, dead.self.ID))
+		wantMembers(t, leadership, 3, 0)
 
-		for index := uint64(1); index <= term.raft.LastIndex(); index++ {
+		for index := uint64(1); index <= leadership.raft.LastIndex(); index++ {
 			var entry raft.Log
 			if must.Succeed(t, leader.dir.Log().GetLog(index, &entry)); entry.Type != raft.LogConfiguration {
 				continue
@@ -98,11 +98,11 @@ func TestADeadMemberIsRemovedBeforeItsReplacementVotes(t *testing.T) {
 func TestALateReportDoesNotBringBackARemovedMember(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, removed := bootstrap(t, nodes), nodes[2].self
+		leadership, removed := bootstrap(t, nodes), nodes[2].self
 		time.Sleep(time.Second)
-		must.Succeed(t, term.Remove(t.Context(), removed.ID))
+		must.Succeed(t, leadership.Remove(t.Context(), removed.ID))
 		removed.Endpoint = "elsewhere"
-		term.updateMember(removed)
-		wantMembers(t, term, 2, 0)
+		leadership.updateMember(removed)
+		wantMembers(t, leadership, 2, 0)
 	})
 }

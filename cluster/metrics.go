@@ -42,9 +42,9 @@ func newMetrics(n *Node) *metrics {
 		return 0
 	})
 	gauge("idraft_spare_voters", "How many more voters can fail, on the leader; NaN elsewhere.", func() float64 {
-		if t := n.term.Load(); t != nil {
-			if _, fresh := t.clock.now(); fresh { // one poll sets the clock and the count, so both are fresh
-				return float64(t.spareVoters.Load())
+		if l := n.leadership.Load(); l != nil {
+			if _, fresh := l.clock.now(); fresh { // one poll sets the clock and the count, so both are fresh
+				return float64(l.spareVoters.Load())
 			}
 		}
 		return math.NaN()

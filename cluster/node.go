@@ -60,10 +60,10 @@ type Config struct {
 	Now     func() time.Time
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer
-	// Lead is called once for each Term, after the cluster has been bootstrapped. It
-	// should serve until the Term ends, and must return soon after: the next Term waits
-	// for it.
-	Lead func(*Term)
+	// Lead is called once for each Leadership, after the cluster has been bootstrapped. It
+	// should serve until the Leadership ends, and must return soon after: the next Leadership
+	// waits for it.
+	Lead func(*Leadership)
 }
 
 // Node is one member of a cluster, or an empty node that waits to become one.
@@ -93,8 +93,8 @@ type Node struct {
 	proposals *semaphore.Weighted
 
 	view atomic.Pointer[View]
-	// term is the Term in which this node is serving, or nil.
-	term atomic.Pointer[Term]
+	// leadership is the Leadership in which this node is serving, or nil.
+	leadership atomic.Pointer[Leadership]
 	// caughtUp is whether this node has applied all that the leader recently reported.
 	caughtUp atomic.Bool
 	// currentAt is the time of the latest leader's report that this node has caught up
@@ -167,7 +167,7 @@ func (n *Node) Self() Member { return n.self }
 func (n *Node) ClusterID() string { return n.network.Cluster() }
 
 // State returns this node's copy of the replicated state. It may be stale, except on a
-// leader after [Term.Confirm].
+// leader after [Leadership.Confirm].
 func (n *Node) State() *fsm.FSM { return n.state }
 
 // Forwarded returns a listener for the connections that other members open with

@@ -19,16 +19,16 @@ import (
 func TestFailedWriteStopsAndSilencesTheNode(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, leader := bootstrap(t, nodes), nodes[0]
+		leadership, leader := bootstrap(t, nodes), nodes[0]
 		snapshots := filepath.Join(leader.path, "snapshots")
 		must.Succeed(t, os.Remove(snapshots))
 		must.Succeed(t, os.WriteFile(snapshots, nil, 0o600))
 
-		wantError(t, term.raft.Snapshot().Error(), "not a directory")
+		wantError(t, leadership.raft.Snapshot().Error(), "not a directory")
 		receive(t, leader.Done())
-		receive(t, term.Context().Done())
+		receive(t, leadership.Context().Done())
 		wantError(t, leader.Err(), "a write to "+leader.path+" failed", "not a directory", "then restart the node")
-		must.Eventually(t, "another member to lead", must.Hold(func() bool { return nodes[1].term.Load() != nil || nodes[2].term.Load() != nil }))
+		must.Eventually(t, "another member to lead", must.Hold(func() bool { return nodes[1].leadership.Load() != nil || nodes[2].leadership.Load() != nil }))
 	})
 }
 

@@ -39,48 +39,48 @@ type round struct {
 // a leader applies each entry before it acknowledges it.
 //
 // Invariant: a majority of the voters, each asked after Confirm was called, report no term
-// above this Term's. A later leader needs the votes of a majority, and at least one of
+// above this Leadership's. A later leader needs the votes of a majority, and at least one of
 // those voters would have reported its higher term. A caller therefore never joins a round
 // that has already been sent.
 //
 // Raft's VerifyLeader does not guarantee this. It counts learners, and replies that were
 // already in flight before the call.
-func (t *Term) Confirm(ctx context.Context) error {
-	t.rounds.mu.Lock()
-	r := t.rounds.next
+func (l *Leadership) Confirm(ctx context.Context) error {
+	l.rounds.mu.Lock()
+	r := l.rounds.next
 	if r == nil {
 		r = &round{done: make(chan struct{})}
-		t.rounds.next = r
-		t.rounds.wake <- struct{}{} // never blocks: the last round took its value
+		l.rounds.next = r
+		l.rounds.wake <- struct{}{} // never blocks: the last round took its value
 	}
-	t.rounds.mu.Unlock()
+	l.rounds.mu.Unlock()
 
 	select {
 	case <-r.done:
 		return r.err
-	case <-t.ctx.Done():
+	case <-l.ctx.Done():
 		return ErrNotLeader
 	case <-ctx.Done():
 		return errNoQuorum
 	}
 }
 
-// startRounds starts the goroutine that runs the Term's quorum rounds.
-func (t *Term) startRounds() {
-	t.rounds.wake = make(chan struct{}, 1)
-	t.goroutines.Go(func() {
+// startRounds starts the goroutine that runs the Leadership's quorum rounds.
+func (l *Leadership) startRounds() {
+	l.rounds.wake = make(chan struct{}, 1)
+	l.goroutines.Go(func() {
 		pollers := make(map[raft.ServerAddress]*poller)
 		for {
 			select {
-			case <-t.ctx.Done():
+			case <-l.ctx.Done():
 				return
-			case <-t.rounds.wake:
+			case <-l.rounds.wake:
 			}
-			t.rounds.mu.Lock()
-			r := t.rounds.next
-			t.rounds.next = nil
-			t.rounds.mu.Unlock()
-			r.err = t.runRound(pollers)
+			l.rounds.mu.Lock()
+			r := l.rounds.next
+			l.rounds.next = nil
+			l.rounds.mu.Unlock()
+			r.err = l.runRound(pollers)
 			close(r.done)
 		}
 	})
@@ -90,11 +90,11 @@ func (t *Term) startRounds() {
 // that there is no later one. To save messages, it first asks only the voters that formed
 // the last majority. It asks the others if those are too few, fail, or take longer than
 // hedgeAfter.
-func (t *Term) runRound(pollers map[raft.ServerAddress]*poller) error {
+func (l *Leadership) runRound(pollers map[raft.ServerAddress]*poller) error {
 	// The configuration is read first and the leadership checked after, so the voters are
-	// those of this Term. The check is also this node's own vote in the round.
-	servers := t.node.raftServers()
-	if !t.node.leads(uint64(t.number)) {
+	// those of this Leadership. The check is also this node's own vote in the round.
+	servers := l.node.raftServers()
+	if !l.node.leads(uint64(l.number)) {
 		return ErrNotLeader
 	}
 	// Each round has its own channel, so a late reply cannot count for a later round.
@@ -107,13 +107,13 @@ func (t *Term) runRound(pollers map[raft.ServerAddress]*poller) error {
 			continue
 		}
 		voters++
-		if s.ID == t.node.self.ID {
+		if s.ID == l.node.self.ID {
 			agreed++
 			continue
 		}
 		p := pollers[s.Address]
 		if p == nil {
-			p = t.startPoller(peer.ParseAddress(s.Address))
+			p = l.startPoller(peer.ParseAddress(s.Address))
 			pollers[s.Address] = p
 		}
 		if p.inLastQuorum {
@@ -147,7 +147,7 @@ func (t *Term) runRound(pollers map[raft.ServerAddress]*poller) error {
 			}
 		case <-hedge.C:
 			askOthers()
-		case <-t.ctx.Done():
+		case <-l.ctx.Done():
 			return ErrNotLeader
 		}
 	}
@@ -179,20 +179,20 @@ func (p *poller) ask(replies chan<- pollReply) {
 	p.rounds <- replies
 }
 
-func (t *Term) startPoller(voter Member) *poller {
+func (l *Leadership) startPoller(voter Member) *poller {
 	p := &poller{rounds: make(chan chan<- pollReply, 1)}
-	// This goroutine is not in t.goroutines, so that the next Term does not have to wait
+	// This goroutine is not in l.goroutines, so that the next Leadership does not have to wait
 	// for a call to a silent member.
 	go func() {
 		for {
 			select {
-			case <-t.ctx.Done():
+			case <-l.ctx.Done():
 				return
 			case replies := <-p.rounds:
-				term, err := t.node.askTerm(voter)
-				replies <- pollReply{from: p, agrees: err == nil && term <= t.number}
+				term, err := l.node.askTerm(voter)
+				replies <- pollReply{from: p, agrees: err == nil && term <= l.number}
 				if err != nil {
-					sleep(t.ctx, redialInterval)
+					sleep(l.ctx, redialInterval)
 				}
 			}
 		}

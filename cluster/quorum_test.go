@@ -13,7 +13,7 @@ import (
 func TestConfirmNeedsAMajority(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 5)
-		term := bootstrap(t, nodes)
+		leadership := bootstrap(t, nodes)
 		for _, test := range []struct {
 			name      string
 			followers [4]termFilter
@@ -27,7 +27,7 @@ func TestConfirmNeedsAMajority(t *testing.T) {
 			for i, filter := range test.followers {
 				nodes[i+1].filterTerms(filter)
 			}
-			if err := term.Confirm(t.Context()); (err == nil) != test.confirmed {
+			if err := leadership.Confirm(t.Context()); (err == nil) != test.confirmed {
 				t.Errorf("%s: Confirm returned %v", test.name, err)
 			}
 		}
@@ -37,15 +37,15 @@ func TestConfirmNeedsAMajority(t *testing.T) {
 func TestConfirmDoesNotCountLearners(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, voter, learner := bootstrap(t, nodes), nodes[1], nodes[2]
-		must.Succeed(t, term.Confirm(t.Context()))
-		must.Succeed(t, term.raft.DemoteVoter(learner.self.ID, 0, must.Timeout).Error())
+		leadership, voter, learner := bootstrap(t, nodes), nodes[1], nodes[2]
+		must.Succeed(t, leadership.Confirm(t.Context()))
+		must.Succeed(t, leadership.raft.DemoteVoter(learner.self.ID, 0, must.Timeout).Error())
 
 		voter.filterTerms(silent)
-		wantError(t, term.Confirm(t.Context()), "no quorum")
+		wantError(t, leadership.Confirm(t.Context()), "no quorum")
 		voter.filterTerms(honest)
 		learner.filterTerms(silent)
-		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, leadership.Confirm(t.Context()))
 	})
 }
 
@@ -63,19 +63,19 @@ func holdNextReply(t *testing.T, n *testNode) (_ <-chan struct{}, release func()
 	return held, release
 }
 
-func confirmLater(t *testing.T, term *Term) <-chan error {
+func confirmLater(t *testing.T, leadership *Leadership) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- term.Confirm(t.Context()) }()
+	go func() { result <- leadership.Confirm(t.Context()) }()
 	return result
 }
 
 func TestConfirmDoesNotJoinARoundAlreadySent(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := bootstrap(t, nodes)
+		leadership := bootstrap(t, nodes)
 		nodes[1].filterTerms(ahead)
 		held, release := holdNextReply(t, nodes[2])
-		earlier := confirmLater(t, term)
+		earlier := confirmLater(t, leadership)
 		receive(t, held)
 
 		waiting := &watchedContext{Context: t.Context(), waiting: make(chan struct{})}
@@ -83,7 +83,7 @@ func TestConfirmDoesNotJoinARoundAlreadySent(t *testing.T) {
 			<-waiting.waiting
 			release()
 		}()
-		wantError(t, term.Confirm(waiting), "no quorum")
+		wantError(t, leadership.Confirm(waiting), "no quorum")
 		_ = receive(t, earlier) // it may have timed out
 	})
 }
@@ -103,20 +103,20 @@ func (c *watchedContext) Done() <-chan struct{} {
 func TestConfirmDoesNotCountAReplyToAnEarlierRound(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, quick, slow := bootstrap(t, nodes), nodes[1], nodes[2]
+		leadership, quick, slow := bootstrap(t, nodes), nodes[1], nodes[2]
 		held, release := holdNextReply(t, slow)
-		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, leadership.Confirm(t.Context()))
 		receive(t, held)
 
 		quick.filterTerms(func(term uint64) uint64 {
 			release() // the second round is under way
 			return ahead(term)
 		})
-		wantError(t, term.Confirm(t.Context()), "no quorum")
+		wantError(t, leadership.Confirm(t.Context()), "no quorum")
 	})
 }
 
-// A Term may not know yet that it has ended, and voters that are just as far behind would
+// A Leadership may not know yet that it has ended, and voters that are just as far behind would
 // confirm it.
 func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 	simulate(t, func(t *testing.T) {
@@ -126,7 +126,7 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 		for _, n := range nodes {
 			n.filterTerms(func(uint64) uint64 { return 1 })
 		}
-		for name, stale := range map[string]*Term{
+		for name, stale := range map[string]*Leadership{
 			"a follower":               {node: nodes[1].Node, number: current.number},
 			"a leader of a later term": {node: nodes[0].Node, number: current.number - 1},
 		} {
@@ -142,28 +142,28 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 func TestConfirmNeedsThreeOfFourVoters(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 5)
-		term := bootstrap(t, nodes)
-		must.Succeed(t, term.raft.RemoveServer(nodes[4].self.ID, 0, must.Timeout).Error())
+		leadership := bootstrap(t, nodes)
+		must.Succeed(t, leadership.raft.RemoveServer(nodes[4].self.ID, 0, must.Timeout).Error())
 		nodes[3].filterTerms(silent)
-		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, leadership.Confirm(t.Context()))
 		nodes[2].filterTerms(silent)
-		wantError(t, term.Confirm(t.Context()), "no quorum")
+		wantError(t, leadership.Confirm(t.Context()), "no quorum")
 	})
 }
 
 func TestConfirmDoesNotWaitForASlowVoter(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := bootstrap(t, nodes)
+		leadership := bootstrap(t, nodes)
 		// The voter that made up the last majority is asked first.
 		nodes[1].filterTerms(ahead)
-		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, leadership.Confirm(t.Context()))
 		time.Sleep(time.Second)
 		nodes[1].filterTerms(honest)
 		nodes[2].filterTerms(tooLate)
 
 		began := time.Now()
-		must.Succeed(t, term.Confirm(t.Context()))
+		must.Succeed(t, leadership.Confirm(t.Context()))
 		if took := time.Since(began); took > 10*hedgeAfter {
 			t.Errorf("the round took %v", took)
 		}

@@ -65,7 +65,7 @@ func (n *Node) startRaft() error {
 		go n.transport.startElectionOn(n.self) // a lone member has no leader to wait for
 	}
 	n.goroutines.Go(func() { n.watchLeader(r) })
-	n.goroutines.Go(func() { n.runTerms(r) })
+	n.goroutines.Go(func() { n.runLeaderships(r) })
 	n.goroutines.Go(n.trackLeader)
 	n.goroutines.Go(n.discoverPeers)
 	n.goroutines.Go(func() { n.runFastElections(r) })

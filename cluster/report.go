@@ -47,7 +47,7 @@ type Report struct {
 	// Stalled is whether its disk or its replication makes no progress. Problem then says
 	// which.
 	Stalled bool `json:"stalled,omitempty"`
-	// Leading is whether it is serving in a Term, even if it is about to stop. Role turns
+	// Leading is whether it is serving in a Leadership, even if it is about to stop. Role turns
 	// to Leader a little earlier, when Raft elects it.
 	Leading   bool   `json:"leading,omitempty"`
 	Release   string `json:"release"`
@@ -109,7 +109,7 @@ func (n *Node) report(hashed bool) Report {
 		LastLogTerm:    fsm.Term(last.Term),
 		Stalled:        n.stalled() != nil,
 		DeadLeaderTerm: fsm.Term(n.deadLeaderTerm.Load()),
-		Leading:        n.term.Load() != nil,
+		Leading:        n.leadership.Load() != nil,
 		Release:        release.Version(),
 	}
 	switch {
@@ -126,8 +126,8 @@ func (n *Node) report(hashed bool) Report {
 		report.StateHash, _ = n.state.Hash() // an error has already stopped the node
 	}
 	report.Clock, report.readAt = n.cfg.Now().UnixMicro(), time.Now()
-	if t := n.term.Load(); t != nil {
-		if now, fresh := t.clock.now(); fresh {
+	if l := n.leadership.Load(); l != nil {
+		if now, fresh := l.clock.now(); fresh {
 			report.ClusterClock = now.UnixMicro()
 		}
 	}

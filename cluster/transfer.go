@@ -51,29 +51,29 @@ func (n *Node) Leave(ctx context.Context) {
 // Transfer makes the voter id the leader. On any other leader it starts the transfer and
 // returns [ids.ErrUnavailable]. The caller's retry then reaches the new leader, where
 // Transfer succeeds.
-func (t *Term) Transfer(ctx context.Context, id MemberID) error {
-	return t.reconfigure(ctx, func(ctx context.Context) error {
-		if id == t.node.self.ID {
+func (l *Leadership) Transfer(ctx context.Context, id MemberID) error {
+	return l.reconfigure(ctx, func(ctx context.Context) error {
+		if id == l.node.self.ID {
 			return nil
 		}
-		target, _ := t.node.server(id)
+		target, _ := l.node.server(id)
 		if !target.voter {
 			return ids.ErrConflict.Errorf("only a voter can lead, and there is none with the id %q", id)
 		}
-		switch report := t.node.askReport(target.Member); {
+		switch report := l.node.askReport(target.Member); {
 		case report.Role == Unreachable:
 			return ids.ErrConflict.Errorf("%s cannot take the lead, since it does not answer: %s", target.Name, report.Problem)
 		case report.Problem != "":
 			return ids.ErrUnavailable.Errorf("%s cannot take the lead yet: %s", target.Name, report.Problem)
 		}
-		return t.transferAndRetry(ctx, target.Member)
+		return l.transferAndRetry(ctx, target.Member)
 	})
 }
 
 // transferAndRetry transfers the leadership to target. It always returns
 // [ids.ErrUnavailable], so that the request is retried on whichever node leads afterwards.
-func (t *Term) transferAndRetry(ctx context.Context, target Member) error {
-	_ = t.node.transferLeadership(ctx, target)
+func (l *Leadership) transferAndRetry(ctx context.Context, target Member) error {
+	_ = l.node.transferLeadership(ctx, target)
 	return ids.ErrUnavailable.Errorf("the lead is being handed to %s", target.Name)
 }
 

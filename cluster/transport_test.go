@@ -71,13 +71,13 @@ func TestElectionBeginsWithAPreVote(t *testing.T) {
 func TestReplicationBackOffDoesNotGrow(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term, leader, absent := bootstrap(t, nodes), nodes[0], nodes[2]
+		leadership, leader, absent := bootstrap(t, nodes), nodes[0], nodes[2]
 		before := leader.failedAppends.Load()
 
 		absent.port.down.Store(true)
 		heartbeats := leader.failedHeartbeats.Load()
 		must.Eventually(t, "the member to miss several heartbeats", must.Hold(func() bool {
-			_, err := term.Commit([]fsm.Command{&fsm.Open{}})
+			_, err := leadership.Commit([]fsm.Command{&fsm.Open{}})
 			must.Succeed(t, err)
 			return leader.failedHeartbeats.Load() >= heartbeats+6
 		}))

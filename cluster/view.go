@@ -62,7 +62,7 @@ func (n *Node) watchLeader(r *raft.Raft) {
 }
 
 // setView replaces the view if it has changed. Ending the old view also ends this node's
-// Term, if it had one.
+// Leadership, if it had one.
 func (n *Node) setView(leader Member, term uint64) {
 	old := n.View()
 	if leader == old.Leader && (term == old.term || leader.ID == "") {

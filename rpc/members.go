@@ -90,21 +90,21 @@ func (s *adminService) AddMember(ctx context.Context, req *idraftv1.AddMemberReq
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_AddMember_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.AddMemberResponse, error) {
-			return new(idraftv1.AddMemberResponse), leader.Term().Add(ctx, m, cluster.MemberID(req.GetReplaces()))
+			return new(idraftv1.AddMemberResponse), leader.Leadership().Add(ctx, m, cluster.MemberID(req.GetReplaces()))
 		})
 }
 
 func (s *adminService) RemoveMember(ctx context.Context, req *idraftv1.RemoveMemberRequest) (*idraftv1.RemoveMemberResponse, error) {
 	return onLeader(ctx, s.router, idraftv1.AdminService_RemoveMember_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.RemoveMemberResponse, error) {
-			return new(idraftv1.RemoveMemberResponse), leader.Term().Remove(ctx, cluster.MemberID(req.GetId()))
+			return new(idraftv1.RemoveMemberResponse), leader.Leadership().Remove(ctx, cluster.MemberID(req.GetId()))
 		})
 }
 
 func (s *adminService) TransferLeader(ctx context.Context, req *idraftv1.TransferLeaderRequest) (*idraftv1.TransferLeaderResponse, error) {
 	return onLeader(ctx, s.router, idraftv1.AdminService_TransferLeader_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.TransferLeaderResponse, error) {
-			return new(idraftv1.TransferLeaderResponse), leader.Term().Transfer(ctx, cluster.MemberID(req.GetId()))
+			return new(idraftv1.TransferLeaderResponse), leader.Leadership().Transfer(ctx, cluster.MemberID(req.GetId()))
 		})
 }
 

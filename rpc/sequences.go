@@ -114,7 +114,7 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 			for _, sequence := range page {
 				resp.Sequences = append(resp.Sequences, s.format(sequence))
 			}
-			if ctx.Err() != nil || leader.Term().Context().Err() != nil { // the search may have stopped early
+			if ctx.Err() != nil || leader.Leadership().Context().Err() != nil { // the search may have stopped early
 				return nil, ids.ErrUnavailable.Errorf("the list could not be read in time")
 			}
 			return resp, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/idraft/idraft/internal/turn"
 )
 
-// Allocator lives as long as the node, and makes a new [Leader] for each Term.
+// Allocator lives as long as the node, and makes a new [Leader] for each Leadership.
 type Allocator struct {
 	log       *slog.Logger
 	granted   [ids.Gapless + 1]prometheus.Counter
@@ -40,10 +40,10 @@ func New(log *slog.Logger, metrics prometheus.Registerer) *Allocator {
 	return a
 }
 
-// Leader returns the Leader of the current Term, or nil if the node does not lead.
+// Leader returns the Leader of the current Leadership, or nil if the node does not lead.
 func (a *Allocator) Leader() *Leader {
-	// Lead may return a little after its Term has ended, so the Term is checked too.
-	if l := a.leader.Load(); l != nil && l.term.Context().Err() == nil {
+	// Lead may return a little after its Leadership has ended, so the Leadership is checked too.
+	if l := a.leader.Load(); l != nil && l.leadership.Context().Err() == nil {
 		return l
 	}
 	return nil
@@ -51,15 +51,15 @@ func (a *Allocator) Leader() *Leader {
 
 // Lead serves requests until term ends. It is the node's [cluster.Config.Lead].
 //
-// Invariant: no window outlives its Term. Each call starts with no windows and an empty
-// queue, even if this node also led the Term before.
-func (a *Allocator) Lead(term *cluster.Term) {
+// Invariant: no window outlives its Leadership. Each call starts with no windows and an empty
+// queue, even if this node was also the leader before.
+func (a *Allocator) Lead(leadership *cluster.Leadership) {
 	l := &Leader{
-		allocator: a,
-		term:      term,
-		queue:     newQueue(term),
-		updating:  turn.New(),
-		windows:   make(map[string]*window),
+		allocator:  a,
+		leadership: leadership,
+		queue:      newQueue(leadership),
+		updating:   turn.New(),
+		windows:    make(map[string]*window),
 	}
 	a.leader.Store(l)
 	defer a.leader.Store(nil)
@@ -70,12 +70,12 @@ func (a *Allocator) Lead(term *cluster.Term) {
 	background.Wait()
 }
 
-// Leader holds everything that the allocator keeps in memory during one Term. Its methods
-// fail with [ids.ErrUnavailable] if the Term or their context ends first.
+// Leader holds everything that the allocator keeps in memory during one Leadership. Its methods
+// fail with [ids.ErrUnavailable] if the Leadership or their context ends first.
 type Leader struct {
-	allocator *Allocator
-	term      *cluster.Term
-	queue     *queue
+	allocator  *Allocator
+	leadership *cluster.Leadership
+	queue      *queue
 	// waiting counts the requests that wait for a window.
 	waiting atomic.Int64
 	// updating serialises calls to Update, each of which reads a definition and writes it
@@ -88,8 +88,8 @@ type Leader struct {
 	windows map[string]*window
 }
 
-// Term returns the Term in which l leads.
-func (l *Leader) Term() *cluster.Term { return l.term }
+// Leadership returns the Leadership to which l belongs.
+func (l *Leader) Leadership() *cluster.Leadership { return l.leadership }
 
 // window returns the window of a sequence, and creates an empty one on first use.
 func (l *Leader) window(name string) (*window, error) {
@@ -107,11 +107,11 @@ func (l *Leader) window(name string) (*window, error) {
 	if w := l.windows[name]; w != nil {
 		return w, nil
 	}
-	s, err := l.term.State().Sequence(name)
+	s, err := l.leadership.State().Sequence(name)
 	if err != nil {
 		return nil, err
 	}
-	w := newWindow(s, l.queue.pushExtension, l.term.Fail)
+	w := newWindow(s, l.queue.pushExtension, l.leadership.Fail)
 	l.windows[s.Name] = w
 	return w, nil
 }

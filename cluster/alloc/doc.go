@@ -16,9 +16,9 @@
 //
 //  1. A mark only rises, so the FSM returns each position to at most one log entry.
 //  2. A window starts empty, and gains positions only from the result of an entry that its
-//     own [cluster.Term] committed.
+//     own [cluster.Leadership] committed.
 //  3. Within a window, the position of the next value only rises.
-//  4. All windows belong to one [Leader], which is discarded when its Term ends. The
+//  4. All windows belong to one [Leader], which is discarded when its Leadership ends. The
 //     unused values are skipped for good.
 //
 // None of this depends on a clock, or on a leader knowing that it has been replaced. A
@@ -33,16 +33,16 @@
 // results on in log order, so a window sees its extensions, raises and deletion in the
 // order in which the FSM applied them.
 //
-// If a commit fails, its entry may or may not be in the log. The Term then ends, and every
-// waiting caller gets [ids.ErrUnavailable] and should retry on the next leader.
+// If a commit fails, its entry may or may not be in the log. The Leadership then ends, and
+// every waiting caller gets [ids.ErrUnavailable] and should retry on the next leader.
 //
 // # The three modes
 //
 //   - Unique: the range is cut from the window. IDs never repeat, but a deposed leader may
 //     hand out lower IDs after its successor has handed out higher ones. A retry gets a
 //     new range.
-//   - Ordered: the leader first confirms with a quorum round ([cluster.Term.Confirm]) that
-//     it has not been replaced, and then cuts the range from the window. A request that
+//   - Ordered: the leader first confirms with a quorum round ([cluster.Leadership.Confirm])
+//     that it has not been replaced, and then cuts the range from the window. A request that
 //     starts after another has finished therefore gets higher IDs.
 //   - Gapless: no values are reserved ahead, since a failover would skip them. Each
 //     request is committed as an [fsm.Grant] with the caller's key, and the FSM picks the
@@ -58,7 +58,7 @@
 // A Snowflake sequence has no positions to reserve. A client leases one of its workers for
 // a span of ticks, and mints IDs by itself within that span. Leases live in the FSM alone,
 // so they survive a failover. To acquire or renew one, the leader stamps the command with
-// cluster time ([cluster.Term.Now]), commits it, and returns the lease that the FSM
+// cluster time ([cluster.Leadership.Now]), commits it, and returns the lease that the FSM
 // granted. A renewal moves the end of the lease forward. It is refused with
 // [ids.ErrConflict] if the lease has ended, if its worker is no longer among the
 // sequence's, or if it lies ahead of a cluster time that has stepped back. The holder must
@@ -70,7 +70,7 @@
 //
 // # Files
 //
-//	alloc.go      the Allocator, and the Leader that it makes for each Term
+//	alloc.go      the Allocator, and the Leader that it makes for each Leadership
 //	window.go     the window of one sequence
 //	demand.go     how many values a window reserves ahead
 //	queue.go      group commit

@@ -10,8 +10,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// Now returns cluster time; see [cluster.Term.Now].
-func (l *Leader) Now(ctx context.Context) (time.Time, error) { return l.term.Now(ctx) }
+// Now returns cluster time; see [cluster.Leadership.Now].
+func (l *Leader) Now(ctx context.Context) (time.Time, error) { return l.leadership.Now(ctx) }
 
 // Acquire leases a worker of a Snowflake sequence. holder is a name for operators to read.
 // If request is not empty, a retry with the same request gets the same lease.
@@ -122,7 +122,7 @@ func (g *generator) renewOrAcquire(ctx context.Context, l *Leader, def ids.Defin
 			return err
 		}
 	}
-	lease, err := l.Acquire(ctx, def.Name, "node "+l.term.Self().Name, "")
+	lease, err := l.Acquire(ctx, def.Name, "node "+l.leadership.Self().Name, "")
 	if err != nil {
 		return err
 	}

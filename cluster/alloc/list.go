@@ -31,7 +31,7 @@ func (l *Leader) List(ctx context.Context, name string, count int64, key string)
 	}
 	if err != nil {
 		// As in confirmRefusals, only a confirmed leader may refuse.
-		return Listed{}, cmp.Or(l.term.Confirm(ctx), err)
+		return Listed{}, cmp.Or(l.leadership.Confirm(ctx), err)
 	}
 
 	var list Listed

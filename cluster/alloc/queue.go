@@ -30,7 +30,7 @@ var (
 type proposal struct {
 	commands []fsm.Command
 	// applied receives the commands' results. The callbacks of all proposals run on one
-	// goroutine, in log order. It is not called if the Term ends before the commit
+	// goroutine, in log order. It is not called if the Leadership ends before the commit
 	// returns.
 	applied func([]fsm.Result)
 }
@@ -53,8 +53,8 @@ func (p proposal) cost() (cost int) {
 // Invariant: results are delivered in log order, so a window sees its extensions, raises
 // and deletion in the order in which the FSM applied them.
 type queue struct {
-	term *cluster.Term
-	wake chan struct{}
+	leadership *cluster.Leadership
+	wake       chan struct{}
 
 	mu        sync.Mutex
 	proposals []proposal
@@ -62,7 +62,9 @@ type queue struct {
 	commands int
 }
 
-func newQueue(term *cluster.Term) *queue { return &queue{term: term, wake: make(chan struct{}, 1)} }
+func newQueue(leadership *cluster.Leadership) *queue {
+	return &queue{leadership: leadership, wake: make(chan struct{}, 1)}
+}
 
 // commit queues commands for one log entry and waits for their results.
 //
@@ -74,7 +76,7 @@ func newQueue(term *cluster.Term) *queue { return &queue{term: term, wake: make(
 // After any other error they were never queued.
 func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func([]fsm.Result)) ([]fsm.Result, error) {
 	for _, cmd := range commands {
-		if err := q.term.Require(fsm.Needs(cmd)); err != nil {
+		if err := q.leadership.Require(fsm.Needs(cmd)); err != nil {
 			return nil, err
 		}
 	}
@@ -91,7 +93,7 @@ func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func(
 	select {
 	case results := <-done:
 		return results, nil
-	case <-q.term.Context().Done():
+	case <-q.leadership.Context().Done():
 		return nil, cluster.ErrNotLeader
 	case <-ctx.Done():
 		return nil, errTimeout
@@ -99,7 +101,7 @@ func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func(
 }
 
 // pushExtension queues the Reserve of a window. A full queue does not refuse it, because
-// the window would then wait for it until the Term ends. The queue stays bounded, since
+// the window would then wait for it until the Leadership ends. The queue stays bounded, since
 // each window has at most one extension in flight.
 func (q *queue) pushExtension(cmd *fsm.Reserve, applied func(fsm.Result)) {
 	q.push(false, proposal{commands: []fsm.Command{cmd}, applied: func(results []fsm.Result) { applied(results[0]) }})
@@ -136,8 +138,8 @@ func (q *queue) pop() (proposals []proposal, commands []fsm.Command) {
 	return proposals, commands
 }
 
-// run commits one entry after another until the Term ends. A failed commit has ended the
-// Term, which is how the waiting callers learn of it.
+// run commits one entry after another until the Leadership ends. A failed commit has ended the
+// Leadership, which is how the waiting callers learn of it.
 func (q *queue) run() {
 	for {
 		proposals, commands := q.pop()
@@ -145,11 +147,11 @@ func (q *queue) run() {
 			select {
 			case <-q.wake:
 				continue
-			case <-q.term.Context().Done():
+			case <-q.leadership.Context().Done():
 				return
 			}
 		}
-		results, err := q.term.Commit(commands)
+		results, err := q.leadership.Commit(commands)
 		if err != nil {
 			return
 		}

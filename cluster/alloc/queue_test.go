@@ -51,7 +51,7 @@ func TestARaiseReachesTheWindowAfterItsCallerHasTimedOut(t *testing.T) {
 	})
 }
 
-// A window whose extension was dropped would wait for it until the Term ends.
+// A window whose extension was dropped would wait for it until the Leadership ends.
 func TestAFullQueueStillExtendsWindows(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.fillQueue()

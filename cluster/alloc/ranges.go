@@ -58,7 +58,7 @@ type batch struct {
 // gapless request that was committed gets the same range again, for as long as the
 // sequence retains its key.
 func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, error) {
-	if l.term.Context().Err() != nil {
+	if l.leadership.Context().Err() != nil {
 		return nil, cluster.ErrNotLeader
 	}
 	b := batch{Leader: l, requests: requests, results: make([]Result, len(requests)), windows: make([]*window, len(requests))}
@@ -130,8 +130,8 @@ func checkMode(req Request, mode ids.Mode) error {
 //
 // Invariant: an ordered range lies above every range that was returned before its request
 // arrived. If a later leader had returned one, the round fails. Otherwise each of those
-// ranges came from an earlier Term, and lies below this Term's window, or was cut from
-// this window earlier.
+// ranges came from an earlier Leadership, and lies below this Leadership's window, or was
+// cut from this window earlier.
 func (b *batch) confirmOrdered(ctx context.Context) error {
 	for _, w := range b.windows {
 		if w != nil && w.mode == ids.Ordered {
@@ -159,7 +159,7 @@ func (b *batch) confirm(ctx context.Context) error {
 		return nil
 	}
 	b.confirmed = true
-	return b.term.Confirm(ctx)
+	return b.leadership.Confirm(ctx)
 }
 
 // cutFromWindows answers the unique and ordered requests. It offers every request to its
@@ -200,7 +200,7 @@ func (b *batch) await(ctx context.Context, waiters map[int]*waiter) error {
 	for i, wait := range waiters {
 		select {
 		case b.results[i] = <-wait.result:
-		case <-b.term.Context().Done():
+		case <-b.leadership.Context().Done():
 			return cluster.ErrNotLeader
 		case <-ctx.Done():
 			return errTimeout

@@ -12,10 +12,10 @@ import (
 // Read returns the state for a linearizable read: it holds every change that was
 // acknowledged before the call.
 func (l *Leader) Read(ctx context.Context) (*fsm.FSM, error) {
-	if err := l.term.Confirm(ctx); err != nil {
+	if err := l.leadership.Confirm(ctx); err != nil {
 		return nil, err
 	}
-	return l.term.State(), nil
+	return l.leadership.State(), nil
 }
 
 // Sequence is a linearizable read of one sequence.
@@ -156,11 +156,11 @@ const (
 	expiryBatch = 8
 )
 
-// expireKeys runs until the Term ends, and periodically commits commands that drop the
+// expireKeys runs until the Leadership ends, and periodically commits commands that drop the
 // expired request keys of gapless sequences. A sequence that gets no more requests would
 // otherwise keep its keys for ever.
 func (l *Leader) expireKeys() {
-	ctx := l.term.Context()
+	ctx := l.leadership.Context()
 	ticker := time.NewTicker(expiryInterval)
 	defer ticker.Stop()
 	for {
@@ -169,8 +169,8 @@ func (l *Leader) expireKeys() {
 			return
 		case <-ticker.C:
 		}
-		for uptime, from := l.term.Uptime(), ""; ; {
-			names, _ := l.term.State().Expired(uptime, from, expiryBatch)
+		for uptime, from := l.leadership.Uptime(), ""; ; {
+			names, _ := l.leadership.State().Expired(uptime, from, expiryBatch)
 			if len(names) == 0 {
 				break
 			}

@@ -20,13 +20,13 @@ var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, a
 //
 // Two invariants keep an ID from being issued twice:
 //
-//  1. Every position in the window was returned by the FSM for a Reserve that this Term
+//  1. Every position in the window was returned by the FSM for a Reserve that this Leadership
 //     committed. The FSM returns a position only once, so no other window, on any node or
-//     in any Term, contains it. See newWindow and applyExtension.
+//     in any Leadership, contains it. See newWindow and applyExtension.
 //  2. next only rises, and it moves past a range before the range is returned. So this
 //     window hands out each position at most once. See cut.
 //
-// A window is never stored or passed on. When the Term ends (cluster/term.go), the
+// A window is never stored or passed on. When the Leadership ends (cluster/leadership.go), the
 // positions left in it are skipped for good: the next leader starts at the sequence's
 // mark, which is at or above end and never falls (fsm/mark.go).
 //
@@ -41,7 +41,7 @@ type window struct {
 	scrambler func() (*ids.Scrambler, error)
 	generator *generator
 	// reserve queues a command for the log without blocking. Once the command is
-	// committed, the callback gets its result. If the Term ends first, the callback is
+	// committed, the callback gets its result. If the Leadership ends first, the callback is
 	// never called.
 	reserve func(*fsm.Reserve, func(fsm.Result))
 	// failNode stops the node after an invariant has been broken.
@@ -185,7 +185,7 @@ func (w *window) extendIfLow() {
 // applyExtension adds the positions of a committed Reserve to the window.
 //
 // Invariant: this is the only function that adds positions to a window, and it adds
-// exactly [result.From, result.To), which the FSM reserved for this Term's own entry.
+// exactly [result.From, result.To), which the FSM reserved for this Leadership's own entry.
 // Those must lie at or above end. If they do not, the mark has fallen and they may have
 // been issued already, so the window closes and the node stops.
 func (w *window) applyExtension(result fsm.Result) {

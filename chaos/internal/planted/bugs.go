@@ -136,7 +136,7 @@ type Allocator struct {
 	{
 		name: "round-without-own-term",
 		pkg:  "./cluster", test: "TestConfirmNeedsTheNodeItselfToLeadInThatTerm",
-		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !t.node.leads(uint64(t.number)) {", New: "if false {"}},
+		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !l.node.leads(uint64(l.number)) {", New: "if false {"}},
 	},
 	{
 		name: "ordered-only-when-first",

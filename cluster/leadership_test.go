@@ -18,12 +18,12 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 		for i, version := range []fsm.Version{3, 3, 2} {
 			nodes[i].self.Version = version
 		}
-		term := bootstrap(t, nodes)
+		leadership := bootstrap(t, nodes)
 		// A learner applies commands too.
-		must.Succeed(t, term.raft.DemoteVoter(nodes[2].self.ID, 0, must.Timeout).Error())
+		must.Succeed(t, leadership.raft.DemoteVoter(nodes[2].self.ID, 0, must.Timeout).Error())
 
-		must.Succeed(t, term.Require(fsm.Feature{Name: "color", Since: 2}))
-		err := term.Require(fsm.Feature{Name: "shape", Since: 3})
+		must.Succeed(t, leadership.Require(fsm.Feature{Name: "color", Since: 2}))
+		err := leadership.Require(fsm.Feature{Name: "shape", Since: 3})
 		wantError(t, err, `"shape" needs command version 3`, "not yet been seen on n3: upgrade")
 		if !errors.Is(err, ids.ErrConflict) {
 			t.Errorf("%v does not match ErrConflict", err)
@@ -31,38 +31,38 @@ func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
 	})
 }
 
-func TestUnknownOutcomeEndsTheTerm(t *testing.T) {
+func TestUnknownOutcomeEndsTheLeadership(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
-		term := bootstrap(t, nodes)
+		leadership := bootstrap(t, nodes)
 		nodes[1].port.down.Store(true)
 		nodes[2].port.down.Store(true)
 
-		if _, err := term.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
+		if _, err := leadership.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
 			t.Errorf("Commit returned %v, want %v", err, ErrNotLeader)
 		}
-		if term.Context().Err() == nil {
-			t.Error("the Term lives on")
+		if leadership.Context().Err() == nil {
+			t.Error("the Leadership lives on")
 		}
 	})
 }
 
-// The node may lose the leadership and win it back before its Term notices.
-func TestAnEntryLoggedInALaterTermEndsTheTerm(t *testing.T) {
+// The node may be deposed and elected again before its Leadership notices.
+func TestAnEntryLoggedInALaterTermEndsTheLeadership(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		current := bootstrap(t, startNodes(t, 3))
-		stale := &Term{node: current.node, raft: current.raft, number: current.number - 1, began: time.Now()}
+		stale := &Leadership{node: current.node, raft: current.raft, number: current.number - 1, began: time.Now()}
 		stale.ctx, stale.end = context.WithCancelCause(t.Context())
 		if _, err := stale.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
 			t.Errorf("Commit returned %v, want %v", err, ErrNotLeader)
 		}
 		if stale.Context().Err() == nil {
-			t.Error("the Term lives on")
+			t.Error("the Leadership lives on")
 		}
 	})
 }
 
-func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
+func TestUptimeCarriesOverToTheNextLeadership(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		nodes := startNodes(t, 3)
 		first := bootstrap(t, nodes)
@@ -72,9 +72,9 @@ func TestUptimeCarriesOverToTheNextTerm(t *testing.T) {
 		must.Succeed(t, err)
 
 		nodes[0].Leave(t.Context())
-		var next *Term
+		var next *Leadership
 		must.Eventually(t, "another member to lead", must.Hold(func() bool {
-			next = cmp.Or(nodes[1].term.Load(), nodes[2].term.Load())
+			next = cmp.Or(nodes[1].leadership.Load(), nodes[2].leadership.Load())
 			return next != nil
 		}))
 		if after := next.Uptime(); after < before.Truncate(time.Second) {
