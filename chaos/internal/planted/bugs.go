@@ -36,7 +36,7 @@ type window struct {
 func (w *window) answerEarly(l *Leader, grant *fsm.Grant) (Result, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, err := l.term.State().Lookup(grant.Name, grant.Key); err == nil || w.def.Increment != 1 || w.early[grant.Key] {
+	if _, err := l.leadership.State().Lookup(grant.Name, grant.Key); err == nil || w.def.Increment != 1 || w.early[grant.Key] {
 		return Result{}, false
 	}
 	if w.early == nil {
