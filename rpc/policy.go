@@ -42,6 +42,10 @@ var policies = map[string]policy{
 	idraftv1.AdminService_Backup_FullMethodName:          {admins, audited},
 	idraftv1.AdminService_Restore_FullMethodName:         {admins, audited},
 	idraftv1.AdminService_LiftGuard_FullMethodName:       {admins, audited},
+	idraftv1.AdminService_PrepareResume_FullMethodName:   {admins, audited},
+	idraftv1.AdminService_Resume_FullMethodName:          {admins, audited},
+	idraftv1.AdminService_ClearAlarm_FullMethodName:      {admins, audited},
+	idraftv1.AdminService_OpenCluster_FullMethodName:     {admins, audited},
 	idraftv1.AdminService_CreateToken_FullMethodName:     {admins, audited},
 	idraftv1.AdminService_RevokeToken_FullMethodName:     {admins, audited},
 

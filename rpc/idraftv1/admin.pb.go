@@ -1368,7 +1368,7 @@ var File_idraft_v1_admin_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16idraft/v1/backup.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
+	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16idraft/v1/backup.proto\x1a\x14idraft/v1/halt.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
 	"\bSequence\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1461,7 +1461,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x19IMPORT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14IMPORT_ACTION_CREATE\x10\x01\x12\x17\n" +
 	"\x13IMPORT_ACTION_RAISE\x10\x02\x12\x16\n" +
-	"\x12IMPORT_ACTION_KEEP\x10\x032\xba\f\n" +
+	"\x12IMPORT_ACTION_KEEP\x10\x032\xf9\x0e\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1479,7 +1479,12 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x0eTransferLeader\x12 .idraft.v1.TransferLeaderRequest\x1a!.idraft.v1.TransferLeaderResponse\"\x03\x90\x02\x02\x12D\n" +
 	"\x06Backup\x12\x18.idraft.v1.BackupRequest\x1a\x19.idraft.v1.BackupResponse\"\x03\x90\x02\x010\x01\x12B\n" +
 	"\aRestore\x12\x19.idraft.v1.RestoreRequest\x1a\x1a.idraft.v1.RestoreResponse(\x01\x12K\n" +
-	"\tLiftGuard\x12\x1b.idraft.v1.LiftGuardRequest\x1a\x1c.idraft.v1.LiftGuardResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\tLiftGuard\x12\x1b.idraft.v1.LiftGuardRequest\x1a\x1c.idraft.v1.LiftGuardResponse\"\x03\x90\x02\x02\x12Y\n" +
+	"\rPrepareResume\x12\x1f.idraft.v1.PrepareResumeRequest\x1a .idraft.v1.PrepareResumeResponse\"\x03\x90\x02\x010\x01\x12?\n" +
+	"\x06Resume\x12\x18.idraft.v1.ResumeRequest\x1a\x19.idraft.v1.ResumeResponse(\x01\x12N\n" +
+	"\n" +
+	"ClearAlarm\x12\x1c.idraft.v1.ClearAlarmRequest\x1a\x1d.idraft.v1.ClearAlarmResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\vOpenCluster\x12\x1d.idraft.v1.OpenClusterRequest\x1a\x1e.idraft.v1.OpenClusterResponse\"\x03\x90\x02\x02\x12Q\n" +
 	"\vCreateToken\x12\x1d.idraft.v1.CreateTokenRequest\x1a\x1e.idraft.v1.CreateTokenResponse\"\x03\x90\x02\x02\x12N\n" +
 	"\n" +
 	"ListTokens\x12\x1c.idraft.v1.ListTokensRequest\x1a\x1d.idraft.v1.ListTokensResponse\"\x03\x90\x02\x01\x12Q\n" +
@@ -1536,21 +1541,29 @@ var file_idraft_v1_admin_proto_goTypes = []any{
 	(*BackupRequest)(nil),           // 31: idraft.v1.BackupRequest
 	(*RestoreRequest)(nil),          // 32: idraft.v1.RestoreRequest
 	(*LiftGuardRequest)(nil),        // 33: idraft.v1.LiftGuardRequest
-	(*CreateTokenRequest)(nil),      // 34: idraft.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 35: idraft.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 36: idraft.v1.RevokeTokenRequest
-	(*StatusResponse)(nil),          // 37: idraft.v1.StatusResponse
-	(*FoundResponse)(nil),           // 38: idraft.v1.FoundResponse
-	(*JoinResponse)(nil),            // 39: idraft.v1.JoinResponse
-	(*AddMemberResponse)(nil),       // 40: idraft.v1.AddMemberResponse
-	(*RemoveMemberResponse)(nil),    // 41: idraft.v1.RemoveMemberResponse
-	(*TransferLeaderResponse)(nil),  // 42: idraft.v1.TransferLeaderResponse
-	(*BackupResponse)(nil),          // 43: idraft.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 44: idraft.v1.RestoreResponse
-	(*LiftGuardResponse)(nil),       // 45: idraft.v1.LiftGuardResponse
-	(*CreateTokenResponse)(nil),     // 46: idraft.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 47: idraft.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 48: idraft.v1.RevokeTokenResponse
+	(*PrepareResumeRequest)(nil),    // 34: idraft.v1.PrepareResumeRequest
+	(*ResumeRequest)(nil),           // 35: idraft.v1.ResumeRequest
+	(*ClearAlarmRequest)(nil),       // 36: idraft.v1.ClearAlarmRequest
+	(*OpenClusterRequest)(nil),      // 37: idraft.v1.OpenClusterRequest
+	(*CreateTokenRequest)(nil),      // 38: idraft.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 39: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 40: idraft.v1.RevokeTokenRequest
+	(*StatusResponse)(nil),          // 41: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 42: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 43: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 44: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 45: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 46: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 47: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 48: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 49: idraft.v1.LiftGuardResponse
+	(*PrepareResumeResponse)(nil),   // 50: idraft.v1.PrepareResumeResponse
+	(*ResumeResponse)(nil),          // 51: idraft.v1.ResumeResponse
+	(*ClearAlarmResponse)(nil),      // 52: idraft.v1.ClearAlarmResponse
+	(*OpenClusterResponse)(nil),     // 53: idraft.v1.OpenClusterResponse
+	(*CreateTokenResponse)(nil),     // 54: idraft.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 55: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 56: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
 	22, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
@@ -1590,31 +1603,39 @@ var file_idraft_v1_admin_proto_depIdxs = []int32{
 	31, // 34: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
 	32, // 35: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
 	33, // 36: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
-	34, // 37: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
-	35, // 38: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
-	36, // 39: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
-	3,  // 40: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 41: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	8,  // 42: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	10, // 43: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	12, // 44: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	14, // 45: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	17, // 46: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
-	20, // 47: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	37, // 48: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	38, // 49: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	39, // 50: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
-	40, // 51: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
-	41, // 52: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
-	42, // 53: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
-	43, // 54: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
-	44, // 55: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
-	45, // 56: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
-	46, // 57: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
-	47, // 58: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
-	48, // 59: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
-	40, // [40:60] is the sub-list for method output_type
-	20, // [20:40] is the sub-list for method input_type
+	34, // 37: idraft.v1.AdminService.PrepareResume:input_type -> idraft.v1.PrepareResumeRequest
+	35, // 38: idraft.v1.AdminService.Resume:input_type -> idraft.v1.ResumeRequest
+	36, // 39: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
+	37, // 40: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
+	38, // 41: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
+	39, // 42: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	40, // 43: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	3,  // 44: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	5,  // 45: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	8,  // 46: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	10, // 47: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	12, // 48: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	14, // 49: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	17, // 50: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
+	20, // 51: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	41, // 52: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	42, // 53: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	43, // 54: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	44, // 55: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	45, // 56: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	46, // 57: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	47, // 58: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	48, // 59: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	49, // 60: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	50, // 61: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
+	51, // 62: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
+	52, // 63: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
+	53, // 64: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
+	54, // 65: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	55, // 66: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	56, // 67: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	44, // [44:68] is the sub-list for method output_type
+	20, // [20:44] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1626,6 +1647,7 @@ func file_idraft_v1_admin_proto_init() {
 		return
 	}
 	file_idraft_v1_backup_proto_init()
+	file_idraft_v1_halt_proto_init()
 	file_idraft_v1_member_proto_init()
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()

@@ -36,6 +36,10 @@ const (
 	AdminService_Backup_FullMethodName          = "/idraft.v1.AdminService/Backup"
 	AdminService_Restore_FullMethodName         = "/idraft.v1.AdminService/Restore"
 	AdminService_LiftGuard_FullMethodName       = "/idraft.v1.AdminService/LiftGuard"
+	AdminService_PrepareResume_FullMethodName   = "/idraft.v1.AdminService/PrepareResume"
+	AdminService_Resume_FullMethodName          = "/idraft.v1.AdminService/Resume"
+	AdminService_ClearAlarm_FullMethodName      = "/idraft.v1.AdminService/ClearAlarm"
+	AdminService_OpenCluster_FullMethodName     = "/idraft.v1.AdminService/OpenCluster"
 	AdminService_CreateToken_FullMethodName     = "/idraft.v1.AdminService/CreateToken"
 	AdminService_ListTokens_FullMethodName      = "/idraft.v1.AdminService/ListTokens"
 	AdminService_RevokeToken_FullMethodName     = "/idraft.v1.AdminService/RevokeToken"
@@ -95,6 +99,17 @@ type AdminServiceClient interface {
 	// are unknown, so under it a new counter needs a stated start, a new scrambled
 	// sequence is refused, and if_missing creates nothing.
 	LiftGuard(ctx context.Context, in *LiftGuardRequest, opts ...grpc.CallOption) (*LiftGuardResponse, error)
+	// PrepareResume streams the merged state of the members of a halted cluster, and
+	// changes nothing. It is the first step of `idraft cluster resume`.
+	PrepareResume(ctx context.Context, in *PrepareResumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareResumeResponse], error)
+	// Resume replaces the state of a halted cluster, and ends the halt. It is the second
+	// step of `idraft cluster resume`, and goes to the node that took the first.
+	Resume(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ResumeRequest, ResumeResponse], error)
+	// ClearAlarm clears the alarm that a client has raised.
+	ClearAlarm(ctx context.Context, in *ClearAlarmRequest, opts ...grpc.CallOption) (*ClearAlarmResponse, error)
+	// OpenCluster makes the cluster forget that it requires tokens, so that a node
+	// without an admin token file takes every caller for an admin again.
+	OpenCluster(ctx context.Context, in *OpenClusterRequest, opts ...grpc.CallOption) (*OpenClusterResponse, error)
 	// CreateToken stores a token. Repeating it with the same name and secret
 	// succeeds, and sets the rights.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
@@ -294,6 +309,58 @@ func (c *adminServiceClient) LiftGuard(ctx context.Context, in *LiftGuardRequest
 	return out, nil
 }
 
+func (c *adminServiceClient) PrepareResume(ctx context.Context, in *PrepareResumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareResumeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_PrepareResume_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PrepareResumeRequest, PrepareResumeResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_PrepareResumeClient = grpc.ServerStreamingClient[PrepareResumeResponse]
+
+func (c *adminServiceClient) Resume(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ResumeRequest, ResumeResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_Resume_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ResumeRequest, ResumeResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ResumeClient = grpc.ClientStreamingClient[ResumeRequest, ResumeResponse]
+
+func (c *adminServiceClient) ClearAlarm(ctx context.Context, in *ClearAlarmRequest, opts ...grpc.CallOption) (*ClearAlarmResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ClearAlarmResponse)
+	err := c.cc.Invoke(ctx, AdminService_ClearAlarm_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) OpenCluster(ctx context.Context, in *OpenClusterRequest, opts ...grpc.CallOption) (*OpenClusterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OpenClusterResponse)
+	err := c.cc.Invoke(ctx, AdminService_OpenCluster_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTokenResponse)
@@ -378,6 +445,17 @@ type AdminServiceServer interface {
 	// are unknown, so under it a new counter needs a stated start, a new scrambled
 	// sequence is refused, and if_missing creates nothing.
 	LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error)
+	// PrepareResume streams the merged state of the members of a halted cluster, and
+	// changes nothing. It is the first step of `idraft cluster resume`.
+	PrepareResume(*PrepareResumeRequest, grpc.ServerStreamingServer[PrepareResumeResponse]) error
+	// Resume replaces the state of a halted cluster, and ends the halt. It is the second
+	// step of `idraft cluster resume`, and goes to the node that took the first.
+	Resume(grpc.ClientStreamingServer[ResumeRequest, ResumeResponse]) error
+	// ClearAlarm clears the alarm that a client has raised.
+	ClearAlarm(context.Context, *ClearAlarmRequest) (*ClearAlarmResponse, error)
+	// OpenCluster makes the cluster forget that it requires tokens, so that a node
+	// without an admin token file takes every caller for an admin again.
+	OpenCluster(context.Context, *OpenClusterRequest) (*OpenClusterResponse, error)
 	// CreateToken stores a token. Repeating it with the same name and secret
 	// succeeds, and sets the rights.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
@@ -445,6 +523,18 @@ func (UnimplementedAdminServiceServer) Restore(grpc.ClientStreamingServer[Restor
 }
 func (UnimplementedAdminServiceServer) LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftGuard not implemented")
+}
+func (UnimplementedAdminServiceServer) PrepareResume(*PrepareResumeRequest, grpc.ServerStreamingServer[PrepareResumeResponse]) error {
+	return status.Error(codes.Unimplemented, "method PrepareResume not implemented")
+}
+func (UnimplementedAdminServiceServer) Resume(grpc.ClientStreamingServer[ResumeRequest, ResumeResponse]) error {
+	return status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedAdminServiceServer) ClearAlarm(context.Context, *ClearAlarmRequest) (*ClearAlarmResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ClearAlarm not implemented")
+}
+func (UnimplementedAdminServiceServer) OpenCluster(context.Context, *OpenClusterRequest) (*OpenClusterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method OpenCluster not implemented")
 }
 func (UnimplementedAdminServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
@@ -764,6 +854,60 @@ func _AdminService_LiftGuard_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_PrepareResume_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PrepareResumeRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).PrepareResume(m, &grpc.GenericServerStream[PrepareResumeRequest, PrepareResumeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_PrepareResumeServer = grpc.ServerStreamingServer[PrepareResumeResponse]
+
+func _AdminService_Resume_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(AdminServiceServer).Resume(&grpc.GenericServerStream[ResumeRequest, ResumeResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ResumeServer = grpc.ClientStreamingServer[ResumeRequest, ResumeResponse]
+
+func _AdminService_ClearAlarm_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearAlarmRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ClearAlarm(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ClearAlarm_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ClearAlarm(ctx, req.(*ClearAlarmRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_OpenCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OpenClusterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).OpenCluster(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_OpenCluster_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).OpenCluster(ctx, req.(*OpenClusterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(CreateTokenRequest)
 	if err := dec(in); err != nil {
@@ -886,6 +1030,14 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_LiftGuard_Handler,
 		},
 		{
+			MethodName: "ClearAlarm",
+			Handler:    _AdminService_ClearAlarm_Handler,
+		},
+		{
+			MethodName: "OpenCluster",
+			Handler:    _AdminService_OpenCluster_Handler,
+		},
+		{
 			MethodName: "CreateToken",
 			Handler:    _AdminService_CreateToken_Handler,
 		},
@@ -907,6 +1059,16 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Restore",
 			Handler:       _AdminService_Restore_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "PrepareResume",
+			Handler:       _AdminService_PrepareResume_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Resume",
+			Handler:       _AdminService_Resume_Handler,
 			ClientStreams: true,
 		},
 	},

@@ -192,7 +192,10 @@ type MemberStatus struct {
 	Problem string `protobuf:"bytes,10,opt,name=problem,proto3" json:"problem,omitempty"`
 	// Whether it answers and yet makes no progress: its disk does not finish a
 	// write, or the leader's entries do not reach it.
-	Stalled       bool `protobuf:"varint,11,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	Stalled bool `protobuf:"varint,11,opt,name=stalled,proto3" json:"stalled,omitempty"`
+	// Whether its disk has lost entries that it once stored, as when an older copy is
+	// put back. It has no vote until a leader has caught it up.
+	Rewound       bool `protobuf:"varint,12,opt,name=rewound,proto3" json:"rewound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +307,13 @@ func (x *MemberStatus) GetStalled() bool {
 	return false
 }
 
+func (x *MemberStatus) GetRewound() bool {
+	if x != nil {
+		return x.Rewound
+	}
+	return false
+}
+
 // StatusRequest asks for the state of the cluster.
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -374,9 +384,16 @@ type StatusResponse struct {
 	// release that understands less.
 	CommandVersion uint32 `protobuf:"varint,5,opt,name=command_version,json=commandVersion,proto3" json:"command_version,omitempty"`
 	// Whether the guard that a restore sets is in place; see LiftGuard.
-	Guarded       bool `protobuf:"varint,6,opt,name=guarded,proto3" json:"guarded,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Guarded bool `protobuf:"varint,6,opt,name=guarded,proto3" json:"guarded,omitempty"`
+	// Set while the cluster is halted; see Resume.
+	Halt *Halt `protobuf:"bytes,7,opt,name=halt,proto3" json:"halt,omitempty"`
+	// Set from a client's alarm until ClearAlarm.
+	Alarm *Alarm `protobuf:"bytes,8,opt,name=alarm,proto3" json:"alarm,omitempty"`
+	// Whether the cluster remembers that all its members have required tokens; see
+	// OpenCluster.
+	TokensRequired bool `protobuf:"varint,9,opt,name=tokens_required,json=tokensRequired,proto3" json:"tokens_required,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -447,6 +464,27 @@ func (x *StatusResponse) GetCommandVersion() uint32 {
 func (x *StatusResponse) GetGuarded() bool {
 	if x != nil {
 		return x.Guarded
+	}
+	return false
+}
+
+func (x *StatusResponse) GetHalt() *Halt {
+	if x != nil {
+		return x.Halt
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetAlarm() *Alarm {
+	if x != nil {
+		return x.Alarm
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetTokensRequired() bool {
+	if x != nil {
+		return x.TokensRequired
 	}
 	return false
 }
@@ -908,13 +946,13 @@ var File_idraft_v1_member_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\"\x94\x01\n" +
+	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14idraft/v1/halt.proto\"\x94\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
 	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xf4\x02\n" +
+	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\x8e\x03\n" +
 	"\fMemberStatus\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.idraft.v1.MemberRoleR\x04role\x12\x12\n" +
@@ -928,18 +966,22 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\x05voter\x18\t \x01(\bR\x05voter\x12\x18\n" +
 	"\aproblem\x18\n" +
 	" \x01(\tR\aproblem\x12\x18\n" +
-	"\astalled\x18\v \x01(\bR\astalled\"K\n" +
+	"\astalled\x18\v \x01(\bR\astalled\x12\x18\n" +
+	"\arewound\x18\f \x01(\bR\arewound\"K\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
 	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
-	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\xe1\x01\n" +
+	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\xd7\x02\n" +
 	"\x0eStatusResponse\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x121\n" +
 	"\amembers\x18\x03 \x03(\v2\x17.idraft.v1.MemberStatusR\amembers\x12\x18\n" +
 	"\aproblem\x18\x04 \x01(\tR\aproblem\x12'\n" +
 	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\x12\x18\n" +
-	"\aguarded\x18\x06 \x01(\bR\aguarded\"u\n" +
+	"\aguarded\x18\x06 \x01(\bR\aguarded\x12#\n" +
+	"\x04halt\x18\a \x01(\v2\x0f.idraft.v1.HaltR\x04halt\x12&\n" +
+	"\x05alarm\x18\b \x01(\v2\x10.idraft.v1.AlarmR\x05alarm\x12'\n" +
+	"\x0ftokens_required\x18\t \x01(\bR\x0etokensRequired\"u\n" +
 	"\fFoundRequest\x12-\n" +
 	"\bfounders\x18\x01 \x03(\v2\x11.idraft.v1.MemberR\bfounders\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1d\n" +
@@ -1000,6 +1042,8 @@ var file_idraft_v1_member_proto_goTypes = []any{
 	(*TransferLeaderRequest)(nil),  // 13: idraft.v1.TransferLeaderRequest
 	(*TransferLeaderResponse)(nil), // 14: idraft.v1.TransferLeaderResponse
 	(*durationpb.Duration)(nil),    // 15: google.protobuf.Duration
+	(*Halt)(nil),                   // 16: idraft.v1.Halt
+	(*Alarm)(nil),                  // 17: idraft.v1.Alarm
 }
 var file_idraft_v1_member_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
@@ -1007,13 +1051,15 @@ var file_idraft_v1_member_proto_depIdxs = []int32{
 	15, // 2: idraft.v1.MemberStatus.clock_offset:type_name -> google.protobuf.Duration
 	1,  // 3: idraft.v1.StatusResponse.self:type_name -> idraft.v1.Member
 	2,  // 4: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus
-	1,  // 5: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
-	1,  // 6: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	16, // 5: idraft.v1.StatusResponse.halt:type_name -> idraft.v1.Halt
+	17, // 6: idraft.v1.StatusResponse.alarm:type_name -> idraft.v1.Alarm
+	1,  // 7: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
+	1,  // 8: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_member_proto_init() }
@@ -1021,6 +1067,7 @@ func file_idraft_v1_member_proto_init() {
 	if File_idraft_v1_member_proto != nil {
 		return
 	}
+	file_idraft_v1_halt_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -446,6 +446,80 @@ func (x *RevokeTokenResponse) GetFound() bool {
 	return false
 }
 
+// OpenClusterRequest opens the cluster to callers without a token.
+type OpenClusterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenClusterRequest) Reset() {
+	*x = OpenClusterRequest{}
+	mi := &file_idraft_v1_token_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenClusterRequest) ProtoMessage() {}
+
+func (x *OpenClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_token_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenClusterRequest.ProtoReflect.Descriptor instead.
+func (*OpenClusterRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{7}
+}
+
+// OpenClusterResponse confirms that the cluster no longer insists on tokens.
+type OpenClusterResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenClusterResponse) Reset() {
+	*x = OpenClusterResponse{}
+	mi := &file_idraft_v1_token_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenClusterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenClusterResponse) ProtoMessage() {}
+
+func (x *OpenClusterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_token_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenClusterResponse.ProtoReflect.Descriptor instead.
+func (*OpenClusterResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{8}
+}
+
 var File_idraft_v1_token_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_token_proto_rawDesc = "" +
@@ -471,7 +545,9 @@ const file_idraft_v1_token_proto_rawDesc = "" +
 	"\x12RevokeTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"+\n" +
 	"\x13RevokeTokenResponse\x12\x14\n" +
-	"\x05found\x18\x01 \x01(\bR\x05found*V\n" +
+	"\x05found\x18\x01 \x01(\bR\x05found\"\x14\n" +
+	"\x12OpenClusterRequest\"\x15\n" +
+	"\x13OpenClusterResponse*V\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TOKEN_ROLE_ALLOCATE\x10\x01\x12\x14\n" +
@@ -492,7 +568,7 @@ func file_idraft_v1_token_proto_rawDescGZIP() []byte {
 }
 
 var file_idraft_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_idraft_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_idraft_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_idraft_v1_token_proto_goTypes = []any{
 	(TokenRole)(0),                // 0: idraft.v1.TokenRole
 	(*Token)(nil),                 // 1: idraft.v1.Token
@@ -502,18 +578,20 @@ var file_idraft_v1_token_proto_goTypes = []any{
 	(*ListTokensResponse)(nil),    // 5: idraft.v1.ListTokensResponse
 	(*RevokeTokenRequest)(nil),    // 6: idraft.v1.RevokeTokenRequest
 	(*RevokeTokenResponse)(nil),   // 7: idraft.v1.RevokeTokenResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*OpenClusterRequest)(nil),    // 8: idraft.v1.OpenClusterRequest
+	(*OpenClusterResponse)(nil),   // 9: idraft.v1.OpenClusterResponse
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_idraft_v1_token_proto_depIdxs = []int32{
-	0, // 0: idraft.v1.Token.role:type_name -> idraft.v1.TokenRole
-	8, // 1: idraft.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	1, // 2: idraft.v1.CreateTokenRequest.token:type_name -> idraft.v1.Token
-	1, // 3: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	0,  // 0: idraft.v1.Token.role:type_name -> idraft.v1.TokenRole
+	10, // 1: idraft.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	1,  // 2: idraft.v1.CreateTokenRequest.token:type_name -> idraft.v1.Token
+	1,  // 3: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
+	4,  // [4:4] is the sub-list for method output_type
+	4,  // [4:4] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_token_proto_init() }
@@ -527,7 +605,7 @@ func file_idraft_v1_token_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_token_proto_rawDesc), len(file_idraft_v1_token_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
