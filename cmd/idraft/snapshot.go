@@ -2,16 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/fsm"
-	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -155,7 +151,7 @@ clients and agents too, because they buffer IDs far above those in use.
 
 The old cluster may have issued IDs after the backup, so each sequence must skip
 past them. Run this without --skip to get a suggested number. For a gapless
-sequence, give its exact next ID with --next instead.
+sequence, give its exact next ID instead: with --next, or as a row of --next-file.
 
 If the restore is interrupted, run the same command again to finish it.`,
 		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
@@ -164,13 +160,17 @@ If the restore is interrupted, run the same command again to finish it.`,
 	}
 	r := addRemoteWith(p, cmd, client.Config{Timeout: formTimeout})
 	require(cmd, "endpoints")
-	skips := addRestoreSkips(cmd)
+	readSkips := addSkips(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		skips, err := readSkips()
+		if err != nil {
+			return err
+		}
 		if !skips.Given() {
 			return missingSkipError(args[0], time.Now())
 		}
-		restored, err := operate.Restore(cmd.Context(), r.config, args[0], *skips)
+		restored, err := operate.Restore(cmd.Context(), r.config, args[0], skips)
 		if err != nil {
 			return err
 		}
@@ -204,7 +204,7 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 	}
 	if r.Gapped > 0 {
 		p.notef("- The skip leaves a gap in %d of the gapless sequences. To avoid it, let no caller in, and restore\n"+
-			"  onto empty nodes again with --next NAME=ID for each.", r.Gapped)
+			"  onto empty nodes again with the next ID of each, in --next or --next-file.", r.Gapped)
 	}
 	if !r.LeasesWaitUntil.IsZero() {
 		p.notef("- Snowflake leases wait for those of the old cluster to end, until %s at the latest.",
@@ -222,56 +222,22 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 		"  Create each again above its old IDs, then run: idraft snapshot lift-guard")
 }
 
-// addRestoreSkips adds --skip and --next. They have no environment variables, because
-// a number that was right for one restore is too low for the next.
-func addRestoreSkips(cmd *cobra.Command) *operate.Skips {
-	skips := &operate.Skips{Named: map[string]int64{}, Next: map[string]int64{}}
-	setScope(cmd.Flags().VarPF(numbersByName{&skips.All, skips.Named}, "skip", "",
-		"how many IDs to skip, in every sequence or in the named one; may be repeated"), noVariable)
-	setScope(cmd.Flags().VarPF(numbersByName{nil, skips.Next}, "next", "",
-		"the exact next ID of a gapless sequence; may be repeated"), noVariable)
-	return skips
-}
-
 // missingSkipError returns the usage error for a restore without --skip. It suggests
 // skips for the backup at path.
 func missingSkipError(path string, now time.Time) error {
-	backup, sequences, err := operate.InspectBackup(path, now)
+	backup, err := operate.ReadBackup(path, func(fsm.Sequence) {})
 	if err != nil {
 		return err
 	}
-	var b strings.Builder
-	fmt.Fprintf(&b, `--skip is required, and nothing was changed.
+	suggestions, err := suggestSkips(path, now)
+	if err != nil {
+		return err
+	}
+	return usagef(`--skip is required, and nothing was changed.
 The backup is %v old. The cluster may have issued IDs since, which a restore
 without a skip would issue again. Too high a skip only leaves a gap.
-`, max(0, now.Sub(backup.Time)).Round(time.Second))
 
-	ranked, tooSmall := operate.RankSkips(sequences)
-	if len(ranked) == 0 {
-		return usagef("%sNo sequence in this backup has a mark, so --skip 0 will do.", &b)
-	}
-	fmt.Fprintf(&b, "\nFrom the recorded demand, with a margin:\n  --skip %d\nor, for the busiest sequences one by one:\n", ranked[0].Skip)
-	suggestEach(&b, ranked)
-	if len(tooSmall) > 0 {
-		b.WriteString("The overall figure would exhaust these; give each its own:\n")
-		suggestEach(&b, tooSmall)
-	}
-	b.WriteString(`
-These are estimates: go higher if demand has grown. Your own data shows too little,
-since Go clients and agents hold IDs far above those in use. Stop them all first.`)
-	if slices.ContainsFunc(ranked, func(s operate.SavedSequence) bool { return s.Mode == ids.Gapless.String() }) {
-		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each --next NAME=ID\nfrom your books instead.")
-	}
-	return usagef("%s", &b)
-}
-
-func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {
-	for _, s := range sequences[:min(len(sequences), maxListedSequences)] {
-		fmt.Fprintf(b, "  --skip '%s=%d'\n", strings.ReplaceAll(s.Name, "'", `'\''`), s.Skip)
-	}
-	if more := len(sequences) - maxListedSequences; more > 0 {
-		fmt.Fprintf(b, "  (`idraft snapshot inspect` lists %d more)\n", more)
-	}
+%s`, max(0, now.Sub(backup.Time)).Round(time.Second), suggestions)
 }
 
 func newSnapshotLiftGuard(p *process) *cobra.Command {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -37,15 +38,17 @@ func newRowReader(t *table, from Source) (rowReader, error) {
 			return rowReader{}, raggedRowError(r, len(t.columns))
 		}
 	}
-	reader := rowReader{schema: s, layout: l, hideText: t.assumed || hasAny(t.columns, "token"), maybeRounded: t.spreadsheet}
-	// A spreadsheet rounds every long number, so one long mark that does not end in
-	// zeros shows that none was rounded.
-	for i := 0; reader.maybeRounded && i < len(t.rows); i++ {
-		mark, _ := parseNumber(l.cell(t.rows[i], s.mark).text) // a bad mark is reported later, with its row
-		long, zeros := longTail(mark)
-		reader.maybeRounded = !long || zeros
-	}
-	return reader, nil
+	return rowReader{schema: s, layout: l, hideText: t.assumed || hasAny(t.columns, "token"), maybeRounded: t.mayBeRounded(l, s.mark)}, nil
+}
+
+// mayBeRounded reports whether a spreadsheet may have rounded the numbers of a role. It
+// rounds every long number, so one that does not end in zeros shows that none was.
+func (t *table) mayBeRounded(l layout, role string) bool {
+	return t.spreadsheet && !slices.ContainsFunc(t.rows, func(r row) bool {
+		n, _ := parseNumber(l.cell(r, role).text) // a bad number is reported later, with its row
+		long, zeros := longTail(n)
+		return long && !zeros
+	})
 }
 
 func (rr rowReader) number(r row, role string) (int64, error) {

@@ -21,8 +21,11 @@ type dialect struct {
 	escapes bool
 }
 
+// A headerTest reports whether cells name the columns of a table that is being looked for.
+type headerTest func(cells []cell) bool
+
 // headerSeparator returns the separator that makes line a header, or 0.
-func headerSeparator(line string) byte {
+func headerSeparator(line string, isHeader headerTest) byte {
 	for _, separator := range []byte(separators) {
 		if isHeader(dialect{separator: separator, raw: true}.splitRaw(line)) {
 			return separator
@@ -35,16 +38,16 @@ func headerSeparator(line string) byte {
 // dialect that fits all of it. With tabs it tries the raw dialect first. The mysql
 // client does not escape quotes, so in any other dialect two stray quotes would turn
 // the rows between them into one value.
-func parseDelimited(text string, line int, separator byte) ([]table, error) {
+func parseDelimited(text string, line int, separator byte, isHeader headerTest) ([]table, error) {
 	if separator == '\t' {
 		raw := dialect{separator: separator, raw: true, escapes: onlyClientEscapes(text)}
-		if tables, err := raw.parse(text, line); err == nil {
+		if tables, err := raw.parse(text, line, isHeader); err == nil {
 			return tables, nil
 		}
 	}
-	tables, err := dialect{separator: separator}.parse(text, line)
+	tables, err := dialect{separator: separator}.parse(text, line, isHeader)
 	if err != nil && strings.Contains(text, `\"`) {
-		if escaped, err := (dialect{separator: separator, escapes: true}).parse(text, line); err == nil {
+		if escaped, err := (dialect{separator: separator, escapes: true}).parse(text, line, isHeader); err == nil {
 			return escaped, nil
 		}
 	}
@@ -76,7 +79,7 @@ func parseHeaderless(text string, from Source) ([]table, error) {
 			if strings.IndexByte(line, separator) < 0 {
 				continue
 			}
-			tables, err := parseDelimited(text, number, separator)
+			tables, err := parseDelimited(text, number, separator, isHeader)
 			if err == nil {
 				err = tables[0].assumeColumns(schemas[from])
 			}
@@ -89,7 +92,7 @@ func parseHeaderless(text string, from Source) ([]table, error) {
 
 // parse splits text into tables. Each header starts a new one, because a client prints
 // the results of several queries one after another.
-func (d dialect) parse(text string, line int) ([]table, error) {
+func (d dialect) parse(text string, line int, isHeader headerTest) ([]table, error) {
 	var tables []table
 	width := 0
 	for text != "" {

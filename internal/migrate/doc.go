@@ -18,4 +18,9 @@
 // A [Job], in import.go, sends a dump to a cluster twice: first as a dry run, which
 // gives the plan and finds every row that the cluster would refuse, and then for real.
 // [Export], in export.go, writes a cluster's counters as Leaf's table.
+//
+// # Next-files
+//
+// [ReadNext], in next.go, reads the next IDs of gapless sequences for a restore or a
+// resume. It decodes text, splits delimited rows and reads numbers as Read does.
 package migrate

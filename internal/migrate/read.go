@@ -62,14 +62,34 @@ func Read(in io.Reader, from Source) (Dump, error) {
 // maxListedErrors is the most problems that one error lists.
 const maxListedErrors = 10
 
+// problems holds the first errors of a file, and counts the rest.
+type problems struct {
+	listed  []error
+	omitted int
+}
+
+func (p *problems) add(err error) {
+	if len(p.listed) == maxListedErrors {
+		p.omitted++
+		return
+	}
+	p.listed = append(p.listed, err)
+}
+
+func (p *problems) asError() error {
+	if p.omitted > 0 {
+		return errors.Join(errors.Join(p.listed...), fmt.Errorf("and %d more", p.omitted))
+	}
+	return errors.Join(p.listed...)
+}
+
 // collector gathers the tables of a file into one dump.
 type collector struct {
 	Dump
 	counters map[string]int     // indexes in Counters, by name
 	tokens   map[string]int     // indexes in Tokens, by secret
 	grants   map[[2]string]bool // the pairs of secret and sequence that were seen
-	errs     []error
-	omitted  int // how many errors did not fit in errs
+	problems problems
 }
 
 func collect(tables []table, from Source) (Dump, error) {
@@ -77,11 +97,8 @@ func collect(tables []table, from Source) (Dump, error) {
 	for i := range tables {
 		c.addTable(&tables[i], from)
 	}
-	if c.omitted > 0 {
-		c.errs = append(c.errs, fmt.Errorf("and %d more", c.omitted))
-	}
-	if c.errs != nil {
-		return Dump{}, errors.Join(c.errs...)
+	if err := c.problems.asError(); err != nil {
+		return Dump{}, err
 	}
 	if c.Counters == nil && c.Tokens == nil {
 		return Dump{}, ids.ErrInvalid.Errorf("the file has no rows")
@@ -89,22 +106,14 @@ func collect(tables []table, from Source) (Dump, error) {
 	return c.Dump, nil
 }
 
-func (c *collector) addError(err error) {
-	if len(c.errs) == maxListedErrors {
-		c.omitted++
-		return
-	}
-	c.errs = append(c.errs, err)
-}
-
 func (c *collector) addTable(t *table, from Source) {
 	reader, err := newRowReader(t, from)
 	if err != nil {
-		c.addError(err)
+		c.problems.add(err)
 		return
 	}
 	if c.Source != "" && c.Source != reader.source {
-		c.addError(errorAt(t.line, "these columns are those of %s, but the ones above are those of %s: import them from separate files", reader.source, c.Source))
+		c.problems.add(errorAt(t.line, "these columns are those of %s, but the ones above are those of %s: import them from separate files", reader.source, c.Source))
 		return
 	}
 	c.Source = reader.source
@@ -114,7 +123,7 @@ func (c *collector) addTable(t *table, from Source) {
 	}
 	for _, r := range t.rows {
 		if err := add(reader, r); err != nil {
-			c.addError(errorAt(r.line, "%w", err))
+			c.problems.add(errorAt(r.line, "%w", err))
 		}
 	}
 }

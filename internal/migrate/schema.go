@@ -87,11 +87,15 @@ func hasAny(columns []string, keys ...string) bool {
 // isHeader reports whether cells name the columns of a known table. A row that holds a
 // number is never a header, because a sequence may be named max_id.
 func isHeader(cells []cell) bool {
-	if len(cells) < 2 || slices.ContainsFunc(cells, func(c cell) bool { return isDigits(strings.TrimSpace(c.text)) }) {
+	if len(cells) < 2 || holdsNumber(cells) {
 		return false
 	}
 	keys := columnKeys(cells)
 	return hasAny(keys, "maxid", "lastmaxid") || hasAny(keys, "token") && hasAny(keys, "biztype")
+}
+
+func holdsNumber(cells []cell) bool {
+	return slices.ContainsFunc(cells, func(c cell) bool { return isDigits(strings.TrimSpace(c.text)) })
 }
 
 // assumeColumns gives a table without a header the usual columns of s.

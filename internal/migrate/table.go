@@ -71,9 +71,7 @@ func parse(text string, from Source) ([]table, error) {
 	if jsonStart.MatchString(text) {
 		return parseJSON(text)
 	}
-	lines := strings.SplitN(text, "\n", maxPreambleLines+1)
-	lines = lines[:min(len(lines), maxPreambleLines)]
-	offset := 0
+	lines, offset := firstLines(text), 0
 	for i, line := range lines {
 		if sqlStart.MatchString(line) {
 			return parseSQL(text, from)
@@ -81,15 +79,21 @@ func parse(text string, from Source) ([]table, error) {
 		if isBorder(line) || startsGrid(lines[i:]) {
 			return parseGrids(text, from)
 		}
-		if separator := headerSeparator(line); separator != 0 && !queryLine.MatchString(line) {
+		if separator := headerSeparator(line, isHeader); separator != 0 && !queryLine.MatchString(line) {
 			if err := checkTitles(lines[:i]); err != nil {
 				return nil, err
 			}
-			return parseDelimited(text[offset:], i+1, separator)
+			return parseDelimited(text[offset:], i+1, separator, isHeader)
 		}
 		offset += len(line) + 1
 	}
 	return parseHeaderless(text, from)
+}
+
+// firstLines returns the lines of text that are searched for a header.
+func firstLines(text string) []string {
+	lines := strings.SplitN(text, "\n", maxPreambleLines+1)
+	return lines[:min(len(lines), maxPreambleLines)]
 }
 
 // checkTitles checks the lines above a header, which are skipped as titles. It fails

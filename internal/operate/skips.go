@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -16,7 +17,7 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// Skips says how far a restore moves each sequence past its mark in the backup.
+// Skips says how far a restore or a resume moves each sequence past its saved mark.
 type Skips struct {
 	// All is how many IDs to skip in every sequence that is in neither map.
 	All *int64
@@ -24,6 +25,9 @@ type Skips struct {
 	Named map[string]int64
 	// Next holds the exact next IDs of gapless sequences.
 	Next map[string]int64
+	// Origins holds where a next ID came from, such as "books.csv, line 7", if that was
+	// a file. An error about the sequence begins with it.
+	Origins map[string]string
 }
 
 // Given reports whether any skip is set. A restore without one is refused.
@@ -34,7 +38,15 @@ func (k Skips) names() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(k.Named)), slices.Sorted(maps.Keys(k.Next)))
 }
 
-// of returns how many values the restore skips in s.
+// locate puts the origin of a sequence's next ID in front of an error about it.
+func (k Skips) locate(name string, err error) error {
+	if origin := k.Origins[name]; origin != "" {
+		return fmt.Errorf("%s: %w", origin, err)
+	}
+	return err
+}
+
+// of returns how many values to skip in s.
 func (k Skips) of(s *fsm.Sequence) (ids.Position, error) {
 	skip, named := k.Named[s.Name]
 	next, exact := k.Next[s.Name]
@@ -70,7 +82,7 @@ func skipTo(s *fsm.Sequence, next int64) (ids.Position, error) {
 	case p >= s.Capacity() || s.Value(p) != next:
 		return 0, ids.ErrInvalid.Errorf("%d is not a value of %q, which goes from %d to %d in steps of %d", next, s.Name, s.Start, s.Max, s.Increment)
 	case p < s.Mark:
-		return 0, ids.ErrInvalid.Errorf("%q cannot go on from %d: the backup shows IDs up to %d as issued", s.Name, next, s.Value(s.Mark-1))
+		return 0, ids.ErrInvalid.Errorf("%q cannot go on from %d: the saved state shows IDs up to %d as issued", s.Name, next, s.Value(s.Mark-1))
 	}
 	return p - s.Mark, nil
 }
@@ -94,28 +106,41 @@ func planRestore(file *os.File, skips Skips) (*restorePlan, error) {
 		unknown[name] = true
 	}
 	digest := sha256.New()
-	var skipErr error
+	var misfits []error
 	backup, err := readBackup(file, func(s fsm.Sequence) {
 		delete(unknown, s.Name)
 		skip, err := skips.of(&s)
-		skipErr = cmp.Or(skipErr, err)
+		if err != nil {
+			misfits = append(misfits, skips.locate(s.Name, err))
+		}
 		fmt.Fprintln(digest, skip)
 		plan.summarize(&s, skip)
 	})
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range skips.names() {
-		if unknown[name] {
-			return nil, ids.ErrNotFound.Errorf("the backup has no sequence %q: `idraft snapshot inspect` lists those that it has", name)
-		}
+	var missing []error
+	for _, name := range slices.Sorted(maps.Keys(unknown)) {
+		missing = append(missing, skips.locate(name, ids.ErrNotFound.Errorf(
+			"the saved state has no sequence %q: correct the name, or leave it out and create the sequence afterwards with --start", name)))
 	}
-	if skipErr != nil {
-		return nil, skipErr
+	if err := joinFirst(append(missing, misfits...)); err != nil {
+		return nil, err
 	}
 	fmt.Fprintln(digest, backup.Digest)
 	plan.id, plan.result.Backup = hex.EncodeToString(digest.Sum(nil)), backup
 	return plan, nil
+}
+
+// maxListedErrors is the most problems with the skips that one error lists.
+const maxListedErrors = 10
+
+// joinFirst joins the first few of errs, and counts the rest.
+func joinFirst(errs []error) error {
+	if more := len(errs) - maxListedErrors; more > 0 {
+		errs = append(errs[:maxListedErrors], fmt.Errorf("and %d more", more))
+	}
+	return errors.Join(errs...)
 }
 
 // summarize adds what the operator must be told about s to the result.
