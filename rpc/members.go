@@ -23,6 +23,7 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 	meta := s.node.State().Meta()
 	resp := &idraftv1.StatusResponse{
 		Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID(), CommandVersion: uint32(meta.Version), Guarded: meta.Guarded,
+		Time: s.clock(),
 	}
 	reports := s.node.Reports
 	if req.GetSelfOnly() {

@@ -31,6 +31,9 @@ type adminService struct {
 	backups atomic.Int32
 }
 
+// clock returns this node's time, for a reply.
+func (s *adminService) clock() *timestamppb.Timestamp { return timestamppb.New(s.now()) }
+
 func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateSequenceRequest) (*idraftv1.CreateSequenceResponse, error) {
 	def, err := s.parseDefinition(req.GetDefinition())
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -392,8 +393,10 @@ type StatusResponse struct {
 	// Whether the cluster remembers that all its members have required tokens; see
 	// OpenCluster.
 	TokensRequired bool `protobuf:"varint,9,opt,name=tokens_required,json=tokensRequired,proto3" json:"tokens_required,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The clock of the node that was asked. The first release does not send it.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -487,6 +490,13 @@ func (x *StatusResponse) GetTokensRequired() bool {
 		return x.TokensRequired
 	}
 	return false
+}
+
+func (x *StatusResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 // FoundRequest lists the founders of a new cluster.
@@ -946,7 +956,7 @@ var File_idraft_v1_member_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14idraft/v1/halt.proto\"\x94\x01\n" +
+	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14idraft/v1/halt.proto\"\x94\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -971,7 +981,7 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
 	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
-	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\xd7\x02\n" +
+	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\x87\x03\n" +
 	"\x0eStatusResponse\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x121\n" +
@@ -981,7 +991,9 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\aguarded\x18\x06 \x01(\bR\aguarded\x12#\n" +
 	"\x04halt\x18\a \x01(\v2\x0f.idraft.v1.HaltR\x04halt\x12&\n" +
 	"\x05alarm\x18\b \x01(\v2\x10.idraft.v1.AlarmR\x05alarm\x12'\n" +
-	"\x0ftokens_required\x18\t \x01(\bR\x0etokensRequired\"u\n" +
+	"\x0ftokens_required\x18\t \x01(\bR\x0etokensRequired\x12.\n" +
+	"\x04time\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"u\n" +
 	"\fFoundRequest\x12-\n" +
 	"\bfounders\x18\x01 \x03(\v2\x11.idraft.v1.MemberR\bfounders\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1d\n" +
@@ -1044,6 +1056,7 @@ var file_idraft_v1_member_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),    // 15: google.protobuf.Duration
 	(*Halt)(nil),                   // 16: idraft.v1.Halt
 	(*Alarm)(nil),                  // 17: idraft.v1.Alarm
+	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
 }
 var file_idraft_v1_member_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
@@ -1053,13 +1066,14 @@ var file_idraft_v1_member_proto_depIdxs = []int32{
 	2,  // 4: idraft.v1.StatusResponse.members:type_name -> idraft.v1.MemberStatus
 	16, // 5: idraft.v1.StatusResponse.halt:type_name -> idraft.v1.Halt
 	17, // 6: idraft.v1.StatusResponse.alarm:type_name -> idraft.v1.Alarm
-	1,  // 7: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
-	1,  // 8: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	18, // 7: idraft.v1.StatusResponse.time:type_name -> google.protobuf.Timestamp
+	1,  // 8: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
+	1,  // 9: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_member_proto_init() }
