@@ -84,11 +84,16 @@ func (c cluster) simulateAgent(token string) agent {
 	return agent{g, c.t, &http.Client{Transport: &http.Transport{DialContext: host.Dial, DisableKeepAlives: true}}}
 }
 
+// post sends a request. What follows a # in path is sent as the request key.
 func (a agent) post(token, path string) (status int, body string) {
 	a.t.Helper()
+	path, key, hasKey := strings.Cut(path, "#")
 	req, err := http.NewRequestWithContext(a.t.Context(), http.MethodPost, "http://"+a.HTTPAddress()+"/v1/sequences/"+path, nil)
 	must.Succeed(a.t, err)
 	req.Header.Set("Accept", "text/plain")
+	if hasKey {
+		req.Header.Set("Idempotency-Key", key)
+	}
 	if token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}

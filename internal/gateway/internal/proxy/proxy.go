@@ -5,6 +5,9 @@
 // Runways are filled with the agent's token, so the cluster never sees the callers that
 // take from them. The proxy therefore checks their rights and rates itself, with a cache
 // of what the cluster says about each token.
+//
+// With each request for a counter that it passes on, the proxy says how far it has seen
+// that counter get, so that a cluster that has gone backwards refuses the request.
 package proxy
 
 import (
@@ -35,6 +38,7 @@ type Proxy struct {
 
 	tokens  tokenCache
 	limiter auth.Limiter
+	seen    seenTable
 }
 
 // New returns a Proxy without waiting for the cluster.
@@ -69,7 +73,7 @@ func (p *Proxy) Ready() error {
 // Invoke answers a unary call, locally if it can and otherwise from the cluster.
 func (p *Proxy) Invoke(ctx context.Context, method string, req, reply any, _ ...grpc.CallOption) error {
 	token := tokenOf(ctx)
-	if served, err := p.serveLocally(ctx, token, req, reply); served || err != nil {
+	if served, err := p.serve(ctx, token, req, reply); served || err != nil {
 		return err
 	}
 	err := p.conn(token).Invoke(ctx, method, req, reply)
@@ -110,9 +114,9 @@ func (p *Proxy) askCluster(ctx context.Context, token string) (*idraftv1.Identif
 	return idraftv1.NewIDServiceClient(p.conn(token)).Identify(ctx, new(idraftv1.IdentifyRequest))
 }
 
-// serveLocally fills in reply if the agent can answer the call. If served is false and
-// there is no error, the call must go to the cluster.
-func (p *Proxy) serveLocally(ctx context.Context, token string, req, reply any) (served bool, err error) {
+// serve fills in reply if the agent can answer the call, or has to add to it.
+// If served is false and there is no error, the call goes to the cluster as it is.
+func (p *Proxy) serve(ctx context.Context, token string, req, reply any) (served bool, err error) {
 	switch req := req.(type) {
 	case *idraftv1.IdentifyRequest:
 		identity, err := p.tokens.identify(ctx, token)
@@ -128,6 +132,8 @@ func (p *Proxy) serveLocally(ctx context.Context, token string, req, reply any) 
 		return buffered, err
 	case *idraftv1.NextRequest:
 		return p.next(ctx, token, req, reply.(*idraftv1.NextResponse))
+	case *idraftv1.RangeRequest:
+		return true, p.passRange(ctx, token, req, reply.(*idraftv1.RangeResponse))
 	case *idraftv1.BatchRequest:
 		return true, p.batch(ctx, token, req, reply.(*idraftv1.BatchResponse))
 	}
@@ -136,7 +142,8 @@ func (p *Proxy) serveLocally(ctx context.Context, token string, req, reply any) 
 
 // isBuffered checks that the caller may allocate from a sequence, and reports whether
 // the agent serves that sequence by itself. It does if the mode is unique, which
-// promises no order, and if the agent's own token may allocate from it too.
+// promises no order, and if the agent's own token may allocate from it too. If
+// that token may not, def is zero.
 func (p *Proxy) isBuffered(ctx context.Context, token, name string) (def ids.Definition, buffered bool, err error) {
 	if err := p.mayAllocate(ctx, token, name); err != nil {
 		return def, false, err
@@ -162,24 +169,35 @@ func (p *Proxy) mayAllocate(ctx context.Context, token, name string) error {
 	return asRights(identity).MayAllocate(name)
 }
 
-// next serves a Next from a runway or a lease. Its results are those of serveLocally.
+// next serves a Next from a runway or a lease, or for a counter from a range that it asks
+// the cluster for. Its results are those of serve.
 func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
 	count := int64(1)
 	if req.Count != nil {
 		count = req.GetCount()
 	}
 	def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
-	if !buffered || req.GetKey() != "" || count > ids.MaxListed || def.CheckCount(count) != nil {
-		return false, err // the cluster will answer, or say what is wrong
+	if err == nil && def.Name == "" {
+		def, err = p.describeFor(ctx, token, req.GetSequence())
 	}
-	if err := p.spend(ctx, token, count); err != nil {
-		return true, err
+	switch {
+	case err != nil || count > ids.MaxListed:
+		return false, err
+	case buffered && req.GetKey() == "" && def.CheckCount(count) == nil:
+		if err := p.spend(ctx, token, count); err != nil {
+			return true, err
+		}
+		if def.Kind == ids.UUID {
+			reply.Texts, err = p.agent.Sequence(def.Name).NextTextN(ctx, int(count))
+			return true, err
+		}
+		reply.Ids, err = p.agent.Sequence(def.Name).NextN(ctx, int(count))
+	case def.Kind == ids.Counter:
+		reply.Ids, err = p.passNext(ctx, token, def, count, req.GetKey())
+	default:
+		return false, nil // the cluster will answer, or say what is wrong
 	}
-	if def.Kind == ids.UUID {
-		reply.Texts, err = p.agent.Sequence(def.Name).NextTextN(ctx, int(count))
-		return true, err
-	}
-	if reply.Ids, err = p.agent.Sequence(def.Name).NextN(ctx, int(count)); err == nil && def.HasText() {
+	if def.HasText() {
 		for _, id := range reply.GetIds() {
 			reply.Texts = append(reply.Texts, def.Format(id))
 		}
@@ -191,7 +209,7 @@ func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextReques
 // batch. The results keep the order of the requests.
 func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
 	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
-	rest := new(idraftv1.BatchRequest)
+	var rest []*idraftv1.RangeRequest
 	var indexes []int
 	for i, one := range req.GetRequests() {
 		switch granted, err := p.rangeFromRunway(ctx, token, one); {
@@ -200,16 +218,13 @@ func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 		case granted != nil:
 			reply.Results[i] = &idraftv1.RangeResult{Range: granted}
 		default:
-			rest.Requests, indexes = append(rest.Requests, one), append(indexes, i)
+			rest, indexes = append(rest, one), append(indexes, i)
 		}
 	}
 	if indexes == nil {
 		return nil
 	}
-	fromCluster, err := idraftv1.NewIDServiceClient(p.conn(token)).Batch(ctx, rest)
-	if err == nil && len(fromCluster.GetResults()) != len(indexes) {
-		err = errors.New("bad reply from the cluster: a batch came back with another length")
-	}
+	fromCluster, err := p.passBatch(ctx, token, rest)
 	if err != nil && len(indexes) == len(reply.GetResults()) {
 		// The whole batch went to the cluster, so fail it as a whole, as a node would. The
 		// Redis front then splits it to find the request at fault.
@@ -219,7 +234,7 @@ func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 		if err != nil {
 			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
 		} else {
-			reply.Results[i] = fromCluster.GetResults()[n]
+			reply.Results[i] = fromCluster[n]
 		}
 	}
 	return nil
