@@ -3,10 +3,13 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
+	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/view"
 )
 
@@ -19,21 +22,45 @@ many more of them can fail before it stops serving.
 
 It works without a leader, and succeeds if any node answers. It prefers the answer
 of a node that can serve, then that of any member, then that of an empty node.
+It also shows a halt or an alarm that any listed node reports, two leaders in one
+term, and endpoints that belong to two clusters or to a cluster and its copy.
+
+With --check it exits with 1, and says why, on any of those, on an empty node, and
+if there is no quorum or no spare voter. A cluster of one or two never has a spare.
 
 LAG is how many log entries a member is behind the most advanced one.
 COMMANDS is the newest version of log commands that the member understands.
 CLOCK is how far a member's clock is ahead of the median of the voters' clocks.`,
-		Example: "  idraft status --endpoints 127.0.0.1:7400,127.0.0.1:7410 -o json",
-		Args:    arguments(),
+		Example: `  idraft status --endpoints 127.0.0.1:7400,127.0.0.1:7410 -o json
+  idraft status --check >/dev/null    # for a script or a monitor`,
+		Args: arguments(),
 	}
 	r := addRemote(p, cmd)
+	check := cmd.Flags().Bool("check", false, "exit with 1 if the cluster is halted, alarmed, without a quorum or without a spare voter")
+	setScope(cmd.Flag("check"), oneCommand)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		answer, err := r.status(cmd.Context())
+		best, answers, err := operate.Survey(cmd.Context(), r.config)
 		if err != nil {
+			return invalidAsUsage(err)
+		}
+		var all []view.Answer
+		for _, a := range answers {
+			all = append(all, view.Answer(a))
+		}
+		result := struct {
+			view.Status
+			FailedChecks []string `json:"failed_checks,omitempty"`
+		}{Status: view.NewSurvey(best, all)}
+		if *check {
+			result.FailedChecks = failedChecks(result.Status)
+		}
+		if err := r.print(result, func(t table) { statusTable(t, result.Status) }); err != nil || result.FailedChecks == nil {
 			return err
 		}
-		status := view.NewStatus(answer)
-		return r.print(status, func(t table) { statusTable(t, status) })
+		for _, reason := range result.FailedChecks {
+			p.notef("idraft: the check failed. %s", reason)
+		}
+		return exitCode(exitFailure)
 	}
 	return cmd
 }
@@ -59,15 +86,62 @@ network between them. Nothing is lost that way. Only if they are gone for good:
   4. Form a new cluster. Without --skip, this only suggests one:
        idraft snapshot restore FILE --endpoints A,B,C --skip N`
 
+// statusTable puts the gravest news last, where a terminal still shows it.
 func statusTable(t table, status view.Status) {
 	if status.Cluster == "" {
 		t.row("Node " + status.Node + " is empty: it belongs to no cluster.")
 		t.row(emptyAdvice)
-		return
+	} else {
+		clusterTable(t, status)
 	}
+	endpointNotes(t, status)
+	if names := status.Rewound(); names != nil && status.Halt == nil {
+		advise(t, "REWOUND: "+strings.Join(names, ", ")+". A member that has lost entries it once stored has no vote until it is caught up.",
+			status.RewoundSteps())
+	}
+	for _, conflict := range status.Conflicts {
+		advise(t, "CONFLICT: "+conflict, nil)
+	}
+	if a := status.Alarm; a != nil {
+		advise(t, fmt.Sprintf("ALARM: a client with token %q has seen more of sequence %q than the cluster has issued.\n%s",
+			a.Token, a.Sequence, origin(a.Member, a.Time, a.Endpoint)), a.Steps)
+	}
+	if h := status.Halt; h != nil {
+		advise(t, fmt.Sprintf("HALTED: %s\n%s No ID is issued until an admin resumes the cluster; see docs/halts.md.",
+			printable(h.Cause), origin(h.Member, h.Time, h.Endpoint)), h.Steps)
+	}
+}
+
+func advise(t table, news string, steps []string) {
+	t.row()
+	t.row(news)
+	for i, step := range steps {
+		t.row(fmt.Sprintf("  %d. %s", i+1, step))
+	}
+}
+
+func origin(member string, at time.Time, endpoint string) string {
+	text := fmt.Sprintf("Found by %s at %s", printable(member), at.UTC().Format(time.RFC3339))
+	if endpoint != "" {
+		text += ", says " + endpoint
+	}
+	return text + "."
+}
+
+// printable replaces the characters of text that a terminal would act on.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+func clusterTable(t table, status view.Status) {
 	t.row("Cluster " + status.Cluster + ", as " + status.Node + " sees it")
 	if status.Problem != "" {
-		t.row("Problem: " + status.Problem)
+		t.row("Problem: " + printable(status.Problem))
 	}
 	if len(status.Members) == 0 {
 		return
@@ -77,17 +151,38 @@ func statusTable(t table, status view.Status) {
 	t.row()
 	for _, m := range status.Members {
 		if m.Problem != "" && m.Problem != status.Problem {
-			t.row(m.Name + ": " + m.Problem)
+			t.row(m.Name + ": " + printable(m.Problem))
 		}
 	}
 	if status.CommandVersion > 0 {
 		t.row(fmt.Sprintf("Command version in use: %d", status.CommandVersion))
 	}
+	if status.TokensRequired {
+		t.row("Tokens are required, even on a member without --admin-token-file.")
+	}
 	if status.Guarded {
 		t.row(guardAdvice)
 	}
 	if status.Quorum != nil {
-		t.row(quorumSummary(*status.Quorum, status.Members))
+		t.row(quorumSummary(status))
+	}
+}
+
+// endpointNotes shows the problems of listed endpoints that the members' rows have not
+// shown. A halt or an alarm on an endpoint that gave no status would be missed, so its
+// silence is worth a line.
+func endpointNotes(t table, status view.Status) {
+	for _, e := range status.Endpoints {
+		shown := slices.ContainsFunc(status.Members, func(m view.Member) bool {
+			return m.Problem == e.Problem || m.Endpoint == e.Endpoint && m.Role == "unreachable" && e.Node == ""
+		})
+		switch {
+		case e.Problem == "" || e.Problem == status.Problem || shown:
+		case e.Node == "":
+			t.row("No status from " + e.Endpoint + ": " + printable(strings.TrimPrefix(e.Problem, e.Endpoint+": ")))
+		default:
+			t.row(e.Node + " at " + e.Endpoint + ": " + printable(e.Problem))
+		}
 	}
 }
 
@@ -102,9 +197,14 @@ func memberTable(t table, members []view.Member) {
 	}
 }
 
-func quorumSummary(q view.Quorum, members []view.Member) string {
+func quorumSummary(status view.Status) string {
+	q, members := status.Quorum, status.Members
 	count := fmt.Sprintf("Voters ready: %d of %d, with %d needed. ", q.Ready, q.Voters, q.Needed)
 	switch {
+	case status.Halt != nil, q.Ready < q.Needed && status.Rewound() != nil:
+		// These have steps of their own. A restore from a survivor could pick one that has
+		// lost history.
+		return strings.TrimSpace(count)
 	case q.Lost:
 		return count + "The quorum is lost.\n\n" + fmt.Sprintf(recoveryAdvice, mostAdvanced(members))
 	case q.Ready < q.Needed && slices.ContainsFunc(members, func(m view.Member) bool { return m.Stalled }):
@@ -130,7 +230,10 @@ func mostAdvanced(members []view.Member) (name string) {
 }
 
 func readiness(m view.Member) string {
-	if m.Stalled {
+	switch {
+	case m.Rewound:
+		return "rewound"
+	case m.Stalled:
 		return "stalled"
 	}
 	return yesOrNo(m.Ready)

@@ -27,7 +27,8 @@
 // # Files
 //
 //	nodes.go    connections to single nodes, and Init
-//	query.go    calls that only read: status, and the lists of sequences and tokens
+//	status.go   asking one node, or all, for the cluster's status
+//	query.go    other calls that only read, such as the lists of sequences and tokens
 //	member.go   adding, replacing and removing members, and leadership transfer
 //	backup.go   saving and reading a backup file
 //	skips.go    suggesting skips, and checking them against a backup

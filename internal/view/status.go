@@ -22,6 +22,16 @@ type Status struct {
 	CommandVersion uint32 `json:"command_version,omitempty"`
 	// Guarded is whether the guard that a restore sets is in place.
 	Guarded bool `json:"guarded,omitempty"`
+	// TokensRequired is whether a member without an admin token file refuses callers
+	// that have no token.
+	TokensRequired bool `json:"tokens_required,omitempty"`
+	// Halt and Alarm are nil if there is none.
+	Halt  *Halt  `json:"halt,omitempty"`
+	Alarm *Alarm `json:"alarm,omitempty"`
+	// Conflicts describes the signs that the nodes are not one cluster with one leader.
+	Conflicts []string `json:"conflicts,omitempty"`
+	// Endpoints is set only by [NewSurvey].
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
 }
 
 // Quorum is how near the cluster is to losing its majority.
@@ -50,6 +60,9 @@ type Member struct {
 	Ready bool   `json:"ready"`
 	// Stalled is whether it answers and yet makes no progress.
 	Stalled bool `json:"stalled,omitempty"`
+	// Rewound is whether it has lost entries that it once stored, and waits for a leader
+	// to catch it up.
+	Rewound bool `json:"rewound,omitempty"`
 	// Problem says why it is not ready, or cannot be reached.
 	Problem string `json:"problem,omitempty"`
 	Release string `json:"release"`
@@ -64,6 +77,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 	v := Status{
 		Cluster: s.GetCluster(), Node: s.GetSelf().GetName(), Problem: s.GetProblem(), Members: []Member{},
 		Quorum: newQuorum(s.GetMembers()), CommandVersion: s.GetCommandVersion(), Guarded: s.GetGuarded(),
+		TokensRequired: s.GetTokensRequired(), Halt: newHalt(s.GetHalt(), ""), Alarm: newAlarm(s.GetAlarm(), ""), Conflicts: conflicts(s),
 	}
 	var highest uint64
 	for _, m := range s.GetMembers() {
@@ -81,6 +95,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 			Voter:             m.GetVoter(),
 			Ready:             m.GetReady(),
 			Stalled:           m.GetStalled(),
+			Rewound:           m.GetRewound(),
 			Problem:           m.GetProblem(),
 			Release:           m.GetRelease(),
 			CommandVersion:    m.GetMember().GetCommandVersion(),

@@ -43,7 +43,9 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// that password, and never ask for another.
 	case errors.Is(err, ids.ErrUnauthenticated), basic && errors.Is(err, ids.ErrDenied):
 		w.Header().Set("WWW-Authenticate", `Basic realm="idraft", charset="UTF-8"`)
-		render(w, http.StatusUnauthorized, content{Refusal: "This page needs an admin token. Give it as the password, with any user name."})
+		render(w, http.StatusUnauthorized, content{
+			Refusal: "This page needs an admin token. Give it as the password, with any user name.", RefusalCause: err.Error(),
+		})
 	case errors.Is(err, ids.ErrDenied):
 		render(w, http.StatusForbidden, content{Refusal: err.Error()})
 	default:
@@ -77,8 +79,8 @@ const (
 // content is what the template shows. Each section has its own error, so that one failed
 // call does not hide the others.
 type content struct {
-	// Refusal, if it is set, is shown instead of everything else.
-	Refusal string
+	// Refusal, if it is set, is shown with RefusalCause instead of everything else.
+	Refusal, RefusalCause string
 
 	Query  query
 	Status view.Status
