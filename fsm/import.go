@@ -62,8 +62,8 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 			return Result{Err: err}, isNew
 		}
 		if t.meta.Guarded && !cmd.Force {
-			return Result{Err: ids.ErrConflict.Errorf("the cluster was restored from a backup that has no sequence %q; if it was imported later, "+
-				"the old system's mark is below IDs that idraft has issued: add a --skip that covers those, and --force", old.Name)}, isNew
+			return Result{Err: errGuarded(old.Name, "the old system's mark may lie below them: "+
+				"add a --skip that covers those IDs, and --force")}, isNew
 		}
 		s = Sequence{Definition: old, Created: t.entryTime, usage: newUsage(t.entryTime, 0)}
 	}

@@ -92,8 +92,8 @@ func CheckRecovered(state io.Reader) error {
 	return err
 }
 
-// checkRestoreGuard refuses a new sequence while the restore guard is on. The old cluster
-// may have created one of that name after the backup, and starting it anew would
+// checkRestoreGuard refuses a new sequence while the restore guard is on. The history that
+// a restore or a resume has lost may hold one of that name, and starting it anew would
 // repeat its IDs.
 func (t *txn) checkRestoreGuard(cmd *Create) error {
 	var problem string
@@ -101,7 +101,7 @@ func (t *txn) checkRestoreGuard(cmd *Create) error {
 	case !t.meta.Guarded:
 		return nil
 	case cmd.IfMissing:
-		problem = "nothing is created automatically"
+		problem = "only an admin's `idraft sequence create` makes it, and nothing is created automatically"
 	case kind == ids.Scrambled:
 		problem = "a scrambled one cannot avoid its old IDs"
 	case kind == ids.Counter && !cmd.StartStated:
@@ -109,8 +109,12 @@ func (t *txn) checkRestoreGuard(cmd *Create) error {
 	default:
 		return nil
 	}
-	return ids.ErrConflict.Errorf("the cluster was restored from a backup that has no sequence %q; it may have been made later, so %s "+
-		"until `idraft snapshot lift-guard`", cmd.Definition.Name, problem)
+	return errGuarded(cmd.Definition.Name, problem+" until `idraft snapshot lift-guard`")
+}
+
+// errGuarded is a refusal by the restore guard. The consequence ends its sentence.
+func errGuarded(name, consequence string) error {
+	return ids.ErrConflict.Errorf("the cluster was restored or resumed, and may have forgotten a sequence %q that issued IDs, so %s", name, consequence)
 }
 
 // LiftGuard turns the restore guard off.

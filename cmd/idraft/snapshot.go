@@ -243,13 +243,14 @@ without a skip would issue again. Too high a skip only leaves a gap.
 func newSnapshotLiftGuard(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lift-guard",
-		Short: "Lift the guard that a restore puts on creating sequences",
-		Long: `Lift the guard that a restore puts on creating sequences.
+		Short: "Lift the guard that a restore or a resume puts on creating sequences",
+		Long: `Lift the guard that a restore or a resume puts on creating sequences.
 
-A restored cluster does not know the sequences that were created after its backup.
-Creating one of them again would repeat its IDs. So until the guard is lifted, a new
-sequence needs an explicit --start, and none is created automatically. Lift it once
-you have recreated those sequences, each starting above its old IDs.`,
+A cluster that was restored or resumed does not know the sequences that were created
+in the history that it lost. Creating one of them again would repeat its IDs. So until
+the guard is lifted, applications create no sequence, and a new counter needs an
+explicit --start. Lift it once you have recreated those sequences, each starting
+above its old IDs.`,
 		Example: "  idraft snapshot lift-guard",
 		Args:    arguments(),
 	}

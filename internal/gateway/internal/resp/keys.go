@@ -118,18 +118,11 @@ func (c *conn) store(name string, text []byte, mayCreate, mayRaise bool) (done b
 			return false, nil
 		}
 		var reply *idraftv1.CreateSequenceResponse
-		reply, err = c.server.backend.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
-			Definition: &idraftv1.Definition{Name: name, Mode: idraftv1.Mode_MODE_ORDERED, Start: new(value + 1)},
-			RequestId:  rand.Text(),
-		})
-		if err == nil && reply.GetSequence().GetMark() == 0 {
+		if reply, err = c.ensure(ctx, name, new(value+1)); reply.GetCreated() && reply.GetSequence().GetMark() == 0 {
 			return true, nil
 		}
 		// Either a deleted sequence was revived at its old mark, or another caller created
 		// it first. In both cases, go on as for a sequence that exists.
-		if errors.Is(err, ids.ErrExists) {
-			err = nil
-		}
 	}
 	if err != nil || !mayRaise {
 		return false, err
@@ -155,21 +148,31 @@ func (c *conn) raise(ctx context.Context, name string, value int64) error {
 }
 
 // createMissing creates an ordered counter for INCR, if the server is configured to.
-// That cannot repeat IDs: the cluster revives a deleted sequence at its old mark or not
-// at all, and refuses such a creation while the guard of a restore is in place.
 func (c *conn) createMissing(ctx context.Context, name string) error {
 	if !c.server.create {
 		return ids.ErrNotFound.Errorf("sequence %q does not exist: SET it to its last ID, or use `idraft sequence create`", name)
 	}
-	_, err := c.server.backend.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
-		Definition: &idraftv1.Definition{Name: name, Mode: idraftv1.Mode_MODE_ORDERED},
-		IfMissing:  true,
-	})
-	switch {
-	case errors.Is(err, ids.ErrDenied):
+	_, err := c.ensure(ctx, name, nil)
+	if errors.Is(err, ids.ErrDenied) {
 		return fmt.Errorf("sequence %q does not exist, and creating it is not allowed: %w", name, err)
-	case errors.Is(err, ids.ErrConflict) && c.describe(ctx, name) == nil:
-		return nil // another caller has created it with a different definition
 	}
 	return err
+}
+
+// ensure creates an ordered counter unless a sequence has the name. A nil start is the
+// default one. The reply is nil if another caller has created a different sequence.
+//
+// Invariant: every Redis command that creates goes through ensure, and so sets IfMissing.
+// Every release refuses such a creation while the restore guard is on, and revives a
+// deleted sequence at its old mark or not at all. So it cannot repeat IDs.
+func (c *conn) ensure(ctx context.Context, name string, start *int64) (*idraftv1.CreateSequenceResponse, error) {
+	reply, err := c.server.backend.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
+		Definition: &idraftv1.Definition{Name: name, Mode: idraftv1.Mode_MODE_ORDERED, Start: start},
+		IfMissing:  true,
+		RequestId:  rand.Text(),
+	})
+	if errors.Is(err, ids.ErrConflict) && c.describe(ctx, name) == nil {
+		err = nil
+	}
+	return reply, err
 }
