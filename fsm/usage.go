@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"math"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -91,9 +92,9 @@ func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
 // a backup and now. It assumes ten times the rate in the backup, or twice the rate that
 // the last window was sized for if that is more, and adds two windows.
 //
-// For a unique sequence it is at least a billion, or a thousandth of what is left if that
-// is less: clients buffer far more than they have used, and the backup knows nothing of
-// a later burst.
+// The backup knows nothing of a later burst, so in every mode the estimate is at least
+// burstSkip. A gapless sequence is no exception: any skip leaves a gap in it, and only one
+// that is too low repeats IDs.
 func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	if !s.Kind.Counts() {
 		return 0
@@ -102,8 +103,13 @@ func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	window := float64(max(s.usage.window, ids.Position(s.RangeSize)))
 	rate := max(10*s.Rate(backup), 2*float64(s.usage.window)/windowSeconds)
 	skip := ids.Position(min(rate*max(0, now.Sub(backup).Seconds())+2*window, 1<<62))
-	if s.Mode == ids.Unique {
-		skip = max(skip, min(1e9, (s.Capacity()-s.Mark)/1000))
-	}
-	return skip
+	return max(skip, s.burstSkip())
+}
+
+// burstSkip is a billion values, or a hundred of the largest ranges if that is more. It
+// never spends more than a thousandth of what the sequence has left.
+func (s *Sequence) burstSkip() ids.Position {
+	const ranges = 100
+	largest := min(ids.Position(s.MaxRange), math.MaxInt64/ranges)
+	return min(max(1e9, ranges*largest), (s.Capacity()-s.Mark)/1000)
 }

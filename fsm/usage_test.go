@@ -71,20 +71,31 @@ func TestExhaustTime(t *testing.T) {
 	}
 }
 
-func TestTheSuggestedSkipOfAnIdleSequenceCoversBuffersFilledLater(t *testing.T) {
-	for _, c := range []struct {
-		mode ids.Mode
-		max  int64
-		want ids.Position
-	}{
-		{ids.Unique, 1<<63 - 1, 1_000_000_000},
-		{ids.Unique, 1<<31 - 1, 2_147_483},
-		{ids.Gapless, 1<<63 - 1, 2000},
-	} {
-		s := Sequence{Definition: ids.DefineCounter("s")}
-		s.Mode, s.Max = c.mode, c.max
-		if got := s.SuggestSkip(time.Unix(0, 0), time.Unix(60, 0)); got != c.want {
-			t.Errorf("%v up to %d: got %d, want %d", c.mode, c.max, got, c.want)
+func TestTheSuggestedSkipOfAnIdleSequenceCoversALaterBurst(t *testing.T) {
+	suggest := func(d ids.Definition) ids.Position {
+		s := Sequence{Definition: d}
+		return s.SuggestSkip(time.Unix(0, 0), time.Unix(60, 0))
+	}
+	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+		for _, c := range []struct {
+			max, maxRange int64
+			want          ids.Position
+		}{
+			{math.MaxInt64, 1000, 1_000_000_000},
+			{math.MaxInt64, 10_000_000, 1_000_000_000},
+			{math.MaxInt64, 1_000_000_000, 100_000_000_000},
+			{math.MaxInt64, math.MaxInt64, math.MaxInt64 / 1000},
+			{math.MaxInt32, 10_000_000, 2_147_483},
+			{999_999, 10_000_000, 2000},
+		} {
+			d := ids.DefineCounter("s")
+			d.Mode, d.Max, d.MaxRange = mode, c.max, c.maxRange
+			if got := suggest(d); got != c.want {
+				t.Errorf("%v up to %d, in ranges up to %d: got %d, want %d", mode, c.max, c.maxRange, got, c.want)
+			}
 		}
+	}
+	if got := suggest(ids.DefineScrambledBits("s", 63)); got != 1_000_000_000 {
+		t.Errorf("scrambled: got %d, want a billion", got)
 	}
 }

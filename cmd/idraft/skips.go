@@ -79,7 +79,7 @@ func suggestSkips(path string, now time.Time) (string, error) {
 		return "No sequence has a mark, so --skip 0 will do.", nil
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "From the recorded demand, with a margin:\n  --skip %d\nor, for the busiest sequences one by one:\n", ranked[0].Skip)
+	fmt.Fprintf(&b, "From the recorded demand, with a margin for bursts:\n  --skip %d\nor, for the busiest sequences one by one:\n", ranked[0].Skip)
 	suggestEach(&b, ranked)
 	if len(tooSmall) > 0 {
 		b.WriteString("The overall figure would exhaust these; give each its own:\n")

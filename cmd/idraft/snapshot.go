@@ -95,8 +95,8 @@ func newSnapshotInspect(p *process) *cobra.Command {
 		Long: `Check that a backup is intact, and show what it holds. It needs no cluster.
 
 SUGGESTED SKIP is how many IDs a restore should skip if you ran it now. It is
-estimated from the backup's age and the demand recorded in it, so it cannot allow
-for later growth. For a unique sequence it includes the IDs that clients have buffered.`,
+estimated from the backup's age and the demand recorded in it. To allow for a later
+burst it is at least a billion, or a thousandth of the IDs left if that is less.`,
 		Example: "  idraft snapshot inspect idraft.backup",
 		Args:    arguments("FILE"),
 	}
