@@ -23,6 +23,9 @@ func History(h *history.History) Result {
 		}
 	}
 	noIncident(&h.Run, &r)
+	rewindsNoticed(&h.Run, &r)
+	noFalseAlarm(&h.Run, &r)
+	resumedEqual(&h.Run, &r)
 	recovered(&h.Run, &r)
 	enoughSuccesses(h, &r)
 	everyClientSucceeded(h, &r)
@@ -44,7 +47,7 @@ func History(h *history.History) Result {
 }
 
 func rulesFor(def ids.Definition) []func(*sequence) {
-	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards}
+	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards, haltHolds}
 	if def.Mode == ids.Ordered || def.Mode == ids.Gapless {
 		rules = append(rules, realTimeOrder, advanceHolds)
 	}

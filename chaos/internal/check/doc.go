@@ -58,8 +58,9 @@
 //     advance. If some request never got an answer, a hole may be its range, so the
 //     verdict is then inconclusive.
 //
-// A restore loses what happened after its backup. In a drill, these two rules excuse
-// exactly that loss. No other rule excuses anything.
+// A restore loses what happened after its backup, and a resume may lose what happened
+// after the copies that were put back. These two rules excuse exactly that loss. No
+// other rule excuses anything.
 //
 // # Rules for the nodes (nodes.go)
 //
@@ -68,6 +69,17 @@
 //   - incident: no node panics, exits by itself or refuses to start again.
 //   - progress: after the faults are healed, every node serves.
 //   - equal-state: after the load has stopped, all nodes have the same state hash.
+//
+// # Rules for disks that were put back (rewind.go)
+//
+// Evidence of lost history is never passed over, and nothing else halts a cluster.
+//
+//   - noticed: once a member with the evidence is reachable, a member that was put back
+//     reports it. If a majority was put back, every node halts.
+//   - halted: from the halt to the resume, only buffered clients get IDs.
+//   - false-alarm: at no other time does a member say that it is rewound or halted, and
+//     none is ever turned away as a copy.
+//   - equal-state also holds after each resume.
 //
 // # Inconclusive runs (inconclusive.go)
 //

@@ -3,24 +3,32 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
 )
 
-// sameAnswer checks that a request key gets one range, however often it is sent.
+// sameAnswer checks that a request key gets one range, however often it is sent. Each
+// restore or resume may excuse one more.
 func sameAnswer(s *sequence) {
+	restores := s.run.Restores()
 	for calls := range s.requests() {
 		var previous *history.Op
+		unused := restores
 		for i := range calls {
 			op := &calls[i]
 			if !gotIDs(op) {
 				continue
 			}
-			if previous != nil && !sameRange(previous, op) && !s.keyLostInRestore(calls, previous, op) {
-				s.violation("same-answer", func() string {
-					return fmt.Sprintf("request key %d had two answers: %s and %s", op.Key, s.got(previous), s.got(op))
-				}, previous, op)
+			if previous != nil && !sameRange(previous, op) {
+				if used := slices.IndexFunc(unused, func(r history.Restore) bool { return forgotKey(r, calls, previous, op) }); used >= 0 {
+					unused = unused[used+1:]
+				} else {
+					s.violation("same-answer", func() string {
+						return fmt.Sprintf("request key %d had two answers: %s and %s", op.Key, s.got(previous), s.got(op))
+					}, previous, op)
+				}
 			}
 			previous = op
 		}
@@ -28,7 +36,7 @@ func sameAnswer(s *sequence) {
 }
 
 // noHole checks that every value below the highest grant was granted, or skipped by an
-// advance or a restore.
+// advance, a restore or a resume.
 func noHole(s *sequence) {
 	// An advance excuses a hole that ends at its target. It counts whatever its
 	// outcome, since an earlier attempt within a failed call may have taken effect.
@@ -40,23 +48,24 @@ func noHole(s *sequence) {
 	}
 
 	var (
-		// next is the position after the grants visited so far, and below is the call
-		// whose range ends there.
+		// next is the position after the grants visited so far, and below is the grant
+		// that ends there.
 		next      ids.Position
-		below     *history.Op
+		below     *grant
 		undecided int
 		lost      = newRestoreLosses(s)
 	)
-	for _, g := range s.grants {
+	for i := range s.grants {
+		g := &s.grants[i]
 		from := s.PositionFrom(g.first)
 		switch {
 		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
 		case s.unanswered > 0 || !s.run.Complete:
 			undecided++
 		default:
-			evidence := []*history.Op{below, g.op}
-			if below == nil {
-				evidence = evidence[1:]
+			evidence := []*history.Op{g.op}
+			if below != nil {
+				evidence = []*history.Op{below.op, g.op}
 			}
 			s.violation("no-hole", func() string {
 				return fmt.Sprintf("nobody got %s, though every request was answered and %s",
@@ -64,7 +73,7 @@ func noHole(s *sequence) {
 			}, evidence...)
 		}
 		if to := from + ids.Position(g.op.Count); to > next {
-			next, below = to, g.op
+			next, below = to, g
 		}
 	}
 	if undecided > 0 {
@@ -73,26 +82,23 @@ func noHole(s *sequence) {
 	}
 }
 
-// keyLostInRestore reports whether a restore explains why one key got two ranges: that
-// of before, and the higher one of after. calls are all the calls with the key.
+// forgotKey reports whether r explains why one key got two ranges: that of before, and
+// the higher one of after. calls are all the calls with the key.
 //
 // The restored cluster does not know a key that was first answered after the backup,
-// and rightly grants it a new range. So each answer must either be the first range,
-// given by the old cluster after the backup was requested, or the second range, given
-// by the new cluster.
-func (s *sequence) keyLostInRestore(calls []history.Op, before, after *history.Op) bool {
-	r := s.run.Restore
-	return r != nil && !slices.ContainsFunc(calls, func(op history.Op) bool {
-		old := sameRange(&op, before) && op.End >= r.Backup && op.Start < r.At
-		return gotIDs(&op) && !old && (!sameRange(&op, after) || op.End < r.At)
+// and rightly grants it a new range. So the first range must have been given only by the
+// old cluster, after the backup was requested, and the second only by the new cluster.
+func forgotKey(r history.Restore, calls []history.Op, before, after *history.Op) bool {
+	return !slices.ContainsFunc(calls, func(op history.Op) bool {
+		return gotIDs(&op) && (sameRange(&op, before) && (op.End < r.Backup || op.Start >= r.At) || sameRange(&op, after) && op.End < r.At)
 	})
 }
 
-// restoreLosses accounts for the holes that a restore may leave in a gapless sequence.
-// There are two sorts: ranges whose answers were lost with the old cluster, and one
-// hole for the skip.
-type restoreLosses struct {
-	restore *history.Restore
+// restoreLoss accounts for the holes that one restore or resume may leave in a gapless
+// sequence. There are two sorts: ranges whose answers were lost with the old cluster,
+// and one hole for the skip.
+type restoreLoss struct {
+	history.Restore
 	// unseen is the most values that the old cluster may have granted without its
 	// answer reaching the caller. Each hole that it explains is subtracted from it.
 	unseen ids.Position
@@ -102,21 +108,31 @@ type restoreLosses struct {
 	skipped bool
 }
 
-func newRestoreLosses(s *sequence) *restoreLosses {
-	l := &restoreLosses{restore: s.run.Restore}
-	if l.restore == nil {
-		return l
+// restoreLosses are in order of time.
+type restoreLosses []restoreLoss
+
+func newRestoreLosses(s *sequence) (losses restoreLosses) {
+	var since time.Duration
+	for _, r := range s.run.Restores() {
+		losses, since = append(losses, newRestoreLoss(s, r, since)), r.At
 	}
+	return losses
+}
+
+// newRestoreLoss returns what r may lose. since is the time of the restore before it:
+// answers from before then say nothing, since that restore may have forgotten them.
+func newRestoreLoss(s *sequence, r history.Restore, since time.Duration) restoreLoss {
+	l := restoreLoss{Restore: r}
 	for calls := range s.requests() {
 		var asked, answered bool
 		var count int64
 		for i := range calls {
 			op := &calls[i]
-			if op.Call == history.Advance && op.Start < l.restore.At {
+			if op.Call == history.Advance && op.Start < r.At {
 				l.advanced = max(l.advanced, s.PositionFrom(op.First))
 			}
-			asked = asked || asksForIDs(op) && op.Start < l.restore.At
-			answered = answered || gotIDs(op) && op.End < l.restore.At
+			asked = asked || asksForIDs(op) && op.Start < r.At && op.End >= since
+			answered = answered || gotIDs(op) && op.End < r.At && op.End >= since
 			count = max(count, op.Count)
 		}
 		if asked && !answered {
@@ -126,24 +142,30 @@ func newRestoreLosses(s *sequence) *restoreLosses {
 	return l
 }
 
-// explain reports whether the restore explains the hole from position next up to from,
-// and counts the hole against the losses. below is the call whose range precedes the
-// hole, or nil, and above is the grant that follows it.
-func (l *restoreLosses) explain(below *history.Op, above grant, next, from ids.Position) bool {
-	r := l.restore
-	switch {
-	// Nothing is excused above the skip, or among the values that the backup holds.
-	case r == nil || l.skipped || above.end < r.Backup:
-		return false
-	// The old cluster may have granted these values to requests that got no answer.
-	case above.op.Start < r.At && from-next <= l.unseen:
-		l.unseen -= from - next
-		return true
-	// The skip lies between the two clusters, and this hole lies within one of them.
-	case above.end < r.At || below != nil && below.Start >= r.At:
-		return false
+// explain reports whether the restores explain the hole from position next up to from,
+// and counts the hole against their losses. below is the grant that precedes the hole,
+// or nil, and above the one that follows it. If the sequence was not used between
+// restores, one hole holds the skips of several.
+func (losses restoreLosses) explain(below, above *grant, next, from ids.Position) bool {
+	reached := next
+	for i := range losses {
+		switch l := &losses[i]; {
+		// Nothing is excused above the skip, or among the values that the backup holds.
+		case l.skipped || above.end < l.Backup:
+		// The old cluster may have granted these values to requests that got no answer.
+		case above.op.Start < l.At && from-reached <= l.unseen:
+			l.unseen -= from - reached
+			return true
+		// The skip lies between the two clusters, and this hole lies within one of them.
+		case above.end < l.At || below != nil && below.start >= l.At:
+		default:
+			l.skipped = true
+			reached = max(reached, l.advanced) + l.unseen
+			if from <= reached || from-reached <= ids.Position(l.Skip) {
+				return true
+			}
+			reached += ids.Position(l.Skip)
+		}
 	}
-	l.skipped = true
-	reached := max(next, l.advanced) + l.unseen
-	return from <= reached || from-reached <= ids.Position(r.Skip)
+	return false
 }

@@ -3,7 +3,6 @@ package check
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 )
@@ -12,7 +11,7 @@ import (
 func noIncident(run *history.Run, r *Result) {
 	for _, incident := range run.Incidents {
 		r.violation("incident", "", func() string {
-			return fmt.Sprintf("node %s at %v: %s", incident.Node, incident.At.Round(time.Millisecond), incident.Detail)
+			return fmt.Sprintf("node %s at %v: %s", incident.Node, inMillis(incident.At), incident.Detail)
 		})
 	}
 }

@@ -161,6 +161,9 @@ type Run struct {
 	Incidents   []Incident   `json:"incidents"`
 	// Restore is nil unless the run was a drill.
 	Restore *Restore `json:"restore,omitempty"`
+	// Rewinds are in order of time, and never overlap.
+	Rewinds []Rewind `json:"rewinds,omitempty"`
+	Alarms  []Alarm  `json:"alarms,omitempty"`
 	// Snapshots counts the snapshots that nodes took, and Transfers those that they
 	// installed from a leader.
 	Snapshots int `json:"snapshots"`
