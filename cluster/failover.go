@@ -156,7 +156,7 @@ func (n *Node) handleDiskStalls(r *raft.Raft) {
 		reports := n.queryReports(others, reportQuery{timeout: timeout / 2, afterWrite: leads})
 		n.recordLaterLeader(reports, term)
 
-		writers := slices.DeleteFunc(reports, func(r Report) bool { return r.Role == Unreachable || r.Stalled })
+		writers := slices.DeleteFunc(reports, func(r Report) bool { return r.Role == Unreachable || r.Stalled || r.Rewound })
 		// A failed election can leave some voters in a later term. Those still in this
 		// term hear this node's heartbeats, and so refuse the others' pre-votes. The
 		// candidate must therefore be one that still follows this node. If a majority is

@@ -39,12 +39,14 @@ var (
 // Ready returns nil if the node is caught up and able to serve, and otherwise the reason
 // why not.
 func (n *Node) Ready() error {
-	leader, stalled := n.View().Leader.ID, n.stalled()
+	leader, stalled, barred := n.View().Leader.ID, n.stalled(), n.Barred()
 	switch {
 	case n.leaving.Load() || n.ctx.Err() != nil:
 		return errStopping
 	case n.raft.Load() == nil:
 		return ErrEmpty
+	case barred != nil:
+		return barred
 	case n.Removed():
 		return ErrNotMember
 	case stalled != nil:
@@ -77,6 +79,9 @@ func (n *Node) bootstrapping() bool {
 
 // WhyNotLeading returns the error for a client whose request found no Leadership on this node.
 func (n *Node) WhyNotLeading() error {
+	if err := n.Barred(); err != nil {
+		return err
+	}
 	if n.View().Leader.ID == n.self.ID && n.bootstrapping() {
 		return errNotOpen
 	}
@@ -95,6 +100,9 @@ func (n *Node) Current() bool {
 func (n *Node) Sync(ctx context.Context) error {
 	if n.raft.Load() == nil {
 		return ErrEmpty
+	}
+	if n.Halted() != nil {
+		return n.Barred()
 	}
 	// Concurrent callers share a request to the leader. The first one that this call joins
 	// may have been sent before the call began, so only the second or a later answer
@@ -252,7 +260,7 @@ func countSpareVoters(servers []server, reports []Report) int {
 	for i, s := range servers {
 		if s.voter {
 			voters++
-			if reports[i].Role != Unreachable && !reports[i].Stalled {
+			if reports[i].Role != Unreachable && !reports[i].Stalled && !reports[i].Rewound {
 				working++
 			}
 		}
@@ -269,6 +277,8 @@ func (l *Leadership) logHealthChange(report Report, logged map[MemberID]string) 
 		problem = "member is unreachable"
 	} else if report.Stalled {
 		problem = "member makes no progress"
+	} else if report.Rewound {
+		problem = "member's disk was put back"
 	}
 	switch {
 	case problem == logged[m.ID] || m.ID == l.node.self.ID:

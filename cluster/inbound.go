@@ -13,32 +13,41 @@ import (
 // Consumer returns the channel from which Raft's main loop reads requests.
 func (t *transport) Consumer() <-chan raft.RPC { return t.requests }
 
-// receive passes requests from the network to Raft's main loop until the node stops.
-//
-// In a few cases the Raft library rejects a request that the protocol accepts, and the
-// sender then repeats it for ever. So receive corrects each request on the way, with the
-// functions in this file.
+// receive passes requests from the network to Raft's main loop, one at a time, until the
+// node stops.
 func (t *transport) receive() {
-	n := t.node
 	for {
 		select {
-		case <-n.ctx.Done():
+		case <-t.node.ctx.Done():
 			return
 		case rpc := <-t.NetworkTransport.Consumer():
-			switch req := rpc.Command.(type) {
-			case *raft.InstallSnapshotRequest:
-				t.installSnapshotIfNeeded(rpc, req)
-				continue
-			case *raft.AppendEntriesRequest:
-				adjustAppend(req, n.dir.SnapshotEnd())
-			case *raft.RequestPreVoteRequest:
-				n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
-			case *raft.RequestVoteRequest:
-				n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
-			}
-			t.deliver(rpc)
+			t.admit(rpc)
+		case rpc := <-t.met:
+			t.correct(rpc)
 		}
 	}
+}
+
+// correct delivers a request, after correcting it with the functions in this file. In a few
+// cases the Raft library rejects a request that the protocol accepts, and the sender then
+// repeats it for ever.
+func (t *transport) correct(rpc raft.RPC) {
+	n := t.node
+	switch req := rpc.Command.(type) {
+	case *raft.InstallSnapshotRequest:
+		t.installSnapshotIfNeeded(rpc, req)
+		return
+	case *raft.AppendEntriesRequest:
+		if adjustAppend(req, n.dir.SnapshotEnd()); n.haltIfOverwrites(req) {
+			rpc.Respond(nil, errNotLeader)
+			return
+		}
+	case *raft.RequestPreVoteRequest:
+		n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
+	case *raft.RequestVoteRequest:
+		n.acceptUnknownCandidate(&req.RPCHeader, disk.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
+	}
+	t.deliver(rpc)
 }
 
 // deliver hands a request to Raft's main loop, unless the node stops first.
@@ -141,12 +150,16 @@ func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 //
 // This is safe because heartbeats prove nothing to [Leadership.Confirm], and commit nothing.
 func (t *transport) receiveHeartbeat(rpc raft.RPC) {
+	req, _ := rpc.Command.(*raft.AppendEntriesRequest)
+	if !t.node.mayFollow(req.RPCHeader, req.Term) && !t.node.meetLeader(req.RPCHeader, req.Term) {
+		rpc.Respond(nil, errNotLeader)
+		return
+	}
 	select {
 	case t.requests <- rpc:
 		return
 	default:
 	}
-	req, _ := rpc.Command.(*raft.AppendEntriesRequest)
 	if r := t.node.raft.Load(); r != nil && r.State() == raft.Follower && r.CurrentTerm() == req.Term && time.Since(r.LastContact()) < maxSilence {
 		rpc.Respond(&raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil)
 		return

@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/cluster/internal/witness"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
@@ -25,9 +27,9 @@ var ErrNotLeader = ids.ErrUnavailable.Errorf("no leader: the node that led has l
 //     entry that earlier leaders committed. See run.
 //  2. Commit returns results only for an entry that was committed in this Leadership's Raft
 //     term. See Commit.
-//  3. A Leadership ends when Raft no longer names the node as leader, or when a commit has
-//     an unknown outcome, and it never resumes. Whatever the leader holds in memory is
-//     discarded with it. See runLeaderships.
+//  3. A Leadership ends when Raft no longer names the node as leader, when a commit has an
+//     unknown outcome, or when the cluster halts, and it never resumes. Whatever the leader
+//     holds in memory is discarded with it. See runLeaderships.
 //
 // A deposed leader may take a while to learn that its Leadership is over. Until then it can
 // commit nothing, and [Leadership.Confirm] fails. It may still hand out the values that it has
@@ -39,8 +41,10 @@ type Leadership struct {
 	raft *raft.Raft
 	// number is the Raft term, as recorded in the Leadership's first entry.
 	number fsm.Term
-	ctx    context.Context
-	end    context.CancelCauseFunc
+	// epoch is where the last resume's snapshot ends.
+	epoch disk.Position
+	ctx   context.Context
+	end   context.CancelCauseFunc
 
 	// began is when the Leadership began, and baseUptime the cluster's uptime at that moment.
 	began      time.Time
@@ -70,7 +74,7 @@ func (n *Node) runLeaderships(r *raft.Raft) {
 			}
 			continue
 		}
-		l := &Leadership{node: n, raft: r, clock: clusterClock{known: make(chan struct{})}}
+		l := &Leadership{node: n, raft: r, epoch: n.watch.Standing().Epoch, clock: clusterClock{known: make(chan struct{})}}
 		l.ctx, l.end = context.WithCancelCause(n.ctx)
 		detach := context.AfterFunc(view.Context, func() { l.end(ErrNotLeader) })
 		l.run()
@@ -90,6 +94,9 @@ func (n *Node) runLeaderships(r *raft.Raft) {
 // run first commits an empty entry and waits until that is applied. The Leadership takes its
 // number from that entry, because Raft's current term may have moved on by then.
 func (l *Leadership) run() {
+	if !l.isAllowedBy(l.node.watch.Standing()) {
+		return
+	}
 	first, err := l.propose(&fsm.Entry{})
 	if err != nil {
 		return
@@ -102,7 +109,23 @@ func (l *Leadership) run() {
 	l.goroutines.Go(l.watchMembers)
 	l.node.leadership.Store(l)
 	defer l.node.leadership.Store(nil)
-	l.node.cfg.Lead(l)
+	// From here on standingChanged sees the Leadership, so no halt can slip between.
+	if l.node.observe(); l.isAllowedBy(l.node.watch.Standing()) {
+		l.node.cfg.Lead(l)
+	}
+}
+
+func (l *Leadership) isAllowedBy(standing *witness.Standing) bool {
+	return standing.Votes() && standing.Epoch == l.epoch
+}
+
+// OutOfTouch reports whether the leader has heard no majority for as long as a starting
+// member would wait for it, as happens when its process was paused. Members that were put
+// back may have replaced it meanwhile and reserved its values again, so it should Confirm
+// before it hands out any.
+func (l *Leadership) OutOfTouch() bool {
+	limit := l.node.startWait()
+	return time.Since(*l.node.watch.inTouchAt.Load()) > limit && time.Since(l.began) > limit
 }
 
 // Commit proposes commands as one log entry, waits until this node has applied it, and

@@ -14,6 +14,7 @@ func LatencyBuckets() []float64 { return prometheus.ExponentialBuckets(50e-6, 2,
 type metrics struct {
 	leaderChanges  prometheus.Counter
 	stalledSeconds prometheus.Counter
+	rewinds        prometheus.Counter
 	clockOffset    prometheus.Gauge
 	commitSeconds  prometheus.Histogram
 	syncSeconds    prometheus.Histogram
@@ -35,6 +36,9 @@ func newMetrics(n *Node) *metrics {
 	boolGauge("idraft_is_leader", "1 if this node leads.", func() bool { return n.View().Leader.ID == n.self.ID })
 	boolGauge("idraft_has_leader", "1 if this node knows a leader.", func() bool { return n.View().Leader.ID != "" })
 	boolGauge("idraft_ready", "1 if this node is caught up and able to serve.", func() bool { return n.Ready() == nil })
+	boolGauge("idraft_halted", "1 if the cluster is halted, because it has lost history.", func() bool { return n.Halted() != nil })
+	boolGauge("idraft_alarm", "1 from a client's claim to be ahead of the cluster until an admin clears it.", func() bool { return n.Alarm() != nil })
+	boolGauge("idraft_rewound", "1 if this node's disk was put back, and it has not caught up yet.", func() bool { return n.watch.Standing().Rewind != nil })
 	gauge("idraft_term", "The Raft term.", func() float64 {
 		if r := n.raft.Load(); r != nil {
 			return float64(r.CurrentTerm())
@@ -57,6 +61,9 @@ func newMetrics(n *Node) *metrics {
 		}),
 		stalledSeconds: auto.NewCounter(prometheus.CounterOpts{
 			Name: "idraft_stalled_seconds_total", Help: "Time in which this node made no progress: a write did not finish, or the leader's entries did not arrive.",
+		}),
+		rewinds: auto.NewCounter(prometheus.CounterOpts{
+			Name: "idraft_rewinds_total", Help: "Times that this node has found its disk to have been put back.",
 		}),
 		clockOffset: auto.NewGauge(prometheus.GaugeOpts{
 			Name: "idraft_clock_offset_seconds", Help: "How far this node's clock is ahead of cluster time; NaN without a leader.",

@@ -52,6 +52,8 @@ type Config struct {
 	// Peers, which may be empty, are peer addresses at which to look for members that have
 	// moved.
 	Peers []string
+	// RequiresTokens is whether the node has an admin token; see [Node.TokensRequired].
+	RequiresTokens bool
 	// ElectionTimeout is how long a leader may be silent before it is replaced.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
@@ -75,6 +77,7 @@ type Node struct {
 	dir     *disk.Dir
 	state   *fsm.FSM
 	network *peer.Network
+	watch   watch
 
 	// ctx ends when the node fails or is closed. Its cause is the failure, or errStopping.
 	ctx        context.Context
@@ -111,8 +114,8 @@ type Node struct {
 	// the disk, or nil. It counts only while its term is above Raft's own.
 	laterLeader atomic.Pointer[Report]
 
-	// sharedCalls lets concurrent callers share one request for reports, or one test
-	// write.
+	// sharedCalls lets concurrent callers share one request for reports, one test write,
+	// or one meeting with a leader.
 	sharedCalls singleflight.Group
 }
 
@@ -147,11 +150,17 @@ func Open(cfg Config) (*Node, error) {
 		PeerAddress: cfg.PeerAddress,
 		Version:     fsm.NewestVersion,
 	}
-	n.network = peer.Serve(cfg.Listener, cfg.Dial, cfg.Credentials, n.self, n.answer, n.log)
+	n.network = peer.Serve(peer.Config{
+		Self: n.self, Listener: cfg.Listener, Dial: cfg.Dial, Credentials: cfg.Credentials,
+		Answer: n.answer, AddressOf: n.configuredAddress, OnCopy: n.stopAsCopy, Logger: n.log,
+	})
 	// A node that fails closes its peer connections at once, so that the others find it
 	// dead and elect a new leader.
 	context.AfterFunc(n.ctx, n.network.Close)
 
+	if err := n.openWatch(); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
 	if n.dir.Identity().Cluster == "" {
 		n.log.Info("the node is empty and waits to be made a member")
 	} else if err := n.startRaft(); err != nil {
@@ -202,6 +211,8 @@ func (n *Node) Close() error {
 		var err error
 		if r := n.raft.Load(); r != nil {
 			err = r.Shutdown().Error()
+			n.observe()
+			_ = n.save() // a node whose disk has failed stores nothing more
 		}
 		n.goroutines.Wait()
 		closed <- errors.Join(err, n.state.Close(), n.dir.Close())

@@ -53,7 +53,6 @@ func (n *Node) startRaft() error {
 	config.Logger = raftLogger(n.log)
 
 	n.transport = newTransport(n, config.Logger)
-	n.network.Join(identity.Cluster)
 	state := &watchedFSM{BatchingFSM: n.state, watch: n.dir.Watch}
 	r, err := raft.NewRaft(config, state, n.dir.Log(), n.dir.StableStore(), n.dir.Snapshots(), n.transport)
 	if err != nil {
@@ -61,11 +60,22 @@ func (n *Node) startRaft() error {
 		return cmp.Or(n.Err(), fmt.Errorf("start Raft: %w", err))
 	}
 	n.raft.Store(r)
+	// No member hears from this node before it has checked that it is no copy.
+	if n.checkNotCopy(); n.Err() != nil {
+		return n.Err()
+	}
+	n.endStartIfAllHeard()
+	n.network.Join(identity.Cluster)
 	if servers := n.raftServers(); len(servers) == 1 && servers[0].ID == n.self.ID {
 		go n.transport.startElectionOn(n.self) // a lone member has no leader to wait for
 	}
 	n.goroutines.Go(func() { n.watchLeader(r) })
 	n.goroutines.Go(func() { n.runLeaderships(r) })
+	n.goroutines.Go(n.watchPeers)
+	n.goroutines.Go(n.limitStart)
+	n.goroutines.Go(n.watchOldAddress)
+	n.goroutines.Go(n.saveEvidence)
+	n.goroutines.Go(n.logStanding)
 	n.goroutines.Go(n.trackLeader)
 	n.goroutines.Go(n.discoverPeers)
 	n.goroutines.Go(func() { n.runFastElections(r) })

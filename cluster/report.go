@@ -47,6 +47,8 @@ type Report struct {
 	// Stalled is whether its disk or its replication makes no progress. Problem then says
 	// which.
 	Stalled bool `json:"stalled,omitempty"`
+	// Rewound is whether it has lost entries that it once stored, and so has no vote.
+	Rewound bool `json:"rewound,omitempty"`
 	// Leading is whether it is serving in a Leadership, even if it is about to stop. Role turns
 	// to Leader a little earlier, when Raft elects it.
 	Leading   bool   `json:"leading,omitempty"`
@@ -108,6 +110,7 @@ func (n *Node) report(hashed bool) Report {
 		LastLogIndex:   last.Index,
 		LastLogTerm:    fsm.Term(last.Term),
 		Stalled:        n.stalled() != nil,
+		Rewound:        n.watch.Standing().Rewind != nil,
 		DeadLeaderTerm: fsm.Term(n.deadLeaderTerm.Load()),
 		Leading:        n.leadership.Load() != nil,
 		Release:        release.Version(),
@@ -134,13 +137,15 @@ func (n *Node) report(hashed bool) Report {
 	return report
 }
 
-// The calls that members make to each other. A request is one of these bytes, and an empty
-// reply means that the member cannot answer.
+// The calls that members make to each other. A request begins with one of these bytes. An
+// empty reply means that the member cannot answer, or does not know the call.
 const (
 	callTerm         = "t" // returns the term in 8 big-endian bytes
 	callReport       = "r" // returns a Report as JSON
 	callHashedReport = "h" // returns the same, with StateHash
 	callWrite        = "w" // returns a Report, after a synced test write
+	callExchange     = "x" // is followed by a witness.Statement as JSON, and returns one
+	callMembers      = "m" // returns the servers of Raft's configuration as JSON
 )
 
 // hashTimeout is long enough for a member to read its whole state.
@@ -149,15 +154,22 @@ const hashTimeout = 30 * time.Second
 var errNoAnswer = errors.New("the member is starting or stopping")
 
 // answer replies to a call from another member.
-func (n *Node) answer(request []byte) []byte {
+func (n *Node) answer(from Member, request []byte) []byte {
 	// Until Raft has loaded its term from the disk, the node must not report one.
 	r := n.raft.Load()
-	if r == nil {
+	if r == nil || len(request) == 0 {
 		return nil
 	}
-	switch call := string(request); call {
+	switch call := string(request[:1]); call {
 	case callTerm:
-		return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
+		if n.answersTerm(from) {
+			return binary.BigEndian.AppendUint64(nil, r.CurrentTerm())
+		}
+	case callExchange:
+		return n.answerExchange(from, request[1:])
+	case callMembers:
+		reply, _ := json.Marshal(n.raftServers())
+		return reply
 	case callWrite:
 		// Concurrent callers share one write, so that test writes cannot pile up on a slow
 		// disk.

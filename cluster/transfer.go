@@ -23,7 +23,12 @@ const (
 func (n *Node) Leave(ctx context.Context) {
 	n.leaving.Store(true)
 	r := n.raft.Load()
-	if r == nil || r.State() != raft.Leader {
+	if r == nil {
+		return
+	}
+	// The node stores at Close what it hears here, so that its evidence is up to date.
+	defer func() { n.exchangeWithAll(n.servers(), farewellTimeout) }()
+	if r.State() != raft.Leader {
 		return
 	}
 	for r.State() == raft.Leader && ctx.Err() == nil {

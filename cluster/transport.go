@@ -25,6 +25,7 @@ const (
 
 // transport wraps Raft's NetworkTransport to work around its known faults. This file has
 // the connections and the outgoing requests, and inbound.go has the incoming ones.
+// Both pass the gate of gate.go.
 //
 // It embeds the concrete type, because the raft.Transport interface lacks RequestPreVote,
 // and Raft would do without pre-votes.
@@ -33,13 +34,15 @@ type transport struct {
 	node *Node
 	// requests is the channel that Raft's main loop reads.
 	requests chan raft.RPC
+	// met carries the requests that have waited for a meeting with their leader.
+	met chan raft.RPC
 	// disconnects signals that an inbound connection has closed. It wakes
 	// runFastElections.
 	disconnects chan struct{}
 }
 
 func newTransport(n *Node, logger hclog.Logger) *transport {
-	t := &transport{node: n, requests: make(chan raft.RPC), disconnects: make(chan struct{}, 1)}
+	t := &transport{node: n, requests: make(chan raft.RPC), met: make(chan raft.RPC), disconnects: make(chan struct{}, 1)}
 	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                  streamLayer{Listener: n.network.Listener(peer.Raft), node: n, disconnects: t.disconnects},
 		Logger:                  logger,
@@ -56,6 +59,9 @@ func newTransport(n *Node, logger hclog.Logger) *transport {
 // AppendEntries delays an error with awaitPeer, except that of a heartbeat, whose back-off
 // is short.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if !t.node.watch.Standing().Votes() {
+		return errSilenced
+	}
 	err := t.NetworkTransport.AppendEntries(id, target, req, resp)
 	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; err != nil && !heartbeat {
 		t.awaitPeer(target, req.Term)
@@ -65,6 +71,9 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 
 // InstallSnapshot delays an error with awaitPeer.
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	if !t.node.watch.Standing().Votes() {
+		return errSilenced
+	}
 	err := t.NetworkTransport.InstallSnapshot(id, target, req, resp, data)
 	if err != nil {
 		t.awaitPeer(target, req.Term)
@@ -87,10 +96,16 @@ func (t *transport) awaitPeer(target raft.ServerAddress, term uint64) {
 }
 
 func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	if !t.node.mayStand() {
+		return errNoVote
+	}
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestVote(id, target, req, resp) })
 }
 
 func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	if !t.node.mayStand() {
+		return errNoVote
+	}
 	return retryStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, target, req, resp) })
 }
 
@@ -198,10 +213,7 @@ func (c *inboundConn) Write(data []byte) (int, error) {
 // Close signals disconnects. Raft calls it when the other end has closed the connection,
 // which may mean that the leader has died.
 func (c *inboundConn) Close() error {
-	select {
-	case c.disconnects <- struct{}{}:
-	default:
-	}
+	wake(c.disconnects)
 	return c.Conn.Close()
 }
 

@@ -20,6 +20,7 @@ const testCluster = "test"
 // bareTransport gives an empty node a transport with no Raft behind it.
 func bareTransport(t *testing.T, n *testNode) *transport {
 	n.network.Join(testCluster)
+	n.watch.EndStart(nil)
 	bare := newTransport(n.Node, hclog.NewNullLogger())
 	t.Cleanup(func() { must.Succeed(t, bare.Close()) })
 	return bare

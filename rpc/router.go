@@ -63,6 +63,8 @@ func onLeader[Resp any](parent context.Context, r *router, method string, req pr
 			resp, err = local(ctx, leader)
 		case r.node.ClusterID() == "":
 			return nil, cluster.ErrEmpty
+		case r.node.Halted() != nil:
+			return nil, r.node.WhyNotLeading()
 		case view.Leader.ID == "" && r.node.Removed():
 			return nil, cluster.ErrNotMember
 		case r.forwarder != nil && view.Leader.ID != "" && view.Leader.ID != r.node.Self().ID:

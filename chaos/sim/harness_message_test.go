@@ -106,10 +106,12 @@ func newPeerDecoder() decoder {
 		case !handshakeDone:
 			_ = json.Unmarshal(raw.Data[frameHeader:], &hello)
 			m.kind = "handshake for " + hello.Protocol
+		case hello.Protocol == "state":
+			m.kind = "state"
 		case hello.Protocol == "raft":
 			m.kind, m.raft = decodeRaft(raw.Data)
 		default:
-			m.kind = map[byte]string{'t': "term call", 'r': "report call", 'h': "hash call", 'w': "write call"}[raw.Data[frameHeader]]
+			m.kind = map[byte]string{'t': "term call", 'r': "report call", 'h': "hash call", 'w': "write call", 'x': "exchange", 'm': "members call"}[raw.Data[frameHeader]]
 		}
 		request, awaitingReply = m, true
 		return m

@@ -63,6 +63,11 @@ func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, erro
 	}
 	b := batch{Leader: l, requests: requests, results: make([]Result, len(requests)), windows: make([]*window, len(requests))}
 	b.findWindows()
+	if l.leadership.OutOfTouch() {
+		if err := b.confirm(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := b.confirmOrdered(ctx); err != nil {
 		return nil, err
 	}

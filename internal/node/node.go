@@ -84,6 +84,7 @@ func Start(cfg Config) (*Node, error) {
 		Metrics:         metrics,
 		Lead:            allocator.Lead,
 		Peers:           cfg.Peers,
+		RequiresTokens:  cfg.AdminToken != "",
 	}
 	if certificates != nil {
 		member.Credentials = certificates

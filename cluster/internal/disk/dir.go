@@ -2,7 +2,7 @@
 // snapshots.
 //
 //	format       the directory's format version; written last, so it proves that a log was made
-//	raft.db      identity, term, vote and log, each with a checksum
+//	raft.db      identity, term, vote, log and evidence, each with a checksum
 //	snapshots/   the newest snapshot
 //	state.db     the FSM's file, rebuilt at every start
 //
@@ -13,7 +13,8 @@
 // [Options.OnFail].
 //
 // log.go holds the log store, record.go the identity and the stable store, snapshots.go
-// the snapshot store, and watchdog.go the watchdog.
+// the snapshot store, evidence.go what the watching of members stores and reads, and
+// watchdog.go the watchdog.
 package disk
 
 import (

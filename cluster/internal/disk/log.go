@@ -17,7 +17,10 @@ import (
 )
 
 // Position identifies a log entry.
-type Position struct{ Term, Index uint64 }
+type Position struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
 
 // Compare orders the last entries of two logs as an election does.
 func (p Position) Compare(other Position) int {

@@ -30,7 +30,7 @@ type Identity struct {
 	Founders []raft.ServerAddress `json:"founders,omitempty"`
 }
 
-// record is everything in raft.db other than the log. It is stored under one key as a
+// record is the identity, the term and the vote. It is stored under one key as a
 // checksum followed by JSON, so every update is atomic.
 type record struct {
 	Identity
@@ -52,13 +52,25 @@ func (d *Dir) readRecord() error {
 	if err != nil {
 		return fmt.Errorf("%s holds no identity: %w", logFile, err)
 	}
-	if len(data) < 4 || binary.BigEndian.Uint32(data) != crc32.Checksum(data[4:], castagnoli) {
+	data, intact := cutChecksum(data)
+	if !intact {
 		return errors.New("the identity and vote have a bad checksum")
 	}
 	r := new(record)
-	err = json.Unmarshal(data[4:], r)
+	err = json.Unmarshal(data, r)
 	d.record.Store(r)
 	return err
+}
+
+func withChecksum(data []byte) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)), data...)
+}
+
+func cutChecksum(stored []byte) (data []byte, intact bool) {
+	if len(stored) < 4 {
+		return nil, false
+	}
+	return stored[4:], binary.BigEndian.Uint32(stored) == crc32.Checksum(stored[4:], castagnoli)
 }
 
 func (d *Dir) writeRecord(r record) error {
@@ -66,8 +78,7 @@ func (d *Dir) writeRecord(r record) error {
 	if err != nil {
 		return err
 	}
-	checksummed := append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(data, castagnoli)), data...)
-	return d.watchdog.sync(func() error { return d.bolt.Set(recordKey, checksummed) })
+	return d.watchdog.sync(func() error { return d.bolt.Set(recordKey, withChecksum(data)) })
 }
 
 // current returns the record as it was last written.

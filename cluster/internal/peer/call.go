@@ -87,12 +87,12 @@ func (n *Network) putIdle(to Member, conn *callConn) {
 }
 
 // answerCalls replies to the calls on conn until it fails.
-func (n *Network) answerCalls(conn net.Conn) {
+func (n *Network) answerCalls(conn net.Conn, from Member) {
 	defer conn.Close()
 	in := bufio.NewReader(conn)
 	for {
 		request, err := readFrame(in)
-		if err != nil || writeFrame(conn, n.answer(request)) != nil {
+		if err != nil || writeFrame(conn, n.cfg.Answer(from, request)) != nil {
 			return
 		}
 	}

@@ -61,6 +61,10 @@ type hello struct {
 	Cluster  string        `json:"cluster"`
 	From     Member        `json:"from"`
 	To       raft.ServerID `json:"to"`
+	// Boot is the dialer's boot ID. The first release sends none.
+	Boot string `json:"boot,omitempty"`
+	// Challenge marks a probe that only asks who is there, and so admits nobody.
+	Challenge bool `json:"challenge,omitempty"`
 }
 
 // welcome is the answer to a hello: either a refusal, or the identity of the accepting
@@ -69,6 +73,10 @@ type welcome struct {
 	Refusal string `json:"refusal,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 	Member  Member `json:"member,omitzero"`
+	Boot    string `json:"boot,omitempty"`
+	// Original is set if the dialer is refused as a copy. It is the address at which the
+	// member runs.
+	Original string `json:"original,omitempty"`
 }
 
 // Dial connects to a member. If the member gave another address in its latest handshake,
@@ -98,65 +106,88 @@ func (n *Network) Probe(ctx context.Context, address string) {
 	}
 }
 
-// dial connects to address and runs the handshake.
+// dial connects to address, runs the handshake, and admits the process that answers.
 func (n *Network) dial(ctx context.Context, address string, to raft.ServerID, protocol Protocol) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	defer context.AfterFunc(n.ctx, cancel)()
-	raw, err := n.dialer(ctx, "tcp", address)
+	conn, w, err := n.connect(ctx, address, hello{Protocol: protocol, Cluster: n.Cluster(), To: to})
 	if err != nil {
 		return nil, err
 	}
-	conn := n.track(raw, func() {})
-	if n.credentials != nil {
-		host, _, _ := net.SplitHostPort(address)
-		conn = tlsConn{tls.Client(conn, n.credentials.PeerClient(host)), conn}
-	}
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = n.sendHello(conn, hello{Protocol: protocol, Cluster: n.Cluster(), From: n.self, To: to})
-	if !keep() {
-		err = ctx.Err()
-	}
+	p, err := n.admit(w.Member, w.Boot, address)
 	if err != nil {
 		_ = conn.Close()
 		return nil, fmt.Errorf("peer %s: %w", address, err)
 	}
-	return conn, nil
+	return p.own(conn), nil
+}
+
+// connect connects to address, and sends h as this process's hello.
+func (n *Network) connect(ctx context.Context, address string, h hello) (net.Conn, welcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(n.ctx, cancel)()
+	raw, err := n.cfg.Dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, welcome{}, err
+	}
+	conn := track(n.ctx, raw, func() {})
+	if n.cfg.Credentials != nil {
+		host, _, _ := net.SplitHostPort(address)
+		conn = tlsConn{tls.Client(conn, n.cfg.Credentials.PeerClient(host)), conn}
+	}
+	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	h.From, h.Boot = n.cfg.Self, n.boot
+	w, err := sendHello(conn, h)
+	if !keep() {
+		err = ctx.Err()
+	}
+	if w.Original != "" {
+		n.cfg.OnCopy(w.Original)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, welcome{}, fmt.Errorf("peer %s: %w", address, err)
+	}
+	return conn, w, nil
 }
 
 // sendHello is the dialing side of the handshake. It fails unless the intended member of
 // the same cluster answers.
-func (n *Network) sendHello(conn net.Conn, h hello) error {
+func sendHello(conn net.Conn, h hello) (welcome, error) {
 	if err := writeJSON(conn, h); err != nil {
-		return err
+		return welcome{}, err
 	}
 	w, err := readJSON[welcome](conn)
 	switch {
 	case err != nil:
-		return err
+		return welcome{}, err
 	case w.Refusal != "":
-		return errors.New(w.Refusal)
+		return w, errors.New(w.Refusal)
 	case w.Cluster != h.Cluster || w.Member.ID != h.To && h.Protocol != probe:
-		return errors.New("another node answers there")
+		return w, errors.New("another node answers there")
 	}
-	n.rememberAddress(w.Member)
-	return nil
+	return w, nil
 }
 
-// acceptHello is the accepting side of the handshake.
-func (n *Network) acceptHello(conn net.Conn) (Protocol, error) {
+// acceptHello is the accepting side of the handshake. It returns the process that it has
+// admitted, which is nil for a challenge.
+func (n *Network) acceptHello(conn net.Conn) (h hello, from *process, err error) {
 	if err := conn.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return "", err
+		return h, nil, err
 	}
-	h, err := readJSON[hello](conn)
+	if h, err = readJSON[hello](conn); err != nil {
+		return h, nil, err
+	}
+	if err = n.checkHello(h); err == nil && (h.Protocol != probe || !h.Challenge) {
+		from, err = n.admit(h.From, h.Boot, "")
+	}
 	if err != nil {
-		return "", err
+		refusal := welcome{Refusal: err.Error()}
+		if copied, ok := errors.AsType[copyError](err); ok {
+			refusal.Original = copied.original
+		}
+		return h, nil, errors.Join(err, writeJSON(conn, refusal))
 	}
-	if err := n.checkHello(h); err != nil {
-		return "", errors.Join(err, writeJSON(conn, welcome{Refusal: err.Error()}))
-	}
-	n.rememberAddress(h.From)
-	return h.Protocol, errors.Join(writeJSON(conn, welcome{Cluster: h.Cluster, Member: n.self}), conn.SetDeadline(time.Time{}))
+	return h, from, errors.Join(writeJSON(conn, welcome{Cluster: h.Cluster, Member: n.cfg.Self, Boot: n.boot}), conn.SetDeadline(time.Time{}))
 }
 
 // checkHello returns the reason to refuse a connection, or nil. The dialer reports the
@@ -168,7 +199,7 @@ func (n *Network) checkHello(h hello) error {
 	case h.Cluster != cluster:
 		return errors.New("the node there belongs to another cluster")
 	case h.Protocol == probe:
-	case h.To != n.self.ID:
+	case h.To != n.cfg.Self.ID:
 		return errors.New("the node there is another member")
 	case h.Protocol != calls && n.listeners[h.Protocol] == nil:
 		return fmt.Errorf("the node there does not speak %q", h.Protocol)

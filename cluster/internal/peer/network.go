@@ -8,11 +8,13 @@
 //
 // Both ends check those names, because Raft's messages carry neither. Without the check, a
 // wiped node or a node of another cluster that took over an address could be counted as
-// the member that used to be there.
+// the member that used to be there. They also check that no other process answers as the
+// same member; see copies.go.
 package peer
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"log/slog"
 	"net"
@@ -21,6 +23,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/singleflight"
 )
 
 // Protocol is what a connection carries after its handshake.
@@ -30,7 +33,9 @@ type Protocol string
 const (
 	Raft    Protocol = "raft"
 	Forward Protocol = "forward"
-	calls   Protocol = "calls"
+	// State carries a halted member's state to the one that resumes the cluster.
+	State Protocol = "state"
+	calls Protocol = "calls"
 	// probe is a handshake alone, which any member of the cluster accepts.
 	probe Protocol = "probe"
 )
@@ -51,45 +56,58 @@ type Credentials interface {
 // Dialer opens a connection, as [net.Dialer.DialContext] does.
 type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
+// Config configures a Network.
+type Config struct {
+	Self     Member
+	Listener net.Listener
+	Dial     Dialer
+	// Credentials is nil for plaintext.
+	Credentials Credentials
+	// Answer computes the reply to each [Network.Call] from another member.
+	Answer func(from Member, request []byte) []byte
+	// AddressOf returns a member's peer address in Raft's configuration, or "".
+	AddressOf func(raft.ServerID) string
+	// OnCopy is called when another member has found this one running at the given address
+	// as another process.
+	OnCopy func(address string)
+	Logger *slog.Logger
+}
+
 // Network is one node's end of all peer connections.
 type Network struct {
-	self     Member
-	listener net.Listener
-	dialer   Dialer
-	answer   func(request []byte) []byte
-	log      *slog.Logger
-	// credentials is nil for plaintext.
-	credentials Credentials
-	cluster     atomic.Pointer[string]
-	listeners   map[Protocol]*protocolListener
+	cfg Config
+	// boot is random, and tells this process from any other of the same member.
+	boot      string
+	cluster   atomic.Pointer[string]
+	listeners map[Protocol]*protocolListener
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	serving sync.WaitGroup
+	// admissions lets the connections of a new process share one challenge.
+	admissions singleflight.Group
 
 	mu sync.Mutex
 	// lastAddress is the peer address that each member gave in its latest handshake. It
 	// may be newer than the one in Raft's configuration.
 	lastAddress map[raft.ServerID]string
+	// processes holds the one process of each member that has been admitted.
+	processes map[raft.ServerID]*process
 	// idle holds the connections that are kept for the next Call.
 	idle map[raft.ServerID][]*callConn
 }
 
-// Serve accepts connections on listener, and refuses them all until [Network.Join]. answer
-// computes the reply to each [Network.Call] from another member.
-func Serve(listener net.Listener, dialer Dialer, credentials Credentials, self Member, answer func(request []byte) []byte, log *slog.Logger) *Network {
+// Serve accepts connections on cfg.Listener, and refuses them all until [Network.Join].
+func Serve(cfg Config) *Network {
 	n := &Network{
-		self:        self,
-		listener:    listener,
-		dialer:      dialer,
-		answer:      answer,
-		log:         log,
-		credentials: credentials,
+		cfg:         cfg,
+		boot:        rand.Text()[:bootLength],
 		lastAddress: make(map[raft.ServerID]string),
+		processes:   make(map[raft.ServerID]*process),
 		idle:        make(map[raft.ServerID][]*callConn),
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.listeners = map[Protocol]*protocolListener{Raft: n.newProtocolListener(), Forward: n.newProtocolListener()}
+	n.listeners = map[Protocol]*protocolListener{Raft: n.newProtocolListener(), Forward: n.newProtocolListener(), State: n.newProtocolListener()}
 	n.cluster.Store(new(string))
 	n.serving.Go(n.accept)
 	return n
@@ -102,27 +120,27 @@ func (n *Network) Join(cluster string) { n.cluster.Store(&cluster) }
 func (n *Network) Cluster() string { return *n.cluster.Load() }
 
 // Listener returns a listener for the connections that members open for protocol, which
-// must be Raft or Forward.
+// must be Raft, Forward or State.
 func (n *Network) Listener(protocol Protocol) net.Listener { return n.listeners[protocol] }
 
 // Loopback returns an in-memory connection to this node's own listener for protocol.
 func (n *Network) Loopback(protocol Protocol) net.Conn {
 	near, far := net.Pipe()
-	go n.listeners[protocol].deliver(n.track(far, func() {}))
+	go n.listeners[protocol].deliver(track(n.ctx, far, func() {}))
 	return near
 }
 
 // Close closes the port and every connection.
 func (n *Network) Close() {
 	n.stop()
-	_ = n.listener.Close()
+	_ = n.cfg.Listener.Close()
 	n.serving.Wait()
 }
 
 func (n *Network) accept() {
 	slots := make(chan struct{}, maxInbound)
 	for n.ctx.Err() == nil {
-		raw, err := n.listener.Accept()
+		raw, err := n.cfg.Listener.Accept()
 		if err != nil {
 			select { // pause, since the process may be out of file descriptors
 			case <-n.ctx.Done():
@@ -132,7 +150,7 @@ func (n *Network) accept() {
 		}
 		select {
 		case slots <- struct{}{}:
-			conn := n.track(raw, func() { <-slots })
+			conn := track(n.ctx, raw, func() { <-slots })
 			n.serving.Go(func() { n.serve(conn) })
 		default:
 			_ = raw.Close()
@@ -142,20 +160,20 @@ func (n *Network) accept() {
 
 // serve runs the handshake on an accepted connection, and passes it to its protocol.
 func (n *Network) serve(conn net.Conn) {
-	if n.credentials != nil {
-		conn = tlsConn{tls.Server(conn, n.credentials.PeerServer()), conn}
+	if n.cfg.Credentials != nil {
+		conn = tlsConn{tls.Server(conn, n.cfg.Credentials.PeerServer()), conn}
 	}
-	protocol, err := n.acceptHello(conn)
+	h, from, err := n.acceptHello(conn)
 	switch {
 	case err != nil:
-		n.log.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
+		n.cfg.Logger.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
 		_ = conn.Close()
-	case protocol == probe:
+	case h.Protocol == probe:
 		_ = conn.Close()
-	case protocol == calls:
-		n.answerCalls(conn)
+	case h.Protocol == calls:
+		n.answerCalls(from.own(conn), h.From)
 	default:
-		n.listeners[protocol].deliver(conn)
+		n.listeners[h.Protocol].deliver(from.own(conn))
 	}
 }
 
@@ -170,7 +188,7 @@ type protocolListener struct {
 
 func (n *Network) newProtocolListener() *protocolListener {
 	ctx, stop := context.WithCancel(n.ctx)
-	return &protocolListener{conns: make(chan net.Conn), ctx: ctx, stop: stop, addr: memberAddr(n.self.Address())}
+	return &protocolListener{conns: make(chan net.Conn), ctx: ctx, stop: stop, addr: memberAddr(n.cfg.Self.Address())}
 }
 
 func (l *protocolListener) deliver(conn net.Conn) {
@@ -205,16 +223,15 @@ func (memberAddr) Network() string { return "idraft" }
 
 func (a memberAddr) String() string { return string(a) }
 
-// trackedConn is a connection that is closed when the Network is, whoever holds it.
+// trackedConn is a connection that is closed when a context ends, whoever holds it.
 type trackedConn struct {
 	net.Conn
 	close func() error
 }
 
-// track ties conn to the Network. onClose runs once, when the holder closes the
-// connection.
-func (n *Network) track(conn net.Conn, onClose func()) net.Conn {
-	detach := context.AfterFunc(n.ctx, func() { _ = conn.Close() })
+// track ties conn to ctx. onClose runs once, when the holder closes the connection.
+func track(ctx context.Context, conn net.Conn, onClose func()) net.Conn {
+	detach := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	return &trackedConn{Conn: conn, close: sync.OnceValue(func() error {
 		detach()
 		onClose()

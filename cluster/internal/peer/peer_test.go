@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func echo(request []byte) []byte { return request }
+func echo(_ Member, request []byte) []byte { return request }
 
 func listen(t *testing.T) net.Listener {
 	t.Helper()
@@ -28,10 +28,13 @@ func listen(t *testing.T) net.Listener {
 	return listener
 }
 
-func start(t *testing.T, id raft.ServerID, cluster string, answer func([]byte) []byte) *Network {
+func start(t *testing.T, id raft.ServerID, cluster string, answer func(Member, []byte) []byte) *Network {
 	t.Helper()
 	listener := listen(t)
-	n := Serve(listener, new(net.Dialer).DialContext, nil, Member{ID: id, PeerAddress: listener.Addr().String()}, answer, slog.New(slog.DiscardHandler))
+	n := Serve(Config{
+		Self: Member{ID: id, PeerAddress: listener.Addr().String()}, Listener: listener, Dial: new(net.Dialer).DialContext, Answer: answer,
+		AddressOf: func(raft.ServerID) string { return "" }, OnCopy: func(string) {}, Logger: slog.New(slog.DiscardHandler),
+	})
 	t.Cleanup(n.Close)
 	if cluster != "" {
 		n.Join(cluster)
@@ -62,7 +65,7 @@ func TestHandshakeTurnsAway(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			a, b := start(t, "a", test.caller, echo), start(t, "b", test.callee, echo)
 			for _, protocol := range []Protocol{Raft, Forward, calls} {
-				_, err := a.Dial(t.Context(), Member{ID: test.meant, PeerAddress: b.self.PeerAddress}, protocol)
+				_, err := a.Dial(t.Context(), Member{ID: test.meant, PeerAddress: b.cfg.Self.PeerAddress}, protocol)
 				wantError(t, err, test.refusal)
 			}
 		})
@@ -71,7 +74,7 @@ func TestHandshakeTurnsAway(t *testing.T) {
 
 func TestHandshakeTurnsAwayAnUnknownProtocol(t *testing.T) {
 	a, b := start(t, "a", "x", echo), start(t, "b", "x", echo)
-	_, err := a.Dial(t.Context(), b.self, "future")
+	_, err := a.Dial(t.Context(), b.cfg.Self, "future")
 	wantError(t, err, `does not speak "future"`)
 }
 
@@ -101,7 +104,7 @@ func TestCallerChecksWhoWelcomesIt(t *testing.T) {
 func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 	var stall atomic.Bool
 	release := make(chan struct{})
-	a, b := start(t, "a", "x", echo), start(t, "b", "x", func(request []byte) []byte {
+	a, b := start(t, "a", "x", echo), start(t, "b", "x", func(_ Member, request []byte) []byte {
 		if stall.Load() {
 			<-release
 		}
@@ -109,14 +112,14 @@ func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 	})
 	call := func(request string) {
 		t.Helper()
-		if reply, err := a.Call(b.self, []byte(request), must.Timeout); err != nil || string(reply) != request {
+		if reply, err := a.Call(b.cfg.Self, []byte(request), must.Timeout); err != nil || string(reply) != request {
 			t.Fatalf("call %q got %q, %v", request, reply, err)
 		}
 	}
 
 	call("first") // leaves a connection for the next
 	stall.Store(true)
-	_, err := a.Call(b.self, []byte("late"), 50*time.Millisecond)
+	_, err := a.Call(b.cfg.Self, []byte("late"), 50*time.Millisecond)
 	close(release)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("the stalled call got %v, want a timeout", err)
@@ -126,8 +129,8 @@ func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 
 func TestMemberIsFoundWhereItLastSaidItIs(t *testing.T) {
 	a, b, other := start(t, "a", "x", echo), start(t, "b", "x", echo), start(t, "c", "x", echo)
-	outdated := Member{ID: "b", PeerAddress: other.self.PeerAddress}
-	_, err := b.Call(a.self, nil, must.Timeout)
+	outdated := Member{ID: "b", PeerAddress: other.cfg.Self.PeerAddress}
+	_, err := b.Call(a.cfg.Self, nil, must.Timeout)
 	must.Succeed(t, err)
 	_, err = a.Call(outdated, nil, must.Timeout)
 	must.Succeed(t, err)
