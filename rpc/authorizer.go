@@ -29,7 +29,7 @@ var (
 type authorizer struct {
 	node *cluster.Node
 	// adminHash is the hash of the admin token from the node's file. If it is empty,
-	// every caller is an admin.
+	// every caller is an admin, unless the cluster requires tokens.
 	adminHash string
 	// anonymous holds patterns for the sequences that need no token.
 	anonymous []string
@@ -57,8 +57,11 @@ func (a *authorizer) authorize(ctx context.Context, who access, req any) (auth.R
 	if who == everyone {
 		return auth.Rights{}, nil
 	}
+	if who == nobody {
+		return auth.Rights{}, errNoPolicy
+	}
 	var token string
-	if a.adminHash != "" {
+	if !a.isOpen() {
 		token = tokenOf(ctx)
 	}
 	rights, err := a.authenticate(ctx, token)
@@ -81,6 +84,9 @@ func (a *authorizer) authorize(ctx context.Context, who access, req any) (auth.R
 	return rights, err
 }
 
+// isOpen reports whether the node takes every caller for an admin.
+func (a *authorizer) isOpen() bool { return a.adminHash == "" && !a.node.TokensRequired() }
+
 func tokenOf(ctx context.Context) string {
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
 		return auth.Bearer(values[0])
@@ -96,8 +102,10 @@ func tokenOf(ctx context.Context) string {
 // before it rejects an unknown token, which may just have been created.
 func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Rights, error) {
 	switch {
-	case a.adminHash == "":
-		return auth.Rights{Name: "(anyone)", Admin: true}, nil
+	case a.isOpen():
+		return auth.Rights{Name: auth.Anyone, Admin: true}, nil
+	case token == "" && a.adminHash == "":
+		return auth.Rights{}, errAdminTokenMissing
 	case token == "" && len(a.anonymous) == 0:
 		return auth.Rights{}, errNoToken
 	case token == "":
@@ -109,17 +117,37 @@ func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Right
 	}
 	stored, found := a.node.State().Token(hash)
 	if (!found || !a.node.Current()) && a.node.ClusterID() != "" {
-		ctx, cancel := context.WithTimeout(ctx, waitLimit(ctx))
-		defer cancel()
-		if err := a.node.Sync(ctx); err != nil {
-			return auth.Rights{}, ids.ErrUnavailable.Errorf("%v; meanwhile only the token of --admin-token-file can be checked", err)
+		if err := a.catchUp(ctx); err != nil {
+			return auth.Rights{}, err
 		}
 		stored, found = a.node.State().Token(hash)
 	}
-	if !found {
+	switch {
+	case !found && a.adminHash == "": // it may well be the token of the other members' file
+		return auth.Rights{}, errAdminTokenMissing
+	case !found:
 		return auth.Rights{}, errUnknownToken
 	}
 	return auth.Rights{Name: stored.Name, Admin: stored.Admin, Patterns: stored.Patterns, Rate: stored.Rate}, nil
+}
+
+// catchUp brings the node's copy of the stored tokens up to date.
+func (a *authorizer) catchUp(ctx context.Context) (err error) {
+	if a.node.Halted() != nil {
+		err = a.node.Ready() // no leader will come, and this names the cause
+	}
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, waitLimit(ctx))
+		defer cancel()
+		err = a.node.Sync(ctx)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case a.adminHash == "":
+		return ids.ErrUnavailable.Errorf("%v; meanwhile this node can check no token, since it was started without --admin-token-file", err)
+	}
+	return ids.ErrUnavailable.Errorf("%v; meanwhile only the token of --admin-token-file can be checked", err)
 }
 
 // authorizeSequences checks that the caller may allocate from each sequence that req

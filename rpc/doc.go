@@ -16,10 +16,11 @@
 //  3. Validate. The handler refuses what it can tell is malformed.
 //  4. Route. onLeader runs the rest of the handler here if this node leads, and
 //     otherwise forwards the request to the same method on the leader. Status, Identify,
-//     Found, Join, Backup and Restore are never forwarded: the node that was called
-//     answers them.
+//     Found, Join, Backup, Restore, ClearAlarm and OpenCluster are never forwarded: the
+//     node that was called answers them.
 //  5. Record. The interceptor writes to the audit log if policies says so, maps the
-//     error to a gRPC status, and counts the call.
+//     error to a gRPC status, and counts the call. If the leader has refused a client
+//     that is ahead of the cluster, it raises the alarm in the name of that client's token.
 //
 // A forwarded request travels over the peer port, whose handshake proves that the
 // sender is a node of this cluster. It carries no token. The leader serves it with a
@@ -65,6 +66,8 @@
 //	policy.go       who may call each method, and whether it is audited
 //	interceptor.go  what surrounds each call: audit log, metrics, error mapping
 //	authorizer.go   tokens, rights, rates and the limit on calls in progress
+//	open.go         a node without an admin token, in a cluster that requires tokens
+//	alarm.go        the alarm of a client that is ahead of the cluster
 //	router.go       onLeader: forwarding, retries and their deadline
 //	local.go        the in-memory connection for the other fronts
 //

@@ -31,6 +31,7 @@ type interceptor struct {
 	log        *slog.Logger
 	authorizer *authorizer
 	audit      *auditor
+	alarm      *alarmRaiser
 	metrics    *metrics
 }
 
@@ -46,7 +47,11 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 	policy := policies[info.FullMethod]
 	rights, err := i.authorizer.authorize(ctx, policy.access, req)
 	if err == nil {
+		if policy.access == admins && rights.Name == auth.Anyone {
+			ctx = markUnchecked(ctx)
+		}
 		resp, err = handler(ctx, req)
+		i.alarm.observe(rights, req, resp, err)
 	}
 	if policy.audit {
 		i.audit.record(ctx, rights, info.FullMethod, req, err)
@@ -60,6 +65,9 @@ func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.St
 	policy := policies[info.FullMethod]
 	rights, err := i.authorizer.authorize(stream.Context(), policy.access, nil)
 	if err == nil {
+		if policy.access == admins && rights.Name == auth.Anyone {
+			stream = uncheckedStream{stream, i.authorizer}
+		}
 		err = handler(server, stream)
 	}
 	if policy.audit {
@@ -69,10 +77,13 @@ func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.St
 }
 
 // forwardedInterceptor intercepts the calls that another member forwards. That member
-// authorises, audits and counts them, so only the error is left to map.
-func forwardedInterceptor(log *slog.Logger) grpc.UnaryServerInterceptor {
+// authorises, audits and counts them, so little is left but to map the error.
+func forwardedInterceptor(node *cluster.Node, log *slog.Logger) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		defer recoverAndMapError(log, info.FullMethod, &err)
+		if err := refuseUnchecked(ctx, node, info.FullMethod); err != nil {
+			return nil, err
+		}
 		return handler(ctx, req)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
@@ -19,11 +20,18 @@ var roles = map[cluster.Role]idraftv1.MemberRole{
 	cluster.Unreachable: idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE,
 }
 
-func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
+// statusService adds Status to adminService. Status says what the node's probes say, which
+// depends on the Server's tokens too.
+type statusService struct {
+	*adminService
+	ready func() error
+}
+
+func (s statusService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
 	meta := s.node.State().Meta()
 	resp := &idraftv1.StatusResponse{
 		Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID(), CommandVersion: uint32(meta.Version), Guarded: meta.Guarded,
-		Time: s.clock(),
+		Time: s.clock(), TokensRequired: s.node.TokensRequired(),
 	}
 	reports := s.node.Reports
 	if req.GetSelfOnly() {
@@ -41,10 +49,17 @@ func (s *adminService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 			Voter:        report.Voter,
 			Problem:      report.Problem,
 			Stalled:      report.Stalled,
+			Rewound:      report.Rewound,
 			ClockOffset:  durationpb.New(report.ClockOffset),
 		})
 	}
-	if err := s.node.Ready(); err != nil {
+	if h := s.node.Halted(); h != nil {
+		resp.Halt = &idraftv1.Halt{Cause: h.Cause, Member: h.Member, Time: timestamppb.New(h.Time)}
+	}
+	if a := s.node.Alarm(); a != nil {
+		resp.Alarm = &idraftv1.Alarm{Token: a.Token, Sequence: a.Sequence, Member: a.Member, Time: timestamppb.New(a.Time)}
+	}
+	if err := s.ready(); err != nil {
 		resp.Problem = err.Error()
 	}
 	return resp, nil

@@ -39,7 +39,7 @@ type Config struct {
 	// TLS is nil for plaintext.
 	TLS *tls.Config
 	// AdminToken is the token from the node's file. If it is empty, every caller is an
-	// admin.
+	// admin, unless the cluster requires tokens.
 	AdminToken string
 	// Anonymous holds patterns for the sequences that need no token.
 	Anonymous []string
@@ -81,7 +81,7 @@ func NewServer(cfg Config) *Server {
 	register := func(to grpc.ServiceRegistrar, forwarder *forwarder, intercept grpc.UnaryServerInterceptor) {
 		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
 		idraftv1.RegisterIDServiceServer(to, &idService{router: r, authorizer: s.authorizer, intercept: intercept, draining: draining})
-		idraftv1.RegisterAdminServiceServer(to, &adminService{router: r, now: cfg.Now})
+		idraftv1.RegisterAdminServiceServer(to, statusService{&adminService{router: r, now: cfg.Now}, s.Ready})
 	}
 	serve := func(forwarder *forwarder, intercept grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
 		server := grpc.NewServer(append(options,
@@ -100,7 +100,10 @@ func NewServer(cfg Config) *Server {
 		return server
 	}
 
-	clients := &interceptor{log: cfg.Logger, authorizer: s.authorizer, audit: newAuditor(cfg.Audit), metrics: newMetrics(cfg.Metrics)}
+	clients := &interceptor{
+		log: cfg.Logger, authorizer: s.authorizer, audit: newAuditor(cfg.Audit),
+		alarm: newAlarmRaiser(cfg.Node, cfg.Logger, cfg.Metrics), metrics: newMetrics(cfg.Metrics),
+	}
 	security := insecure.NewCredentials()
 	if cfg.TLS != nil {
 		security = credentials.NewTLS(cfg.TLS)
@@ -109,8 +112,9 @@ func NewServer(cfg Config) *Server {
 	s.local = &localConn{intercept: clients.unary, methods: make(map[string]localMethod)}
 	register(s.local, toLeader, clients.unary)
 	s.public = serve(toLeader, clients.unary, grpc.StreamInterceptor(clients.stream), grpc.Creds(security))
-	s.forwarded = serve(nil, forwardedInterceptor(cfg.Logger)) // without a forwarder, so that a request is forwarded at most once
-	registerHealth(draining, s.public, cfg.Node)
+	s.forwarded = serve(nil, forwardedInterceptor(cfg.Node, cfg.Logger)) // without a forwarder, so that a request is forwarded at most once
+	registerHealth(draining, s.public, s.Ready)
+	s.authorizer.reportMissingToken(draining, cfg.Logger, cfg.Metrics)
 	reflection.Register(s.public)
 	return s
 }
@@ -178,13 +182,13 @@ const watchInterval = 250 * time.Millisecond
 // healthService reports SERVING while the node is ready.
 type healthService struct {
 	*health.Server
-	node *cluster.Node
+	ready func() error
 }
 
 // registerHealth adds the health service to server, and keeps its status up to date
 // until ctx ends.
-func registerHealth(ctx context.Context, server *grpc.Server, node *cluster.Node) {
-	h := healthService{Server: health.NewServer(), node: node}
+func registerHealth(ctx context.Context, server *grpc.Server, ready func() error) {
+	h := healthService{Server: health.NewServer(), ready: ready}
 	h.refresh()
 	healthpb.RegisterHealthServer(server, h)
 	go func() {
@@ -209,7 +213,7 @@ func (h healthService) Check(ctx context.Context, req *healthpb.HealthCheckReque
 
 func (h healthService) refresh() {
 	state := healthpb.HealthCheckResponse_SERVING
-	if h.node.Ready() != nil {
+	if h.ready() != nil {
 		state = healthpb.HealthCheckResponse_NOT_SERVING
 	}
 	for _, service := range []string{"", idraftv1.IDService_ServiceDesc.ServiceName, idraftv1.AdminService_ServiceDesc.ServiceName} {

@@ -15,23 +15,15 @@ import (
 
 // Allocator lives as long as the node, and makes a new [Leader] for each Leadership.
 type Allocator struct {
-	log       *slog.Logger
-	granted   [ids.Gapless + 1]prometheus.Counter
-	backwards prometheus.Counter
-	// lastWarning is the Unix second in which an [ids.ErrBackwards] refusal was last
-	// logged. It limits those log lines to one a second.
-	lastWarning atomic.Int64
+	granted [ids.Gapless + 1]prometheus.Counter
 
 	leader atomic.Pointer[Leader]
 }
 
 // New returns an Allocator that does not lead yet.
-func New(log *slog.Logger, metrics prometheus.Registerer) *Allocator {
-	auto := promauto.With(metrics)
-	a := &Allocator{log: log, backwards: auto.NewCounter(prometheus.CounterOpts{
-		Name: "idraft_backwards_refusals_total", Help: "Requests refused because the client had seen more than the cluster has issued.",
-	})}
-	granted := auto.NewCounterVec(prometheus.CounterOpts{
+func New(_ *slog.Logger, metrics prometheus.Registerer) *Allocator {
+	a := new(Allocator)
+	granted := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "idraft_ids_granted_total", Help: "IDs that this node has granted as leader.",
 	}, []string{"mode"})
 	for mode := range a.granted {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/fsm"
@@ -257,19 +256,13 @@ func grantResult(r fsm.Result) Result {
 	return Result{Range: r.Sequence.Range(r.From, r.To), Seen: r.To}
 }
 
-// recordMetrics counts the IDs granted, and counts and logs refusals of clients that are
-// ahead of the cluster.
+// recordMetrics counts the IDs granted.
 func (b *batch) recordMetrics() {
 	a := b.allocator
 	var granted [len(a.granted)]float64
 	for i, result := range b.results {
 		if result.Err == nil {
 			granted[b.windows[i].mode] += float64(result.Range.Count)
-		} else if errors.Is(result.Err, ids.ErrBackwards) {
-			a.backwards.Inc()
-			if now := time.Now().Unix(); a.lastWarning.Swap(now) != now {
-				a.log.Error("refused a client that is ahead of the cluster", "err", result.Err)
-			}
 		}
 	}
 	for mode, count := range granted {

@@ -17,9 +17,13 @@ import (
 func newCluster(p *process) *cobra.Command {
 	return group(&cobra.Command{
 		Use:     "cluster",
-		Short:   "Form a cluster",
+		Short:   "Form a cluster, and manage it as a whole",
 		Example: "  idraft cluster init --endpoints 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420",
-	}, newClusterInit(p))
+	},
+		newClusterInit(p),
+		newClusterClearAlarm(p),
+		newClusterOpen(p),
+	)
 }
 
 // formTimeout leaves time for nodes that are still starting, and for an election.

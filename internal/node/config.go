@@ -54,7 +54,8 @@ type Config struct {
 	TLSCA, TLSCert, TLSKey string
 	// Plaintext names the fronts that do without TLS.
 	Plaintext []string
-	// AdminToken turns authorization on. If it is empty, every caller may do everything.
+	// AdminToken turns authorization on. If it is empty, every caller may do everything,
+	// unless the cluster requires tokens.
 	AdminToken string
 	// Anonymous holds patterns for the sequences from which callers may allocate without a
 	// token.

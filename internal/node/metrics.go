@@ -23,7 +23,7 @@ import (
 func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
 	return map[string]http.Handler{
 		"GET /livez":   gateway.Probe(n.cluster.Err),
-		"GET /readyz":  gateway.Probe(n.cluster.Ready),
+		"GET /readyz":  gateway.Probe(n.rpc.Ready),
 		"GET /metrics": n.metricsHandler(metrics),
 	}
 }

@@ -30,6 +30,7 @@
 //	status.go   asking one node, or all, for the cluster's status
 //	query.go    other calls that only read, such as the lists of sequences and tokens
 //	member.go   adding, replacing and removing members, and leadership transfer
+//	notices.go  clearing the alarm, and opening a cluster that requires tokens
 //	backup.go   saving and reading a backup file
 //	skips.go    suggesting skips, and checking them against a backup
 //	restore.go  sending a backup to empty nodes

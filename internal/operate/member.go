@@ -11,6 +11,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -90,6 +91,11 @@ func addMember(ctx context.Context, cfg client.Config, endpoint, replaced string
 	if err := c.members.without(self.GetId()).without(old).checkConflict(self, endpoint); err != nil {
 		return err
 	}
+	if c.tokensRequired {
+		if err := n.checkRequiresTokens(ctx); err != nil {
+			return err
+		}
+	}
 	if n.status.GetCluster() == "" {
 		if _, err := n.admin.Join(ctx, &idraftv1.JoinRequest{Cluster: c.id}); err != nil {
 			return fmt.Errorf("%s: %w", endpoint, err)
@@ -99,6 +105,19 @@ func addMember(ctx context.Context, cfg client.Config, endpoint, replaced string
 		return err
 	}
 	return n.awaitVoter(ctx, old)
+}
+
+// checkRequiresTokens refuses a node that takes every caller for an admin.
+func (n *node) checkRequiresTokens(ctx context.Context) error {
+	caller, err := idraftv1.NewIDServiceClient(n.client.Conn()).Identify(ctx, new(idraftv1.IdentifyRequest))
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.endpoint, err)
+	}
+	if caller.GetToken().GetName() == auth.Anyone {
+		return ids.ErrConflict.Errorf("the cluster requires tokens, and the node at %s was started without --admin-token-file: "+
+			"restart it with that flag, or first run `idraft cluster open`", n.endpoint)
+	}
+	return nil
 }
 
 // awaitVoter waits until the new node serves, sees itself as a voter, and no longer
@@ -154,6 +173,8 @@ type clusterConn struct {
 	members memberList
 	client  *client.Client
 	admin   idraftv1.AdminServiceClient
+
+	tokensRequired bool
 }
 
 func (c *clusterConn) close() { _ = c.client.Close() }
@@ -184,7 +205,10 @@ func connectCluster(ctx context.Context, cfg client.Config) (*clusterConn, error
 	if err != nil {
 		return nil, err
 	}
-	return &clusterConn{id: status.GetCluster(), members: status.GetMembers(), client: c, admin: idraftv1.NewAdminServiceClient(c.Conn())}, nil
+	return &clusterConn{
+		id: status.GetCluster(), members: status.GetMembers(), tokensRequired: status.GetTokensRequired(),
+		client: c, admin: idraftv1.NewAdminServiceClient(c.Conn()),
+	}, nil
 }
 
 // firstServing asks all endpoints at once, and returns the status of a node that can

@@ -30,6 +30,10 @@ const (
 	maxPatternBytes = 64 << 10
 )
 
+// Anyone is the name of every caller of a node that checks no tokens. No stored token can
+// have it.
+const Anyone = "(anyone)"
+
 // Rights is what a caller may do. The zero value may do nothing.
 type Rights struct {
 	// Name identifies the caller in the audit log.
