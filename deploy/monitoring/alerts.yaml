@@ -3,18 +3,54 @@
 groups:
   - name: idraft
     rules:
+      - alert: IdraftHalted
+        expr: max by (job) (idraft_halted) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster has found that it lost history, and grants no IDs until it is resumed.
+          description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume.
+
+      # A halted cluster has no leader either, but needs other steps.
       - alert: IdraftNoLeader
-        expr: max by (job) (idraft_has_leader) == 0 or max by (job) (up{job=~"idraft.*"}) == 0
+        expr: |
+          (max by (job) (idraft_has_leader) == 0 or max by (job) (up{job=~"idraft.*"}) == 0)
+          unless max by (job) (idraft_halted) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: The cluster has no leader and grants no IDs.
 
+      # A node of the first release has no alarm, so its refusals fire for an hour instead.
+      # increase() alone would miss a counter that was above 0 at its first scrape.
       - alert: IdraftClientAhead
-        expr: sum by (job) (increase(idraft_backwards_refusals_total[1h])) > 0
+        expr: |
+          max by (job) (
+            idraft_alarm == 1
+            or (
+              increase(idraft_backwards_refusals_total[1h]) > 0
+              or (idraft_backwards_refusals_total > 0 unless last_over_time(idraft_backwards_refusals_total[1d] offset 1h))
+            ) unless on (job, instance) idraft_alarm
+          )
         labels: {severity: critical}
         annotations:
           summary: A client has seen more than the cluster remembers, so IDs may repeat.
+
+      # A rewind may heal between two scrapes, or before the first.
+      - alert: IdraftMemberRewound
+        expr: |
+          idraft_rewound == 1
+          or increase(idraft_rewinds_total[1h]) > 0
+          or (idraft_rewinds_total > 0 unless last_over_time(idraft_rewinds_total[1d] offset 1h))
+        labels: {severity: warning}
+        annotations:
+          summary: The node's disk has lost entries that it once stored, as when an older copy is put back.
+
+      - alert: IdraftAdminTokenMissing
+        expr: idraft_admin_token_missing == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The node has no --admin-token-file in a cluster that requires tokens, and refuses callers.
 
       - alert: IdraftNoSpareVoter
         expr: min by (job) (idraft_spare_voters and idraft_is_leader == 1) < 1
@@ -24,7 +60,7 @@ groups:
           summary: One more failure stops the cluster.
 
       - alert: IdraftNodeDown
-        expr: up{job=~"idraft.*"} == 0 or idraft_ready == 0
+        expr: up{job=~"idraft.*"} == 0 or (idraft_ready == 0 unless idraft_halted == 1)
         for: 5m
         labels: {severity: warning}
         annotations:

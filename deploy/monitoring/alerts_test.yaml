@@ -57,6 +57,94 @@ tests:
             exp_annotations:
               summary: A client has seen more than the cluster remembers, so IDs may repeat.
 
+  - name: a refusal before the first scrape fires, for an hour
+    interval: 1m
+    input_series:
+      - {series: 'idraft_backwards_refusals_total{job="idraft", instance="n1"}', values: _x5 3x80}
+    alert_rule_test:
+      - alertname: IdraftClientAhead
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: A client has seen more than the cluster remembers, so IDs may repeat.
+      - {alertname: IdraftClientAhead, eval_time: 70m, exp_alerts: []}
+
+  - name: the alarm fires until it is cleared, and no longer
+    interval: 1m
+    input_series:
+      - {series: 'idraft_alarm{job="idraft", instance="n1"}', values: 1x120 0x10}
+      - {series: 'idraft_alarm{job="idraft", instance="n2"}', values: 0x131}
+      - {series: 'idraft_backwards_refusals_total{job="idraft", instance="n2"}', values: 0x115 1x15}
+    alert_rule_test:
+      - alertname: IdraftClientAhead
+        eval_time: 100m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: A client has seen more than the cluster remembers, so IDs may repeat.
+      - {alertname: IdraftClientAhead, eval_time: 122m, exp_alerts: []}
+
+  - name: a halt fires at once, and not as a lost leader or as nodes that are down
+    interval: 1m
+    input_series:
+      - {series: 'idraft_halted{job="idraft", instance="n1"}', values: 0 1x10 0x5}
+      - {series: 'idraft_has_leader{job="idraft", instance="n1"}', values: 1 0x10 1x5}
+      - {series: 'idraft_ready{job="idraft", instance="n1"}', values: 1 0x10 1x5}
+      - {series: 'idraft_has_leader{job="idraft-other", instance="m1"}', values: 0x17}
+    alert_rule_test:
+      - {alertname: IdraftHalted, eval_time: 0m, exp_alerts: []}
+      - alertname: IdraftHalted
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: The cluster has found that it lost history, and grants no IDs until it is resumed.
+              description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume.
+      - alertname: IdraftNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft-other}
+            exp_annotations:
+              summary: The cluster has no leader and grants no IDs.
+      - {alertname: IdraftNodeDown, eval_time: 10m, exp_alerts: []}
+      - {alertname: IdraftHalted, eval_time: 13m, exp_alerts: []}
+
+  - name: a rewind fires while it lasts, and for an hour if it healed between scrapes
+    interval: 1m
+    input_series:
+      - {series: 'idraft_rewound{job="idraft", instance="n1"}', values: 1x80}
+      - {series: 'idraft_rewinds_total{job="idraft", instance="n1"}', values: 1x80}
+      - {series: 'idraft_rewinds_total{job="idraft", instance="n2"}', values: 0x3 1x76}
+      - {series: 'idraft_rewinds_total{job="idraft", instance="n3"}', values: _x3 1x76}
+      - {series: 'idraft_rewinds_total{job="idraft", instance="n4"}', values: 0x80}
+    alert_rule_test:
+      - alertname: IdraftMemberRewound
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n1}
+            exp_annotations: &rewound
+              summary: The node's disk has lost entries that it once stored, as when an older copy is put back.
+          - {exp_labels: {severity: warning, job: idraft, instance: n2}, exp_annotations: *rewound}
+          - {exp_labels: {severity: warning, job: idraft, instance: n3}, exp_annotations: *rewound}
+      - alertname: IdraftMemberRewound
+        eval_time: 70m
+        exp_alerts:
+          - {exp_labels: {severity: warning, job: idraft, instance: n1}, exp_annotations: *rewound}
+
+  - name: a node without its token file
+    interval: 1m
+    input_series:
+      - {series: 'idraft_admin_token_missing{job="idraft", instance="n1"}', values: 0x5}
+      - {series: 'idraft_admin_token_missing{job="idraft", instance="n2"}', values: 1x5}
+    alert_rule_test:
+      - alertname: IdraftAdminTokenMissing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n2}
+            exp_annotations:
+              summary: The node has no --admin-token-file in a cluster that requires tokens, and refuses callers.
+
   - name: only the leader's count of voters matters
     interval: 1m
     input_series:
