@@ -5,11 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/idraft/idraft/cluster/internal/disk"
+	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/internal/release"
 )
@@ -20,7 +25,16 @@ func (n *Node) BackUp(ctx context.Context, out io.Writer) error {
 	if err := n.Sync(ctx); err != nil {
 		return err
 	}
-	return n.state.WriteBackup(out, fsm.Backup{Time: n.cfg.Now(), Cluster: n.ClusterID(), Release: release.Version()})
+	return n.state.WriteBackup(out, fsm.Backup{Time: n.cfg.Now(), Cluster: n.ClusterID(), Release: release.Version(), Endpoints: endpointsOf(n.raftServers())})
+}
+
+func endpointsOf(servers []raft.Server) []string {
+	endpoints := make([]string, len(servers))
+	for i, s := range servers {
+		endpoints[i] = peer.ParseAddress(s.Address).Endpoint
+	}
+	slices.Sort(endpoints)
+	return endpoints
 }
 
 // BackUpStopped writes a backup from the snapshot and log of a stopped node. It cannot
@@ -54,5 +68,28 @@ func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	if meta.Time == 0 {
 		at = time.Now()
 	}
-	return state.WriteBackup(out, fsm.Backup{Time: at, Cluster: dir.Identity().Cluster, Release: release.Version()})
+	servers, err := storedServers(dir)
+	if err != nil {
+		return err
+	}
+	return state.WriteBackup(out, fsm.Backup{Time: at, Cluster: dir.Identity().Cluster, Release: release.Version(), Endpoints: endpointsOf(servers)})
+}
+
+// storedServers returns the latest configuration in a stopped node's snapshot and log.
+func storedServers(dir *disk.Dir) (servers []raft.Server, err error) {
+	snapshots, err := dir.Snapshots().List()
+	if err != nil {
+		return nil, err
+	}
+	if len(snapshots) > 0 {
+		servers = snapshots[0].Configuration.Servers
+	}
+	err = dir.Replay(func(io.ReadCloser) error { return nil }, func(logs iter.Seq[*raft.Log]) {
+		for log := range logs {
+			if log.Type == raft.LogConfiguration {
+				servers = raft.DecodeConfiguration(log.Data).Servers
+			}
+		}
+	})
+	return servers, err
 }

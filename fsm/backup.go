@@ -16,7 +16,12 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
-// A backup is a snapshot with a label as its first record.
+// A backup is a snapshot that begins with records under labelKey: one for each endpoint of
+// the cluster, and then the label itself.
+//
+// An endpoint is written as a label with no cluster, and the endpoint in place of the
+// release. The first release keeps only the last record under labelKey, and drops them all
+// in a restore. It would refuse a new field, and copy a new key into the restored state.
 var labelKey = []byte("\x00backup")
 
 // Backup describes a backup.
@@ -24,6 +29,8 @@ type Backup struct {
 	// Time is when the state in it was current.
 	Time             time.Time
 	Cluster, Release string
+	// Endpoints are where clients reached the members. The first release records none.
+	Endpoints []string
 
 	// These are not in the label: [ReadBackup] works them out.
 	Index  uint64
@@ -41,7 +48,26 @@ func (b *Backup) fields(c *codec) {
 	b.Time = at.Time()
 }
 
-// WriteBackup writes the state under the time, cluster and release of label.
+// writeLabel writes the records with which a backup begins.
+func (b *Backup) writeLabel(w *snapshot.Writer) error {
+	for _, endpoint := range b.Endpoints {
+		if err := w.Write(labelKey, encode(&Backup{Time: b.Time, Release: endpoint})); err != nil {
+			return err
+		}
+	}
+	return w.Write(labelKey, encode(b))
+}
+
+// readLabel takes in one of the records that writeLabel wrote.
+func (b *Backup) readLabel(value []byte) error {
+	err := decode(value, b)
+	if b.Cluster == "" {
+		b.Endpoints = append(b.Endpoints, b.Release)
+	}
+	return err
+}
+
+// WriteBackup writes the state under the time, cluster, release and endpoints of label.
 func (f *FSM) WriteBackup(out io.Writer, label Backup) error {
 	state, err := f.beginSnapshot()
 	if err != nil {
@@ -60,7 +86,7 @@ func ReadBackup(in io.Reader, visit func(Sequence)) (Backup, error) {
 	err := eachRecord(io.TeeReader(in, digest), func(key, value []byte) error {
 		switch {
 		case bytes.Equal(key, labelKey):
-			return decode(value, &backup)
+			return backup.readLabel(value)
 		case key[0] == tableMeta:
 			return decode(value, &meta)
 		case key[0] == tableSequence:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -21,7 +22,7 @@ func (m *machine) backUp() []byte {
 	m.t.Helper()
 	m.commit(&Open{})
 	var out bytes.Buffer
-	m.check(m.WriteBackup(&out, Backup{Time: m.now.Time(), Cluster: "c", Release: "r"}))
+	m.check(m.WriteBackup(&out, Backup{Time: m.now.Time(), Cluster: "c", Release: "r", Endpoints: []string{"n1:7400", "n2:7400"}}))
 	return out.Bytes()
 }
 
@@ -32,8 +33,11 @@ func TestBackupRoundTrip(t *testing.T) {
 
 	seen := make(map[string]Sequence)
 	got, err := ReadBackup(bytes.NewReader(data), func(s Sequence) { seen[s.Name] = s })
-	want := Backup{Time: m.now.Time(), Cluster: "c", Release: "r", Index: 2, Tokens: 1, Version: FirstVersion, Digest: fmt.Sprintf("%x", sha256.Sum256(data))}
-	if err != nil || got != want || !maps.Equal(seen, m.sequences()) {
+	want := Backup{
+		Time: m.now.Time(), Cluster: "c", Release: "r", Endpoints: []string{"n1:7400", "n2:7400"},
+		Index: 2, Tokens: 1, Version: FirstVersion, Digest: fmt.Sprintf("%x", sha256.Sum256(data)),
+	}
+	if err != nil || !reflect.DeepEqual(got, want) || !maps.Equal(seen, m.sequences()) {
 		t.Fatalf("got %+v with %+v, %v; want %+v", got, seen, err, want)
 	}
 

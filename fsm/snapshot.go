@@ -59,7 +59,7 @@ func (s *stateSnapshot) Release() {
 func (s *stateSnapshot) writeTo(out io.Writer, label *Backup) error {
 	w := snapshot.NewWriter(out)
 	if label != nil {
-		if err := w.Write(labelKey, encode(label)); err != nil {
+		if err := label.writeLabel(w); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,7 +58,8 @@ A backup holds scrambling keys and token hashes, so only its owner can read the 
 		}
 		p.notef("Saved %s. It holds secrets: keep it private, and away from the nodes' disks.", args[0])
 		if stopped {
-			p.notef("This node may have lagged behind the cluster, so a restore still needs a skip.")
+			p.notef("This node may have lagged behind the cluster, so a restore still needs a skip. Your newest backup may\n" +
+				"be further on: compare the two with `idraft snapshot inspect`, by log index if the cluster is the same.")
 		}
 		result := newBackupView(backup)
 		return r.print(result, result.rows)
@@ -73,15 +75,20 @@ type backupView struct {
 	Index   uint64    `json:"index"`
 	Tokens  int       `json:"tokens"`
 	Digest  string    `json:"digest"`
+	// Endpoints is empty for a backup of the first release.
+	Endpoints []string `json:"endpoints,omitempty"`
 }
 
 func newBackupView(b fsm.Backup) backupView {
-	return backupView{b.Time.UTC(), b.Cluster, b.Release, b.Index, b.Tokens, b.Digest}
+	return backupView{b.Time.UTC(), b.Cluster, b.Release, b.Index, b.Tokens, b.Digest, b.Endpoints}
 }
 
 func (v backupView) rows(t table) {
 	t.row("Time", v.Time.Format(time.RFC3339))
 	t.row("Cluster", v.Cluster)
+	if len(v.Endpoints) > 0 {
+		t.row("Endpoints", strings.Join(v.Endpoints, ","))
+	}
 	t.row("Release", v.Release)
 	t.row("Log index", v.Index)
 	t.row("Tokens", v.Tokens)
@@ -93,6 +100,9 @@ func newSnapshotInspect(p *process) *cobra.Command {
 		Use:   "inspect FILE",
 		Short: "Check a backup and show what it holds",
 		Long: `Check that a backup is intact, and show what it holds. It needs no cluster.
+
+Of two backups of the same cluster, the one with the higher log index is further on.
+Log indexes of different clusters do not compare, and a restore makes a new cluster.
 
 SUGGESTED SKIP is how many IDs a restore should skip if you ran it now. It is
 estimated from the backup's age and the demand recorded in it. To allow for a later
@@ -153,6 +163,10 @@ The old cluster may have issued IDs after the backup, so each sequence must skip
 past them. Run this without --skip to get a suggested number. For a gapless
 sequence, give its exact next ID instead: with --next, or as a row of --next-file.
 
+Before it changes anything, the restore warns if the old cluster still answers at an
+address that the backup records, or if this machine's clock is far from the nodes'.
+At a terminal it then asks whether to go on.
+
 If the restore is interrupted, run the same command again to finish it.`,
 		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
       --skip tickets=50000 --next invoices=10452`,
@@ -161,6 +175,7 @@ If the restore is interrupted, run the same command again to finish it.`,
 	r := addRemoteWith(p, cmd, client.Config{Timeout: formTimeout})
 	require(cmd, "endpoints")
 	readSkips := addSkips(cmd)
+	precautions := addPrecautions(p, cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		skips, err := readSkips()
@@ -170,11 +185,14 @@ If the restore is interrupted, run the same command again to finish it.`,
 		if !skips.Given() {
 			return missingSkipError(args[0], time.Now())
 		}
-		restored, err := operate.Restore(cmd.Context(), r.config, args[0], skips)
+		restored, err := operate.RestoreWith(cmd.Context(), r.config, args[0], skips, *precautions)
 		if err != nil {
 			return err
 		}
 		adviseAfterRestore(p, restored)
+		if len(restored.Backup.Endpoints)+len(precautions.OldEndpoints) == 0 {
+			p.notef("- This backup records no addresses, so the old cluster was not looked for; see --old-endpoints.")
+		}
 		result := struct {
 			Cluster         string    `json:"cluster"`
 			Members         int       `json:"members"`
@@ -189,6 +207,22 @@ If the restore is interrupted, run the same command again to finish it.`,
 		})
 	}
 	return cmd
+}
+
+// addPrecautions adds --old-endpoints and --yes. Without a terminal the warnings are only
+// printed, so that a script which restores never stops at a question.
+func addPrecautions(p *process, cmd *cobra.Command) *operate.Precautions {
+	confirm := addConfirmation(p, cmd)
+	precautions := &operate.Precautions{Warn: func(warnings []string) error {
+		p.warn(warnings)
+		if !p.terminal {
+			return nil
+		}
+		return confirm(cmd.Context(), "restore in spite of this")
+	}}
+	setScope(cmd.Flags().VarPF(&endpoints{list: &precautions.OldEndpoints}, "old-endpoints", "",
+		"further gRPC addresses at which to look for the old cluster"), noVariable)
+	return precautions
 }
 
 func adviseAfterRestore(p *process, r operate.Restored) {
@@ -218,7 +252,7 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 	}
 	p.notef("- Take a new backup now: restoring this one again with the same skip would repeat IDs.")
 	p.notef("- Repeat every raise (advance, import, Redis SET) and token revocation made after %s.", r.Backup.Time.UTC().Format(time.RFC3339))
-	p.notef("- Sequences made since then are unknown, so a guard creates none without an explicit --start.\n" +
+	p.notef("- Sequences made since then are unknown, so a guard lets only an admin create one, with --start.\n" +
 		"  Create each again above its old IDs, then run: idraft snapshot lift-guard")
 }
 

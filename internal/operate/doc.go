@@ -16,7 +16,8 @@
 // name receives the backup as its initial state. The old cluster may have issued IDs
 // after the backup was made, so each sequence's mark is raised by a skip on the way.
 // The backup and the skips are part of the new cluster's identity, so only the same
-// command can resume an interrupted restore.
+// command can resume an interrupted restore. [RestoreWith] first looks for an old
+// cluster that still answers, and for clocks that disagree.
 //
 // # Changing members
 //
@@ -32,6 +33,7 @@
 //	member.go   adding, replacing and removing members, and leadership transfer
 //	notices.go  clearing the alarm, and opening a cluster that requires tokens
 //	backup.go   saving and reading a backup file
+//	warnings.go the precautions before a restore
 //	skips.go    suggesting skips, and checking them against a backup
 //	restore.go  sending a backup to empty nodes
 package operate

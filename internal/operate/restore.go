@@ -40,6 +40,11 @@ type Restored struct {
 // and returns when it serves. Every node must be empty, or left from an earlier
 // attempt with the same backup and skips. cfg.Timeout bounds each step.
 func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (Restored, error) {
+	return RestoreWith(ctx, cfg, path, skips, Precautions{})
+}
+
+// RestoreWith is [Restore] with precautions.
+func RestoreWith(ctx context.Context, cfg client.Config, path string, skips Skips, precautions Precautions) (Restored, error) {
 	if !skips.Given() {
 		return Restored{}, ids.ErrInvalid.Errorf("a restore needs a skip: IDs may have been issued since the backup")
 	}
@@ -63,6 +68,9 @@ func Restore(ctx context.Context, cfg client.Config, path string, skips Skips) (
 
 	result := plan.result
 	if result.Cluster, err = ns.checkRestore(ctx, plan); err != nil {
+		return Restored{}, err
+	}
+	if err := precautions.check(ctx, cfg, ns, result.Backup, result.Cluster); err != nil {
 		return Restored{}, err
 	}
 	result.Already = !slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() == "" || n.status.GetProblem() != "" })
