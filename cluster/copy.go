@@ -3,10 +3,11 @@ package cluster
 import "fmt"
 
 // checkNotCopy calls this member's old address, if the node has started at a new one. If the
-// member still answers there, this node is a copy, and stops.
+// member still answers there, this node is a copy, and stops. That no longer holds once it has
+// a leader: the cluster has then taken it for the member, and turns the other one away.
 func (n *Node) checkNotCopy() {
 	old := n.configuredAddress(n.self.ID)
-	if old != "" && old != n.self.PeerAddress && n.network.IsCopy(n.dir.Identity().Cluster, old) {
+	if old != "" && old != n.self.PeerAddress && n.network.IsCopy(n.dir.Identity().Cluster, old) && n.View().Leader.ID == "" {
 		n.stopAsCopy(old)
 	}
 }

@@ -273,11 +273,12 @@ func countSpareVoters(servers []server, reports []Report) int {
 // logged once.
 func (l *Leadership) logHealthChange(report Report, logged map[MemberID]string) {
 	m, problem := report.Member, ""
-	if report.Role == Unreachable {
+	switch {
+	case report.Role == Unreachable:
 		problem = "member is unreachable"
-	} else if report.Stalled {
+	case report.Stalled:
 		problem = "member makes no progress"
-	} else if report.Rewound {
+	case report.Rewound:
 		problem = "member's disk was put back"
 	}
 	switch {

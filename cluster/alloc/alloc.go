@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -21,7 +20,7 @@ type Allocator struct {
 }
 
 // New returns an Allocator that does not lead yet.
-func New(_ *slog.Logger, metrics prometheus.Registerer) *Allocator {
+func New(metrics prometheus.Registerer) *Allocator {
 	a := new(Allocator)
 	granted := promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "idraft_ids_granted_total", Help: "IDs that this node has granted as leader.",

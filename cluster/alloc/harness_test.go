@@ -46,7 +46,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		dir, err := cluster.Lock(t.TempDir())
 		must.Succeed(t, err)
 		log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-		allocator := New(log, metrics)
+		allocator := New(metrics)
 		node, err := cluster.Open(cluster.Config{
 			Name:            "n1",
 			Dir:             dir,

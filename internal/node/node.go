@@ -65,7 +65,7 @@ func Start(cfg Config) (*Node, error) {
 	}
 
 	metrics := prometheus.NewRegistry()
-	allocator := alloc.New(cfg.Logger, metrics)
+	allocator := alloc.New(metrics)
 	peerAddress := advertised(cfg.AdvertisePeer, cfg.PeerListen, ports.peer, "")
 	peerHost, _, _ := net.SplitHostPort(peerAddress)
 	n := &Node{cfg: cfg, failed: make(chan error, 1)}
