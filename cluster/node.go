@@ -87,6 +87,8 @@ type Node struct {
 	// joining is held while an empty node joins a cluster, and by Close, so that Raft
 	// cannot be started while the node closes.
 	joining turn.Lock
+	// resuming allows one step of a resume at a time. Nobody waits for it.
+	resuming sync.Mutex
 	// raft is nil while the node is empty, so an empty node cannot vote.
 	raft atomic.Pointer[raft.Raft]
 	// transport is set before raft, so it may be read once raft is not nil.

@@ -76,6 +76,7 @@ func (n *Node) startRaft() error {
 	n.goroutines.Go(n.watchOldAddress)
 	n.goroutines.Go(n.saveEvidence)
 	n.goroutines.Go(n.logStanding)
+	n.goroutines.Go(n.serveStates)
 	n.goroutines.Go(n.trackLeader)
 	n.goroutines.Go(n.discoverPeers)
 	n.goroutines.Go(func() { n.runFastElections(r) })

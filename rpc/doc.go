@@ -70,7 +70,9 @@
 //	alarm.go        the alarm of a client that is ahead of the cluster
 //	router.go       onLeader: forwarding, retries and their deadline
 //	local.go        the in-memory connection for the other fronts
+//	transfer.go     streams that carry a whole state
 //
-// The handlers are in ids.go, snowflake.go, sequences.go, members.go, backups.go and
-// tokens.go. To add a method, write its handler and give it a row in policies.
+// The handlers are in ids.go, snowflake.go, sequences.go, members.go, backups.go,
+// resume.go and tokens.go. To add a method, write its handler and give it a row in
+// policies.
 package rpc

@@ -21,6 +21,7 @@ func newCluster(p *process) *cobra.Command {
 		Example: "  idraft cluster init --endpoints 127.0.0.1:7400,127.0.0.1:7410,127.0.0.1:7420",
 	},
 		newClusterInit(p),
+		newClusterResume(p),
 		newClusterClearAlarm(p),
 		newClusterOpen(p),
 	)

@@ -102,3 +102,13 @@ func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {
 		fmt.Fprintf(b, "  (and %d more, which `idraft snapshot inspect` lists for a backup)\n", more)
 	}
 }
+
+// noteExhausted names the sequences that a skip uses up. verb is "exhausts" in some tense.
+func noteExhausted(p *process, verb string, names []string) {
+	for _, name := range names[:min(len(names), maxListedSequences)] {
+		p.notef("- The skip %s %q.", verb, name)
+	}
+	if more := len(names) - maxListedSequences; more > 0 {
+		p.notef("- It %s %d more, which -o json lists.", verb, more)
+	}
+}

@@ -244,12 +244,7 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 		p.notef("- Snowflake leases wait for those of the old cluster to end, until %s at the latest.",
 			r.LeasesWaitUntil.UTC().Add(time.Second-1).Format(time.RFC3339))
 	}
-	for _, name := range r.Exhausted[:min(len(r.Exhausted), maxListedSequences)] {
-		p.notef("- The skip has exhausted %q.", name)
-	}
-	if more := len(r.Exhausted) - maxListedSequences; more > 0 {
-		p.notef("- It has exhausted %d more, which -o json lists.", more)
-	}
+	noteExhausted(p, "has exhausted", r.Exhausted)
 	p.notef("- Take a new backup now: restoring this one again with the same skip would repeat IDs.")
 	p.notef("- Repeat every raise (advance, import, Redis SET) and token revocation made after %s.", r.Backup.Time.UTC().Format(time.RFC3339))
 	p.notef("- Sequences made since then are unknown, so a guard lets only an admin create one, with --start.\n" +

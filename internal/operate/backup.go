@@ -79,20 +79,7 @@ func download(ctx context.Context, cfg client.Config, endpoint string, idleTimeo
 	if err != nil {
 		return w.cause(err)
 	}
-	for {
-		chunk, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return w.cause(err)
-		}
-		w.timer.Stop() // time spent on our own disk must not count against the node
-		if _, err := out.Write(chunk.GetData()); err != nil {
-			return err
-		}
-		w.reset()
-	}
+	return receiveData(w, stream.Recv, out)
 }
 
 // ReadBackup checks all of the backup at path, as [fsm.ReadBackup] does. If it fails,
@@ -160,42 +147,4 @@ func fillAndCheck(ctx context.Context, file *os.File, progress func(int64), fill
 		return fsm.Backup{}, fmt.Errorf("the backup failed its check and was not kept: %w", err)
 	}
 	return backup, file.Sync()
-}
-
-type writerFunc func([]byte) (int, error)
-
-func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
-
-// idleWatchdog cancels a stream on which nothing has moved for idleTimeout. A fixed
-// deadline would not work, because a state may be of any size. Nor would waiting for
-// an error, because a paused node keeps its connections open.
-type idleWatchdog struct {
-	ctx         context.Context
-	cancel      context.CancelCauseFunc
-	timer       *time.Timer
-	idleTimeout time.Duration
-}
-
-func newIdleWatchdog(ctx context.Context, idleTimeout time.Duration) *idleWatchdog {
-	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(idleTimeout, func() {
-		cancel(ids.ErrUnavailable.Errorf("it was silent for %v", idleTimeout.Round(time.Millisecond)))
-	})
-	return &idleWatchdog{ctx: ctx, cancel: cancel, timer: timer, idleTimeout: idleTimeout}
-}
-
-func (w *idleWatchdog) reset() { w.timer.Reset(w.idleTimeout) }
-
-func (w *idleWatchdog) stop() {
-	w.timer.Stop()
-	w.cancel(nil)
-}
-
-// cause returns the reason behind an error of the stream: why its context ended if it
-// did, and otherwise the error that the node sent.
-func (w *idleWatchdog) cause(err error) error {
-	if w.ctx.Err() != nil {
-		return context.Cause(w.ctx)
-	}
-	return idraftv1.FromStatus(err)
 }

@@ -19,6 +19,12 @@
 // command can resume an interrupted restore. [RestoreWith] first looks for an old
 // cluster that still answers, and for clocks that disagree.
 //
+// # Resuming a halted cluster
+//
+// [Resume] is a restore in place. One node merges the states of all members into a backup
+// (PrepareResume). The skips are added here, as for a restore, and the result goes back to
+// that node (Resume), which accepts it only if the members' logs have not changed since.
+//
 // # Changing members
 //
 // [AddMember] first tells the empty node the cluster's identity (Join), and then has
@@ -36,4 +42,6 @@
 //	warnings.go the precautions before a restore
 //	skips.go    suggesting skips, and checking them against a backup
 //	restore.go  sending a backup to empty nodes
+//	resume.go   ending a halt
+//	transfer.go streams that carry a whole state
 package operate

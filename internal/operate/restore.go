@@ -1,12 +1,10 @@
 package operate
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -16,9 +14,6 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
-
-// restoreChunkSize keeps a message well below gRPC's size limit.
-const restoreChunkSize = 256 << 10
 
 // Restored describes a cluster that was formed from a backup and serves.
 type Restored struct {
@@ -121,49 +116,14 @@ func (ns nodes) restore(ctx context.Context, plan *restorePlan, idleTimeout time
 		switch {
 		case n.status.GetCluster() != "": // an earlier attempt has reached this node
 		case i == 0:
-			err = n.upload(ctx, founding, plan, idleTimeout)
+			err = upload(ctx, n.admin.Restore, &idraftv1.RestoreRequest{Founding: founding}, plan, idleTimeout,
+				func(data []byte) *idraftv1.RestoreRequest { return &idraftv1.RestoreRequest{Data: data} })
 		default:
 			_, err = n.admin.Found(ctx, founding)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", n.endpoint, err)
 		}
-	}
-	return nil
-}
-
-// upload streams the backup to the node, raising each mark by its skip on the way.
-func (n *node) upload(ctx context.Context, founding *idraftv1.FoundRequest, plan *restorePlan, idleTimeout time.Duration) error {
-	if _, err := plan.file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	w := newIdleWatchdog(ctx, idleTimeout)
-	defer w.stop()
-	stream, err := n.admin.Restore(w.ctx)
-	if err != nil {
-		return w.cause(err)
-	}
-	var sendErr error
-	out := bufio.NewWriterSize(writerFunc(func(data []byte) (int, error) {
-		for chunk := range slices.Chunk(data, restoreChunkSize) {
-			if sendErr = stream.Send(&idraftv1.RestoreRequest{Founding: founding, Data: slices.Clone(chunk)}); sendErr != nil {
-				return 0, sendErr
-			}
-			founding = nil // only the first message carries it
-			w.reset()
-		}
-		return len(data), nil
-	}), restoreChunkSize)
-	if err = fsm.Recover(bufio.NewReader(plan.file), out, plan.recovery()); err == nil {
-		err = out.Flush()
-	}
-	// Send returns io.EOF when the node has ended the stream. CloseAndRecv then gives
-	// the reason.
-	if err != nil && !errors.Is(sendErr, io.EOF) {
-		return w.cause(err)
-	}
-	if _, err := stream.CloseAndRecv(); err != nil {
-		return w.cause(err)
 	}
 	return nil
 }

@@ -24,6 +24,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -40,6 +41,7 @@ const (
 	logFile      = "raft.db"
 	stateFile    = "state.db"
 	snapshotsDir = "snapshots"
+	tempPrefix   = "idraft-temp-"
 
 	formatVersion = 1
 	formatLine    = "idraft data directory, format %d\n"
@@ -180,7 +182,8 @@ func (d *Dir) load() (err error) {
 	case d.watchdog.opts.readOnly:
 		return nil
 	case formatted:
-		return d.dropSupersededEntries(snapshot) // a crash may have interrupted the snapshot's install
+		// A crash may have interrupted the snapshot's install, or a resume.
+		return errors.Join(d.dropSupersededEntries(snapshot), d.removeTempDirs())
 	}
 	return d.writeFormat()
 }
@@ -274,6 +277,20 @@ func (d *Dir) file(name string) string { return filepath.Join(d.path, name) }
 
 // StatePath returns where the FSM may keep its file.
 func (d *Dir) StatePath() string { return d.file(stateFile) }
+
+// TempDir makes a directory for files that are too large for memory. The next start removes
+// it, if the caller has not.
+func (d *Dir) TempDir() (string, error) { return os.MkdirTemp(d.path, tempPrefix) }
+
+func (d *Dir) removeTempDirs() error {
+	entries, err := os.ReadDir(d.path)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), tempPrefix) {
+			err = errors.Join(err, os.RemoveAll(d.file(entry.Name())))
+		}
+	}
+	return err
+}
 
 // damaged wraps cause in [ErrDamaged], with instructions for the operator.
 func (d *Dir) damaged(cause error) error {

@@ -1,0 +1,271 @@
+package fsm
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/snapshot"
+)
+
+// maxNotes bounds the notes of a merge.
+const maxNotes = 100
+
+// Replica is the state of one member of a halted cluster.
+type Replica struct {
+	Member string
+	// State is as [FSM.WriteState] wrote it.
+	State io.ReadSeeker
+
+	meta Meta
+}
+
+// Merged describes a merge.
+type Merged struct {
+	// Oldest is the time of the replica that was furthest behind.
+	Oldest Millis
+	// Notes says what the replicas disagreed on, beyond their marks, and how it was settled.
+	Notes []string
+}
+
+// WriteState writes the state as a snapshot, with no label.
+func (f *FSM) WriteState(out io.Writer) error {
+	state, err := f.beginSnapshot()
+	if err != nil {
+		return err
+	}
+	defer state.Release()
+	return state.writeTo(out, nil)
+}
+
+// Merge fills a new FSM with a state that lies past all the replicas, which may come from
+// histories that contradict each other.
+//
+// The replica with the latest entry gives the definitions, the tokens and the request keys,
+// since callers have dealt with it last. Every other one can only add sequences, raise marks
+// and take tokens away.
+func (f *FSM) Merge(replicas []Replica) (Merged, error) {
+	for i := range replicas {
+		r := &replicas[i]
+		if err := r.each(tableMeta, func(_, value []byte) error { return decode(value, &r.meta) }); err != nil {
+			return Merged{}, err
+		}
+	}
+	slices.SortStableFunc(replicas, func(a, b Replica) int {
+		return cmp.Or(cmp.Compare(b.meta.Time, a.meta.Time), cmp.Compare(b.meta.Index, a.meta.Index))
+	})
+	if _, err := replicas[0].State.Seek(0, io.SeekStart); err != nil {
+		return Merged{}, err
+	}
+	if err := f.restore(replicas[0].State); err != nil {
+		return Merged{}, err
+	}
+	m := merger{fsm: f, base: replicas[0].Member, Merged: Merged{Oldest: replicas[0].meta.Time}}
+	for _, r := range replicas[1:] {
+		m.Oldest = cmp.Or(r.meta.Time, m.Oldest)
+		if err := m.add(r); err != nil {
+			return Merged{}, err
+		}
+	}
+	return m.Merged, nil
+}
+
+// each visits the records of one table.
+func (r *Replica) each(table byte, visit func(key, value []byte) error) error {
+	_, err := r.State.Seek(0, io.SeekStart)
+	if err == nil {
+		err = eachRecord(r.State, func(key, value []byte) error {
+			if key[0] != table {
+				return nil
+			}
+			return visit(key, value)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("the state of %s: %w", r.Member, err)
+	}
+	return nil
+}
+
+// merger adds replicas to the state of the member named base.
+type merger struct {
+	Merged
+	fsm  *FSM
+	base string
+	// pending holds the changes for the next transaction.
+	pending []func(*txn)
+}
+
+func (m *merger) notef(format string, args ...any) {
+	switch note := fmt.Sprintf(format, args...); {
+	case slices.Contains(m.Notes, note):
+	case len(m.Notes) < maxNotes:
+		m.Notes = append(m.Notes, note)
+	case len(m.Notes) == maxNotes:
+		m.Notes = append(m.Notes, "There are more differences, which are not listed.")
+	}
+}
+
+func (m *merger) change(change func(*txn)) error {
+	if m.pending = append(m.pending, change); len(m.pending) < restoreBatch {
+		return nil
+	}
+	return m.flush()
+}
+
+func (m *merger) flush() error {
+	var meta Meta
+	err := m.fsm.transact((*bbolt.DB).Update, func(t *txn) {
+		for _, change := range m.pending {
+			change(t)
+		}
+		t.put(metaKey, &t.meta)
+		meta = t.meta
+	})
+	if m.pending = nil; err == nil {
+		m.fsm.meta.Store(&meta)
+	}
+	return err
+}
+
+func (m *merger) add(r Replica) error {
+	m.pending = append(m.pending, func(t *txn) {
+		t.meta.Version, t.meta.Open = max(t.meta.Version, r.meta.Version), t.meta.Open || r.meta.Open
+	})
+	// clashes holds the names that stand for different sequences in the two states.
+	clashes := make(map[string]bool)
+	err := r.each(tableSequence, func(_, value []byte) error {
+		var s Sequence
+		if err := decode(value, &s); err != nil {
+			return err
+		}
+		return m.change(func(t *txn) {
+			if !m.addSequence(t, s) {
+				clashes[s.Name] = true
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	err = r.each(tableWorker, func(key, value []byte) error {
+		var w worker
+		if err := decode(value, &w); err != nil {
+			return err
+		}
+		prefix, _, _ := bytes.Cut(key[1:], []byte{0})
+		name := string(prefix)
+		return m.change(func(t *txn) {
+			if !clashes[name] { // or else its ticks are of another layout
+				t.raiseWorker(name, w)
+			}
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return m.dropDisputedTokens(r)
+}
+
+// addSequence moves the sequence of that name past other. It reports false if the two
+// histories have each created the name, with different fixed attributes.
+func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
+	var s Sequence
+	if !t.get(sequenceKey(other.Name), &s) {
+		other.keys = 0
+		t.meta.Sequences++
+		t.save(other)
+		return true
+	}
+	before, floor := s, other.Mark
+	switch same = s.checkFixed(other.Definition) == nil && s.ScrambleKey == other.ScrambleKey; {
+	case same:
+		if other.Mark > s.Capacity() {
+			s.Max = other.Max
+		}
+		s.pendingSkip = max(s.pendingSkip, other.pendingSkip)
+		s.OldCeiling, s.imported = max(s.OldCeiling, other.OldCeiling), s.imported || other.imported
+	case other.Kind.Counts() && other.Mark == 0, other.Kind == ids.UUID:
+		// The other has issued nothing that s could issue again.
+	case s.Kind == ids.Counter && other.Kind == ids.Counter:
+		floor = s.PositionFrom(min(other.Value(other.Mark-1), math.MaxInt64-1) + 1)
+		s.pendingSkip = max(s.pendingSkip, floor-min(floor, s.Capacity()))
+		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the IDs of both.", s.Name, m.base)
+	case s.Kind.Counts():
+		floor = s.Capacity()
+		m.notef("Sequence %q was created twice, in different ways, and cannot avoid the IDs of the other. It is now exhausted.", s.Name)
+	default:
+		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays: check that its IDs cannot equal those of the other.", s.Name, m.base)
+	}
+	if s.Kind.Counts() {
+		s.raise(min(floor, s.Capacity()))
+	}
+	s.longestHorizon, s.leaseFloor = max(s.longestHorizon, other.longestHorizon), max(s.leaseFloor, other.leaseFloor)
+	if s != before {
+		t.save(s)
+	}
+	return same
+}
+
+// raiseWorker moves a worker's mark past all that other can have used. [Recover] then ends
+// its lease.
+func (t *txn) raiseWorker(name string, other worker) {
+	w := worker{number: other.number}
+	if !t.get(workerKey(name, w.number), &w) {
+		t.meta.workers++
+	}
+	w.mark = max(w.mark, other.firstUnused())
+	t.put(workerKey(name, w.number), &w)
+}
+
+// dropDisputedTokens keeps a token only if r has it too, or had stopped before it was created.
+// Nothing tells a token that one history has created from one that the other has revoked, and
+// a revoked token must not come back.
+func (m *merger) dropDisputedTokens(r Replica) error {
+	const note = "Token %q is on some members only, and may have been revoked, so it is left out. Create it again if it is still needed."
+	theirs := make(map[string]bool)
+	err := r.each(tableToken, func(_, value []byte) error {
+		var token Token
+		err := decode(value, &token)
+		theirs[token.Hash] = true
+		if _, kept := m.fsm.Token(token.Hash); err == nil && !kept {
+			m.notef(note, token.Name)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	ours, err := m.fsm.Tokens("", m.fsm.limits.tokens)
+	for _, token := range ours {
+		if !theirs[token.Hash] && r.meta.Time > token.Created {
+			m.notef(note, token.Name)
+			m.pending = append(m.pending, func(t *txn) { (&RevokeToken{Name: token.Name}).apply(t) })
+		}
+	}
+	return cmp.Or(err, m.flush())
+}
+
+// Reopen turns the output of [Recover] into the state with which a halted cluster goes on,
+// as of the given log index.
+func Reopen(recovered io.Reader, state io.Writer, index uint64) error {
+	w := snapshot.NewWriter(state)
+	err := eachRecord(recovered, func(key, value []byte) (err error) {
+		if key[0] == tableMeta {
+			if value, err = rewrite(value, func(m *Meta) { m.Index, m.Open = index, true }); err != nil {
+				return err
+			}
+		}
+		return w.Write(key, value)
+	})
+	if err != nil {
+		return err
+	}
+	return w.Close()
+}

@@ -1,0 +1,169 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// ResumePlan is the merged state of a halted cluster.
+type ResumePlan struct {
+	// Path is a backup in which each mark is the highest on any member that answered.
+	Path string
+	// Merged and Missing name the members that answered, and those that did not.
+	Merged, Missing []string
+	// Warnings says what the members disagreed on, beyond their marks, and whether this
+	// machine's clock is far from the node's.
+	Warnings []string
+	// Effects is what the skips will do. Only [Resume] sets it.
+	Effects Restored
+
+	// endpoint is the node that has merged the state, and digest is its word for the members'
+	// logs.
+	endpoint, digest string
+}
+
+// Resumed describes a cluster that serves again.
+type Resumed struct {
+	Restored
+	Merged, Missing []string
+}
+
+// Resume ends the halt of a cluster, and returns when it serves. Every mark goes on from the
+// highest on any member that answers, plus its skip. confirm, unless nil, is asked before
+// anything changes. cfg.Timeout bounds each step.
+func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(ResumePlan) error) (resumed Resumed, err error) {
+	if !skips.Given() {
+		return Resumed{}, ids.ErrInvalid.Errorf("a resume needs a skip: IDs may have been issued that no member remembers")
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
+	err = PlanResume(ctx, cfg, func(merged ResumePlan) error {
+		file, err := os.Open(merged.Path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		plan, err := planRestore(file, skips)
+		if err != nil {
+			return err
+		}
+		if merged.Effects = plan.result; confirm != nil {
+			if err := confirm(merged); err != nil {
+				return err
+			}
+		}
+		resumed = Resumed{Restored: plan.result, Merged: merged.Merged, Missing: merged.Missing}
+		resumed.Formed, err = merged.carryOut(ctx, cfg, plan)
+		return err
+	})
+	return resumed, err
+}
+
+// PlanResume has one of the nodes merge the states of the members, and passes the result to
+// use. It changes nothing. The file at Path is gone afterwards.
+func PlanResume(ctx context.Context, cfg client.Config, use func(ResumePlan) error) error {
+	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
+	surveyCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	_, answers, err := Survey(surveyCtx, cfg)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "idraft-resume")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+
+	var errs []error
+	for _, a := range answers {
+		if a.Status == nil {
+			continue
+		}
+		plan := ResumePlan{Path: filepath.Join(dir, "merged"), endpoint: a.Endpoint}
+		switch _, err := writeBackup(ctx, plan.Path, nil, func(out io.Writer) error { return plan.download(ctx, cfg, out) }); {
+		case err == nil:
+			return use(plan)
+		case !errors.Is(err, ids.ErrUnavailable):
+			return err
+		default:
+			errs = append(errs, fmt.Errorf("%s: %w", a.Endpoint, err))
+		}
+	}
+	return fmt.Errorf("no node could merge the members' states, and nothing was changed:\n%w", errors.Join(errs...))
+}
+
+// download fills in the plan from its endpoint, and copies the merged state to out.
+func (p *ResumePlan) download(ctx context.Context, cfg client.Config, out io.Writer) error {
+	n, err := dial(cfg, p.endpoint)
+	if err != nil {
+		return err
+	}
+	defer n.close()
+	w := newIdleWatchdog(ctx, cfg.Timeout)
+	defer w.stop()
+	stream, err := n.admin.PrepareResume(w.ctx, new(idraftv1.PrepareResumeRequest))
+	if err != nil {
+		return w.cause(err)
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return w.cause(err)
+	}
+	w.reset()
+	survey := first.GetSurvey()
+	p.digest, p.Merged, p.Missing, p.Warnings = survey.GetDigest(), survey.GetMerged(), survey.GetMissing(), survey.GetNotes()
+	if err := receiveData(w, stream.Recv, out); err != nil {
+		return err
+	}
+	warning, err := nodes{n}.clockWarning(w.ctx, time.Time{})
+	if warning != "" {
+		p.Warnings = append(p.Warnings, warning)
+	}
+	return err
+}
+
+// carryOut sends the state back with its skips, and waits until the members that took part
+// are ready.
+func (p ResumePlan) carryOut(ctx context.Context, cfg client.Config, plan *restorePlan) (Formed, error) {
+	n, err := dial(cfg, p.endpoint)
+	if err != nil {
+		return Formed{}, err
+	}
+	defer n.close()
+	err = upload(ctx, n.admin.Resume, &idraftv1.ResumeRequest{Digest: p.digest}, plan, cfg.Timeout,
+		func(data []byte) *idraftv1.ResumeRequest { return &idraftv1.ResumeRequest{Data: data} })
+	if errors.Is(err, ids.ErrUnavailable) {
+		return Formed{}, fmt.Errorf("the resume may be unfinished; if `idraft status` still shows a halt, run it again: %w", err)
+	}
+	if err != nil {
+		return Formed{}, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	isBehind := func(m *idraftv1.MemberStatus) bool {
+		return !m.GetReady() && slices.Contains(p.Merged, m.GetMember().GetName())
+	}
+	for n.refresh(ctx) != nil || n.status.GetProblem() != "" || slices.ContainsFunc(n.status.GetMembers(), isBehind) {
+		if halt := n.status.GetHalt(); halt != nil {
+			return Formed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, and has halted again, so run this once more: %s", halt.GetCause())
+		}
+		select {
+		case <-time.After(pollInterval):
+		case <-ctx.Done():
+			return Formed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, but not all its members are ready yet: see `idraft status`")
+		}
+	}
+	return Formed{Cluster: n.status.GetCluster(), Members: len(n.status.GetMembers())}, nil
+}
