@@ -89,17 +89,25 @@ func (n *node) isRunning() bool {
 
 // start runs a new process, once the last one has ended.
 func (n *node) start() {
+	if err := n.tryStart(false); err != nil {
+		n.sim.Errorf("%s does not start: %v", n.name, err)
+	}
+}
+
+// tryStart is start, but returns its error. With mayFail the process may also exit with one.
+func (n *node) tryStart(mayFail bool) error {
 	n.awaitEnd()
 	sim := n.sim
 	sim.trace.add("start %s", n.name)
 	p := &process{network: sim.network.Start(n.name), mount: n.disk.mount(), ended: make(chan struct{})}
+	p.mayFail.Store(mayFail)
 	cfg := n.config
 	cfg.Name, cfg.Listen, cfg.PeerListen, cfg.HTTPListen = n.name, n.endpoint(), n.name+peerPort, n.name+httpPort
 	cfg.Network, cfg.Device, cfg.Now, cfg.Logger = p.network, p.mount, n.clock.Now, slog.New(logHandler{n, p})
 	running, err := server.Start(cfg)
 	if err != nil {
-		sim.Errorf("%s does not start: %v", n.name, err)
-		return
+		p.network.Kill()
+		return err
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop = stop
@@ -114,6 +122,7 @@ func (n *node) start() {
 		}
 		p.network.Kill()
 	}()
+	return nil
 }
 
 // markDead reports whether p was dead already.

@@ -101,6 +101,7 @@ func runSeed(sim *simulation, sum *totals) {
 	for _, v := range result.Violations {
 		sim.Errorf("%s is broken on %s, %d times: %s", v.Rule, v.Sequence, v.Count, v.Summary)
 	}
+	sim.wantNoFalseAlarm()
 
 	_, term := sim.lastLeader()
 	sum.seeds.Add(1)

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -97,6 +98,24 @@ var procedures = map[string]procedure{
 	},
 	"removing a follower": removal(2),
 	"removing the leader": removal(0),
+	"healing": func(sim *simulation) func() ([]*node, int64) {
+		nodes := sim.form(3)
+		old, last := nodes[2].copyDisk(), sim.commit(3)
+		time.Sleep(evidenceDelay)
+		nodes[2].putBack(old)
+		return func() ([]*node, int64) {
+			nodes[2].start()
+			return nodes, last + 1
+		}
+	},
+	"resuming": func(sim *simulation) func() ([]*node, int64) {
+		nodes, books := sim.form(3), sim.newLedger()
+		haltByPuttingBack(sim, nodes, books)
+		return func() ([]*node, int64) {
+			finishResume(sim, nodes, 0)
+			return nodes, slices.Max(books.taken["gapless"]) + 1
+		}
+	},
 	"restoring": func(sim *simulation) func() ([]*node, int64) {
 		nodes, backup := sim.form(3), filepath.Join(sim.TempDir(), "backup")
 		last := sim.commit(3)

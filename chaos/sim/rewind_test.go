@@ -1,0 +1,458 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/simnet"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func TestAMemberThatIsPutBackHealsByItself(t *testing.T) {
+	for _, name := range []string{"the leader", "a follower"} {
+		t.Run(name, func(t *testing.T) {
+			atBothSizes(t, func(sim *simulation, size int) {
+				nodes, books := sim.form(size, snapshotOften), sim.newLedger()
+				n := nodes[map[string]int{"the leader": 0, "a follower": 1}[name]]
+				old := n.copyDisk()
+				books.takeAndSettle(nodes[0], 2*frequentSnapshots)
+				stop := books.keepAsking(nodes)
+				n.putBack(old)
+				n.start()
+				time.Sleep(startBound)
+				stop()
+
+				sim.awaitCaughtUp(time.Second, nodes)
+				sim.wantText(n.logged(), "this member's disk was put back", "votes again")
+				if rewinds, rewound := n.metric("idraft_rewinds_total"), n.metric("idraft_rewound"); rewinds != 1 || rewound != 0 {
+					sim.Errorf("it has counted %v rewinds, and its gauge is %v", rewinds, rewound)
+				}
+				sim.transferTo(n)
+				books.wantAboveAll(n)
+				books.wantNoRepeats()
+			})
+		})
+	}
+}
+
+// n3 lacks the IDs, and n2 has forgotten them. Only n3's memory of n2 shows that.
+func TestARewoundMemberElectsNobodyUntilTheOneWithTheEntriesIsBack(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		n1, n2, _, books := rewindBehindAStoppedMember(sim)
+		sim.wantError(books.wantNothing(sim.except(n1), 3*startBound), ids.ErrUnavailable)
+		if code, body := n2.get("/readyz"); code != http.StatusServiceUnavailable {
+			sim.Errorf("the rewound member is ready: %s", body)
+		} else {
+			sim.wantText(body, "disk was put back", "which n3 knows")
+		}
+
+		n1.start()
+		books.wantAboveAll(n2)
+		sim.awaitCaughtUp(startBound, sim.all())
+		books.wantNoRepeats()
+	})
+}
+
+func rewindBehindAStoppedMember(sim *simulation) (n1, n2, n3 *node, books *ledger) {
+	nodes, books := sim.form(3), sim.newLedger()
+	n1, n2, n3 = nodes[0], nodes[1], nodes[2]
+	old := n2.copyDisk()
+	books.take(n1, 1)
+	time.Sleep(100 * time.Millisecond) // n3 brings its evidence up to date as it stops
+	n3.stop()
+	books.takeAndSettle(n1, 5)
+	n1.kill()
+	n2.putBack(old)
+	n2.start()
+	n3.start()
+	return n1, n2, n3, books
+}
+
+func TestARewoundMemberStaysRewoundAcrossARestart(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		_, n2, n3, _ := rewindBehindAStoppedMember(sim)
+		time.Sleep(time.Second)
+		n3.kill()
+		n2.restart()
+		if n2.metric("idraft_rewound") != 1 {
+			sim.Error("it has forgotten that it was put back")
+		}
+	})
+}
+
+func TestAResumeGoesOnWithoutAMemberWhoseEvidenceHaltsItAgain(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		n1, n2, n3, books := rewindBehindAStoppedMember(sim)
+		time.Sleep(startBound)
+		sim.operate("resume", []*node{n2, n3}, resume(2))
+		books.take(n2, 1)
+		if books.excuseRepeats() == nil {
+			sim.Fatal("the skip was meant to be too small")
+		}
+
+		n1.start()
+		sim.wantText(sim.awaitHalt(time.Second, sim.all()), "n1 missed the last resume")
+		sim.operate("resume", sim.all(), resume(0))
+		books.wantAboveAll(n1)
+		sim.awaitCaughtUp(time.Second, sim.all())
+	})
+}
+
+// The copy of n2 is as new as n3's last sight of it, so only n1 can tell.
+func TestAMemberThatReturnsWithLostEntriesHaltsTheCluster(t *testing.T) {
+	for name, compacted := range map[string]bool{"soon": false, "after many terms and snapshots": true} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				nodes, books := sim.form(3, snapshotOften), sim.newLedger()
+				n1, n2, n3 := nodes[0], nodes[1], nodes[2]
+				n3.stop()
+				old := n2.copyDisk()
+				books.takeAndSettle(n1, 5)
+				n1.kill()
+				n2.putBack(old)
+				n2.start()
+				n3.start()
+				books.take(n2, 1)
+				for i := 0; compacted && i < 3; i++ {
+					books.takeAndSettle(n2, 2*frequentSnapshots)
+					n2.restart()
+					n3.restart()
+				}
+				books.take(n2, 1)
+				if books.excuseRepeats() == nil {
+					sim.Fatal("the test has lost no history")
+				}
+
+				n1.start()
+				sim.awaitHalt(fastFailover, nodes)
+				wantHaltUntilResumed(sim, nodes, books)
+			})
+		})
+	}
+}
+
+// wantHaltUntilResumed checks that a halted cluster issues nothing, even after restarts, and
+// that a resume with no skip goes on above every ID.
+func wantHaltUntilResumed(sim *simulation, nodes []*node, books *ledger) {
+	sim.Helper()
+	sim.wantError(books.wantNothing(nodes, time.Second), ids.ErrUnavailable, "the cluster is halted", "idraft cluster resume")
+	each(nodes, (*node).kill)
+	each(nodes, (*node).start)
+	sim.wantError(books.wantNothing(nodes, startBound), ids.ErrUnavailable, "the cluster is halted")
+	for _, n := range nodes {
+		if n.metric("idraft_halted") != 1 {
+			sim.Errorf("the gauge of %s shows no halt", n.name)
+		}
+	}
+
+	sim.operate("resume", nodes, resume(0))
+	for _, n := range nodes {
+		sim.transferTo(n)
+		books.wantAboveAll(n)
+	}
+	sim.awaitCaughtUp(time.Second, nodes)
+	each(nodes, (*node).restart)
+	books.wantAboveAll(nodes[0])
+	sim.awaitCaughtUp(time.Second, nodes)
+	books.wantNoRepeats()
+}
+
+// The followers elect each other in a term that is below the old leader's, the same, or above.
+func TestALeaderThatWakesUpAfterItsFollowersWerePutBackHaltsTheCluster(t *testing.T) {
+	for laterTerms := range 3 {
+		t.Run(fmt.Sprint(laterTerms, " later terms"), func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				nodes, books := sim.form(3), sim.newLedger()
+				sim.awaitCaughtUp(time.Second, nodes)
+				old := copyDisks(nodes)
+				for term := range laterTerms {
+					sim.transferTo(nodes[1+term])
+				}
+				leader := sim.leader()
+				followers := sim.except(leader)
+				books.takeAndSettle(leader, 5)
+				wake := leader.pause()
+				for _, n := range followers {
+					n.putBack(old[n])
+				}
+				each(followers, (*node).start)
+				books.take(followers[0], 1)
+				books.excuseRepeats()
+
+				wake()
+				books.wantNothing([]*node{leader}, time.Second)
+				sim.awaitHalt(0, nodes)
+				wantHaltUntilResumed(sim, nodes, books)
+			})
+		})
+	}
+}
+
+// In the simulation a paused leader's timers run on. Long timers keep it leading all the same.
+func TestALeaderThatWasOutOfTouchServesNothingFromItsWindow(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(3, func(n *node) { n.config.ElectionTimeout = longTimeout }), sim.newLedger()
+		books.take(nodes[0], 1)
+		sim.isolate(nodes[0])
+		time.Sleep(longTimeout / 2)
+		books.wantNothing(nodes[:1], time.Second)
+	})
+}
+
+func TestAMajorityThatIsPutBackBesideAWitnessRepeatsNothing(t *testing.T) {
+	atBothSizes(t, func(sim *simulation, size int) {
+		nodes, books := sim.form(size), sim.newLedger()
+		majority := nodes[size/2:]
+		old := copyDisks(majority)
+		books.takeAndSettle(nodes[0], 5)
+		stop := books.keepAsking(nodes)
+		for _, n := range majority {
+			n.putBack(old[n])
+		}
+		each(majority, (*node).start)
+		sim.wantText(sim.awaitHalt(time.Second, nodes), "lost log entries that they had stored")
+		stop()
+		wantHaltUntilResumed(sim, nodes, books)
+	})
+}
+
+// The copies are newer than anybody's memory of the followers, so they do not count as
+// rewound. They still must not elect each other while the leader knows of later entries.
+func TestNobodyIsElectedWhoLacksAnEntryThatIsKnownToBeCommitted(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(3), sim.newLedger()
+		sim.awaitCaughtUp(time.Second, nodes)
+		old := copyDisks(nodes[1:])
+		stop := sim.intercept(func(m message) simnet.Fate {
+			if m.kind == "exchange" {
+				return silence
+			}
+			return simnet.Fate{}
+		})
+		books.take(nodes[0], 5)
+		for _, n := range nodes[1:] {
+			n.putBack(old[n])
+		}
+		nodes[0].stop()
+		stop()
+		nodes[0].config.ElectionTimeout = startBound
+		each(nodes, (*node).start)
+		books.wantAboveAll(nodes[1])
+		books.wantNoRepeats()
+		sim.wantNoFalseAlarm()
+	})
+}
+
+func TestAllMembersPutBackToDifferentTimesHaltTheCluster(t *testing.T) {
+	atBothSizes(t, func(sim *simulation, size int) {
+		nodes, books := sim.form(size), sim.newLedger()
+		old := map[*node]image{}
+		for _, n := range nodes {
+			old[n] = n.copyDisk()
+			books.takeAndSettle(nodes[0], 1)
+		}
+		for _, n := range nodes {
+			n.putBack(old[n])
+		}
+		each(nodes, (*node).start)
+		books.wantNothing(nodes, startBound)
+		sim.awaitHalt(0, nodes)
+		sim.operate("resume", nodes, resume(1_000_000))
+		books.wantAboveAll(nodes[0])
+		sim.awaitCaughtUp(time.Second, nodes)
+	})
+}
+
+func TestAllMembersPutBackTogetherAreNoticedOnlyByAClient(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		old := copyDisks(nodes)
+		orders := sim.client(application, nodes...).Sequence("ordered")
+		_, err := orders.Next(sim.Context())
+		must.Succeed(sim, err)
+		for _, n := range nodes {
+			n.putBack(old[n])
+		}
+		each(nodes, (*node).start)
+		_, err = orders.Next(sim.Context())
+		sim.wantError(err, ids.ErrBackwards)
+
+		time.Sleep(fastFailover)
+		each(nodes, (*node).restart)
+		for _, n := range nodes {
+			if n.metric("idraft_alarm") != 1 || n.haltCause() != "" {
+				sim.Errorf("%s has no alarm, or is halted", n.name)
+			}
+		}
+	})
+}
+
+func TestAMemberThatMissedAResumeAndKnowsNoMoreJustCatchesUp(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(5), sim.newLedger()
+		old := copyDisks(nodes[2:])
+		books.takeAndSettle(nodes[0], 5)
+		for _, n := range nodes[2:] {
+			n.putBack(old[n])
+		}
+		each(nodes[2:], (*node).start)
+		sim.awaitHalt(time.Second, nodes)
+		nodes[1].kill()
+		sim.operate("resume", nodes, resume(0))
+		books.wantAboveAll(nodes[0])
+
+		nodes[1].start()
+		sim.awaitCaughtUp(time.Second, nodes)
+	})
+}
+
+// n2 and n3 go back to a time when n1 was a member, and have never heard of n4.
+func TestAResumeKeepsTheMembersThatAnswer(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(3), sim.newLedger()
+		sim.awaitCaughtUp(time.Second, nodes)
+		old := copyDisks(nodes[1:])
+		n4 := sim.start(1)[0]
+		sim.operate("replace", nodes[1:], replace(nodes[0], n4))
+		nodes[0].kill()
+		books.takeAndSettle(n4, 5)
+		for _, n := range nodes[1:] {
+			n.putBack(old[n])
+		}
+		each(nodes[1:], (*node).start)
+		members := sim.except(nodes[0])
+		sim.awaitHalt(time.Second, members)
+
+		sim.operate("resume", nodes[1:2], resume(0))
+		sim.transferTo(n4)
+		books.wantAboveAll(n4)
+		sim.awaitCaughtUp(time.Second, members)
+		if status, err := n4.clusterStatus(nil); len(status.GetMembers()) != 3 {
+			sim.Errorf("the members are %v (%v)", status.GetMembers(), err)
+		}
+	})
+}
+
+func TestResumeRefuses(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		run := func(nodes ...*node) error { return resume(0)(sim.Context(), sim.config(operator, nodes...)) }
+		nodes := sim.form(3)
+		sim.wantError(run(nodes...), ids.ErrConflict, "not halted")
+		sim.wantNext("gapless", 1)
+
+		haltByPuttingBack(sim, nodes, sim.newLedger())
+		each(nodes[1:], (*node).kill)
+		sim.wantError(run(nodes[0]), ids.ErrUnavailable, "needs a majority", "n2, n3")
+
+		// n3 returns between the merge and the resume.
+		nodes[1].start()
+		skip := int64(0)
+		_, err := operate.Resume(sim.Context(), sim.config(operator, nodes[0]), operate.Skips{All: &skip}, func(plan operate.ResumePlan) error {
+			sim.wantText(fmt.Sprint(plan.Merged, plan.Missing), "[n1 n2] [n3]")
+			nodes[2].start()
+			return nil
+		})
+		sim.wantError(err, ids.ErrUnavailable, "have changed")
+		sim.awaitHalt(0, nodes)
+	})
+}
+
+// haltByPuttingBack puts back all but the first of three nodes, and waits for the halt.
+func haltByPuttingBack(sim *simulation, nodes []*node, books *ledger) {
+	old := copyDisks(nodes[1:])
+	books.takeAndSettle(nodes[0], 2)
+	for _, n := range nodes[1:] {
+		n.putBack(old[n])
+	}
+	each(nodes[1:], (*node).start)
+	sim.awaitHalt(time.Second, nodes)
+}
+
+func TestResumesOnSeveralNodesAtOnceLeaveOneState(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(5) {
+		simulateSeed(t, seed, func(sim *simulation) {
+			nodes, books := sim.form(3), sim.newLedger()
+			haltByPuttingBack(sim, nodes, books)
+			stop := books.keepAsking(nodes)
+			var operators sync.WaitGroup
+			for i, n := range nodes {
+				operators.Go(func() {
+					ctx, cancel := context.WithTimeout(sim.Context(), startBound)
+					defer cancel()
+					_ = resume(int64(i))(ctx, sim.config(operator, n)) // all but one may fail
+				})
+			}
+			operators.Wait()
+			finishResume(sim, nodes, 0)
+			stop()
+			books.wantAboveAll(nodes[0])
+			books.wantNoRepeats()
+			sim.awaitCaughtUp(time.Second, nodes)
+		})
+	}
+}
+
+// finishResume resumes the cluster until it serves, unless it does so already.
+func finishResume(sim *simulation, nodes []*node, skip int64) {
+	sim.Helper()
+	sim.operate("resume, if need be", nodes, func(ctx context.Context, cfg client.Config) error {
+		if err := resume(skip)(ctx, cfg); !errors.Is(err, ids.ErrConflict) {
+			return err
+		}
+		return nil
+	})
+}
+
+func TestAResumeSurvivesTheLossOfItsNodeAtAnyMoment(t *testing.T) {
+	t.Parallel()
+	for after := time.Duration(0); after < 40*time.Millisecond; after += 2 * time.Millisecond {
+		simulateSeed(t, 1, func(sim *simulation) {
+			nodes, books := sim.form(3), sim.newLedger()
+			haltByPuttingBack(sim, nodes, books)
+			skip := int64(0)
+			ctx, cancel := context.WithTimeout(sim.Context(), time.Second)
+			defer cancel()
+			_, _ = operate.Resume(ctx, sim.config(operator, nodes[1]), operate.Skips{All: &skip}, func(operate.ResumePlan) error {
+				time.AfterFunc(after, nodes[1].kill)
+				return nil
+			})
+			time.Sleep(startBound)
+			finishResume(sim, sim.running(), 0)
+			books.wantAboveAll(nodes[0])
+
+			nodes[1].start()
+			time.Sleep(time.Second)
+			finishResume(sim, nodes, 0)
+			books.wantAboveAll(nodes[1])
+			books.wantNoRepeats()
+			sim.awaitCaughtUp(time.Second, nodes)
+		})
+	}
+}
+
+func TestAfterAResumeNoLeaseIsGrantedUntilAllEarlierOnesHaveEnded(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		const horizon = time.Minute
+		sim.createSnowflake(nodes, func(def *ids.Definition) { def.Snowflake.Horizon = horizon })
+		haltByPuttingBack(sim, nodes, sim.newLedger())
+		sim.operate("resume", nodes, resume(0))
+		acquire := func() error {
+			_, err := nodes[0].stub().AcquireLease(sim.Context(), &idraftv1.AcquireLeaseRequest{Sequence: "snowflake"})
+			return err
+		}
+		sim.wantError(acquire(), ids.ErrConflict, "grants no lease until")
+		time.Sleep(horizon)
+		must.Succeed(sim, acquire())
+	})
+}
