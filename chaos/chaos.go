@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
@@ -58,6 +59,10 @@ type Config struct {
 
 // Faults returns the kinds of fault.
 func Faults() []string { return nemesis.Kinds() }
+
+// DefaultFaults returns the kinds of fault that the cluster must survive without an
+// operator's resume.
+func DefaultFaults() []string { return slices.DeleteFunc(Faults(), nemesis.Halts) }
 
 // RunNode is the body of a node's process: the production node, with a clock
 // that the run controls over stdin.

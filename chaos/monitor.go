@@ -101,8 +101,8 @@ func (m *monitor) leader() string {
 	return m.newest.Node
 }
 
-// resetLeader forgets the highest term. The terms of a restored cluster start low
-// again, and would otherwise be ignored.
+// resetLeader forgets the highest term. The terms of a restored or resumed cluster may
+// be lower, and would otherwise be ignored.
 func (m *monitor) resetLeader() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

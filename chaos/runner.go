@@ -80,6 +80,7 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	}
 	err = r.execute(ctx)
 	r.run.Incidents = append(r.cluster.Incidents(), r.run.Incidents...)
+	r.run.Alarms = r.cluster.Alarms()
 	r.run.Snapshots, r.run.Transfers = r.cluster.Snapshots()
 	return err
 }
@@ -99,7 +100,7 @@ func (r *runner) execute(ctx context.Context) error {
 	defer mon.close()
 	load, err := workload.New(ctx, workload.Config{
 		Client: r.cfg.Client, Fronts: r.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
-		Drill: r.cfg.Drill, External: r.run.External,
+		Drill: r.cfg.Drill, Halts: !r.cfg.Drill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External,
 	})
 	if err != nil {
 		return err
@@ -152,14 +153,15 @@ func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon 
 		}
 		return
 	}
-	r.run.Faults = nemesis.Run(ctx, nemesis.Config{
-		Cluster:  r.cluster,
-		Seed:     r.cfg.Seed,
-		Duration: r.cfg.Duration,
-		Kinds:    r.run.Kinds,
-		Clients:  load.Clocks(),
-		Leader:   mon.leader,
-		Now:      r.recorder.Now,
+	r.run.Faults, r.run.Rewinds = nemesis.Run(ctx, nemesis.Config{
+		Cluster:      r.cluster,
+		Seed:         r.cfg.Seed,
+		Duration:     r.cfg.Duration,
+		Kinds:        r.run.Kinds,
+		Load:         load,
+		Leader:       mon.leader,
+		ForgetLeader: mon.resetLeader,
+		Now:          r.recorder.Now,
 		OnStart: func(f history.Fault) {
 			r.faults.Add(1)
 			r.setActivity(f.Kind + ": " + f.Detail)

@@ -23,6 +23,9 @@ func newChaos(p *process) *cobra.Command {
 		Long: `Start a cluster of real processes on this machine, put it under load, inject faults,
 and check every ID that it issued. The same --seed gives the same schedule of faults.
 
+The faults rewind-majority, rewind-all and fork put older copies of disks back, so that
+the cluster must halt, and then resume it. They are used only if --faults names them.
+
 With --drill, rehearse a disaster instead: take a backup under load, destroy the
 cluster, and restore it while the clients keep running. If --skip is too small, IDs
 repeat and the run reports a violation.
@@ -34,6 +37,7 @@ The exit code is 0 if the run is valid, 1 if it found a violation, and 3 if it i
 inconclusive.`,
 		Example: `  idraft chaos
   idraft chaos --nodes 5 --duration 10m --seed 7 --faults kill,clock
+  idraft chaos --faults kill,partition,rewind-majority,rewind-all,fork
   idraft chaos --drill --duration 20s
   idraft chaos --endpoints n1:7400,n2:7400,n3:7400 --duration 5m`,
 		Args: arguments(),
@@ -41,7 +45,7 @@ inconclusive.`,
 	r := addRemoteWith(p, cmd, client.Config{Timeout: defaultTimeout})
 	// Do not read IDRAFT_ENDPOINTS, which is likely to name a production cluster.
 	setScope(cmd.Flag("endpoints"), oneCommand)
-	config := chaos.Config{Duration: time.Minute, Faults: chaos.Faults()}
+	config := chaos.Config{Duration: time.Minute, Faults: chaos.DefaultFaults()}
 	nodes, seed := "3", int64(0)
 	flags := cmd.Flags()
 	addChoice(cmd, &nodes, "nodes", "", "how many nodes to run", "3", "5")

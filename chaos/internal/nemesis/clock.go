@@ -31,7 +31,7 @@ func skewClocks(in injection) (string, func() bool) {
 		}))
 		acknowledged = append(acknowledged, seen)
 	}
-	for _, c := range in.clients {
+	for _, c := range in.load.Clocks() {
 		if in.random.IntN(2) == 0 {
 			undo = append(undo, in.skews.push(c, skew, c.Set))
 		}

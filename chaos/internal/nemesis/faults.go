@@ -20,10 +20,16 @@ type kind struct {
 	// exclusive is whether the fault may destroy a member's data. Only one such fault
 	// runs at a time, since two could destroy every copy of a committed entry.
 	exclusive bool
+	// solo is whether the fault runs alone, for as long as it takes, while the schedule
+	// stands still. Its verdict depends on which members can be reached, which any other
+	// fault would change.
+	solo bool
+	// halts is whether the cluster must halt, and then be resumed.
+	halts bool
 }
 
 // kinds lists the faults in the order of their first use. The order and the weights are
-// part of what a seed means.
+// part of what a seed means, so a new kind goes at the end.
 //
 // The rig gives the first leader longer timers than the other nodes. Faults that leave
 // its process alive come first, so that it is deposed while it still has the windows of
@@ -43,6 +49,11 @@ func kinds() []kind {
 		{name: "member", start: changeMembers, scopes: []scope{leader, minority}, weight: 1, exclusive: true},
 		{name: "wipe", start: wipe, scopes: []scope{leader, minority}, weight: 1, exclusive: true},
 		{name: "corrupt", start: corrupt, scopes: []scope{leader, minority}, weight: 1, exclusive: true},
+		{name: "copy", start: startCopies, scopes: []scope{everyone, leader, minority}, weight: 1, solo: true},
+		{name: "rewind", start: rewindOne, scopes: []scope{leader, minority}, weight: 1, solo: true},
+		{name: "rewind-majority", start: rewindMajority, scopes: []scope{leader, minority}, weight: 1, solo: true, halts: true},
+		{name: "rewind-all", start: rewindAll, scopes: []scope{leader, minority}, weight: 1, solo: true, halts: true},
+		{name: "fork", start: fork, scopes: []scope{leader, minority}, weight: 1, solo: true, halts: true},
 	}
 }
 
@@ -54,6 +65,9 @@ func Kinds() []string {
 	}
 	return names
 }
+
+// Halts reports whether a fault of the named kind halts the cluster.
+func Halts(name string) bool { return kindNamed(name).halts }
 
 func kindNamed(name string) kind { return kinds()[slices.Index(Kinds(), name)] }
 

@@ -3,20 +3,15 @@ package nemesis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/idraft/idraft/chaos/internal/clock"
-	"github.com/idraft/idraft/chaos/internal/rig"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // changeMembers either transfers the lead, or removes a member and, on healing, wipes
@@ -125,19 +120,6 @@ func flip(path string, random *rand.Rand, where func(size int) int) error {
 	return os.WriteFile(path, data, 0o600)
 }
 
-const (
-	attemptTimeout = 3 * time.Second
-	// repairTimeout is long enough to include many of the calm periods between faults.
-	repairTimeout = time.Minute
-)
-
-func clientOf(nodes []*rig.Node) (cfg client.Config) {
-	for _, n := range nodes {
-		cfg.Endpoints = append(cfg.Endpoints, n.Endpoint())
-	}
-	return cfg
-}
-
 // survivors returns the settings of a client of all nodes but the first target.
 func (in injection) survivors() client.Config {
 	return clientOf(slices.Concat(in.targets[1:], in.others))
@@ -155,60 +137,6 @@ func (in injection) replace() bool {
 // awaitNewVoterKnown waits until every node has applied the change of members. While a
 // node's log lacks the new voter, the cluster may not survive the loss of another disk,
 // so the next exclusive fault must not start.
-//
-// The first pass finds the highest applied index of any node, and the second waits for
-// each node to pass it.
 func (in injection) awaitNewVoterKnown() bool {
-	var index uint64
-	for _, catchUp := range []bool{false, true} {
-		for _, n := range in.cluster.Nodes() {
-			if !in.retry("made known to "+n.Name(), func(ctx context.Context) error {
-				applied, err := appliedIndex(ctx, n)
-				if !catchUp {
-					index = max(index, applied)
-				} else if err == nil && applied <= index {
-					return fmt.Errorf("it is at entry %d, and not past %d", applied, index)
-				}
-				return err
-			}) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func appliedIndex(ctx context.Context, n *rig.Node) (uint64, error) {
-	c, err := client.New(client.Config{Endpoints: []string{n.Endpoint()}, PinEndpoints: true})
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = c.Close() }()
-	reply, err := idraftv1.NewAdminServiceClient(c.Conn()).Status(ctx, &idraftv1.StatusRequest{SelfOnly: true})
-	if len(reply.GetMembers()) == 0 {
-		return 0, err
-	}
-	return reply.GetMembers()[0].GetAppliedIndex(), nil
-}
-
-// retry repeats one step of a repair, which other faults may interrupt, and reports
-// whether it succeeded. After repairTimeout it records an incident and sets
-// repairFailed: the cluster is then a member short, so no more data may be destroyed.
-func (in injection) retry(goal string, attempt func(context.Context) error) bool {
-	for deadline := time.Now().Add(repairTimeout); ; {
-		ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)
-		err := attempt(ctx)
-		cancel()
-		if err == nil {
-			return true
-		}
-		if !clock.Sleep(in.runCtx, 50*time.Millisecond) {
-			return false
-		}
-		if time.Now().After(deadline) {
-			in.repairFailed.Store(true)
-			in.cluster.Report(in.targets[0].Name(), fmt.Sprintf("could not be %s in %v: %v", goal, repairTimeout, err))
-			return false
-		}
-	}
+	return in.awaitProgress("made known to", in.cluster.Nodes())
 }

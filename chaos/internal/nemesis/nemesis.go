@@ -7,7 +7,8 @@
 // A kind of fault is one function and one line of [kinds]. faults.go has that table and
 // the faults on processes and disks, network.go those on links, clock.go those on
 // clocks, and membership.go those that destroy a member and must then repair the
-// cluster.
+// cluster. copy.go starts copies of members, rewind.go puts their disks back, and
+// resume.go deals with the halt that may follow. await.go has the waits that they share.
 package nemesis
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/rig"
+	"github.com/idraft/idraft/chaos/internal/workload"
 )
 
 // Config describes the faults of one run.
@@ -32,10 +34,12 @@ type Config struct {
 	Duration time.Duration
 	// Kinds are the names, from [Kinds], of the faults to use.
 	Kinds []string
-	// Clients are the clocks of the clients.
-	Clients []*clock.Clock
+	// Load is the callers: faults skew their clocks, and may hold them back.
+	Load *workload.Workload
 	// Leader returns the name of the leader of the highest term seen, or "".
 	Leader func() string
+	// ForgetLeader is called when terms may have gone back.
+	ForgetLeader func()
 	// Now is the history's clock.
 	Now func() time.Duration
 	// OnStart, unless nil, is told of each fault as it starts, one at a time.
@@ -44,25 +48,59 @@ type Config struct {
 
 // Run causes faults for cfg.Duration, or until runCtx ends. When it returns, all faults
 // are healed and every node has been started. It returns the faults in order of their
-// start.
-func Run(runCtx context.Context, cfg Config) []history.Fault {
+// start, and the rewinds among them.
+func Run(runCtx context.Context, cfg Config) (faults []history.Fault, rewinds []history.Rewind) {
 	ctx, cancel := context.WithTimeout(runCtx, cfg.Duration)
 	defer cancel()
 	var (
+		// began is the zero of the schedule. Each solo fault moves it on.
 		began        = time.Now()
 		skews        = new(skewStacks)
 		running      sync.WaitGroup
 		mu           sync.Mutex
-		faults       []history.Fault
 		exclusive    = make(chan struct{}, 1)
 		repairFailed atomic.Bool
 	)
+	inject := func(planned plannedFault, healAt time.Time) {
+		in := injection{
+			cluster: cfg.Cluster, load: cfg.Load, skews: skews, plannedFault: planned,
+			random: rand.New(rand.NewPCG(planned.seed, 0)), runCtx: runCtx, repairFailed: &repairFailed,
+			now: cfg.Now, forgetLeader: cfg.ForgetLeader, rewinds: &rewinds,
+		}
+		in.chooseTargets(cfg.Leader())
+		fault := history.Fault{Kind: planned.kind, Start: cfg.Now()}
+		var heal func() bool
+		fault.Detail, heal = kindNamed(planned.kind).start(in)
+		if cfg.OnStart != nil {
+			mu.Lock()
+			cfg.OnStart(fault)
+			mu.Unlock()
+		}
+		clock.Sleep(ctx, time.Until(healAt))
+		fault.TookEffect = heal()
+		fault.End = cfg.Now()
+		mu.Lock()
+		defer mu.Unlock()
+		faults = append(faults, fault)
+	}
 	for _, planned := range schedule(cfg.Seed, cfg.Duration, cfg.Kinds) {
-		if !clock.Sleep(ctx, planned.at-time.Since(began)) {
-			break
+		k, due := kindNamed(planned.kind), began.Add(planned.at)
+		clock.Sleep(ctx, time.Until(due))
+		if k.solo {
+			// The first of each kind runs even past the end of the schedule, so that
+			// every kind is used.
+			running.Wait()
+			if runCtx.Err() == nil && !repairFailed.Load() && (planned.firstOfKind || ctx.Err() == nil) {
+				inject(planned, due)
+			}
+			began = began.Add(time.Since(due))
+			continue
+		}
+		if ctx.Err() != nil {
+			continue
 		}
 		running.Go(func() {
-			if kindNamed(planned.kind).exclusive {
+			if k.exclusive {
 				// If another exclusive fault is under way, this one is dropped, so that
 				// no queue builds up. The first of each kind waits instead, even past
 				// the end of the schedule, so that every kind is used.
@@ -75,32 +113,14 @@ func Run(runCtx context.Context, cfg Config) []history.Fault {
 					return
 				}
 			}
-			in := injection{
-				cluster: cfg.Cluster, clients: cfg.Clients, skews: skews, plannedFault: planned,
-				random: rand.New(rand.NewPCG(planned.seed, 0)), runCtx: runCtx, repairFailed: &repairFailed,
-			}
-			in.chooseTargets(cfg.Leader())
-			fault := history.Fault{Kind: planned.kind, Start: cfg.Now()}
-			var heal func() bool
-			fault.Detail, heal = kindNamed(planned.kind).start(in)
-			if cfg.OnStart != nil {
-				mu.Lock()
-				cfg.OnStart(fault)
-				mu.Unlock()
-			}
-			clock.Sleep(ctx, planned.at+planned.length-time.Since(began))
-			fault.TookEffect = heal()
-			fault.End = cfg.Now()
-			mu.Lock()
-			defer mu.Unlock()
-			faults = append(faults, fault)
+			inject(planned, due.Add(planned.length))
 		})
 	}
 	<-ctx.Done()
 	running.Wait()
 	cfg.Cluster.Revive()
 	slices.SortFunc(faults, func(a, b history.Fault) int { return cmp.Compare(a.Start, b.Start) })
-	return faults
+	return faults, rewinds
 }
 
 // scope says which nodes a fault hits.
@@ -119,15 +139,19 @@ const (
 type injection struct {
 	plannedFault
 	cluster *rig.Cluster
-	clients []*clock.Clock
+	load    *workload.Workload
 	skews   *skewStacks
 	random  *rand.Rand
 	// runCtx ends only if the run is interrupted, so that a repair can go on after the
 	// time for faults is over.
 	runCtx context.Context
 	// repairFailed is set once a member could not be brought back. No further exclusive
-	// fault starts after that.
+	// or solo fault starts after that.
 	repairFailed *atomic.Bool
+	now          func() time.Duration
+	forgetLeader func()
+	// rewinds needs no lock, since only solo faults add to it.
+	rewinds *[]history.Rewind
 
 	// leader is the name of the node that led when the fault started, or "".
 	leader string

@@ -17,6 +17,7 @@ const (
 // plannedFault is one entry of a schedule. Its targets are chosen only when it starts,
 // since they depend on which node leads by then.
 type plannedFault struct {
+	// at leaves out the time that solo faults take. Their length is 0.
 	at, length time.Duration
 	kind       string
 	scope      scope
@@ -56,6 +57,9 @@ func schedule(seed uint64, duration time.Duration, names []string) []plannedFaul
 				shortest = minLeaderLength
 			}
 			s.length = min(between(random, shortest, maxLength), duration-at)
+			if deck[0].solo {
+				s.length = 0
+			}
 			plan, deck = append(plan, s), deck[1:]
 			calm = max(calm, at+s.length)
 			at += between(random, 50*time.Millisecond, time.Second)
@@ -70,7 +74,7 @@ func schedule(seed uint64, duration time.Duration, names []string) []plannedFaul
 func firstRound(random *rand.Rand, duration time.Duration, selected []kind) (plan []plannedFault, end time.Duration) {
 	slots := 0
 	for _, k := range selected {
-		if !k.mild {
+		if !k.mild && !k.solo {
 			slots++
 		}
 	}
@@ -78,6 +82,11 @@ func firstRound(random *rand.Rand, duration time.Duration, selected []kind) (pla
 	slot := min((duration-2*at)/time.Duration(max(slots, 1)), maxLength)
 	for _, k := range selected {
 		s := plannedFault{at: at, length: slot, kind: k.name, scope: k.scopes[0], firstOfKind: true, seed: random.Uint64()}
+		if k.solo {
+			s.length, end = 0, max(end, at)
+			plan = append(plan, s)
+			continue
+		}
 		end = at + slot
 		// A fault that is not mild lasts half its slot. A mild one shares the slot of
 		// the next fault, and lasts all of it.

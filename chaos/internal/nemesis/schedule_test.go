@@ -1,7 +1,10 @@
 package nemesis
 
 import (
+	"fmt"
+	"hash/crc32"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -16,6 +19,19 @@ func TestSeedRepeatsSchedule(t *testing.T) {
 	}
 }
 
+func overlappingKinds() []string {
+	return slices.DeleteFunc(Kinds(), func(name string) bool { return kindNamed(name).solo })
+}
+
+// A run that names its faults can be repeated by a later release.
+func TestNewKindsLeaveTheSchedulesOfOthersAlone(t *testing.T) {
+	released := strings.Split("clock,delay,partition,pause,disk-stall,restart,kill,power,disk-full,member,wipe,corrupt", ",")
+	const want = 0xc0138981
+	if got := crc32.ChecksumIEEE(fmt.Append(nil, schedule(7, 10*time.Minute, released))); got != want {
+		t.Errorf("the schedule's checksum is %#x, want %#x", got, want)
+	}
+}
+
 func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
 	const duration = 12 * time.Second
 	selections := [][]string{nil, Kinds()}
@@ -27,7 +43,7 @@ func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
 			var seen []string
 			var last time.Duration
 			for _, s := range schedule(seed, duration, names) {
-				if s.at < last || s.length < minLength || s.at+s.length > duration {
+				if s.at < last || (s.length < minLength) != kindNamed(s.kind).solo || s.at+s.length > duration {
 					t.Errorf("seed %d: %+v is out of place", seed, s)
 				}
 				if last = s.at; !slices.Contains(seen, s.kind) {
@@ -43,7 +59,7 @@ func TestShortRunHasExactlyTheSelectedKinds(t *testing.T) {
 
 func TestLongRunIsDenseYetHasCalm(t *testing.T) {
 	const duration = 10 * time.Minute
-	plan := schedule(1, duration, Kinds())
+	plan := schedule(1, duration, overlappingKinds())
 	var calm, healed time.Duration
 	overlaps := 0
 	for _, s := range plan {

@@ -14,6 +14,7 @@ import (
 	"html/template"
 	"io"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
@@ -30,6 +31,7 @@ type page struct {
 	Timeline   timeline
 	Faults     []fault
 	Kinds      []kind
+	Rewinds    []rewind
 }
 
 // Write writes the report of h, whose result is r.
@@ -42,7 +44,7 @@ func Write(w io.Writer, h *history.History, r check.Result) error {
 	}
 	m := measure(h)
 	p := page{Run: h.Run, Result: r, Violations: violations(h, r), Faults: faults(h, m.successes)}
-	p.Kinds = kinds(p.Faults)
+	p.Kinds, p.Rewinds = kinds(p.Faults), rewinds(h)
 	p.Timeline = draw(h, m, p.Kinds)
 	if err := t.Execute(w, p); err != nil {
 		return fmt.Errorf("write the report: %w", err)
@@ -106,6 +108,24 @@ func describe(h *history.History, op history.Op) evidence {
 	return e
 }
 
+// rewind is a [history.Rewind], formatted as a row of a table.
+type rewind struct{ Kind, PutBack, Nodes, Answer, NoticedIn, HealedIn string }
+
+func rewinds(h *history.History) []rewind {
+	var all []rewind
+	for _, r := range h.Rewinds {
+		row := rewind{Kind: r.Kind, PutBack: formatTime(r.PutBack), Nodes: strings.Join(r.Nodes, ", "), Answer: "none", NoticedIn: "–", HealedIn: "–"}
+		if r.Noticed > 0 {
+			row.Answer, row.NoticedIn, row.HealedIn = "rewound", formatDuration(max(r.Noticed-r.Reachable, 0)), formatDuration(r.End-r.Noticed)
+			if r.MustHalt {
+				row.Answer = "halted"
+			}
+		}
+		all = append(all, row)
+	}
+	return all
+}
+
 // formatNumber formats an integer of any type with commas between its thousands.
 func formatNumber(n any) string {
 	s := fmt.Sprint(n)
@@ -134,6 +154,7 @@ func kindColor(kind string) string {
 		"kill": "#dc4b4b", "pause": "#8f6bd6", "partition": "#ee9a2e",
 		"delay": "#3aa9c4", "clock": "#7fae3c", "power": "#7a5240",
 		"disk-full": "#c9b400", "disk-stall": "#6b8e23", "member": "#3450b5", "wipe": "#7d8794", "corrupt": "#8c1d5b",
+		"copy": "#1f7a5c", "rewind": "#d96fb0", "rewind-majority": "#a23fa8", "rewind-all": "#4a1d6e", "fork": "#1d2430",
 	}[kind]; ok {
 		return c
 	}

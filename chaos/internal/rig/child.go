@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/internal/process"
 )
 
@@ -37,6 +38,8 @@ type child struct {
 	// failureOutput is the stderr since expectedFailure was set.
 	failureOutput    strings.Builder
 	failedAsExpected bool
+	// copyLine is the last line in which the process was called a copy.
+	copyLine string
 }
 
 func startChild(n *Node, expectedFailure *regexp.Regexp) (p *child, err error) {
@@ -65,6 +68,10 @@ func (p *child) handleExit(exit process.Exit) {
 	if p.crashReported || p.failedAsExpected || exit.Killed || exit.Stopped && exit.Err == nil {
 		return
 	}
+	if p.copyLine != "" && !p.node.isCopy {
+		p.node.cluster.raise(p.node.Name(), history.Copy, p.copyLine)
+		return
+	}
 	what := "exited by itself"
 	switch {
 	case expected != nil:
@@ -74,7 +81,7 @@ func (p *child) handleExit(exit process.Exit) {
 	case exit.Stopped:
 		what = "failed while stopping"
 	}
-	p.node.cluster.Report(p.node.Name(), fmt.Sprintf("%s (%v): %s", what, exit.State, p.lastLine))
+	p.node.cluster.Report(p.node.label(), fmt.Sprintf("%s (%v): %s", what, exit.State, p.lastLine))
 }
 
 // send returns the command's number. The command has taken effect once p.acked has
@@ -108,7 +115,13 @@ func (p *child) handleLogLine(line string) {
 	}
 	if !p.crashReported && isCrash(line) {
 		p.crashReported = true
-		p.node.cluster.Report(p.node.Name(), line)
+		p.node.cluster.Report(p.node.label(), line)
+	}
+	if copyMessage.MatchString(line) {
+		p.copyLine = line
+	}
+	if claim := claimIn(line); claim != "" && !p.node.isCopy {
+		p.node.cluster.raise(p.node.Name(), claim, line)
 	}
 }
 

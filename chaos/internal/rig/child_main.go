@@ -22,6 +22,7 @@ type spec struct {
 	Name, DataDir                     string
 	Listen, PeerListen, AdvertisePeer string
 	HTTPListen, RedisListen           string
+	Peers                             []string
 	ElectionTimeout                   time.Duration
 	SnapshotEvery                     uint64
 }
@@ -79,6 +80,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		HTTPListen:      first.Spec.HTTPListen,
 		RedisListen:     first.Spec.RedisListen,
 		AdvertisePeer:   first.Spec.AdvertisePeer,
+		Peers:           first.Spec.Peers,
 		ElectionTimeout: first.Spec.ElectionTimeout,
 		SnapshotEvery:   first.Spec.SnapshotEvery,
 		Now:             wall.Now,

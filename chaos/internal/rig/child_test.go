@@ -1,6 +1,22 @@
 package rig
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/idraft/idraft/chaos/internal/history"
+)
+
+func TestLogLinesThatRaiseAnAlarm(t *testing.T) {
+	for line, want := range map[string]history.Claim{
+		`level=WARN msg="this member's disk was put back" witness=n2`:    history.Rewound,
+		`level=ERROR msg="the cluster is halted" cause="two histories"`:  history.Halted,
+		`level=INFO msg=audit method=Create err="the cluster is halted"`: "",
+	} {
+		if got := claimIn(line); got != want {
+			t.Errorf("claimIn(%q) is %q, want %q", line, got, want)
+		}
+	}
+}
 
 func TestLogLinesThatShowACrash(t *testing.T) {
 	for line, want := range map[string]bool{

@@ -1,13 +1,15 @@
 // Package rig runs a cluster of real processes and injects faults into it. It can kill,
 // stop and pause a node and skew its clock (node.go), damage, fill and stall its disk
-// or cut its power (disk.go), and disturb its traffic with other nodes (network.go).
+// or cut its power (disk.go), put back or start a copy of its data (copies.go), and
+// disturb its traffic with other nodes (network.go).
 //
 // Faults may overlap. Most return a function that ends them, and a node runs again, or
 // a link carries traffic again, only when every fault on it has ended.
 //
 // Each node is a child process that calls [RunNode] (child_main.go). The harness sends
 // it commands on stdin, and reads events from its stdout and its log from stderr
-// (child.go). A crash, or an exit that no fault explains, is recorded as an incident.
+// (child.go). A crash, or an exit that no fault explains, is recorded as an incident,
+// and a member's claim that history was lost as an alarm (alarms.go).
 //
 // No process, mount or loop device outlives the harness, however it ends.
 package rig
@@ -64,6 +66,7 @@ type Cluster struct {
 	mu        sync.Mutex
 	nodes     []*Node
 	incidents []history.Incident
+	alarms    []history.Alarm
 }
 
 // Start starts the nodes and forms them into a cluster.

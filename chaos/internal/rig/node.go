@@ -25,6 +25,8 @@ type Node struct {
 	spec    spec
 	log     *os.File
 	ports   *ports.Block
+	// isCopy marks a node that runs on a copy of a member's data, beside that member.
+	isCopy bool
 
 	// mu is held for the whole of a start, so that no fault meets a half-started process.
 	mu sync.Mutex
@@ -36,6 +38,8 @@ type Node struct {
 	// holds counts the faults that keep the node down.
 	holds int
 	skew  clock.Skew
+	// minTimeout is the shortest election timeout for the next process, and only for it.
+	minTimeout time.Duration
 }
 
 // Name returns the node's name in the cluster.
@@ -43,6 +47,17 @@ func (n *Node) Name() string { return n.spec.Name }
 
 // Endpoint returns the address at which clients reach the node.
 func (n *Node) Endpoint() string { return n.spec.Listen }
+
+// PeerAddress returns the address at which other nodes reach the node.
+func (n *Node) PeerAddress() string { return n.spec.AdvertisePeer }
+
+// label names the node in incidents and names its log, since a copy has its member's Name.
+func (n *Node) label() string {
+	if n.isCopy {
+		return n.Name() + "-copy"
+	}
+	return n.Name()
+}
 
 // provision gives a new node its log file, ports, proxy and disk.
 func (n *Node) provision() (err error) {
@@ -89,11 +104,13 @@ func (n *Node) start() error {
 func (n *Node) launch(expectedFailure *regexp.Regexp) error {
 	p, err := startChild(n, expectedFailure)
 	if err != nil {
-		n.cluster.Report(n.Name(), "will not start: "+err.Error())
+		n.cluster.Report(n.label(), "will not start: "+err.Error())
 		return err
 	}
 	n.child = p
-	p.send(command{Spec: &n.spec, Skew: n.skew})
+	spec := n.spec
+	spec.ElectionTimeout, n.minTimeout = max(spec.ElectionTimeout, n.minTimeout), 0
+	p.send(command{Spec: &spec, Skew: n.skew})
 	select {
 	case <-p.ready:
 		return nil
@@ -102,7 +119,7 @@ func (n *Node) launch(expectedFailure *regexp.Regexp) error {
 	case <-time.After(startStopTimeout):
 		p.Kill()
 		err := fmt.Errorf("no answer in %v", startStopTimeout)
-		n.cluster.Report(n.Name(), "will not start: "+err.Error())
+		n.cluster.Report(n.label(), "will not start: "+err.Error())
 		return err
 	}
 }

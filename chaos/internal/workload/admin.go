@@ -108,17 +108,33 @@ func (w *Workload) CreateLate(ctx context.Context) error {
 // ExpectRestore holds back admin calls, and calls on late sequences, until resume is
 // called. All other callers go on through the loss and the restore of the cluster.
 func (w *Workload) ExpectRestore() (resume func()) {
-	setLeasesMayWait := func(on bool) {
-		for _, s := range w.ofKind(ids.Snowflake) {
-			s.leasesMayWait.Store(on)
-		}
-	}
 	w.restoring.Lock()
-	setLeasesMayWait(true)
+	w.setLeasesMayWait(true)
 	return func() {
 		w.restoring.Unlock()
-		time.AfterFunc(3*horizon, func() { setLeasesMayWait(false) })
+		time.AfterFunc(3*horizon, func() { w.setLeasesMayWait(false) })
 	}
+}
+
+// ExpectResume is [Workload.ExpectRestore] for a halt and a resume. Leases may be refused
+// for the rest of the run, since a clock fault can set cluster time back to before the
+// resume.
+func (w *Workload) ExpectResume() (goOn func()) {
+	w.restoring.Lock()
+	w.setLeasesMayWait(true)
+	return w.restoring.Unlock
+}
+
+func (w *Workload) setLeasesMayWait(on bool) {
+	for _, s := range w.ofKind(ids.Snowflake) {
+		s.leasesMayWait.Store(on)
+	}
+}
+
+// LiftGuard lifts the guard that a restore or a resume has set.
+func (w *Workload) LiftGuard(ctx context.Context) error {
+	_, err := idraftv1.NewAdminServiceClient(w.admin.Conn()).LiftGuard(ctx, new(idraftv1.LiftGuardRequest))
+	return err
 }
 
 // RedoAfterRestore repeats the changes that the restored backup lacks, as a careful
@@ -140,7 +156,7 @@ func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 			return fmt.Errorf("create %q again: %w", s.Name, err)
 		}
 	}
-	if _, err := idraftv1.NewAdminServiceClient(w.admin.Conn()).LiftGuard(ctx, new(idraftv1.LiftGuardRequest)); err != nil {
+	if err := w.LiftGuard(ctx); err != nil {
 		return fmt.Errorf("lift the guard: %w", err)
 	}
 	for _, mode := range modes {

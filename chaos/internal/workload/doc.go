@@ -27,6 +27,9 @@
 //   - fronts.go, http.go, redis.go: callers of the HTTP and Redis fronts, on the nodes
 //     and on an agent.
 //   - admin.go: creating, advancing and deleting sequences, and an operator's steps
-//     around a restore.
+//     around a restore or a resume.
+//   - gate.go: keeping the callers away from the nodes for a while.
+//   - probes.go: the few calls that go to copies of nodes, or to a cluster whose history
+//     has forked.
 //   - finish.go: the last calls, after the faults are healed.
 package workload

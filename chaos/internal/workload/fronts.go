@@ -57,6 +57,11 @@ func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []
 			if s.Kind == ids.Snowflake {
 				c = a.holder
 			}
+		} else {
+			if !w.gate.fronts.TryRLock() {
+				return
+			}
+			defer w.gate.fronts.RUnlock()
 		}
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()

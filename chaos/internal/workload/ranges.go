@@ -85,9 +85,9 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 		}
 		op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 		w.cfg.Recorder.Record(op)
-		if err != nil && w.cfg.Drill {
-			// Retry the key even if it was answered before: the restored cluster may
-			// not know it, and may have granted it a new range.
+		if err != nil && (w.cfg.Drill || w.cfg.Halts) {
+			// Retry the key even if it was answered before: a restored or resumed
+			// cluster may not know it, and may have granted it a new range.
 			req.resent = false
 		}
 		s.requests.finish(req, err == nil)

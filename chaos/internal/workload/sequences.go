@@ -44,12 +44,12 @@ type sequence struct {
 	noFreeWorkerSince atomic.Int64
 	// advanced is the highest target of any advance sent, whatever its outcome.
 	advanced atomic.Int64
-	// leasesMayWait is set around a restore. A restored cluster refuses Snowflake
-	// leases with ErrConflict until those of the old cluster must have expired.
+	// leasesMayWait is set around a restore, and from a resume on. The cluster then refuses
+	// Snowflake leases with ErrConflict until all earlier ones must have expired.
 	leasesMayWait atomic.Bool
 }
 
-func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
+func newSequences(duration time.Duration, nodes int, branches bool) ([]*sequence, error) {
 	// Each run has new names, since a deleted sequence keeps its mark and a gapless one
 	// would then begin with a hole.
 	prefix := "chaos-" + strings.ToLower(cryptorand.Text()[:8])
@@ -68,6 +68,13 @@ func newSequences(duration time.Duration, nodes int) ([]*sequence, error) {
 				def.Start, def.Increment, def.Max = 2, 3, (1+int64(duration/(10*time.Minute)))<<29
 			}
 			add(def, role)
+		}
+	}
+	if branches {
+		for _, b := range []Branch{OldBranch, NewBranch} {
+			def := ids.DefineCounter(fmt.Sprintf("%s/%v/%s", prefix, ids.Ordered, b))
+			def.Mode = ids.Ordered
+			add(def, role(b))
 		}
 	}
 	add(ids.DefineScrambledDigits(prefix+"/scrambled", 12), busy)

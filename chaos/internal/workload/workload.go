@@ -25,6 +25,9 @@ type Config struct {
 	// Drill says that the cluster will be restored from a backup. The late sequences
 	// are then created only by [Workload.CreateLate].
 	Drill bool
+	// Halts says that the cluster may be halted and resumed, and adds the sequences of
+	// [Branch].
+	Halts bool
 	// External says that the cluster outlives the run.
 	External bool
 	// Simulated leaves out the agent, which needs real sockets, and lengthens every
@@ -57,9 +60,13 @@ type Workload struct {
 	// holders numbers the names of the Snowflake holders.
 	holders atomic.Int64
 
-	// restoring is write-locked while a drill restores the cluster, and read-locked by
-	// the calls that must not overlap with that: see [Workload.ExpectRestore].
+	// restoring is write-locked while the cluster is restored or resumed, and read-locked
+	// by the calls that must not overlap with that: see [Workload.ExpectRestore].
 	restoring sync.RWMutex
+	// gate stands between the callers and the nodes if cfg.Halts. direct is the settings
+	// of a client that passes it by.
+	gate   gate
+	direct client.Config
 
 	// keys numbers the request keys.
 	keys    atomic.Uint64
@@ -73,11 +80,14 @@ type Workload struct {
 
 // New creates the sequences, connects the clients and starts the load.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
-	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints))
+	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints), cfg.Halts)
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{cfg: cfg, sequences: sequences}
+	w := &Workload{cfg: cfg, sequences: sequences, direct: cfg.Client}
+	if cfg.Halts {
+		w.cfg.Client.Dial = w.gate.dial
+	}
 	w.stopped, w.stop = context.WithCancel(ctx)
 	if err := w.prepare(ctx); err != nil {
 		// Clean up an external cluster, unless even the first creation failed without
