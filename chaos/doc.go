@@ -7,7 +7,7 @@
 // The design follows Jepsen. Each part is a package under internal:
 //
 //   - rig runs the nodes as child processes, with proxies between them, so that it can
-//     kill, pause and partition them, and interfere with their disks and clocks.
+//     kill, pause, partition and copy them, and interfere with their disks and clocks.
 //   - workload has the generators and the clients: many goroutines that choose random
 //     operations and send them through the Go client, gRPC, HTTP and Redis.
 //   - nemesis derives a schedule of faults from the seed, and starts and heals each
@@ -28,7 +28,8 @@
 //   - It starts a cluster, creates the workload's sequences and starts the clients. A
 //     monitor polls every node to record which one leads, and to let the nemesis aim at
 //     the leader.
-//   - The nemesis causes faults for Config.Duration, and then heals them all.
+//   - The nemesis causes faults for Config.Duration, and then heals them all. If one
+//     must halt the cluster, the nemesis also resumes it.
 //   - If no follower has needed a snapshot from the leader yet, the run keeps one down
 //     until it does, so that every run tests that path.
 //   - The load stops. The run takes an ID of every sequence through every node, to show

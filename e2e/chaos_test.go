@@ -62,7 +62,7 @@ func TestChaosShortRun(t *testing.T) {
 }
 
 func TestChaosBadDisksAndMembers(t *testing.T) {
-	run := runChaos(t, t.TempDir(), 8*time.Second, "--faults", "disk-full,member,wipe,corrupt")
+	run := runChaos(t, t.TempDir(), 8*time.Second, "--faults", "disk-full,member,wipe,corrupt,copy")
 	wantText(t, run.succeeds(), "VALID")
 }
 
