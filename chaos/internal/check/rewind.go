@@ -42,7 +42,7 @@ func noFalseAlarm(run *history.Run, r *Result) {
 // explains reports whether alarm is a right answer to rewind. No member is ever a copy,
 // since the rig starts copies beside the members, and records no alarm of theirs.
 func explains(rewind history.Rewind, alarm history.Alarm) bool {
-	if alarm.At < rewind.PutBack || alarm.At > rewind.End {
+	if alarm.At < rewind.PutBack || rewind.End > 0 && alarm.At > rewind.End {
 		return false
 	}
 	switch alarm.Claim {

@@ -32,6 +32,7 @@ func TestRulesOfRewinds(t *testing.T) {
 		{"a halt over one member", alarm("n1", 215, history.Halted), "false-alarm 1"},
 		{"a halt over a majority", alarm("n2", 315, history.Halted), "valid"},
 		{"a halt after the resume", alarm("n2", 355, history.Halted), "false-alarm 1"},
+		{"a halt that never ended", func(h run) { h.Rewinds[1].End = 0; alarm("n2", 355, history.Halted)(h) }, "valid"},
 		{"a member taken for a copy", alarm("n1", 315, history.Copy), "false-alarm 1"},
 
 		{"served while halted", call(take(325, 326, 10, 1)), "halted 1"},

@@ -27,7 +27,7 @@ type Rewind struct {
 	Skip    int64         `json:"skip,omitempty"`
 	// StateHashes are those of Run.Nodes after the resume, with the callers held back.
 	StateHashes []string `json:"stateHashes,omitempty"`
-	// End is when every member had caught up, or the run had given up on that.
+	// End is when every member had caught up. It is 0 if the run gave up on that.
 	End time.Duration `json:"end"`
 }
 

@@ -240,7 +240,9 @@ func (in injection) notice(r *history.Rewind, answered func(context.Context) err
 }
 
 func (in injection) record(r *history.Rewind) {
-	r.End = in.now()
+	if !in.repairFailed.Load() {
+		r.End = in.now()
+	}
 	*in.rewinds = append(*in.rewinds, *r)
 }
 

@@ -116,10 +116,13 @@ func rewinds(h *history.History) []rewind {
 	for _, r := range h.Rewinds {
 		row := rewind{Kind: r.Kind, PutBack: formatTime(r.PutBack), Nodes: strings.Join(r.Nodes, ", "), Answer: "none", NoticedIn: "–", HealedIn: "–"}
 		if r.Noticed > 0 {
-			row.Answer, row.NoticedIn, row.HealedIn = "rewound", formatDuration(max(r.Noticed-r.Reachable, 0)), formatDuration(r.End-r.Noticed)
+			row.Answer, row.NoticedIn = "rewound", formatDuration(r.Noticed-r.Reachable)
 			if r.MustHalt {
 				row.Answer = "halted"
 			}
+		}
+		if r.End > 0 {
+			row.HealedIn = formatDuration(r.End - r.Noticed)
 		}
 		all = append(all, row)
 	}

@@ -133,7 +133,7 @@ func TestRewindsAreListedWithTheirAnswers(t *testing.T) {
 	const ms = time.Millisecond
 	h := &history.History{Run: history.Run{Rewinds: []history.Rewind{
 		{Kind: "fork", Nodes: []string{"n1", "n3"}, MustHalt: true, PutBack: 1000 * ms, Reachable: 2000 * ms, Noticed: 2300 * ms, End: 4300 * ms},
-		{Kind: "rewind", Nodes: []string{"n2"}, PutBack: 5000 * ms, Reachable: 5100 * ms, End: 9000 * ms},
+		{Kind: "rewind", Nodes: []string{"n2"}, PutBack: 5000 * ms, Reachable: 5100 * ms},
 	}}}
 	render(t, h, check.Result{}, `<td>n1, n3<td>halted<td class="n">300ms<td class="n">2s`, `<td>n2<td>none<td class="n">–`)
 }
