@@ -25,6 +25,7 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 	}
 	l.finish()
 	c.awaitSameState()
+	c.wantNoFalseAlarm()
 }
 
 func TestUpgradeFromEachReleaseAndBack(t *testing.T) {
@@ -54,6 +55,7 @@ func TestUpgradeFromEachReleaseAndBack(t *testing.T) {
 			// Both releases make the same bytes from one log.
 			c.nodes[0].rollTo(binary())
 			c.awaitSameState()
+			c.wantNoFalseAlarm()
 		})
 	}
 }

@@ -27,6 +27,9 @@ const (
 	timeoutNowKind  = "timeout-now"
 )
 
+// stateKind is a piece of the state that a member sends for a resume.
+const stateKind = "state"
+
 // message is a write to a connection, decoded far enough for a test to select it.
 type message struct {
 	from, to string
@@ -97,6 +100,9 @@ func newPeerDecoder() decoder {
 		switch {
 		case handshakeDone && hello.Protocol == "forward":
 			return forward(raw)
+		case handshakeDone && hello.Protocol == stateKind:
+			m.kind = stateKind
+			return m
 		case raw.Reply:
 			m.kind, m.raft, handshakeDone, awaitingReply = request.kind, request.raft, true, false
 			return m
@@ -106,8 +112,6 @@ func newPeerDecoder() decoder {
 		case !handshakeDone:
 			_ = json.Unmarshal(raw.Data[frameHeader:], &hello)
 			m.kind = "handshake for " + hello.Protocol
-		case hello.Protocol == "state":
-			m.kind = "state"
 		case hello.Protocol == "raft":
 			m.kind, m.raft = decodeRaft(raw.Data)
 		default:

@@ -25,7 +25,9 @@ const (
 	// message between members is lost.
 	memberBound = 6 * time.Second
 	// clientBound applies if the message was a client's. Only gRPC's keepalive,
-	// after 15 s, replaces a silent connection to a node that the client must use.
+	// after 15 s, replaces a silent connection to a node that the client must use. It
+	// also applies to a member's state in a resume: a large one takes long to begin, so
+	// only the operator's timeout or TCP's keepalive ends the wait.
 	clientBound = 20 * time.Second
 	// sweepAttempts bounds the runs in which the sweep tries to lose one message.
 	// Goroutines are scheduled differently in each run, so a message may not recur.
@@ -176,7 +178,7 @@ func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate s
 			if sent = append(sent, this); this != target {
 				return simnet.Fate{}
 			}
-			if hit = true; !isNode(m.from) || !isNode(m.to) {
+			if hit = true; !isNode(m.from) || !isNode(m.to) || m.kind == stateKind {
 				bound = clientBound
 			}
 			return fate

@@ -135,3 +135,33 @@ func TestMemberIsFoundWhereItLastSaidItIs(t *testing.T) {
 	_, err = a.Call(outdated, nil, must.Timeout)
 	must.Succeed(t, err)
 }
+
+func TestASecondProcessOfAMemberIsACopyOnlyWhileTheFirstAnswers(t *testing.T) {
+	a, original := start(t, "a", "x", echo), start(t, "b", "x", echo)
+	_, err := original.Call(a.cfg.Self, nil, must.Timeout)
+	must.Succeed(t, err)
+
+	// A cloned machine may even advertise the same address.
+	for _, sameAddress := range []bool{false, true} {
+		listener, told := listen(t), ""
+		cfg := original.cfg
+		cfg.Listener, cfg.OnCopy = listener, func(address string) { told = address }
+		if !sameAddress {
+			cfg.Self.PeerAddress = listener.Addr().String()
+		}
+		clone := Serve(cfg)
+		t.Cleanup(clone.Close)
+		clone.Join("x")
+		_, err = clone.Call(a.cfg.Self, nil, must.Timeout)
+		if wantError(t, err, "is a copy"); told != original.cfg.Self.PeerAddress || a.BootOf("b") != original.Boot() {
+			t.Errorf("the copy was told %q, and boot %s is admitted", told, a.BootOf("b"))
+		}
+	}
+
+	original.Close()
+	moved := start(t, "b", "x", echo)
+	_, err = moved.Call(a.cfg.Self, nil, must.Timeout)
+	if must.Succeed(t, err); a.BootOf("b") != moved.Boot() {
+		t.Error("the member that has moved was not admitted")
+	}
+}

@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+)
+
+// TestPutBackSeeds puts back random members, three times in a row, while callers that remember
+// nothing ask every node, and messages are lost at random.
+func TestPutBackSeeds(t *testing.T) {
+	t.Parallel()
+	for i := range *seedCount {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			simulateSeed(t, seed, func(sim *simulation) {
+				random := sim.random(0)
+				nodes := sim.form(5-2*int(seed%2), func(n *node) { n.config.SnapshotEvery = 4 + random.Uint64N(200) })
+				r := rewinder{nemesis: newNemesis(sim, random, nil), nodes: nodes, books: sim.newLedger()}
+				for range 3 {
+					anyOf(random, r.minority, r.majorityBesideAWitness, r.majorityBehindAWitness, r.all, r.copies)()
+					r.books.wantAboveAll(nodes[0])
+					r.books.wantNoRepeats()
+					sim.awaitCaughtUp(recoveryBound, nodes)
+				}
+			})
+		})
+	}
+}
+
+// rewinder has the faults of TestPutBackSeeds. Each returns when the cluster should serve again.
+type rewinder struct {
+	*nemesis
+	nodes []*node
+	books *ledger
+}
+
+// split returns count random members, and the others.
+func (r rewinder) split(count int) (some, others []*node) {
+	nodes := slices.Clone(r.nodes)
+	r.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	return nodes[:count], nodes[count:]
+}
+
+// age copies the disks of the nodes, and then lets the cluster move on.
+func (r rewinder) age(nodes []*node) map[*node]image {
+	r.awaitCaughtUp(recoveryBound, r.nodes)
+	old := copyDisks(nodes)
+	if r.random.IntN(2) == 0 {
+		r.transferTo(anyOf(r.random, r.nodes...))
+	}
+	r.books.takeAndSettle(r.nodes[0], 1+r.random.IntN(20))
+	return old
+}
+
+// putBack puts back all the disks, and then starts their nodes at random moments.
+func (r rewinder) putBack(old map[*node]image) {
+	nodes := slices.DeleteFunc(slices.Clone(r.nodes), func(n *node) bool { return old[n] == "" })
+	for _, n := range nodes {
+		n.putBack(old[n])
+	}
+	for _, n := range nodes {
+		time.Sleep(between(r.random, time.Millisecond, 100*time.Millisecond))
+		n.start()
+	}
+}
+
+// underLoad runs fault, and then waits for startBound, beside callers and lost messages.
+func (r rewinder) underLoad(fault func()) {
+	defer r.books.keepAsking(r.nodes)()
+	defer r.intercept(r.randomMessageFates())()
+	fault()
+	time.Sleep(startBound)
+}
+
+func (r rewinder) minority() {
+	some, _ := r.split(1 + r.random.IntN(len(r.nodes)/2))
+	old := r.age(some)
+	r.underLoad(func() { r.putBack(old) })
+}
+
+// The witnesses have every entry, since nothing was in flight, and so no skip is needed.
+func (r rewinder) majorityBesideAWitness() {
+	some, _ := r.split(len(r.nodes)/2 + 1)
+	old := r.age(some)
+	r.underLoad(func() { r.putBack(old) })
+	r.awaitHalt(recoveryBound, r.nodes)
+	finishResume(r.simulation, r.nodes, 0)
+}
+
+func (r rewinder) majorityBehindAWitness() {
+	some, witnesses := r.split(len(r.nodes)/2 + 1)
+	old := r.age(some)
+	var returns []func()
+	for _, n := range witnesses {
+		returns = append(returns, anyOf(r.random, crashed, (*node).cutPower, (*node).pause, r.isolate)(n))
+	}
+	r.underLoad(func() { r.putBack(old) })
+	r.books.take(some[0], 1)
+	if r.books.excuseRepeats() == nil {
+		r.Fatal("no history was lost")
+	}
+	for _, back := range returns {
+		back()
+	}
+	r.awaitHalt(recoveryBound, r.nodes)
+	r.books.wantNothing(r.nodes, time.Second)
+	finishResume(r.simulation, r.nodes, 0)
+}
+
+// The copy of one member is newer than those of the others, and IDs were issued after it too.
+func (r rewinder) all() {
+	newest, others := r.split(1)
+	old := r.age(others)
+	old[newest[0]] = r.age(newest)[newest[0]]
+	r.underLoad(func() { r.putBack(old) })
+	r.awaitHalt(recoveryBound, r.nodes)
+	finishResume(r.simulation, r.nodes, 1_000_000)
+}
+
+func (r rewinder) copies() {
+	some, _ := r.split(1 + r.random.IntN(len(r.nodes)))
+	clones := r.clones(some, r.random.IntN(2) == 0)
+	stop := r.books.keepAsking(slices.Concat(r.nodes, clones))
+	each(clones, (*node).wantTurnedAway)
+	leader := r.leader()
+	leader.kill()
+	time.Sleep(time.Second)
+	leader.start()
+	stop()
+}
