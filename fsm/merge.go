@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -194,7 +193,10 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 	case other.Kind.Counts() && other.Mark == 0, other.Kind == ids.UUID:
 		// The other has issued nothing that s could issue again.
 	case s.Kind == ids.Counter && other.Kind == ids.Counter:
-		floor = s.PositionFrom(min(other.Value(other.Mark-1), math.MaxInt64-1) + 1)
+		floor = 0
+		if highest := other.Value(other.Mark - 1); highest >= s.Start {
+			floor = ids.Position((highest-s.Start)/s.Increment) + 1
+		}
 		s.pendingSkip = max(s.pendingSkip, floor-min(floor, s.Capacity()))
 		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the IDs of both.", s.Name, m.base)
 	case s.Kind.Counts():
