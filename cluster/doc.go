@@ -26,9 +26,9 @@
 // [Leadership.Commit] to change the state, [Leadership.Confirm] to prove that no later
 // leader exists (Raft's ReadIndex), and [Leadership.Now] to read cluster time.
 //
-// A Leadership ends when Raft no longer names the node as leader, or when a commit has an
-// unknown outcome. Whatever a leader keeps in memory must belong to one Leadership and be
-// discarded with it.
+// A Leadership ends when Raft no longer names the node as leader, when a commit has an
+// unknown outcome, or when the cluster halts. Whatever a leader keeps in memory must belong
+// to one Leadership and be discarded with it.
 //
 // # Failover
 //
@@ -82,6 +82,14 @@
 // remaining voters is ready, and a leader transfers its leadership before it is removed.
 // Every change can be retried on the next leader, which does what is left of it.
 //
+// # Disks that were put back
+//
+// Members watch each other for disks that have forgotten, by the rules of package witness.
+// A gate before Raft keeps back the votes and entries that those rules forbid. A halted node
+// passes none, so its log stays as evidence until [Node.PrepareResume] has merged it with the
+// others, and [Node.Resume] has replaced them all with one snapshot. Copies of a member are
+// turned away in the handshake of package peer.
+//
 // # Versions
 //
 // Each member advertises the newest command version that it understands, and a node stops
@@ -109,6 +117,12 @@
 //	health.go      readiness, progress, and the leader's watch over its members
 //	transport.go   Raft's connections and outgoing requests
 //	inbound.go     corrections to the requests that Raft receives
+//	watch.go       exchanging statements with the other members, and storing what they show
+//	gate.go        keeping from Raft what a starting, rewound or halted node must not do
+//	standing.go    the halt, the alarm and the requirement of tokens, as others see them
+//	copy.go        stopping a node that is a copy
+//	survey.go      who takes part in a resume
+//	resume.go      ending a halt
 //	backup.go      backups of a running or a stopped node
 //	metrics.go     Prometheus metrics
 package cluster

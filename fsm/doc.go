@@ -54,5 +54,6 @@
 // codec.go has the encoding and version.go the versions. sequence.go is the record of a
 // sequence, and usage.go its rate. The commands are in mark.go, gapless.go, lease.go,
 // definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
-// makes backups, and restore.go turns a backup into a new cluster's state.
+// makes backups, restore.go turns a backup into a new cluster's state, and merge.go joins
+// the states of a halted cluster's members.
 package fsm

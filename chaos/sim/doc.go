@@ -14,10 +14,11 @@
 //		sim.within(100*time.Millisecond, "the failover", func() { sim.next("gapless") })
 //	})
 //
-// TestSweep loses each message of a procedure in turn, and TestSeeds mixes random
-// faults under the chaos suite's load and checkers. docs/chaos.md has their flags.
+// TestSweep loses each message of a procedure in turn, TestSeeds mixes random faults
+// under the chaos suite's load and checkers, and TestRandomRewinds puts back random
+// disks. docs/chaos.md has their flags.
 //
 // The files named harness_*_test.go are what the tests share: the simulation with its
 // trace, the steps that form and use a cluster, a node, a node's disk, the decoding of
-// messages, and the nemesis of TestSeeds.
+// messages, the nemesis of TestSeeds, and putting back disks.
 package sim

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// TestPutBackSeeds puts back random members, three times in a row, while callers that remember
+// TestRandomRewinds puts back random members, three times in a row, while callers that remember
 // nothing ask every node, and messages are lost at random.
-func TestPutBackSeeds(t *testing.T) {
+func TestRandomRewinds(t *testing.T) {
 	t.Parallel()
 	for i := range *seedCount {
 		seed := *firstSeed + i
@@ -30,7 +30,7 @@ func TestPutBackSeeds(t *testing.T) {
 	}
 }
 
-// rewinder has the faults of TestPutBackSeeds. Each returns when the cluster should serve again.
+// rewinder has the faults of TestRandomRewinds. Each returns when the cluster should serve again.
 type rewinder struct {
 	*nemesis
 	nodes []*node

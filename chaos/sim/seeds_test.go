@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSeeds")
-	seedCount = flag.Uint64("seeds", 6, "how many seeds TestSeeds runs")
+	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSeeds and TestRandomRewinds")
+	seedCount = flag.Uint64("seeds", 6, "how many seeds each of them runs")
 )
 
 const (

@@ -74,7 +74,7 @@ To add it to a cluster that runs:
 If it was a member and has lost its data:
   idraft member replace NAME ENDPOINT --endpoints A,B,C`
 
-const guardAdvice = `The restore guard is set: sequences made after the backup are unknown, so a new
+const guardAdvice = `The restore guard is set: a restore or a resume may have lost sequences, so a new
 one needs --start. Once those are created again, run: idraft snapshot lift-guard`
 
 const recoveryAdvice = `First try to bring members back: start them on their own data, and check the
