@@ -124,6 +124,12 @@ type Allocator struct {
 		},
 	},
 	{
+		name:   "rewound-member-votes",
+		faults: "rewind",
+		rules:  []string{"no-overlap", "backwards"},
+		edits:  []overlay.Edit{{File: "cluster/internal/witness/witness.go", Old: "s.Halt == nil && s.Rewind == nil && !s.Starting", New: "s.Halt == nil && !s.Starting"}},
+	},
+	{
 		name: "snapshot-sent-for-ever",
 		pkg:  "./chaos/sim", test: "TestALostReplyToTheEntriesAfterASnapshot",
 		edits: []overlay.Edit{{File: "cluster/inbound.go", Old: "if req.PrevLogEntry > snapshot.Index {", New: "if true {"}},
