@@ -50,15 +50,30 @@ func (m *monitor) close() {
 	}
 }
 
-// status returns what node i reports about itself, or nil if it does not answer.
-func (m *monitor) status(ctx context.Context, i int, timeout time.Duration, withHash bool) *idraftv1.MemberStatus {
+// ask returns node i's own view, or nil if it does not answer.
+func (m *monitor) ask(ctx context.Context, i int, timeout time.Duration, withHash bool) *idraftv1.StatusResponse {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, err := idraftv1.NewAdminServiceClient(m.clients[i].Conn()).Status(ctx, &idraftv1.StatusRequest{SelfOnly: true, StateHash: withHash})
-	if err != nil || len(reply.GetMembers()) == 0 {
-		return nil
+	reply, _ := idraftv1.NewAdminServiceClient(m.clients[i].Conn()).Status(ctx, &idraftv1.StatusRequest{SelfOnly: true, StateHash: withHash})
+	return reply
+}
+
+// status returns what node i reports about itself, or nil if it does not answer.
+func (m *monitor) status(ctx context.Context, i int, timeout time.Duration, withHash bool) *idraftv1.MemberStatus {
+	if members := m.ask(ctx, i, timeout, withHash).GetMembers(); len(members) > 0 {
+		return members[0]
 	}
-	return reply.GetMembers()[0]
+	return nil
+}
+
+// halt returns the halt that any node reports, or nil.
+func (m *monitor) halt(ctx context.Context) *idraftv1.Halt {
+	for i := range m.nodes {
+		if halt := m.ask(ctx, i, statusTimeout, false).GetHalt(); halt != nil {
+			return halt
+		}
+	}
+	return nil
 }
 
 // recordLeaderships polls all nodes until ctx ends, and returns the periods in which

@@ -98,7 +98,9 @@ func (r *runner) execute(ctx context.Context) error {
 		return err
 	}
 	defer mon.close()
-	load, err := workload.New(ctx, workload.Config{
+	loading, abandonLoad := context.WithCancel(ctx)
+	defer abandonLoad()
+	load, err := workload.New(loading, workload.Config{
 		Client: r.cfg.Client, Fronts: r.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
 		Drill: r.cfg.Drill, Halts: !r.cfg.Drill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External,
 	})
@@ -117,12 +119,18 @@ func (r *runner) execute(ctx context.Context) error {
 	r.injectFaults(ctx, load, mon)
 	r.run.Duration = r.recorder.Now()
 	r.setActivity("healing")
-	if r.cluster != nil && !r.cfg.Drill {
+	// Nothing resumes a cluster that is still halted, so nothing waits for it to serve.
+	halt := mon.halt(ctx)
+	if halt != nil {
+		abandonLoad()
+	} else if r.cluster != nil && !r.cfg.Drill {
 		r.ensureSnapshotTransfer(ctx, mon)
 	}
 	load.Stop()
 	load.Describe(&r.run)
-	if ctx.Err() == nil {
+	if halt != nil {
+		r.recordHalt(ctx, mon, halt.GetCause())
+	} else if ctx.Err() == nil {
 		r.recordFinalStates(ctx, load, mon)
 	}
 	if r.run.Complete = ctx.Err() == nil; !r.run.Complete {
@@ -210,6 +218,13 @@ func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload,
 	}
 	for i, hash := range hashes {
 		r.run.FinalStates[i].StateHash = hash
+	}
+}
+
+// recordHalt records the final states of a cluster that is halted.
+func (r *runner) recordHalt(ctx context.Context, mon *monitor, cause string) {
+	for i, hash := range mon.stateHashes(ctx) {
+		r.run.FinalStates = append(r.run.FinalStates, history.FinalState{Node: r.run.Nodes[i], StateHash: hash, Problem: "the cluster is halted: " + cause})
 	}
 }
 

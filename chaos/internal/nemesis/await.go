@@ -16,7 +16,12 @@ const (
 	attemptTimeout = 3 * time.Second
 	// repairTimeout is long enough to include many of the calm periods between faults.
 	repairTimeout = time.Minute
+	// soloRepairTimeout is shorter, since no other fault gets in the way.
+	soloRepairTimeout = 30 * time.Second
 )
+
+// errHalted ends a wait at once, since nothing will resume a halt that was not meant to be.
+var errHalted = errors.New("the cluster is halted")
 
 func clientOf(nodes []*rig.Node) (cfg client.Config) {
 	for _, n := range nodes {
@@ -54,6 +59,8 @@ func (in injection) awaitProgress(goal string, nodes []*rig.Node) bool {
 					return err
 				}
 				switch self := reply.GetMembers()[0]; {
+				case reply.GetHalt() != nil && !Halts(in.kind):
+					return errHalted
 				case !catchUp:
 					index = max(index, self.GetAppliedIndex())
 				case self.GetAppliedIndex() <= index:
@@ -71,11 +78,15 @@ func (in injection) awaitProgress(goal string, nodes []*rig.Node) bool {
 }
 
 // retry repeats one step of a repair, which other faults may interrupt, and reports
-// whether it succeeded. After repairTimeout it gives up.
+// whether it succeeded. In the end it gives up.
 func (in injection) retry(goal string, attempt func(context.Context) error) bool {
-	err := in.until(repairTimeout, attempt)
+	began, limit := time.Now(), repairTimeout
+	if kindNamed(in.kind).solo {
+		limit = soloRepairTimeout
+	}
+	err := in.until(limit, attempt)
 	if err != nil {
-		in.giveUp(fmt.Sprintf("could not be %s in %v: %v", goal, repairTimeout, err))
+		in.giveUp(fmt.Sprintf("could not be %s in %v: %v", goal, time.Since(began).Round(time.Second), err))
 	}
 	return err == nil
 }
@@ -87,7 +98,7 @@ func (in injection) until(limit time.Duration, attempt func(context.Context) err
 		ctx, cancel := context.WithTimeout(in.runCtx, attemptTimeout)
 		err := attempt(ctx)
 		cancel()
-		if err == nil || !clock.Sleep(in.runCtx, 50*time.Millisecond) || time.Now().After(deadline) {
+		if err == nil || errors.Is(err, errHalted) || !clock.Sleep(in.runCtx, 50*time.Millisecond) || time.Now().After(deadline) {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package nemesis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,12 +19,8 @@ const (
 	evidenceDelay = 1500 * time.Millisecond
 	// noticeTimeout is how long the cluster may take to act on evidence that it can reach.
 	noticeTimeout = 10 * time.Second
-	// patientTimeout is the election timeout of a member that was put back while evidence is
-	// reachable. It waits three of them for its peers, so a busy machine hides no evidence.
-	patientTimeout = 500 * time.Millisecond
-	// temptation is how long a rewound member has the chance to vote. It covers the member's
-	// wait for its silent peers, and then an election.
-	temptation = 5 * patientTimeout
+	// electionTime is enough for the nodes with short timers to elect a leader.
+	electionTime = time.Second
 )
 
 // rewindOne puts back one member, which must report it, and heal by itself.
@@ -36,6 +33,8 @@ func rewindOne(in injection) (string, func() bool) {
 	target, detail := nodes[:1], "put back "+in.describe(nodes[:1])
 	var stale, absent []*rig.Node
 	if in.firstOfKind || in.random.IntN(2) == 0 {
+		// The node with long timers is among the absent, so that it delays no election.
+		slices.SortStableFunc(nodes[1:], func(a, b *rig.Node) int { return cmp.Compare(a.StartWait(), b.StartWait()) })
 		stale, absent = nodes[1:len(nodes)/2+1], nodes[len(nodes)/2+1:]
 		detail += fmt.Sprintf(", with %s behind and %s down", in.describe(stale), in.describe(absent))
 	}
@@ -50,7 +49,7 @@ func rewindOne(in injection) (string, func() bool) {
 		return detail, healWith(startStale, false)
 	}
 	startAbsent, _ := in.cluster.Kill(absent)
-	startTarget, err := copies.PutBack(patientTimeout)
+	startTarget, err := copies.PutBack()
 	r.PutBack = in.now()
 	startStale()
 	startTarget()
@@ -66,7 +65,8 @@ func rewindOne(in injection) (string, func() bool) {
 			return nil
 		})
 		if stale != nil {
-			clock.Sleep(in.runCtx, r.Reachable+temptation-in.now())
+			// The member has the chance to vote once it has stopped waiting for the absent.
+			clock.Sleep(in.runCtx, r.Reachable+target[0].StartWait()+electionTime-in.now())
 		}
 		startAbsent()
 		return noticed && in.awaitProgress("healed, judging by", nodes)
@@ -84,7 +84,7 @@ func rewindMajority(in injection) (string, func() bool) {
 	defer copies.Remove()
 	goOn := in.expectResume()
 
-	restart, err := copies.PutBack(patientTimeout)
+	restart, err := copies.PutBack()
 	r.PutBack = in.now()
 	restart()
 	r.Reachable = in.now()
@@ -114,8 +114,8 @@ func rewindAll(in injection) (string, func() bool) {
 	in.moveOn(nodes)
 
 	release, _ := in.cluster.Kill(nodes)
-	startOlder, olderErr := older.PutBack(patientTimeout)
-	startNewer, newerErr := newer.PutBack(patientTimeout)
+	startOlder, olderErr := older.PutBack()
+	startNewer, newerErr := newer.PutBack()
 	r.PutBack, r.Nodes = in.now(), names(nodes)
 	release()
 	startNewer()
@@ -146,7 +146,7 @@ func fork(in injection) (string, func() bool) {
 
 	release := in.load.HoldBack()
 	reveal := hide()
-	restart, err := copies.PutBack(0)
+	restart, err := copies.PutBack()
 	r.PutBack = in.now()
 	restart()
 	return detail + errorSuffix(err), func() bool {

@@ -53,13 +53,11 @@ func (c *Copies) dir(n *Node) string { return filepath.Join(c.root, n.Name()) }
 func (c *Copies) Remove() { _ = os.RemoveAll(c.root) }
 
 // PutBack kills the nodes and replaces their data with the copies. They stay down until
-// restart is called, which must be done even after an error. Their next processes have an
-// election timeout of at least minTimeout.
-func (c *Copies) PutBack(minTimeout time.Duration) (restart func(), err error) {
+// restart is called, which must be done even after an error.
+func (c *Copies) PutBack() (restart func(), err error) {
 	restart, _ = c.cluster.Kill(c.nodes)
 	for _, n := range c.nodes {
 		n.mu.Lock()
-		n.minTimeout = minTimeout
 		// Without the sync, a later power cut would damage the data.
 		err = errors.Join(err, n.erase(), os.CopyFS(n.dataDir(), os.DirFS(c.dir(n))), syncTree(n.dataDir()))
 		n.mu.Unlock()

@@ -38,8 +38,6 @@ type Node struct {
 	// holds counts the faults that keep the node down.
 	holds int
 	skew  clock.Skew
-	// minTimeout is the shortest election timeout for the next process, and only for it.
-	minTimeout time.Duration
 }
 
 // Name returns the node's name in the cluster.
@@ -50,6 +48,11 @@ func (n *Node) Endpoint() string { return n.spec.Listen }
 
 // PeerAddress returns the address at which other nodes reach the node.
 func (n *Node) PeerAddress() string { return n.spec.AdvertisePeer }
+
+// StartWait returns how long the node, when it starts, waits for peers that do not answer.
+func (n *Node) StartWait() time.Duration {
+	return 3 * max(n.spec.ElectionTimeout, 500*time.Millisecond)
+}
 
 // label names the node in incidents and names its log, since a copy has its member's Name.
 func (n *Node) label() string {
@@ -108,9 +111,7 @@ func (n *Node) launch(expectedFailure *regexp.Regexp) error {
 		return err
 	}
 	n.child = p
-	spec := n.spec
-	spec.ElectionTimeout, n.minTimeout = max(spec.ElectionTimeout, n.minTimeout), 0
-	p.send(command{Spec: &spec, Skew: n.skew})
+	p.send(command{Spec: &n.spec, Skew: n.skew})
 	select {
 	case <-p.ready:
 		return nil
