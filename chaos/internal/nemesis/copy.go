@@ -30,10 +30,10 @@ func startCopies(in injection) (string, func() bool) {
 	return detail, func() bool {
 		defer copies.Remove()
 		clones, err := copies.Clone(knowEachOther)
-		defer clones.Close()
 		if err != nil {
 			return false
 		}
+		defer clones.Close()
 		defer in.load.ProbeCopies(in.runCtx, clientOf(clones).Endpoints)()
 		if !clones.Start(noticeTimeout) {
 			in.repairFailed.Store(true)

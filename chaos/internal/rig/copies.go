@@ -83,13 +83,14 @@ func syncTree(root string) error {
 type Clones []*Node
 
 // Clone prepares a node on each copy. If knowEachOther, each is given the peer addresses
-// of the rest, as by --peers. The caller must call [Clones.Close], even after an error.
+// of the rest, as by --peers. The caller must call [Clones.Close].
 func (c *Copies) Clone(knowEachOther bool) (clones Clones, err error) {
 	for _, member := range c.nodes {
 		n := &Node{cluster: c.cluster, isCopy: true, dir: c.dir(member)}
 		clones = append(clones, n)
 		if n.ports, err = ports.Reserve(2); err != nil {
-			return clones, err
+			clones.Close()
+			return nil, err
 		}
 		// The longest timeout lets the member answer in time on a busy machine.
 		n.spec = spec{
@@ -97,7 +98,8 @@ func (c *Copies) Clone(knowEachOther bool) (clones Clones, err error) {
 			ElectionTimeout: slowTimeout, SnapshotEvery: member.spec.SnapshotEvery,
 		}
 		if n.log, err = os.OpenFile(filepath.Join(c.cluster.cfg.Dir, n.label()+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
-			return clones, err
+			clones.Close()
+			return nil, err
 		}
 	}
 	for _, n := range clones {
