@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -163,26 +164,22 @@ func (l *ledger) takeAndSettle(n *node, count int) {
 	time.Sleep(evidenceDelay)
 }
 
-// wantNothing checks that no node issues an ID in any mode within the given time, and returns
-// the last error.
-func (l *ledger) wantNothing(nodes []*node, within time.Duration) error {
-	l.sim.Helper()
-	errs := make([]error, len(nodes))
+// wantNothing checks that every node answers "unavailable" in every mode, for the given time
+// and with each part in its message.
+func (l *ledger) wantNothing(nodes []*node, within time.Duration, parts ...string) {
 	var calls sync.WaitGroup
-	for i, n := range nodes {
+	for _, n := range nodes {
 		for _, mode := range modes {
 			calls.Go(func() {
-				id, err := l.try(n, mode, within)
-				if err == nil {
-					l.sim.Errorf("%s has issued %v %d", n.name, mode, id)
-				} else if mode == ids.Unique {
-					errs[i] = err
+				if id, err := l.try(n, mode, within); !errors.Is(err, ids.ErrUnavailable) {
+					l.sim.Errorf("%s has issued %v %d (%v)", n.name, mode, id, err)
+				} else {
+					l.sim.wantText(err.Error(), parts...)
 				}
 			})
 		}
 	}
 	calls.Wait()
-	return errs[len(errs)-1]
 }
 
 // wantAboveAll checks that the node's next IDs lie above all that were taken.

@@ -42,7 +42,7 @@ func TestAMemberThatIsPutBackHealsByItself(t *testing.T) {
 func TestARewoundMemberElectsNobodyUntilTheOneWithTheEntriesIsBack(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		n1, n2, _, books := rewindBehindAStoppedMember(sim)
-		sim.wantError(books.wantNothing(sim.except(n1), 3*startBound), ids.ErrUnavailable)
+		books.wantNothing(sim.except(n1), 3*startBound)
 		if code, body := n2.get("/readyz"); code != http.StatusServiceUnavailable {
 			sim.Errorf("the rewound member is ready: %s", body)
 		} else {
@@ -138,10 +138,10 @@ func TestAMemberThatReturnsWithLostEntriesHaltsTheCluster(t *testing.T) {
 // that a resume with no skip goes on above every ID.
 func wantHaltUntilResumed(sim *simulation, nodes []*node, books *ledger) {
 	sim.Helper()
-	sim.wantError(books.wantNothing(nodes, time.Second), ids.ErrUnavailable, "the cluster is halted", "idraft cluster resume")
+	books.wantNothing(nodes, time.Second, "the cluster is halted", "idraft cluster resume")
 	each(nodes, (*node).kill)
 	each(nodes, (*node).start)
-	sim.wantError(books.wantNothing(nodes, startBound), ids.ErrUnavailable, "the cluster is halted")
+	books.wantNothing(nodes, startBound, "the cluster is halted")
 	for _, n := range nodes {
 		if n.metric("idraft_halted") != 1 {
 			sim.Errorf("the gauge of %s shows no halt", n.name)
