@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -68,28 +67,9 @@ func BackUpStopped(dataDir string, out io.Writer) (err error) {
 	if meta.Time == 0 {
 		at = time.Now()
 	}
-	servers, err := storedServers(dir)
+	servers, err := dir.Servers()
 	if err != nil {
 		return err
 	}
 	return state.WriteBackup(out, fsm.Backup{Time: at, Cluster: dir.Identity().Cluster, Release: release.Version(), Endpoints: endpointsOf(servers)})
-}
-
-// storedServers returns the latest configuration in a stopped node's snapshot and log.
-func storedServers(dir *disk.Dir) (servers []raft.Server, err error) {
-	snapshots, err := dir.Snapshots().List()
-	if err != nil {
-		return nil, err
-	}
-	if len(snapshots) > 0 {
-		servers = snapshots[0].Configuration.Servers
-	}
-	err = dir.Replay(func(io.ReadCloser) error { return nil }, func(logs iter.Seq[*raft.Log]) {
-		for log := range logs {
-			if log.Type == raft.LogConfiguration {
-				servers = raft.DecodeConfiguration(log.Data).Servers
-			}
-		}
-	})
-	return servers, err
 }

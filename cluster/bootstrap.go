@@ -136,7 +136,7 @@ func (n *Node) joinAndStart(cluster string, founders []raft.ServerAddress, state
 		return err
 	}
 	if err = n.dir.SetCluster(cluster, founders); err == nil {
-		err = n.startRaft()
+		err = n.startRaft(false)
 	}
 	if err != nil {
 		n.stop(err)

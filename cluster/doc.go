@@ -118,6 +118,7 @@
 //	transport.go   Raft's connections and outgoing requests
 //	inbound.go     corrections to the requests that Raft receives
 //	watch.go       exchanging statements with the other members, and storing what they show
+//	start.go       the wait of a node that may have been put back
 //	gate.go        keeping from Raft what a starting, rewound or halted node must not do
 //	standing.go    the halt, the alarm and the requirement of tokens, as others see them
 //	copy.go        stopping a node that is a copy

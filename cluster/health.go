@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,7 +53,7 @@ func (n *Node) Ready() error {
 	case stalled != nil:
 		return stalled
 	case leader == "":
-		return ErrNoLeader
+		return n.whyNoLeader()
 	case n.leadership.Load() != nil:
 		return nil
 	case n.bootstrapping():
@@ -61,6 +62,15 @@ func (n *Node) Ready() error {
 		return errBehind
 	}
 	return nil
+}
+
+// whyNoLeader adds to ErrNoLeader that this node cannot be elected, if that is so.
+func (n *Node) whyNoLeader() error {
+	if committed, lacks := n.watch.Lacks(n.lastEntry()); lacks {
+		return fmt.Errorf("%w; this node lacks log entry %d, which is committed, and only a member that has it can be elected: "+
+			"if all that had it are gone for good, run `idraft cluster resume`", ErrNoLeader, committed.Index)
+	}
+	return ErrNoLeader
 }
 
 // Removed reports whether the node has a configuration that does not include it.

@@ -13,6 +13,7 @@ import (
 	"github.com/idraft/idraft/cluster/internal/witness"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/turn"
 )
 
 // ErrNotLeader is returned by the methods of a Leadership that has ended.
@@ -50,6 +51,9 @@ type Leadership struct {
 	began      time.Time
 	baseUptime time.Duration
 	rounds     rounds
+	// committing is held while an entry with commands is in flight, and guards lastCommit.
+	committing turn.Lock
+	lastCommit time.Time
 	// clock and spareVoters are kept up to date by watchMembers.
 	clock       clusterClock
 	spareVoters atomic.Int64
@@ -74,7 +78,7 @@ func (n *Node) runLeaderships(r *raft.Raft) {
 			}
 			continue
 		}
-		l := &Leadership{node: n, raft: r, epoch: n.watch.Standing().Epoch, clock: clusterClock{known: make(chan struct{})}}
+		l := &Leadership{node: n, raft: r, committing: turn.New(), epoch: n.watch.Standing().Epoch, clock: clusterClock{known: make(chan struct{})}}
 		l.ctx, l.end = context.WithCancelCause(n.ctx)
 		detach := context.AfterFunc(view.Context, func() { l.end(ErrNotLeader) })
 		l.run()
@@ -135,6 +139,10 @@ func (l *Leadership) OutOfTouch() bool {
 // Raft term. The node may be deposed and elected again before the Leadership notices, so
 // the entry names its term, and the FSM ignores its commands if Raft logged it in another.
 //
+// Invariant: entries with commands are proposed one at a time, each after the last is
+// committed. So every such entry that is logged in this term proves that the one before it is
+// committed, which observeProvenCommits and [fsm.FSM.ReplayUncommitted] rely on.
+//
 // After an error the commands may or may not have been applied. The caller's memory may
 // then disagree with the state, so Commit ends the Leadership. If the entry was applied, the
 // values of a Reserve are skipped, and those of a Grant are found again by their key.
@@ -145,6 +153,11 @@ func (l *Leadership) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 		if l.Require(fsm.Needs(cmd)) != nil {
 			l.end(ErrNotLeader)
 		}
+	}
+	if len(commands) > 0 {
+		l.committing.Lock()
+		defer l.committing.Unlock()
+		defer l.saveIfAlone()
 	}
 	start := time.Now()
 	applied, err := l.propose(&fsm.Entry{
@@ -159,6 +172,19 @@ func (l *Leadership) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 	}
 	l.node.metrics.commitSeconds.Observe(time.Since(start).Seconds())
 	return applied.Results, nil
+}
+
+// quietGap is how long after the last an entry with commands counts as alone.
+const quietGap = 100 * time.Millisecond
+
+// saveIfAlone has the node store at once that an entry is committed, unless entries follow
+// closely enough to prove each other. Otherwise a crash would leave the latest IDs in an entry
+// that looks uncommitted, and which a leader that was put back could overwrite unnoticed.
+func (l *Leadership) saveIfAlone() {
+	if time.Since(l.lastCommit) > quietGap {
+		wake(l.node.watch.wakeSave)
+	}
+	l.lastCommit = time.Now()
 }
 
 // propose appends entry to the log, and waits until this node's FSM has applied it or the

@@ -10,6 +10,7 @@ import (
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/internal/turn"
 )
 
 func TestRequireRefusesAVersionThatAMemberLacks(t *testing.T) {
@@ -51,7 +52,7 @@ func TestUnknownOutcomeEndsTheLeadership(t *testing.T) {
 func TestAnEntryLoggedInALaterTermEndsTheLeadership(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		current := bootstrap(t, startNodes(t, 3))
-		stale := &Leadership{node: current.node, raft: current.raft, number: current.number - 1, began: time.Now()}
+		stale := &Leadership{node: current.node, raft: current.raft, committing: turn.New(), number: current.number - 1, began: time.Now()}
 		stale.ctx, stale.end = context.WithCancelCause(t.Context())
 		if _, err := stale.Commit([]fsm.Command{&fsm.Open{}}); !errors.Is(err, ErrNotLeader) {
 			t.Errorf("Commit returned %v, want %v", err, ErrNotLeader)

@@ -154,7 +154,8 @@ func Open(cfg Config) (*Node, error) {
 	}
 	n.network = peer.Serve(peer.Config{
 		Self: n.self, Listener: cfg.Listener, Dial: cfg.Dial, Credentials: cfg.Credentials,
-		Answer: n.answer, AddressOf: n.configuredAddress, OnCopy: n.stopAsCopy, Logger: n.log,
+		Answer: n.answer, AddressOf: n.configuredAddress, Logger: n.log,
+		OnCopy: n.stopAsCopy, LastWord: n.lastWord, HearLastWord: n.hearLastWord,
 	})
 	// A node that fails closes its peer connections at once, so that the others find it
 	// dead and elect a new leader.
@@ -165,7 +166,7 @@ func Open(cfg Config) (*Node, error) {
 	}
 	if n.dir.Identity().Cluster == "" {
 		n.log.Info("the node is empty and waits to be made a member")
-	} else if err := n.startRaft(); err != nil {
+	} else if err := n.startRaft(true); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	return n, nil

@@ -30,8 +30,8 @@ const (
 )
 
 // startRaft starts Raft and the node's background goroutines. The node must belong to a
-// cluster.
-func (n *Node) startRaft() error {
+// cluster. restarted is false if it has only just joined, and so has nothing to have forgotten.
+func (n *Node) startRaft(restarted bool) error {
 	identity := n.dir.Identity()
 	// Only the first founder bootstraps Raft. Bootstrap does nothing once it has a log.
 	if len(identity.Founders) > 0 && peer.ParseAddress(identity.Founders[0]).ID == n.self.ID {
@@ -40,10 +40,17 @@ func (n *Node) startRaft() error {
 		}
 	}
 
+	alone, err := n.isOnlyVoter()
+	if err != nil {
+		return err
+	}
 	config := raft.DefaultConfig()
 	config.LocalID = n.self.ID
 	config.HeartbeatTimeout = n.cfg.ElectionTimeout
 	config.ElectionTimeout = n.cfg.ElectionTimeout
+	if alone {
+		config.HeartbeatTimeout, config.ElectionTimeout = never, never
+	}
 	config.LeaderLeaseTimeout = n.cfg.ElectionTimeout
 	config.SnapshotThreshold = n.cfg.SnapshotEvery
 	config.TrailingLogs = min(n.cfg.SnapshotEvery, maxTrailing)
@@ -64,15 +71,19 @@ func (n *Node) startRaft() error {
 	if n.checkNotCopy(); n.Err() != nil {
 		return n.Err()
 	}
-	n.endStartIfAllHeard()
+	n.observeProvenCommits(r)
+	if !restarted {
+		n.watch.EndStart(nil)
+	}
 	n.network.Join(identity.Cluster)
-	if servers := n.raftServers(); len(servers) == 1 && servers[0].ID == n.self.ID {
-		go n.transport.startElectionOn(n.self) // a lone member has no leader to wait for
+	if alone {
+		n.goroutines.Go(func() { n.releaseOnlyVoter(r) })
 	}
 	n.goroutines.Go(func() { n.watchLeader(r) })
 	n.goroutines.Go(func() { n.runLeaderships(r) })
 	n.goroutines.Go(n.watchPeers)
-	n.goroutines.Go(n.limitStart)
+	n.goroutines.Go(n.tellChanges)
+	n.goroutines.Go(n.awaitStart)
 	n.goroutines.Go(n.watchOldAddress)
 	n.goroutines.Go(n.saveEvidence)
 	n.goroutines.Go(n.logStanding)

@@ -49,6 +49,8 @@ type Report struct {
 	Stalled bool `json:"stalled,omitempty"`
 	// Rewound is whether it has lost entries that it once stored, and so has no vote.
 	Rewound bool `json:"rewound,omitempty"`
+	// LacksAdminToken is whether it has none, although the cluster requires tokens.
+	LacksAdminToken bool `json:"lacksAdminToken,omitempty"`
 	// Leading is whether it is serving in a Leadership, even if it is about to stop. Role turns
 	// to Leader a little earlier, when Raft elects it.
 	Leading   bool   `json:"leading,omitempty"`
@@ -103,17 +105,18 @@ func (n *Node) OwnReports(hashed bool) []Report {
 func (n *Node) report(hashed bool) Report {
 	r, last := n.raft.Load(), n.lastEntry()
 	report := Report{
-		Member:         n.self,
-		Role:           Learner,
-		Term:           fsm.Term(r.CurrentTerm()),
-		Applied:        n.state.Meta().Index,
-		LastLogIndex:   last.Index,
-		LastLogTerm:    fsm.Term(last.Term),
-		Stalled:        n.stalled() != nil,
-		Rewound:        n.watch.Standing().Rewind != nil,
-		DeadLeaderTerm: fsm.Term(n.deadLeaderTerm.Load()),
-		Leading:        n.leadership.Load() != nil,
-		Release:        release.Version(),
+		Member:          n.self,
+		Role:            Learner,
+		Term:            fsm.Term(r.CurrentTerm()),
+		Applied:         n.state.Meta().Index,
+		LastLogIndex:    last.Index,
+		LastLogTerm:     fsm.Term(last.Term),
+		Stalled:         n.stalled() != nil,
+		Rewound:         n.watch.Standing().Rewind != nil,
+		LacksAdminToken: !n.cfg.RequiresTokens && n.TokensRequired(),
+		DeadLeaderTerm:  fsm.Term(n.deadLeaderTerm.Load()),
+		Leading:         n.leadership.Load() != nil,
+		Release:         release.Version(),
 	}
 	switch {
 	case n.leads(uint64(report.Term)) && !n.isDeposed(uint64(report.Term)):

@@ -34,6 +34,8 @@ type ResumePlan struct {
 	Digest string
 	// Merged and Missing name the members that answered, and those that did not.
 	Merged, Missing []string
+	// Members names those with which the cluster goes on.
+	Members []string
 	// Notes are as in [fsm.Merged].
 	Notes []string
 }
@@ -50,7 +52,7 @@ func (n *Node) PrepareResume(ctx context.Context, send func(plan ResumePlan, bac
 		return err
 	}
 	return n.withScratch(func(dir string, merged *fsm.FSM) error {
-		plan := ResumePlan{Digest: s.digest(), Missing: s.missing(s.servers)}
+		plan := ResumePlan{Digest: s.digest(), Missing: namesOf(s.missing(s.servers)), Members: namesOf(s.servers)}
 		var replicas []fsm.Replica
 		for i, m := range s.answered {
 			file, err := spool(filepath.Join(dir, fmt.Sprint("replica-", i)), func(out io.Writer) error { return n.fetchState(ctx, m, out) })
@@ -210,7 +212,7 @@ func (n *Node) haltSurveyed(digest string) (survey, error) {
 	if _, err := check(); err != nil {
 		return survey{}, err
 	}
-	n.watch.Halt("an admin has begun a resume, because members that were put back could elect no leader")
+	n.watch.Halt("an admin has begun a resume, because history was lost and no leader could be elected")
 	return check()
 }
 

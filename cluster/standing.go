@@ -24,7 +24,7 @@ func (n *Node) Barred() error {
 	switch standing := n.watch.Standing(); {
 	case standing.Halt != nil:
 		return ids.ErrUnavailable.Errorf("the cluster is halted, because it has lost history and could repeat IDs: %s; "+
-			"see `idraft status`, and then `idraft cluster resume`", standing.Halt.Cause)
+			"an admin must run `idraft cluster resume`", standing.Halt.Cause)
 	case standing.Rewind != nil:
 		return ids.ErrUnavailable.Errorf("the node's disk was put back: it has lost log entry %d, which %s knows that it had stored; "+
 			"it has no vote until a leader that the other voters elect has caught it up", standing.Rewind.Lost.Index, standing.Rewind.Witness)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/idraft/idraft/cluster/internal/disk"
 	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/cluster/internal/witness"
 	"github.com/idraft/idraft/ids"
@@ -42,7 +43,7 @@ func (n *Node) survey() (survey, error) {
 	}
 	asked := slices.SortedFunc(maps.Values(known), func(a, b server) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 
-	s := survey{statements: n.exchangeWithAll(asked, n.callTimeout()), servers: n.raftServers()}
+	s := survey{statements: n.exchangeWithAll(asked, n.callTimeout())}
 	for _, m := range asked {
 		statement, answered := s.statements[m.ID]
 		if !answered {
@@ -52,11 +53,31 @@ func (n *Node) survey() (survey, error) {
 			return survey{}, ids.ErrUnavailable.Errorf("%s is only now learning of an earlier resume", m.Name)
 		}
 		s.answered = append(s.answered, m.Member)
-		if servers := n.askServers(m.Member); s.compare(servers, s.servers) > 0 {
-			s.servers = servers
+	}
+	s.servers = n.chooseServers(s)
+	return s, cmp.Or(s.checkStopped(n.self), s.checkMajority(n.self))
+}
+
+// chooseServers returns the newest configuration in which a majority answers: that of a member
+// that is not rewound, if possible, and then that of the most advanced one.
+func (n *Node) chooseServers(s survey) []raft.Server {
+	rank := func(m Member) (rewound int, last disk.Position) {
+		if s.statements[m.ID].Rewound {
+			rewound = 1
+		}
+		return rewound, s.statements[m.ID].Last
+	}
+	ranked := slices.SortedStableFunc(slices.Values(s.answered), func(a, b Member) int {
+		rewoundA, lastA := rank(a)
+		rewoundB, lastB := rank(b)
+		return cmp.Or(cmp.Compare(rewoundA, rewoundB), lastB.Compare(lastA))
+	})
+	for _, m := range ranked {
+		if servers := n.askServers(m); s.hasMajorityOf(servers) {
+			return servers
 		}
 	}
-	return s, cmp.Or(s.checkStopped(), s.checkMajority(n.self))
+	return n.raftServers()
 }
 
 // askServers returns a member's configuration, or nil.
@@ -70,60 +91,70 @@ func (n *Node) askServers(m Member) (servers []raft.Server) {
 	return servers
 }
 
-// compare orders configurations by how well they describe the nodes that answer: the more of
-// those the better, and then the fewer others.
-func (s survey) compare(a, b []raft.Server) int {
-	missingA, missingB := len(s.missing(a)), len(s.missing(b))
-	return cmp.Or(cmp.Compare(len(a)-missingA, len(b)-missingB), cmp.Compare(missingB, missingA))
+func voters(servers []raft.Server) []raft.Server {
+	return slices.DeleteFunc(slices.Clone(servers), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
 }
 
-// missing returns the names of the servers that made no statement.
-func (s survey) missing(servers []raft.Server) (names []string) {
-	for _, server := range servers {
-		if _, answered := s.statements[server.ID]; !answered {
-			names = append(names, peer.ParseAddress(server.Address).Name)
-		}
+func (s survey) hasMajorityOf(servers []raft.Server) bool {
+	return 2*len(s.missing(voters(servers))) < len(voters(servers))
+}
+
+// missing returns the servers that made no statement.
+func (s survey) missing(servers []raft.Server) []raft.Server {
+	return slices.DeleteFunc(slices.Clone(servers), func(server raft.Server) bool {
+		_, answered := s.statements[server.ID]
+		return answered
+	})
+}
+
+func namesOf(servers []raft.Server) (names []string) {
+	for _, s := range servers {
+		names = append(names, peer.ParseAddress(s.Address).Name)
 	}
 	slices.Sort(names)
 	return names
 }
 
 // checkStopped refuses to resume a cluster that has lost nothing, or that heals by itself.
-// Besides a halted one, it accepts one that has no leader while a member is rewound or lacks
-// the last resume's snapshot: those wait for members that may be gone for good.
-func (s survey) checkStopped() error {
-	var halted, led, waiting bool
-	for _, statement := range s.statements {
-		halted = halted || statement.Halt != nil
-		led = led || statement.Leads
-		waiting = waiting || statement.Rewound || !statement.HasEpochSnapshot()
+// Besides a halted one, it accepts one without a leader in which a member is rewound, or no
+// voter has all that is known to be committed. Those wait for members that may be gone for good.
+func (s survey) checkStopped(self Member) error {
+	var halted, led, rewound, electable bool
+	for id, statement := range s.statements {
+		halted, led, rewound = halted || statement.Halt != nil, led || statement.Leads, rewound || statement.Rewound
+		electable = electable || isVoterIn(s.servers, id) && statement.Last.Compare(s.statements[self.ID].History.End()) >= 0
 	}
-	if halted || waiting && !led {
+	if halted || !led && (rewound || !electable) {
 		return nil
 	}
 	return ids.ErrConflict.Errorf("the cluster is not halted, so there is nothing to resume: see `idraft status`")
 }
 
+func isVoterIn(servers []raft.Server, id MemberID) bool {
+	return slices.ContainsFunc(voters(servers), func(v raft.Server) bool { return v.ID == id })
+}
+
 // checkMajority requires a majority of the voters, so that no other can go on without them.
 // self must be one of them, since it is the only member that can be elected at first.
 func (s survey) checkMajority(self Member) error {
-	voters := slices.DeleteFunc(slices.Clone(s.servers), func(v raft.Server) bool { return v.Suffrage != raft.Voter })
-	if missing := s.missing(voters); len(voters)-len(missing) <= len(voters)/2 {
+	if !s.hasMajorityOf(s.servers) {
 		return ids.ErrUnavailable.Errorf("a resume needs a majority of the voters, and there is no word from %s: start them on this release or a newer one; "+
-			"if they are gone for good, recover with `idraft snapshot save --data` and `idraft snapshot restore`", strings.Join(missing, ", "))
+			"if they are gone for good, recover with `idraft snapshot save --data` and `idraft snapshot restore`",
+			strings.Join(namesOf(s.missing(voters(s.servers))), ", "))
 	}
-	if !slices.ContainsFunc(voters, func(v raft.Server) bool { return v.ID == self.ID }) {
+	if !isVoterIn(s.servers, self.ID) {
 		return ids.ErrUnavailable.Errorf("%s is not a voter, so it cannot resume the cluster: list a voter in --endpoints", self.Name)
 	}
 	return nil
 }
 
-// digest identifies the logs of the nodes that answered.
+// digest identifies the logs of the nodes that answered, and the members that are to stay.
 func (s survey) digest() string {
 	digest := sha256.New()
 	for _, m := range s.answered {
 		statement := s.statements[m.ID]
 		fmt.Fprintln(digest, m.ID, statement.Last, statement.Epoch.ID)
 	}
+	fmt.Fprintln(digest, namesOf(s.servers))
 	return hex.EncodeToString(digest.Sum(nil)[:16])
 }

@@ -18,21 +18,19 @@ import (
 	"github.com/idraft/idraft/internal/turn"
 )
 
-const (
-	// maxStartWait bounds startWait, however long the election timeout is.
-	maxStartWait = 5 * time.Second
-	// farewellTimeout is how long a stopping node waits for the others' last statements.
-	farewellTimeout = 100 * time.Millisecond
-)
+// farewellTimeout is how long a stopping node waits for the others' last statements.
+const farewellTimeout = 100 * time.Millisecond
 
 // watch connects a node's Witness to its Raft, its disk and the other members. Package
 // witness has the rules.
 type watch struct {
 	*witness.Witness
-	// These wake watchPeers, saveEvidence and logStanding.
-	wakeRound, wakeSave, wakeLog chan struct{}
+	// These wake tellChanges, saveEvidence and logStanding.
+	wakeTell, wakeSave, wakeLog chan struct{}
 	// inTouchAt is when the last round began in which a majority of the voters answered.
 	inTouchAt atomic.Pointer[time.Time]
+	// introduced is set once members that this node does not know have had time to call it.
+	introduced atomic.Bool
 	// savedEpoch is the epoch that the disk holds.
 	savedEpoch atomic.Pointer[disk.Position]
 
@@ -49,7 +47,7 @@ func (n *Node) openWatch() error {
 		return err
 	}
 	w := &n.watch
-	w.wakeRound, w.wakeSave, w.wakeLog = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	w.wakeTell, w.wakeSave, w.wakeLog = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	w.saving, w.saved = turn.New(), saved
 	w.Witness, err = witness.New(witness.Config{
 		Process:        witness.Process{Member: n.self.ID, Name: n.self.Name, Boot: n.network.Boot()},
@@ -74,7 +72,7 @@ func (n *Node) standingChanged(standing *witness.Standing) {
 	if l := n.leadership.Load(); l != nil && !l.isAllowedBy(standing) {
 		l.end(ErrNotLeader)
 	}
-	wake(n.watch.wakeRound)
+	wake(n.watch.wakeTell)
 	wake(n.watch.wakeSave)
 	wake(n.watch.wakeLog)
 }
@@ -86,48 +84,35 @@ func wake(sleeper chan<- struct{}) {
 	}
 }
 
-// startWait is how long a starting node waits for members that do not answer.
-func (n *Node) startWait() time.Duration { return min(3*n.callTimeout(), maxStartWait) }
-
-// limitStart ends the wait of a starting node after startWait, so that an ordinary majority
-// can start without the rest.
-func (n *Node) limitStart() {
-	if sleep(n.ctx, n.startWait()) {
-		n.watch.EndStart(nil)
-	}
-}
-
-// endStartIfAllHeard ends that wait once every other member has been heard.
-func (n *Node) endStartIfAllHeard() {
-	if n.watch.Standing().Starting {
-		n.watch.EndStart(n.otherMembers())
-	}
-}
-
-func (n *Node) otherMembers() (others []MemberID) {
-	for _, s := range n.raftServers() {
-		if s.ID != n.self.ID {
-			others = append(others, s.ID)
-		}
-	}
-	return others
-}
-
-// watchPeers exchanges statements with all members, twice a second and at each change of
-// standing, until the node stops.
+// watchPeers exchanges statements with all members twice a second, until the node stops.
 func (n *Node) watchPeers() {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
 	for {
 		servers := n.servers()
+		addresses := make(map[MemberID]string)
+		for _, s := range servers {
+			addresses[s.ID] = s.PeerAddress
+		}
+		n.watch.SetMembers(addresses)
 		statements := n.exchangeWithAll(servers, n.callTimeout())
 		n.haltIfMostAreRewound(servers, statements)
 		n.rememberIfTokensAreRequired(servers, statements)
-		n.watch.KeepOnly(n.otherMembers())
-		wake(n.watch.wakeSave)
 		select {
 		case <-ticker.C:
-		case <-n.watch.wakeRound:
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+// tellChanges tells the members of each change of standing at once, until the node stops. It
+// waits for none of them, so that a silent one cannot keep a halt from the rest.
+func (n *Node) tellChanges() {
+	for {
+		select {
+		case <-n.watch.wakeTell:
+			n.goroutines.Go(func() { n.exchangeWithAll(n.servers(), n.callTimeout()) })
 		case <-n.ctx.Done():
 			return
 		}
@@ -237,8 +222,12 @@ func (n *Node) observe() witness.Log {
 }
 
 // haltIfMostAreRewound halts the cluster if the voters that are not rewound can form no
-// majority. The rewound ones may have committed entries that nobody has now.
+// majority. The rewound ones may have committed entries that nobody has now. A rewound node
+// leaves this to the others, since its own list of voters may be out of date.
 func (n *Node) haltIfMostAreRewound(servers []server, statements map[MemberID]witness.Statement) {
+	if statements[n.self.ID].Rewound {
+		return
+	}
 	voters := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !s.voter })
 	var rewound []string
 	for _, v := range voters {
@@ -251,16 +240,21 @@ func (n *Node) haltIfMostAreRewound(servers []server, statements map[MemberID]wi
 	}
 }
 
-// saveEvidence stores the Witness's memory whenever it is woken, until the node stops. It is
-// a goroutine of its own, so that a slow disk delays no statement.
+// saveEvidence stores the Witness's memory twice a second and whenever it is woken, until the
+// node stops. It is a goroutine of its own, so that a slow disk delays no statement, and a
+// silent member no write.
 func (n *Node) saveEvidence() {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
 	for {
 		select {
+		case <-ticker.C:
 		case <-n.watch.wakeSave:
-			_ = n.save() // an error has already stopped the node
 		case <-n.ctx.Done():
 			return
 		}
+		n.observe()
+		_ = n.save() // an error has already stopped the node
 	}
 }
 

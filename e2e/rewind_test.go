@@ -138,9 +138,11 @@ func TestAMemberThatStartsLastWithLostEntriesHaltsTheCluster(t *testing.T) {
 	n3.stop()
 	old := c.image(n2)
 	c.cli("member", "transfer-leader", n1.name).succeeds()
-	c.cli("next", "invoices", "--count", "5").succeeds()
+	for range 5 {
+		c.next("invoices")
+	}
+	n1.kill()
 	n2.kill()
-	n1.stop() // which stores its evidence at once
 
 	n2.dir = old
 	n2.start()

@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/idraft/idraft/ids"
 )
 
@@ -240,5 +242,13 @@ func TestEveryAttributeIsEncodedWhereverADefinitionIs(t *testing.T) {
 				t.Errorf("%T loses %s: %v", holder, attribute.Name, err)
 			}
 		}
+	}
+}
+
+// An entry of a deposed Leadership may follow one that was never committed, and proves nothing.
+func TestOnlyAnEntryLoggedInItsOwnTermHasCommands(t *testing.T) {
+	data := (&Entry{Term: 5, Commands: []Command{&Open{}}}).Encode()
+	if !HasCommands(&raft.Log{Term: 5, Data: data}) || HasCommands(&raft.Log{Term: 7, Data: data}) || HasCommands(&raft.Log{Term: 5, Data: (&Entry{Term: 5}).Encode()}) {
+		t.Error("HasCommands does not go by the term and the commands")
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/idraft/idraft/ids"
 )
 
@@ -106,6 +108,13 @@ var commands = map[opcode]struct {
 	opRevokeToken: {firstRelease, func() Command { return new(RevokeToken) }},
 	opLiftGuard:   {firstRelease, func() Command { return new(LiftGuard) }},
 	opImport:      {firstRelease, func() Command { return new(Import) }},
+}
+
+// HasCommands reports whether a log entry has commands that this release can read, and was
+// logged in the term for which they were made.
+func HasCommands(log *raft.Log) bool {
+	var e Entry
+	return log.Type == raft.LogCommand && decode(log.Data, &e) == nil && len(e.Commands) > 0 && e.Term == Term(log.Term)
 }
 
 // Encode returns the entry as it is logged.

@@ -139,7 +139,7 @@ func (cmd *Acquire) apply(t *txn) Result {
 		return Result{Err: err}
 	}
 	if cmd.Now < s.leaseFloor {
-		return Result{Err: ids.ErrConflict.Errorf("the cluster was restored, and sequence %q grants no lease until %s, when all from before have ended",
+		return Result{Err: ids.ErrConflict.Errorf("the cluster was restored or resumed, and sequence %q grants no lease until %s, when all from before have ended",
 			s.Name, s.leaseFloor.Time().Format(time.RFC3339))}
 	}
 	now := s.Snowflake.Layout.TickAt(cmd.Now.Time())

@@ -187,6 +187,7 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 	case same:
 		if other.Mark > s.Capacity() {
 			s.Max = other.Max
+			m.notef("Sequence %q has issued IDs above its max on %s, so its max is now %d.", s.Name, m.base, s.Max)
 		}
 		s.pendingSkip = max(s.pendingSkip, other.pendingSkip)
 		s.OldCeiling, s.imported = max(s.OldCeiling, other.OldCeiling), s.imported || other.imported

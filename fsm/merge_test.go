@@ -60,7 +60,7 @@ func TestMergeTakesTheHighestMarkOfEachSequence(t *testing.T) {
 		m.wantSpan(&Reserve{Name: name, Count: 1}, mark, mark+1)
 	}
 	m.wantSpan(grant("new", "another key"), 1, 2)
-	if count := m.Meta().Sequences; count != 5 || notes != "" {
+	if count := m.Meta().Sequences; count != 5 || notes != `Sequence "small" has issued IDs above its max on n2, so its max is now 100.` {
 		t.Errorf("%d sequences, and the notes %q", count, notes)
 	}
 }

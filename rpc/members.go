@@ -38,6 +38,9 @@ func (s statusService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 		reports = s.node.OwnReports
 	}
 	for _, report := range reports(req.GetStateHash()) {
+		if report.LacksAdminToken && report.Problem == "" {
+			report.Problem = adminTokenMissing
+		}
 		resp.Members = append(resp.Members, &idraftv1.MemberStatus{
 			Member:       formatMember(report.Member),
 			Role:         roles[report.Role],

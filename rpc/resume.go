@@ -9,7 +9,7 @@ import (
 
 func (s *adminService) PrepareResume(_ *idraftv1.PrepareResumeRequest, stream idraftv1.AdminService_PrepareResumeServer) error {
 	return s.node.PrepareResume(stream.Context(), func(plan cluster.ResumePlan, backUp func(io.Writer) error) error {
-		survey := &idraftv1.ResumeSurvey{Digest: plan.Digest, Merged: plan.Merged, Missing: plan.Missing, Notes: plan.Notes}
+		survey := &idraftv1.ResumeSurvey{Digest: plan.Digest, Merged: plan.Merged, Missing: plan.Missing, Notes: plan.Notes, Members: plan.Members}
 		if err := stream.Send(&idraftv1.PrepareResumeResponse{Survey: survey}); err != nil {
 			return err
 		}

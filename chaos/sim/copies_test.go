@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -74,6 +75,45 @@ func TestAnOriginalThatWasPausedWhileItsCopyTookOverIsTurnedAway(t *testing.T) {
 		sim.wantText(nodes[2].awaitExit().Error(), "is a copy of member", clone.name+peerPort)
 		books.wantAboveAll(clone)
 		sim.awaitCaughtUp(time.Second, members)
+	})
+}
+
+func TestAnOriginalThatIsTurnedAwayStillHaltsTheOlderCopiesInItsPlace(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(3), sim.newLedger()
+		nodes[2].stop()
+		clones := sim.clones(nodes[:2], true)
+		books.takeAndSettle(nodes[0], 5)
+		each(nodes[:2], (*node).kill)
+		members := append(clones, nodes[2])
+		each(members, (*node).start)
+		books.take(nodes[2], 1)
+		time.Sleep(startBound)
+
+		nodes[0].wantTurnedAway()
+		sim.wantText(sim.awaitHalt(fastFailover, members), "the earlier n1 at n1:7401")
+	})
+}
+
+// Two of the copies have served for a while, and still look for the third member.
+func TestATwinThatReachesProductionIsTurnedAwayAndHaltsNothing(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(3), sim.newLedger()
+		twins := sim.clones(nodes[:2], true)
+		books.takeAndSettle(nodes[0], 1)
+		isTwin := func(host string) bool { return slices.Contains(names(twins), host) }
+		heal := sim.network.Cut(func(from, to string) bool { return isNode(from) && isNode(to) && isTwin(from) != isTwin(to) })
+		for _, n := range twins {
+			must.Succeed(sim, n.tryStart(true))
+		}
+		sim.newLedger().takeAndSettle(twins[0], 1)
+
+		heal()
+		for _, n := range twins {
+			sim.wantText(n.awaitExit().Error(), "is a copy of member")
+		}
+		books.wantAboveAll(nodes[2])
+		sim.wantNoFalseAlarm()
 	})
 }
 

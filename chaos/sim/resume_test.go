@@ -35,29 +35,53 @@ func TestAMemberThatMissedAResumeAndKnowsNoMoreJustCatchesUp(t *testing.T) {
 }
 
 // n2 and n3 go back to a time when n1 was a member, and have never heard of n4.
-func TestAResumeKeepsTheMembersThatAnswer(t *testing.T) {
+func TestAResumeKeepsTheNewestMembers(t *testing.T) {
+	for name, leave := range map[string]func(*node){"is gone": (*node).kill, "still runs": func(*node) {}} {
+		t.Run("the old one "+name, func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				nodes, books := sim.form(3), sim.newLedger()
+				sim.awaitCaughtUp(time.Second, nodes)
+				old := copyDisks(nodes[1:])
+				n4 := sim.start(1)[0]
+				sim.operate("replace", nodes[1:], replace(nodes[0], n4))
+				leave(nodes[0])
+				books.takeAndSettle(n4, 5)
+				for n, disk := range old {
+					n.putBack(disk)
+				}
+				each(nodes[1:], (*node).start)
+				members := sim.except(nodes[0])
+				sim.awaitHalt(startBound, members)
+
+				sim.operate("resume", nodes[1:2], resume(0))
+				sim.wantAddresses(members)
+				sim.transferTo(n4)
+				books.wantAboveAll(n4)
+				sim.awaitCaughtUp(time.Second, members)
+			})
+		})
+	}
+}
+
+// n3 has heard from n1 what is committed, and never gets it. Nobody knows that n2 had it.
+func TestAResumeEndsTheWaitForEntriesThatAreGone(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes, books := sim.form(3), sim.newLedger()
-		sim.awaitCaughtUp(time.Second, nodes)
-		old := copyDisks(nodes[1:])
-		n4 := sim.start(1)[0]
-		sim.operate("replace", nodes[1:], replace(nodes[0], n4))
-		nodes[0].kill()
-		books.takeAndSettle(n4, 5)
-		for _, n := range nodes[1:] {
-			n.putBack(old[n])
-		}
-		each(nodes[1:], (*node).start)
-		members := sim.except(nodes[0])
-		sim.awaitHalt(time.Second, members)
-
-		sim.operate("resume", nodes[1:2], resume(0))
-		sim.transferTo(n4)
-		books.wantAboveAll(n4)
-		sim.awaitCaughtUp(time.Second, members)
-		if status, err := n4.clusterStatus(nil); len(status.GetMembers()) != 3 {
-			sim.Errorf("the members are %v (%v)", status.GetMembers(), err)
-		}
+		n1, n2, n3 := nodes[0], nodes[1], nodes[2]
+		n3.stop()
+		old := n2.copyDisk()
+		books.takeAndSettle(n1, 5)
+		n2.putBack(old)
+		time.Sleep(startBound)
+		n3.start()
+		time.Sleep(fastFailover)
+		n1.wipe()
+		n2.start()
+		books.wantNothing(nodes[1:], 2*startBound)
+		_, problem := n3.get("/readyz")
+		sim.wantText(problem, "lacks log entry", "idraft cluster resume")
+		sim.operate("resume", nodes[1:], resume(1_000_000))
+		books.wantAboveAll(n3)
 	})
 }
 

@@ -88,6 +88,7 @@ func TestAResumeGoesOnWithoutAMemberWhoseEvidenceHaltsItAgain(t *testing.T) {
 		n1, n2, n3, books := rewindBehindAStoppedMember(sim)
 		time.Sleep(startBound)
 		sim.operate("resume", []*node{n2, n3}, resume(2))
+		sim.wantText(n3.logged(), "an admin has begun a resume")
 		books.take(n2, 1)
 		if books.excuseRepeats() == nil {
 			sim.Fatal("the skip was meant to be too small")
@@ -110,7 +111,7 @@ func TestAMemberThatReturnsWithLostEntriesHaltsTheCluster(t *testing.T) {
 				n1, n2, n3 := nodes[0], nodes[1], nodes[2]
 				n3.stop()
 				old := n2.copyDisk()
-				books.takeAndSettle(n1, 5)
+				books.take(n1, 5)
 				n1.kill()
 				n2.putBack(old)
 				n2.start()
@@ -129,6 +130,80 @@ func TestAMemberThatReturnsWithLostEntriesHaltsTheCluster(t *testing.T) {
 				n1.start()
 				sim.awaitHalt(fastFailover, nodes)
 				wantHaltUntilResumed(sim, nodes, books)
+			})
+		})
+	}
+}
+
+// No later entry proves this one to be committed, so the leader must have stored that.
+func TestALeaderThatCrashedJustAfterOneEntryHaltsTheClusterThatLostIt(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		n1, n2, n3 := nodes[0], nodes[1], nodes[2]
+		time.Sleep(evidenceDelay)
+		n3.stop()
+		old := n2.copyDisk()
+		sim.wantNext("gapless", 1)
+		time.Sleep(5 * maxSync)
+		n1.kill()
+		n2.putBack(old)
+		each(nodes[1:], (*node).start)
+		sim.wantNext("gapless", 1)
+		n1.start()
+		sim.awaitHalt(fastFailover, nodes)
+	})
+}
+
+func TestASilentMemberDoesNotKeepAHaltFromTheOthers(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, books := sim.form(5), sim.newLedger()
+		each(nodes[3:], (*node).stop)
+		old := copyDisks(nodes[1:3])
+		books.takeAndSettle(nodes[0], 5)
+		nodes[0].kill()
+		for n, disk := range old {
+			n.putBack(disk)
+		}
+		each(nodes[1:], (*node).start)
+		books.take(nodes[1], 1)
+		sim.isolate(nodes[4])
+		sim.network.Cut(func(from, to string) bool { return from == "n1" && to != "n2" && isNode(to) })
+		time.Sleep(2*time.Second + fastFailover)
+		nodes[0].start()
+		sim.awaitHalt(fastFailover, nodes[:4])
+	})
+}
+
+// The disks that are put back list fewer members than there are, and cannot call the rest.
+func TestMembersPutBackToBeforeTheClusterGrew(t *testing.T) {
+	for _, c := range []struct {
+		before, after, putBack int
+		halts                  bool
+	}{{1, 3, 1, false}, {3, 5, 2, false}, {3, 5, 3, true}} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				first, books := sim.form(c.before, func(n *node) { n.config.ElectionTimeout = 100 * time.Millisecond }), sim.newLedger()
+				sim.awaitCaughtUp(time.Second, first)
+				old := copyDisks(first[:c.putBack])
+				for _, n := range sim.start(c.after - c.before) {
+					sim.operate("member add", first, add(n))
+				}
+				nodes := sim.all()
+				books.takeAndSettle(nodes[0], 5)
+				for n, disk := range old {
+					n.putBack(disk)
+				}
+				time.Sleep(startBound + 10*time.Millisecond)
+				each(first[:c.putBack], (*node).start)
+				stop := books.keepAsking(nodes)
+				time.Sleep(startBound)
+				stop()
+				if c.halts {
+					sim.operate("resume", nodes, resume(0))
+				}
+				books.wantAboveAll(nodes[0])
+				books.wantNoRepeats()
+				sim.awaitCaughtUp(time.Second, nodes)
 			})
 		})
 	}

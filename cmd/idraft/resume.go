@@ -74,6 +74,7 @@ If the cluster requires tokens, use that of --admin-token-file.`,
 // describeResume says what a resume would do. Marks never fall, so none of it can be undone.
 func describeResume(p *process, plan operate.ResumePlan) {
 	p.notef("Each sequence goes on from the highest mark on %s, plus its skip.", strings.Join(plan.Merged, ", "))
+	p.notef("- The members will be %s.", strings.Join(plan.Members, ", "))
 	if gapped := plan.Effects.Gapped; gapped > 0 {
 		p.notef("- The skip leaves a gap in %d of the gapless sequences, for good. To avoid it, give the next ID\n"+
 			"  of each in --next or --next-file.", gapped)

@@ -22,6 +22,8 @@ type ResumePlan struct {
 	Path string
 	// Merged and Missing name the members that answered, and those that did not.
 	Merged, Missing []string
+	// Members names those with which the cluster goes on.
+	Members []string
 	// Warnings says what the members disagreed on, beyond their marks, and whether this
 	// machine's clock is far from the node's.
 	Warnings []string
@@ -122,7 +124,8 @@ func (p *ResumePlan) download(ctx context.Context, cfg client.Config, out io.Wri
 	}
 	w.reset()
 	survey := first.GetSurvey()
-	p.digest, p.Merged, p.Missing, p.Warnings = survey.GetDigest(), survey.GetMerged(), survey.GetMissing(), survey.GetNotes()
+	p.digest, p.Warnings = survey.GetDigest(), survey.GetNotes()
+	p.Merged, p.Missing, p.Members = survey.GetMerged(), survey.GetMissing(), survey.GetMembers()
 	if err := receiveData(w, stream.Recv, out); err != nil {
 		return err
 	}

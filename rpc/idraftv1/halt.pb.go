@@ -336,7 +336,9 @@ type ResumeSurvey struct {
 	// The names of those that did not.
 	Missing []string `protobuf:"bytes,3,rep,name=missing,proto3" json:"missing,omitempty"`
 	// What the members disagreed on, beyond their marks, and how it was settled.
-	Notes         []string `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,4,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The names of the members with which the cluster goes on.
+	Members       []string `protobuf:"bytes,5,rep,name=members,proto3" json:"members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +397,13 @@ func (x *ResumeSurvey) GetMissing() []string {
 func (x *ResumeSurvey) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *ResumeSurvey) GetMembers() []string {
+	if x != nil {
+		return x.Members
 	}
 	return nil
 }
@@ -510,12 +519,13 @@ const file_idraft_v1_halt_proto_rawDesc = "" +
 	"\x14PrepareResumeRequest\"\\\n" +
 	"\x15PrepareResumeResponse\x12/\n" +
 	"\x06survey\x18\x01 \x01(\v2\x17.idraft.v1.ResumeSurveyR\x06survey\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"n\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x88\x01\n" +
 	"\fResumeSurvey\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x16\n" +
 	"\x06merged\x18\x02 \x03(\tR\x06merged\x12\x18\n" +
 	"\amissing\x18\x03 \x03(\tR\amissing\x12\x14\n" +
-	"\x05notes\x18\x04 \x03(\tR\x05notes\";\n" +
+	"\x05notes\x18\x04 \x03(\tR\x05notes\x12\x18\n" +
+	"\amembers\x18\x05 \x03(\tR\amembers\";\n" +
 	"\rResumeRequest\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\x10\n" +

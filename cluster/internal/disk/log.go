@@ -165,6 +165,29 @@ func (d *Dir) Replay(restore func(io.ReadCloser) error, apply func(iter.Seq[*raf
 	return err
 }
 
+// Servers returns the latest configuration in the snapshot and the log. Raft must not be
+// running.
+func (d *Dir) Servers() ([]raft.Server, error) {
+	last, err := d.entries.LastIndex()
+	if err != nil {
+		return nil, err
+	}
+	for index := last; index > d.SnapshotEnd().Index; index-- {
+		var log raft.Log
+		if err := d.readEntry(index, &log); err != nil {
+			return nil, err
+		}
+		if log.Type == raft.LogConfiguration {
+			return raft.DecodeConfiguration(log.Data).Servers, nil
+		}
+	}
+	list, err := d.snapshots.List()
+	if len(list) == 0 {
+		return nil, err
+	}
+	return list[0].Configuration.Servers, nil
+}
+
 // checkLog verifies every entry's checksum, and that no entry is missing between the
 // snapshot's index and the end of the log.
 func (d *Dir) checkLog(snapshot uint64) error {

@@ -137,11 +137,14 @@ func (n *Network) connect(ctx context.Context, address string, h hello) (net.Con
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	h.From, h.Boot = n.cfg.Self, n.boot
 	w, err := sendHello(conn, h)
+	if w.Original != "" {
+		if writeFrame(conn, n.cfg.LastWord()) == nil {
+			_, _ = readFrame(conn) // returns when the other end has heard it, and closes
+		}
+		n.cfg.OnCopy(w.Original)
+	}
 	if !keep() {
 		err = ctx.Err()
-	}
-	if w.Original != "" {
-		n.cfg.OnCopy(w.Original)
 	}
 	if err != nil {
 		_ = conn.Close()
@@ -180,12 +183,14 @@ func (n *Network) acceptHello(conn net.Conn) (h hello, from *process, err error)
 	if err = n.checkHello(h); err == nil && (h.Protocol != probe || !h.Challenge) {
 		from, err = n.admit(h.From, h.Boot, "")
 	}
-	if err != nil {
-		refusal := welcome{Refusal: err.Error()}
-		if copied, ok := errors.AsType[copyError](err); ok {
-			refusal.Original = copied.original
+	if copied, ok := errors.AsType[copyError](err); ok && writeJSON(conn, welcome{Refusal: err.Error(), Original: copied.original}) == nil {
+		if word, err := readFrame(conn); err == nil {
+			n.cfg.HearLastWord(h.From, word)
 		}
-		return h, nil, errors.Join(err, writeJSON(conn, refusal))
+		return h, nil, err
+	}
+	if err != nil {
+		return h, nil, errors.Join(err, writeJSON(conn, welcome{Refusal: err.Error()}))
 	}
 	return h, from, errors.Join(writeJSON(conn, welcome{Cluster: h.Cluster, Member: n.cfg.Self, Boot: n.boot}), conn.SetDeadline(time.Time{}))
 }

@@ -68,9 +68,12 @@ type Config struct {
 	// AddressOf returns a member's peer address in Raft's configuration, or "".
 	AddressOf func(raft.ServerID) string
 	// OnCopy is called when another member has found this one running at the given address
-	// as another process.
-	OnCopy func(address string)
-	Logger *slog.Logger
+	// as another process. That member is first sent LastWord, which it passes to HearLastWord:
+	// the process that is turned away may be the one with the newer disk.
+	OnCopy       func(address string)
+	LastWord     func() []byte
+	HearLastWord func(from Member, word []byte)
+	Logger       *slog.Logger
 }
 
 // Network is one node's end of all peer connections.

@@ -33,7 +33,8 @@ func start(t *testing.T, id raft.ServerID, cluster string, answer func(Member, [
 	listener := listen(t)
 	n := Serve(Config{
 		Self: Member{ID: id, PeerAddress: listener.Addr().String()}, Listener: listener, Dial: new(net.Dialer).DialContext, Answer: answer,
-		AddressOf: func(raft.ServerID) string { return "" }, OnCopy: func(string) {}, Logger: slog.New(slog.DiscardHandler),
+		AddressOf: func(raft.ServerID) string { return "" }, OnCopy: func(string) {},
+		LastWord: func() []byte { return nil }, HearLastWord: func(Member, []byte) {}, Logger: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(n.Close)
 	if cluster != "" {

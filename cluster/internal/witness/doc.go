@@ -25,8 +25,7 @@
 //     follows only a leader that proves to have a majority without it, and votes again once
 //     that leader has caught it up.
 //  3. A member that has just started may be rewound without knowing. It behaves as if it
-//     were, until it has heard all the others, a leader has given it that proof, or a short
-//     wait is over.
+//     were, until the others have had their say or a leader has given it that proof.
 //  4. If two histories contradict each other, IDs may have been issued twice, and the cluster
 //     halts. A [Halt] travels in statements, and survives restarts.
 //

@@ -68,6 +68,15 @@ func (e Epoch) includes(member raft.ServerID, m *Memory, last disk.Position) boo
 	})
 }
 
+// isContinuedBy reports whether a log that ends with last was written by a leader of the
+// sender's epoch. A member of the first release takes such a log without entering the epoch.
+func (s Statement) isContinuedBy(m *Memory, last disk.Position) bool {
+	own := m.History.upTo(last)
+	return last.Term > s.Epoch.Start.Term && slices.ContainsFunc(s.History, func(span Span) bool {
+		return span.Term == last.Term && span.First != 0 && span.First <= last.Index && span.mayShareLeader(own[len(own)-1])
+	})
+}
+
 // Resume enters the epoch of a resume whose snapshot this member has just stored.
 func (w *Witness) Resume(e Epoch) {
 	w.mu.Lock()
@@ -78,11 +87,12 @@ func (w *Witness) Resume(e Epoch) {
 // enter begins a later epoch. included is whether its snapshot holds this member's state.
 func (w *Witness) enter(e Epoch, included bool) {
 	w.memory = Memory{
-		Epoch:   e,
-		LeftOut: !included,
-		History: History{{Term: e.Start.Term, Leader: "resume " + e.ID, First: e.Start.Index, Last: e.Start.Index}},
-		Notices: w.memory.Notices,
-		CopyOf:  w.memory.CopyOf,
+		Epoch:     e,
+		LeftOut:   !included,
+		History:   History{{Term: e.Start.Term, Leader: "resume " + e.ID, First: e.Start.Index, Last: e.Start.Index}},
+		Notices:   w.memory.Notices,
+		CopyOf:    w.memory.CopyOf,
+		Addresses: w.memory.Addresses,
 	}
 	w.proof = proof{}
 	clear(w.heard)

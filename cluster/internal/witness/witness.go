@@ -3,7 +3,6 @@ package witness
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -44,6 +43,8 @@ type Memory struct {
 	Rewind    *Rewind                         `json:"rewind,omitempty"`
 	Halt      *Halt                           `json:"halt,omitempty"`
 	Notices   Notices                         `json:"notices,omitzero"`
+	// Addresses holds the latest peer addresses that each member has had, the present one last.
+	Addresses map[raft.ServerID][]string `json:"addresses,omitempty"`
 	// CopyOf is the address at which this member was found to be running already. A copy
 	// never runs again.
 	CopyOf string `json:"copyOf,omitempty"`
@@ -205,7 +206,7 @@ func (w *Witness) Observe(log Log) {
 		facts = append(facts, Span{Term: log.Term, Leader: fmt.Sprintf("%s (boot %s)", w.cfg.Name, w.cfg.Boot)})
 	}
 	for _, run := range log.Committed {
-		if run.Last < m.Epoch.Start.Index {
+		if run.Last < m.Epoch.Start.Index || run.Term < m.Epoch.Start.Term {
 			continue // it is of an earlier epoch, and the snapshot has not replaced it yet
 		}
 		facts = append(facts, Span{Term: run.Term, First: run.First, Last: run.Last})
@@ -261,7 +262,7 @@ func (w *Witness) Hear(from Process, s Statement, log Log, holdsYours bool) {
 	case order < 0:
 		return // it will enter this epoch when it hears the reply
 	case order > 0:
-		w.enter(s.Epoch, s.Epoch.includes(w.cfg.Member, m, log.Last))
+		w.enter(s.Epoch, s.Epoch.includes(w.cfg.Member, m, log.Last) || s.isContinuedBy(m, log.Last))
 	}
 
 	if m.Halt == nil && s.Halt != nil {
@@ -327,11 +328,11 @@ func (w *Witness) EndStart(others []raft.ServerID) {
 	}
 }
 
-// KeepOnly forgets what was stored by all but the given members.
-func (w *Witness) KeepOnly(members []raft.ServerID) {
+// Lacks returns a committed entry that a log which ends with last cannot have, if one is known.
+func (w *Witness) Lacks(last disk.Position) (committed disk.Position, lacks bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	maps.DeleteFunc(w.memory.Stored, func(id raft.ServerID, _ disk.Position) bool { return !slices.Contains(members, id) })
+	return w.memory.History.End(), !w.isComplete(last)
 }
 
 // MayElect reports whether this member may vote for a candidate, which may be itself, whose
@@ -374,18 +375,4 @@ func (w *Witness) halt(cause string) {
 		w.memory.Halt = &Halt{Cause: cause, Member: w.cfg.Name, Time: w.cfg.Now().UTC()}
 		w.publish()
 	}
-}
-
-// MarkCopy notes for good that this member was found to be running at another address.
-func (w *Witness) MarkCopy(address string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.memory.CopyOf = address
-}
-
-// CopyOf returns the address that was given to MarkCopy, or "".
-func (w *Witness) CopyOf() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.memory.CopyOf
 }

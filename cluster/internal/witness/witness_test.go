@@ -95,15 +95,19 @@ func TestWhoMayEnterAnEpochWithoutHaltingIt(t *testing.T) {
 		t.Fatalf("the epoch starts at %+v, want %+v", epoch.Start, want)
 	}
 	a.Resume(epoch)
+	a.log.Last = epoch.Start
+	a.commit(5, 13)
 	withTail := start(t, "c", nil).commit(2, 5)
 	withTail.log.Last = disk.Position{Term: 4, Index: 6}
 	for name, c := range map[string]struct {
 		*member
 		halts bool
 	}{
-		"a member that took part":        {b, false},
-		"one with nothing":               {start(t, "c", nil), false},
-		"one behind either history":      {start(t, "c", nil).commit(2, 5).commit(3, 7), false},
+		"a member that took part":                     {b, false},
+		"one with nothing":                            {start(t, "c", nil), false},
+		"one behind either history":                   {start(t, "c", nil).commit(2, 5).commit(3, 7), false},
+		"one that has followed on the first release":  {start(t, "c", nil).commit(4, 11).commit(5, 14), false},
+		"one with another snapshot at the same place": {start(t, "c", nil).commit(4, 11), true},
 		"one ahead":                      {start(t, "c", nil).commit(2, 11), true},
 		"one of a third history":         {start(t, "c", nil).commit(1, 3), true},
 		"one whose log could be elected": {withTail, true},
