@@ -64,7 +64,7 @@ func TestAMemberWithoutTheAdminTokenRefusesUntilTheClusterIsOpened(t *testing.T)
 		t.Errorf("health is %v, %v, with the metrics %v", health, err, m)
 	}
 	for _, file := range []string{adminFile, opsFile} {
-		wantText(t, c.cli("status", "--token-file", file).succeeds(), n.endpoint+": this node was started without --admin-token-file")
+		wantText(t, c.cli("status", "--token-file", file).succeeds(), n.name+": this node was started without --admin-token-file", "Voters ready: 2 of 3")
 	}
 
 	spare := newNode(t, "n4", filepath.Join(c.dir, "n4"), nil)

@@ -130,6 +130,16 @@ type Allocator struct {
 		edits:  []overlay.Edit{{File: "cluster/internal/witness/witness.go", Old: "s.Halt == nil && s.Rewind == nil && !s.Starting", New: "s.Halt == nil && !s.Starting"}},
 	},
 	{
+		name: "histories-not-compared",
+		pkg:  "./chaos/sim", test: "TestAMemberThatReturnsWithLostEntriesHaltsTheCluster",
+		edits: []overlay.Edit{{File: "cluster/internal/witness/witness.go", Old: "w.learn(s.History, from.Name)", New: ""}},
+	},
+	{
+		name: "copy-admitted",
+		pkg:  "./chaos/sim", test: "TestTheOtherMembersTurnAwayACopyThatCannotReachItsOriginal",
+		edits: []overlay.Edit{{File: "cluster/internal/peer/copies.go", Old: "addresses); original != \"\" {", New: "nil); original != \"\" {"}},
+	},
+	{
 		name: "snapshot-sent-for-ever",
 		pkg:  "./chaos/sim", test: "TestALostReplyToTheEntriesAfterASnapshot",
 		edits: []overlay.Edit{{File: "cluster/inbound.go", Old: "if req.PrevLogEntry > snapshot.Index {", New: "if true {"}},
