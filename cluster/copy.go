@@ -34,6 +34,7 @@ func (n *Node) lastWord() []byte {
 func (n *Node) hearLastWord(from Member, word []byte) {
 	var s witness.Statement
 	if json.Unmarshal(word, &s) == nil {
+		n.noteMembers()
 		n.observe()
 		n.watch.HearTurnedAway(witness.Process{Member: from.ID, Name: from.Name}, from.PeerAddress, s)
 	}

@@ -64,10 +64,10 @@ func (n *Node) isOnlyVoter() (bool, error) {
 	return voters == 1 && votes, err
 }
 
-// releaseOnlyVoter gives Raft its real timeouts once the node may vote. If it then knows no
+// releaseOnlyVoter gives Raft its real timeouts once the node may stand. If it then knows no
 // leader, it stands at once.
 func (n *Node) releaseOnlyVoter(r *raft.Raft) {
-	for !n.watch.Standing().Votes() {
+	for !n.mayStand() {
 		if !sleep(n.ctx, catchUpInterval) {
 			return
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/idraft/idraft/cluster/internal/disk"
 	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/cluster/internal/witness"
 	"github.com/idraft/idraft/ids"
@@ -54,30 +53,33 @@ func (n *Node) survey() (survey, error) {
 		}
 		s.answered = append(s.answered, m.Member)
 	}
-	s.servers = n.chooseServers(s)
-	return s, cmp.Or(s.checkStopped(n.self), s.checkMajority(n.self))
+	newest := slices.MaxFunc(s.answered, s.compareAge)
+	if s.servers = n.askServers(newest); s.servers == nil {
+		return survey{}, ids.ErrUnavailable.Errorf("%s does not say who the members are", newest.Name)
+	}
+	return s, cmp.Or(s.checkStopped(n.self), s.checkWitness(newest), s.checkMajority(n.self))
 }
 
-// chooseServers returns the newest configuration in which a majority answers: that of a member
-// that is not rewound, if possible, and then that of the most advanced one.
-func (n *Node) chooseServers(s survey) []raft.Server {
-	rank := func(m Member) (rewound int, last disk.Position) {
-		if s.statements[m.ID].Rewound {
-			rewound = 1
-		}
-		return rewound, s.statements[m.ID].Last
+// compareAge orders members by how new their configurations are likely to be. One that is
+// rewound comes before any that is not.
+func (s survey) compareAge(a, b Member) int {
+	switch a, b := s.statements[a.ID], s.statements[b.ID]; {
+	case a.Rewound == b.Rewound:
+		return a.Last.Compare(b.Last)
+	case a.Rewound:
+		return -1
 	}
-	ranked := slices.SortedStableFunc(slices.Values(s.answered), func(a, b Member) int {
-		rewoundA, lastA := rank(a)
-		rewoundB, lastB := rank(b)
-		return cmp.Or(cmp.Compare(rewoundA, rewoundB), lastB.Compare(lastA))
-	})
-	for _, m := range ranked {
-		if servers := n.askServers(m); s.hasMajorityOf(servers) {
-			return servers
-		}
+	return 1
+}
+
+// checkWitness refuses the configuration of a rewound member if that lacks the member which has
+// shown it to be rewound. A majority of so old a list may be none of the real one.
+func (s survey) checkWitness(newest Member) error {
+	if witness := s.statements[newest.ID].Witness; witness != "" && !slices.Contains(namesOf(s.servers), witness) {
+		return ids.ErrUnavailable.Errorf("%s was put back to before %s became a member, so the cluster may be running without it: bring %s into reach; "+
+			"if it is gone for good, recover with `idraft snapshot save --data` and `idraft snapshot restore`", newest.Name, witness, witness)
 	}
-	return n.raftServers()
+	return nil
 }
 
 // askServers returns a member's configuration, or nil.
@@ -93,10 +95,6 @@ func (n *Node) askServers(m Member) (servers []raft.Server) {
 
 func voters(servers []raft.Server) []raft.Server {
 	return slices.DeleteFunc(slices.Clone(servers), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
-}
-
-func (s survey) hasMajorityOf(servers []raft.Server) bool {
-	return 2*len(s.missing(voters(servers))) < len(voters(servers))
 }
 
 // missing returns the servers that made no statement.
@@ -137,10 +135,11 @@ func isVoterIn(servers []raft.Server, id MemberID) bool {
 // checkMajority requires a majority of the voters, so that no other can go on without them.
 // self must be one of them, since it is the only member that can be elected at first.
 func (s survey) checkMajority(self Member) error {
-	if !s.hasMajorityOf(s.servers) {
+	all := voters(s.servers)
+	if missing := s.missing(all); 2*len(missing) >= len(all) {
 		return ids.ErrUnavailable.Errorf("a resume needs a majority of the voters, and there is no word from %s: start them on this release or a newer one; "+
 			"if they are gone for good, recover with `idraft snapshot save --data` and `idraft snapshot restore`",
-			strings.Join(namesOf(s.missing(voters(s.servers))), ", "))
+			strings.Join(namesOf(missing), ", "))
 	}
 	if !isVoterIn(s.servers, self.ID) {
 		return ids.ErrUnavailable.Errorf("%s is not a voter, so it cannot resume the cluster: list a voter in --endpoints", self.Name)

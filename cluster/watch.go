@@ -84,26 +84,27 @@ func wake(sleeper chan<- struct{}) {
 	}
 }
 
-// watchPeers exchanges statements with all members twice a second, until the node stops.
+// watchPeers exchanges statements with all members twice a second, until the node stops. A round
+// does not wait for the last, so that a silent member slows no exchange with the rest.
 func (n *Node) watchPeers() {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for {
-		servers := n.servers()
-		addresses := make(map[MemberID]string)
-		for _, s := range servers {
-			addresses[s.ID] = s.PeerAddress
-		}
-		n.watch.SetMembers(addresses)
-		statements := n.exchangeWithAll(servers, n.callTimeout())
-		n.haltIfMostAreRewound(servers, statements)
-		n.rememberIfTokensAreRequired(servers, statements)
-		select {
-		case <-ticker.C:
-		case <-n.ctx.Done():
-			return
-		}
+	for first := true; first || sleep(n.ctx, watchInterval); first = false {
+		servers := n.noteMembers()
+		n.goroutines.Go(func() {
+			statements := n.exchangeWithAll(servers, n.callTimeout())
+			n.haltIfMostAreRewound(servers, statements)
+			n.rememberIfTokensAreRequired(servers, statements)
+		})
 	}
+}
+
+// noteMembers tells the Witness who the members are, and returns them.
+func (n *Node) noteMembers() []server {
+	servers, addresses := n.servers(), make(map[MemberID]string)
+	for _, s := range servers {
+		addresses[s.ID] = s.PeerAddress
+	}
+	n.watch.SetMembers(addresses)
+	return servers
 }
 
 // tellChanges tells the members of each change of standing at once, until the node stops. It
@@ -222,11 +223,15 @@ func (n *Node) observe() witness.Log {
 }
 
 // haltIfMostAreRewound halts the cluster if the voters that are not rewound can form no
-// majority. The rewound ones may have committed entries that nobody has now. A rewound node
-// leaves this to the others, since its own list of voters may be out of date.
+// majority. The rewound ones may have committed entries that nobody has now. Only the most
+// advanced member that is not rewound decides this, since the others' lists of voters may be out
+// of date.
 func (n *Node) haltIfMostAreRewound(servers []server, statements map[MemberID]witness.Statement) {
-	if statements[n.self.ID].Rewound {
-		return
+	own := statements[n.self.ID]
+	for _, s := range statements {
+		if own.Rewound || !s.Rewound && s.Last.Compare(own.Last) > 0 {
+			return
+		}
 	}
 	voters := slices.DeleteFunc(slices.Clone(servers), func(s server) bool { return !s.voter })
 	var rewound []string

@@ -78,20 +78,43 @@ func TestAnOriginalThatWasPausedWhileItsCopyTookOverIsTurnedAway(t *testing.T) {
 	})
 }
 
-func TestAnOriginalThatIsTurnedAwayStillHaltsTheOlderCopiesInItsPlace(t *testing.T) {
+func TestAnOriginalThatIsTurnedAwayStillStopsTheOlderCopiesInItsPlace(t *testing.T) {
+	for name, returnsAfter := range map[string]time.Duration{"before they have a leader": 600 * time.Millisecond, "after": startBound} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				nodes, books := sim.form(3), sim.newLedger()
+				nodes[2].stop()
+				clones := sim.clones(nodes[:2], true)
+				books.takeAndSettle(nodes[0], 5)
+				each(nodes[:2], (*node).kill)
+				members := append(clones, nodes[2])
+				each(members, (*node).start)
+				time.Sleep(returnsAfter)
+
+				nodes[0].wantTurnedAway()
+				time.Sleep(fastFailover)
+				books.wantNothing(members, startBound)
+				sim.operate("resume", members, resume(1_000_000))
+				books.wantAboveAll(nodes[2])
+			})
+		})
+	}
+}
+
+func TestAnOriginalThatIsTurnedAwayHaltsCopiesFromBeforeAResume(t *testing.T) {
 	simulate(t, func(sim *simulation) {
-		nodes, books := sim.form(3), sim.newLedger()
-		nodes[2].stop()
-		clones := sim.clones(nodes[:2], true)
-		books.takeAndSettle(nodes[0], 5)
-		each(nodes[:2], (*node).kill)
-		members := append(clones, nodes[2])
-		each(members, (*node).start)
-		books.take(nodes[2], 1)
+		nodes := sim.form(3)
+		time.Sleep(evidenceDelay)
+		clones := sim.clones(nodes, true)
+		haltByPuttingBack(sim, nodes, sim.newLedger())
+		sim.operate("resume", nodes, resume(0))
+		each(nodes, (*node).kill)
+		each(clones, (*node).start)
 		time.Sleep(startBound)
 
+		nodes[0].config.Peers = clones[0].config.Peers
 		nodes[0].wantTurnedAway()
-		sim.wantText(sim.awaitHalt(fastFailover, members), "the earlier n1 at n1:7401")
+		sim.wantText(sim.awaitHalt(fastFailover, clones), "lost a resume", "the earlier n1 at n1:7401")
 	})
 }
 

@@ -85,6 +85,18 @@ func TestAResumeEndsTheWaitForEntriesThatAreGone(t *testing.T) {
 	})
 }
 
+func TestNoResumeGoesByAListOfMembersThatIsKnownToBeOutdated(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes, _ := growAndPutBack(sim)
+		nodes[2].stop()
+		nodes[0].start()
+		time.Sleep(startBound)
+		sim.isolate(nodes[0])
+		nodes[2].start()
+		sim.wantError(resume(0)(sim.Context(), sim.config(operator, nodes[0])), ids.ErrUnavailable, "before n2 became a member")
+	})
+}
+
 func TestResumeRefuses(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		run := func(nodes ...*node) error { return resume(0)(sim.Context(), sim.config(operator, nodes...)) }

@@ -209,6 +209,31 @@ func TestMembersPutBackToBeforeTheClusterGrew(t *testing.T) {
 	}
 }
 
+// growAndPutBack grows a cluster from n1 to three members, and puts back n1, which stays down.
+func growAndPutBack(sim *simulation, adjust ...func(*node)) ([]*node, *ledger) {
+	first, books := sim.form(1, adjust...), sim.newLedger()
+	old := first[0].copyDisk()
+	for _, n := range sim.start(2, adjust...) {
+		sim.operate("member add", first, add(n))
+	}
+	books.takeAndSettle(first[0], 5)
+	first[0].putBack(old)
+	return sim.all(), books
+}
+
+func TestASilentMemberDoesNotKeepAWitnessFromCallingInTime(t *testing.T) {
+	t.Parallel()
+	for offset := range 3 {
+		simulateSeed(t, 1, func(sim *simulation) {
+			nodes, books := growAndPutBack(sim, func(n *node) { n.config.ElectionTimeout = 3 * time.Second })
+			nodes[2].cutPower()
+			time.Sleep(startBound + time.Duration(offset)*time.Second)
+			nodes[0].start()
+			books.wantNothing(nodes[:1], startBound)
+		})
+	}
+}
+
 // wantHaltUntilResumed checks that a halted cluster issues nothing, even after restarts, and
 // that a resume with no skip goes on above every ID.
 func wantHaltUntilResumed(sim *simulation, nodes []*node, books *ledger) {

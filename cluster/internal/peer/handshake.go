@@ -184,7 +184,7 @@ func (n *Network) acceptHello(conn net.Conn) (h hello, from *process, err error)
 		from, err = n.admit(h.From, h.Boot, "")
 	}
 	if copied, ok := errors.AsType[copyError](err); ok && writeJSON(conn, welcome{Refusal: err.Error(), Original: copied.original}) == nil {
-		if word, err := readFrame(conn); err == nil {
+		if word, err := readFrame(conn); err == nil && h.From.PeerAddress != copied.original {
 			n.cfg.HearLastWord(h.From, word)
 		}
 		return h, nil, err

@@ -69,7 +69,8 @@ type Config struct {
 	AddressOf func(raft.ServerID) string
 	// OnCopy is called when another member has found this one running at the given address
 	// as another process. That member is first sent LastWord, which it passes to HearLastWord:
-	// the process that is turned away may be the one with the newer disk.
+	// the process that is turned away may be the one with the newer disk. A clone that claims
+	// the very address of the other is not heard.
 	OnCopy       func(address string)
 	LastWord     func() []byte
 	HearLastWord func(from Member, word []byte)

@@ -27,17 +27,27 @@ func (w *Witness) SetMembers(addresses map[raft.ServerID]string) {
 	m.Addresses = all
 }
 
-// HearTurnedAway takes the statement of a process that is being turned away as a copy.
+// HearTurnedAway takes the statement of a process at address, which is being turned away because
+// its member answers at another.
 //
-// It counts only if it comes from an address that the member has had before. That process is
+// It counts only if the member has had that address in the configuration. The process is then
 // the original, and an older copy may have taken its place while it was down. Any other is a
 // clone, whose history must not halt the cluster that it was cloned from.
 func (w *Witness) HearTurnedAway(from Process, address string, s Statement) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	had := w.memory.Addresses[from.Member]
-	if i := slices.Index(had, address); i >= 0 && i < len(had)-1 && s.Epoch.Compare(w.memory.Epoch) == 0 {
-		w.learn(s.History, fmt.Sprintf("the earlier %s at %s, which has been turned away as a copy and whose marks a resume cannot read", from.Name, address))
+	m := &w.memory
+	if !slices.Contains(m.Addresses[from.Member], address) {
+		return
+	}
+	original := fmt.Sprintf("the earlier %s at %s, which has been turned away as a copy and whose marks a resume cannot read", from.Name, address)
+	switch order := s.Epoch.Compare(m.Epoch); {
+	case order > 0:
+		w.halt("the cluster has lost a resume that is known to " + original)
+	case order < 0 && !m.Epoch.includes(from.Member, &Memory{History: s.History, Committed: s.Committed}, s.Last):
+		w.halt("the last resume left out log entries of " + original)
+	case order == 0:
+		w.learn(s.History, original)
 	}
 }
 

@@ -70,6 +70,9 @@ type Statement struct {
 	Healing        bool `json:"healing,omitempty"`
 	RequiresTokens bool `json:"requiresTokens,omitempty"`
 
+	// Witness names the member that has shown the sender to be rewound.
+	Witness string `json:"witness,omitempty"`
+
 	// WantsProof, in a request, asks a leader to confirm that it has a majority. A member that
 	// asks does not count in it. Proved, in the reply, says that the leader has done so.
 	WantsProof bool `json:"wantsProof,omitempty"`
@@ -243,12 +246,16 @@ func (w *Witness) Tell(to raft.ServerID, log Log) Statement {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	m := &w.memory
-	return Statement{
+	s := Statement{
 		Term: log.Term, Last: log.Last, Leads: w.leads(log),
 		Epoch: m.Epoch, History: m.History, Committed: m.Committed, Halt: m.Halt, Notices: m.Notices,
-		Yours:   m.Stored[to],
-		Rewound: m.Rewind != nil, Healing: m.Rewind != nil && w.proof.term == log.Term, RequiresTokens: w.cfg.RequiresTokens,
+		Yours:          m.Stored[to],
+		RequiresTokens: w.cfg.RequiresTokens,
 	}
+	if m.Rewind != nil {
+		s.Rewound, s.Healing, s.Witness = true, w.proof.term == log.Term, m.Rewind.Witness
+	}
+	return s
 }
 
 // Hear takes another member's statement. log must have been observed, and holdsYours must
