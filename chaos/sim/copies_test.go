@@ -87,7 +87,7 @@ func TestAnOriginalThatIsTurnedAwayStillStopsTheOlderCopiesInItsPlace(t *testing
 				clones := sim.clones(nodes[:2], true)
 				books.takeAndSettle(nodes[0], 5)
 				each(nodes[:2], (*node).kill)
-				members := append(clones, nodes[2])
+				members := slices.Concat(clones, nodes[2:])
 				each(members, (*node).start)
 				time.Sleep(returnsAfter)
 
