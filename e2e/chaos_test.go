@@ -61,12 +61,21 @@ func TestChaosShortRun(t *testing.T) {
 	runCLI(t, "chaos", "check", dir).fails("history.ops", "does not hold")
 }
 
+// onlyInCI leaves a long test out of an ordinary run, which must stay under three minutes.
+func onlyInCI(t *testing.T) {
+	if os.Getenv("CI") != "true" {
+		t.Skipf("this test needs the whole machine for a while: run CI=true go test ./e2e -run %s", t.Name())
+	}
+}
+
 func TestChaosBadDisksAndMembers(t *testing.T) {
+	onlyInCI(t)
 	run := runChaos(t, t.TempDir(), 8*time.Second, "--faults", "disk-full,member,wipe,corrupt,copy")
 	wantText(t, run.succeeds(), "VALID")
 }
 
 func TestChaosDrill(t *testing.T) {
+	onlyInCI(t)
 	wantText(t, runChaos(t, t.TempDir(), 6*time.Second, "--drill").succeeds(), "VALID")
 
 	run := runChaos(t, t.TempDir(), 4*time.Second, "--drill", "--skip", "0")
