@@ -83,10 +83,14 @@ func TestFollowersPutBackBehindAPausedLeaderHaltTheClusterUntilItIsResumed(t *te
 	c := startCluster(t, 3)
 	c.create("orders", ids.Ordered)
 	c.create("invoices", ids.Gapless)
+	// The copies are of one moment, or else the newer would show the older to be rewound.
 	old := map[*node]string{}
+	each(c.nodes, (*node).stop)
 	for _, n := range c.nodes {
-		old[n] = c.image(n)
+		old[n] = n.copyDir()
+		n.start()
 	}
+	c.awaitReady()
 	c.cli("cluster", "resume", "--skip", "0", "--yes").fails("not halted")
 	c.cli("next", "invoices", "--count", "5").succeeds()
 	order := c.next("orders")
