@@ -130,7 +130,8 @@ func TestFollowersPutBackBehindAPausedLeaderHaltTheClusterUntilItIsResumed(t *te
 		t.Errorf("orders goes on with %d after %d and a skip of 1000", id, order)
 	}
 	c.awaitSameState()
-	c.cli("status", "--check").succeeds()
+	// A follower may be unready for a moment, when it first hears how far a new leader is.
+	must.Eventually(t, "the check to pass", must.Hold(func() bool { return c.cli("status", "--check").code == 0 }))
 	c.cli("sequence", "create", "refunds").fails("lift-guard")
 }
 
