@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/idraft/idraft/ids"
@@ -105,7 +106,13 @@ func TestFollowersPutBackBehindAPausedLeaderHaltTheClusterUntilItIsResumed(t *te
 	c.except(leader)[0].cli("next", "invoices").prints("1") // nobody who knows better is in reach
 	leader.resume()
 	c.awaitHalt()
-	c.cli("next", "orders", "--timeout", "500ms").fails("the cluster is halted")
+	must.Eventually(t, "a call to be refused for the halt", must.Hold(func() bool {
+		o := c.cli("next", "orders", "--timeout", "500ms") // on a busy machine it may end before any answer
+		if o.code == 0 {
+			t.Fatalf("the halted cluster has issued %s", o.stdout)
+		}
+		return strings.Contains(o.stderr, "the cluster is halted")
+	}))
 	wantText(t, c.cli("status").succeeds(), "halted", "idraft cluster resume")
 
 	for _, refused := range []struct {
