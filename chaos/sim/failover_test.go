@@ -16,9 +16,16 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// fastFailover is far less than any election timeout, so a failover within it cannot
-// have waited for one.
-const fastFailover = 100 * time.Millisecond
+const (
+	// fastFailover is far less than any election timeout, so a failover within it cannot
+	// have waited for one.
+	fastFailover = 100 * time.Millisecond
+	// timedElection bounds an election that Raft's timers start. No seed fixes those, so
+	// now and then a vote is split, which costs up to a second. This allows for several in a row.
+	timedElection = 5 * time.Second
+	// startWait is how long a starting node waits for a member that is away, before it votes.
+	startWait = 1500 * time.Millisecond
+)
 
 func TestACrashedLeaderIsReplacedInOneElectionWithoutATimeout(t *testing.T) {
 	atBothSizes(t, func(sim *simulation, size int) {
@@ -79,7 +86,7 @@ func TestASilentLeaderIsReplacedAfterATimeout(t *testing.T) {
 	atBothSizes(t, func(sim *simulation, size int) {
 		nodes := sim.form(size)
 		nodes[0].cutPower()
-		sim.within(5*time.Second, "the failover", func() { sim.wantNext("gapless", 1) })
+		sim.within(timedElection, "the failover", func() { sim.wantNext("gapless", 1) })
 	})
 }
 
@@ -229,7 +236,7 @@ func TestWithoutAQuorum(t *testing.T) {
 		}
 
 		lost[0].start()
-		sim.within(3*time.Second, "the recovery", func() { sim.next("gapless") })
+		sim.within(startWait+timedElection, "the recovery", func() { sim.next("gapless") })
 	})
 }
 

@@ -49,13 +49,14 @@ func TestAStalledLeaderGivesWayThoughItsRequestIsLost(t *testing.T) {
 }
 
 // n1 tells n2 to campaign, but n2 cannot reach n3 for its vote. That leaves n2 a
-// candidate of a later term, while n3 would go on following n1.
+// candidate of a later term, while n3 would go on following n1. Once n1 has told n3 too,
+// both have voted for themselves, and Raft's timers decide between them.
 func TestAStalledLeaderGivesWayThoughItsFirstChoiceGetsNoVote(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes := sim.form(3)
 		hit := sim.interceptOnce(silence, func(m message) bool { return m.from == "n2" && m.to == "n3" && m.kind == "handshake for raft" })
 		defer nodes[0].freeze()()
-		sim.within(3*time.Second, "a commit", func() { sim.wantNext("gapless", 1) })
+		sim.within(2*time.Second+timedElection, "a commit", func() { sim.wantNext("gapless", 1) })
 		if !hit.Load() {
 			sim.Error("no request was lost")
 		}
