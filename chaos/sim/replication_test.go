@@ -127,7 +127,7 @@ func TestAFollowerVotesForAMemberThatItsLogDoesNotName(t *testing.T) {
 		last := sim.commit(1)
 		each(nodes[:2], (*node).kill)
 		away.start()
-		sim.within(startWait+timedElection, "the election", func() { sim.wantNext("gapless", last+1) })
+		sim.within(3*time.Second, "the election", func() { sim.wantNext("gapless", last+1) })
 	})
 }
 
