@@ -38,6 +38,8 @@ type Backup struct {
 	Digest string
 	// Version is the highest command version that the cluster had used.
 	Version Version
+	// Archive is the URL of the cluster's archive, or empty.
+	Archive string
 }
 
 func (b *Backup) fields(c *codec) {

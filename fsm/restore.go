@@ -16,6 +16,17 @@ type Recovery struct {
 	Time time.Time
 	// Skip returns how far to raise a sequence's mark.
 	Skip func(Sequence) ids.Position
+	// KeepArchive has the cluster go on with the archive that the backup names, if any, and
+	// holds its gapless sequences. The backup must have its marks at their ceilings, as those
+	// for a resume and those read from an archive do. Otherwise the archive is detached.
+	KeepArchive bool
+	// Complete says that the backup lies past all that the old cluster can issue, as one read
+	// from an archive does unless it needs a skip. The restore guard then stays as it is,
+	// leases do not wait, and Time is not used.
+	Complete bool
+	// Stated, unless nil, reports whether the admin has said where a gapless sequence goes
+	// on. It is then not held.
+	Stated func(Sequence) bool
 }
 
 // Recover turns a backup into the first state of a new cluster.

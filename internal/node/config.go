@@ -15,6 +15,7 @@ import (
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/listen"
+	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/rpc/auth"
 )
 
@@ -78,6 +79,8 @@ type Config struct {
 	Network Network
 	// Device is nil outside tests.
 	Device cluster.Device
+	// OpenStore opens the store of an archive; the default is [store.Open].
+	OpenStore store.Opener
 }
 
 // Network is how a node listens and reaches other members.
@@ -106,6 +109,9 @@ func (c *Config) complete() error {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.OpenStore == nil {
+		c.OpenStore = store.Open
 	}
 	if c.Network == nil {
 		c.Network = systemNetwork{}

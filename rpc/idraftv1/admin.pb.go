@@ -96,7 +96,13 @@ type Sequence struct {
 	// that is after the year 9999. For Snowflake, the end of the layout.
 	ExhaustTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=exhaust_time,json=exhaustTime,proto3" json:"exhaust_time,omitempty"`
 	// When the sequence was first created.
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// How many values may be reserved before the archive must store another record.
+	// Unset without an archive, and for a sequence that is gapless or has no mark.
+	Ceiling *uint64 `protobuf:"varint,7,opt,name=ceiling,proto3,oneof" json:"ceiling,omitempty"`
+	// Whether it is gapless, and issues nothing until AdvanceSequence gives it the
+	// next ID from the books. A cluster with an archive holds it after a recovery.
+	Held          bool `protobuf:"varint,8,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -171,6 +177,20 @@ func (x *Sequence) GetCreateTime() *timestamppb.Timestamp {
 		return x.CreateTime
 	}
 	return nil
+}
+
+func (x *Sequence) GetCeiling() uint64 {
+	if x != nil && x.Ceiling != nil {
+		return *x.Ceiling
+	}
+	return 0
+}
+
+func (x *Sequence) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
 }
 
 // CreateSequenceRequest defines a sequence.
@@ -1368,7 +1388,7 @@ var File_idraft_v1_admin_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16idraft/v1/backup.proto\x1a\x14idraft/v1/halt.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xf9\x01\n" +
+	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17idraft/v1/archive.proto\x1a\x16idraft/v1/backup.proto\x1a\x14idraft/v1/halt.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xb8\x02\n" +
 	"\bSequence\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1378,7 +1398,11 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04rate\x18\x04 \x01(\x01R\x04rate\x12=\n" +
 	"\fexhaust_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vexhaustTime\x12;\n" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"\x8c\x01\n" +
+	"createTime\x12\x1d\n" +
+	"\aceiling\x18\a \x01(\x04H\x00R\aceiling\x88\x01\x01\x12\x12\n" +
+	"\x04held\x18\b \x01(\bR\x04heldB\n" +
+	"\n" +
+	"\b_ceiling\"\x8c\x01\n" +
 	"\x15CreateSequenceRequest\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1461,7 +1485,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x19IMPORT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14IMPORT_ACTION_CREATE\x10\x01\x12\x17\n" +
 	"\x13IMPORT_ACTION_RAISE\x10\x02\x12\x16\n" +
-	"\x12IMPORT_ACTION_KEEP\x10\x032\xf9\x0e\n" +
+	"\x12IMPORT_ACTION_KEEP\x10\x032\xa7\x12\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1479,8 +1503,13 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x0eTransferLeader\x12 .idraft.v1.TransferLeaderRequest\x1a!.idraft.v1.TransferLeaderResponse\"\x03\x90\x02\x02\x12D\n" +
 	"\x06Backup\x12\x18.idraft.v1.BackupRequest\x1a\x19.idraft.v1.BackupResponse\"\x03\x90\x02\x010\x01\x12B\n" +
 	"\aRestore\x12\x19.idraft.v1.RestoreRequest\x1a\x1a.idraft.v1.RestoreResponse(\x01\x12K\n" +
-	"\tLiftGuard\x12\x1b.idraft.v1.LiftGuardRequest\x1a\x1c.idraft.v1.LiftGuardResponse\"\x03\x90\x02\x02\x12Y\n" +
-	"\rPrepareResume\x12\x1f.idraft.v1.PrepareResumeRequest\x1a .idraft.v1.PrepareResumeResponse\"\x03\x90\x02\x010\x01\x12?\n" +
+	"\tLiftGuard\x12\x1b.idraft.v1.LiftGuardRequest\x1a\x1c.idraft.v1.LiftGuardResponse\"\x03\x90\x02\x02\x12W\n" +
+	"\rEnableArchive\x12\x1f.idraft.v1.EnableArchiveRequest\x1a .idraft.v1.EnableArchiveResponse\"\x03\x90\x02\x02\x12Z\n" +
+	"\x0eDisableArchive\x12 .idraft.v1.DisableArchiveRequest\x1a!.idraft.v1.DisableArchiveResponse\"\x03\x90\x02\x02\x12T\n" +
+	"\fProbeArchive\x12\x1e.idraft.v1.ProbeArchiveRequest\x1a\x1f.idraft.v1.ProbeArchiveResponse\"\x03\x90\x02\x02\x12N\n" +
+	"\vReadArchive\x12\x1d.idraft.v1.ReadArchiveRequest\x1a\x1e.idraft.v1.ReadArchiveResponse0\x01\x12Y\n" +
+	"\rPrepareResume\x12\x1f.idraft.v1.PrepareResumeRequest\x1a .idraft.v1.PrepareResumeResponse\"\x03\x90\x02\x010\x01\x12Q\n" +
+	"\fPrepareAdopt\x12\x1e.idraft.v1.PrepareAdoptRequest\x1a\x1f.idraft.v1.PrepareAdoptResponse0\x01\x12?\n" +
 	"\x06Resume\x12\x18.idraft.v1.ResumeRequest\x1a\x19.idraft.v1.ResumeResponse(\x01\x12N\n" +
 	"\n" +
 	"ClearAlarm\x12\x1c.idraft.v1.ClearAlarmRequest\x1a\x1d.idraft.v1.ClearAlarmResponse\"\x03\x90\x02\x02\x12Q\n" +
@@ -1541,29 +1570,39 @@ var file_idraft_v1_admin_proto_goTypes = []any{
 	(*BackupRequest)(nil),           // 31: idraft.v1.BackupRequest
 	(*RestoreRequest)(nil),          // 32: idraft.v1.RestoreRequest
 	(*LiftGuardRequest)(nil),        // 33: idraft.v1.LiftGuardRequest
-	(*PrepareResumeRequest)(nil),    // 34: idraft.v1.PrepareResumeRequest
-	(*ResumeRequest)(nil),           // 35: idraft.v1.ResumeRequest
-	(*ClearAlarmRequest)(nil),       // 36: idraft.v1.ClearAlarmRequest
-	(*OpenClusterRequest)(nil),      // 37: idraft.v1.OpenClusterRequest
-	(*CreateTokenRequest)(nil),      // 38: idraft.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 39: idraft.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 40: idraft.v1.RevokeTokenRequest
-	(*StatusResponse)(nil),          // 41: idraft.v1.StatusResponse
-	(*FoundResponse)(nil),           // 42: idraft.v1.FoundResponse
-	(*JoinResponse)(nil),            // 43: idraft.v1.JoinResponse
-	(*AddMemberResponse)(nil),       // 44: idraft.v1.AddMemberResponse
-	(*RemoveMemberResponse)(nil),    // 45: idraft.v1.RemoveMemberResponse
-	(*TransferLeaderResponse)(nil),  // 46: idraft.v1.TransferLeaderResponse
-	(*BackupResponse)(nil),          // 47: idraft.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 48: idraft.v1.RestoreResponse
-	(*LiftGuardResponse)(nil),       // 49: idraft.v1.LiftGuardResponse
-	(*PrepareResumeResponse)(nil),   // 50: idraft.v1.PrepareResumeResponse
-	(*ResumeResponse)(nil),          // 51: idraft.v1.ResumeResponse
-	(*ClearAlarmResponse)(nil),      // 52: idraft.v1.ClearAlarmResponse
-	(*OpenClusterResponse)(nil),     // 53: idraft.v1.OpenClusterResponse
-	(*CreateTokenResponse)(nil),     // 54: idraft.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 55: idraft.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 56: idraft.v1.RevokeTokenResponse
+	(*EnableArchiveRequest)(nil),    // 34: idraft.v1.EnableArchiveRequest
+	(*DisableArchiveRequest)(nil),   // 35: idraft.v1.DisableArchiveRequest
+	(*ProbeArchiveRequest)(nil),     // 36: idraft.v1.ProbeArchiveRequest
+	(*ReadArchiveRequest)(nil),      // 37: idraft.v1.ReadArchiveRequest
+	(*PrepareResumeRequest)(nil),    // 38: idraft.v1.PrepareResumeRequest
+	(*PrepareAdoptRequest)(nil),     // 39: idraft.v1.PrepareAdoptRequest
+	(*ResumeRequest)(nil),           // 40: idraft.v1.ResumeRequest
+	(*ClearAlarmRequest)(nil),       // 41: idraft.v1.ClearAlarmRequest
+	(*OpenClusterRequest)(nil),      // 42: idraft.v1.OpenClusterRequest
+	(*CreateTokenRequest)(nil),      // 43: idraft.v1.CreateTokenRequest
+	(*ListTokensRequest)(nil),       // 44: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 45: idraft.v1.RevokeTokenRequest
+	(*StatusResponse)(nil),          // 46: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 47: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 48: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 49: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 50: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 51: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 52: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 53: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 54: idraft.v1.LiftGuardResponse
+	(*EnableArchiveResponse)(nil),   // 55: idraft.v1.EnableArchiveResponse
+	(*DisableArchiveResponse)(nil),  // 56: idraft.v1.DisableArchiveResponse
+	(*ProbeArchiveResponse)(nil),    // 57: idraft.v1.ProbeArchiveResponse
+	(*ReadArchiveResponse)(nil),     // 58: idraft.v1.ReadArchiveResponse
+	(*PrepareResumeResponse)(nil),   // 59: idraft.v1.PrepareResumeResponse
+	(*PrepareAdoptResponse)(nil),    // 60: idraft.v1.PrepareAdoptResponse
+	(*ResumeResponse)(nil),          // 61: idraft.v1.ResumeResponse
+	(*ClearAlarmResponse)(nil),      // 62: idraft.v1.ClearAlarmResponse
+	(*OpenClusterResponse)(nil),     // 63: idraft.v1.OpenClusterResponse
+	(*CreateTokenResponse)(nil),     // 64: idraft.v1.CreateTokenResponse
+	(*ListTokensResponse)(nil),      // 65: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 66: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
 	22, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
@@ -1603,39 +1642,49 @@ var file_idraft_v1_admin_proto_depIdxs = []int32{
 	31, // 34: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
 	32, // 35: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
 	33, // 36: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
-	34, // 37: idraft.v1.AdminService.PrepareResume:input_type -> idraft.v1.PrepareResumeRequest
-	35, // 38: idraft.v1.AdminService.Resume:input_type -> idraft.v1.ResumeRequest
-	36, // 39: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
-	37, // 40: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
-	38, // 41: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
-	39, // 42: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
-	40, // 43: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
-	3,  // 44: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 45: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	8,  // 46: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	10, // 47: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	12, // 48: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	14, // 49: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	17, // 50: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
-	20, // 51: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	41, // 52: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	42, // 53: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	43, // 54: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
-	44, // 55: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
-	45, // 56: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
-	46, // 57: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
-	47, // 58: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
-	48, // 59: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
-	49, // 60: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
-	50, // 61: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
-	51, // 62: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
-	52, // 63: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
-	53, // 64: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
-	54, // 65: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
-	55, // 66: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
-	56, // 67: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
-	44, // [44:68] is the sub-list for method output_type
-	20, // [20:44] is the sub-list for method input_type
+	34, // 37: idraft.v1.AdminService.EnableArchive:input_type -> idraft.v1.EnableArchiveRequest
+	35, // 38: idraft.v1.AdminService.DisableArchive:input_type -> idraft.v1.DisableArchiveRequest
+	36, // 39: idraft.v1.AdminService.ProbeArchive:input_type -> idraft.v1.ProbeArchiveRequest
+	37, // 40: idraft.v1.AdminService.ReadArchive:input_type -> idraft.v1.ReadArchiveRequest
+	38, // 41: idraft.v1.AdminService.PrepareResume:input_type -> idraft.v1.PrepareResumeRequest
+	39, // 42: idraft.v1.AdminService.PrepareAdopt:input_type -> idraft.v1.PrepareAdoptRequest
+	40, // 43: idraft.v1.AdminService.Resume:input_type -> idraft.v1.ResumeRequest
+	41, // 44: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
+	42, // 45: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
+	43, // 46: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
+	44, // 47: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	45, // 48: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	3,  // 49: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	5,  // 50: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	8,  // 51: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	10, // 52: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	12, // 53: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	14, // 54: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	17, // 55: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
+	20, // 56: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	46, // 57: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	47, // 58: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	48, // 59: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	49, // 60: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	50, // 61: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	51, // 62: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	52, // 63: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	53, // 64: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	54, // 65: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	55, // 66: idraft.v1.AdminService.EnableArchive:output_type -> idraft.v1.EnableArchiveResponse
+	56, // 67: idraft.v1.AdminService.DisableArchive:output_type -> idraft.v1.DisableArchiveResponse
+	57, // 68: idraft.v1.AdminService.ProbeArchive:output_type -> idraft.v1.ProbeArchiveResponse
+	58, // 69: idraft.v1.AdminService.ReadArchive:output_type -> idraft.v1.ReadArchiveResponse
+	59, // 70: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
+	60, // 71: idraft.v1.AdminService.PrepareAdopt:output_type -> idraft.v1.PrepareAdoptResponse
+	61, // 72: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
+	62, // 73: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
+	63, // 74: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
+	64, // 75: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	65, // 76: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	66, // 77: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	49, // [49:78] is the sub-list for method output_type
+	20, // [20:49] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1646,11 +1695,13 @@ func file_idraft_v1_admin_proto_init() {
 	if File_idraft_v1_admin_proto != nil {
 		return
 	}
+	file_idraft_v1_archive_proto_init()
 	file_idraft_v1_backup_proto_init()
 	file_idraft_v1_halt_proto_init()
 	file_idraft_v1_member_proto_init()
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
+	file_idraft_v1_admin_proto_msgTypes[0].OneofWrappers = []any{}
 	file_idraft_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
 		(*DecodeResponse_Position)(nil),
 		(*DecodeResponse_Snowflake)(nil),

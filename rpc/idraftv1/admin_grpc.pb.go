@@ -36,7 +36,12 @@ const (
 	AdminService_Backup_FullMethodName          = "/idraft.v1.AdminService/Backup"
 	AdminService_Restore_FullMethodName         = "/idraft.v1.AdminService/Restore"
 	AdminService_LiftGuard_FullMethodName       = "/idraft.v1.AdminService/LiftGuard"
+	AdminService_EnableArchive_FullMethodName   = "/idraft.v1.AdminService/EnableArchive"
+	AdminService_DisableArchive_FullMethodName  = "/idraft.v1.AdminService/DisableArchive"
+	AdminService_ProbeArchive_FullMethodName    = "/idraft.v1.AdminService/ProbeArchive"
+	AdminService_ReadArchive_FullMethodName     = "/idraft.v1.AdminService/ReadArchive"
 	AdminService_PrepareResume_FullMethodName   = "/idraft.v1.AdminService/PrepareResume"
+	AdminService_PrepareAdopt_FullMethodName    = "/idraft.v1.AdminService/PrepareAdopt"
 	AdminService_Resume_FullMethodName          = "/idraft.v1.AdminService/Resume"
 	AdminService_ClearAlarm_FullMethodName      = "/idraft.v1.AdminService/ClearAlarm"
 	AdminService_OpenCluster_FullMethodName     = "/idraft.v1.AdminService/OpenCluster"
@@ -99,9 +104,24 @@ type AdminServiceClient interface {
 	// are unknown, so under it a new counter needs a stated start, a new scrambled
 	// sequence is refused, and if_missing creates nothing.
 	LiftGuard(ctx context.Context, in *LiftGuardRequest, opts ...grpc.CallOption) (*LiftGuardResponse, error)
+	// EnableArchive has the cluster store records in an archive, or changes the settings
+	// of the one that it has. It returns once a record is stored. Until then the call
+	// ends with UNAVAILABLE and should be repeated.
+	EnableArchive(ctx context.Context, in *EnableArchiveRequest, opts ...grpc.CallOption) (*EnableArchiveResponse, error)
+	// DisableArchive stores a closing record, and then lifts every ceiling.
+	DisableArchive(ctx context.Context, in *DisableArchiveRequest, opts ...grpc.CallOption) (*DisableArchiveResponse, error)
+	// ProbeArchive checks that the node that is asked could use an archive. It is one
+	// step of `idraft archive restore`.
+	ProbeArchive(ctx context.Context, in *ProbeArchiveRequest, opts ...grpc.CallOption) (*ProbeArchiveResponse, error)
+	// ReadArchive has the node that is asked read an archive, and streams the state. It
+	// is one step of `idraft archive restore`.
+	ReadArchive(ctx context.Context, in *ReadArchiveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadArchiveResponse], error)
 	// PrepareResume streams the merged state of the members of a halted cluster, and
 	// changes nothing. It is the first step of `idraft cluster resume`.
 	PrepareResume(ctx context.Context, in *PrepareResumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareResumeResponse], error)
+	// PrepareAdopt is PrepareResume with the state in the archive merged in. It is the
+	// first step of `idraft archive adopt`, and Resume is the second.
+	PrepareAdopt(ctx context.Context, in *PrepareAdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareAdoptResponse], error)
 	// Resume replaces the state of a halted cluster, and ends the halt. It is the second
 	// step of `idraft cluster resume`, and goes to the node that took the first.
 	Resume(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ResumeRequest, ResumeResponse], error)
@@ -309,9 +329,58 @@ func (c *adminServiceClient) LiftGuard(ctx context.Context, in *LiftGuardRequest
 	return out, nil
 }
 
+func (c *adminServiceClient) EnableArchive(ctx context.Context, in *EnableArchiveRequest, opts ...grpc.CallOption) (*EnableArchiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EnableArchiveResponse)
+	err := c.cc.Invoke(ctx, AdminService_EnableArchive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DisableArchive(ctx context.Context, in *DisableArchiveRequest, opts ...grpc.CallOption) (*DisableArchiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DisableArchiveResponse)
+	err := c.cc.Invoke(ctx, AdminService_DisableArchive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ProbeArchive(ctx context.Context, in *ProbeArchiveRequest, opts ...grpc.CallOption) (*ProbeArchiveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeArchiveResponse)
+	err := c.cc.Invoke(ctx, AdminService_ProbeArchive_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ReadArchive(ctx context.Context, in *ReadArchiveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadArchiveResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_ReadArchive_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ReadArchiveRequest, ReadArchiveResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ReadArchiveClient = grpc.ServerStreamingClient[ReadArchiveResponse]
+
 func (c *adminServiceClient) PrepareResume(ctx context.Context, in *PrepareResumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareResumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_PrepareResume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_PrepareResume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -328,9 +397,28 @@ func (c *adminServiceClient) PrepareResume(ctx context.Context, in *PrepareResum
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_PrepareResumeClient = grpc.ServerStreamingClient[PrepareResumeResponse]
 
+func (c *adminServiceClient) PrepareAdopt(ctx context.Context, in *PrepareAdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareAdoptResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_PrepareAdopt_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[PrepareAdoptRequest, PrepareAdoptResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_PrepareAdoptClient = grpc.ServerStreamingClient[PrepareAdoptResponse]
+
 func (c *adminServiceClient) Resume(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ResumeRequest, ResumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_Resume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_Resume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -445,9 +533,24 @@ type AdminServiceServer interface {
 	// are unknown, so under it a new counter needs a stated start, a new scrambled
 	// sequence is refused, and if_missing creates nothing.
 	LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error)
+	// EnableArchive has the cluster store records in an archive, or changes the settings
+	// of the one that it has. It returns once a record is stored. Until then the call
+	// ends with UNAVAILABLE and should be repeated.
+	EnableArchive(context.Context, *EnableArchiveRequest) (*EnableArchiveResponse, error)
+	// DisableArchive stores a closing record, and then lifts every ceiling.
+	DisableArchive(context.Context, *DisableArchiveRequest) (*DisableArchiveResponse, error)
+	// ProbeArchive checks that the node that is asked could use an archive. It is one
+	// step of `idraft archive restore`.
+	ProbeArchive(context.Context, *ProbeArchiveRequest) (*ProbeArchiveResponse, error)
+	// ReadArchive has the node that is asked read an archive, and streams the state. It
+	// is one step of `idraft archive restore`.
+	ReadArchive(*ReadArchiveRequest, grpc.ServerStreamingServer[ReadArchiveResponse]) error
 	// PrepareResume streams the merged state of the members of a halted cluster, and
 	// changes nothing. It is the first step of `idraft cluster resume`.
 	PrepareResume(*PrepareResumeRequest, grpc.ServerStreamingServer[PrepareResumeResponse]) error
+	// PrepareAdopt is PrepareResume with the state in the archive merged in. It is the
+	// first step of `idraft archive adopt`, and Resume is the second.
+	PrepareAdopt(*PrepareAdoptRequest, grpc.ServerStreamingServer[PrepareAdoptResponse]) error
 	// Resume replaces the state of a halted cluster, and ends the halt. It is the second
 	// step of `idraft cluster resume`, and goes to the node that took the first.
 	Resume(grpc.ClientStreamingServer[ResumeRequest, ResumeResponse]) error
@@ -524,8 +627,23 @@ func (UnimplementedAdminServiceServer) Restore(grpc.ClientStreamingServer[Restor
 func (UnimplementedAdminServiceServer) LiftGuard(context.Context, *LiftGuardRequest) (*LiftGuardResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LiftGuard not implemented")
 }
+func (UnimplementedAdminServiceServer) EnableArchive(context.Context, *EnableArchiveRequest) (*EnableArchiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EnableArchive not implemented")
+}
+func (UnimplementedAdminServiceServer) DisableArchive(context.Context, *DisableArchiveRequest) (*DisableArchiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DisableArchive not implemented")
+}
+func (UnimplementedAdminServiceServer) ProbeArchive(context.Context, *ProbeArchiveRequest) (*ProbeArchiveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProbeArchive not implemented")
+}
+func (UnimplementedAdminServiceServer) ReadArchive(*ReadArchiveRequest, grpc.ServerStreamingServer[ReadArchiveResponse]) error {
+	return status.Error(codes.Unimplemented, "method ReadArchive not implemented")
+}
 func (UnimplementedAdminServiceServer) PrepareResume(*PrepareResumeRequest, grpc.ServerStreamingServer[PrepareResumeResponse]) error {
 	return status.Error(codes.Unimplemented, "method PrepareResume not implemented")
+}
+func (UnimplementedAdminServiceServer) PrepareAdopt(*PrepareAdoptRequest, grpc.ServerStreamingServer[PrepareAdoptResponse]) error {
+	return status.Error(codes.Unimplemented, "method PrepareAdopt not implemented")
 }
 func (UnimplementedAdminServiceServer) Resume(grpc.ClientStreamingServer[ResumeRequest, ResumeResponse]) error {
 	return status.Error(codes.Unimplemented, "method Resume not implemented")
@@ -854,6 +972,71 @@ func _AdminService_LiftGuard_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_EnableArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EnableArchiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).EnableArchive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_EnableArchive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).EnableArchive(ctx, req.(*EnableArchiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DisableArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DisableArchiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DisableArchive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DisableArchive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DisableArchive(ctx, req.(*DisableArchiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ProbeArchive_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProbeArchiveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ProbeArchive(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ProbeArchive_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ProbeArchive(ctx, req.(*ProbeArchiveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ReadArchive_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ReadArchiveRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).ReadArchive(m, &grpc.GenericServerStream[ReadArchiveRequest, ReadArchiveResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ReadArchiveServer = grpc.ServerStreamingServer[ReadArchiveResponse]
+
 func _AdminService_PrepareResume_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(PrepareResumeRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -864,6 +1047,17 @@ func _AdminService_PrepareResume_Handler(srv interface{}, stream grpc.ServerStre
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AdminService_PrepareResumeServer = grpc.ServerStreamingServer[PrepareResumeResponse]
+
+func _AdminService_PrepareAdopt_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(PrepareAdoptRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).PrepareAdopt(m, &grpc.GenericServerStream[PrepareAdoptRequest, PrepareAdoptResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_PrepareAdoptServer = grpc.ServerStreamingServer[PrepareAdoptResponse]
 
 func _AdminService_Resume_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(AdminServiceServer).Resume(&grpc.GenericServerStream[ResumeRequest, ResumeResponse]{ServerStream: stream})
@@ -1030,6 +1224,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_LiftGuard_Handler,
 		},
 		{
+			MethodName: "EnableArchive",
+			Handler:    _AdminService_EnableArchive_Handler,
+		},
+		{
+			MethodName: "DisableArchive",
+			Handler:    _AdminService_DisableArchive_Handler,
+		},
+		{
+			MethodName: "ProbeArchive",
+			Handler:    _AdminService_ProbeArchive_Handler,
+		},
+		{
 			MethodName: "ClearAlarm",
 			Handler:    _AdminService_ClearAlarm_Handler,
 		},
@@ -1062,8 +1268,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 		{
+			StreamName:    "ReadArchive",
+			Handler:       _AdminService_ReadArchive_Handler,
+			ServerStreams: true,
+		},
+		{
 			StreamName:    "PrepareResume",
 			Handler:       _AdminService_PrepareResume_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "PrepareAdopt",
+			Handler:       _AdminService_PrepareAdopt_Handler,
 			ServerStreams: true,
 		},
 		{

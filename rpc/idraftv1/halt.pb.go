@@ -30,7 +30,10 @@ type Halt struct {
 	// The name of the member that found it.
 	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	// When, by that member's clock.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// Whether the proof is a record in the archive. Only `idraft archive adopt` ends
+	// such a halt.
+	ByArchive     bool `protobuf:"varint,4,opt,name=by_archive,json=byArchive,proto3" json:"by_archive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,6 +87,13 @@ func (x *Halt) GetTime() *timestamppb.Timestamp {
 		return x.Time
 	}
 	return nil
+}
+
+func (x *Halt) GetByArchive() bool {
+	if x != nil {
+		return x.ByArchive
+	}
+	return false
 }
 
 // Alarm says that a client has claimed to have seen more of a sequence than the
@@ -326,6 +336,126 @@ func (x *PrepareResumeResponse) GetData() []byte {
 	return nil
 }
 
+// PrepareAdoptRequest asks for the state with which a cluster can adopt its archive.
+type PrepareAdoptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Halt the cluster and store a takeover first. Without this nothing changes, and
+	// the state only shows what an adoption would do.
+	TakeOver bool `protobuf:"varint,1,opt,name=take_over,json=takeOver,proto3" json:"take_over,omitempty"`
+	// As ReadArchiveRequest.record.
+	Record        uint64 `protobuf:"varint,2,opt,name=record,proto3" json:"record,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareAdoptRequest) Reset() {
+	*x = PrepareAdoptRequest{}
+	mi := &file_idraft_v1_halt_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareAdoptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareAdoptRequest) ProtoMessage() {}
+
+func (x *PrepareAdoptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_halt_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareAdoptRequest.ProtoReflect.Descriptor instead.
+func (*PrepareAdoptRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PrepareAdoptRequest) GetTakeOver() bool {
+	if x != nil {
+		return x.TakeOver
+	}
+	return false
+}
+
+func (x *PrepareAdoptRequest) GetRecord() uint64 {
+	if x != nil {
+		return x.Record
+	}
+	return 0
+}
+
+// PrepareAdoptResponse is a piece of that state.
+type PrepareAdoptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message only: the members whose states went into it.
+	Survey *ResumeSurvey `protobuf:"bytes,1,opt,name=survey,proto3" json:"survey,omitempty"`
+	// In the first message only: the records that went into it.
+	Contents *ArchiveContents `protobuf:"bytes,2,opt,name=contents,proto3" json:"contents,omitempty"`
+	// The next bytes of a backup in which each mark is at its highest ceiling.
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareAdoptResponse) Reset() {
+	*x = PrepareAdoptResponse{}
+	mi := &file_idraft_v1_halt_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareAdoptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareAdoptResponse) ProtoMessage() {}
+
+func (x *PrepareAdoptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_halt_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareAdoptResponse.ProtoReflect.Descriptor instead.
+func (*PrepareAdoptResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PrepareAdoptResponse) GetSurvey() *ResumeSurvey {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *PrepareAdoptResponse) GetContents() *ArchiveContents {
+	if x != nil {
+		return x.Contents
+	}
+	return nil
+}
+
+func (x *PrepareAdoptResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 // ResumeSurvey describes the members whose states were merged.
 type ResumeSurvey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -345,7 +475,7 @@ type ResumeSurvey struct {
 
 func (x *ResumeSurvey) Reset() {
 	*x = ResumeSurvey{}
-	mi := &file_idraft_v1_halt_proto_msgTypes[6]
+	mi := &file_idraft_v1_halt_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +487,7 @@ func (x *ResumeSurvey) String() string {
 func (*ResumeSurvey) ProtoMessage() {}
 
 func (x *ResumeSurvey) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_halt_proto_msgTypes[6]
+	mi := &file_idraft_v1_halt_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +500,7 @@ func (x *ResumeSurvey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSurvey.ProtoReflect.Descriptor instead.
 func (*ResumeSurvey) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{6}
+	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ResumeSurvey) GetDigest() string {
@@ -421,7 +551,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_idraft_v1_halt_proto_msgTypes[7]
+	mi := &file_idraft_v1_halt_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +563,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_halt_proto_msgTypes[7]
+	mi := &file_idraft_v1_halt_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +576,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{7}
+	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ResumeRequest) GetDigest() string {
@@ -472,7 +602,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_idraft_v1_halt_proto_msgTypes[8]
+	mi := &file_idraft_v1_halt_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +614,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_halt_proto_msgTypes[8]
+	mi := &file_idraft_v1_halt_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,18 +627,20 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{8}
+	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{10}
 }
 
 var File_idraft_v1_halt_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_halt_proto_rawDesc = "" +
 	"\n" +
-	"\x14idraft/v1/halt.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"d\n" +
+	"\x14idraft/v1/halt.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17idraft/v1/archive.proto\"\x83\x01\n" +
 	"\x04Halt\x12\x14\n" +
 	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12.\n" +
-	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x81\x01\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1d\n" +
+	"\n" +
+	"by_archive\x18\x04 \x01(\bR\tbyArchive\"\x81\x01\n" +
 	"\x05Alarm\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\tR\bsequence\x12\x16\n" +
@@ -519,7 +651,14 @@ const file_idraft_v1_halt_proto_rawDesc = "" +
 	"\x14PrepareResumeRequest\"\\\n" +
 	"\x15PrepareResumeResponse\x12/\n" +
 	"\x06survey\x18\x01 \x01(\v2\x17.idraft.v1.ResumeSurveyR\x06survey\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x88\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"J\n" +
+	"\x13PrepareAdoptRequest\x12\x1b\n" +
+	"\ttake_over\x18\x01 \x01(\bR\btakeOver\x12\x16\n" +
+	"\x06record\x18\x02 \x01(\x04R\x06record\"\x93\x01\n" +
+	"\x14PrepareAdoptResponse\x12/\n" +
+	"\x06survey\x18\x01 \x01(\v2\x17.idraft.v1.ResumeSurveyR\x06survey\x126\n" +
+	"\bcontents\x18\x02 \x01(\v2\x1a.idraft.v1.ArchiveContentsR\bcontents\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\x88\x01\n" +
 	"\fResumeSurvey\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x16\n" +
 	"\x06merged\x18\x02 \x03(\tR\x06merged\x12\x18\n" +
@@ -544,7 +683,7 @@ func file_idraft_v1_halt_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_halt_proto_rawDescData
 }
 
-var file_idraft_v1_halt_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_idraft_v1_halt_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_idraft_v1_halt_proto_goTypes = []any{
 	(*Halt)(nil),                  // 0: idraft.v1.Halt
 	(*Alarm)(nil),                 // 1: idraft.v1.Alarm
@@ -552,20 +691,25 @@ var file_idraft_v1_halt_proto_goTypes = []any{
 	(*ClearAlarmResponse)(nil),    // 3: idraft.v1.ClearAlarmResponse
 	(*PrepareResumeRequest)(nil),  // 4: idraft.v1.PrepareResumeRequest
 	(*PrepareResumeResponse)(nil), // 5: idraft.v1.PrepareResumeResponse
-	(*ResumeSurvey)(nil),          // 6: idraft.v1.ResumeSurvey
-	(*ResumeRequest)(nil),         // 7: idraft.v1.ResumeRequest
-	(*ResumeResponse)(nil),        // 8: idraft.v1.ResumeResponse
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*PrepareAdoptRequest)(nil),   // 6: idraft.v1.PrepareAdoptRequest
+	(*PrepareAdoptResponse)(nil),  // 7: idraft.v1.PrepareAdoptResponse
+	(*ResumeSurvey)(nil),          // 8: idraft.v1.ResumeSurvey
+	(*ResumeRequest)(nil),         // 9: idraft.v1.ResumeRequest
+	(*ResumeResponse)(nil),        // 10: idraft.v1.ResumeResponse
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*ArchiveContents)(nil),       // 12: idraft.v1.ArchiveContents
 }
 var file_idraft_v1_halt_proto_depIdxs = []int32{
-	9, // 0: idraft.v1.Halt.time:type_name -> google.protobuf.Timestamp
-	9, // 1: idraft.v1.Alarm.time:type_name -> google.protobuf.Timestamp
-	6, // 2: idraft.v1.PrepareResumeResponse.survey:type_name -> idraft.v1.ResumeSurvey
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	11, // 0: idraft.v1.Halt.time:type_name -> google.protobuf.Timestamp
+	11, // 1: idraft.v1.Alarm.time:type_name -> google.protobuf.Timestamp
+	8,  // 2: idraft.v1.PrepareResumeResponse.survey:type_name -> idraft.v1.ResumeSurvey
+	8,  // 3: idraft.v1.PrepareAdoptResponse.survey:type_name -> idraft.v1.ResumeSurvey
+	12, // 4: idraft.v1.PrepareAdoptResponse.contents:type_name -> idraft.v1.ArchiveContents
+	5,  // [5:5] is the sub-list for method output_type
+	5,  // [5:5] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_halt_proto_init() }
@@ -573,13 +717,14 @@ func file_idraft_v1_halt_proto_init() {
 	if File_idraft_v1_halt_proto != nil {
 		return
 	}
+	file_idraft_v1_archive_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_halt_proto_rawDesc), len(file_idraft_v1_halt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -196,9 +196,11 @@ type MemberStatus struct {
 	Stalled bool `protobuf:"varint,11,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	// Whether its disk has lost entries that it once stored, as when an older copy is
 	// put back. It has no vote until a leader has caught it up.
-	Rewound       bool `protobuf:"varint,12,opt,name=rewound,proto3" json:"rewound,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Rewound bool `protobuf:"varint,12,opt,name=rewound,proto3" json:"rewound,omitempty"`
+	// Why it cannot use the cluster's archive; empty if it can, or if there is none.
+	ArchiveProblem string `protobuf:"bytes,13,opt,name=archive_problem,json=archiveProblem,proto3" json:"archive_problem,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *MemberStatus) Reset() {
@@ -315,6 +317,13 @@ func (x *MemberStatus) GetRewound() bool {
 	return false
 }
 
+func (x *MemberStatus) GetArchiveProblem() string {
+	if x != nil {
+		return x.ArchiveProblem
+	}
+	return ""
+}
+
 // StatusRequest asks for the state of the cluster.
 type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -394,7 +403,9 @@ type StatusResponse struct {
 	// OpenCluster.
 	TokensRequired bool `protobuf:"varint,9,opt,name=tokens_required,json=tokensRequired,proto3" json:"tokens_required,omitempty"`
 	// The clock of the node that was asked. The first release does not send it.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=time,proto3" json:"time,omitempty"`
+	// Set if the cluster has an archive; see EnableArchive.
+	Archive       *ArchiveStatus `protobuf:"bytes,11,opt,name=archive,proto3" json:"archive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +506,13 @@ func (x *StatusResponse) GetTokensRequired() bool {
 func (x *StatusResponse) GetTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Time
+	}
+	return nil
+}
+
+func (x *StatusResponse) GetArchive() *ArchiveStatus {
+	if x != nil {
+		return x.Archive
 	}
 	return nil
 }
@@ -956,13 +974,13 @@ var File_idraft_v1_member_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14idraft/v1/halt.proto\"\x94\x01\n" +
+	"\x16idraft/v1/member.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17idraft/v1/archive.proto\x1a\x14idraft/v1/halt.proto\"\x94\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
 	"\bendpoint\x18\x03 \x01(\tR\bendpoint\x12!\n" +
 	"\fpeer_address\x18\x04 \x01(\tR\vpeerAddress\x12'\n" +
-	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\x8e\x03\n" +
+	"\x0fcommand_version\x18\x05 \x01(\rR\x0ecommandVersion\"\xb7\x03\n" +
 	"\fMemberStatus\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x06member\x12)\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x15.idraft.v1.MemberRoleR\x04role\x12\x12\n" +
@@ -977,11 +995,12 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\aproblem\x18\n" +
 	" \x01(\tR\aproblem\x12\x18\n" +
 	"\astalled\x18\v \x01(\bR\astalled\x12\x18\n" +
-	"\arewound\x18\f \x01(\bR\arewound\"K\n" +
+	"\arewound\x18\f \x01(\bR\arewound\x12'\n" +
+	"\x0farchive_problem\x18\r \x01(\tR\x0earchiveProblem\"K\n" +
 	"\rStatusRequest\x12\x1d\n" +
 	"\n" +
 	"state_hash\x18\x01 \x01(\bR\tstateHash\x12\x1b\n" +
-	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\x87\x03\n" +
+	"\tself_only\x18\x02 \x01(\bR\bselfOnly\"\xbb\x03\n" +
 	"\x0eStatusResponse\x12%\n" +
 	"\x04self\x18\x01 \x01(\v2\x11.idraft.v1.MemberR\x04self\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x121\n" +
@@ -993,7 +1012,8 @@ const file_idraft_v1_member_proto_rawDesc = "" +
 	"\x05alarm\x18\b \x01(\v2\x10.idraft.v1.AlarmR\x05alarm\x12'\n" +
 	"\x0ftokens_required\x18\t \x01(\bR\x0etokensRequired\x12.\n" +
 	"\x04time\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"u\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
+	"\aarchive\x18\v \x01(\v2\x18.idraft.v1.ArchiveStatusR\aarchive\"u\n" +
 	"\fFoundRequest\x12-\n" +
 	"\bfounders\x18\x01 \x03(\v2\x11.idraft.v1.MemberR\bfounders\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x1d\n" +
@@ -1057,6 +1077,7 @@ var file_idraft_v1_member_proto_goTypes = []any{
 	(*Halt)(nil),                   // 16: idraft.v1.Halt
 	(*Alarm)(nil),                  // 17: idraft.v1.Alarm
 	(*timestamppb.Timestamp)(nil),  // 18: google.protobuf.Timestamp
+	(*ArchiveStatus)(nil),          // 19: idraft.v1.ArchiveStatus
 }
 var file_idraft_v1_member_proto_depIdxs = []int32{
 	1,  // 0: idraft.v1.MemberStatus.member:type_name -> idraft.v1.Member
@@ -1067,13 +1088,14 @@ var file_idraft_v1_member_proto_depIdxs = []int32{
 	16, // 5: idraft.v1.StatusResponse.halt:type_name -> idraft.v1.Halt
 	17, // 6: idraft.v1.StatusResponse.alarm:type_name -> idraft.v1.Alarm
 	18, // 7: idraft.v1.StatusResponse.time:type_name -> google.protobuf.Timestamp
-	1,  // 8: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
-	1,  // 9: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	19, // 8: idraft.v1.StatusResponse.archive:type_name -> idraft.v1.ArchiveStatus
+	1,  // 9: idraft.v1.FoundRequest.founders:type_name -> idraft.v1.Member
+	1,  // 10: idraft.v1.AddMemberRequest.member:type_name -> idraft.v1.Member
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_member_proto_init() }
@@ -1081,6 +1103,7 @@ func file_idraft_v1_member_proto_init() {
 	if File_idraft_v1_member_proto != nil {
 		return
 	}
+	file_idraft_v1_archive_proto_init()
 	file_idraft_v1_halt_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
