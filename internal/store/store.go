@@ -8,7 +8,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/idraft/idraft/ids"
 )
 
 var (
@@ -47,11 +51,57 @@ type Object struct {
 type Opener func(url string) (Store, error)
 
 // Open is the [Opener] for file:///DIR and s3://BUCKET/PREFIX?endpoint=…&region=….
-func Open(url string) (Store, error) { return nil, errors.New("no store at " + url) }
+// Its errors match [ids.ErrInvalid].
+func Open(url string) (Store, error) {
+	at, err := parse(url)
+	if err != nil {
+		return nil, err
+	}
+	return at.open()
+}
 
 // Canonical checks a URL, and returns the one way in which idraft writes it.
-func Canonical(url string) (string, error) { return url, nil }
+// Its errors match [ids.ErrInvalid].
+func Canonical(url string) (string, error) {
+	at, err := parse(url)
+	if err != nil {
+		return "", err
+	}
+	return at.String(), nil
+}
 
-// Probe checks that s can create, read, list and remove an object, and refuses to overwrite
-// it. While that object exists, Probe calls alongside with its name, unless alongside is nil.
-func Probe(_ context.Context, _ Store, _ func(name string) error) error { return nil }
+// validName reports whether an object may have the name. Such a name cannot lead out of the
+// store, or be taken for a temporary file. List passes over whatever has another.
+func validName(name string) bool {
+	return name != "" && len(name) <= 255 && name[0] != '.' && !strings.ContainsAny(name, "/\x00")
+}
+
+// checkCall refuses a call with a bad name, or whose context has ended.
+func checkCall(ctx context.Context, name string) error {
+	if !validName(name) {
+		return ids.ErrInvalid.Errorf("%.300q cannot be the name of an object", name)
+	}
+	return ctx.Err()
+}
+
+// contextReader fails once its context has ended.
+type contextReader struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r contextReader) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
+}
+
+// whole returns a reader of all of content, whatever has been read from it before.
+func whole(content *io.SectionReader) *io.SectionReader {
+	return io.NewSectionReader(content, 0, content.Size())
+}
+
+func sortByName(objects []Object) {
+	slices.SortFunc(objects, func(a, b Object) int { return strings.Compare(a.Name, b.Name) })
+}
