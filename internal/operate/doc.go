@@ -25,6 +25,13 @@
 // (PrepareResume). The skips are added here, as for a restore, and the result goes back to
 // that node (Resume), which accepts it only if the members' logs have not changed since.
 //
+// # Recovering from an archive
+//
+// [RestoreArchive] and [AdoptArchive] are a restore and a resume whose state a node reads
+// from the archive, with every mark at its ceiling. Each reads it twice. The first reading
+// changes nothing, and serves to find bad input. The second follows the takeover, which
+// stops the ceilings from rising, so only its state is safe to go on from.
+//
 // # Changing members
 //
 // [AddMember] first tells the empty node the cluster's identity (Join), and then has
@@ -43,5 +50,7 @@
 //	skips.go    suggesting skips, and checking them against a backup
 //	restore.go  sending a backup to empty nodes
 //	resume.go   ending a halt
+//	archive.go  turning the archive on and off
+//	takeover.go restoring from an archive, and adopting one
 //	transfer.go streams that carry a whole state
 package operate

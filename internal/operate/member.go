@@ -175,6 +175,8 @@ type clusterConn struct {
 	admin   idraftv1.AdminServiceClient
 
 	tokensRequired bool
+	// archiveURL is empty if the cluster has no archive.
+	archiveURL string
 }
 
 func (c *clusterConn) close() { _ = c.client.Close() }
@@ -206,7 +208,8 @@ func connectCluster(ctx context.Context, cfg client.Config) (*clusterConn, error
 		return nil, err
 	}
 	return &clusterConn{
-		id: status.GetCluster(), members: status.GetMembers(), tokensRequired: status.GetTokensRequired(),
+		id: status.GetCluster(), members: status.GetMembers(),
+		tokensRequired: status.GetTokensRequired(), archiveURL: status.GetArchive().GetSettings().GetUrl(),
 		client: c, admin: idraftv1.NewAdminServiceClient(c.Conn()),
 	}, nil
 }

@@ -78,6 +78,9 @@ func (n *node) refresh(ctx context.Context) error {
 func (ns nodes) awaitReady(ctx context.Context) error {
 	for _, n := range ns {
 		for n.refresh(ctx) != nil || n.status.GetProblem() != "" {
+			if n.status.GetHalt().GetByArchive() {
+				return errHaltedByArchive(n.status.GetHalt())
+			}
 			select {
 			case <-time.After(pollInterval):
 			case <-ctx.Done():
@@ -163,7 +166,7 @@ func (ns nodes) bootstrap(ctx context.Context) error {
 			if errors.Is(err, ids.ErrConflict) && dryRun {
 				return ids.ErrConflict.Errorf("these nodes cannot form a cluster (%s), and nothing was changed: "+
 					"a node that has lost its data must never start a cluster anew, but replace its old member; "+
-					"a restore that was cut off is finished by the same `idraft snapshot restore`", ns.describe())
+					"a restore that was cut off is finished by the same `idraft snapshot restore` or `idraft archive restore`", ns.describe())
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", n.endpoint, err)

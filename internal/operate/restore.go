@@ -25,11 +25,21 @@ type Restored struct {
 	// or zero if there is no such sequence. They grant leases sooner if an earlier
 	// attempt had already sent the state.
 	LeasesWaitUntil time.Time
-	// Exhausted names the sequences that their skip has used up.
+	// Exhausted names the sequences that their skip, or the jump to their ceiling, leaves
+	// with no values.
 	Exhausted []string
 	// Gapless counts the gapless sequences, and Gapped those that got a skip and no next ID.
 	Gapless, Gapped int
+	// Held names the gapless sequences that issue nothing until they are given a next ID.
+	Held []string
+	// Contents describes the records that were read. It is nil unless the state came from an
+	// archive.
+	Contents *idraftv1.ArchiveContents
 }
+
+// Complete reports whether the state lay past all that the old cluster can issue, so that
+// the recovery rests on no skip and no clock.
+func (r Restored) Complete() bool { return r.Contents != nil && r.Contents.GetNeedsSkip() == "" }
 
 // Restore forms a new cluster from the backup at path and the nodes at cfg.Endpoints,
 // and returns when it serves. Every node must be empty, or left from an earlier
@@ -48,52 +58,59 @@ func RestoreWith(ctx context.Context, cfg client.Config, path string, skips Skip
 		return Restored{}, err
 	}
 	defer file.Close()
-	plan, err := planRestore(file, skips)
+	plan, err := planRestore(file, skips, plainState)
 	if err != nil {
 		return Restored{}, err
 	}
 
 	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
-	ns, err := connectAll(ctx, cfg)
+	ns, err := connectFounders(ctx, cfg)
 	if err != nil {
 		return Restored{}, err
 	}
 	defer ns.close()
-	slices.SortFunc(ns, func(a, b *node) int { return cmp.Compare(a.status.GetSelf().GetName(), b.status.GetSelf().GetName()) })
 
 	result := plan.result
-	if result.Cluster, err = ns.checkRestore(ctx, plan); err != nil {
+	if err := ns.checkVersions(result.Backup); err != nil {
 		return Restored{}, err
 	}
-	if err := precautions.check(ctx, cfg, ns, result.Backup, result.Cluster); err != nil {
+	cluster, err := ns.checkEmpty(ctx, plan.id)
+	if err != nil {
 		return Restored{}, err
 	}
-	result.Already = !slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() == "" || n.status.GetProblem() != "" })
-	if err := ns.restore(ctx, plan, cfg.Timeout); err != nil {
-		return Restored{}, fmt.Errorf("the restore is unfinished, and the same command resumes it: %w", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
-	defer cancel()
-	if err := ns.awaitReady(ctx); err != nil {
+	if err := precautions.check(ctx, cfg, ns, result, cluster); err != nil {
 		return Restored{}, err
 	}
-	if slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() != result.Cluster }) {
-		return Restored{}, ids.ErrConflict.Errorf("these nodes are not the restored cluster %s (%s): do not use them", result.Cluster, ns.describe())
+	if result.Formed, err = ns.formRestored(ctx, plan, cluster, cfg.Timeout); err != nil {
+		return Restored{}, err
 	}
-	result.Members = len(ns[0].status.GetMembers())
 	return result, nil
 }
 
-// checkRestore asks every node in a dry run whether it would take part, and returns
-// the identity that the new cluster will have.
-func (ns nodes) checkRestore(ctx context.Context, plan *restorePlan) (cluster string, err error) {
+// connectFounders is connectAll with the nodes sorted by name, because the first founder by
+// name is the one that bootstraps Raft.
+func connectFounders(ctx context.Context, cfg client.Config) (nodes, error) {
+	ns, err := connectAll(ctx, cfg)
+	slices.SortFunc(ns, func(a, b *node) int { return cmp.Compare(a.status.GetSelf().GetName(), b.status.GetSelf().GetName()) })
+	return ns, err
+}
+
+// checkVersions refuses nodes that are too old for the backup.
+func (ns nodes) checkVersions(backup fsm.Backup) error {
 	for _, n := range ns {
-		self := n.status.GetSelf()
-		if used := plan.result.Backup.Version; fsm.Version(self.GetCommandVersion()) < used {
-			return "", ids.ErrConflict.Errorf("%s understands command version %d and the backup has used %d, so nothing was changed: upgrade it first",
-				self.GetName(), self.GetCommandVersion(), used)
+		if self := n.status.GetSelf(); fsm.Version(self.GetCommandVersion()) < backup.Version {
+			return ids.ErrConflict.Errorf("%s understands command version %d and the backup has used %d, so nothing was changed: upgrade it first",
+				self.GetName(), self.GetCommandVersion(), backup.Version)
 		}
-		reply, err := n.admin.Found(ctx, ns.foundRequest(plan.id, true))
+	}
+	return nil
+}
+
+// checkEmpty asks every node in a dry run whether it would take part in a restore, and
+// returns the identity that the new cluster will have.
+func (ns nodes) checkEmpty(ctx context.Context, restoreID string) (cluster string, err error) {
+	for _, n := range ns {
+		reply, err := n.admin.Found(ctx, ns.foundRequest(restoreID, true))
 		if errors.Is(err, ids.ErrConflict) {
 			return "", ids.ErrConflict.Errorf("a restore needs empty nodes (%s), and nothing was changed: "+
 				"start each on an empty directory, or resume a restore with the same nodes, backup and skips", ns.describe())
@@ -106,9 +123,25 @@ func (ns nodes) checkRestore(ctx context.Context, plan *restorePlan) (cluster st
 	return cluster, nil
 }
 
+// formRestored does what is missing of a restore, and waits until every node is ready.
+func (ns nodes) formRestored(ctx context.Context, plan *restorePlan, cluster string, timeout time.Duration) (Formed, error) {
+	already := !slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() == "" || n.status.GetProblem() != "" })
+	if err := ns.restore(ctx, plan, timeout); err != nil {
+		return Formed{}, fmt.Errorf("the restore is unfinished, and the same command resumes it: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := ns.awaitReady(ctx); err != nil {
+		return Formed{}, err
+	}
+	if slices.ContainsFunc(ns, func(n *node) bool { return n.status.GetCluster() != cluster }) {
+		return Formed{}, ids.ErrConflict.Errorf("these nodes are not the restored cluster %s (%s): do not use them", cluster, ns.describe())
+	}
+	return Formed{Cluster: cluster, Members: len(ns[0].status.GetMembers()), Already: already}, nil
+}
+
 // restore uploads the state to the first node, and only then makes the others
-// founders. The nodes must be sorted by name, because the first founder by name is the
-// one that bootstraps Raft.
+// founders. The nodes must be in the order of connectFounders.
 func (ns nodes) restore(ctx context.Context, plan *restorePlan, idleTimeout time.Duration) error {
 	founding := ns.foundRequest(plan.id, false)
 	for i, n := range ns {

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -27,9 +27,14 @@ type ResumePlan struct {
 	// Warnings says what the members disagreed on, beyond their marks, and whether this
 	// machine's clock is far from the node's.
 	Warnings []string
-	// Effects is what the skips will do. Only [Resume] sets it.
+	// Effects is what the skips will do. [PlanResume] does not set it.
 	Effects Restored
 
+	// file is open at Path.
+	file *os.File
+	// lastRecord is the newest record of the archive that was stored before the cluster
+	// goes on.
+	lastRecord uint64
 	// endpoint is the node that has merged the state, and digest is its word for the members'
 	// logs.
 	endpoint, digest string
@@ -50,12 +55,15 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
 	err = PlanResume(ctx, cfg, func(merged ResumePlan) error {
-		file, err := os.Open(merged.Path)
+		backup, err := ReadBackup(merged.Path, func(fsm.Sequence) {})
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		plan, err := planRestore(file, skips)
+		source := plainState
+		if backup.Archive != "" {
+			source = stateAtCeilings
+		}
+		plan, err := planRestore(merged.file, skips, source)
 		if err != nil {
 			return err
 		}
@@ -64,8 +72,7 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 				return err
 			}
 		}
-		resumed = Resumed{Restored: plan.result, Merged: merged.Merged, Missing: merged.Missing}
-		resumed.Formed, err = merged.carryOut(ctx, cfg, plan)
+		resumed, err = merged.carryOut(ctx, cfg, plan)
 		return err
 	})
 	return resumed, err
@@ -74,6 +81,26 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 // PlanResume has one of the nodes merge the states of the members, and passes the result to
 // use. It changes nothing. The file at Path is gone afterwards.
 func PlanResume(ctx context.Context, cfg client.Config, use func(ResumePlan) error) error {
+	return withMerged(ctx, cfg, prepareResume, use)
+}
+
+// merger has a node merge the members' states. It describes them in p, and copies the
+// result to out.
+type merger func(w *idleWatchdog, n *node, p *ResumePlan, out io.Writer) error
+
+func prepareResume(w *idleWatchdog, n *node, p *ResumePlan, out io.Writer) error {
+	first, err := receiveState(w, n.admin.PrepareResume, new(idraftv1.PrepareResumeRequest), out)
+	p.setSurvey(first.GetSurvey())
+	return err
+}
+
+func (p *ResumePlan) setSurvey(survey *idraftv1.ResumeSurvey) {
+	p.digest, p.Warnings = survey.GetDigest(), survey.GetNotes()
+	p.Merged, p.Missing, p.Members = survey.GetMerged(), survey.GetMissing(), survey.GetMembers()
+}
+
+// withMerged tries merge on each node that answers, and passes the first result to use.
+func withMerged(ctx context.Context, cfg client.Config, merge merger, use func(ResumePlan) error) error {
 	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
 	surveyCtx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -81,19 +108,23 @@ func PlanResume(ctx context.Context, cfg client.Config, use func(ResumePlan) err
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "idraft-resume")
+	file, discard, err := createScratch()
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
+	defer discard()
 
+	plan := ResumePlan{Path: file.Name(), file: file}
+	for _, a := range answers {
+		plan.lastRecord = max(plan.lastRecord, a.Status.GetArchive().GetRecord())
+	}
 	var errs []error
 	for _, a := range answers {
 		if a.Status == nil {
 			continue
 		}
-		plan := ResumePlan{Path: filepath.Join(dir, "merged"), endpoint: a.Endpoint}
-		switch _, err := writeBackup(ctx, plan.Path, nil, func(out io.Writer) error { return plan.download(ctx, cfg, out) }); {
+		plan.endpoint = a.Endpoint
+		switch err := plan.download(ctx, cfg, merge); {
 		case err == nil:
 			return use(plan)
 		case !errors.Is(err, ids.ErrUnavailable):
@@ -105,8 +136,8 @@ func PlanResume(ctx context.Context, cfg client.Config, use func(ResumePlan) err
 	return fmt.Errorf("no node could merge the members' states, and nothing was changed:\n%w", errors.Join(errs...))
 }
 
-// download fills in the plan from its endpoint, and copies the merged state to out.
-func (p *ResumePlan) download(ctx context.Context, cfg client.Config, out io.Writer) error {
+// download fills in the plan and its file from its endpoint.
+func (p *ResumePlan) download(ctx context.Context, cfg client.Config, merge merger) error {
 	n, err := dial(cfg, p.endpoint)
 	if err != nil {
 		return err
@@ -114,20 +145,11 @@ func (p *ResumePlan) download(ctx context.Context, cfg client.Config, out io.Wri
 	defer n.close()
 	w := newIdleWatchdog(ctx, cfg.Timeout)
 	defer w.stop()
-	stream, err := n.admin.PrepareResume(w.ctx, new(idraftv1.PrepareResumeRequest))
-	if err != nil {
-		return w.cause(err)
-	}
-	first, err := stream.Recv()
-	if err != nil {
-		return w.cause(err)
-	}
-	w.reset()
-	survey := first.GetSurvey()
-	p.digest, p.Warnings = survey.GetDigest(), survey.GetNotes()
-	p.Merged, p.Missing, p.Members = survey.GetMerged(), survey.GetMissing(), survey.GetMembers()
-	if err := receiveData(w, stream.Recv, out); err != nil {
+	if err := overwrite(p.file, func() error { return merge(w, n, p, p.file) }); err != nil {
 		return err
+	}
+	if p.Effects.Complete() {
+		return nil
 	}
 	warning, err := nodes{n}.clockWarning(w.ctx, time.Time{})
 	if warning != "" {
@@ -137,20 +159,20 @@ func (p *ResumePlan) download(ctx context.Context, cfg client.Config, out io.Wri
 }
 
 // carryOut sends the state back with its skips, and waits until the members that took part
-// are ready.
-func (p ResumePlan) carryOut(ctx context.Context, cfg client.Config, plan *restorePlan) (Formed, error) {
+// are ready and the cluster issues IDs.
+func (p ResumePlan) carryOut(ctx context.Context, cfg client.Config, plan *restorePlan) (Resumed, error) {
 	n, err := dial(cfg, p.endpoint)
 	if err != nil {
-		return Formed{}, err
+		return Resumed{}, err
 	}
 	defer n.close()
 	err = upload(ctx, n.admin.Resume, &idraftv1.ResumeRequest{Digest: p.digest}, plan, cfg.Timeout,
 		func(data []byte) *idraftv1.ResumeRequest { return &idraftv1.ResumeRequest{Data: data} })
 	if errors.Is(err, ids.ErrUnavailable) {
-		return Formed{}, fmt.Errorf("the resume may be unfinished; if `idraft status` still shows a halt, run it again: %w", err)
+		return Resumed{}, fmt.Errorf("the resume may be unfinished; if `idraft status` still shows a halt, run it again: %w", err)
 	}
 	if err != nil {
-		return Formed{}, err
+		return Resumed{}, err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
@@ -159,14 +181,23 @@ func (p ResumePlan) carryOut(ctx context.Context, cfg client.Config, plan *resto
 		return !m.GetReady() && slices.Contains(p.Merged, m.GetMember().GetName())
 	}
 	for n.refresh(ctx) != nil || n.status.GetProblem() != "" || slices.ContainsFunc(n.status.GetMembers(), isBehind) {
-		if halt := n.status.GetHalt(); halt != nil {
-			return Formed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, and has halted again, so run this once more: %s", halt.GetCause())
+		if halt := n.status.GetHalt(); halt.GetByArchive() {
+			return Resumed{}, errHaltedByArchive(halt)
+		} else if halt != nil {
+			return Resumed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, and has halted again, so run this once more: %s", halt.GetCause())
 		}
 		select {
 		case <-time.After(pollInterval):
 		case <-ctx.Done():
-			return Formed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, but not all its members are ready yet: see `idraft status`")
+			return Resumed{}, ids.ErrUnavailable.Errorf("the cluster was resumed, but not all its members are ready yet: see `idraft status`")
 		}
 	}
-	return Formed{Cluster: n.status.GetCluster(), Members: len(n.status.GetMembers())}, nil
+	if plan.source != plainState {
+		if err := n.awaitRecordAfter(ctx, p.lastRecord); err != nil {
+			return Resumed{}, err
+		}
+	}
+	resumed := Resumed{Restored: plan.result, Merged: p.Merged, Missing: p.Missing}
+	resumed.Formed = Formed{Cluster: n.status.GetCluster(), Members: len(n.status.GetMembers())}
+	return resumed, nil
 }

@@ -38,6 +38,13 @@ func (k Skips) names() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(k.Named)), slices.Sorted(maps.Keys(k.Next)))
 }
 
+// states reports whether k says where the named sequence goes on, and not just where all do.
+func (k Skips) states(name string) bool {
+	_, named := k.Named[name]
+	_, exact := k.Next[name]
+	return named || exact
+}
+
 // locate puts the origin of a sequence's next ID in front of an error about it.
 func (k Skips) locate(name string, err error) error {
 	if origin := k.Origins[name]; origin != "" {
@@ -87,20 +94,37 @@ func skipTo(s *fsm.Sequence, next int64) (ids.Position, error) {
 	return p - s.Mark, nil
 }
 
+// source says what kind of state a recovery starts from.
+type source int
+
+const (
+	// plainState is a backup, or the merged state of a cluster that has no archive.
+	plainState source = iota
+	// stateAtCeilings belongs to a cluster that goes on with its archive. Its marks are at
+	// their ceilings, but IDs may have been issued above those.
+	stateAtCeilings
+	// completeState is a stateAtCeilings above which nothing can have been issued.
+	completeState
+)
+
 // restorePlan is a backup that has passed its check, with skips that are valid for its
 // sequences.
 type restorePlan struct {
-	file  *os.File
-	skips Skips
-	time  time.Time
+	file   *os.File
+	skips  Skips
+	source source
+	time   time.Time
 	// id is a digest of the backup and its skips. It becomes part of the cluster's
 	// identity, so that only the same backup with the same skips can resume an attempt.
 	id     string
 	result Restored
 }
 
-func planRestore(file *os.File, skips Skips) (*restorePlan, error) {
-	plan := &restorePlan{file: file, skips: skips, time: time.Now()}
+func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error) {
+	if source == completeState && skips.All == nil {
+		skips.All = new(int64(0))
+	}
+	plan := &restorePlan{file: file, skips: skips, source: source, time: time.Now()}
 	unknown := make(map[string]bool)
 	for _, name := range skips.names() {
 		unknown[name] = true
@@ -109,7 +133,7 @@ func planRestore(file *os.File, skips Skips) (*restorePlan, error) {
 	var misfits []error
 	backup, err := readBackup(file, func(s fsm.Sequence) {
 		delete(unknown, s.Name)
-		skip, err := skips.of(&s)
+		skip, err := plan.skipOf(&s)
 		if err != nil {
 			misfits = append(misfits, skips.locate(s.Name, err))
 		}
@@ -132,6 +156,20 @@ func planRestore(file *os.File, skips Skips) (*restorePlan, error) {
 	return plan, nil
 }
 
+// holds reports whether s will issue nothing until an admin gives its next ID.
+func (p *restorePlan) holds(s *fsm.Sequence) bool {
+	return p.source != plainState && s.Mode == ids.Gapless && !p.skips.states(s.Name)
+}
+
+// skipOf returns how many values to skip in s. A sequence that will be held skips none:
+// marks never fall, so a skip would put its true next ID out of reach.
+func (p *restorePlan) skipOf(s *fsm.Sequence) (ids.Position, error) {
+	if p.holds(s) {
+		return 0, nil
+	}
+	return p.skips.of(s)
+}
+
 // maxListedErrors is the most problems with the skips that one error lists.
 const maxListedErrors = 10
 
@@ -150,7 +188,7 @@ func (p *restorePlan) summarize(s *fsm.Sequence, skip ids.Position) {
 	}
 	r := &p.result
 	r.Sequences++
-	if s.Kind == ids.Snowflake {
+	if s.Kind == ids.Snowflake && p.source != completeState {
 		if floor := s.LeaseFloor(p.time); floor.After(r.LeasesWaitUntil) {
 			r.LeasesWaitUntil = floor
 		}
@@ -161,16 +199,27 @@ func (p *restorePlan) summarize(s *fsm.Sequence, skip ids.Position) {
 			r.Gapped++
 		}
 	}
-	if s.Kind.Counts() && s.Mark < s.Capacity() && skip >= s.Capacity()-s.Mark {
+	if p.holds(s) {
+		r.Held = append(r.Held, s.Name)
+	}
+	// A mark that is at its ceiling does not show whether values were left before that jump.
+	jumped := p.source != plainState && s.Mode != ids.Gapless
+	if s.Kind.Counts() && (jumped || s.Mark < s.Capacity()) && skip >= s.Capacity()-s.Mark {
 		r.Exhausted = append(r.Exhausted, s.Name)
 	}
 }
 
 func (p *restorePlan) recovery() fsm.Recovery {
-	return fsm.Recovery{Time: p.time, Skip: func(s fsm.Sequence) ids.Position {
-		skip, _ := p.skips.of(&s) // planRestore has checked every sequence
-		return skip
-	}}
+	return fsm.Recovery{
+		Time: p.time,
+		Skip: func(s fsm.Sequence) ids.Position {
+			skip, _ := p.skipOf(&s) // planRestore has checked every sequence
+			return skip
+		},
+		KeepArchive: p.source != plainState,
+		Complete:    p.source == completeState,
+		Stated:      func(s fsm.Sequence) bool { return p.skips.states(s.Name) },
+	}
 }
 
 // SavedSequence is a sequence in a backup.

@@ -4,7 +4,9 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -54,6 +56,54 @@ func upload[Req, Resp any](ctx context.Context, open func(context.Context, ...gr
 		return w.cause(err)
 	}
 	return nil
+}
+
+// receiveState opens a stream, returns its first message, which describes a state, and
+// copies the data of the others to out.
+func receiveState[Req, Resp any, M interface {
+	*Resp
+	GetData() []byte
+}](w *idleWatchdog, open func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error), request *Req, out io.Writer,
+) (first M, err error) {
+	stream, err := open(w.ctx, request)
+	if err == nil {
+		first, err = stream.Recv()
+	}
+	if err != nil {
+		return nil, w.cause(err)
+	}
+	w.reset()
+	if _, err := out.Write(first.GetData()); err != nil {
+		return nil, err
+	}
+	return first, receiveData(w, func() (M, error) { return stream.Recv() }, out)
+}
+
+// createScratch creates a temporary file for a state, which only its owner can read.
+// discard removes it.
+func createScratch() (file *os.File, discard func(), err error) {
+	if file, err = os.CreateTemp("", "idraft-state-*"); err != nil {
+		return nil, nil, fmt.Errorf("cannot create a temporary file; set TMPDIR to a directory with room for a backup: %w", err)
+	}
+	return file, func() {
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}, nil
+}
+
+// overwrite empties file, has fill write to it, and leaves it ready to be read.
+func overwrite(file *os.File, fill func() error) error {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	if err := file.Truncate(0); err != nil {
+		return err
+	}
+	if err := fill(); err != nil {
+		return err
+	}
+	_, err := file.Seek(0, io.SeekStart)
+	return err
 }
 
 // receiveData copies the data of a stream's remaining messages to out.

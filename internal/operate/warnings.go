@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/client"
-	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -34,25 +33,28 @@ type Precautions struct {
 	Warn func(warnings []string) error
 }
 
-// check passes the warnings about a restore of backup onto ns to p.Warn. newCluster is the
+// check passes the warnings about the planned restore onto ns to p.Warn. newCluster is the
 // identity that the restored cluster gets.
-func (p Precautions) check(ctx context.Context, cfg client.Config, ns nodes, backup fsm.Backup, newCluster string) error {
+func (p Precautions) check(ctx context.Context, cfg client.Config, ns nodes, planned Restored, newCluster string) error {
 	if p.Warn == nil {
 		return nil
 	}
-	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(backup.Endpoints, p.OldEndpoints))))
+	old := slices.Compact(slices.Sorted(slices.Values(slices.Concat(planned.Backup.Endpoints, p.OldEndpoints))))
 	old = slices.DeleteFunc(old, func(endpoint string) bool { return slices.Contains(cfg.Endpoints, endpoint) })
 	warnings := make([]string, len(old))
 	var probing sync.WaitGroup
 	for i, endpoint := range old {
-		probing.Go(func() { warnings[i] = oldNodeWarning(ctx, cfg, endpoint, backup.Cluster, newCluster) })
+		probing.Go(func() { warnings[i] = oldNodeWarning(ctx, cfg, endpoint, planned, newCluster) })
 	}
 	probing.Wait()
-	clocks, err := ns.clockWarning(ctx, backup.Time)
-	if err != nil {
-		return err
+	if !planned.Complete() {
+		clocks, err := ns.clockWarning(ctx, planned.Backup.Time)
+		if err != nil {
+			return err
+		}
+		warnings = append(warnings, clocks)
 	}
-	if warnings = slices.DeleteFunc(append(warnings, clocks), func(w string) bool { return w == "" }); len(warnings) == 0 {
+	if warnings = slices.DeleteFunc(warnings, func(w string) bool { return w == "" }); len(warnings) == 0 {
 		return nil
 	}
 	return p.Warn(warnings)
@@ -60,15 +62,25 @@ func (p Precautions) check(ctx context.Context, cfg client.Config, ns nodes, bac
 
 // oldNodeWarning asks what runs at an endpoint of the old cluster. It returns "" if that
 // cannot issue the old cluster's IDs, or if nothing can be reached there.
-func oldNodeWarning(ctx context.Context, cfg client.Config, endpoint, oldCluster, newCluster string) string {
+func oldNodeWarning(ctx context.Context, cfg client.Config, endpoint string, planned Restored, newCluster string) string {
+	const stagingAdvice = "To make a staging copy and leave it running, use `idraft snapshot restore` instead."
 	status, err := probe(ctx, cfg, endpoint)
+	// A cluster that has closed the archive no longer reads it, and so does not see the takeover.
+	readsArchive := planned.Complete() || planned.Contents != nil && status.GetArchive().GetSettings().GetUrl() == planned.Contents.GetUrl()
 	switch cluster := status.GetCluster(); {
 	case errors.Is(err, errNoConnection):
 		return ""
+	case err != nil && readsArchive:
+		return fmt.Sprintf("the old cluster's address %s still accepts connections, but gives no status (%v). "+
+			"If that is an old node, the takeover will halt its cluster. %s", endpoint, err, stagingAdvice)
+	case cluster == planned.Backup.Cluster && readsArchive && status.GetHalt().GetByArchive():
+		return ""
+	case cluster == planned.Backup.Cluster && readsArchive:
+		return fmt.Sprintf("the old cluster %s still answers at %s, and the takeover will halt it. %s", cluster, endpoint, stagingAdvice)
 	case err != nil:
 		return fmt.Sprintf("the old cluster's address %s still accepts connections, but gives no status (%v). "+
 			"If that is an old node, stop it for good: it would issue the same IDs as the new cluster.", endpoint, err)
-	case cluster == oldCluster:
+	case cluster == planned.Backup.Cluster:
 		return fmt.Sprintf("the old cluster %s still answers at %s. Stop all its nodes for good: they would issue the same IDs as the new cluster.",
 			cluster, endpoint)
 	case cluster != "" && cluster != newCluster:
