@@ -41,7 +41,7 @@ var order = [][]string{
 }
 
 // testSupport lists the folders that only tests use. They may import anything.
-var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/simnet", "internal/testcluster"}
+var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/s3test", "internal/simnet", "internal/testcluster"}
 
 // owner returns the package that pkg counts as: a nested internal package is
 // part of its parent.
@@ -112,7 +112,7 @@ func TestClientLeavesTheServerOut(t *testing.T) {
 	for path := range strings.FieldsSeq(string(out)) {
 		pkg, ours := strings.CutPrefix(path, module)
 		if ours && !slices.Contains([]string{"client", "ids", "rpc/idraftv1"}, owner(pkg)) ||
-			strings.Contains(path, "hashicorp/raft") || strings.Contains(path, "bolt") {
+			strings.Contains(path, "hashicorp/raft") || strings.Contains(path, "bolt") || strings.Contains(path, "minio") {
 			t.Errorf("client depends on %s", path)
 		}
 	}

@@ -16,7 +16,8 @@ import (
 )
 
 var (
-	// ErrExists is the answer of Create if the name is taken.
+	// ErrExists is the answer of Create if the name is taken. The object may be the caller's
+	// own, from an attempt whose reply was lost.
 	ErrExists = errors.New("the object exists")
 	// ErrNotFound is the answer of Open if there is no such object.
 	ErrNotFound = errors.New("the object does not exist")

@@ -166,6 +166,4 @@ func (b bucketURL) String() string {
 	return strings.ReplaceAll(u.String(), "@", "%40")
 }
 
-func (b bucketURL) open() (Store, error) {
-	return nil, badURL("names a bucket, but this build keeps archives only in directories")
-}
+func (b bucketURL) open() (Store, error) { return openBucket(b) }
