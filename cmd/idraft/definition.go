@@ -356,6 +356,14 @@ func countingRows(t table, s view.Sequence) {
 	default:
 		t.row("Mark:", fmt.Sprintf("%d (reserved up to ID %d)", *s.Mark, *s.LastReserved))
 	}
+	if id, ok := s.CeilingID(); ok {
+		t.row("Ceiling:", fmt.Sprintf("%d (up to ID %d before the archive must store another record)", *s.Ceiling, id))
+	} else if s.Ceiling != nil {
+		t.row("Ceiling:", fmt.Sprintf("%d (how many IDs may be reserved before the archive must store another record)", *s.Ceiling))
+	}
+	if s.Held {
+		t.row("Held:", "yes, until it is given the next ID from your books: "+releaseAdvice)
+	}
 	t.row("Used:", percent(*s.Used))
 	t.row("Rate:", fmt.Sprintf("%.2f/s", *s.Rate))
 	t.row("Exhaustion:", exhaustion(s, "not in sight at this rate"))

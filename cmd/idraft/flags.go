@@ -78,6 +78,32 @@ func durationOrZero(into *time.Duration) pflag.Value {
 	}}
 }
 
+// days is a flag value for a time above zero that may begin with whole days, as 7d and 1d12h
+// do. It stays zero if the flag is not given.
+type days struct{ into *time.Duration }
+
+func (d days) Type() string { return "duration" }
+
+func (d days) String() string {
+	if *d.into == 0 {
+		return ""
+	}
+	return d.into.String()
+}
+
+func (d days) Set(text string) error {
+	if count, rest, found := strings.Cut(text, "d"); found {
+		// As hours, the days are checked for overflow with the rest.
+		if n, err := strconv.ParseUint(count, 10, 32); err == nil {
+			text = fmt.Sprint(24*n, "h", rest)
+		}
+	}
+	if duration(d.into).Set(text) != nil {
+		return errors.New("must be a time above zero with its unit, such as 30s, 12h or 7d")
+	}
+	return nil
+}
+
 // choice is a flag value that must be one of words.
 func choice(into *string, words ...string) pflag.Value {
 	return parsed[string]{into, strings.Join(words, "|"), func(text string) (string, error) {

@@ -12,6 +12,8 @@
 //	variables.go  the IDRAFT_ environment variables
 //	remote.go     the flags and the client for calling a cluster
 //	output.go     tables, JSON, progress and prompts
+//	skips.go      the skips of a restore, a resume or an adoption
+//	recovery.go   what those commands print
 package main
 
 import (
@@ -22,6 +24,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -40,6 +43,8 @@ func main() {
 		stdout:   os.Stdout,
 		stderr:   os.Stderr,
 		terminal: isatty.IsTerminal(os.Stdin.Fd()),
+
+		stdoutIsTerminal: isatty.IsTerminal(os.Stdout.Fd()),
 	}))
 }
 
@@ -76,7 +81,7 @@ command's help shows. A flag overrides its variable. An empty variable is ignore
 	})
 	section(root, "Run", newDev(p), newServe(p), newAgent(p))
 	section(root, "Use IDs", newSequence(p), newNext(p), newRange(p), newLookup(p), newDecode(p))
-	section(root, "Operate", newStatus(p), newCluster(p), newMember(p), newSnapshot(p), newCert(p), newToken(p))
+	section(root, "Operate", newStatus(p), newCluster(p), newMember(p), newArchive(p), newSnapshot(p), newCert(p), newToken(p))
 	section(root, "Move in and out", newImport(p), newExport(p))
 	section(root, "Test", newChaos(p), newBench(p))
 	root.AddCommand(newVersion(p))
@@ -127,11 +132,18 @@ type process struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	terminal       bool // whether a person can answer on stdin
+
+	stdoutIsTerminal bool
 }
 
-// notef prints a line to standard error, where everything but results goes.
+// notef prints a line to standard error, where everything but results goes. Errors and
+// warnings may quote a node or a store, so it passes on nothing that a terminal would act on.
 func (p *process) notef(format string, args ...any) {
-	fmt.Fprintf(p.stderr, format+"\n", args...)
+	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
+	for i, line := range lines {
+		lines[i] = printable(strings.ReplaceAll(line, "\t", " "))
+	}
+	fmt.Fprintln(p.stderr, strings.Join(lines, "\n"))
 }
 
 // warn prints each of warnings to standard error.

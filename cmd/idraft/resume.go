@@ -24,6 +24,10 @@ must cover the IDs that no member remembers. Run this without --skip to get a
 suggested number. For a gapless sequence, give its exact next ID instead: with
 --next, or as a row of --next-file.
 
+With an archive, sequences go on from their ceilings plus the skip, and a gapless
+one that is not named is held. A halt that the archive has caused is ended by
+'idraft archive adopt' instead.
+
 First start every member that still has its disk. A majority must answer, and one
 that is missing halts the cluster again if it returns with more than the others had.
 If the cluster requires tokens, use that of --admin-token-file.`,
@@ -54,32 +58,29 @@ If the cluster requires tokens, use that of --admin-token-file.`,
 			return err
 		}
 		adviseAfterResume(p, resumed)
-		result := struct {
-			Cluster         string    `json:"cluster"`
-			Members         int       `json:"members"`
-			Sequences       int       `json:"sequences"`
-			Merged          []string  `json:"merged"`
-			Missing         []string  `json:"missing,omitempty"`
-			LeasesWaitUntil time.Time `json:"leases_wait_until,omitzero"`
-			Exhausted       []string  `json:"exhausted,omitempty"`
-		}{resumed.Cluster, resumed.Members, resumed.Sequences, resumed.Merged, resumed.Missing, resumed.LeasesWaitUntil.UTC(), resumed.Exhausted}
-		return r.print(result, func(t table) {
-			t.row("CLUSTER", "MEMBERS", "SEQUENCES")
-			t.row(result.Cluster, result.Members, result.Sequences)
-		})
+		return r.printRecovery(newResumeResult(resumed))
 	}
 	return cmd
 }
 
 // describeResume says what a resume would do. Marks never fall, so none of it can be undone.
 func describeResume(p *process, plan operate.ResumePlan) {
-	p.notef("Each sequence goes on from the highest mark on %s, plus its skip.", strings.Join(plan.Merged, ", "))
+	from := "mark"
+	if plan.HasArchive {
+		from = "ceiling"
+	}
+	p.notef("Each sequence goes on from the highest %s on %s, plus its skip.", from, strings.Join(plan.Merged, ", "))
 	p.notef("- The members will be %s.", strings.Join(plan.Members, ", "))
 	if gapped := plan.Effects.Gapped; gapped > 0 {
 		p.notef("- The skip leaves a gap in %d of the gapless sequences, for good. To avoid it, give the next ID\n"+
 			"  of each in --next or --next-file.", gapped)
 	}
-	noteExhausted(p, "exhausts", plan.Effects.Exhausted)
+	noteHeld(p, "will be", plan.Effects.Held)
+	if plan.HasArchive {
+		noteExhaustedByJump(p, plan.Effects)
+	} else {
+		noteExhausted(p, "exhausts", plan.Effects.Exhausted)
+	}
 	if len(plan.Missing) > 0 {
 		p.warn([]string{"there is no word from " + strings.Join(plan.Missing, ", ") +
 			". Start every member that still has its disk, or else the skip must also cover what only it remembers."})
@@ -88,7 +89,7 @@ func describeResume(p *process, plan operate.ResumePlan) {
 }
 
 func missingResumeSkipError(plan operate.ResumePlan) error {
-	suggestions, err := suggestSkips(plan.Path, time.Now())
+	suggestions, err := suggestSkips(plan.Path, time.Now(), plan.HasArchive)
 	if err != nil {
 		return err
 	}
@@ -103,6 +104,7 @@ func adviseAfterResume(p *process, r operate.Resumed) {
 	p.notef("The cluster is resumed, and serves.")
 	p.notef("- Look for duplicates in your data: IDs may have been repeated before the halt.")
 	p.notef("- Restart every Go client and agent: its buffer may hold IDs that another has too.")
+	noteHeld(p, "are", r.Held)
 	if r.Gapless > 0 {
 		p.notef("- Request keys of the lost history are forgotten, and a retry of one gets new IDs.")
 	}

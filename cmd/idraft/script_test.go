@@ -119,6 +119,8 @@ func (s *script) run(want int, args []string) string {
 		stdout:   &stdout,
 		stderr:   s.Stderr(),
 		terminal: s.typed != "",
+
+		stdoutIsTerminal: s.typed != "",
 	})
 	s.typed = ""
 	fmt.Fprint(s.Stdout(), stdout.String())

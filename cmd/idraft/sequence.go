@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -138,7 +139,10 @@ func newSequenceAdvance(p *process) *cobra.Command {
 		Short: "Skip ahead to a given ID",
 		Long: `Skip ahead, so that the next ID that the cluster grants is at least --to.
 
-It cannot be undone. A sequence that is already past that ID stays where it is.`,
+It cannot be undone. A sequence that is already past that ID stays where it is.
+
+It also releases a gapless sequence that a recovery has held. Give the exact next ID
+from your books then; one below the IDs that the cluster remembers is refused.`,
 		Example: "  idraft sequence advance orders --to 5000000",
 		Args:    sequenceArguments(),
 	}
@@ -205,21 +209,37 @@ func newSequenceList(p *process) *cobra.Command {
 		if len(all) == 0 {
 			p.notef("There are no sequences. Make one with: idraft sequence create NAME")
 		}
-		return r.print(view.Sequences{Sequences: all}, func(t table) {
-			t.row("NAME", "MODE", "KIND", "MARK", "USED", "EXHAUSTION", "DESCRIPTION")
-			for _, s := range all {
-				mark, used := any("-"), "-"
-				if s.Mark != nil {
-					mark = *s.Mark
-				}
-				if s.Used != nil {
-					used = percent(*s.Used)
-				}
-				t.row(s.Name, s.Mode, s.Kind, mark, used, exhaustion(s, "-"), cmp.Or(s.Description, "-"))
-			}
-		})
+		return r.print(view.Sequences{Sequences: all}, func(t table) { sequenceListTable(t, all) })
 	})
 	return cmd
+}
+
+// sequenceListTable has the column CEILING only if some sequence has a ceiling or is held.
+func sequenceListTable(t table, all []view.Sequence) {
+	withCeilings := slices.ContainsFunc(all, func(s view.Sequence) bool { return s.Ceiling != nil || s.Held })
+	row := func(cells ...any) {
+		const ceilingColumn = 4
+		if !withCeilings {
+			cells = slices.Delete(cells, ceilingColumn, ceilingColumn+1)
+		}
+		t.row(cells...)
+	}
+	row("NAME", "MODE", "KIND", "MARK", "CEILING", "USED", "EXHAUSTION", "DESCRIPTION")
+	for _, s := range all {
+		mark, ceiling, used := any("-"), any("-"), "-"
+		if s.Mark != nil {
+			mark = *s.Mark
+		}
+		if s.Held {
+			ceiling = "held"
+		} else if s.Ceiling != nil {
+			ceiling = *s.Ceiling
+		}
+		if s.Used != nil {
+			used = percent(*s.Used)
+		}
+		row(s.Name, s.Mode, s.Kind, mark, ceiling, used, exhaustion(s, "-"), cmp.Or(s.Description, "-"))
+	}
 }
 
 func newSequenceShow(p *process) *cobra.Command {
@@ -230,6 +250,7 @@ func newSequenceShow(p *process) *cobra.Command {
 
 The mark is how many values have been reserved. It is ahead of the IDs in use,
 because the leader reserves values in advance and clients hold unused ranges.
+With an archive, the ceiling is how far the mark may rise until the next record.
 
 For a Snowflake sequence, it also lists which client holds each leased worker.`,
 		Example: "  idraft sequence show orders",

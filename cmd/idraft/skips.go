@@ -69,14 +69,24 @@ func addNextFile(cmd *cobra.Command, skips operate.Skips, path string) error {
 
 // suggestSkips returns advice on the skips to give for the backup at path. The text does
 // not end in a line break.
-func suggestSkips(path string, now time.Time) (string, error) {
+func suggestSkips(path string, now time.Time, holdsGapless bool) (string, error) {
 	_, sequences, err := operate.InspectBackup(path, now)
 	if err != nil {
 		return "", err
 	}
+	return suggestSkipsFor(sequences, holdsGapless), nil
+}
+
+// suggestSkipsFor is suggestSkips for the sequences of a backup. If holdsGapless is set, the
+// recovery will hold the gapless ones, which then need no skip.
+func suggestSkipsFor(sequences []operate.SavedSequence, holdsGapless bool) string {
+	isGapless := func(s operate.SavedSequence) bool { return s.Mode == ids.Gapless.String() }
+	if holdsGapless {
+		sequences = slices.DeleteFunc(slices.Clone(sequences), isGapless)
+	}
 	ranked, tooSmall := operate.RankSkips(sequences)
 	if len(ranked) == 0 {
-		return "No sequence has a mark, so --skip 0 will do.", nil
+		return "No sequence has a mark to skip from, so --skip 0 will do."
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "From the recorded demand, with a margin for bursts:\n  --skip %d\nor, for the busiest sequences one by one:\n", ranked[0].Skip)
@@ -88,10 +98,10 @@ func suggestSkips(path string, now time.Time) (string, error) {
 	b.WriteString(`
 These are estimates: go higher if demand has grown. Your own data shows too little,
 since Go clients and agents hold IDs far above those in use. Stop them all first.`)
-	if slices.ContainsFunc(ranked, func(s operate.SavedSequence) bool { return s.Mode == ids.Gapless.String() }) {
+	if slices.ContainsFunc(ranked, isGapless) {
 		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each its next ID from\nyour books instead, with --next NAME=ID or --next-file FILE.")
 	}
-	return b.String(), nil
+	return b.String()
 }
 
 func suggestEach(b *strings.Builder, sequences []operate.SavedSequence) {

@@ -2,6 +2,10 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -29,9 +33,14 @@ func newSnapshotSave(p *process) *cobra.Command {
 		Long: `Write a backup of a running cluster to FILE. With --data, back up a stopped node.
 
 An existing FILE is replaced only once the new backup is complete and checked.
-A backup holds scrambling keys and token hashes, so only its owner can read the file.`,
+A backup holds scrambling keys and token hashes, so only its owner can read the file.
+
+With - as FILE, the backup goes to standard output and the summary to standard error.
+It is first checked in a temporary file, under TMPDIR, so nothing is written unless
+it is complete.`,
 		Example: `  idraft snapshot save idraft.backup
-  idraft snapshot save survivor.backup --data /var/lib/idraft`,
+  idraft snapshot save survivor.backup --data /var/lib/idraft
+  idraft snapshot save - | gzip >idraft.backup.gz`,
 		Args: arguments("FILE"),
 	}
 	r := addRemote(p, cmd)
@@ -46,17 +55,26 @@ A backup holds scrambling keys and token hashes, so only its owner can read the 
 		}
 		line := progressLine{p: p, shown: time.Now()}
 		progress := func(bytes int64) { line.show("Saving: %.1f MB", float64(bytes)/1e6) }
-		var backup fsm.Backup
-		if stopped {
-			backup, err = operate.SaveStoppedBackup(cmd.Context(), *dataDir, args[0], progress)
-		} else {
-			backup, err = operate.SaveBackup(cmd.Context(), r.config, args[0], progress)
+		save := func(path string) (fsm.Backup, error) {
+			defer line.clear()
+			if stopped {
+				return operate.SaveStoppedBackup(cmd.Context(), *dataDir, path, progress)
+			}
+			return operate.SaveBackup(cmd.Context(), r.config, path, progress)
 		}
-		line.clear()
+		var backup fsm.Backup
+		saved := args[0]
+		if saved == "-" {
+			// Standard output takes the backup, so the summary goes with the notes.
+			saved, r.stdout = "the backup to standard output", p.stderr
+			backup, err = saveToStdout(p, save)
+		} else {
+			backup, err = save(args[0])
+		}
 		if err != nil {
 			return err
 		}
-		p.notef("Saved %s. It holds secrets: keep it private, and away from the nodes' disks.", args[0])
+		p.notef("Saved %s. It holds secrets: keep it private, and away from the nodes' disks.", saved)
 		if stopped {
 			p.notef("This node may have lagged behind the cluster, so a restore still needs a skip. Your newest backup may\n" +
 				"be further on: compare the two with `idraft snapshot inspect`, by log index if the cluster is the same.")
@@ -65,6 +83,31 @@ A backup holds scrambling keys and token hashes, so only its owner can read the 
 		return r.print(result, result.rows)
 	}
 	return cmd
+}
+
+// saveToStdout has save write a backup to a temporary file, and copies that to standard output.
+func saveToStdout(p *process, save func(path string) (fsm.Backup, error)) (fsm.Backup, error) {
+	if p.stdoutIsTerminal {
+		return fsm.Backup{}, usagef("a backup is binary and holds secrets, and standard output is a terminal: redirect it, or name a file")
+	}
+	dir, err := os.MkdirTemp("", "idraft-backup")
+	if err != nil {
+		return fsm.Backup{}, fmt.Errorf("cannot create a temporary file; set TMPDIR to a directory with room for a backup: %w", err)
+	}
+	path := filepath.Join(dir, "backup")
+	backup, err := save(path)
+	var file *os.File
+	if err == nil {
+		file, err = os.Open(path)
+	}
+	// Remove the file before the copy, during which a closed pipe would end the process.
+	_ = os.RemoveAll(dir)
+	if err != nil {
+		return fsm.Backup{}, err
+	}
+	defer file.Close()
+	_, err = io.Copy(p.stdout, file)
+	return backup, err
 }
 
 // backupView is the summary of a backup that save and inspect print.
@@ -77,10 +120,11 @@ type backupView struct {
 	Digest  string    `json:"digest"`
 	// Endpoints is empty for a backup of the first release.
 	Endpoints []string `json:"endpoints,omitempty"`
+	Archive   string   `json:"archive,omitempty"`
 }
 
 func newBackupView(b fsm.Backup) backupView {
-	return backupView{b.Time.UTC(), b.Cluster, b.Release, b.Index, b.Tokens, b.Digest, b.Endpoints}
+	return backupView{b.Time.UTC(), b.Cluster, b.Release, b.Index, b.Tokens, b.Digest, b.Endpoints, b.Archive}
 }
 
 func (v backupView) rows(t table) {
@@ -88,6 +132,9 @@ func (v backupView) rows(t table) {
 	t.row("Cluster", v.Cluster)
 	if len(v.Endpoints) > 0 {
 		t.row("Endpoints", strings.Join(v.Endpoints, ","))
+	}
+	if v.Archive != "" {
+		t.row("Archive", printable(v.Archive))
 	}
 	t.row("Release", v.Release)
 	t.row("Log index", v.Index)
@@ -167,6 +214,9 @@ Before it changes anything, the restore warns if the old cluster still answers a
 address that the backup records, or if this machine's clock is far from the nodes'.
 At a terminal it then asks whether to go on.
 
+The new cluster has no archive, and leaves that of the old one alone. If there is
+one, 'idraft archive restore' recovers from it with no skip.
+
 If the restore is interrupted, run the same command again to finish it.`,
 		Example: `  idraft snapshot restore idraft.backup --endpoints n1:7400,n2:7400,n3:7400 --skip 1000000000 \
       --skip tickets=50000 --next invoices=10452`,
@@ -193,18 +243,9 @@ If the restore is interrupted, run the same command again to finish it.`,
 		if len(restored.Backup.Endpoints)+len(precautions.OldEndpoints) == 0 {
 			p.notef("- This backup records no addresses, so the old cluster was not looked for; see --old-endpoints.")
 		}
-		result := struct {
-			Cluster         string    `json:"cluster"`
-			Members         int       `json:"members"`
-			Sequences       int       `json:"sequences"`
-			Already         bool      `json:"already"`
-			LeasesWaitUntil time.Time `json:"leases_wait_until,omitzero"`
-			Exhausted       []string  `json:"exhausted,omitempty"`
-		}{restored.Cluster, restored.Members, restored.Sequences, restored.Already, restored.LeasesWaitUntil.UTC(), restored.Exhausted}
-		return r.print(result, func(t table) {
-			t.row("CLUSTER", "MEMBERS", "SEQUENCES")
-			t.row(result.Cluster, result.Members, result.Sequences)
-		})
+		result := restoreResult{newRecoveryResult(restored), restored.Already}
+		result.DetachedArchive = restored.Backup.Archive
+		return r.printRecovery(result)
 	}
 	return cmd
 }
@@ -233,6 +274,11 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 	}
 	p.notef("- The old cluster must stay stopped: its nodes would issue the same IDs. Erase their directories.")
 	p.notef("- Restart any Go client or agent that is still running: its buffer may reach past the skip.")
+	if url := r.Backup.Archive; url != "" {
+		p.notef("- The archive %s is detached: this cluster stores no records, and the old\n"+
+			"  one will not halt. Give it an archive of its own with: idraft archive enable URL", printable(url))
+	}
+	noteHeld(p, "are", r.Held)
 	if r.Gapless > 0 {
 		p.notef("- Request keys first used after the backup are forgotten, and a retry of one gets new IDs.")
 	}
@@ -258,7 +304,7 @@ func missingSkipError(path string, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	suggestions, err := suggestSkips(path, now)
+	suggestions, err := suggestSkips(path, now, false)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ term, and endpoints that belong to two clusters or to a cluster and its copy.
 
 With --check it exits with 1, and says why, on any of those, on an empty node, and
 if there is no quorum or no spare voter. A cluster of one or two never has a spare.
+A problem with the archive is shown, but does not fail the check.
 
 LAG is how many log entries a member is behind the most advanced one.
 COMMANDS is the newest version of log commands that the member understands.
@@ -67,7 +68,8 @@ CLOCK is how far a member's clock is ahead of the median of the voters' clocks.`
 
 const emptyAdvice = `To form a new one, whose sequences start from nothing, start every node and run:
   idraft cluster init --endpoints A,B,C
-To go on from a cluster that is lost, never run init, but:
+To go on from a cluster that is lost, never run init, but one of:
+  idraft archive restore URL --endpoints A,B,C
   idraft snapshot restore FILE --endpoints A,B,C
 To add it to a cluster that runs:
   idraft member add ENDPOINT --endpoints A,B,C
@@ -86,6 +88,13 @@ network between them. Nothing is lost that way. Only if they are gone for good:
   4. Form a new cluster. Without --skip, this only suggests one:
        idraft snapshot restore FILE --endpoints A,B,C --skip N`
 
+const archiveRecoveryAdvice = `First try to bring members back: start them on their own data, and check the
+network between them. Nothing is lost that way. Only if they are gone for good:
+  1. Stop all nodes.
+  2. Start nodes on empty directories.
+  3. Form a new cluster from the archive, which needs no skip:
+       idraft archive restore URL --endpoints A,B,C`
+
 // statusTable puts the gravest news last, where a terminal still shows it.
 func statusTable(t table, status view.Status) {
 	if status.Cluster == "" {
@@ -95,6 +104,7 @@ func statusTable(t table, status view.Status) {
 		clusterTable(t, status)
 	}
 	endpointNotes(t, status)
+	archiveTrouble(t, status)
 	if names := status.Rewound(); names != nil && status.Halt == nil {
 		advise(t, "REWOUND: "+strings.Join(names, ", ")+". A member that has lost entries it once stored has no vote until it is caught up.",
 			status.RewoundSteps())
@@ -107,8 +117,11 @@ func statusTable(t table, status view.Status) {
 			a.Token, a.Sequence, origin(a.Member, a.Time, a.Endpoint)), a.Steps)
 	}
 	if h := status.Halt; h != nil {
-		advise(t, fmt.Sprintf("HALTED: %s\n%s No ID is issued until an admin resumes the cluster; see docs/halts.md.",
-			printable(h.Cause), origin(h.Member, h.Time, h.Endpoint)), h.Steps)
+		until := "until an admin resumes the cluster; see docs/halts.md"
+		if h.ByArchive {
+			until = "unless an admin adopts the archive; see docs/archive.md"
+		}
+		advise(t, fmt.Sprintf("HALTED: %s\n%s No ID is issued %s.", printable(h.Cause), origin(h.Member, h.Time, h.Endpoint), until), h.Steps)
 	}
 }
 
@@ -156,6 +169,11 @@ func clusterTable(t table, status view.Status) {
 	}
 	if status.CommandVersion > 0 {
 		t.row(fmt.Sprintf("Command version in use: %d", status.CommandVersion))
+	}
+	if a := status.Archive; a != nil {
+		t.row("Archive: " + printable(a.URL))
+		t.row("  Newest record: " + newestRecord(a))
+		t.row("  Least headroom: " + leastHeadroom(a))
 	}
 	if status.TokensRequired {
 		t.row("Tokens are required, even on a member without --admin-token-file.")
@@ -205,6 +223,8 @@ func quorumSummary(status view.Status) string {
 		// These have steps of their own. A restore from a survivor could pick one that has
 		// lost history.
 		return strings.TrimSpace(count)
+	case q.Lost && status.Archive != nil:
+		return count + "The quorum is lost.\n\n" + archiveRecoveryAdvice
 	case q.Lost:
 		return count + "The quorum is lost.\n\n" + fmt.Sprintf(recoveryAdvice, mostAdvanced(members))
 	case q.Ready < q.Needed && slices.ContainsFunc(members, func(m view.Member) bool { return m.Stalled }):

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/idraft/idraft/internal/must"
@@ -70,6 +71,14 @@ func halted(f *fixedStatus) {
 
 func alarmed(f *fixedStatus) {
 	f.Alarm = &idraftv1.Alarm{Token: "shop\x1b[2J", Sequence: "orders", Member: "n2", Time: timestamppb.Now()}
+}
+
+func archived(f *fixedStatus) {
+	f.Time = timestamppb.Now()
+	f.Archive = &idraftv1.ArchiveStatus{
+		Settings: &idraftv1.ArchiveSettings{Url: "file:///a"}, Record: 42, RecordTime: timestamppb.New(f.Time.AsTime().Add(-90 * time.Second)),
+		FromLeader: true, LeastHeadroom: durationpb.New(5 * time.Hour), LeastHeadroomSequence: "orders\x1b[2J",
+	}
 }
 
 func runStatus(t *testing.T, nodes []*fixedStatus, flags ...string) (code int, stdout, stderr string) {
@@ -135,6 +144,25 @@ func TestStatusAndItsCheck(t *testing.T) {
 		},
 		"rewound alone": {
 			nodes: nodes{sees("a", 2, "URU")}, fails: "no quorum", shows: []string{"Start the members that are away", "cluster resume"}, hides: []string{"snapshot restore"},
+		},
+		"an archive": {
+			nodes: nodes{sees("a", 1, "LFF").with(archived)},
+			shows: []string{"file:///a", "42, made 1m30s ago", `5h, in sequence "orders`}, hides: []string{"ARCHIVE", "HELD"},
+		},
+		"an archive in trouble": {
+			nodes: nodes{sees("a", 1, "LFF").with(archived).with(func(f *fixedStatus) {
+				f.Archive.Problem, f.Archive.Held = "full\x1b[2J", 2
+				f.Members[0].ArchiveProblem, f.Members[1].ArchiveProblem, f.Members[2].ArchiveProblem = f.Archive.Problem, "denied\x1b[2J", "denied\x1b[2J"
+			})},
+			shows: []string{"No record is being stored: full", "ARCHIVE: n2, n3 cannot use the archive: denied", "HELD: 2 of", "sequence advance"},
+			hides: []string{"n1 cannot"},
+		},
+		"no quorum, with an archive": {
+			nodes: nodes{sees("a", 1, "WUU").with(archived)}, fails: "no quorum", shows: []string{"archive restore"}, hides: []string{"snapshot restore"},
+		},
+		"halted by the archive": {
+			nodes: nodes{sees("a", 1, "WWW").with(archived).with(halted).with(func(f *fixedStatus) { f.Halt.ByArchive = true })},
+			fails: "halted", shows: []string{"idraft archive adopt"}, hides: []string{"resume"},
 		},
 		"two leaders in one view":  {nodes: nodes{sees("a", 1, "LLF")}, fails: "two leaders in term 7", shows: []string{"CONFLICT"}},
 		"two leaders in two views": {nodes: nodes{sees("a", 1, "LUF"), sees("a", 2, "ULF")}, fails: "two leaders in term 7"},

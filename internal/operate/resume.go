@@ -27,6 +27,8 @@ type ResumePlan struct {
 	// Warnings says what the members disagreed on, beyond their marks, and whether this
 	// machine's clock is far from the node's.
 	Warnings []string
+	// HasArchive is whether the cluster has an archive. The marks are then at their ceilings.
+	HasArchive bool
 	// Effects is what the skips will do. [PlanResume] does not set it.
 	Effects Restored
 
@@ -55,12 +57,8 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, transferTimeout)
 	err = PlanResume(ctx, cfg, func(merged ResumePlan) error {
-		backup, err := ReadBackup(merged.Path, func(fsm.Sequence) {})
-		if err != nil {
-			return err
-		}
 		source := plainState
-		if backup.Archive != "" {
+		if merged.HasArchive {
 			source = stateAtCeilings
 		}
 		plan, err := planRestore(merged.file, skips, source)
@@ -81,7 +79,14 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 // PlanResume has one of the nodes merge the states of the members, and passes the result to
 // use. It changes nothing. The file at Path is gone afterwards.
 func PlanResume(ctx context.Context, cfg client.Config, use func(ResumePlan) error) error {
-	return withMerged(ctx, cfg, prepareResume, use)
+	return withMerged(ctx, cfg, prepareResume, func(plan ResumePlan) error {
+		backup, err := ReadBackup(plan.Path, func(fsm.Sequence) {})
+		if err != nil {
+			return err
+		}
+		plan.HasArchive = backup.Archive != ""
+		return use(plan)
+	})
 }
 
 // merger has a node merge the members' states. It describes them in p, and copies the

@@ -262,6 +262,7 @@ func (o ArchiveRecovery) prepareAdopt(takeOver bool) merger {
 	return func(w *idleWatchdog, n *node, p *ResumePlan, out io.Writer) error {
 		first, err := receiveState(w, n.admin.PrepareAdopt, &idraftv1.PrepareAdoptRequest{TakeOver: takeOver, Record: o.Record}, out)
 		p.setSurvey(first.GetSurvey())
+		p.HasArchive = true
 		p.Effects.Contents, p.lastRecord = first.GetContents(), first.GetContents().GetTakeover()
 		return err
 	}

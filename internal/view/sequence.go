@@ -36,6 +36,11 @@ type Sequence struct {
 
 	// Mark is how many values have been reserved, for the kinds that count.
 	Mark *uint64 `json:"mark,string,omitempty"`
+	// Ceiling is how far the mark may rise before the archive must store another record. It
+	// is nil without an archive, and for a gapless sequence.
+	Ceiling *uint64 `json:"ceiling,string,omitempty"`
+	// Held is whether a gapless sequence issues nothing until it is given its next ID.
+	Held bool `json:"held,omitempty"`
 	// LastReserved is the highest ID reserved from a counter, or nil if there is none.
 	LastReserved *int64 `json:"last_reserved,string"`
 	// Used is the share of all values, or of a layout's time, from 0 to 1.
@@ -62,6 +67,7 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 		ScrambleDigits: d.GetScrambleDigits(),
 		UUIDVersion:    d.GetUuidVersion(),
 		Snowflake:      newSnowflake(d),
+		Held:           s.GetHeld(),
 		CreateTime:     toSecond(s.GetCreateTime()),
 	}
 	if kind != ids.UUID {
@@ -70,6 +76,7 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 	if kind.Counts() {
 		v.RangeSize, v.MaxRange = d.GetRangeSize(), d.GetMaxRange()
 		v.Mark, v.Rate = new(s.GetMark()), new(s.GetRate())
+		v.Ceiling = s.Ceiling
 	}
 	if kind == ids.Counter {
 		v.Start, v.Increment, v.Max = new(d.GetStart()), d.GetIncrement(), new(d.GetMax())
@@ -79,6 +86,16 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 		}
 	}
 	return v
+}
+
+// CeilingID returns the highest ID of a counter that its ceiling allows, if there is one.
+func (s Sequence) CeilingID() (id int64, ok bool) {
+	if s.Start == nil || s.Ceiling == nil || *s.Ceiling == 0 {
+		return 0, false
+	}
+	// A ceiling stays where it is when the max is lowered below it.
+	last := min(*s.Ceiling-1, uint64((*s.Max-*s.Start)/max(1, s.Increment)))
+	return *s.Start + int64(last)*s.Increment, true
 }
 
 // NewSequenceInFull is [NewSequence] with who holds which worker.

@@ -25,6 +25,8 @@ type Status struct {
 	// TokensRequired is whether a member without an admin token file refuses callers
 	// that have no token.
 	TokensRequired bool `json:"tokens_required,omitempty"`
+	// Archive is nil if the cluster has none.
+	Archive *Archive `json:"archive,omitempty"`
 	// Halt and Alarm are nil if there is none.
 	Halt  *Halt  `json:"halt,omitempty"`
 	Alarm *Alarm `json:"alarm,omitempty"`
@@ -65,7 +67,9 @@ type Member struct {
 	Rewound bool `json:"rewound,omitempty"`
 	// Problem says why it is not ready, or cannot be reached.
 	Problem string `json:"problem,omitempty"`
-	Release string `json:"release"`
+	// ArchiveProblem says why it cannot use the cluster's archive.
+	ArchiveProblem string `json:"archive_problem,omitempty"`
+	Release        string `json:"release"`
 	// CommandVersion is the newest that it understands.
 	CommandVersion uint32 `json:"command_version"`
 	// ClockOffsetMillis is how far its clock is ahead of cluster time, or nil if that is unknown.
@@ -78,6 +82,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 		Cluster: s.GetCluster(), Node: s.GetSelf().GetName(), Problem: s.GetProblem(), Members: []Member{},
 		Quorum: newQuorum(s.GetMembers()), CommandVersion: s.GetCommandVersion(), Guarded: s.GetGuarded(),
 		TokensRequired: s.GetTokensRequired(), Halt: newHalt(s.GetHalt(), ""), Alarm: newAlarm(s.GetAlarm(), ""), Conflicts: conflicts(s),
+		Archive: NewArchive(s.GetArchive(), s.GetTime().AsTime()),
 	}
 	var highest uint64
 	for _, m := range s.GetMembers() {
@@ -97,6 +102,7 @@ func NewStatus(s *idraftv1.StatusResponse) Status {
 			Stalled:           m.GetStalled(),
 			Rewound:           m.GetRewound(),
 			Problem:           m.GetProblem(),
+			ArchiveProblem:    m.GetArchiveProblem(),
 			Release:           m.GetRelease(),
 			CommandVersion:    m.GetMember().GetCommandVersion(),
 			ClockOffsetMillis: toMillis(m.GetClockOffset()),

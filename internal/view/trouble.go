@@ -15,6 +15,8 @@ type Halt struct {
 	Time   time.Time `json:"time"`
 	// Endpoint is set if the halt was reported by another node than Status.Node.
 	Endpoint string `json:"endpoint,omitempty"`
+	// ByArchive is whether the cause is a record in the archive that the cluster never planned.
+	ByArchive bool `json:"by_archive,omitempty"`
 	// Steps says what to do, in order.
 	Steps []string `json:"steps"`
 }
@@ -23,12 +25,21 @@ func newHalt(h *idraftv1.Halt, endpoint string) *Halt {
 	if h == nil {
 		return nil
 	}
-	return &Halt{Cause: h.GetCause(), Member: h.GetMember(), Time: h.GetTime().AsTime(), Endpoint: endpoint, Steps: []string{
+	halt := &Halt{Cause: h.GetCause(), Member: h.GetMember(), Time: h.GetTime().AsTime(), Endpoint: endpoint, Steps: []string{
 		"Start every member that still has its disk, and put back no older copy.",
 		"Stop the callers, and look for duplicates among the IDs that they stored lately.",
 		"With the token of --admin-token-file, get a suggested skip from: idraft cluster resume",
 		"Bring the cluster back with: idraft cluster resume --skip N",
 	}}
+	if halt.ByArchive = h.GetByArchive(); halt.ByArchive {
+		halt.Steps = []string{
+			"Find out whether another cluster uses the archive. If one has replaced this cluster, or this is a copy, stop these nodes for good.",
+			"Otherwise its disks were put back. Start every member that still has its disk.",
+			"Look for duplicates among the IDs that callers stored lately.",
+			"With the token of --admin-token-file, bring the cluster back with: idraft archive adopt",
+		}
+	}
+	return halt
 }
 
 // Alarm says that a client has seen more of a sequence than the cluster has issued.

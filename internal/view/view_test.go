@@ -79,3 +79,31 @@ func TestLag(t *testing.T) {
 		}
 	}
 }
+
+func TestSpansRoundDownToTwoUnits(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		-time.Second:                    "0s",
+		50 * time.Millisecond:           "50ms",
+		59900 * time.Millisecond:        "59s",
+		time.Minute:                     "1m",
+		24*time.Hour - time.Second:      "23h59m",
+		24 * time.Hour:                  "24h",
+		7*24*time.Hour + 90*time.Minute: "7d1h",
+		math.MaxInt64:                   "106751d23h",
+	} {
+		if got := view.NewSpan(d).String(); got != want {
+			t.Errorf("%v is shown as %s, want %s", d, got, want)
+		}
+	}
+}
+
+func TestACeilingIsShownAsAnIDWithinTheMax(t *testing.T) {
+	d := ids.DefineCounter("a")
+	d.Start, d.Increment, d.Max = 10, 10, 95
+	for ceiling, want := range map[uint64]int64{0: 0, 1: 10, 3: 30, 1 << 63: 90} {
+		got, ok := view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(d), Ceiling: &ceiling}).CeilingID()
+		if got != want || ok != (want != 0) {
+			t.Errorf("a ceiling of %d allows ID %d, %v; want %d", ceiling, got, ok, want)
+		}
+	}
+}

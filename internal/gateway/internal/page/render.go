@@ -27,6 +27,7 @@ var (
 		"rate":       rate,
 		"offset":     offset,
 		"moment":     moment,
+		"ceiling":    ceiling,
 		"exhaustion": exhaustion,
 	}).Parse(markup))
 
@@ -87,6 +88,18 @@ func offset(millis *float64) string {
 }
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) }
+
+// ceiling gives a counter's ceiling as an ID, like the column beside it. Scrambled IDs have no
+// order, so theirs is a count.
+func ceiling(s view.Sequence) string {
+	if id, ok := s.CeilingID(); ok {
+		return fmt.Sprint(id)
+	}
+	if s.Ceiling != nil {
+		return fmt.Sprint(*s.Ceiling, " IDs")
+	}
+	return absent
+}
 
 // exhaustion says when a sequence is expected to run out of IDs.
 func exhaustion(s view.Sequence) string {
