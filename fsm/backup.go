@@ -105,6 +105,7 @@ func ReadBackup(in io.Reader, visit func(Sequence)) (Backup, error) {
 		err = fmt.Errorf("%w: it is not a backup that `idraft snapshot save` made", snapshot.ErrDamaged)
 	}
 	backup.Index, backup.Tokens, backup.Version = meta.Index, meta.tokens, meta.Version
+	backup.Archive = meta.Archive.URL
 	backup.Digest = hex.EncodeToString(digest.Sum(nil))
 	return backup, err
 }
@@ -119,9 +120,15 @@ func eachRecord(in io.Reader, visit func(key, value []byte) error) error {
 			err = visit(key, value)
 		}
 	}
-	switch {
-	case errors.Is(err, io.EOF):
+	if errors.Is(err, io.EOF) {
 		return nil
+	}
+	return asSnapshotError(err)
+}
+
+// asSnapshotError blames a record that cannot be decoded on the snapshot that holds it.
+func asSnapshotError(err error) error {
+	switch {
 	case errors.Is(err, errMalformed):
 		return fmt.Errorf("%w: %w", snapshot.ErrDamaged, err)
 	case errors.Is(err, ErrUnknownCommand):

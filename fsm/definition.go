@@ -34,7 +34,7 @@ func definitionFields(c *codec, d *ids.Definition) {
 // optionalDefinitionFields codes the attributes that later releases add, for all the
 // commands and records that hold a definition. Each takes one line, such as:
 //
-//	optional(c, Feature{Name: "color", Since: 2}, &d.Color, text)
+//	optional(c, Feature{Name: "color", Since: 3}, &d.Color, text)
 func optionalDefinitionFields(_ *codec, _ *ids.Definition) {}
 
 func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {

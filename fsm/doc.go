@@ -27,6 +27,14 @@
 // the holders' clocks, only on their keeping two rules: mint only within the lease, and
 // stop before releasing it (ids/minter.go).
 //
+// # Ceilings
+//
+// With an archive, each mark has a ceiling that [Reserve] does not pass, and each worker one
+// that no lease passes. [LiftCeiling] and [CoverWorkers] raise them, [PlanRecord] names the
+// record that will hold the new ones, and only [ConfirmRecord] puts those in force. Package
+// archive does what lies between. [AtCeilings] turns a record into a state that lies past all
+// that its cluster can issue.
+//
 // # Determinism
 //
 // Equal logs give equal states and results. The package reads no clock, no randomness and
@@ -55,5 +63,6 @@
 // sequence, and usage.go its rate. The commands are in mark.go, gapless.go, lease.go,
 // definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
 // makes backups, restore.go turns a backup into a new cluster's state, and merge.go joins
-// the states of a halted cluster's members.
+// the states of a halted cluster's members. archive.go has the steps of a record, ceiling.go
+// the ceilings, and changes.go what a record holds.
 package fsm

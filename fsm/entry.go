@@ -47,6 +47,8 @@ type Result struct {
 	Sequence Sequence
 	// From and To are the positions that were reserved or granted, To excluded.
 	From, To ids.Position
+	// AtCeiling is whether the sequence's ceiling cut a Reserve short.
+	AtCeiling bool
 	// Created is whether a Create or an Import made or revived the sequence.
 	Created bool
 	// Raised is whether an Import moved the mark.
@@ -86,6 +88,14 @@ const (
 	opRevokeToken
 	opLiftGuard
 	opImport
+	opEnableArchive
+	opChangeArchive
+	opPlanRecord
+	opConfirmRecord
+	opDetachArchive
+	opNoteAddresses
+	opLiftCeiling
+	opCoverWorkers
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -108,6 +118,15 @@ var commands = map[opcode]struct {
 	opRevokeToken: {firstRelease, func() Command { return new(RevokeToken) }},
 	opLiftGuard:   {firstRelease, func() Command { return new(LiftGuard) }},
 	opImport:      {firstRelease, func() Command { return new(Import) }},
+
+	opEnableArchive: {ArchiveFeature, func() Command { return new(EnableArchive) }},
+	opChangeArchive: {ArchiveFeature, func() Command { return new(ChangeArchive) }},
+	opPlanRecord:    {ArchiveFeature, func() Command { return new(PlanRecord) }},
+	opConfirmRecord: {ArchiveFeature, func() Command { return new(ConfirmRecord) }},
+	opDetachArchive: {ArchiveFeature, func() Command { return new(DetachArchive) }},
+	opNoteAddresses: {ArchiveFeature, func() Command { return new(NoteAddresses) }},
+	opLiftCeiling:   {ArchiveFeature, func() Command { return new(LiftCeiling) }},
+	opCoverWorkers:  {ArchiveFeature, func() Command { return new(CoverWorkers) }},
 }
 
 // HasCommands reports whether a log entry has commands that this release can read, and was

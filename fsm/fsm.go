@@ -38,6 +38,7 @@ type FSM struct {
 	meta    atomic.Pointer[Meta]
 	failed  atomic.Bool
 	backlog atomic.Int64
+	changes changes
 
 	// mu guards db and snapshots, which Restore and Close replace.
 	mu sync.RWMutex
@@ -117,6 +118,9 @@ func closeAfter(snapshots *sync.WaitGroup, db *bbolt.DB) error {
 // Meta returns the cluster-wide part of the state, as of the last entry applied.
 func (f *FSM) Meta() Meta { return *f.meta.Load() }
 
+// Archive returns what the cluster knows of its archive, as of the last entry applied.
+func (f *FSM) Archive() Archive { return f.meta.Load().Archive }
+
 // Apply implements [raft.FSM].
 func (f *FSM) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0] }
 
@@ -175,7 +179,7 @@ func (f *FSM) transact(run func(*bbolt.DB, func(*bbolt.Tx) error) error, work fu
 		return errStopped
 	}
 	err := run(f.db, func(tx *bbolt.Tx) error {
-		t := txn{bucket: tx.Bucket(bucketName), limits: f.limits, meta: f.Meta()}
+		t := txn{bucket: tx.Bucket(bucketName), limits: f.limits, meta: f.Meta(), changes: &f.changes}
 		work(&t)
 		return t.err
 	})

@@ -108,6 +108,13 @@ func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
 	if err := s.CheckCount(count); err != nil {
 		return err
 	}
+	if s.Held {
+		return ids.ErrConflict.Errorf("gapless sequence %q is held, because the cluster was recovered and may have forgotten its last IDs: "+
+			"an admin must give the next ID from the books with `idraft sequence advance`", s.Name)
+	}
+	if t.meta.Archive.Ceiling(s) == 0 {
+		return ids.ErrUnavailable.Errorf("sequence %q issues nothing until the archive has stored a record of it: see `idraft archive status`", s.Name)
+	}
 	if s.Mark < seen {
 		return ErrBackwards(s.Name, s.Mark, seen)
 	}

@@ -38,7 +38,7 @@ func (cmd *Import) apply(t *txn) Result {
 		if isNew {
 			t.meta.Sequences++
 		}
-		t.save(result.Sequence)
+		result.Sequence = t.save(result.Sequence).Sequence
 	}
 	return result
 }

@@ -16,7 +16,8 @@ type worker struct {
 	// lease has an empty id if there is none. A lease that has run out stays here until
 	// an Acquire replaces it. Until then nobody else has used the worker, so the holder
 	// may still renew it.
-	lease lease
+	lease   lease
+	ceiling ceiling[ids.Tick]
 }
 
 type lease struct {
@@ -38,6 +39,8 @@ func (w *worker) fields(c *codec) {
 	number(c, &w.lease.until)
 	number(c, &w.lease.length)
 }
+
+func (w *worker) optionalFields(c *codec) { optional(c, ceilingField, &w.ceiling, ceilingFields) }
 
 // firstUnused returns the first tick that nobody can have used.
 func (w *worker) firstUnused() ids.Tick { return max(w.mark, w.lease.until) }
@@ -78,6 +81,31 @@ func (f *FSM) Leases(s Sequence, now time.Time, limit int) (leases []LeaseStatus
 	return leases, err
 }
 
+// WorkerStatus is a worker as the planner of ceilings sees it.
+type WorkerStatus struct {
+	Number ids.Worker
+	// FirstUnused is the first tick that nobody can have used. Leased is whether a lease ends
+	// there, which may have run out.
+	FirstUnused ids.Tick
+	Leased      bool
+	// Ceiling is the one in force, if the cluster has an archive.
+	Ceiling ids.Tick
+}
+
+// Workers returns, in order, those workers of a Snowflake sequence that may be leased, and
+// that have ever been leased or covered.
+func (f *FSM) Workers(s Sequence) (workers []WorkerStatus, err error) {
+	err = f.view(func(t *txn) {
+		for w := range t.workers(s.Name, s.Snowflake.FirstWorker) {
+			if w.number > s.Snowflake.LastWorker {
+				return
+			}
+			workers = append(workers, WorkerStatus{Number: w.number, FirstUnused: w.firstUnused(), Leased: w.lease.id != "", Ceiling: w.ceiling.inForce(t.meta.Archive)})
+		}
+	})
+	return workers, err
+}
+
 const (
 	// A new lease lasts firstLease, or firstLeaseTicks if that is longer. It is short so
 	// that a client in a crash loop does not hold all the workers.
@@ -100,11 +128,12 @@ func (t *txn) snowflake(name string, now Millis) (Sequence, error) {
 	return s, s.Snowflake.Layout.CheckTime(now.Time())
 }
 
-// extend makes w's lease last for length from now, unless it lasts longer already.
+// extend makes w's lease last for length from now, up to its ceiling, unless it lasts
+// longer already.
 func (t *txn) extend(s Sequence, w worker, now Millis, length time.Duration) Result {
 	layout := s.Snowflake.Layout
 	w.lease.length = min(length, s.Snowflake.Horizon)
-	w.lease.until = max(w.lease.until, min(layout.TickAt(now.Time().Add(w.lease.length)), layout.Ticks()))
+	w.lease.until = max(w.lease.until, min(layout.TickAt(now.Time().Add(w.lease.length)), t.meta.Archive.leaseLimit(layout, &w)))
 	t.put(workerKey(s.Name, w.number), &w)
 	return Result{Sequence: s, Lease: ids.Lease{ID: w.lease.id, Worker: w.number, From: w.lease.from, Until: w.lease.until, Now: now.Time()}}
 }
@@ -143,7 +172,7 @@ func (cmd *Acquire) apply(t *txn) Result {
 			s.Name, s.leaseFloor.Time().Format(time.RFC3339))}
 	}
 	now := s.Snowflake.Layout.TickAt(cmd.Now.Time())
-	w, err := t.pickWorker(&s, cmd.Request, now)
+	w, err := t.pickWorker(&s, cmd.Request, cmd.Now)
 	if err != nil {
 		return Result{Err: err}
 	}
@@ -156,10 +185,11 @@ func (cmd *Acquire) apply(t *txn) Result {
 
 // pickWorker returns the worker that an earlier attempt of request has leased, or else
 // the lowest free one, or else the lowest that was never leased. A worker is free if
-// nobody can have used it at the tick now or later.
-func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, error) {
-	settings := s.Snowflake
+// nobody can have used it at that time or later. With an archive, it must also be covered.
+func (t *txn) pickWorker(s *Sequence, request string, at Millis) (worker, error) {
+	settings, now := s.Snowflake, s.Snowflake.Layout.TickAt(at.Time())
 	var free *worker
+	anyFree := false
 	neverLeased, soonest := settings.FirstWorker, worker{mark: settings.Layout.Ticks()}
 	for w := range t.workers(s.Name, settings.FirstWorker) {
 		if w.number > settings.LastWorker {
@@ -169,7 +199,9 @@ func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, err
 			return w, nil
 		}
 		if free == nil && w.firstUnused() <= now {
-			free = &w
+			if anyFree = true; t.meta.Archive.covers(settings.Layout, &w, at) {
+				free = &w
+			}
 		}
 		if w.firstUnused() <= soonest.firstUnused() {
 			soonest = w
@@ -181,11 +213,15 @@ func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, err
 	switch {
 	case free != nil:
 		return *free, nil
+	case anyFree:
+		return worker{}, ErrAtCeiling(s.Name)
 	case neverLeased > settings.LastWorker:
 		return worker{}, errNoWorker(s, soonest, now)
-	case neverLeased-settings.FirstWorker >= ids.Worker(t.limits.workersPerSequence) || t.meta.workers >= t.limits.workers:
+	case !t.hasRoomFor(s, neverLeased):
 		return worker{}, ids.ErrLimit.Errorf("no worker is free: a sequence can have %d in use and the cluster %d",
 			t.limits.workersPerSequence, t.limits.workers)
+	case t.meta.Archive.On():
+		return worker{}, ErrAtCeiling(s.Name)
 	}
 	// The scan found no record of this worker. get also checks that none is hidden by a
 	// damaged key.
@@ -194,6 +230,11 @@ func (t *txn) pickWorker(s *Sequence, request string, now ids.Tick) (worker, err
 		t.meta.workers++
 	}
 	return w, nil
+}
+
+// hasRoomFor reports whether the limits allow a record for a worker that has none.
+func (t *txn) hasRoomFor(s *Sequence, w ids.Worker) bool {
+	return w-s.Snowflake.FirstWorker < ids.Worker(t.limits.workersPerSequence) && t.meta.workers < t.limits.workers
 }
 
 func errNoWorker(s *Sequence, soonest worker, now ids.Tick) error {
@@ -244,6 +285,8 @@ func (cmd *Renew) apply(t *txn) Result {
 		// The lease was made while cluster time was wrongly ahead. Its holder could not
 		// mint until the clocks caught up, so make it take another worker.
 		return Result{Err: ids.ErrConflict.Errorf("the lease on worker %d of sequence %q lies ahead of cluster time: acquire a new one", w.number, s.Name)}
+	case !t.meta.Archive.covers(settings.Layout, &w, cmd.Now):
+		return Result{Err: ids.ErrConflict.Errorf("worker %d of sequence %q has reached its ceiling: acquire a new lease", w.number, s.Name)}
 	case cmd.Grow:
 		w.lease.length *= 2
 	}

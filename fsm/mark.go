@@ -1,9 +1,13 @@
 package fsm
 
-import "github.com/idraft/idraft/ids"
+import (
+	"math"
+
+	"github.com/idraft/idraft/ids"
+)
 
 // Reserve raises the mark to give the leader a window: Count values, or as many
-// as are left, which may be none.
+// as are left below the max and the ceiling, which may be none.
 type Reserve struct {
 	Name  string
 	Count ids.Position
@@ -24,8 +28,12 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if s.Mode == ids.Gapless || !s.Kind.Counts() {
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no windows", s.Name)}
 	}
-	s.usage.window = min(cmd.Count, s.Capacity()-s.Mark)
-	return t.take(s, s.usage.window)
+	wanted := min(cmd.Count, s.Capacity()-s.Mark)
+	allowed := max(t.meta.Archive.Ceiling(&s), s.Mark) - s.Mark
+	s.usage.window = min(wanted, allowed)
+	result := t.take(s, s.usage.window)
+	result.AtCeiling = allowed < wanted
+	return result
 }
 
 // take raises the mark by count, and returns the positions between the old mark and
@@ -45,6 +53,9 @@ func (t *txn) take(s Sequence, count ids.Position) Result {
 // Raise makes every ID that is granted from now on at least To. It is a log entry even
 // if the mark is already higher, because the leader's window may still hold lower IDs.
 // The leader must discard the part of its window that lies below Result.From.
+//
+// It may move the mark past the ceiling, since it gives the values on the way to nobody.
+// It ends the hold on a gapless sequence.
 type Raise struct {
 	Name string
 	To   int64
@@ -69,6 +80,11 @@ func (cmd *Raise) apply(t *txn) Result {
 	if floor >= s.Capacity() {
 		return Result{Err: ids.ErrInvalid.Errorf("sequence %q has no value from %d up to its max, %d", s.Name, cmd.To, s.Max)}
 	}
+	if s.Held && floor < s.Mark {
+		return Result{Err: ids.ErrConflict.Errorf("sequence %q cannot go on from %d: the cluster has issued its IDs up to %d, so check the books again",
+			s.Name, cmd.To, s.Value(s.Mark-1))}
+	}
+	s.Held = false
 	s.raise(floor)
 	result := t.save(s)
 	result.From, result.To = floor, floor
@@ -81,4 +97,15 @@ func (s *Sequence) raise(floor ids.Position) {
 		s.usage.skip(floor - s.Mark)
 		s.Mark = floor
 	}
+}
+
+// reach returns where the mark would be if the max were in the way of no skip.
+func (s *Sequence) reach() ids.Position { return s.Mark + min(s.pendingSkip, math.MaxInt64) }
+
+// skipTo is raise for a position that may lie above the max. The mark then goes on to it if the
+// max is raised.
+func (s *Sequence) skipTo(p ids.Position) {
+	p = max(p, s.reach())
+	s.raise(min(p, s.Capacity()))
+	s.pendingSkip = p - s.Mark
 }

@@ -33,14 +33,56 @@ type Merged struct {
 	Notes []string
 }
 
-// WriteState writes the state as a snapshot, with no label.
+// WriteState writes the state as a snapshot with no label, and with its marks at their ceilings.
 func (f *FSM) WriteState(out io.Writer) error {
 	state, err := f.beginSnapshot()
 	if err != nil {
 		return err
 	}
 	defer state.Release()
-	return state.writeTo(out, nil)
+	w, err := NewAtCeilings(out, nil, Takeover{})
+	if err == nil {
+		err = state.each(w.Write)
+	}
+	if err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// ArchiveOf returns what the replicas know of their archive, by the one that knows most.
+func ArchiveOf(replicas []Replica) (Archive, error) {
+	if err := sortReplicas(replicas); err != nil {
+		return Archive{}, err
+	}
+	a := replicas[0].meta.Archive
+	for _, r := range replicas[1:] {
+		a = a.orLater(r.meta.Archive)
+	}
+	return a, nil
+}
+
+// orLater returns other if that has come further with the same archive, or if a has never had one.
+func (a Archive) orLater(other Archive) Archive {
+	isLater := cmp.Or(cmp.Compare(other.Stored.Number, a.Stored.Number), cmp.Compare(other.Latest(), a.Latest())) > 0
+	if a.ID == "" || a.ID == other.ID && isLater {
+		return other
+	}
+	return a
+}
+
+// sortReplicas puts the replica with the latest entry first.
+func sortReplicas(replicas []Replica) error {
+	for i := range replicas {
+		r := &replicas[i]
+		if err := r.each(tableMeta, func(_, value []byte) error { return decode(value, &r.meta) }); err != nil {
+			return err
+		}
+	}
+	slices.SortStableFunc(replicas, func(a, b Replica) int {
+		return cmp.Or(cmp.Compare(b.meta.Time, a.meta.Time), cmp.Compare(b.meta.Index, a.meta.Index))
+	})
+	return nil
 }
 
 // Merge fills a new FSM with a state that lies past all the replicas, which may come from
@@ -50,15 +92,9 @@ func (f *FSM) WriteState(out io.Writer) error {
 // since callers have dealt with it last. Every other one can only add sequences, raise marks
 // and take tokens away.
 func (f *FSM) Merge(replicas []Replica) (Merged, error) {
-	for i := range replicas {
-		r := &replicas[i]
-		if err := r.each(tableMeta, func(_, value []byte) error { return decode(value, &r.meta) }); err != nil {
-			return Merged{}, err
-		}
+	if err := sortReplicas(replicas); err != nil {
+		return Merged{}, err
 	}
-	slices.SortStableFunc(replicas, func(a, b Replica) int {
-		return cmp.Or(cmp.Compare(b.meta.Time, a.meta.Time), cmp.Compare(b.meta.Index, a.meta.Index))
-	})
 	if _, err := replicas[0].State.Seek(0, io.SeekStart); err != nil {
 		return Merged{}, err
 	}
@@ -136,6 +172,7 @@ func (m *merger) flush() error {
 func (m *merger) add(r Replica) error {
 	m.pending = append(m.pending, func(t *txn) {
 		t.meta.Version, t.meta.Open = max(t.meta.Version, r.meta.Version), t.meta.Open || r.meta.Open
+		t.meta.Archive = t.meta.Archive.orLater(r.meta.Archive)
 	})
 	// clashes holds the names that stand for different sequences in the two states.
 	clashes := make(map[string]bool)
@@ -189,7 +226,7 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 			s.Max = other.Max
 			m.notef("Sequence %q has issued IDs above its max on %s, so its max is now %d.", s.Name, m.base, s.Max)
 		}
-		s.pendingSkip = max(s.pendingSkip, other.pendingSkip)
+		floor, s.Held = other.reach(), s.Held || other.Held
 		s.OldCeiling, s.imported = max(s.OldCeiling, other.OldCeiling), s.imported || other.imported
 	case other.Kind.Counts() && other.Mark == 0, other.Kind == ids.UUID:
 		// The other has issued nothing that s could issue again.
@@ -198,7 +235,6 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		if highest := other.Value(other.Mark - 1); highest >= s.Start {
 			floor = ids.Position((highest-s.Start)/s.Increment) + 1
 		}
-		s.pendingSkip = max(s.pendingSkip, floor-min(floor, s.Capacity()))
 		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the IDs of both.", s.Name, m.base)
 	case s.Kind.Counts():
 		floor = s.Capacity()
@@ -207,7 +243,7 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays: check that its IDs cannot equal those of the other.", s.Name, m.base)
 	}
 	if s.Kind.Counts() {
-		s.raise(min(floor, s.Capacity()))
+		s.skipTo(floor)
 	}
 	s.longestHorizon, s.leaseFloor = max(s.longestHorizon, other.longestHorizon), max(s.leaseFloor, other.leaseFloor)
 	if s != before {

@@ -31,19 +31,23 @@ type Recovery struct {
 
 // Recover turns a backup into the first state of a new cluster.
 func Recover(backup io.Reader, state io.Writer, r Recovery) error {
-	w, now := snapshot.NewWriter(state), Millis(r.Time.UnixMilli())
+	w := snapshot.NewWriter(state)
+	var archive Archive // its record comes before those of the sequences
 	err := eachRecord(backup, func(key, value []byte) (err error) {
 		switch {
 		case bytes.Equal(key, labelKey):
 			return nil
 		case key[0] == tableMeta:
-			value, err = rewrite(value, func(m *Meta) { m.Index, m.Open, m.Guarded, m.restored = 0, false, true, now })
+			value, err = rewrite(value, func(m *Meta) { m.recover(r); archive = m.Archive })
+			if archive.promises() {
+				return ids.ErrInvalid.Errorf("the marks of this backup are not at their ceilings, so it cannot go on with its archive")
+			}
 		case key[0] == tableSequence:
-			value, err = rewrite(value, func(s *Sequence) { s.recover(r) })
+			value, err = rewrite(value, func(s *Sequence) { s.recover(r, archive.On()) })
 		case key[0] == tableWorker:
 			// End the lease. The old cluster may have leased the worker to others since
 			// the backup, so this holder must not renew.
-			value, err = rewrite(value, func(w *worker) { w.mark, w.lease = w.firstUnused(), lease{} })
+			value, err = rewrite(value, func(w *worker) { *w = worker{number: w.number, mark: w.firstUnused()} })
 		}
 		if err != nil {
 			return err
@@ -69,11 +73,26 @@ func rewrite[T any, P interface {
 	return encode(record), nil
 }
 
-// recover moves s past everything that the old cluster may have issued since the backup.
-func (s *Sequence) recover(r Recovery) {
-	if s.Kind == ids.Snowflake {
+func (m *Meta) recover(r Recovery) {
+	m.Index, m.Open = 0, false
+	if !r.Complete {
+		m.Guarded, m.restored = true, Millis(r.Time.UnixMilli())
+	}
+	if !r.KeepArchive {
+		m.Archive = Archive{}
+	}
+}
+
+// recover moves s past everything that the old cluster may have issued since the backup. If
+// hold is set, it holds a gapless sequence for which the admin has stated nothing.
+func (s *Sequence) recover(r Recovery, hold bool) {
+	if s.Kind == ids.Snowflake && !r.Complete {
 		s.leaseFloor = Millis(s.LeaseFloor(r.Time).UnixMilli())
 	}
+	if s.Mode == ids.Gapless {
+		s.Held = (s.Held || hold) && (r.Stated == nil || !r.Stated(*s))
+	}
+	s.ceiling = ceiling[ids.Position]{}
 	if s.Kind.Counts() {
 		skip := r.Skip(*s)
 		// The part of the skip that does not fit below the max is kept for when the max is raised.
@@ -97,7 +116,7 @@ func CheckRecovered(state io.Reader) error {
 		}
 		return nil
 	})
-	if err == nil && (meta.Open || !meta.Guarded) {
+	if err == nil && (meta.Open || !meta.Guarded && !meta.Archive.On()) {
 		return ids.ErrInvalid.Errorf("a backup cannot be used as it is: restore it with `idraft snapshot restore`")
 	}
 	return err

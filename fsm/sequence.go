@@ -21,6 +21,8 @@ type Sequence struct {
 	// must issue only IDs below it.
 	OldCeiling int64
 	imported   bool
+	// Held is whether a gapless sequence waits for its next ID from the books; see [Raise].
+	Held bool
 
 	// deleted makes the record a tombstone, which keeps the definition and the mark.
 	deleted bool
@@ -38,7 +40,14 @@ type Sequence struct {
 	// leaseFloor is set by a restore. No lease is granted before it, since the old
 	// cluster's leases may last until then.
 	leaseFloor Millis
+	ceiling    ceiling[ids.Position]
 }
+
+// The optional fields that come with an archive.
+var (
+	ceilingField = Feature{Name: "ceiling", Since: ArchiveFeature.Since}
+	heldField    = Feature{Name: "held", Since: ArchiveFeature.Since}
+)
 
 func (s *Sequence) fields(c *codec) {
 	definitionFields(c, &s.Definition)
@@ -56,7 +65,11 @@ func (s *Sequence) fields(c *codec) {
 	flag(c, &s.imported)
 }
 
-func (s *Sequence) optionalFields(c *codec) { optionalDefinitionFields(c, &s.Definition) }
+func (s *Sequence) optionalFields(c *codec) {
+	optional(c, ceilingField, &s.ceiling, ceilingFields)
+	optional(c, heldField, &s.Held, flag)
+	optionalDefinitionFields(c, &s.Definition)
+}
 
 // Deleted reports whether s is a tombstone.
 func (s *Sequence) Deleted() bool { return s.deleted }
@@ -90,6 +103,7 @@ func (t *txn) save(s Sequence) Result {
 	if s.Mark > s.Capacity() {
 		t.fail(fmt.Errorf("broken invariant: the mark of %q, %d, is past its capacity", s.Name, s.Mark))
 	}
+	t.fixCeiling(&s)
 	t.put(sequenceKey(s.Name), &s)
 	return Result{Sequence: s}
 }

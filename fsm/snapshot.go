@@ -63,18 +63,22 @@ func (s *stateSnapshot) writeTo(out io.Writer, label *Backup) error {
 			return err
 		}
 	}
-	err := s.tx.Bucket(bucketName).ForEach(func(key, stored []byte) error {
+	if err := s.each(w.Write); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// each visits every record, in the order of the keys.
+func (s *stateSnapshot) each(visit func(key, value []byte) error) error {
+	return s.tx.Bucket(bucketName).ForEach(func(key, stored []byte) error {
 		value, err := verifyChecksum(key, stored)
 		if err != nil {
 			s.fsm.fail(err)
 			return err
 		}
-		return w.Write(key, value)
+		return visit(key, value)
 	})
-	if err != nil {
-		return err
-	}
-	return w.Close()
 }
 
 // Hash digests the whole state, the index of the last entry applied included.
@@ -120,6 +124,7 @@ func (f *FSM) restore(in io.Reader) error {
 	old, snapshots := f.db, f.snapshots
 	f.db, f.snapshots = db, new(sync.WaitGroup)
 	f.meta.Store(&meta)
+	f.changes.restart(meta.Index)
 	// Close the old file in the background, or this would deadlock: closing waits for
 	// a snapshot in progress, which may wait for Raft's main loop, which waits for us.
 	f.closing.Go(func() { _ = closeAfter(snapshots, old) })

@@ -43,6 +43,7 @@ type Meta struct {
 	Time Millis
 	// Guarded is whether the restore guard is on; see checkRestoreGuard.
 	Guarded bool
+	Archive Archive
 
 	// keys, workers and tokens count those records, for the limits.
 	keys    int
@@ -70,12 +71,15 @@ func (m *Meta) fields(c *codec) {
 	number(c, &m.restored)
 }
 
+func (m *Meta) optionalFields(c *codec) { optional(c, ArchiveFeature, &m.Archive, archiveFields) }
+
 // txn is a transaction on typed records. The first storage fault is kept in
 // err and rolls the whole transaction back, so commands need not check for one.
 type txn struct {
-	bucket *bbolt.Bucket
-	limits limits
-	meta   Meta
+	bucket  *bbolt.Bucket
+	limits  limits
+	meta    Meta
+	changes *changes
 	// entryTime is the leader's wall clock when it proposed the entry being applied. Leases
 	// do not use it: their commands carry cluster time.
 	entryTime Millis
@@ -90,17 +94,30 @@ func (t *txn) fail(err error) {
 
 // get reads a record into v and reports whether there is one.
 func (t *txn) get(key []byte, v coded) bool {
+	value, found := t.getRaw(key)
+	if !found {
+		return false
+	}
+	err := decode(value, v)
+	t.fail(err)
+	return err == nil
+}
+
+// getRaw returns the bytes of a record, which are valid until the transaction ends.
+func (t *txn) getRaw(key []byte) (value []byte, found bool) {
 	cursor := t.bucket.Cursor()
 	next, stored := cursor.Seek(key)
 	if bytes.Equal(next, key) {
-		return t.decodeRecord(key, stored, v)
+		value, err := verifyChecksum(key, stored)
+		t.fail(err)
+		return value, err == nil
 	}
 	// A record with a damaged key would look missing, and a sequence that was then
 	// created again would repeat its IDs. The damage is next to where the search
 	// ended, so check the records on both sides before saying that there is none.
 	t.checkNeighbour(next, stored)
 	t.checkNeighbour(cursor.Prev())
-	return false
+	return nil, false
 }
 
 func (t *txn) checkNeighbour(key, stored []byte) {
@@ -125,10 +142,20 @@ func (t *txn) put(key []byte, v coded) {
 	if field := newestField(v); field.Since > t.meta.Version {
 		t.fail(fmt.Errorf("broken invariant: record %q uses %q at command version %d", key, field.Name, t.meta.Version))
 	}
+	t.noteChange(key)
 	t.fail(t.bucket.Put(key, withChecksum(key, encode(v))))
 }
 
-func (t *txn) delete(key []byte) { t.fail(t.bucket.Delete(key)) }
+func (t *txn) delete(key []byte) {
+	t.noteChange(key)
+	t.fail(t.bucket.Delete(key))
+}
+
+func (t *txn) noteChange(key []byte) {
+	if t.meta.Archive.On() {
+		t.changes.add(key, t.meta.Index)
+	}
+}
 
 // scan yields the keys and checksummed values that have the prefix, from start on.
 // The caller must not write before the loop ends.

@@ -16,7 +16,7 @@ const (
 	// FirstVersion is the version that every release understands.
 	FirstVersion Version = 1
 	// NewestVersion is the newest version that this build understands.
-	NewestVersion Version = 1
+	NewestVersion Version = 2
 )
 
 // Feature is a command or an optional field, with the version that introduced it.
