@@ -1,0 +1,262 @@
+package archive
+
+import (
+	"maps"
+	"math"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	// slackDivisor lifts a ceiling an eighth further than the headroom needs, so that it need
+	// not be lifted with every record.
+	slackDivisor = 8
+	// maxRateSpan is the longest time over which the rate of a burst is averaged.
+	maxRateSpan = time.Minute
+	// maxRelaxed bounds the counters that are watched although their ceilings are far off. The
+	// limit on sequences bounds the others.
+	maxRelaxed = 10_000
+	// reviewBatch is how many counters a review reads before it lets commits go on.
+	reviewBatch = 1024
+	// forever is the longest headroom that is reported.
+	forever = 100 * 365 * 24 * time.Hour
+)
+
+// planner chooses the ceilings. It lives in the leader's memory, and knows the sequences from
+// one scan and from the results of the commands since. No choice of its can repeat an ID: a
+// ceiling that is too low makes callers wait, and one that is too high makes a restore skip more.
+type planner struct {
+	state *fsm.FSM
+	// now is the leader's wall clock, by which the FSM has measured the sequences' rates.
+	now func() time.Time
+
+	mu       sync.Mutex
+	counters map[string]*counter
+	// snowflakes holds every Snowflake sequence, with whether it has been asked for a lease since
+	// it was last reviewed.
+	snowflakes map[string]bool
+	held       map[string]struct{}
+	// urgent is whether a counter has needed a record since the last review.
+	urgent bool
+}
+
+func newPlanner(state *fsm.FSM, now func() time.Time) *planner {
+	return &planner{state: state, now: now, counters: make(map[string]*counter), snowflakes: make(map[string]bool), held: make(map[string]struct{})}
+}
+
+// counter is a sequence with a ceiling, and the demand for its values.
+type counter struct {
+	fsm.Sequence
+	// recent is how many values had lately been reserved at the time at. It fades with time.
+	recent float64
+	at     time.Time
+	// wanted is the position that the last Reserve would have reached but for the ceiling.
+	wanted ids.Position
+}
+
+func rateSpan(s fsm.ArchiveSettings) time.Duration { return min(maxRateSpan, s.Headroom/slackDivisor) }
+
+func (c *counter) fade(s fsm.ArchiveSettings) {
+	c.recent, c.at = c.recent*math.Exp(-float64(time.Since(c.at))/float64(rateSpan(s))), time.Now()
+}
+
+// outlook is how a counter stands to its ceiling.
+type outlook struct {
+	// rate is in values per second: that of the last days, or of the last minute if it is higher.
+	rate float64
+	// lift is the ceiling that the next record should hold, or 0 if the present one will do.
+	lift ids.Position
+	// urgent is whether that cannot wait for the end of the interval.
+	urgent bool
+}
+
+func (c *counter) outlook(s fsm.ArchiveSettings, now time.Time) outlook {
+	c.fade(s)
+	o := outlook{rate: max(c.Rate(now), c.recent/rateSpan(s).Seconds())}
+	need := c.Headroom(ids.Position(min(o.rate*(s.Headroom+s.Interval).Seconds(), 1<<62)))
+	if ceiling := c.PlannedCeiling(); ceiling < c.Mark+need || ceiling < c.wanted {
+		o.lift = max(c.Mark, c.wanted) + need + need/slackDivisor
+		o.urgent = ceiling <= c.Mark+need/2 || ceiling < c.wanted
+	}
+	return o
+}
+
+// timeUntil returns how long c takes to reach a ceiling, at a rate.
+func (c *counter) timeUntil(ceiling ids.Position, rate float64) time.Duration {
+	if rate == 0 || ceiling >= c.Capacity() {
+		return forever
+	}
+	return time.Duration(min(float64(max(ceiling, c.Mark)-c.Mark)/rate*float64(time.Second), float64(forever)))
+}
+
+// isWorthWatching reports whether a counter must be looked at again, even if nobody uses it.
+// The caller holds p.mu.
+func (p *planner) isWorthWatching(s fsm.ArchiveSettings, c *counter, o outlook) bool {
+	lasts := c.timeUntil(c.PlannedCeiling(), o.rate)
+	return o.lift != 0 || lasts < 2*s.Headroom || lasts < forever && len(p.counters) <= maxRelaxed
+}
+
+// scan finds the sequences that need watching. It stops early if stop says so.
+func (p *planner) scan(s fsm.ArchiveSettings, stop func() bool) {
+	for sequence := range p.state.All() {
+		if stop() {
+			return
+		}
+		if sequence.Kind == ids.Snowflake || sequence.Held || sequence.HasCeiling() && sequence.Mark > 0 {
+			p.scanOne(s, sequence)
+		}
+	}
+}
+
+func (p *planner) scanOne(s fsm.ArchiveSettings, sequence fsm.Sequence) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := (counter{Sequence: sequence}); c.HasCeiling() && !p.isWorthWatching(s, &c, c.outlook(s, p.now())) {
+		return
+	}
+	// The scan's copy may be older than one that observe has seen, so it is read again.
+	if sequence, err := p.state.Sequence(sequence.Name); err == nil {
+		p.watch(s, sequence, 0, 0)
+	}
+}
+
+// observe takes in the results of an entry, and reports whether a record may be needed at once.
+func (p *planner) observe(s fsm.ArchiveSettings, commands []fsm.Command, results []fsm.Result) (wake bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, cmd := range commands {
+		r := &results[i]
+		switch cmd := cmd.(type) {
+		case *fsm.Grant, *fsm.Renew:
+		case *fsm.Acquire:
+			if _, known := p.snowflakes[cmd.Name]; known {
+				p.snowflakes[cmd.Name], wake = true, true
+			}
+		case *fsm.Reserve:
+			if r.Err == nil {
+				p.watch(s, r.Sequence, r.To-r.From, r.From+min(cmd.Count, r.Sequence.Capacity()-r.From))
+			}
+		case *fsm.Update:
+			if r.Err == nil {
+				p.watch(s, r.Sequence, 0, 0)
+				wake = true
+			}
+		default:
+			if r.Err == nil && r.Sequence.Name != "" {
+				p.watch(s, r.Sequence, 0, 0)
+			}
+		}
+	}
+	return wake || p.urgent
+}
+
+// watch takes in the present state of a sequence, of which some values have just been reserved.
+// The caller holds p.mu.
+func (p *planner) watch(s fsm.ArchiveSettings, sequence fsm.Sequence, reserved, wanted ids.Position) {
+	name := sequence.Name
+	delete(p.held, name)
+	switch {
+	case sequence.Deleted():
+		delete(p.counters, name)
+		delete(p.snowflakes, name)
+	case sequence.Held:
+		p.held[name] = struct{}{}
+	case sequence.Kind == ids.Snowflake:
+		p.snowflakes[name] = true
+	case sequence.HasCeiling():
+		c := p.counters[name]
+		if c == nil {
+			c = new(counter)
+		}
+		c.fade(s)
+		c.Sequence, c.recent, c.wanted = sequence, c.recent+float64(reserved), min(max(c.wanted, wanted), sequence.Capacity())
+		o := c.outlook(s, p.now())
+		if p.counters[name] = c; !p.isWorthWatching(s, c, o) {
+			delete(p.counters, name)
+		}
+		p.urgent = p.urgent || o.urgent
+	}
+}
+
+// review is what the planner finds at one moment.
+type review struct {
+	// lifts are the commands that should precede the next plan.
+	lifts []fsm.Command
+	// urgent is whether that plan cannot wait for the end of the interval.
+	urgent bool
+	// headroom is the least time that a sequence has until its ceiling, and tightest names it.
+	headroom time.Duration
+	tightest string
+	held     int
+}
+
+func (r *review) noteHeadroom(name string, headroom time.Duration) {
+	if headroom < r.headroom {
+		r.headroom, r.tightest = headroom, name
+	}
+}
+
+// review looks at all the sequences that are watched. clusterTime is what leases go by.
+func (p *planner) review(a fsm.Archive, clusterTime time.Time) review {
+	r := p.reviewSnowflakes(a.ArchiveSettings, clusterTime, true)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.urgent, r.held = false, len(p.held)
+	now, reviewed := p.now(), 0
+	for name, c := range p.counters {
+		o := c.outlook(a.ArchiveSettings, now)
+		if o.lift != 0 {
+			r.lifts, r.urgent = append(r.lifts, &fsm.LiftCeiling{Name: name, To: o.lift}), r.urgent || o.urgent
+		}
+		r.noteHeadroom(name, c.timeUntil(a.Ceiling(&c.Sequence), o.rate))
+		if !p.isWorthWatching(a.ArchiveSettings, c, o) {
+			delete(p.counters, name)
+		}
+		if reviewed++; reviewed%reviewBatch == 0 {
+			p.letCommitsIn()
+		}
+	}
+	return r
+}
+
+// letCommitsIn releases p.mu for a moment, since every commit waits for it in observe.
+func (p *planner) letCommitsIn() {
+	p.mu.Unlock()
+	defer p.mu.Lock()
+	runtime.Gosched()
+}
+
+// isUrgent is review's urgent, by what has happened since the last review alone.
+func (p *planner) isUrgent(s fsm.ArchiveSettings, clusterTime time.Time) bool {
+	urgent := p.reviewSnowflakes(s, clusterTime, false).urgent
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return urgent || p.urgent
+}
+
+// reviewSnowflakes reviews all Snowflake sequences, or those that have been asked for a lease.
+func (p *planner) reviewSnowflakes(s fsm.ArchiveSettings, clusterTime time.Time, all bool) review {
+	p.mu.Lock()
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(p.snowflakes)), func(name string) bool { return !all && !p.snowflakes[name] })
+	for _, name := range names {
+		p.snowflakes[name] = false
+	}
+	p.mu.Unlock()
+
+	r := review{headroom: forever}
+	for _, name := range names {
+		sequence, err := p.state.Sequence(name)
+		if err != nil || sequence.Snowflake.Layout.CheckTime(clusterTime) != nil {
+			continue
+		}
+		if workers, err := p.state.Workers(sequence); err == nil {
+			r.addWorkers(s, sequence.Definition, workers, clusterTime)
+		}
+	}
+	return r
+}

@@ -1,0 +1,177 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	// maxLookInterval bounds the time until a cluster notices that it has been replaced.
+	maxLookInterval = 5 * time.Second
+	// retryPause is the longest pause after a failure.
+	retryPause = time.Second
+	// liftsPerEntry keeps a log entry quick to apply.
+	liftsPerEntry = 256
+)
+
+// LookInterval returns how often a member should look at the archive.
+func LookInterval(s fsm.ArchiveSettings) time.Duration { return min(s.Interval, maxLookInterval) }
+
+// schedule decides when a Keeper uses one archive.
+type schedule struct {
+	*Keeper
+	planner *planner
+	writer  *Writer
+	// recordDue and lookDue are when the next record and the next look are due.
+	recordDue, lookDue time.Time
+	// pruning is held while old records are being removed, in one of goroutines.
+	pruning    sync.Mutex
+	goroutines sync.WaitGroup
+}
+
+// keep stores records until the cluster leaves the archive, or the leadership ends.
+func (k *Keeper) keep(began fsm.Archive) {
+	ctx, cancel := context.WithCancel(k.ctx)
+	s := &schedule{Keeper: k, planner: newPlanner(k.cfg.State, k.cfg.Now)}
+	defer func() {
+		cancel()
+		s.goroutines.Wait()
+		k.planner.Store(nil)
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.health = Health{}
+	}()
+	k.planner.Store(s.planner)
+	s.planner.scan(began.ArchiveSettings, func() bool { return ctx.Err() != nil })
+	for a := k.cfg.Log.Archive(); ctx.Err() == nil && a.URL == began.URL && a.ID == began.ID; a = k.cfg.Log.Archive() {
+		err := s.step(ctx, a)
+		k.haltIfUnplanned(err)
+		if errors.Is(err, errForeign) && a.Stored.Number == 0 {
+			// Another cluster has enabled this location at the same moment, and was first.
+			err = cmp.Or(k.cfg.Log.Commit(&fsm.DetachArchive{ID: a.ID}), err)
+		}
+		if ctx.Err() != nil || !k.cfg.Log.Archive().On() {
+			return
+		}
+		if k.setProblem(err); err != nil {
+			k.sleep(min(retryPause, a.Interval), nil)
+		} else {
+			k.sleep(min(time.Until(s.recordDue), time.Until(s.lookDue)), k.wake)
+		}
+	}
+}
+
+func (k *Keeper) setProblem(err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	before := k.health.Problem
+	if err == nil {
+		k.health.Problem = ""
+		if before != "" {
+			k.cfg.Logger.Info("the archive works again")
+		}
+		return
+	}
+	if k.health.Problem = err.Error(); before == "" {
+		k.cfg.Logger.Warn("the archive stores no records", "err", err)
+	}
+}
+
+// step stores a record or looks at the archive, if either is due. After an error a record is due.
+func (s *schedule) step(ctx context.Context, a fsm.Archive) error {
+	if s.writer == nil {
+		w, err := s.newWriter(a.URL)
+		if err != nil {
+			return err
+		}
+		s.writer = w
+	}
+	now, err := s.cfg.ClusterTime(ctx)
+	if err != nil {
+		return err
+	}
+	needed := !time.Now().Before(s.recordDue) || s.isAwaited() || s.planner.isUrgent(a.ArchiveSettings, now)
+	if !needed && time.Now().Before(s.lookDue) {
+		return nil
+	}
+	s.lookDue = time.Now().Add(LookInterval(a.ArchiveSettings))
+	if !needed && !s.review(ctx).urgent {
+		if sight, err := s.writer.Look(ctx); err == nil && sight.Broken == "" {
+			return nil
+		}
+	}
+	s.recordDue = time.Time{}
+	if err := s.write(ctx); err != nil {
+		s.review(ctx)
+		return err
+	}
+	return nil
+}
+
+// review reviews the sequences, and publishes the least headroom.
+func (s *schedule) review(ctx context.Context) review {
+	a := s.cfg.Log.Archive()
+	now, err := s.cfg.ClusterTime(ctx)
+	if err != nil || !a.On() {
+		return review{}
+	}
+	r := s.planner.review(a, now)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.health.Tightest, s.health.Headroom, s.health.Held = r.tightest, r.headroom, r.held
+	return r
+}
+
+// write stores a record with the ceilings that are needed now, after finishing any older plan.
+func (s *schedule) write(ctx context.Context) error {
+	if err := s.cfg.MayWrite(ctx); err != nil {
+		_, seen := s.writer.Look(ctx)
+		return cmp.Or(seen, err)
+	}
+	var plannedAt time.Time
+	h, err := s.writer.Write(ctx, func(sight Sight) (closing bool, err error) {
+		if sight.Broken != "" {
+			s.cfg.Logger.Warn("the archive has lost a record, so the next one is full", "cause", sight.Broken)
+		}
+		plannedAt = time.Now()
+		s.beginPlan()
+		return s.closing.Load() > 0, s.commitLifts(s.review(ctx).lifts)
+	})
+	if err != nil {
+		return err
+	}
+	a := s.cfg.Log.Archive()
+	if h.Kind == Full && a.On() && s.pruning.TryLock() {
+		s.goroutines.Go(func() {
+			defer s.pruning.Unlock()
+			if err := Prune(ctx, s.writer.Store, h.Number, RetentionFor(a.Keep)); err != nil && ctx.Err() == nil {
+				s.cfg.Logger.Warn("cannot remove old records from the archive", "err", err)
+			}
+		})
+	}
+	// An older plan may lack what callers wait for, so another record follows it at once.
+	if !plannedAt.IsZero() {
+		s.recordDue = plannedAt.Add(a.Interval)
+		s.review(ctx)
+		s.setProblem(nil)
+		s.endWaits()
+	}
+	return nil
+}
+
+func (k *Keeper) commitLifts(lifts []fsm.Command) error {
+	for entry := range slices.Chunk(lifts, liftsPerEntry) {
+		// The sequence may have been deleted since the review.
+		if err := k.cfg.Log.Commit(entry...); err != nil && !errors.Is(err, ids.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}
