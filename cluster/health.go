@@ -161,6 +161,7 @@ func (n *Node) trackLeader() {
 			if r.Leading && n.state.Meta().Index >= r.Applied {
 				caughtUp = true
 				n.currentAt.Store(&r.readAt)
+				n.hasServed.Store(true)
 			}
 		}
 		n.caughtUp.Store(caughtUp)
@@ -239,8 +240,8 @@ func (n *Node) logStalls() {
 
 // watchMembers polls every member's report for as long as the Leadership lasts. From the
 // reports it reads cluster time, counts the spare voters, logs members that fail and return,
-// and updates the configuration when a member advertises new addresses or a new command
-// version.
+// notes where they are, and updates the configuration when a member advertises new addresses or
+// a new command version.
 func (l *Leadership) watchMembers() {
 	logged := make(map[MemberID]string)
 	for first := true; first || sleep(l.ctx, watchInterval); first = false {
@@ -250,6 +251,7 @@ func (l *Leadership) watchMembers() {
 		select {
 		case <-l.ctx.Done(): // a silent member must not hold up the next Leadership
 		case all := <-reports:
+			l.noteAddresses(all)
 			if now, ok := clusterTime(servers, all); ok {
 				l.clock.set(now)
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/idraft/idraft/cluster/internal/witness"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/archive"
 	"github.com/idraft/idraft/internal/turn"
 )
 
@@ -57,6 +58,11 @@ type Leadership struct {
 	// clock and spareVoters are kept up to date by watchMembers.
 	clock       clusterClock
 	spareVoters atomic.Int64
+	keeper      *archive.Keeper
+	// moved is whether all the cluster's addresses have changed, and noting is held while they
+	// are being recorded; see noteAddresses.
+	moved  atomic.Bool
+	noting sync.Mutex
 	// reconfiguring allows one change to Raft's configuration at a time.
 	reconfiguring sync.Mutex
 	goroutines    sync.WaitGroup
@@ -80,6 +86,7 @@ func (n *Node) runLeaderships(r *raft.Raft) {
 		}
 		l := &Leadership{node: n, raft: r, committing: turn.New(), epoch: n.watch.Standing().Epoch, clock: clusterClock{known: make(chan struct{})}}
 		l.ctx, l.end = context.WithCancelCause(n.ctx)
+		l.keeper = l.newKeeper()
 		detach := context.AfterFunc(view.Context, func() { l.end(ErrNotLeader) })
 		l.run()
 		detach()
@@ -111,10 +118,15 @@ func (l *Leadership) run() {
 		return
 	}
 	l.goroutines.Go(l.watchMembers)
+	if l.checkArchiveAtStart(); l.ctx.Err() != nil || !l.isAllowedBy(l.node.watch.Standing()) {
+		return
+	}
 	l.node.leadership.Store(l)
 	defer l.node.leadership.Store(nil)
 	// From here on standingChanged sees the Leadership, so no halt can slip between.
 	if l.node.observe(); l.isAllowedBy(l.node.watch.Standing()) {
+		l.node.hasServed.Store(true)
+		l.goroutines.Go(l.keeper.Run)
 		l.node.cfg.Lead(l)
 	}
 }
@@ -171,6 +183,7 @@ func (l *Leadership) Commit(commands []fsm.Command) ([]fsm.Result, error) {
 		return nil, ErrNotLeader
 	}
 	l.node.metrics.commitSeconds.Observe(time.Since(start).Seconds())
+	l.keeper.Observe(commands, applied.Results)
 	return applied.Results, nil
 }
 

@@ -54,6 +54,7 @@ func newMetrics(n *Node) *metrics {
 		return math.NaN()
 	})
 	gauge("idraft_applied_index", "The index of the last log entry applied.", func() float64 { return float64(n.state.Meta().Index) })
+	n.cfg.Metrics.MustRegister(archiveCollector{n})
 
 	return &metrics{
 		leaderChanges: auto.NewCounter(prometheus.CounterOpts{
@@ -78,3 +79,40 @@ func newMetrics(n *Node) *metrics {
 }
 
 func (m *metrics) observeSync(d time.Duration) { m.syncSeconds.Observe(d.Seconds()) }
+
+// archiveCollector exports the health of the archive, and nothing if the cluster has none.
+type archiveCollector struct{ node *Node }
+
+// Describe describes nothing, which lets the metrics come and go.
+func (archiveCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c archiveCollector) Collect(out chan<- prometheus.Metric) {
+	a := c.node.state.Archive()
+	if !a.On() {
+		return
+	}
+	gauge := func(name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, value)
+	}
+	gauge("idraft_archive_interval_seconds", "The archive's setting interval.", a.Interval.Seconds())
+	gauge("idraft_archive_wanted_headroom_seconds", "The archive's setting headroom.", a.Headroom.Seconds())
+	if a.Stored.Number != 0 {
+		at := a.Stored.Time.Time()
+		gauge("idraft_archive_record_timestamp_seconds", "When the newest record in the archive was made.", float64(at.UnixMilli())/1000)
+		gauge("idraft_archive_record_age_seconds", "The age of the newest record in the archive.", max(c.node.cfg.Now().Sub(at), 0).Seconds())
+	}
+	health, problem := c.node.archiveHealth()
+	usable := 1.0
+	if problem != "" {
+		usable = 0
+	}
+	gauge("idraft_archive_usable", "1 unless this node has a problem with the archive.", usable)
+	if health != nil {
+		headroom := math.Inf(1)
+		if health.Tightest != "" {
+			headroom = health.Headroom.Seconds()
+		}
+		gauge("idraft_archive_headroom_seconds", "The least time until a sequence reaches its ceiling, on the leader.", headroom)
+		gauge("idraft_archive_held_sequences", "Gapless sequences that wait for their next ID, on the leader.", float64(health.Held))
+	}
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/internal/turn"
 )
 
@@ -49,6 +50,8 @@ type Config struct {
 	Device Device
 	// Credentials, unless nil, secure the connections between members.
 	Credentials peer.Credentials
+	// OpenStore opens the store of an archive. It may be nil if the cluster never has one.
+	OpenStore store.Opener
 	// Peers, which may be empty, are peer addresses at which to look for members that have
 	// moved.
 	Peers []string
@@ -87,7 +90,7 @@ type Node struct {
 	// joining is held while an empty node joins a cluster, and by Close, so that Raft
 	// cannot be started while the node closes.
 	joining turn.Lock
-	// resuming allows one step of a resume at a time. Nobody waits for it.
+	// resuming allows one step of a resume or a takeover at a time. Nobody waits for it.
 	resuming sync.Mutex
 	// raft is nil while the node is empty, so an empty node cannot vote.
 	raft atomic.Pointer[raft.Raft]
@@ -102,6 +105,10 @@ type Node struct {
 	leadership atomic.Pointer[Leadership]
 	// caughtUp is whether this node has applied all that the leader recently reported.
 	caughtUp atomic.Bool
+	// hasServed is whether this process has served as leader, or has caught up with one.
+	hasServed atomic.Bool
+	// archiveProblem is the result of the last check that this node can use the archive.
+	archiveProblem atomic.Pointer[error]
 	// currentAt is the time of the latest leader's report that this node has caught up
 	// with.
 	currentAt atomic.Pointer[time.Time]

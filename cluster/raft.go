@@ -89,6 +89,7 @@ func (n *Node) startRaft(restarted bool) error {
 	n.goroutines.Go(n.logStanding)
 	n.goroutines.Go(n.serveStates)
 	n.goroutines.Go(n.trackLeader)
+	n.goroutines.Go(n.watchArchive)
 	n.goroutines.Go(n.discoverPeers)
 	n.goroutines.Go(func() { n.runFastElections(r) })
 	n.goroutines.Go(func() { n.handleDiskStalls(r) })

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/internal/archive"
 	"github.com/idraft/idraft/internal/release"
 )
 
@@ -53,9 +54,16 @@ type Report struct {
 	LacksAdminToken bool `json:"lacksAdminToken,omitempty"`
 	// Leading is whether it is serving in a Leadership, even if it is about to stop. Role turns
 	// to Leader a little earlier, when Raft elects it.
-	Leading   bool   `json:"leading,omitempty"`
-	Release   string `json:"release"`
-	StateHash string `json:"stateHash,omitempty"`
+	Leading bool `json:"leading,omitempty"`
+	// HasServed is whether it has served as leader, or caught up with one, since it started.
+	HasServed bool `json:"hasServed,omitempty"`
+	// ArchiveProblem is why it cannot use the cluster's archive, or empty. Archive and Moved are
+	// set only by a leader. Moved is whether all the cluster's addresses have changed.
+	ArchiveProblem string          `json:"archiveProblem,omitempty"`
+	Archive        *archive.Health `json:"archive,omitempty"`
+	Moved          bool            `json:"moved,omitempty"`
+	Release        string          `json:"release"`
+	StateHash      string          `json:"stateHash,omitempty"`
 	// Clock is its wall clock. ClusterClock is cluster time if it leads and has a recent
 	// reading, and otherwise 0. Both are in Unix microseconds.
 	Clock        int64 `json:"clock"`
@@ -116,8 +124,10 @@ func (n *Node) report(hashed bool) Report {
 		LacksAdminToken: !n.cfg.RequiresTokens && n.TokensRequired(),
 		DeadLeaderTerm:  fsm.Term(n.deadLeaderTerm.Load()),
 		Leading:         n.leadership.Load() != nil,
+		HasServed:       n.hasServed.Load(),
 		Release:         release.Version(),
 	}
+	report.Archive, report.ArchiveProblem = n.archiveHealth()
 	switch {
 	case n.leads(uint64(report.Term)) && !n.isDeposed(uint64(report.Term)):
 		report.Role = Leader
@@ -133,6 +143,7 @@ func (n *Node) report(hashed bool) Report {
 	}
 	report.Clock, report.readAt = n.cfg.Now().UnixMicro(), time.Now()
 	if l := n.leadership.Load(); l != nil {
+		report.Moved = l.moved.Load()
 		if now, fresh := l.clock.now(); fresh {
 			report.ClusterClock = now.UnixMicro()
 		}
@@ -149,6 +160,7 @@ const (
 	callWrite        = "w" // returns a Report, after a synced test write
 	callExchange     = "x" // is followed by a witness.Statement as JSON, and returns one
 	callMembers      = "m" // returns the servers of Raft's configuration as JSON
+	callProbe        = "p" // is followed by an object's name, a space and a store's URL; see answerProbe
 )
 
 // hashTimeout is long enough for a member to read its whole state.
@@ -170,6 +182,8 @@ func (n *Node) answer(from Member, request []byte) []byte {
 		}
 	case callExchange:
 		return n.answerExchange(from, request[1:])
+	case callProbe:
+		return n.answerProbe(string(request[1:]))
 	case callMembers:
 		reply, _ := json.Marshal(n.raftServers())
 		return reply

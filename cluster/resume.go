@@ -26,7 +26,7 @@ import (
 // stateTimeout bounds the transfer of one member's state.
 const stateTimeout = 10 * time.Minute
 
-var errResuming = ids.ErrLimit.Errorf("the node is already working on a resume")
+var errResuming = ids.ErrLimit.Errorf("the node is already working on a resume or a restore")
 
 // ResumePlan describes the states that a resume merges.
 type ResumePlan struct {
@@ -38,16 +38,28 @@ type ResumePlan struct {
 	Members []string
 	// Notes are as in [fsm.Merged].
 	Notes []string
+	// Archive is the state in the archive, which only an adoption merges.
+	Archive ArchiveState
 }
 
 // PrepareResume merges the states of all members that answer. It passes the plan to send, with
 // a function that writes the result as a backup. It changes nothing.
 func (n *Node) PrepareResume(ctx context.Context, send func(plan ResumePlan, backUp func(io.Writer) error) error) error {
+	return n.prepare(ctx, nil, send)
+}
+
+// prepare prepares a resume, or an adoption if that is not nil.
+func (n *Node) prepare(ctx context.Context, adoption *Adoption, send func(plan ResumePlan, backUp func(io.Writer) error) error) (err error) {
 	if !n.resuming.TryLock() {
 		return errResuming
 	}
 	defer n.resuming.Unlock()
-	s, err := n.survey()
+	var s survey
+	if adoption != nil {
+		s, err = n.surveyForAdoption(*adoption)
+	} else if s, err = n.survey(); err == nil {
+		err = s.checkNotByArchive()
+	}
 	if err != nil {
 		return err
 	}
@@ -61,6 +73,14 @@ func (n *Node) PrepareResume(ctx context.Context, send func(plan ResumePlan, bac
 			}
 			defer file.Close()
 			plan.Merged, replicas = append(plan.Merged, m.Name), append(replicas, fsm.Replica{Member: m.Name, State: file})
+		}
+		if adoption != nil {
+			state, file, err := n.archiveReplica(ctx, *adoption, replicas, dir)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			plan.Archive, replicas = state, append(replicas, fsm.Replica{Member: "the archive", State: file})
 		}
 		result, err := merged.Merge(replicas)
 		if err != nil {

@@ -15,6 +15,9 @@ type Halt = witness.Halt
 // issued. A claim can be made up, so it halts nothing.
 type Alarm = witness.Alarm
 
+// adoptCure is what to do about a halt by the archive.
+const adoptCure = "if this is the cluster that should issue IDs, an admin must run `idraft archive adopt`; otherwise stop it for good"
+
 // Halted returns nil unless this node knows the cluster to be halted.
 func (n *Node) Halted() *Halt { return n.watch.Standing().Halt }
 
@@ -22,6 +25,8 @@ func (n *Node) Halted() *Halt { return n.watch.Standing().Halt }
 // rewound, or else nil.
 func (n *Node) Barred() error {
 	switch standing := n.watch.Standing(); {
+	case standing.Halt != nil && standing.Halt.ByArchive:
+		return ids.ErrUnavailable.Errorf("the cluster is halted, because it could repeat IDs: %s; %s", standing.Halt.Cause, adoptCure)
 	case standing.Halt != nil:
 		return ids.ErrUnavailable.Errorf("the cluster is halted, because it has lost history and could repeat IDs: %s; "+
 			"an admin must run `idraft cluster resume`", standing.Halt.Cause)
@@ -97,7 +102,11 @@ func (n *Node) logStanding() {
 			n.log.Info("the cluster has been resumed", "index", now.Epoch.Index)
 		}
 		if now.Halt != nil && now.Halt != before.Halt {
-			n.log.Error("the cluster is halted", "cause", now.Halt.Cause, "found_by", now.Halt.Member, "cure", "see `idraft status`, and then `idraft cluster resume`")
+			cure := "see `idraft status`, and then `idraft cluster resume`"
+			if now.Halt.ByArchive {
+				cure = adoptCure
+			}
+			n.log.Error("the cluster is halted", "cause", now.Halt.Cause, "found_by", now.Halt.Member, "cure", cure)
 		}
 		switch {
 		case now.Rewind != nil && now.Rewind != before.Rewind:

@@ -17,6 +17,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
+var errNotHalted = ids.ErrConflict.Errorf("the cluster is not halted, so there is nothing to resume: see `idraft status`")
+
 // survey is what a resume knows of the members at one moment.
 type survey struct {
 	// answered lists the nodes that made a statement, by name, and statements holds those.
@@ -125,7 +127,17 @@ func (s survey) checkStopped(self Member) error {
 	if halted || !led && (rewound || !electable) {
 		return nil
 	}
-	return ids.ErrConflict.Errorf("the cluster is not halted, so there is nothing to resume: see `idraft status`")
+	return errNotHalted
+}
+
+// checkNotByArchive refuses to resume a cluster that its archive has halted. It would halt again.
+func (s survey) checkNotByArchive() error {
+	for _, statement := range s.statements {
+		if halt := statement.Halt; halt != nil && halt.ByArchive {
+			return ids.ErrConflict.Errorf("a resume cannot end this halt: %s; %s", halt.Cause, adoptCure)
+		}
+	}
+	return nil
 }
 
 func isVoterIn(servers []raft.Server, id MemberID) bool {

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -10,6 +11,7 @@ import (
 	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/archive"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -37,27 +39,31 @@ func (s statusService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 	if req.GetSelfOnly() {
 		reports = s.node.OwnReports
 	}
+	var health *archive.Health
 	for _, report := range reports(req.GetStateHash()) {
+		health = cmp.Or(report.Archive, health)
 		if report.LacksAdminToken && report.Problem == "" {
 			report.Problem = adminTokenMissing
 		}
 		resp.Members = append(resp.Members, &idraftv1.MemberStatus{
-			Member:       formatMember(report.Member),
-			Role:         roles[report.Role],
-			Term:         uint64(report.Term),
-			AppliedIndex: report.Applied,
-			Ready:        report.Problem == "",
-			Release:      report.Release,
-			StateHash:    report.StateHash,
-			Voter:        report.Voter,
-			Problem:      report.Problem,
-			Stalled:      report.Stalled,
-			Rewound:      report.Rewound,
-			ClockOffset:  durationpb.New(report.ClockOffset),
+			Member:         formatMember(report.Member),
+			Role:           roles[report.Role],
+			Term:           uint64(report.Term),
+			AppliedIndex:   report.Applied,
+			Ready:          report.Problem == "",
+			Release:        report.Release,
+			StateHash:      report.StateHash,
+			Voter:          report.Voter,
+			Problem:        report.Problem,
+			Stalled:        report.Stalled,
+			Rewound:        report.Rewound,
+			ArchiveProblem: report.ArchiveProblem,
+			ClockOffset:    durationpb.New(report.ClockOffset),
 		})
 	}
+	resp.Archive = formatArchive(meta.Archive, health)
 	if h := s.node.Halted(); h != nil {
-		resp.Halt = &idraftv1.Halt{Cause: h.Cause, Member: h.Member, Time: timestamppb.New(h.Time)}
+		resp.Halt = &idraftv1.Halt{Cause: h.Cause, Member: h.Member, Time: timestamppb.New(h.Time), ByArchive: h.ByArchive}
 	}
 	if a := s.node.Alarm(); a != nil {
 		resp.Alarm = &idraftv1.Alarm{Token: a.Token, Sequence: a.Sequence, Member: a.Member, Time: timestamppb.New(a.Time)}

@@ -9,12 +9,15 @@ import (
 
 func (s *adminService) PrepareResume(_ *idraftv1.PrepareResumeRequest, stream idraftv1.AdminService_PrepareResumeServer) error {
 	return s.node.PrepareResume(stream.Context(), func(plan cluster.ResumePlan, backUp func(io.Writer) error) error {
-		survey := &idraftv1.ResumeSurvey{Digest: plan.Digest, Merged: plan.Merged, Missing: plan.Missing, Notes: plan.Notes, Members: plan.Members}
-		if err := stream.Send(&idraftv1.PrepareResumeResponse{Survey: survey}); err != nil {
+		if err := stream.Send(&idraftv1.PrepareResumeResponse{Survey: formatSurvey(plan)}); err != nil {
 			return err
 		}
 		return backUp(messageWriter(func(data []byte) error { return stream.Send(&idraftv1.PrepareResumeResponse{Data: data}) }))
 	})
+}
+
+func formatSurvey(plan cluster.ResumePlan) *idraftv1.ResumeSurvey {
+	return &idraftv1.ResumeSurvey{Digest: plan.Digest, Merged: plan.Merged, Missing: plan.Missing, Notes: plan.Notes, Members: plan.Members}
 }
 
 func (s *adminService) Resume(stream idraftv1.AdminService_ResumeServer) error {

@@ -200,6 +200,10 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 		Used:       sequence.Used(now),
 		Rate:       sequence.Rate(now),
 		CreateTime: timestamppb.New(sequence.Created.Time()),
+		Held:       sequence.Held,
+	}
+	if a := s.node.State().Archive(); a.On() && sequence.HasCeiling() {
+		message.Ceiling = new(uint64(min(a.Ceiling(&sequence), sequence.Capacity())))
 	}
 	if at, ok := sequence.ExhaustTime(now); ok {
 		message.ExhaustTime = timestamppb.New(at)

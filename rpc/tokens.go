@@ -84,11 +84,8 @@ func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeToke
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_RevokeToken_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.RevokeTokenResponse, error) {
-			err := leader.Apply(ctx, &fsm.RevokeToken{Name: req.GetName()})
-			if errors.Is(err, ids.ErrNotFound) {
-				return new(idraftv1.RevokeTokenResponse), nil
-			}
-			return &idraftv1.RevokeTokenResponse{Found: true}, err
+			found, err := leader.RevokeToken(ctx, req.GetName())
+			return &idraftv1.RevokeTokenResponse{Found: found}, err
 		})
 }
 

@@ -3,6 +3,8 @@ package alloc
 import (
 	"context"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/idraft/idraft/fsm"
@@ -54,6 +56,9 @@ func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
 
 // Create creates a sequence, or revives a deleted one. It fills in cmd.ScrambleKey,
 // because the FSM must be deterministic and cannot draw a random key.
+//
+// Create, Raise, Import and RevokeToken return only once a restore from the archive would keep
+// their effect. If the archive is slow they fail with [ids.ErrUnavailable], and a retry waits again.
 func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error) {
 	switch cmd.Definition.Kind {
 	case ids.Scrambled:
@@ -70,7 +75,16 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 		}
 	default:
 	}
-	return l.commitOne(ctx, &cmd, nil)
+	result, err := l.commitOne(ctx, &cmd, nil)
+	if err == nil && (result.Created || l.ceiling(result) == 0) {
+		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is created", cmd.Definition.Name))
+	}
+	return result, err
+}
+
+// ceiling returns the ceiling of the sequence in a result.
+func (l *Leader) ceiling(r fsm.Result) ids.Position {
+	return l.leadership.State().Archive().Ceiling(&r.Sequence)
 }
 
 // Update passes a sequence's definition to edit, and commits the result.
@@ -94,7 +108,11 @@ func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definiti
 // what lies below id before Raise returns. If a raise only trimmed the window, a deposed
 // leader could report success while its successor went on granting lower values.
 func (l *Leader) Raise(ctx context.Context, name string, id int64) (fsm.Result, error) {
-	return l.commitOne(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
+	result, err := l.commitOne(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
+	if err == nil && result.From >= l.ceiling(result) {
+		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is advanced", name))
+	}
+	return result, err
 }
 
 // Import commits imports in one log entry. Each creates or raises a sequence, and trims
@@ -107,13 +125,28 @@ func (l *Leader) Import(ctx context.Context, imports []*fsm.Import) ([]fsm.Resul
 	for i, cmd := range imports {
 		commands[i] = cmd
 	}
-	return l.queue.commit(ctx, commands, func(results []fsm.Result) {
+	results, err := l.queue.commit(ctx, commands, func(results []fsm.Result) {
 		for _, r := range results {
 			if w := l.existingWindow(r.Sequence.Name); w != nil && r.Err == nil {
 				w.raise(r.From)
 			}
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	return results, l.leadership.Archive().AwaitRecord(ctx, "the counters are imported")
+}
+
+// RevokeToken deletes a token, and reports whether there was one. The token stops working
+// without waiting for the archive.
+func (l *Leader) RevokeToken(ctx context.Context, name string) (found bool, err error) {
+	err = l.Apply(ctx, &fsm.RevokeToken{Name: name})
+	if err != nil && !errors.Is(err, ids.ErrNotFound) {
+		return false, err
+	}
+	// A token that is not found may have been deleted by an earlier attempt.
+	return err == nil, l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("token %q is revoked", name))
 }
 
 // Delete deletes a sequence and discards its window. Requests that wait for the window are

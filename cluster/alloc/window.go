@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,10 @@ import (
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
+
+// ceilingWait is how long requests wait at a ceiling for the archive to lift it. After that they
+// are refused at once, so that they hold up no request for another sequence in their batch.
+const ceilingWait = time.Second
 
 var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, and is stopping")
 
@@ -44,6 +49,8 @@ type window struct {
 	// committed, the callback gets its result. If the Leadership ends first, the callback is
 	// never called.
 	reserve func(*fsm.Reserve, func(fsm.Result))
+	// nextRecord is [archive.Keeper.NextRecord].
+	nextRecord func() context.Context
 	// failNode stops the node after an invariant has been broken.
 	failNode func(error)
 
@@ -57,7 +64,10 @@ type window struct {
 	waiters []*waiter
 	// extending is true while a Reserve is in flight. There is at most one.
 	extending bool
-	demand    demand
+	// atCeiling is true from a Reserve that the ceiling has cut short until the next record, and
+	// overdue once that has lasted for ceilingWait.
+	atCeiling, overdue bool
+	demand             demand
 }
 
 // waiter is a request that waits for the window to be extended.
@@ -71,8 +81,8 @@ type waiter struct {
 
 // newWindow returns an empty window at the sequence's mark. The positions below the mark
 // may have been issued by an earlier leader, so none of them is ever served.
-func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), failNode func(error)) *window {
-	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
+func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), nextRecord func() context.Context, failNode func(error)) *window {
+	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, nextRecord: nextRecord, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
 	switch s.Kind {
 	case ids.Scrambled:
 		w.scrambler = sync.OnceValues(s.Scrambler)
@@ -124,6 +134,9 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 	if err != nil {
 		return Result{Err: err}, true
 	}
+	if count > w.end-w.next && w.overdue {
+		return Result{Err: fsm.ErrAtCeiling(w.def.Name)}, true
+	}
 	if count > w.end-w.next {
 		return Result{}, false
 	}
@@ -162,7 +175,7 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 // in the next few seconds. The window itself grows only later, in applyExtension. The
 // caller holds w.mu.
 func (w *window) extendIfLow() {
-	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
+	if w.extending || w.atCeiling || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
 	needed := w.next
@@ -208,6 +221,21 @@ func (w *window) applyExtension(result fsm.Result) {
 			w.next = result.From
 		}
 		w.end = result.To
+		if result.AtCeiling {
+			w.awaitRecord()
+		}
+	})
+}
+
+// awaitRecord stops extending the window until the archive has stored another record. The caller
+// holds w.mu.
+func (w *window) awaitRecord() {
+	w.atCeiling = true
+	record := w.nextRecord()
+	timer := time.AfterFunc(ceilingWait, func() { w.update(func() { w.overdue = record.Err() == nil || w.overdue }) })
+	context.AfterFunc(record, func() {
+		timer.Stop()
+		w.update(func() { w.atCeiling, w.overdue = false, false })
 	})
 }
 

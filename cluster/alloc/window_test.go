@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"context"
 	"errors"
 	"math"
 	"testing"
@@ -19,6 +20,8 @@ type fixture struct {
 	proposed *fsm.Reserve
 	applied  func(fsm.Result)
 	onFail   func(error)
+	// record ends when the archive has stored the next record.
+	record context.Context
 }
 
 // newFixture opens a window on the values 0 to last, so that each equals its position.
@@ -47,7 +50,7 @@ func (r *fixture) failOver() {
 			r.t.Fatal("two extensions are in flight")
 		}
 		r.proposed, r.applied = cmd, applied
-	}, func(err error) { r.onFail(err) })
+	}, func() context.Context { return r.record }, func(err error) { r.onFail(err) })
 }
 
 // commit applies the extension in flight.

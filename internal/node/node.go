@@ -76,6 +76,7 @@ func Start(cfg Config) (*Node, error) {
 		PeerAddress:     peerAddress,
 		Listener:        ports.peer,
 		Dial:            cfg.Network.Dial,
+		OpenStore:       cfg.OpenStore,
 		Device:          cfg.Device,
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotEvery:   cfg.SnapshotEvery,

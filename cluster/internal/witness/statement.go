@@ -17,6 +17,9 @@ type Halt struct {
 	// Member is the name of the member that found it, and Time is by its clock.
 	Member string    `json:"member"`
 	Time   time.Time `json:"time"`
+	// ByArchive is whether the proof lies in the archive, so that the members alone cannot tell
+	// where to go on.
+	ByArchive bool `json:"byArchive,omitempty"`
 }
 
 // Rewind is the proof that a member's disk was put back.

@@ -308,9 +308,19 @@ func (w *Witness) Halt(cause string) {
 	w.halt(cause)
 }
 
-func (w *Witness) halt(cause string) {
+// HaltByArchive is Halt for a proof that lies in the archive.
+func (w *Witness) HaltByArchive(cause string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.setHalt(Halt{Cause: cause, ByArchive: true})
+}
+
+func (w *Witness) halt(cause string) { w.setHalt(Halt{Cause: cause}) }
+
+func (w *Witness) setHalt(h Halt) {
 	if w.memory.Halt == nil {
-		w.memory.Halt = &Halt{Cause: cause, Member: w.cfg.Name, Time: w.cfg.Now().UTC()}
+		h.Member, h.Time = w.cfg.Name, w.cfg.Now().UTC()
+		w.memory.Halt = &h
 		w.publish()
 	}
 }
