@@ -134,10 +134,13 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 	if err != nil {
 		return Result{Err: err}, true
 	}
-	if count > w.end-w.next && w.overdue {
+	switch left := w.end - w.next; {
+	case count <= left:
+	case w.atCeiling && req.Refill && left > 0:
+		count = left
+	case w.overdue:
 		return Result{Err: fsm.ErrAtCeiling(w.def.Name)}, true
-	}
-	if count > w.end-w.next {
+	default:
 		return Result{}, false
 	}
 	from := w.next
@@ -232,7 +235,13 @@ func (w *window) applyExtension(result fsm.Result) {
 func (w *window) awaitRecord() {
 	w.atCeiling = true
 	record := w.nextRecord()
-	timer := time.AfterFunc(ceilingWait, func() { w.update(func() { w.overdue = record.Err() == nil || w.overdue }) })
+	timer := time.AfterFunc(ceilingWait, func() {
+		w.update(func() {
+			if record.Err() == nil {
+				w.overdue = true
+			}
+		})
+	})
 	context.AfterFunc(record, func() {
 		timer.Stop()
 		w.update(func() { w.atCeiling, w.overdue = false, false })
