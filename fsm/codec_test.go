@@ -46,6 +46,40 @@ var pinnedCommands = map[string]Command{
 	"\x0f" + definitionBytes + "\x02\x03\x01":           &Import{Definition: pinnedDefinition, Next: 2, Skip: 3, Force: true},
 }
 
+var (
+	pinnedSettings = ArchiveSettings{URL: "u", Headroom: 1, Interval: 2, Keep: 3}
+	pinnedRecord   = Record{Number: 4, Nonce: "n", Time: 5, Closing: true, index: 6}
+)
+
+const (
+	settingsBytes = "\x01u\x01\x02\x03"
+	recordBytes   = "\x04\x01n\x05\x01\x06"
+)
+
+// pinnedArchiveCommands are those of version 2.
+var pinnedArchiveCommands = map[string]Command{
+	"\x10" + settingsBytes + "\x01i" + recordBytes: &EnableArchive{Settings: pinnedSettings, ID: "i", After: pinnedRecord},
+	"\x11" + settingsBytes:                         &ChangeArchive{Settings: pinnedSettings},
+	"\x12\x02\x01n\x01":                            &PlanRecord{Number: 2, Nonce: "n", Closing: true},
+	"\x13\x01n\x01\x02":                            &ConfirmRecord{Nonce: "n", Full: true, Bytes: 2},
+	"\x14\x01i":                                    &DetachArchive{ID: "i"},
+	"\x15\x01a":                                    &NoteAddresses{Addresses: "a"},
+	"\x16\x01s\x80\x01":                            &LiftCeiling{Name: "s", To: 128},
+	"\x17\x01s\x02\x03\x04\x05":                    &CoverWorkers{Name: "s", Workers: []ids.Worker{3, 4}, To: 5},
+}
+
+// pinnedEntries returns each pinned command by the bytes of an entry that holds only it.
+func pinnedEntries() map[string]Command {
+	entries := make(map[string]Command)
+	for data, cmd := range pinnedCommands {
+		entries[entryHeader+data] = cmd
+	}
+	for data, cmd := range pinnedArchiveCommands {
+		entries["\x02"+entryHeader[1:]+data] = cmd
+	}
+	return entries
+}
+
 func wantEncoding(t *testing.T, v coded, want string) {
 	t.Helper()
 	if got := string(encode(v)); got != want {
@@ -67,11 +101,12 @@ func wantEncoding(t *testing.T, v coded, want string) {
 }
 
 func TestCommandEncodingsArePinned(t *testing.T) {
-	if len(pinnedCommands) != len(commands) {
-		t.Errorf("%d of %d commands are pinned", len(pinnedCommands), len(commands))
+	entries := pinnedEntries()
+	if len(entries) != len(commands) {
+		t.Errorf("%d of %d commands are pinned", len(entries), len(commands))
 	}
-	for data, cmd := range pinnedCommands {
-		wantEncoding(t, &Entry{Term: 7, Time: 8, Uptime: 9, Commands: []Command{cmd}}, entryHeader+data)
+	for data, cmd := range entries {
+		wantEncoding(t, &Entry{Term: 7, Time: 8, Uptime: 9, Commands: []Command{cmd}}, data)
 	}
 }
 
@@ -89,6 +124,35 @@ func TestRecordEncodingsArePinned(t *testing.T) {
 		usage: usage{older: checkpoint{5, 6}, newer: checkpoint{7, 8}, window: 9}, pendingSkip: 10, longestHorizon: 11, leaseFloor: 12,
 		OldCeiling: 13, imported: true,
 	}, definitionBytes+"\x02\x03\x01K\x01\x01r\x04\x05\x06\x07\x08\x09\x0a\x0b\x0c\x0d\x01")
+}
+
+func TestOptionalFieldsOfAnArchiveArePinned(t *testing.T) {
+	archive := Archive{
+		ArchiveSettings: pinnedSettings, ID: "i", Stored: pinnedRecord, Pending: Record{Number: 7},
+		Base: 8, ChangeBytes: 9, Addresses: "a", plans: 10, applied: 11,
+	}
+	markCeiling := ceiling[ids.Position]{earlier: 1, planned: 2, plan: 3}
+	for _, test := range []struct {
+		without, with coded
+		added         string
+	}{
+		{&Meta{}, &Meta{Archive: archive}, "\x00\x07archive" + settingsBytes + "\x01i" + recordBytes + "\x07\x00\x00\x00\x00\x08\x09\x01a\x0a\x0b"},
+		{&Sequence{}, &Sequence{ceiling: markCeiling}, "\x00\x07ceiling\x01\x02\x03"},
+		{&Sequence{}, &Sequence{Held: true}, "\x00\x04held\x01"},
+		{&Sequence{}, &Sequence{ceiling: markCeiling, Held: true}, "\x00\x07ceiling\x01\x02\x03\x00\x04held\x01"},
+		{&worker{}, &worker{ceiling: ceiling[ids.Tick]{earlier: 1, planned: 2, plan: 3}}, "\x00\x07ceiling\x01\x02\x03"},
+	} {
+		want := string(encode(test.without)) + test.added
+		if got := string(encode(test.with)); got != want {
+			t.Errorf("%+v is written as %x, want %x", test.with, got, want)
+		}
+		if err := decode([]byte(want), test.without); err != nil || !reflect.DeepEqual(test.without, test.with) {
+			t.Errorf("%x is read as %+v, %v", want, test.without, err)
+		}
+		if since := newestField(test.with).Since; since != 2 {
+			t.Errorf("%+v needs version %d", test.with, since)
+		}
+	}
 }
 
 func TestEncodingsOfKindsArePinned(t *testing.T) {
@@ -130,8 +194,8 @@ func TestRecordKeysArePinned(t *testing.T) {
 }
 
 func FuzzDecodeEntry(f *testing.F) {
-	for data := range pinnedCommands {
-		f.Add([]byte(entryHeader + data))
+	for data := range pinnedEntries() {
+		f.Add([]byte(data))
 	}
 	f.Add([]byte(entryHeader + "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01")) // a name of length -1
 	f.Fuzz(func(t *testing.T, data []byte) {

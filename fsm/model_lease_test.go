@@ -45,29 +45,38 @@ func (m *model) onLeased(name string, now Millis, do func(*modelSequence) outcom
 	})
 }
 
-func (s *modelSequence) acquire(cmd *Acquire) outcome {
+func (m *model) acquire(s *modelSequence, cmd *Acquire) outcome {
 	first, last, now := s.def.Snowflake.FirstWorker, s.def.Snowflake.LastWorker, modelTick(cmd.Now)
 	for n := first; n <= last; n++ {
 		if cmd.Request != "" && s.workers[n].lease.request == cmd.Request {
-			return s.extend(s.workers[n], cmd.Now, firstLease)
+			return m.extend(s, s.workers[n], cmd.Now, firstLease)
 		}
 	}
 	take := func(n ids.Worker) outcome {
 		w := s.workers[n]
 		next := worker{number: n, mark: max(w.mark, w.lease.until), lease: lease{id: cmd.ID, request: cmd.Request, from: now}}
-		return s.extend(next, cmd.Now, firstLease)
+		return m.extend(s, next, cmd.Now, firstLease)
 	}
+	uncovered := false
 	for n := first; n <= last; n++ {
 		if w, known := s.workers[n]; known && w.mark <= now && w.lease.until <= now {
-			return take(n)
+			if m.covers(s, n, cmd.Now) {
+				return take(n)
+			}
+			uncovered = true
 		}
+	}
+	if uncovered {
+		return outcome{refused: ids.ErrUnavailable}
 	}
 	soonest := worker{mark: modelTicks}
 	for n := first; n <= last; n++ {
 		w, known := s.workers[n]
 		switch {
-		case !known && (int(n-first) >= smallLimits.workersPerSequence || len(s.workers) == smallLimits.workers):
+		case !known && !s.hasRoomFor(n):
 			return outcome{refused: ids.ErrLimit}
+		case !known && m.archive.url != "":
+			return outcome{refused: ids.ErrUnavailable}
 		case !known:
 			return take(n)
 		case w.firstUnused() <= soonest.firstUnused():
@@ -80,21 +89,26 @@ func (s *modelSequence) acquire(cmd *Acquire) outcome {
 	return outcome{refused: ids.ErrLimit}
 }
 
-func (s *modelSequence) renew(cmd *Renew) outcome {
+func (s *modelSequence) hasRoomFor(n ids.Worker) bool {
+	return int(n-s.def.Snowflake.FirstWorker) < smallLimits.workersPerSequence && len(s.workers) < smallLimits.workers
+}
+
+func (m *model) renew(s *modelSequence, cmd *Renew) outcome {
 	w, settings := s.workers[cmd.Worker], s.def.Snowflake
 	if w.lease.id != cmd.ID || cmd.Worker < settings.FirstWorker || cmd.Worker > settings.LastWorker ||
-		w.lease.from > modelTick(cmd.Now)+2 || w.lease.until > modelTick(cmd.Now)+2+ids.Tick(settings.Horizon/time.Second) {
+		w.lease.from > modelTick(cmd.Now)+2 || w.lease.until > modelTick(cmd.Now)+2+ids.Tick(settings.Horizon/time.Second) ||
+		!m.covers(s, cmd.Worker, cmd.Now) {
 		return outcome{refused: ids.ErrConflict}
 	}
 	if cmd.Grow {
-		return s.extend(w, cmd.Now, 2*w.lease.length)
+		return m.extend(s, w, cmd.Now, 2*w.lease.length)
 	}
-	return s.extend(w, cmd.Now, w.lease.length)
+	return m.extend(s, w, cmd.Now, w.lease.length)
 }
 
-func (s *modelSequence) extend(w worker, now Millis, length time.Duration) outcome {
+func (m *model) extend(s *modelSequence, w worker, now Millis, length time.Duration) outcome {
 	w.lease.length = min(length, s.def.Snowflake.Horizon)
-	w.lease.until = min(modelTicks, max(w.lease.until, modelTick(now)+ids.Tick(w.lease.length/time.Second)))
+	w.lease.until = max(w.lease.until, min(m.leaseLimit(s, w.number), modelTick(now)+ids.Tick(w.lease.length/time.Second)))
 	s.workers[w.number] = w
 	return outcome{lease: ids.Lease{ID: w.lease.id, Worker: w.number, From: w.lease.from, Until: w.lease.until, Now: now.Time()}}
 }

@@ -22,6 +22,8 @@ var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSe
 type generator struct {
 	*rand.Rand
 	model *model
+	// newest is the newest version of the commands that are drawn.
+	newest Version
 }
 
 func oneOf[T any](g generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -94,6 +96,22 @@ var generators = map[opcode]struct {
 	opPutToken:    {2, func(g generator) Command { return putToken(g.tokenName(), oneOf(g, "h1", "h2", "h3")) }},
 	opRevokeToken: {1, func(g generator) Command { return &RevokeToken{Name: g.tokenName()} }},
 	opLiftGuard:   {1, func(generator) Command { return &LiftGuard{} }},
+	opEnableArchive: {3, func(g generator) Command {
+		return &EnableArchive{Settings: g.settings(), ID: g.archiveID(), After: Record{Number: oneOf[uint64](g, 0, 0, 5)}}
+	}},
+	opChangeArchive: {1, func(g generator) Command { return &ChangeArchive{Settings: g.settings()} }},
+	opDetachArchive: {1, func(g generator) Command { return &DetachArchive{ID: g.archiveID()} }},
+	opNoteAddresses: {1, func(generator) Command { return &NoteAddresses{Addresses: "a"} }},
+	opPlanRecord: {8, func(g generator) Command {
+		return &PlanRecord{Number: g.model.archive.stored + oneOf[uint64](g, 1, 1, 1, 1, 0, 2), Nonce: g.nonce(), Closing: g.IntN(12) == 0}
+	}},
+	opConfirmRecord: {8, func(g generator) Command { return &ConfirmRecord{Nonce: g.nonce(), Full: g.IntN(2) == 0, Bytes: 10} }},
+	opLiftCeiling: {5, func(g generator) Command {
+		return &LiftCeiling{Name: g.name(), To: oneOf(g, ids.Position(g.IntN(30)), ids.Position(g.IntN(300)), math.MaxUint64)}
+	}},
+	opCoverWorkers: {4, func(g generator) Command {
+		return &CoverWorkers{Name: g.leasedName(), Workers: []ids.Worker{ids.Worker(g.IntN(3)), ids.Worker(g.IntN(6))}, To: ids.Tick(g.IntN(80))}
+	}},
 	opGrant: {20, func(g generator) Command {
 		return &Grant{
 			Name:  g.name(),
@@ -107,7 +125,9 @@ var generators = map[opcode]struct {
 func (g generator) command() Command {
 	var urn []opcode
 	for op, kind := range generators {
-		urn = append(urn, slices.Repeat([]opcode{op}, kind.weight)...)
+		if commands[op].feature.Since <= g.newest {
+			urn = append(urn, slices.Repeat([]opcode{op}, kind.weight)...)
+		}
 	}
 	slices.Sort(urn)
 	return generators[oneOf(g, urn...)].draw(g)
@@ -118,6 +138,7 @@ type model struct {
 	uptime    time.Duration
 	sequences map[string]*modelSequence
 	tokens    map[string]string // hashes by name
+	archive   modelArchive
 }
 
 type modelSequence struct {
@@ -129,6 +150,9 @@ type modelSequence struct {
 	workers map[ids.Worker]worker
 	// ceiling is the position that the old system must stay under; nil before an import.
 	ceiling *ids.Position
+	// limit and covered are the ceilings that an archive gives the mark and the workers.
+	limit   *modelCeiling
+	covered map[ids.Worker]*modelCeiling
 }
 
 type modelKey struct {
@@ -139,10 +163,11 @@ type modelKey struct {
 
 // outcome is the part of a Result that the model predicts.
 type outcome struct {
-	refused  ids.Reason
-	from, to ids.Position
-	created  bool
-	lease    ids.Lease
+	refused   ids.Reason
+	from, to  ids.Position
+	created   bool
+	atCeiling bool
+	lease     ids.Lease
 }
 
 func newModel() *model {
@@ -177,21 +202,21 @@ func (m *model) apply(cmd Command) outcome {
 	case *Create:
 		return m.create(cmd)
 	case *Update:
-		return m.on(cmd.Definition.Name, func(s *modelSequence) outcome { return s.redefine(cmd.Definition) })
+		return m.change(cmd.Definition.Name, func(s *modelSequence) outcome { return s.redefine(cmd.Definition) })
 	case *Delete:
 		return m.delete(cmd)
 	case *Raise:
-		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.raise(cmd.To) })
+		return m.change(cmd.Name, func(s *modelSequence) outcome { return s.raise(cmd.To) })
 	case *Import:
 		return m.takeOver(cmd)
 	case *Reserve:
-		return m.on(cmd.Name, func(s *modelSequence) outcome { return s.reserve(cmd.Count) })
+		return m.change(cmd.Name, func(s *modelSequence) outcome { return s.reserve(cmd.Count, m.room(s)) })
 	case *Grant:
 		return m.on(cmd.Name, func(s *modelSequence) outcome { return m.grant(s, cmd) })
 	case *Acquire:
-		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return s.acquire(cmd) })
+		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return m.acquire(s, cmd) })
 	case *Renew:
-		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return s.renew(cmd) })
+		return m.onLeased(cmd.Name, cmd.Now, func(s *modelSequence) outcome { return m.renew(s, cmd) })
 	case *Release:
 		if s := m.sequences[cmd.Name]; s != nil {
 			s.release(cmd)
@@ -200,8 +225,28 @@ func (m *model) apply(cmd Command) outcome {
 	case *ExpireKeys:
 		if s := m.sequences[cmd.Name]; s != nil {
 			m.dropKeys(s, dropPerExpiry)
+			m.saved(s)
 		}
 		return outcome{}
+	case *EnableArchive:
+		return m.enable(cmd)
+	case *ChangeArchive:
+		return conflictUnless(m.archive.url == cmd.Settings.URL)
+	case *NoteAddresses:
+		return conflictUnless(m.archive.url != "")
+	case *DetachArchive:
+		if m.archive.id == cmd.ID {
+			m.archive.url, m.archive.pending = "", nil
+		}
+		return outcome{}
+	case *PlanRecord:
+		return m.plan(cmd)
+	case *ConfirmRecord:
+		return m.confirm(cmd)
+	case *LiftCeiling:
+		return m.on(cmd.Name, func(s *modelSequence) outcome { return m.liftCeiling(s, cmd.To) })
+	case *CoverWorkers:
+		return m.on(cmd.Name, func(s *modelSequence) outcome { return m.cover(s, cmd) })
 	}
 	panic(fmt.Sprintf("the model does not know %T", cmd))
 }
@@ -226,19 +271,34 @@ func (m *model) on(name string, do func(*modelSequence) outcome) outcome {
 	return outcome{refused: ids.ErrNotFound}
 }
 
+// change is on for a command that writes the sequence unless it is refused.
+func (m *model) change(name string, do func(*modelSequence) outcome) outcome {
+	o := m.on(name, do)
+	if o.refused == "" {
+		m.saved(m.sequences[name])
+	}
+	return o
+}
+
+func newModelSequence(def ids.Definition) *modelSequence {
+	return &modelSequence{def: def, workers: make(map[ids.Worker]worker), covered: make(map[ids.Worker]*modelCeiling)}
+}
+
 func (m *model) create(cmd *Create) outcome {
 	def := cmd.Definition
 	switch s := m.sequences[def.Name]; {
 	case s == nil && len(m.sequences) == smallLimits.sequences:
 		return outcome{refused: ids.ErrLimit}
 	case s == nil:
-		m.sequences[def.Name] = &modelSequence{def: def, request: cmd.Request, workers: make(map[ids.Worker]worker)}
+		m.sequences[def.Name] = newModelSequence(def)
+		m.sequences[def.Name].request = cmd.Request
 	case s.deleted:
 		if o := s.redefine(def); o.refused != "" {
 			return o
 		}
 		s.deleted, s.request = false, cmd.Request
 	case cmd.Request != "" && cmd.Request == s.request:
+		return outcome{created: true}
 	case !cmd.IfMissing:
 		return outcome{refused: ids.ErrExists}
 	case !sameFixedFields(s.def, def):
@@ -246,6 +306,7 @@ func (m *model) create(cmd *Create) outcome {
 	default:
 		return outcome{}
 	}
+	m.saved(m.sequences[def.Name])
 	return outcome{created: true}
 }
 
@@ -256,7 +317,8 @@ func (m *model) takeOver(cmd *Import) outcome {
 		if len(m.sequences) == smallLimits.sequences {
 			return outcome{refused: ids.ErrLimit}
 		}
-		s = &modelSequence{def: old, deleted: true, workers: make(map[ids.Worker]worker)}
+		s = newModelSequence(old)
+		s.deleted = true
 	}
 	if s.def.Kind != ids.Counter || s.def.Increment%old.Increment != 0 || s.def.Start%old.Increment != old.Start%old.Increment {
 		return outcome{refused: ids.ErrConflict}
@@ -282,6 +344,7 @@ func (m *model) takeOver(cmd *Import) outcome {
 	}
 	o := outcome{from: floor, to: floor, created: s.deleted}
 	m.sequences[old.Name], s.deleted, s.mark = s, false, max(s.mark, floor)
+	m.saved(s)
 	return o
 }
 
@@ -289,6 +352,9 @@ func (m *model) delete(cmd *Delete) outcome {
 	s := m.sequences[cmd.Name]
 	if s == nil || s.deleted && (cmd.Request == "" || cmd.Request != s.request) {
 		return outcome{refused: ids.ErrNotFound}
+	}
+	if !s.deleted {
+		m.saved(s)
 	}
 	s.deleted, s.request = true, cmd.Request
 	return outcome{}
@@ -316,13 +382,13 @@ func (s *modelSequence) raise(to int64) outcome {
 	return outcome{from: floor, to: floor}
 }
 
-func (s *modelSequence) reserve(count ids.Position) outcome {
+func (s *modelSequence) reserve(count, room ids.Position) outcome {
 	if s.def.Mode == ids.Gapless || s.def.Kind == ids.Snowflake {
 		return outcome{refused: ids.ErrConflict}
 	}
-	from := s.mark
-	s.mark += min(count, s.left())
-	return outcome{from: from, to: s.mark}
+	from, wanted := s.mark, min(count, s.left())
+	s.mark += min(wanted, room)
+	return outcome{from: from, to: s.mark, atCeiling: room < wanted}
 }
 
 func (m *model) grant(s *modelSequence, cmd *Grant) outcome {
@@ -337,6 +403,8 @@ func (m *model) grant(s *modelSequence, cmd *Grant) outcome {
 		return outcome{from: s.keys[kept].from, to: s.keys[kept].to}
 	case count < 1 || count > s.def.MaxRange:
 		return outcome{refused: ids.ErrInvalid}
+	case m.room(s) == 0:
+		return outcome{refused: ids.ErrUnavailable}
 	case cmd.Seen > s.mark:
 		return outcome{refused: ids.ErrBackwards}
 	case m.keys() == smallLimits.keys && len(s.keys) < smallLimits.keysPerSequence:

@@ -13,11 +13,13 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-var seeds = goflag.Uint64("seeds", 20, "how many seeds each property test tries")
+var seeds = goflag.Uint64("seeds", 30, "how many seeds each property test tries")
 
+// forEachSeed gives every other seed only the commands of the first version, and so no archive.
 func forEachSeed(t *testing.T, test func(*testing.T, generator)) {
 	for seed := range *seeds {
-		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, generator{rand.New(rand.NewPCG(seed, 0)), newModel()}) })
+		g := generator{rand.New(rand.NewPCG(seed, 0)), newModel(), []Version{FirstVersion, NewestVersion}[seed%2]}
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, g) })
 	}
 }
 
@@ -36,7 +38,7 @@ func (g generator) tick(m *machine) {
 }
 
 func outcomeOf(r Result) outcome {
-	o := outcome{from: r.From, to: r.To, created: r.Created, lease: r.Lease}
+	o := outcome{from: r.From, to: r.To, created: r.Created, atCeiling: r.AtCeiling, lease: r.Lease}
 	errors.As(r.Err, &o.refused)
 	return o
 }
@@ -76,6 +78,10 @@ func TestStateFollowsTheModel(t *testing.T) {
 				if s := stored[name]; s.Definition != want.def || s.Mark != want.mark || s.deleted != want.deleted || s.keys != len(want.keys) {
 					t.Fatalf("step %d, %#v: stored %+v, want %+v", step, cmd, s, want)
 				}
+				if s, a := stored[name], m.Archive(); a.On() && want.limit != nil &&
+					(uint64(a.Ceiling(&s)) != want.limit.inForce || uint64(s.PlannedCeiling()) != want.limit.planned) {
+					t.Fatalf("step %d, %#v: %q has the ceiling %+v under %+v, want %+v", step, cmd, name, s.ceiling, a, want.limit)
+				}
 			}
 			meta, records := m.Meta(), len(m.records())
 			if meta.Sequences != len(g.model.sequences) || meta.keys != g.model.keys() || records != meta.Sequences+2*meta.keys+meta.workers+2*len(g.model.tokens) {
@@ -94,7 +100,7 @@ func TestInvariantsHold(t *testing.T) {
 			g.tick(m)
 			cmd := g.command()
 			g.model.apply(cmd) // steers the generator
-			before, records := m.sequences(), m.records()
+			before, records, archive := m.sequences(), m.records(), m.Archive()
 			r := m.try(cmd)
 			require := func(holds bool, invariant string) {
 				t.Helper()
@@ -103,7 +109,7 @@ func TestInvariantsHold(t *testing.T) {
 				}
 			}
 			unchanged := maps.Equal(records, m.records())
-			require(r.Err == nil || unchanged, "a refused command changes nothing")
+			require(r.Err == nil || unchanged && m.Archive() == archive, "a refused command changes nothing")
 
 			after := m.sequences()
 			raised := cmd.opcode() == opRaise || cmd.opcode() == opImport
@@ -112,6 +118,12 @@ func TestInvariantsHold(t *testing.T) {
 				require(s.Mark >= old.Mark, "a mark never falls")
 				require(sameFixedFields(s.Definition, old.Definition), "fixed fields never change")
 				require(s.Mark == old.Mark || raised || r.From == old.Mark && r.To == s.Mark, "only a raise leaves a hole")
+				if now := m.Archive(); archive.On() && now.On() && s.Kind.Counts() {
+					require(s.PlannedCeiling() >= old.PlannedCeiling() && now.Ceiling(&s) >= archive.Ceiling(&old), "a ceiling never falls")
+					require(s.Mark == old.Mark || raised || s.Mark <= archive.Ceiling(&old), "only a raise passes a ceiling")
+					require(now.Ceiling(&s) == archive.Ceiling(&old) || cmd.opcode() == opConfirmRecord || archive.applied > archive.plans,
+						"after the first plan, only a stored record lifts a ceiling")
+				}
 			}
 			if r.From == r.To {
 				continue
