@@ -186,9 +186,9 @@ func (b *bucket) call(ctx context.Context, action string, request func() error) 
 		}
 		if ctx.Err() != nil {
 			if earlier != nil {
-				return fmt.Errorf("%w (%w)", earlier, ctx.Err())
+				return fmt.Errorf("%w (%w)", earlier, ended(ctx))
 			}
-			return b.explain(ctx.Err(), action)
+			return b.explain(ended(ctx), action)
 		}
 		reply := replyOf(err)
 		if reply.StatusCode == http.StatusBadRequest || reply.StatusCode == http.StatusForbidden {

@@ -252,7 +252,14 @@ func TestABrokenDownloadIsNoShortObject(t *testing.T) {
 }
 
 func TestASilentServerIsGivenUpOn(t *testing.T) {
-	s := mockS3(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
+	timed, expire := context.WithCancelCause(t.Context())
+	s := mockS3(t, func(http.ResponseWriter, *http.Request) {
+		expire(context.DeadlineExceeded)
+		<-t.Context().Done()
+	})
+	_, err := s.Open(timed, "a")
+	wantProblem(t, err, "is out of reach", "deadline exceeded")
+
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	for _, err := range everyCall(ctx, s) {

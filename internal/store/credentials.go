@@ -23,8 +23,9 @@ const (
 	rereadAfter = time.Minute
 	// roleTimeout bounds the requests for a role's credentials.
 	roleTimeout = 10 * time.Second
-	// metadataTimeout is shorter, since outside a cloud nothing answers at that address.
-	metadataTimeout = 2 * time.Second
+	// metadataTimeout is shorter, since outside a cloud nothing answers at that address, and a
+	// probe should still have time to say that there are no credentials.
+	metadataTimeout = 1500 * time.Millisecond
 )
 
 var errNoCredentials = errors.New("this node has no credentials for S3: start it with AWS_ACCESS_KEY_ID and " +
@@ -160,7 +161,8 @@ func (k *keyring) load(ctx context.Context) error {
 	case result := <-renewed:
 		return result.Err
 	case <-ctx.Done():
-		return fmt.Errorf("no credentials for S3 came in time (%w): check this node's role or credential_process", ctx.Err())
+		return fmt.Errorf("no credentials for S3 came in time (%w): check this node's role or credential_process, "+
+			"or start it with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", ended(ctx))
 	}
 }
 

@@ -148,7 +148,7 @@ func (d *directory) Open(ctx context.Context, name string) (io.ReadCloser, error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	reader, writer := io.Pipe()
-	context.AfterFunc(ctx, func() { writer.CloseWithError(d.explain(ctx.Err())) })
+	context.AfterFunc(ctx, func() { writer.CloseWithError(d.explain(ended(ctx))) })
 	opened := make(chan error, 1)
 	err := stuck.start(ctx, d.path, func() {
 		file, err := d.openFile(name)
@@ -281,7 +281,7 @@ func (d *directory) await(ctx context.Context, result <-chan error) error {
 	case err := <-result:
 		return d.explain(err)
 	case <-ctx.Done():
-		return d.explain(ctx.Err())
+		return d.explain(ended(ctx))
 	}
 }
 

@@ -85,6 +85,14 @@ func checkCall(ctx context.Context, name string) error {
 	return ctx.Err()
 }
 
+// ended is ctx.Err, except that it tells a caller's own timer from a caller that has lost interest.
+func ended(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
+}
+
 // contextReader fails once its context has ended.
 type contextReader struct {
 	ctx context.Context
@@ -92,7 +100,7 @@ type contextReader struct {
 }
 
 func (r contextReader) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
+	if err := ended(r.ctx); err != nil {
 		return 0, err
 	}
 	return r.Reader.Read(p)
