@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/minio/minio-go/v7"
@@ -50,20 +51,32 @@ func openBucket(at bucketURL) (Store, error) {
 		BucketLookup: lookup,
 		// The client's own retries rewind a body that the last attempt may still be reading.
 		MaxRetries: 1,
-		Transport: &http.Transport{
+		Transport: askFirst{&http.Transport{
 			Proxy:                 http.ProxyFromEnvironment,
 			DialContext:           (&net.Dialer{Timeout: connectTimeout}).DialContext,
 			TLSHandshakeTimeout:   connectTimeout,
 			ResponseHeaderTimeout: replyTimeout,
 			IdleConnTimeout:       15 * time.Second,
 			DisableCompression:    true,
-		},
+			ExpectContinueTimeout: time.Second,
+		}},
 	})
 	if err != nil {
 		return nil, badURL("has an endpoint that is neither a host's name nor an address: correct it")
 	}
 	b.client = minio.Core{Client: client}
 	return b, nil
+}
+
+// askFirst lets the server refuse a large upload before it is sent, so that the reason arrives.
+type askFirst struct{ http.RoundTripper }
+
+func (a askFirst) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.ContentLength > 1<<20 {
+		request = request.Clone(request.Context())
+		request.Header.Set("Expect", "100-continue")
+	}
+	return a.RoundTripper.RoundTrip(request)
 }
 
 func (b *bucket) key(name string) string {
@@ -93,6 +106,12 @@ func (b *bucket) Create(ctx context.Context, name string, content *io.SectionRea
 			base64.StdEncoding.EncodeToString(md5Sum.Sum(nil)), hex.EncodeToString(sha256Sum.Sum(nil)), options)
 		if replyOf(err).StatusCode == http.StatusPreconditionFailed {
 			return ErrExists
+		}
+		// A server that refuses in the middle of the content may reset the connection, and lose its reply.
+		if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, net.ErrClosed) {
+			if _, missing := b.client.StatObject(ctx, b.bucket, b.key(name), minio.StatObjectOptions{}); missing == nil {
+				return ErrExists
+			}
 		}
 		return err
 	})

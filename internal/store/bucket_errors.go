@@ -101,7 +101,7 @@ func withoutAddresses(err error) error {
 		err = request.Err
 	}
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
-		err = operation.Err
+		return withoutAddresses(operation.Err)
 	}
 	return err
 }

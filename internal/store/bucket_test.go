@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -137,6 +138,34 @@ func TestALostReplyLeavesTheNameTaken(t *testing.T) {
 	if got := read(t, s, "a"); got != "ours" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestARefusalThatResetsTheConnection(t *testing.T) {
+	s := mockS3(t, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Method == http.MethodPut:
+			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				_ = conn.(*net.TCPConn).SetLinger(0)
+				conn.Close()
+			}
+		case strings.HasSuffix(r.URL.Path, "/taken"):
+			w.Header().Set("Last-Modified", time.Now().UTC().Format(http.TimeFormat))
+		default:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	})
+	wantIs(t, s.Create(t.Context(), "taken", section("a")), ErrExists)
+	wantProblem(t, s.Create(t.Context(), "free", section("a")), "out of reach")
+}
+
+func TestALargeUploadAsksFirst(t *testing.T) {
+	s := mockS3(t, func(w http.ResponseWriter, r *http.Request) {
+		if got := r.Header.Get("Expect"); got != "100-continue" {
+			t.Errorf("Expect is %q", got)
+		}
+		refuse(w, http.StatusForbidden, "QuotaExceeded")
+	})
+	wantProblem(t, s.Create(t.Context(), "a", section(strings.Repeat("a", 2<<20))), "is full")
 }
 
 func TestAConflictIsSettledByTheNextAttempt(t *testing.T) {
