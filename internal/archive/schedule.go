@@ -61,6 +61,8 @@ func (k *Keeper) keep(began fsm.Archive) {
 			return
 		}
 		if k.setProblem(err); err != nil {
+			s.recordDue = time.Time{} // only a record shows that the problem is gone
+			s.review(ctx)
 			k.sleep(min(retryPause, a.Interval), nil)
 		} else {
 			k.sleep(min(time.Until(s.recordDue), time.Until(s.lookDue)), k.wake)
@@ -84,7 +86,7 @@ func (k *Keeper) setProblem(err error) {
 	}
 }
 
-// step stores a record or looks at the archive, if either is due. After an error a record is due.
+// step stores a record or looks at the archive, if either is due.
 func (s *schedule) step(ctx context.Context, a fsm.Archive) error {
 	if s.writer == nil {
 		w, err := s.newWriter(a.URL)
@@ -103,16 +105,11 @@ func (s *schedule) step(ctx context.Context, a fsm.Archive) error {
 	}
 	s.lookDue = time.Now().Add(LookInterval(a.ArchiveSettings))
 	if !needed && !s.review(ctx).urgent {
-		if sight, err := s.writer.Look(ctx); err == nil && sight.Broken == "" {
-			return nil
+		if sight, err := s.writer.Look(ctx); err != nil || sight.Broken == "" {
+			return err
 		}
 	}
-	s.recordDue = time.Time{}
-	if err := s.write(ctx); err != nil {
-		s.review(ctx)
-		return err
-	}
-	return nil
+	return s.write(ctx)
 }
 
 // review reviews the sequences, and publishes the least headroom.
@@ -156,13 +153,15 @@ func (s *schedule) write(ctx context.Context) error {
 			}
 		})
 	}
-	// An older plan may lack what callers wait for, so another record follows it at once.
-	if !plannedAt.IsZero() {
-		s.recordDue = plannedAt.Add(a.Interval)
-		s.review(ctx)
-		s.setProblem(nil)
-		s.endWaits()
+	if plannedAt.IsZero() {
+		// An older plan may lack what callers wait for, so another record follows it at once.
+		s.recordDue = time.Time{}
+		return nil
 	}
+	s.recordDue = plannedAt.Add(a.Interval)
+	s.review(ctx)
+	s.setProblem(nil)
+	s.endWaits()
 	return nil
 }
 
