@@ -16,9 +16,10 @@
 //
 // TestSweep loses each message of a procedure in turn, TestSeeds mixes random faults
 // under the chaos suite's load and checkers, and TestRandomRewinds puts back random
-// disks. docs/chaos.md has their flags.
+// disks. The tests named TestRandomArchive… do the like to a cluster with an archive.
+// docs/chaos.md has their flags.
 //
 // The files named harness_*_test.go are what the tests share: the simulation with its
 // trace, the steps that form and use a cluster, a node, a node's disk, the decoding of
-// messages, the nemesis of TestSeeds, and putting back disks.
+// messages, the nemesis and the load of TestSeeds, putting back disks, and the archive.
 package sim

@@ -19,6 +19,9 @@ import (
 type nemesis struct {
 	*simulation
 	random *rand.Rand
+	// members are the nodes of one cluster, and kinds the faults that may hit them.
+	members []*node
+	kinds   []fault
 	// clocks are those of the clients.
 	clocks []*clock.Clock
 	// nodeLocks lets only one fault at a time stop, pause or freeze a node. They are
@@ -42,9 +45,9 @@ var faults = []fault{
 	partition, partition, skewClocks, transferLead, changeMember,
 }
 
-func newNemesis(sim *simulation, random *rand.Rand, clocks []*clock.Clock) *nemesis {
-	nem := &nemesis{simulation: sim, random: random, clocks: clocks, nodeLocks: map[*node]chan struct{}{}}
-	for _, n := range sim.all() {
+func newNemesis(sim *simulation, members []*node, random *rand.Rand, clocks []*clock.Clock) *nemesis {
+	nem := &nemesis{simulation: sim, random: random, members: members, kinds: faults, clocks: clocks, nodeLocks: map[*node]chan struct{}{}}
+	for _, n := range members {
 		nem.nodeLocks[n] = make(chan struct{}, 1)
 	}
 	return nem
@@ -55,9 +58,9 @@ func (nem *nemesis) run(duration time.Duration) {
 	stop := nem.intercept(nem.randomMessageFates())
 	var running sync.WaitGroup
 	for began := time.Now(); time.Since(began) < duration; time.Sleep(between(nem.random, 50*time.Millisecond, 1500*time.Millisecond)) {
-		size := len(nem.nodeLocks)
+		size := len(nem.members)
 		targets := nem.pick(anyOf(nem.random, 1, 1, 1, 1, 1, size/2, size/2+1, size))
-		running.Go(anyOf(nem.random, faults...)(nem, targets, between(nem.random, 100*time.Millisecond, 3*time.Second)))
+		running.Go(anyOf(nem.random, nem.kinds...)(nem, targets, between(nem.random, 100*time.Millisecond, 3*time.Second)))
 	}
 	stop()
 	running.Wait()
@@ -65,10 +68,10 @@ func (nem *nemesis) run(duration time.Duration) {
 
 // pick returns some nodes, in half the cases with the leader first.
 func (nem *nemesis) pick(count int) []*node {
-	nodes := nem.all()
+	nodes := slices.Clone(nem.members)
 	nem.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
-	if leader, _ := nem.lastLeader(); nem.random.IntN(2) == 0 {
-		i := slices.Index(nodes, leader)
+	if nem.random.IntN(2) == 0 {
+		i := slices.Index(nodes, slices.MaxFunc(nodes, func(a, b *node) int { return a.lastElected().Compare(b.lastElected()) }))
 		nodes[0], nodes[i] = nodes[i], nodes[0]
 	}
 	return nodes[:count]
@@ -149,7 +152,7 @@ func slowDisk(nem *nemesis, targets []*node, lasts time.Duration) func() {
 
 // partition cuts the targets off from the other nodes, in one direction or both.
 func partition(nem *nemesis, targets []*node, lasts time.Duration) func() {
-	inside := names(targets[:min(len(targets), len(nem.nodeLocks)-1)])
+	inside := names(targets[:min(len(targets), len(nem.members)-1)])
 	way := anyOf(nem.random, "both ways", "both ways", "outbound", "inbound")
 	return nem.during(lasts, func() []func() {
 		nem.trace.add("cut off %v, %s", inside, way)
@@ -197,7 +200,7 @@ func transferLead(nem *nemesis, targets []*node, lasts time.Duration) func() {
 		nem.trace.add("the operator runs transfer-leader %s", targets[0].name)
 		ctx, cancel := context.WithTimeout(nem.Context(), lasts)
 		defer cancel()
-		_, _ = operate.TransferLeader(ctx, nem.config(operator, nem.all()...), targets[0].name) // other faults may prevent it
+		_, _ = operate.TransferLeader(ctx, nem.config(operator, nem.members...), targets[0].name) // other faults may prevent it
 	}
 }
 
@@ -208,8 +211,9 @@ func changeMember(nem *nemesis, targets []*node, lasts time.Duration) func() {
 		return transferLead(nem, targets, lasts)
 	}
 	nem.wiped = true
+	others := slices.DeleteFunc(slices.Clone(nem.members), func(member *node) bool { return member == n })
 	runCommand := func(what string, command func(context.Context, client.Config) error) {
-		if err := nem.tryOperate(what+" "+n.name, nem.except(n), command); err != nil {
+		if err := nem.tryOperate(what+" "+n.name, others, command); err != nil {
 			nem.Error(err)
 		}
 	}

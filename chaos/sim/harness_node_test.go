@@ -15,10 +15,12 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
+	"github.com/idraft/idraft/chaos/internal/storelink"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/internal/must"
 	server "github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/simnet"
+	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -36,18 +38,24 @@ type node struct {
 	config server.Config
 	clock  clock.Clock
 	disk   *disk
+	// link is the way to the store of the archive.
+	link storelink.Link
 
 	mu sync.Mutex
 	// process is the latest, or nil.
 	process *process
 	log     strings.Builder
+	// elected is when the node last logged that it leads.
+	elected time.Time
 }
 
 // process is one run of a node.
 type process struct {
 	network *simnet.Process
 	mount   *mount
-	stop    context.CancelFunc
+	// link is cut when the process is killed.
+	link storelink.Link
+	stop context.CancelFunc
 	// ended is closed once err is set and the data directory is free.
 	ended chan struct{}
 	err   error
@@ -87,6 +95,12 @@ func (n *node) isRunning() bool {
 	return n.process != nil && !n.process.dead
 }
 
+func (n *node) lastElected() time.Time {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.elected
+}
+
 // start runs a new process, once the last one has ended.
 func (n *node) start() {
 	if err := n.tryStart(false); err != nil {
@@ -104,6 +118,7 @@ func (n *node) tryStart(mayFail bool) error {
 	cfg := n.config
 	cfg.Name, cfg.Listen, cfg.PeerListen, cfg.HTTPListen = n.name, n.endpoint(), n.name+peerPort, n.name+httpPort
 	cfg.Network, cfg.Device, cfg.Now, cfg.Logger = p.network, p.mount, n.clock.Now, slog.New(logHandler{n, p})
+	cfg.OpenStore = p.link.To(n.link.To(func(string) (store.Store, error) { return sim.store, nil }))
 	running, err := server.Start(cfg)
 	if err != nil {
 		p.network.Kill()
@@ -150,7 +165,7 @@ func (n *node) awaitExit() error {
 }
 
 // kill is kill -9 that also loses what was not synced. The goroutines of the process
-// run on for a while, cut off from the network and the disk.
+// run on for a while, cut off from the network, the disk and the archive.
 func (n *node) kill() {
 	n.sim.trace.add("kill %s", n.name)
 	n.terminate()
@@ -162,6 +177,7 @@ func (n *node) terminate() {
 		n.markDead(p)
 		p.network.Kill()
 		p.mount.cutPower()
+		p.link.Impose(storelink.Fault{Down: true})
 		p.stop()
 	}
 }
@@ -308,6 +324,9 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	dead := h.process.dead
 	if !dead {
 		fmt.Fprintln(&n.log, record.Level, line)
+		if record.Message == "new leader" && values["leader"].String() == n.name {
+			n.elected = time.Now()
+		}
 	}
 	n.mu.Unlock()
 	if dead || record.Message == "audit" {

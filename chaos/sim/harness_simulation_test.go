@@ -17,6 +17,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
+	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -55,6 +56,10 @@ type simulation struct {
 	seed    uint64
 	network *simnet.Network
 	trace   *trace
+	// token is the secret that clients send, if a test has set one.
+	token string
+	// store holds the archive, whatever its URL.
+	store *store.Memory
 	// fate, unless nil, decides what becomes of each message.
 	fate atomic.Pointer[func(message) simnet.Fate]
 
@@ -83,7 +88,7 @@ func simulateSeed(t *testing.T, seed uint64, test func(*simulation)) {
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		sim := &simulation{T: t, seed: seed, trace: newTrace(), transfers: map[string]int{}}
+		sim := &simulation{T: t, seed: seed, trace: newTrace(), store: store.NewMemory(time.Now), transfers: map[string]int{}}
 		sim.network = simnet.New(seed, sim.tap)
 		t.Cleanup(func() {
 			if t.Failed() || *verbose {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -11,14 +12,14 @@ import (
 // nothing ask every node, and messages are lost at random.
 func TestRandomRewinds(t *testing.T) {
 	t.Parallel()
-	for i := range *seedCount {
+	for i := range cmp.Or(*seedCount, fewSeeds) {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			simulateSeed(t, seed, func(sim *simulation) {
 				random := sim.random(0)
 				nodes := sim.form(5-2*int(seed%2), func(n *node) { n.config.SnapshotEvery = 4 + random.Uint64N(200) })
-				r := rewinder{nemesis: newNemesis(sim, random, nil), nodes: nodes, books: sim.newLedger()}
+				r := rewinder{nemesis: newNemesis(sim, nodes, random, nil), nodes: nodes, books: sim.newLedger()}
 				for range 3 {
 					anyOf(random, r.minority, r.majorityBesideAWitness, r.majorityBehindAWitness, r.all, r.copies)()
 					r.books.wantAboveAll(nodes[0])

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"context"
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -10,17 +10,18 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
-	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/workload"
-	"github.com/idraft/idraft/internal/must"
 )
 
 var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed of TestSeeds and TestRandomRewinds")
-	seedCount = flag.Uint64("seeds", 6, "how many seeds each of them runs")
+	firstSeed = flag.Uint64("seed", 1, "the first seed of the tests that take seeds")
+	seedCount = flag.Uint64("seeds", 0, "how many seeds each of them runs (default: a few)")
 )
 
 const (
+	// fewSeeds is how many seeds a test runs by default, and fewerSeeds how many one with an
+	// archive does, since those take longer.
+	fewSeeds, fewerSeeds = 6, 2
 	// faultTime is how long the faults of one seed go on.
 	faultTime = 8 * time.Second
 	// recoveryBound is how long a majority may take to commit, or a member to catch
@@ -31,29 +32,47 @@ const (
 // totals is what all seeds have done.
 type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids atomic.Int64 }
 
-// TestSeeds runs the chaos suite's workload under random faults, and its checkers on
-// the history. Odd seeds have three nodes, and even ones five.
-func TestSeeds(t *testing.T) {
+// add counts one seed.
+func (sum *totals) add(result check.Result, nemeses ...*nemesis) {
+	sum.seeds.Add(1)
+	sum.operations.Add(result.Operations)
+	sum.ids.Add(result.IDs)
+	for _, nem := range nemeses {
+		sum.messageFaults.Add(nem.messageFaults.Load())
+		sum.otherFaults.Add(nem.otherFaults.Load())
+		sum.snapshots.Add(int64(nem.snapshotsSent(nem.members...)))
+	}
+	_, term := nemeses[0].lastLeader()
+	sum.terms.Add(int64(term) - 1) // the first term has no leader
+}
+
+// runSeeds runs test for each seed that the flags ask for, or else for a few.
+func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 	t.Parallel()
 	var sum totals
 	t.Cleanup(func() {
 		t.Logf("%d seeds: %d faults on messages, %d other faults, %d terms, %d snapshots sent, %d operations, %d IDs",
 			sum.seeds.Load(), sum.messageFaults.Load(), sum.otherFaults.Load(), sum.terms.Load(), sum.snapshots.Load(), sum.operations.Load(), sum.ids.Load())
-		if seeds := sum.seeds.Load(); seeds >= 4 && (sum.messageFaults.Load() < 10*seeds || sum.otherFaults.Load() < seeds || sum.terms.Load() < 2*seeds) {
+		if seeds := sum.seeds.Load(); seeds >= fewSeeds && (sum.messageFaults.Load() < 10*seeds || sum.otherFaults.Load() < seeds || sum.terms.Load() < 2*seeds) {
 			t.Error("the faults did too little for a pass to mean anything")
 		}
 	})
-	for i := range *seedCount {
+	name := t.Name()
+	for i := range cmp.Or(*seedCount, few) {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			simulateSeed(t, seed, func(sim *simulation) { runSeed(sim, &sum) })
+			simulateSeed(t, seed, func(sim *simulation) { test(sim, &sum) })
 			if t.Failed() {
-				t.Logf("to try the same faults again: go test ./chaos/sim -run Seeds -seed %d -seeds 1 -count 20", seed)
+				t.Logf("to try the same faults again: go test ./chaos/sim -run %s -seed %d -seeds 1 -count 20", name, seed)
 			}
 		})
 	}
 }
+
+// TestSeeds runs the chaos suite's workload under random faults, and its checkers on
+// the history. Odd seeds have three nodes, and even ones five.
+func TestSeeds(t *testing.T) { runSeeds(t, fewSeeds, runSeed) }
 
 func runSeed(sim *simulation, sum *totals) {
 	random := sim.random(0)
@@ -61,18 +80,10 @@ func runSeed(sim *simulation, sum *totals) {
 	sim.init(nodes)
 	sim.createCounters(nodes)
 
-	dir := sim.TempDir()
-	recorder, err := history.NewRecorder(dir)
-	must.Succeed(sim, err)
-	clients := sim.config(application, nodes...)
-	clients.PinEndpoints, clients.Timeout = false, 0
-	load, err := workload.New(context.Background(), workload.Config{Client: clients, Seed: sim.seed, Duration: faultTime, Recorder: recorder, Simulated: true})
-	must.Succeed(sim, err)
-	defer load.Close()
-
-	nem := newNemesis(sim, random, load.Clocks())
+	run := sim.startLoad(nodes, workload.Config{})
+	nem := newNemesis(sim, nodes, random, run.load.Clocks())
 	nem.run(faultTime)
-	run := history.Run{Seed: sim.seed, Duration: recorder.Now(), Complete: true}
+	run.Duration = run.now()
 
 	// As soon as the faults end, a minority is taken away. The rest must commit without
 	// it, whatever state the faults left them in.
@@ -84,33 +95,9 @@ func runSeed(sim *simulation, sum *totals) {
 	for _, undo := range undos {
 		undo()
 	}
-	load.Stop()
-	sim.awaitCaughtUp(recoveryBound, nodes)
-
-	load.Describe(&run)
-	run.Nodes = names(nodes)
-	run.FinalStates = load.Finish(sim.Context(), run.Nodes)
-	hash := sim.awaitCaughtUp(recoveryBound, nodes)
-	for i := range run.FinalStates {
-		run.FinalStates[i].StateHash = hash
-	}
-	must.Succeed(sim, recorder.Close(run))
-	h, err := history.Load(dir)
-	must.Succeed(sim, err)
-	result := check.History(h)
-	for _, v := range result.Violations {
-		sim.Errorf("%s is broken on %s, %d times: %s", v.Rule, v.Sequence, v.Count, v.Summary)
-	}
+	_, result := run.finish(nodes)
 	sim.wantNoFalseAlarm()
-
-	_, term := sim.lastLeader()
-	sum.seeds.Add(1)
-	sum.messageFaults.Add(nem.messageFaults.Load())
-	sum.otherFaults.Add(nem.otherFaults.Load())
-	sum.terms.Add(int64(term) - 1) // the first term has no leader
-	sum.snapshots.Add(int64(sim.snapshotsSent(nodes...)))
-	sum.operations.Add(result.Operations)
-	sum.ids.Add(result.IDs)
+	sum.add(result, nem)
 }
 
 // randomSettings chooses the nodes' settings. In half the seeds the first leader's

@@ -24,6 +24,7 @@ func History(h *history.History) Result {
 	}
 	noIncident(&h.Run, &r)
 	rewindsNoticed(&h.Run, &r)
+	takeoverNoticed(&h.Run, &r)
 	noFalseAlarm(&h.Run, &r)
 	resumedEqual(&h.Run, &r)
 	recovered(&h.Run, &r)
@@ -31,6 +32,7 @@ func History(h *history.History) Result {
 	everyClientSucceeded(h, &r)
 	workersReused(h, &r)
 	faultsTookEffect(&h.Run, &r)
+	takeoverShown(h, &r)
 	if !h.Complete {
 		r.inconclusive("the run was interrupted")
 	}
@@ -47,7 +49,7 @@ func History(h *history.History) Result {
 }
 
 func rulesFor(def ids.Definition) []func(*sequence) {
-	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards, haltHolds}
+	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards, haltHolds, archiveHalts}
 	if def.Mode == ids.Ordered || def.Mode == ids.Gapless {
 		rules = append(rules, realTimeOrder, advanceHolds)
 	}
@@ -55,7 +57,7 @@ func rulesFor(def ids.Definition) []func(*sequence) {
 		rules = append(rules, oneHolder)
 	}
 	if def.Mode == ids.Gapless {
-		rules = append(rules, sameAnswer, noHole)
+		rules = append(rules, sameAnswer, noHole, heldUntilTheBooks)
 	}
 	return rules
 }
@@ -88,7 +90,7 @@ func countFigures(h *history.History) Result {
 		switch h.Ops[i].Outcome {
 		case history.OK:
 			r.OK++
-		case history.Failed, history.Backwards, history.Wrong:
+		case history.Failed, history.Backwards, history.Wrong, history.Held:
 			r.Failed++
 		default:
 			r.Unknown++

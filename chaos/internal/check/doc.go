@@ -58,9 +58,9 @@
 //     advance. If some request never got an answer, a hole may be its range, so the
 //     verdict is then inconclusive.
 //
-// A restore loses what happened after its backup, and a resume may lose what happened
-// after the copies that were put back. These two rules excuse exactly that loss. No
-// other rule excuses anything.
+// A restore loses what happened after its backup or the archive's last record, and a
+// resume may lose what happened after the copies that were put back. These two rules
+// excuse exactly that loss. No rule excuses a repeated ID.
 //
 // # Rules for the nodes (nodes.go)
 //
@@ -80,6 +80,18 @@
 //   - false-alarm: at no other time does a member say that it is rewound or halted, and
 //     none is ever turned away as a copy.
 //   - equal-state also holds after each resume.
+//
+// # Rules for a recovery from the archive (takeover.go)
+//
+// The calls to a replaced site and to its standby are one history, so the rules for every
+// sequence hold across both. The rules of order bind the standby to all that the old site
+// has answered, but not the old site to the standby, of which it cannot know.
+//
+//   - noticed: a cluster that can read a record which it never planned halts.
+//   - halted: it then issues nothing. One whose disks were all put back issues nothing
+//     from its start to its adoption.
+//   - held: a recovered cluster grants no new gapless request until it is given the next
+//     ID from the books, and holds a sequence at no other time.
 //
 // # Inconclusive runs (inconclusive.go)
 //

@@ -96,6 +96,9 @@ func faultsTookEffect(run *history.Run, r *Result) {
 		}
 		return
 	}
+	if run.Takeover != nil {
+		return // See takeoverShown.
+	}
 	if run.Restore != nil {
 		if r.FaultsTook == 0 {
 			r.inconclusive("the restore did not finish")

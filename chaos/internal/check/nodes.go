@@ -33,6 +33,9 @@ func recovered(run *history.Run, r *Result) {
 		return // Other users may keep its state moving.
 	}
 	for _, node := range run.Nodes {
+		if run.Takeover != nil && slices.Contains(run.Takeover.Replaced, node) {
+			continue
+		}
 		if !slices.ContainsFunc(run.FinalStates, func(e history.FinalState) bool { return e.Node == node }) {
 			r.violation("progress", "", func() string { return describeFailure(history.FinalState{Node: node}, "was not heard from") })
 		}

@@ -10,11 +10,17 @@ import (
 )
 
 // realTimeOrder checks that a request which starts after another has returned gets
-// higher IDs.
+// higher IDs. A replaced site knows nothing of its standby, so its grants are compared only
+// with each other. Those of the standby are compared with all.
 func realTimeOrder(s *sequence) {
-	var w orderScan
+	var all, old orderScan
 	for i := range slices.Backward(s.grants) {
-		w.visit(s, "real-time-order", &s.grants[i])
+		if g := &s.grants[i]; replaced(s.run, g.op) {
+			old.visit(s, "real-time-order", g)
+			all.note(g)
+		} else {
+			all.visit(s, "real-time-order", g)
+		}
 	}
 }
 
@@ -33,7 +39,11 @@ func (w *orderScan) visit(s *sequence, rule string, g *grant) {
 				s.got(higher.op), g.op.Start-higher.end, s.got(g.op))
 		}, higher.op, g.op)
 	}
-	if higher == nil || g.end < higher.end {
+	w.note(g)
+}
+
+func (w *orderScan) note(g *grant) {
+	if w.earliest == nil || g.end < w.earliest.end {
 		w.earliest = g
 	}
 }
@@ -60,7 +70,7 @@ func (s *sequence) risesFor(c history.Client) bool {
 }
 
 // advanceHolds checks that a request which starts after an advance has succeeded gets
-// no ID below the advance's target.
+// no ID below the advance's target. An advance on a standby does not bind the replaced site.
 func advanceHolds(s *sequence) {
 	var advances []*history.Op
 	for i := range s.ops {
@@ -71,19 +81,27 @@ func advanceHolds(s *sequence) {
 	slices.SortFunc(advances, func(a, b *history.Op) int { return cmp.Compare(b.First, a.First) })
 
 	// Grants and advances are visited from the highest down. Of the advances whose
-	// target is above g, earliest is the one that ended first.
-	var earliest *history.Op
+	// target is above g, earliest is the one that ended first, and earliestOld the same
+	// for a replaced site.
+	var earliest, earliestOld *history.Op
 	for _, g := range slices.Backward(s.grants) {
 		for ; len(advances) > 0 && advances[0].First > g.first; advances = advances[1:] {
 			if earliest == nil || advances[0].End < earliest.End {
 				earliest = advances[0]
 			}
+			if replaced(s.run, advances[0]) && (earliestOld == nil || advances[0].End < earliestOld.End) {
+				earliestOld = advances[0]
+			}
 		}
-		if earliest != nil && earliest.End < g.start {
+		binding := earliest
+		if replaced(s.run, g.op) {
+			binding = earliestOld
+		}
+		if binding != nil && binding.End < g.start {
 			s.violation("advance", func() string {
 				return fmt.Sprintf("%s advanced the sequence to %d, and in a call that began %v after that returned, %s",
-					s.client(earliest), earliest.First, g.op.Start-earliest.End, s.got(g.op))
-			}, earliest, g.op)
+					s.client(binding), binding.First, g.op.Start-binding.End, s.got(g.op))
+			}, binding, g.op)
 		}
 	}
 }

@@ -42,7 +42,7 @@ type Result struct {
 
 	Operations int64 `json:"operations"`
 	OK         int64 `json:"ok"`
-	// Failed includes the outcomes Backwards and Wrong. Unknown counts the
+	// Failed includes the outcomes Backwards, Wrong and Held. Unknown counts the
 	// indeterminate operations.
 	Failed  int64 `json:"failed"`
 	Unknown int64 `json:"unknown"`

@@ -28,9 +28,12 @@ func rewindsNoticed(run *history.Run, r *Result) {
 	}
 }
 
-// noFalseAlarm checks that a rewind explains each alarm.
+// noFalseAlarm checks that a rewind or a takeover explains each alarm.
 func noFalseAlarm(run *history.Run, r *Result) {
 	for _, alarm := range run.Alarms {
+		if takeoverExplains(run.Takeover, alarm) {
+			continue
+		}
 		if !slices.ContainsFunc(run.Rewinds, func(rewind history.Rewind) bool { return explains(rewind, alarm) }) {
 			r.violation("false-alarm", "", func() string {
 				return fmt.Sprintf("node %s said at %v that %s: %s", alarm.Node, inMillis(alarm.At), alarm.Claim, alarm.Detail)

@@ -66,13 +66,17 @@ func noOverlap(s *sequence) {
 
 // anyNode stands for the holder of every ID that a node minted. The nodes count as one
 // holder, because a caller cannot tell which of them minted its ID.
-const anyNode = -1
+// The nodes of a standby site are another holder.
+const anyNode, anyStandbyNode = -1, -2
 
 // holderOf returns who minted the Snowflake ID of op: the index of a client that has
-// its own lease, or anyNode.
+// its own lease, or the nodes of a site.
 func holderOf(run *history.Run, op *history.Op) int {
-	if run.Clients[op.Client].Buffered {
+	switch c := run.Clients[op.Client]; {
+	case c.Buffered:
 		return int(op.Client)
+	case c.Standby:
+		return anyStandbyNode
 	}
 	return anyNode
 }

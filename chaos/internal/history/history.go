@@ -53,11 +53,14 @@ const (
 	// Wrong means an answer that a correct cluster never gives to this call, such as
 	// "not found" for a sequence that was never deleted.
 	Wrong
+	// Held is the refusal of a gapless sequence that waits for its next ID after a recovery
+	// from the archive.
+	Held
 )
 
 // String returns the name that result.json uses, or "" for no valid Outcome.
 func (o Outcome) String() string {
-	return map[Outcome]string{OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong"}[o]
+	return map[Outcome]string{OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong", Held: "held"}[o]
 }
 
 // Op is one operation: a call and its outcome. It holds no pointer, so that the garbage
@@ -83,6 +86,8 @@ type Client struct {
 	Rising bool `json:"rising"`
 	// Buffered is whether it takes IDs ahead, or mints under its own lease.
 	Buffered bool `json:"buffered"`
+	// Standby is whether it calls the site that a [Takeover] has restored beside the old one.
+	Standby bool `json:"standby,omitempty"`
 }
 
 // Fault is one fault, from its start to its healing.
@@ -159,8 +164,10 @@ type Run struct {
 	Leaderships []Leadership `json:"reigns"`
 	FinalStates []FinalState `json:"endings"`
 	Incidents   []Incident   `json:"incidents"`
-	// Restore is nil unless the run was a drill.
-	Restore *Restore `json:"restore,omitempty"`
+	// Restore is nil unless the run was a drill with a backup, and Takeover unless it was
+	// one with an archive.
+	Restore  *Restore  `json:"restore,omitempty"`
+	Takeover *Takeover `json:"takeover,omitempty"`
 	// Rewinds are in order of time, and never overlap.
 	Rewinds []Rewind `json:"rewinds,omitempty"`
 	Alarms  []Alarm  `json:"alarms,omitempty"`

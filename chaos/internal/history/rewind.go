@@ -42,7 +42,7 @@ const (
 )
 
 // Alarm records a member's claim that it, or the cluster, cannot be trusted. Unless a
-// [Rewind] explains it, it is a false alarm.
+// [Rewind] or a [Takeover] explains it, it is a false alarm.
 type Alarm struct {
 	Node  string        `json:"node"`
 	At    time.Duration `json:"at"`
@@ -51,12 +51,16 @@ type Alarm struct {
 	Detail string `json:"detail"`
 }
 
-// Restores returns the drill's restore, and each resume as the restore that it amounts
-// to, in order of time. A resume keeps at least what the oldest copy held.
+// Restores returns the drill's restore, and each resume or takeover as the restore that it
+// amounts to, in order of time. A resume keeps at least what the oldest copy held. A
+// takeover skips nothing, and its gapless sequences go on only from the books.
 func (r *Run) Restores() []Restore {
 	var all []Restore
 	if r.Restore != nil {
 		all = append(all, *r.Restore)
+	}
+	if t := r.Takeover; t != nil && t.Books > 0 {
+		all = append(all, Restore{Backup: t.Recorded, At: t.Books})
 	}
 	for _, rewind := range r.Rewinds {
 		if rewind.Resumed > 0 {

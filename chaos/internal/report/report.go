@@ -13,6 +13,7 @@ import (
 	"hash/crc32"
 	"html/template"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -32,6 +33,7 @@ type page struct {
 	Faults     []fault
 	Kinds      []kind
 	Rewinds    []rewind
+	Takeover   []step
 }
 
 // Write writes the report of h, whose result is r.
@@ -44,7 +46,7 @@ func Write(w io.Writer, h *history.History, r check.Result) error {
 	}
 	m := measure(h)
 	p := page{Run: h.Run, Result: r, Violations: violations(h, r), Faults: faults(h, m.successes)}
-	p.Kinds, p.Rewinds = kinds(p.Faults), rewinds(h)
+	p.Kinds, p.Rewinds, p.Takeover = kinds(p.Faults), rewinds(h), takeover(h)
 	p.Timeline = draw(h, m, p.Kinds)
 	if err := t.Execute(w, p); err != nil {
 		return fmt.Errorf("write the report: %w", err)
@@ -80,7 +82,7 @@ func describe(h *history.History, op history.Op) evidence {
 		Call: op.Call.String(),
 		Outcome: map[history.Outcome]string{
 			history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "gone backwards",
-			history.Wrong: "wrong answer",
+			history.Wrong: "wrong answer", history.Held: "held",
 		}[op.Outcome],
 	}
 	if int(op.Client) < len(h.Clients) {
@@ -127,6 +129,41 @@ func rewinds(h *history.History) []rewind {
 		all = append(all, row)
 	}
 	return all
+}
+
+// step is one step of a [history.Takeover], as a row of a table.
+type step struct {
+	At   time.Duration
+	What string
+}
+
+// takeover returns the steps that the run reached, in order of time.
+func takeover(h *history.History) []step {
+	t := h.Takeover
+	if t == nil {
+		return nil
+	}
+	seen := check.Sight(h)
+	steps := []step{{t.Lost, "Every disk is put back."}, {t.Halted, "Every node has halted."}, {t.Began, "The adoption begins."}, {t.Serving, "The cluster serves again."}}
+	if !t.InPlace() {
+		steps = []step{
+			{t.Lost, "The old site is cut off from the archive."},
+			{t.Began, "The restore of the standby begins."},
+			{t.Serving, fmt.Sprintf("The standby serves. Calls that succeed while both do: %s on the old site; %s on the standby.", bySource(seen.Old), bySource(seen.Beside))},
+			{t.Reachable, "The old site can reach the archive again."},
+			{t.Halted, "Every node of the old site has halted."},
+		}
+	}
+	steps = append(steps, step{t.Released, fmt.Sprintf("The gapless sequences go on from the books, after %s calls found them held.", formatNumber(seen.Held))})
+	return slices.DeleteFunc(steps, func(s step) bool { return s.At == 0 })
+}
+
+func bySource(counts map[string]int) string {
+	parts := make([]string, len(check.Sources))
+	for i, source := range check.Sources {
+		parts[i] = formatNumber(counts[source]) + " " + source
+	}
+	return strings.Join(parts, ", ")
 }
 
 // formatNumber formats an integer of any type with commas between its thousands.

@@ -137,3 +137,12 @@ func TestRewindsAreListedWithTheirAnswers(t *testing.T) {
 	}}}
 	render(t, h, check.Result{}, `<td>n1, n3<td>halted<td class="n">300ms<td class="n">2s`, `<td>n2<td>none<td class="n">–`)
 }
+
+func TestATakeoverIsListedAsFarAsItCame(t *testing.T) {
+	const ms = time.Millisecond
+	h := &history.History{Run: history.Run{Takeover: &history.Takeover{Replaced: []string{"n1"}, Lost: 1000 * ms, Began: 1100 * ms, Serving: 1500 * ms}}}
+	render(t, h, check.Result{}, "1.000s<td>The old site is cut off", "1.500s<td>The standby serves")
+	if steps := takeover(h); len(steps) != 3 {
+		t.Errorf("the steps are %v, want only the three that were reached", steps)
+	}
+}

@@ -28,6 +28,14 @@ func (w *Workload) churn(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		mode := anyOf(random, modes)
+		if mode == ids.Gapless {
+			select {
+			case w.changingGapless <- struct{}{}:
+				defer func() { <-w.changingGapless }()
+			default:
+				return
+			}
+		}
 		s := w.find(mode, churned)
 		if lateSequence := w.find(mode, late); !w.cfg.Drill && !lateSequence.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
 			_ = w.create(ctx, lateSequence)
@@ -60,7 +68,7 @@ func (w *Workload) create(ctx context.Context, s *sequence) error {
 }
 
 func (w *Workload) advance(ctx context.Context, s *sequence, to int64) error {
-	s.advanced.Store(max(s.advanced.Load(), to)) // Only one goroutine advances at a time.
+	raise(&s.advanced, to)
 	return w.change(history.Advance, s, to, func(admin idraftv1.AdminServiceClient) error {
 		_, err := admin.AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: s.Name, To: to})
 		return err
@@ -94,8 +102,8 @@ func (w *Workload) DeleteSequences(ctx context.Context) error {
 	return left
 }
 
-// CreateLate creates the late sequences. A drill calls it after its backup, so that the
-// restored cluster does not know them.
+// CreateLate creates the late sequences. A drill calls it after its backup or its copy of
+// the disks, so that those do not know them.
 func (w *Workload) CreateLate(ctx context.Context) error {
 	for _, mode := range modes {
 		if err := w.create(ctx, w.find(mode, late)); err != nil {

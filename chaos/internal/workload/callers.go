@@ -72,7 +72,10 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
 		w.takeOneByOne(ctx, buffered, ids.Unique, maxBurst)
 		w.takeLists(ctx, buffered)
-		w.takeWithOwnKeys(ctx, roaming)
+		if !w.cfg.takesOver() {
+			// A request that a hold refuses must be retried, which takes its key.
+			w.takeWithOwnKeys(ctx, roaming)
+		}
 		w.takeScrambled(ctx, buffered)
 	}
 	w.startSnowflakes(ctx)
@@ -116,6 +119,9 @@ func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)
 // register adds a client to the history and returns its index. It fails if all indexes
 // are used up.
 func (w *Workload) register(c history.Client) (index uint16, ok bool) {
+	if c.Standby = w.standby; c.Standby {
+		c.Name += " of the standby"
+	}
 	w.historyClientsMu.Lock()
 	defer w.historyClientsMu.Unlock()
 	if len(w.historyClients) > math.MaxUint16 {
@@ -182,6 +188,8 @@ func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 		return history.Failed
 	case errors.Is(err, ids.ErrConflict) && s.leasesMayWait.Load():
 		return history.Failed
+	case errors.Is(err, ids.ErrConflict) && s.mayBeHeld:
+		return history.Held
 	}
 	return history.Wrong
 }

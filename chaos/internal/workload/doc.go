@@ -28,6 +28,8 @@
 //     and on an agent.
 //   - admin.go: creating, advancing and deleting sequences, and an operator's steps
 //     around a restore or a resume.
+//   - archive.go: sequences that reach their ceilings, the load on a standby site, and the
+//     books from which gapless sequences go on.
 //   - gate.go: keeping the callers away from the nodes for a while.
 //   - probes.go: the few calls that go to copies of nodes, or to a cluster whose history
 //     has forked.

@@ -82,6 +82,7 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 		if err == nil {
 			op.First, op.Count = r.First, r.Count
 			s.latest.Store(r.First)
+			raise(&s.aboveReceived, r.First+r.Count*r.Increment)
 		}
 		op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 		w.cfg.Recorder.Record(op)

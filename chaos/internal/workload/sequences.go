@@ -44,6 +44,10 @@ type sequence struct {
 	noFreeWorkerSince atomic.Int64
 	// advanced is the highest target of any advance sent, whatever its outcome.
 	advanced atomic.Int64
+	// aboveReceived is the value after the highest range received.
+	aboveReceived atomic.Int64
+	// mayBeHeld is set for a gapless sequence of a cluster that is recovered from its archive.
+	mayBeHeld bool
 	// leasesMayWait is set around a restore, and from a resume on. The cluster then refuses
 	// Snowflake leases with ErrConflict until all earlier ones must have expired.
 	leasesMayWait atomic.Bool

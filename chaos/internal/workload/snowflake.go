@@ -89,8 +89,13 @@ func (w *Workload) registerHolder(what string) (uint16, bool) {
 // leased meanwhile get marks far in the future, and may be unusable for decades.
 func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 	first, count := int64(0), int64(s.Snowflake.LastWorker)+1
+	longestWait := horizon
+	if w.cfg.takesOver() {
+		// The recovered cluster is to wait for the workers that the old one has used.
+		longestWait += w.cfg.Archive.Cover()
+	}
 	w.repeat(adminPace, func(*rand.Rand) {
-		if since := s.noFreeWorkerSince.Load(); since == 0 || w.cfg.Recorder.Now()-time.Duration(since) < horizon {
+		if since := s.noFreeWorkerSince.Load(); since == 0 || w.cfg.Recorder.Now()-time.Duration(since) < longestWait {
 			return
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)

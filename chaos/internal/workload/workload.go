@@ -22,9 +22,11 @@ type Config struct {
 	Seed     uint64
 	Duration time.Duration
 	Recorder *history.Recorder
-	// Drill says that the cluster will be restored from a backup. The late sequences
-	// are then created only by [Workload.CreateLate].
+	// Drill says that the cluster will be restored from a backup, or recovered from its
+	// archive. The late sequences are then created only by [Workload.CreateLate].
 	Drill bool
+	// Archive is nil unless the cluster has one.
+	Archive *Archive
 	// Halts says that the cluster may be halted and resumed, and adds the sequences of
 	// [Branch].
 	Halts bool
@@ -38,11 +40,26 @@ type Config struct {
 // simulatedSlowdown multiplies the pauses of a simulated load.
 const simulatedSlowdown = 12
 
-// Workload is the clients and sequences of one run.
-type Workload struct {
-	cfg       Config
+// shared is what the loads on the sites of one run have in common.
+type shared struct {
 	sequences []*sequence
-	clients   []*connection
+	// historyClients becomes Run.Clients. It grows during the run, since each Snowflake
+	// holder is a client of its own.
+	historyClients   []history.Client
+	historyClientsMu sync.Mutex
+	// holders numbers the names of the Snowflake holders.
+	holders atomic.Int64
+	// keys numbers the request keys.
+	keys atomic.Uint64
+}
+
+// Workload is the clients and sequences of one run, on one site.
+type Workload struct {
+	*shared
+	cfg Config
+	// standby is whether [Workload.AddStandby] made it.
+	standby bool
+	clients []*connection
 	// admin calls any node. stubs has one client for each node, pinned to that node.
 	admin *connection
 	stubs []*connection
@@ -53,29 +70,25 @@ type Workload struct {
 	// cleanups close the connections to the fronts, and stop the agent.
 	cleanups []func()
 
-	// historyClients becomes Run.Clients. It grows during the run, since each Snowflake
-	// holder is a client of its own.
-	historyClients   []history.Client
-	historyClientsMu sync.Mutex
-	// holders numbers the names of the Snowflake holders.
-	holders atomic.Int64
-
 	// restoring is write-locked while the cluster is restored or resumed, and read-locked
 	// by the calls that must not overlap with that: see [Workload.ExpectRestore].
 	restoring sync.RWMutex
+	// changingGapless is a lock that churn takes for a gapless sequence: see
+	// [Workload.ExpectHold]. It is a channel, since virtual time would stop for a mutex.
+	changingGapless chan struct{}
 	// gate stands between the callers and the nodes if cfg.Halts. direct is the settings
 	// of a client that passes it by.
 	gate   gate
 	direct client.Config
 
-	// keys numbers the request keys.
-	keys    atomic.Uint64
 	callers sync.WaitGroup
 	// streams numbers the callers' sources of randomness.
 	streams uint64
 	// stopped tells callers to begin no further call.
 	stopped context.Context
 	stop    context.CancelFunc
+	// abandon also ends the calls in progress.
+	abandon context.CancelFunc
 }
 
 // New creates the sequences, connects the clients and starts the load.
@@ -84,12 +97,11 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Workload{cfg: cfg, sequences: sequences, direct: cfg.Client}
-	if cfg.Halts {
-		w.cfg.Client.Dial = w.gate.dial
+	if cfg.Archive != nil {
+		cfg.Archive.fit(sequences, cfg.takesOver())
 	}
-	w.stopped, w.stop = context.WithCancel(ctx)
-	if err := w.prepare(ctx); err != nil {
+	w, calls := newWorkload(ctx, cfg, &shared{sequences: sequences})
+	if err := w.prepare(calls); err != nil {
 		// Clean up an external cluster, unless even the first creation failed without
 		// an interrupt: the deletions would then only fail in the same way.
 		if cfg.External && w.admin != nil && (sequences[0].created.Load() || ctx.Err() != nil) {
@@ -101,7 +113,18 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 	return w, nil
 }
 
-func (w *Workload) prepare(ctx context.Context) (err error) {
+// newWorkload returns a load that has no clients yet, and the context for its calls.
+func newWorkload(ctx context.Context, cfg Config, common *shared) (*Workload, context.Context) {
+	w := &Workload{shared: common, cfg: cfg, direct: cfg.Client, changingGapless: make(chan struct{}, 1)}
+	if cfg.Halts {
+		w.cfg.Client.Dial = w.gate.dial
+	}
+	ctx, w.abandon = context.WithCancel(ctx)
+	w.stopped, w.stop = context.WithCancel(ctx)
+	return w, ctx
+}
+
+func (w *Workload) connectStubs() (err error) {
 	if w.admin, err = w.connect("admin", false, func(*client.Config) {}); err != nil {
 		return err
 	}
@@ -111,6 +134,13 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 			return err
 		}
 		w.stubs = append(w.stubs, stub)
+	}
+	return nil
+}
+
+func (w *Workload) prepare(ctx context.Context) error {
+	if err := w.connectStubs(); err != nil {
+		return err
 	}
 	for _, s := range w.sequences {
 		if s.role == late {
@@ -124,10 +154,11 @@ func (w *Workload) prepare(ctx context.Context) (err error) {
 }
 
 // Describe fills in the sequences and clients of run, which operations refer to by
-// index, and adds an incident if an agent failed. The load must have stopped.
+// index, and adds an incident if an agent failed. The loads on all sites must have stopped.
 func (w *Workload) Describe(run *history.Run) {
-	for _, s := range w.sequences {
-		run.Sequences = append(run.Sequences, s.Definition)
+	run.Sequences = make(history.Definitions, len(w.sequences))
+	for i, s := range w.sequences {
+		run.Sequences[i] = s.Definition
 	}
 	run.Clients = w.historyClients
 	if err := w.agent.failure; err != nil {
@@ -144,6 +175,12 @@ func (w *Workload) Stop() {
 	w.callers.Wait()
 }
 
+// Abandon is Stop for a cluster that answers no more: it ends the calls in progress.
+func (w *Workload) Abandon() {
+	w.abandon()
+	w.Stop()
+}
+
 // Close stops the load and disconnects.
 func (w *Workload) Close() {
 	w.Stop()
@@ -153,4 +190,5 @@ func (w *Workload) Close() {
 	for _, c := range w.clients {
 		_ = c.Close()
 	}
+	w.abandon()
 }
