@@ -47,8 +47,9 @@ type Config struct {
 
 	Nodes  int
 	Faults []string
-	// Drill replaces the faults with the loss of the cluster, and a restore that skips Skip IDs.
-	Drill bool
+	// Drill, unless empty, replaces the faults with one disaster. Skip is how many IDs the
+	// restore of a [BackupDrill] skips.
+	Drill Drill
 	Skip  int64
 	// Command starts a process that calls [RunNode].
 	Command []string
@@ -86,7 +87,7 @@ func Run(ctx context.Context, cfg Config) (Result, error) {
 		External: len(cfg.Client.Endpoints) > 0,
 	}}
 	if r.run.External {
-		r.run.Nodes = cfg.Client.Endpoints
+		r.sites = []*site{{nodes: cfg.Client.Endpoints, client: cfg.Client}}
 		err = r.execute(ctx)
 	} else {
 		err = r.onOwnCluster(ctx)

@@ -8,6 +8,7 @@
 //
 //   - rig runs the nodes as child processes, with proxies between them, so that it can
 //     kill, pause, partition and copy them, and interfere with their disks and clocks.
+//   - storelink puts faults between a node and the store of its archive.
 //   - workload has the generators and the clients: many goroutines that choose random
 //     operations and send them through the Go client, gRPC, HTTP and Redis.
 //   - nemesis derives a schedule of faults from the seed, and starts and heals each
@@ -45,8 +46,10 @@
 //
 // # Variants
 //
-// A drill (Config.Drill) replaces the nemesis with one disaster: it saves a backup,
-// lets the load go on, wipes every node and restores the backup.
+// A drill (Config.Drill) replaces the nemesis with one disaster. [BackupDrill] saves a
+// backup, lets the load go on, wipes every node and restores the backup. [StandbyDrill]
+// restores a second site from the archive while the first runs on, and loads both.
+// [AdoptDrill] puts back every disk, and adopts the cluster once the archive has halted it.
 //
 // On an external cluster (Config.Client lists endpoints) the user causes the faults.
 // The run only loads the cluster, does not compare the nodes' states, and deletes its
@@ -54,6 +57,6 @@
 //
 // # Files
 //
-// chaos.go has the API, runner.go the steps of a run, drill.go the drill, and
-// monitor.go the polling of the nodes' status. docs/chaos.md is the user's guide.
+// chaos.go has the API, runner.go the steps of a run, drill.go and archive_drills.go
+// the drills, and monitor.go the polling of the nodes' status. docs/chaos.md is the user's guide.
 package chaos

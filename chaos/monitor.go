@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -44,6 +45,15 @@ func newMonitor(nodes []string, cfg client.Config, now func() time.Duration) (*m
 	return m, nil
 }
 
+// of returns a monitor of some of the nodes, which shares their clients and is not closed.
+func (m *monitor) of(nodes []string) *monitor {
+	some := &monitor{nodes: nodes, now: m.now}
+	for _, node := range nodes {
+		some.clients = append(some.clients, m.clients[slices.Index(m.nodes, node)])
+	}
+	return some
+}
+
 func (m *monitor) close() {
 	for _, c := range m.clients {
 		_ = c.Close()
@@ -74,6 +84,24 @@ func (m *monitor) halt(ctx context.Context) *idraftv1.Halt {
 		}
 	}
 	return nil
+}
+
+// checkHalted returns an error unless every node says that the archive has halted it.
+func (m *monitor) checkHalted(ctx context.Context) error {
+	for i, node := range m.nodes {
+		if !m.ask(ctx, i, statusTimeout, false).GetHalt().GetByArchive() {
+			return fmt.Errorf("%s reports no halt by the archive", node)
+		}
+	}
+	return nil
+}
+
+// newestRecord returns the highest number of a stored record that any node reports.
+func (m *monitor) newestRecord(ctx context.Context) (number uint64) {
+	for i := range m.nodes {
+		number = max(number, m.ask(ctx, i, statusTimeout, false).GetArchive().GetRecord())
+	}
+	return number
 }
 
 // recordLeaderships polls all nodes until ctx ends, and returns the periods in which

@@ -17,6 +17,7 @@ import (
 	"github.com/idraft/idraft/chaos/internal/nemesis"
 	"github.com/idraft/idraft/chaos/internal/rig"
 	"github.com/idraft/idraft/chaos/internal/workload"
+	"github.com/idraft/idraft/client"
 )
 
 // recoveryTimeout bounds each wait for the healed cluster: for a snapshot transfer, and
@@ -37,13 +38,36 @@ type runner struct {
 	cfg      Config
 	recorder *history.Recorder
 	run      history.Run
-	// cluster and fronts are nil if the cluster is external.
+	// cluster is nil if the cluster is external.
 	cluster *rig.Cluster
-	fronts  []workload.Fronts
+	// sites has one site, and in a StandbyDrill a second. serving is the one that must serve
+	// at the end.
+	sites   []*site
+	serving *site
 
 	// faults and doing are reported as Progress.
 	faults atomic.Int64
 	doing  atomic.Pointer[string]
+}
+
+// site is a cluster as the run sees it.
+type site struct {
+	nodes  []string
+	client client.Config
+	// fronts is nil if the cluster is external, and load until the load has begun.
+	fronts []workload.Fronts
+	load   *workload.Workload
+}
+
+// addSite makes the nodes of a cluster part of the run.
+func (r *runner) addSite(cluster *rig.Cluster) {
+	s := &site{client: r.cfg.Client}
+	for _, m := range cluster.Members() {
+		s.nodes = append(s.nodes, m.Name)
+		s.client.Endpoints = append(s.client.Endpoints, m.Endpoint)
+		s.fronts = append(s.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
+	}
+	r.sites = append(r.sites, s)
 }
 
 // onOwnCluster starts a cluster, executes the run on it, and shuts it down.
@@ -53,8 +77,8 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 		return err
 	}
 	r.run.Kinds = slices.Clone(r.cfg.Faults)
-	if r.cfg.Drill {
-		r.run.Kinds = []string{drillKind}
+	if r.cfg.Drill != "" {
+		r.run.Kinds = []string{string(r.cfg.Drill)}
 	}
 	disks := slices.ContainsFunc(r.run.Kinds, needsDisks)
 	if disks {
@@ -66,21 +90,30 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	if len(r.run.Kinds) == 0 {
 		return fmt.Errorf("no fault is left to cause. %s", r.run.Notes[0])
 	}
-	r.cluster, err = rig.Start(ctx, rig.Config{
-		Dir: dir, Nodes: r.cfg.Nodes, Seed: r.cfg.Seed, Command: r.cfg.Command, Disks: disks, Now: r.recorder.Now,
-	})
-	if err != nil {
+	// The archive holds scrambling keys, and goes with the nodes' data.
+	defer func() { err = errors.Join(err, os.RemoveAll(r.archiveDir())) }()
+	cfg := rig.Config{Dir: dir, Nodes: r.cfg.Nodes, Seed: r.cfg.Seed, Command: r.cfg.Command, Disks: disks, Now: r.recorder.Now}
+	if r.cluster, err = rig.Start(ctx, cfg); err != nil {
 		return fmt.Errorf("start the cluster: %w", err)
 	}
 	defer func() { err = errors.Join(err, r.cluster.Close()) }()
-	for _, m := range r.cluster.Members() {
-		r.run.Nodes = append(r.run.Nodes, m.Name)
-		r.cfg.Client.Endpoints = append(r.cfg.Client.Endpoints, m.Endpoint)
-		r.fronts = append(r.fronts, workload.Fronts{HTTP: m.HTTP, Redis: m.Redis})
+	clusters := []*rig.Cluster{r.cluster}
+	if cfg.Standby = r.cfg.Drill == StandbyDrill; cfg.Standby {
+		var standby *rig.Cluster
+		if standby, err = rig.Start(ctx, cfg); err != nil {
+			return fmt.Errorf("start the standby's nodes: %w", err)
+		}
+		defer func() { err = errors.Join(err, standby.Close()) }()
+		clusters = append(clusters, standby)
+	}
+	for _, cluster := range clusters {
+		r.addSite(cluster)
 	}
 	err = r.execute(ctx)
-	r.run.Incidents = append(r.cluster.Incidents(), r.run.Incidents...)
-	r.run.Alarms = r.cluster.Alarms()
+	for _, cluster := range clusters {
+		r.run.Incidents = append(cluster.Incidents(), r.run.Incidents...)
+		r.run.Alarms = append(r.run.Alarms, cluster.Alarms()...)
+	}
 	r.run.Snapshots, r.run.Transfers = r.cluster.Snapshots()
 	return err
 }
@@ -93,21 +126,31 @@ func needsDisks(kind string) bool { return kind == "power" }
 // the faults are healed.
 func (r *runner) execute(ctx context.Context) error {
 	r.setActivity("loading")
-	mon, err := newMonitor(r.run.Nodes, r.cfg.Client, r.recorder.Now)
+	r.serving = r.sites[0]
+	everyNode := r.cfg.Client
+	everyNode.Endpoints = nil
+	for _, s := range r.sites {
+		r.run.Nodes, everyNode.Endpoints = append(r.run.Nodes, s.nodes...), append(everyNode.Endpoints, s.client.Endpoints...)
+	}
+	mon, err := newMonitor(r.run.Nodes, everyNode, r.recorder.Now)
 	if err != nil {
 		return err
 	}
 	defer mon.close()
-	loading, abandonLoad := context.WithCancel(ctx)
-	defer abandonLoad()
-	load, err := workload.New(loading, workload.Config{
-		Client: r.cfg.Client, Fronts: r.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
-		Drill: r.cfg.Drill, Halts: !r.cfg.Drill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External,
-	})
-	if err != nil {
+	isDrill := r.cfg.Drill != ""
+	loadConfig := workload.Config{
+		Client: r.serving.client, Fronts: r.serving.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
+		Drill: isDrill, Halts: !isDrill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External,
+	}
+	if r.cfg.Drill.hasArchive() {
+		if loadConfig.Archive, err = r.enableArchive(ctx); err != nil {
+			return err
+		}
+	}
+	if r.serving.load, err = workload.New(ctx, loadConfig); err != nil {
 		return err
 	}
-	defer load.Close()
+	defer r.eachLoad((*workload.Workload).Close)
 
 	monitoring, stopMonitoring := context.WithCancel(ctx)
 	var monitors sync.WaitGroup
@@ -116,22 +159,23 @@ func (r *runner) execute(ctx context.Context) error {
 	defer monitors.Wait()
 	defer stopMonitoring()
 
-	r.injectFaults(ctx, load, mon)
+	r.injectFaults(ctx, mon)
 	r.run.Duration = r.recorder.Now()
 	r.setActivity("healing")
 	// Nothing resumes a cluster that is still halted, so nothing waits for it to serve.
-	halt := mon.halt(ctx)
+	load, serving := r.serving.load, mon.of(r.serving.nodes)
+	halt := serving.halt(ctx)
 	if halt != nil {
-		abandonLoad()
-	} else if r.cluster != nil && !r.cfg.Drill {
+		load.Abandon()
+	} else if r.cluster != nil && !isDrill {
 		r.ensureSnapshotTransfer(ctx, mon)
 	}
-	load.Stop()
-	load.Describe(&r.run)
+	r.eachLoad((*workload.Workload).Stop)
+	r.eachLoad(func(w *workload.Workload) { w.Describe(&r.run) })
 	if halt != nil {
-		r.recordHalt(ctx, mon, halt.GetCause())
+		r.recordHalt(ctx, serving, halt.GetCause())
 	} else if ctx.Err() == nil {
-		r.recordFinalStates(ctx, load, mon)
+		r.recordFinalStates(ctx, load, serving)
 	}
 	if r.run.Complete = ctx.Err() == nil; !r.run.Complete {
 		r.run.FinalStates = nil
@@ -145,20 +189,23 @@ func (r *runner) execute(ctx context.Context) error {
 	return nil
 }
 
+func (r *runner) eachLoad(do func(*workload.Workload)) {
+	for _, s := range r.sites {
+		if s.load != nil {
+			do(s.load)
+		}
+	}
+}
+
 // injectFaults runs the nemesis or the drill, and returns when the time for faults is
 // over. On an external cluster it only waits.
-func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon *monitor) {
+func (r *runner) injectFaults(ctx context.Context, mon *monitor) {
 	if r.run.External {
 		clock.Sleep(ctx, r.cfg.Duration)
 		return
 	}
-	if r.cfg.Drill {
-		if err := r.drill(ctx, load, mon); err == nil {
-			r.setActivity("loading")
-			clock.Sleep(ctx, r.cfg.Duration/2)
-		} else if ctx.Err() == nil {
-			r.cluster.Report(r.run.Nodes[0], err.Error())
-		}
+	if r.cfg.Drill != "" {
+		r.drill(ctx, mon)
 		return
 	}
 	r.run.Faults, r.run.Rewinds = nemesis.Run(ctx, nemesis.Config{
@@ -166,7 +213,7 @@ func (r *runner) injectFaults(ctx context.Context, load *workload.Workload, mon 
 		Seed:         r.cfg.Seed,
 		Duration:     r.cfg.Duration,
 		Kinds:        r.run.Kinds,
-		Load:         load,
+		Load:         r.serving.load,
 		Leader:       mon.leader,
 		ForgetLeader: mon.resetLeader,
 		Now:          r.recorder.Now,
@@ -206,7 +253,7 @@ func (r *runner) ensureSnapshotTransfer(ctx context.Context, mon *monitor) {
 // recordFinalStates records whether each node serves, and then the hash of its state.
 // It asks for hashes until they agree or recoveryTimeout has passed.
 func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload, mon *monitor) {
-	r.run.FinalStates = load.Finish(ctx, r.run.Nodes)
+	r.run.FinalStates = load.Finish(ctx, mon.nodes)
 	if r.run.External {
 		return // Other users may keep changing the state, so the hashes need not agree.
 	}
@@ -224,7 +271,7 @@ func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload,
 // recordHalt records the final states of a cluster that is halted.
 func (r *runner) recordHalt(ctx context.Context, mon *monitor, cause string) {
 	for i, hash := range mon.stateHashes(ctx) {
-		r.run.FinalStates = append(r.run.FinalStates, history.FinalState{Node: r.run.Nodes[i], StateHash: hash, Problem: "the cluster is halted: " + cause})
+		r.run.FinalStates = append(r.run.FinalStates, history.FinalState{Node: mon.nodes[i], StateHash: hash, Problem: "the cluster is halted: " + cause})
 	}
 }
 

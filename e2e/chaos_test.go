@@ -84,6 +84,38 @@ func TestChaosDrill(t *testing.T) {
 	}
 }
 
+func TestChaosDrillsWithAnArchive(t *testing.T) {
+	onlyInCI(t)
+	for drill, step := range map[string]string{"standby": "Every node of the old site has halted", "adopt": "The adoption begins"} {
+		t.Run(drill, func(t *testing.T) {
+			dir := t.TempDir()
+			summary := runChaos(t, dir, 4*time.Second, "--drill="+drill).succeeds()
+			wantText(t, summary, "VALID")
+			page, err := os.ReadFile(filepath.Join(dir, "report.html"))
+			must.Succeed(t, err)
+			wantText(t, string(page), step, "go on from the books")
+			runCLI(t, "chaos", "check", dir).prints(summary)
+			if _, err := os.Stat(filepath.Join(dir, "nodes", "archive")); err == nil {
+				t.Error("the run left its archive behind")
+			}
+		})
+	}
+}
+
+func TestChaosRefusesADrillThatItDoesNotHave(t *testing.T) {
+	t.Parallel()
+	for want, args := range map[string][]string{
+		"restore, standby, adopt": {"--drill=flood"},
+		"--drill=standby":         {"--drill", "standby"},
+		"takes no --skip":         {"--drill=adopt", "--skip", "5"},
+		"--skip needs --drill":    {"--drill=false", "--skip", "5"},
+	} {
+		if run := runCLI(t, append([]string{"chaos", "--out", t.TempDir()}, args...)...); run.code != 2 || !strings.Contains(run.stderr, want) {
+			t.Errorf("%v gave exit code %d, want 2 and %q:\n%s", args, run.code, want, run.stderr)
+		}
+	}
+}
+
 func TestChaosOnTheUsersCluster(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3)

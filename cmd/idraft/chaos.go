@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/idraft/idraft/chaos"
 	"github.com/idraft/idraft/client"
 )
+
+var drills = []string{string(chaos.BackupDrill), string(chaos.StandbyDrill), string(chaos.AdoptDrill)}
 
 func newChaos(p *process) *cobra.Command {
 	cmd := &cobra.Command{
@@ -30,6 +33,10 @@ With --drill, rehearse a disaster instead: take a backup under load, destroy the
 cluster, and restore it while the clients keep running. If --skip is too small, IDs
 repeat and the run reports a violation.
 
+Two drills rehearse a recovery from an archive. --drill=standby cuts the cluster off from
+its archive, restores a second one beside it, and loads both. --drill=adopt puts every
+disk back, and adopts the cluster once it has halted.
+
 With --endpoints, put the load on new sequences in your own staging cluster, and
 cause the faults yourself.
 
@@ -39,8 +46,14 @@ inconclusive.`,
   idraft chaos --nodes 5 --duration 10m --seed 7 --faults kill,clock
   idraft chaos --faults kill,partition,rewind-majority,rewind-all,fork
   idraft chaos --drill --duration 20s
+  idraft chaos --drill=standby --duration 20s
   idraft chaos --endpoints n1:7400,n2:7400,n3:7400 --duration 5m`,
-		Args: arguments(),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 && cmd.Flags().Changed("drill") && slices.Contains(drills, args[0]) {
+				return fmt.Errorf("the name of a drill needs an equals sign: --drill=%s", args[0])
+			}
+			return arguments()(cmd, args)
+		},
 	}
 	r := addRemoteWith(p, cmd, client.Config{Timeout: defaultTimeout})
 	// Do not read IDRAFT_ENDPOINTS, which is likely to name a production cluster.
@@ -53,7 +66,9 @@ inconclusive.`,
 	flags.Var(number(&seed, 0), "seed", "seed for the schedule of faults (default: random)")
 	flags.Var(parsed[[]string]{&config.Faults, "KIND,...", parseFaults}, "faults", "the kinds of fault to inject; the kind power needs root on Linux")
 	flags.StringVar(&config.Dir, "out", "", "`DIR` for the report, the history and the logs (default: idraft-chaos-SEED)")
-	flags.BoolVar(&config.Drill, "drill", false, "rehearse a restore from a backup, instead of injecting faults")
+	flags.Var(parsed[chaos.Drill]{&config.Drill, strings.Join(drills, "|"), parseDrill}, "drill", "rehearse a recovery, instead of injecting faults")
+	flags.Lookup("drill").NoOptDefVal = string(chaos.BackupDrill)
+	completeWords(cmd, "drill", drills...)
 	flags.Var(number(&config.Skip, 0), "skip", "how many IDs the drill's restore skips (default: enough to be safe)")
 	setScope(cmd.Flag("skip"), oneCommand)
 	completeDirectories(cmd, "out")
@@ -66,8 +81,10 @@ inconclusive.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !flags.Changed("skip") {
 			config.Skip = chaos.AdequateSkip(config.Duration)
-		} else if !config.Drill {
+		} else if config.Drill == "" {
 			return usagef("--skip needs --drill")
+		} else if config.Drill != chaos.BackupDrill {
+			return usagef("--drill=%s takes no --skip: a recovery from the archive needs none", config.Drill)
 		}
 		program, err := os.Executable()
 		if err != nil {
@@ -107,6 +124,19 @@ func parseFaults(text string) ([]string, error) {
 		}
 	}
 	return kinds, nil
+}
+
+// parseDrill also takes true and false, for IDRAFT_DRILL.
+func parseDrill(text string) (chaos.Drill, error) {
+	switch on, err := strconv.ParseBool(text); {
+	case on:
+		return chaos.BackupDrill, nil
+	case err == nil:
+		return "", nil
+	case slices.Contains(drills, text):
+		return chaos.Drill(text), nil
+	}
+	return "", errors.New("must be one of " + strings.Join(drills, ", "))
 }
 
 // newChaosNode returns the hidden command by which a chaos run starts its nodes. Being

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
+	"github.com/idraft/idraft/chaos/internal/storelink"
 	"github.com/idraft/idraft/internal/node"
+	"github.com/idraft/idraft/internal/store"
 )
 
 // spec is the part of a node's configuration that the rig chooses.
@@ -36,6 +38,8 @@ type command struct {
 	FillDisk bool `json:",omitempty"`
 	// StallUntil, unless zero, makes all writes wait until then.
 	StallUntil time.Time `json:",omitzero"`
+	// StoreFault, unless nil, replaces the fault on the way to the archive.
+	StoreFault *storelink.Fault `json:",omitempty"`
 }
 
 // event is a line of a child's stdout.
@@ -50,9 +54,9 @@ const (
 )
 
 // RunNode is the body of a child process: a production node, with a clock that the
-// rig can skew and a disk that it can stall. The node stops when ctx ends, which the
-// caller should arrange on SIGTERM. It also stops when stdin ends, so that it does
-// not outlive the harness.
+// rig can skew, a disk that it can stall and a link to the archive that it can cut. The
+// node stops when ctx ends, which the caller should arrange on SIGTERM. It also stops
+// when stdin ends, so that it does not outlive the harness.
 func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
 	commands := json.NewDecoder(stdin)
 	var first command
@@ -71,6 +75,16 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 	var wall clock.Clock
 	wall.Set(first.Skew)
 	device := &stallingDisk{stopping: ctx}
+	var link storelink.Link
+	liftStoreFault := func() {}
+	setStoreFault := func(fault *storelink.Fault) {
+		if fault != nil {
+			liftEarlier := liftStoreFault
+			liftStoreFault = link.Impose(*fault)
+			liftEarlier()
+		}
+	}
+	setStoreFault(first.StoreFault)
 
 	n, err := node.Start(node.Config{
 		Name:            first.Spec.Name,
@@ -85,6 +99,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		SnapshotEvery:   first.Spec.SnapshotEvery,
 		Now:             wall.Now,
 		Device:          device,
+		OpenStore:       link.To(store.Open),
 		Logger:          slog.New(snapshotWatcher{slog.NewTextHandler(stderr, nil), emit}),
 	})
 	if err != nil {
@@ -102,6 +117,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 				return
 			}
 			wall.Set(next.Skew)
+			setStoreFault(next.StoreFault)
 			if !next.StallUntil.IsZero() {
 				device.until.Store(&next.StallUntil)
 			}

@@ -1,7 +1,7 @@
 // Package rig runs a cluster of real processes and injects faults into it. It can kill,
 // stop and pause a node and skew its clock (node.go), damage, fill and stall its disk
 // or cut its power (disk.go), put back or start a copy of its data (copies.go), and
-// disturb its traffic with other nodes (network.go).
+// disturb its traffic with other nodes (network.go) and with its archive (archive.go).
 //
 // Faults may overlap. Most return a function that ends them, and a node runs again, or
 // a link carries traffic again, only when every fault on it has ended.
@@ -50,6 +50,8 @@ type Config struct {
 	Command []string
 	// Disks puts each node on its own ext4 image, which [Cluster.CutPower] needs.
 	Disks bool
+	// Standby leaves the nodes empty, for a restore, and names them s1, s2, … instead of n1, n2, ….
+	Standby bool
 	// Now is the history's clock.
 	Now func() time.Duration
 }
@@ -69,7 +71,7 @@ type Cluster struct {
 	alarms    []history.Alarm
 }
 
-// Start starts the nodes and forms them into a cluster.
+// Start starts the nodes and forms them into a cluster, unless they are a standby.
 func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 	if cfg.Nodes < 1 || len(cfg.Command) == 0 || cfg.Now == nil {
 		return nil, errors.New("a rig needs nodes, a command and a clock")
@@ -96,6 +98,9 @@ func (c *Cluster) form(ctx context.Context) error {
 		}
 		endpoints = append(endpoints, n.spec.Listen)
 	}
+	if c.cfg.Standby {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, formTimeout)
 	defer cancel()
 	if _, err := operate.Init(ctx, client.Config{Endpoints: endpoints}); err != nil {
@@ -115,7 +120,9 @@ func (c *Cluster) add() (*Node, error) {
 		ElectionTimeout: fastTimeout + time.Duration(random.IntN(60))*time.Millisecond,
 		SnapshotEvery:   64 + random.Uint64N(128),
 	}}
-	if number == 1 {
+	if c.cfg.Standby {
+		n.spec.Name = fmt.Sprintf("s%d", number)
+	} else if number == 1 {
 		n.spec.ElectionTimeout = slowTimeout
 	}
 	if err := n.provision(); err != nil {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
+	"github.com/idraft/idraft/chaos/internal/storelink"
 	"github.com/idraft/idraft/internal/ports"
 )
 
@@ -36,8 +37,9 @@ type Node struct {
 	dir  string
 	disk *disk
 	// holds counts the faults that keep the node down.
-	holds int
-	skew  clock.Skew
+	holds      int
+	skew       clock.Skew
+	storeFault storelink.Fault
 }
 
 // Name returns the node's name in the cluster.
@@ -111,7 +113,7 @@ func (n *Node) launch(expectedFailure *regexp.Regexp) error {
 		return err
 	}
 	n.child = p
-	p.send(command{Spec: &n.spec, Skew: n.skew})
+	p.send(command{Spec: &n.spec, Skew: n.skew, StoreFault: &n.storeFault})
 	select {
 	case <-p.ready:
 		return nil
