@@ -5,8 +5,8 @@ import "github.com/idraft/idraft/internal/overlay"
 // bug is a change to the product that breaks one of its promises.
 type bug struct {
 	name string
-	// faults are those that should bring it out.
-	faults string
+	// faults are those that should bring it out, unless drill names the drill that should.
+	faults, drill string
 	// rules are the checkers' rules of which one must catch it. A crash would not do.
 	rules []string
 	// pkg and test name the test that must catch it instead, if it is a bug that faults
@@ -85,9 +85,7 @@ type Allocator struct {
 		faults: "kill",
 		rules:  []string{"no-overlap"},
 		// Only idle sequences lose theirs, which no later entry repairs.
-		edits: []overlay.Edit{{File: "fsm/snapshot.go", Old: `
-		return w.Write(key, value)
-`, New: `
+		edits: []overlay.Edit{{File: "fsm/snapshot.go", Old: `s.each(w.Write)`, New: `s.each(func(key, value []byte) error {
 		if _, persisting := out.(raft.SnapshotSink); persisting && bytes.HasSuffix(key, []byte("/unique/idle")) {
 			var s Sequence
 			_ = decode(value, &s)
@@ -95,7 +93,7 @@ type Allocator struct {
 			value = encode(&s)
 		}
 		return w.Write(key, value)
-`}},
+	})`}},
 	},
 	{
 		name:   "keys-forgotten-at-failover",
@@ -128,6 +126,33 @@ type Allocator struct {
 		faults: "rewind",
 		rules:  []string{"no-overlap", "backwards"},
 		edits:  []overlay.Edit{{File: "cluster/internal/witness/witness.go", Old: "s.Halt == nil && s.Rewind == nil && !s.Starting", New: "s.Halt == nil && !s.Starting"}},
+	},
+	{
+		name:  "restore-at-marks",
+		drill: "standby",
+		rules: []string{"no-overlap"},
+		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "w.archive.promises() && s.HasCeiling()", New: "false"}},
+	},
+	{
+		name:  "archive-unread-at-start",
+		drill: "adopt",
+		rules: []string{"halted"},
+		edits: []overlay.Edit{{File: "cluster/leadership.go", Old: "l.checkArchiveAtStart();", New: ""}},
+	},
+	{
+		name: "reserve-past-ceiling",
+		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
+		edits: []overlay.Edit{{File: "fsm/mark.go", Old: "min(wanted, allowed)", New: "wanted"}},
+	},
+	{
+		name: "lease-past-ceiling",
+		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
+		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "\treturn w.ceiling.inForce(a)\n", New: "\treturn layout.Ticks()\n"}},
+	},
+	{
+		name: "gapless-not-held",
+		pkg:  "./chaos/sim", test: "TestRandomArchiveAdoption",
+		edits: []overlay.Edit{{File: "fsm/gapless.go", Old: "if s.Held {", New: "if false {"}},
 	},
 	{
 		name: "histories-not-compared",

@@ -29,6 +29,8 @@ import (
 const (
 	attempts = 6
 	duration = "12s"
+	// A drill has one disaster, however long it is.
+	drillDuration = "3s"
 )
 
 func main() {
@@ -88,10 +90,13 @@ func (b bug) catch(ctx context.Context, dir string) (string, error) {
 	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlayFile, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build: %w\n%s", err, output)
 	}
+	chaos := []string{"chaos", "--faults", b.faults, "--duration", duration}
+	if b.drill != "" {
+		chaos = []string{"chaos", "--drill=" + b.drill, "--duration", drillDuration}
+	}
 	var others []string
 	for seed := 1; seed <= attempts; seed++ {
-		cmd := exec.CommandContext(ctx, program, "chaos", "-o", "json", "--faults", b.faults, "--duration", duration,
-			"--seed", strconv.Itoa(seed), "--out", filepath.Join(dir, "run"))
+		cmd := exec.CommandContext(ctx, program, slices.Concat(chaos, []string{"-o", "json", "--seed", strconv.Itoa(seed), "--out", filepath.Join(dir, "run")})...)
 		var log strings.Builder
 		cmd.Stderr = &log
 		output, runErr := cmd.Output()
