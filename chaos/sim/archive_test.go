@@ -21,8 +21,6 @@ const (
 	interval = time.Second
 	// archiveWait is how long a cluster that has just started waits for a silent store.
 	archiveWait = 5 * time.Second
-	// storeRecovery is how long a leader may take to store records again, once the store is back.
-	storeRecovery = 10 * time.Second
 	// noStall is more than any call takes that waits for nothing but the network and the disks.
 	noStall = 50 * time.Millisecond
 	// smallRange is the max range of the sequence "small", and so its least headroom.
@@ -52,9 +50,9 @@ func withStoreAway(t *testing.T, test func(*simulation, storelink.Fault)) {
 	}
 }
 
-// takeOfEveryKind takes IDs of each kind through new clients, buffered and not. Each client
-// must get each of its IDs within limit.
-func (sim *simulation) takeOfEveryKind(limit time.Duration) {
+// takeOfEveryKind takes IDs of each kind through new clients, buffered and not. No call may
+// fail or stall.
+func (sim *simulation) takeOfEveryKind() {
 	sim.Helper()
 	for _, unbuffered := range []bool{true, false} {
 		cfg := sim.config(application, sim.running()...)
@@ -62,7 +60,7 @@ func (sim *simulation) takeOfEveryKind(limit time.Duration) {
 		c, err := client.New(cfg)
 		must.Succeed(sim, err)
 		for _, name := range []string{"gapless", "unique", "ordered", "scrambled", "snowflake"} {
-			sim.within(limit, "an ID of "+name, func() {
+			sim.within(noStall, "an ID of "+name, func() {
 				_, err := c.Sequence(name).Next(sim.Context())
 				must.Succeed(sim, err)
 			})
@@ -82,7 +80,7 @@ func TestCallersDoNotNoticeThatTheStoreIsAway(t *testing.T) {
 
 		repair, stored := sim.breakStore(nodes, fault), sim.records()
 		for range 20 {
-			sim.takeOfEveryKind(noStall)
+			sim.takeOfEveryKind()
 			sim.within(noStall, "IDs of a client that stays", func() {
 				for _, name := range []string{"unique", "scrambled", "snowflake"} {
 					_, err := lasting.Sequence(name).NextN(sim.Context(), 1000)
@@ -96,7 +94,7 @@ func TestCallersDoNotNoticeThatTheStoreIsAway(t *testing.T) {
 		}
 
 		repair()
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 		if problem := nodes[1].archiveStatus().GetProblem(); problem != "" {
 			sim.Errorf("the store is back, and the status says: %s", problem)
 		}
@@ -116,7 +114,7 @@ func TestAFailoverDoesNotWaitForTheStore(t *testing.T) {
 			leader, _ := sim.lastLeader()
 			leader.kill()
 			sim.within(fastFailover, "the failover", func() { sim.next("gapless") })
-			sim.takeOfEveryKind(noStall)
+			sim.takeOfEveryKind()
 			leader.start()
 		}
 		// A member that has only just started could not vouch for the cluster's history.
@@ -126,7 +124,7 @@ func TestAFailoverDoesNotWaitForTheStore(t *testing.T) {
 		restore()
 
 		repair()
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 		sim.wantNoFalseAlarm()
 	})
 }
@@ -150,7 +148,7 @@ func TestASequenceAtItsCeilingIsUnavailableUntilARecordIsStored(t *testing.T) {
 		defer cancel()
 		_, err = small.Next(ctx)
 		sim.wantError(err, ids.ErrUnavailable, "ceiling", "idraft archive status")
-		sim.takeOfEveryKind(noStall)
+		sim.takeOfEveryKind()
 
 		repair()
 		sim.within(storeRecovery, "the next ID", func() { sim.wantNext("small", ceiling+1) })
@@ -229,7 +227,7 @@ func TestARevocationTakesEffectAtOnceAndWaitsForARecord(t *testing.T) {
 			_, err := admin.RevokeToken(ctx, &idraftv1.RevokeTokenRequest{Name: token.GetName()})
 			return err
 		}
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 		each(nodes, func(n *node) { must.Succeed(sim, use(n)) })
 
 		repair := sim.breakStore(nodes, fault)
@@ -254,10 +252,10 @@ func TestAClusterThatRestartsWithoutItsStoreServesAfterSomeSeconds(t *testing.T)
 		each(nodes, (*node).start)
 		sim.within(startWait+timedElection+archiveWait, "the start", func() { sim.wantNext("gapless", 1) })
 		sim.awaitCaughtUp(time.Second, nodes)
-		sim.takeOfEveryKind(noStall)
+		sim.takeOfEveryKind()
 
 		repair()
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 		sim.wantNoFalseAlarm()
 	})
 }
@@ -268,7 +266,7 @@ func TestAClusterThatWasPutBackReadsItsArchiveBeforeItServes(t *testing.T) {
 		nodes, books := sim.formWithArchive(), sim.newLedger()
 		old := copyDisks(nodes)
 		books.take(nodes[0], 5)
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 		each(nodes, func(n *node) { n.putBack(old[n]) })
 		sim.breakStore(nodes, storelink.Fault{Delay: 500 * time.Millisecond})
 		each(nodes, (*node).start)
@@ -292,7 +290,7 @@ func TestAResumeWithAnArchiveHoldsGaplessSequences(t *testing.T) {
 		sim.wantHeld(nodes[0], 3)
 		books.wantAboveAll(nodes[0])
 		books.wantNoRepeats()
-		sim.awaitRecords(storeRecovery, nodes)
+		sim.awaitRecords(nodes)
 	})
 }
 
@@ -370,10 +368,10 @@ func TestAClusterAtNewAddressesWritesNothingUntilItIsAdopted(t *testing.T) {
 			sim.Errorf("the archive has gone from %v to %v", stored, records)
 		}
 
-		sim.awaitReady(recoveryBound, moved)
+		sim.awaitReady(moved)
 		sim.operate("archive adopt", moved, adopt)
 		sim.wantHeld(moved[0], 9)
-		sim.awaitRecords(storeRecovery, moved)
+		sim.awaitRecords(moved)
 		books.wantAboveAll(moved[0])
 		books.wantNoRepeats()
 	})
@@ -394,11 +392,11 @@ func TestReplacingEveryMemberInTurnNeedsNoAdoption(t *testing.T) {
 					old[i].kill()
 				}
 				repair()
-				sim.awaitRecords(storeRecovery, fresh)
+				sim.awaitRecords(fresh)
 				each(fresh, (*node).kill)
 				each(fresh, (*node).start)
 				books.wantAboveAll(fresh[0])
-				sim.awaitRecords(storeRecovery, fresh)
+				sim.awaitRecords(fresh)
 				sim.wantNoFalseAlarm()
 			})
 		})

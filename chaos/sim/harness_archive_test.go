@@ -15,8 +15,12 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// archiveURL stands for the simulation's store. No node touches that directory.
-const archiveURL = "file:///archive"
+const (
+	// archiveURL stands for the simulation's store. No node touches that directory.
+	archiveURL = "file:///archive"
+	// storeRecovery is how long a leader may take to store records again, once the store is back.
+	storeRecovery = 10 * time.Second
+)
 
 func (sim *simulation) enableArchive(nodes []*node, headroom, interval time.Duration) {
 	sim.Helper()
@@ -62,9 +66,9 @@ func checkReady(nodes []*node) error {
 	return nil
 }
 
-func (sim *simulation) awaitReady(limit time.Duration, nodes []*node) {
+func (sim *simulation) awaitReady(nodes []*node) {
 	sim.Helper()
-	must.Succeed(sim, poll.Until(sim.Context(), limit, "the members to be ready", func() error { return checkReady(nodes) }))
+	must.Succeed(sim, poll.Until(sim.Context(), recoveryBound, "the members to be ready", func() error { return checkReady(nodes) }))
 }
 
 // archiveStatus returns the archive as the node and its leader see it.
@@ -84,12 +88,12 @@ func newestRecord(nodes []*node) (number uint64) {
 
 // awaitRecords waits until the archive holds all that the nodes have answered so far. That
 // takes two records, since the next may have been planned already.
-func (sim *simulation) awaitRecords(limit time.Duration, nodes []*node) {
+func (sim *simulation) awaitRecords(nodes []*node) {
 	sim.Helper()
 	wanted := newestRecord(nodes) + 2
 	for began := time.Now(); newestRecord(nodes) < wanted; time.Sleep(100 * time.Millisecond) {
-		if time.Since(began) > limit {
-			sim.Fatalf("record %d is not stored after %v: %v", wanted, limit, nodes[0].archiveStatus())
+		if time.Since(began) > storeRecovery {
+			sim.Fatalf("record %d is not stored after %v: %v", wanted, storeRecovery, nodes[0].archiveStatus())
 		}
 	}
 }

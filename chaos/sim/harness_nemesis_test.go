@@ -66,12 +66,24 @@ func (nem *nemesis) run(duration time.Duration) {
 	running.Wait()
 }
 
+// lastElected returns the member that was elected last, and its term. The highest term would
+// not do, since another cluster may run beside this one, and disks may be put back.
+func (nem *nemesis) lastElected() (leader *node, term uint64) {
+	var latest time.Time
+	for _, n := range nem.members {
+		if at, itsTerm := n.lastElected(); !at.Before(latest) {
+			latest, leader, term = at, n, itsTerm
+		}
+	}
+	return leader, term
+}
+
 // pick returns some nodes, in half the cases with the leader first.
 func (nem *nemesis) pick(count int) []*node {
 	nodes := slices.Clone(nem.members)
 	nem.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
-	if nem.random.IntN(2) == 0 {
-		i := slices.Index(nodes, slices.MaxFunc(nodes, func(a, b *node) int { return a.lastElected().Compare(b.lastElected()) }))
+	if leader, _ := nem.lastElected(); nem.random.IntN(2) == 0 {
+		i := slices.Index(nodes, leader)
 		nodes[0], nodes[i] = nodes[i], nodes[0]
 	}
 	return nodes[:count]

@@ -45,8 +45,9 @@ type node struct {
 	// process is the latest, or nil.
 	process *process
 	log     strings.Builder
-	// elected is when the node last logged that it leads.
+	// elected is when the node last logged that it leads, and term in which term.
 	elected time.Time
+	term    uint64
 }
 
 // process is one run of a node.
@@ -95,10 +96,10 @@ func (n *node) isRunning() bool {
 	return n.process != nil && !n.process.dead
 }
 
-func (n *node) lastElected() time.Time {
+func (n *node) lastElected() (at time.Time, term uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.elected
+	return n.elected, n.term
 }
 
 // start runs a new process, once the last one has ended.
@@ -325,7 +326,7 @@ func (h logHandler) Handle(_ context.Context, record slog.Record) error {
 	if !dead {
 		fmt.Fprintln(&n.log, record.Level, line)
 		if record.Message == "new leader" && values["leader"].String() == n.name {
-			n.elected = time.Now()
+			n.elected, n.term = time.Now(), values["term"].Uint64()
 		}
 	}
 	n.mu.Unlock()

@@ -56,8 +56,8 @@ func TestRandomArchiveFaults(t *testing.T) {
 		r.run(between(r.random, time.Second, 3*time.Second))
 		r.Duration = r.now()
 
-		sim.awaitReady(recoveryBound, r.members)
-		sim.awaitRecords(recoveryBound, r.members)
+		sim.awaitReady(r.members)
+		sim.awaitRecords(r.members)
 		_, result := r.finish(r.members)
 		for _, n := range r.members {
 			for _, line := range falseAlarm.FindAllString(n.logged(), -1) {
@@ -74,7 +74,7 @@ func TestRandomArchiveFaults(t *testing.T) {
 // putBackOne puts back one member, with only the store at fault meanwhile: a second fault
 // on the members could hide the evidence, and the cluster would be right to halt.
 func (r archiveRun) putBackOne() *node {
-	r.awaitReady(recoveryBound, r.members)
+	r.awaitReady(r.members)
 	n := r.pick(1)[0]
 	old := n.copyDisk()
 	var beside sync.WaitGroup
@@ -83,7 +83,7 @@ func (r archiveRun) putBackOne() *node {
 	time.Sleep(evidenceDelay + between(r.random, 100*time.Millisecond, 500*time.Millisecond))
 	n.putBack(old)
 	n.start()
-	r.awaitReady(recoveryBound, r.members)
+	r.awaitReady(r.members)
 	return n
 }
 
@@ -92,7 +92,7 @@ func (r archiveRun) putBackOne() *node {
 func (r archiveRun) moveOnInArchive() *history.Takeover {
 	r.operate("sequence create", nil, func(ctx context.Context, _ client.Config) error { return r.load.CreateLate(ctx) })
 	r.Takeover = &history.Takeover{Recorded: r.now()}
-	r.awaitRecords(recoveryBound, r.members)
+	r.awaitRecords(r.members)
 	return r.Takeover
 }
 
@@ -131,7 +131,7 @@ func expectSightings(t *testing.T, twoSites bool) *sightings {
 	t.Cleanup(func() {
 		seeds, bothSites, held, wentOn := s.seeds.Load(), s.bothSites.Load(), s.held.Load(), s.wentOn.Load()
 		t.Logf("of %d seeds: %d had two sites issuing at once, %d met the hold, %d went on with every kind", seeds, bothSites, held, wentOn)
-		if seeds >= 20 && (3*min(held, wentOn) < seeds || twoSites && 3*bothSites < seeds) {
+		if seeds >= 15 && (3*min(held, wentOn) < seeds || twoSites && 3*bothSites < seeds) {
 			t.Error("the seeds showed too little for a pass to mean anything")
 		}
 	})

@@ -41,9 +41,9 @@ func (sum *totals) add(result check.Result, nemeses ...*nemesis) {
 		sum.messageFaults.Add(nem.messageFaults.Load())
 		sum.otherFaults.Add(nem.otherFaults.Load())
 		sum.snapshots.Add(int64(nem.snapshotsSent(nem.members...)))
+		_, term := nem.lastElected()
+		sum.terms.Add(int64(term) - 1) // the first term has no leader
 	}
-	_, term := nemeses[0].lastLeader()
-	sum.terms.Add(int64(term) - 1) // the first term has no leader
 }
 
 // runSeeds runs test for each seed that the flags ask for, or else for a few.

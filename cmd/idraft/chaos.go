@@ -79,11 +79,12 @@ inconclusive.`,
 	cmd.AddCommand(newChaosCheck(p), newChaosNode(p))
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if !flags.Changed("skip") {
+		switch {
+		case !flags.Changed("skip"):
 			config.Skip = chaos.AdequateSkip(config.Duration)
-		} else if config.Drill == "" {
+		case config.Drill == "":
 			return usagef("--skip needs --drill")
-		} else if config.Drill != chaos.BackupDrill {
+		case config.Drill != chaos.BackupDrill:
 			return usagef("--drill=%s takes no --skip: a recovery from the archive needs none", config.Drill)
 		}
 		program, err := os.Executable()
