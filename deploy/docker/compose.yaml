@@ -7,6 +7,7 @@ x-node: &node
   restart: unless-stopped
   stop_grace_period: 30s
   read_only: true
+  tmpfs: ["/tmp:mode=1777"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 

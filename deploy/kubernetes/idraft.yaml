@@ -108,7 +108,10 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: secrets, mountPath: /etc/idraft, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: tmp
+          emptyDir: {}
         - name: secrets
           secret: {secretName: idraft, defaultMode: 0440}
   volumeClaimTemplates:

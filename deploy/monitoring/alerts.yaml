@@ -8,7 +8,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The cluster has found that it lost history, and grants no IDs until it is resumed.
-          description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume.
+          description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume, or idraft archive adopt if status says so and no restore has replaced this cluster.
 
       # A halted cluster has no leader either, but needs other steps.
       - alert: IdraftNoLeader
@@ -120,3 +120,39 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The certificate expires within 14 days.
+
+      # The node that is furthest on counts, since one that is cut off knows only an old record.
+      # A halted cluster stores none, and has its own alert.
+      - alert: IdraftArchiveStale
+        expr: |
+          min by (job) (idraft_archive_record_age_seconds) > 2 * max by (job) (idraft_archive_interval_seconds) + 300
+          unless max by (job) (idraft_halted) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The archive has no recent record, so the ceilings are not rising.
+
+      # Six hours, or half the setting if that is less. A burst lowers the headroom only until
+      # the next record.
+      - alert: IdraftArchiveHeadroomLow
+        expr: |
+          min by (job) (idraft_archive_headroom_seconds)
+          < clamp_max(max by (job) (idraft_archive_wanted_headroom_seconds) / 2, 6 * 3600)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A sequence will stop at its ceiling within hours unless the archive stores a record.
+
+      - alert: IdraftArchiveUnusable
+        expr: idraft_archive_usable == 0 unless on (job, instance) idraft_halted == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node cannot use the archive.
+
+      - alert: IdraftSequencesHeld
+        expr: max by (job) (idraft_archive_held_sequences) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Gapless sequences issue nothing since a recovery, until they are given their next IDs.

@@ -100,7 +100,7 @@ tests:
           - exp_labels: {severity: critical, job: idraft}
             exp_annotations:
               summary: The cluster has found that it lost history, and grants no IDs until it is resumed.
-              description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume.
+              description: idraft status gives the cause. Start every member that has its disk, look for duplicates, and run idraft cluster resume, or idraft archive adopt if status says so and no restore has replaced this cluster.
       - alertname: IdraftNoLeader
         eval_time: 10m
         exp_alerts:
@@ -286,3 +286,97 @@ tests:
           - exp_labels: {severity: warning, job: idraft, instance: n1}
             exp_annotations:
               summary: The certificate expires within 14 days.
+
+  - name: an old record fires, but not for a long interval, a node that is cut off, or a halt
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_record_age_seconds{job="idraft", instance="n1"}', values: 0+60x30}
+      - {series: 'idraft_archive_interval_seconds{job="idraft", instance="n1"}', values: 60x30}
+      - {series: 'idraft_archive_record_age_seconds{job="idraft-hourly", instance="n1"}', values: 0+60x30}
+      - {series: 'idraft_archive_interval_seconds{job="idraft-hourly", instance="n1"}', values: 3600x30}
+      - {series: 'idraft_archive_record_age_seconds{job="idraft-cut", instance="n1"}', values: 0+60x30}
+      - {series: 'idraft_archive_record_age_seconds{job="idraft-cut", instance="n2"}', values: 30x30}
+      - {series: 'idraft_archive_interval_seconds{job="idraft-cut", instance="n1"}', values: 60x30}
+      - {series: 'idraft_archive_record_age_seconds{job="idraft-halted", instance="n1"}', values: 0+60x30}
+      - {series: 'idraft_archive_interval_seconds{job="idraft-halted", instance="n1"}', values: 60x30}
+      - {series: 'idraft_halted{job="idraft-halted", instance="n1"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: IdraftArchiveStale, eval_time: 10m, exp_alerts: []}
+      - alertname: IdraftArchiveStale
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft}
+            exp_annotations:
+              summary: The archive has no recent record, so the ceilings are not rising.
+
+  - name: headroom that runs down fires with over five hours left, through a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_headroom_seconds{job="idraft", instance="n1"}', values: 22200-60x15 stale}
+      - {series: 'idraft_archive_headroom_seconds{job="idraft", instance="n2"}', values: _x16 21240-60x20}
+      - {series: 'idraft_archive_wanted_headroom_seconds{job="idraft", instance="n1"}', values: 86400x40}
+    alert_rule_test:
+      - {alertname: IdraftArchiveHeadroomLow, eval_time: 15m, exp_alerts: []}
+      - alertname: IdraftArchiveHeadroomLow
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: A sequence will stop at its ceiling within hours unless the archive stores a record.
+
+  - name: a burst, an idle cluster and a small setting do not fire
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_headroom_seconds{job="idraft", instance="n1"}', values: 90000x5 60x5 90000x20}
+      - {series: 'idraft_archive_wanted_headroom_seconds{job="idraft", instance="n1"}', values: 86400x30}
+      - {series: 'idraft_archive_headroom_seconds{job="idraft-idle", instance="n1"}', values: Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf}
+      - {series: 'idraft_archive_wanted_headroom_seconds{job="idraft-idle", instance="n1"}', values: 86400x30}
+      - {series: 'idraft_archive_headroom_seconds{job="idraft-small", instance="n1"}', values: 3500x30}
+      - {series: 'idraft_archive_wanted_headroom_seconds{job="idraft-small", instance="n1"}', values: 3600x30}
+    alert_rule_test:
+      - {alertname: IdraftArchiveHeadroomLow, eval_time: 11m, exp_alerts: []}
+      - {alertname: IdraftArchiveHeadroomLow, eval_time: 25m, exp_alerts: []}
+
+  - name: a small setting fires before its ceiling is reached
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_headroom_seconds{job="idraft", instance="n1"}', values: 3600-60x60}
+      - {series: 'idraft_archive_wanted_headroom_seconds{job="idraft", instance="n1"}', values: 3600x60}
+    alert_rule_test:
+      - {alertname: IdraftArchiveHeadroomLow, eval_time: 35m, exp_alerts: []}
+      - alertname: IdraftArchiveHeadroomLow
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: A sequence will stop at its ceiling within hours unless the archive stores a record.
+
+  - name: a node that cannot use the archive fires, unless it is brief or the node has halted
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_usable{job="idraft", instance="n1"}', values: 1 0x20}
+      - {series: 'idraft_archive_usable{job="idraft", instance="n2"}', values: 1 0 0 1x20}
+      - {series: 'idraft_archive_usable{job="idraft", instance="n3"}', values: 0x20}
+      - {series: 'idraft_halted{job="idraft", instance="n3"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: IdraftArchiveUnusable, eval_time: 3m, exp_alerts: []}
+      - alertname: IdraftArchiveUnusable
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n1}
+            exp_annotations:
+              summary: The node cannot use the archive.
+
+  - name: held sequences fire until the last is released
+    interval: 1m
+    input_series:
+      - {series: 'idraft_archive_held_sequences{job="idraft", instance="n1"}', values: 3x5 1x5 0x5}
+    alert_rule_test:
+      - {alertname: IdraftSequencesHeld, eval_time: 3m, exp_alerts: []}
+      - alertname: IdraftSequencesHeld
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: Gapless sequences issue nothing since a recovery, until they are given their next IDs.
+      - {alertname: IdraftSequencesHeld, eval_time: 13m, exp_alerts: []}
