@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -40,12 +43,26 @@ func EnableArchive(ctx context.Context, cfg client.Config, settings ArchiveSetti
 		return nil, err
 	}
 	defer c.close()
+	// The leader checks this too, but one of the first release does not know the call.
+	var behind []string
+	for _, m := range c.members {
+		if m.GetRole() != idraftv1.MemberRole_MEMBER_ROLE_UNREACHABLE && !knowsArchives(m.GetMember()) {
+			behind = append(behind, m.GetMember().GetName())
+		}
+	}
+	if behind != nil {
+		return nil, fsm.ErrNotUnderstood(fsm.ArchiveFeature, behind)
+	}
 	// The client repeats the call for as long as it ends with ErrUnavailable.
 	reply, err := c.admin.EnableArchive(ctx, &idraftv1.EnableArchiveRequest{Settings: settings.proto()})
 	if errors.Is(err, ids.ErrUnavailable) {
 		return nil, fmt.Errorf("no record is known to be stored, though the archive may be enabled; see `idraft archive status`, and run this again: %w", err)
 	}
 	return reply.GetArchive(), err
+}
+
+func knowsArchives(m *idraftv1.Member) bool {
+	return fsm.Version(m.GetCommandVersion()) >= fsm.ArchiveFeature.Since
 }
 
 // DisableArchive stores a closing record, unless force is set, and turns the archive off. It
@@ -58,6 +75,9 @@ func DisableArchive(ctx context.Context, cfg client.Config, force bool) (url str
 	}
 	defer c.close()
 	reply, err := c.admin.DisableArchive(ctx, &idraftv1.DisableArchiveRequest{Force: force})
+	if status.Code(err) == codes.Unimplemented {
+		return "", nil // a cluster with a member of the first release has no archive
+	}
 	if err != nil {
 		return "", err
 	}

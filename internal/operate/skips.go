@@ -158,7 +158,7 @@ func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error
 
 // holds reports whether s will issue nothing until an admin gives its next ID.
 func (p *restorePlan) holds(s *fsm.Sequence) bool {
-	return p.source != plainState && s.Mode == ids.Gapless && !p.skips.states(s.Name)
+	return (s.Held || p.source != plainState && s.Mode == ids.Gapless) && !p.skips.states(s.Name)
 }
 
 // skipOf returns how many values to skip in s. A sequence that will be held skips none:

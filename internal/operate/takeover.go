@@ -11,7 +11,11 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -116,7 +120,15 @@ func RestoreArchive(ctx context.Context, cfg client.Config, url string, options 
 	if err := ns[0].awaitRecordAfter(ctx, lastRecord); err != nil {
 		return Restored{}, err
 	}
-	return result, nil
+	if result.Already && len(result.Held) > 0 {
+		result.Held = nil // some may have been released since
+		err = EachSequence(ctx, ns[0].admin, func(s *idraftv1.Sequence) {
+			if s.GetHeld() {
+				result.Held = append(result.Held, s.GetDefinition().GetName())
+			}
+		})
+	}
+	return result, err
 }
 
 // readTimeout is the timeout of a recovery whose client.Config has none. A node sends
@@ -127,6 +139,9 @@ const readTimeout = 5 * time.Minute
 func (ns nodes) probeArchive(ctx context.Context, url string) (id string, err error) {
 	for i, n := range ns {
 		name := n.status.GetSelf().GetName()
+		if !knowsArchives(n.status.GetSelf()) {
+			return "", fsm.ErrNotUnderstood(fsm.ArchiveFeature, []string{name})
+		}
 		reply, err := n.admin.ProbeArchive(ctx, &idraftv1.ProbeArchiveRequest{Url: url})
 		if err != nil {
 			return "", fmt.Errorf("%s cannot use the archive, and nothing was changed: %w", name, err)
@@ -182,24 +197,37 @@ func (r archiveRestore) takeOver(ctx context.Context) (*restorePlan, uint64, err
 }
 
 // recall stands in for takeOver when an earlier attempt has sent the state. Its plan only
-// describes the archive. It leaves out the skips, since the new cluster may have passed the
-// next IDs by now.
+// describes the archive.
 func (r archiveRestore) recall(ctx context.Context) (*restorePlan, uint64, error) {
-	r.options.Record = 0
+	newest := r
+	newest.options.Record = 0
+	plan, err := newest.describe(ctx)
+	if err == nil && plan.result.Backup.Cluster == r.cluster {
+		// The new cluster has stored a record, and its marks have not jumped to those ceilings.
+		plan.result.Exhausted = nil
+		return plan, 0, nil
+	}
+	if r.options.Record != 0 {
+		plan, err = r.describe(ctx)
+	}
+	// The node gave its status before it stored a record, and so named the takeover.
+	return plan, r.nodes[0].status.GetArchive().GetRecord(), err
+}
+
+// describe reads the archive and leaves out the skips, since the new cluster may have passed
+// the next IDs by now.
+func (r archiveRestore) describe(ctx context.Context) (*restorePlan, error) {
 	contents, err := r.read(ctx, "")
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	plan, err := planRestore(r.state, Skips{}, completeState)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	plan.result.Contents = contents
-	plan.result.Held = slices.DeleteFunc(plan.result.Held, func(name string) bool { return r.options.Skips.states(name) })
-	if plan.result.Backup.Cluster == r.cluster {
-		return plan, 0, nil // the new cluster has stored a record
-	}
-	return plan, contents.GetRecord(), nil
+	plan.result.Held = slices.DeleteFunc(plan.result.Held, r.options.Skips.states)
+	return plan, nil
 }
 
 // read has the first node read the archive into r.state. Unless takeoverCluster is empty,
@@ -261,6 +289,9 @@ func AdoptArchive(ctx context.Context, cfg client.Config, options ArchiveRecover
 func (o ArchiveRecovery) prepareAdopt(takeOver bool) merger {
 	return func(w *idleWatchdog, n *node, p *ResumePlan, out io.Writer) error {
 		first, err := receiveState(w, n.admin.PrepareAdopt, &idraftv1.PrepareAdoptRequest{TakeOver: takeOver, Record: o.Record}, out)
+		if status.Code(err) == codes.Unimplemented {
+			return fsm.ErrNotUnderstood(fsm.ArchiveFeature, []string{n.endpoint})
+		}
 		p.setSurvey(first.GetSurvey())
 		p.HasArchive = true
 		p.Effects.Contents, p.lastRecord = first.GetContents(), first.GetContents().GetTakeover()

@@ -65,22 +65,27 @@ func (p Precautions) check(ctx context.Context, cfg client.Config, ns nodes, pla
 func oldNodeWarning(ctx context.Context, cfg client.Config, endpoint string, planned Restored, newCluster string) string {
 	const stagingAdvice = "To make a staging copy and leave it running, use `idraft snapshot restore` instead."
 	status, err := probe(ctx, cfg, endpoint)
-	// A cluster that has closed the archive no longer reads it, and so does not see the takeover.
-	readsArchive := planned.Complete() || planned.Contents != nil && status.GetArchive().GetSettings().GetUrl() == planned.Contents.GetUrl()
-	switch cluster := status.GetCluster(); {
-	case errors.Is(err, errNoConnection):
+	cluster, itsArchive := status.GetCluster(), status.GetArchive().GetSettings().GetUrl()
+	oldAnswers := cluster == planned.Backup.Cluster
+	seesTakeover := oldAnswers && planned.Contents != nil && itsArchive == planned.Contents.GetUrl()
+	switch {
+	case errors.Is(err, errNoConnection), seesTakeover && status.GetHalt().GetByArchive():
 		return ""
-	case err != nil && readsArchive:
+	case seesTakeover:
+		return fmt.Sprintf("the old cluster %s still answers at %s, and the takeover will halt it. %s", cluster, endpoint, stagingAdvice)
+	case oldAnswers && planned.Complete() && itsArchive == "":
+		return fmt.Sprintf("the old cluster %s still answers at %s, and has no archive, so it may have passed these ceilings. "+
+			"Save a backup of it, stop all its nodes for good, and use `idraft snapshot restore` instead.", cluster, endpoint)
+	case oldAnswers && planned.Complete():
+		return fmt.Sprintf("the old cluster %s still answers at %s, and keeps its archive at %s. If that is the same storage, the takeover will halt it. "+
+			"If this is a copy, it will not, and the two clusters would issue the same IDs. %s", cluster, endpoint, itsArchive, stagingAdvice)
+	case err != nil && planned.Complete():
 		return fmt.Sprintf("the old cluster's address %s still accepts connections, but gives no status (%v). "+
 			"If that is an old node, the takeover will halt its cluster. %s", endpoint, err, stagingAdvice)
-	case cluster == planned.Backup.Cluster && readsArchive && status.GetHalt().GetByArchive():
-		return ""
-	case cluster == planned.Backup.Cluster && readsArchive:
-		return fmt.Sprintf("the old cluster %s still answers at %s, and the takeover will halt it. %s", cluster, endpoint, stagingAdvice)
 	case err != nil:
 		return fmt.Sprintf("the old cluster's address %s still accepts connections, but gives no status (%v). "+
 			"If that is an old node, stop it for good: it would issue the same IDs as the new cluster.", endpoint, err)
-	case cluster == planned.Backup.Cluster:
+	case oldAnswers:
 		return fmt.Sprintf("the old cluster %s still answers at %s. Stop all its nodes for good: they would issue the same IDs as the new cluster.",
 			cluster, endpoint)
 	case cluster != "" && cluster != newCluster:
