@@ -186,6 +186,10 @@ func (n cutOffNode) Status(ctx context.Context, r *idraftv1.StatusRequest) (*idr
 	return n.node.Status(ctx, r)
 }
 
+func (n cutOffNode) ProbeArchive(ctx context.Context, r *idraftv1.ProbeArchiveRequest) (*idraftv1.ProbeArchiveResponse, error) {
+	return n.node.ProbeArchive(ctx, r)
+}
+
 func (n cutOffNode) Found(ctx context.Context, r *idraftv1.FoundRequest) (*idraftv1.FoundResponse, error) {
 	if !r.GetDryRun() {
 		return nil, status.Error(codes.FailedPrecondition, "cut off")

@@ -22,6 +22,7 @@ import (
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/ports"
 	"github.com/idraft/idraft/internal/process"
+	"github.com/idraft/idraft/internal/s3test"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -129,11 +130,12 @@ func wantText(t testing.TB, got string, parts ...string) {
 	}
 }
 
-// idraft prepares a run of the binary, without the user's IDRAFT_ variables. Start it
-// through package process, so that it cannot outlive the tests.
+// idraft prepares a run of the binary, without the user's IDRAFT_ variables and S3
+// credentials. Start it through package process, so that it cannot outlive the tests.
 func idraft(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, binary(), args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "IDRAFT_") })
+	cmd.Env = append(cmd.Env, s3test.NoCredentials()...)
 	known, _ := filepath.Abs("testdata/known_races") // if this fails, the race detector complains
 	cmd.Env = append(cmd.Env, "GORACE=halt_on_error=1 atexit_sleep_ms=0 suppressions='"+known+"'")
 	return cmd

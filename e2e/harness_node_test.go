@@ -42,6 +42,8 @@ type node struct {
 	flags []string
 	// program is the binary that it runs.
 	program string
+	// env holds further environment variables.
+	env []string
 
 	// process is nil while the node is down.
 	process *process.Process
@@ -94,7 +96,7 @@ func (n *node) spawn(flags ...string) {
 		n.t.Fatalf("%s is already running", n.name)
 	}
 	cmd := idraft(context.Background(), append(n.args(), flags...)...)
-	cmd.Path = n.program
+	cmd.Path, cmd.Env = n.program, append(cmd.Env, n.env...)
 	var err error
 	n.process, err = process.Start(cmd, process.Options{Log: n.logPath()})
 	must.Succeed(n.t, err)

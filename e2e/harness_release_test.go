@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/pluginpb"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/overlay"
@@ -131,6 +132,9 @@ func (r release) joinLoad(c *cluster, l *load) {
 // colorNumber is the number of the field color in the message Definition.
 const colorNumber = 1000
 
+// colorVersion is the command version that brings the field color.
+const colorVersion = uint32(fsm.NewestVersion) + 1
+
 // buildWithColor builds a later release, in which a definition has the attribute color.
 // The edits store and carry the attribute. A real one is also validated, shown in the
 // table of `sequence show`, and described in openapi.json.
@@ -141,12 +145,12 @@ func buildWithColor(t *testing.T) string {
 	}
 	dir := t.TempDir()
 	edits, err := overlay.Write("..", dir, []overlay.Edit{
-		{File: "fsm/version.go", Old: "NewestVersion Version = 1", New: "NewestVersion Version = 2"},
+		{File: "fsm/version.go", Old: fmt.Sprint("NewestVersion Version = ", colorVersion-1), New: fmt.Sprint("NewestVersion Version = ", colorVersion)},
 		{File: "rpc/idraftv1/types.pb.go", New: generateWithColor(t)},
 		after("ids/definition.go", "\tDescription string\n", "Color string\n"),
 		{
 			File: "fsm/definition.go", Old: "(_ *codec, _ *ids.Definition) {",
-			New: `(c *codec, d *ids.Definition) { optional(c, Feature{Name: "color", Since: 2}, &d.Color, text)`,
+			New: `(c *codec, d *ids.Definition) { optional(c, Feature{Name: "color", Since: NewestVersion}, &d.Color, text)`,
 		},
 		after("rpc/idraftv1/definition.go", "new(int32(d.Width)),\n\t}\n", "if d.Color != \"\" { x.Color = &d.Color }\n"),
 		after("rpc/idraftv1/definition.go", "overlay(&d.Prefix, x.Prefix)\n", "overlay(&d.Color, x.Color)\n"),

@@ -214,7 +214,9 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 	}
 
 	must.Eventually(t, "the node to answer", func() error { return exports() })
-	for _, words := range []string{"cluster init", "sequence create events --snowflake twitter", "sequence create orders", "next orders"} {
+	for _, words := range []string{
+		"cluster init", "sequence create events --snowflake twitter", "sequence create orders", "next orders", "archive enable " + newDirectory(t).url,
+	} {
 		runCLI(t, append(strings.Fields(words), "--endpoints", a[0], "--tls-ca", ca, "--token-file", tokenFile)...).succeeds()
 	}
 	must.Eventually(t, "every metric", func() error { return exports(named...) })

@@ -30,6 +30,8 @@ const (
 	storedData   = "data.zip"
 	storedBackup = "backup"
 	storedFacts  = "facts.json"
+	// storedArchive holds the records of the cluster's archive. The first format has none.
+	storedArchive = "archive.zip"
 
 	importedNext, importedSkip = 5000, 700
 )
@@ -51,6 +53,8 @@ type facts struct {
 	Lease ids.Lease
 	// Tokens is what `token list -o json` said.
 	Tokens []object
+	// Archive has the settings from `archive status -o json`, if there was an archive.
+	Archive object `json:",omitempty"`
 }
 
 // object is JSON whose fields the test need not know.
@@ -82,10 +86,7 @@ func TestStoredDataDirectoriesOpenWhole(t *testing.T) { eachStoredFormat(t, open
 
 func openStoredData(t *testing.T, dir string, all []facts) {
 	c := newCluster(t, 3)
-	archive, err := zip.OpenReader(filepath.Join(dir, storedData))
-	must.Succeed(t, err)
-	defer archive.Close()
-	must.Succeed(t, os.CopyFS(c.dir, archive))
+	unpack(t, filepath.Join(dir, storedData), c.dir)
 	peers := c.nodes[0].peer + "," + c.nodes[1].peer + "," + c.nodes[2].peer
 	for _, n := range c.nodes {
 		n.flags = []string{"--peers", peers}
@@ -93,6 +94,13 @@ func openStoredData(t *testing.T, dir string, all []facts) {
 	}
 	c.awaitReady()
 	c.awaitSameState()
+	if all[0].Archive != nil {
+		for _, f := range all {
+			f.checkArchive(c)
+		}
+		// The records are no longer where the nodes remember them.
+		c.cli("archive", "disable", "--force", "--yes").succeeds()
+	}
 	for _, f := range all {
 		f.checkLease(c)
 		f.check(c, 0)
@@ -111,6 +119,46 @@ func TestStoredBackupsRestoreWhole(t *testing.T) {
 			f.check(c, skip)
 		}
 	})
+}
+
+func TestStoredArchivesRestoreWhole(t *testing.T) {
+	eachStoredFormat(t, func(t *testing.T, dir string, all []facts) {
+		if all[0].Archive == nil {
+			t.Skip("this format has no archive")
+		}
+		restoreStoredArchive(t, dir, all)
+	})
+}
+
+func restoreStoredArchive(t *testing.T, dir string, all []facts) {
+	s := newDirectory(t)
+	unpack(t, filepath.Join(dir, storedArchive), s.dir)
+	c := s.startEmptyNodes(1)
+	c.cli("archive", "restore", s.url).succeeds()
+	for _, f := range all {
+		f.checkArchive(c)
+		gapless := f.Prefix + "gapless"
+		c.cli("next", gapless).fails("held")
+		c.cli("sequence", "advance", gapless, "--to", fmt.Sprint(f.Highest[gapless]+f.Keyed.Increment)).succeeds()
+		f.check(c, 0)
+	}
+}
+
+// checkArchive verifies that the cluster has the stored settings, and keeps ceilings.
+func (f facts) checkArchive(c *cluster) {
+	c.t.Helper()
+	if got := c.archiveSettings(); !reflect.DeepEqual(got, f.Archive) {
+		c.t.Errorf("the archive's settings are %v, want %v", got, f.Archive)
+	}
+	if shown := c.show(f.Prefix + "unique"); shown["ceiling"] == nil {
+		c.t.Errorf("there is no ceiling in %v", shown)
+	}
+}
+
+func (c *cluster) archiveSettings() object {
+	c.t.Helper()
+	a := c.archiveStatus()
+	return object{"headroom_seconds": float64(a.Headroom), "interval_seconds": float64(a.Interval), "keep_seconds": float64(a.Keep)}
 }
 
 // check verifies f against a cluster whose counters a restore has moved on by skip IDs.
@@ -208,21 +256,23 @@ var storeAs = flag.String("store", "", "write this version's files to a new fold
 
 // TestWhatThisVersionStoresOpensWhole also makes the folder of a new format:
 //
-//	go test ./e2e -run ThisVersionStores -store format-2
+//	go test ./e2e -run ThisVersionStores -store format-3
 func TestWhatThisVersionStoresOpensWhole(t *testing.T) {
 	t.Parallel()
 	dir, c := t.TempDir(), newCluster(t, 3, "--snapshot-every", "1")
+	s := newDirectory(t)
 	if *storeAs != "" {
 		dir = filepath.Join(storedRoot, *storeAs)
 		must.Succeed(t, os.Mkdir(dir, 0o755)) // fails rather than overwrite a released format
 		for i, n := range c.nodes {
-			// Nodes that later open the files dial these addresses first. They lie above the
-			// range of package ports, so that no other test listens there.
-			n.peer = fmt.Sprint("127.0.0.1:", 32001+i)
+			// Nodes and restores that later open the files dial these addresses. They lie above
+			// the range of package ports, so that no other test listens there.
+			n.peer, n.endpoint = fmt.Sprint("127.0.0.1:", 32001+i), fmt.Sprint("127.0.0.1:", 32011+i)
 		}
 	}
 
 	c.form()
+	c.cli("archive", "enable", s.url, "--headroom", "3d", "--interval", "500ms", "--keep", "30d").succeeds()
 	all := []facts{c.populate("snapshot.")}
 	c.awaitSnapshots()
 	for _, n := range c.nodes {
@@ -232,13 +282,20 @@ func TestWhatThisVersionStoresOpensWhole(t *testing.T) {
 	each(c.nodes, (*node).start)
 	all = append(all, c.populate("log."))
 	c.cli("snapshot", "save", filepath.Join(dir, storedBackup)).succeeds()
+	c.awaitRecord()
 	each(c.nodes, (*node).kill)
 
-	c.archive(filepath.Join(dir, storedData))
+	for _, n := range c.nodes {
+		must.Succeed(t, os.Remove(n.logPath()))
+	}
+	pack(t, c.dir, filepath.Join(dir, storedData))
+	pack(t, s.dir, filepath.Join(dir, storedArchive))
+	must.Succeed(t, os.RemoveAll(s.dir))
 	text, err := json.MarshalIndent(all, "", "  ")
 	must.Succeed(t, err)
 	must.Succeed(t, os.WriteFile(filepath.Join(dir, storedFacts), append(text, '\n'), 0o644))
 	openStoredData(t, dir, all)
+	restoreStoredArchive(t, dir, all)
 }
 
 // populate uses every kind, mode and setting, and the commands that change them.
@@ -281,11 +338,11 @@ func (c *cluster) populate(prefix string) facts {
 	must.Succeed(t, c.putToken(prefix+"revoked", prefix+"revoked"))
 	c.cli("token", "revoke", prefix+"revoked").succeeds()
 	c.cli("snapshot", "lift-guard").succeeds()
-	f.Tokens = c.tokens(prefix)
+	f.Tokens, f.Archive = c.tokens(prefix), c.archiveSettings()
 
 	for name := range f.Definitions {
 		shown := c.show(name)
-		for _, changing := range []string{"mark", "last_reserved", "used", "rate", "exhaust_time", "leases"} {
+		for _, changing := range []string{"mark", "ceiling", "last_reserved", "used", "rate", "exhaust_time", "leases"} {
 			delete(shown, changing)
 		}
 		f.Definitions[name] = shown
@@ -331,16 +388,21 @@ func (c *cluster) awaitSnapshots() {
 	}
 }
 
-// archive packs the data directories of stopped nodes.
-func (c *cluster) archive(path string) {
-	c.t.Helper()
-	for _, n := range c.nodes {
-		must.Succeed(c.t, os.Remove(n.logPath()))
-	}
+// pack writes the files under dir to a zip file.
+func pack(t *testing.T, dir, path string) {
+	t.Helper()
 	file, err := os.Create(path)
-	must.Succeed(c.t, err)
-	archive := zip.NewWriter(file)
-	must.Succeed(c.t, archive.AddFS(os.DirFS(c.dir)))
-	must.Succeed(c.t, archive.Close())
-	must.Succeed(c.t, file.Close())
+	must.Succeed(t, err)
+	packed := zip.NewWriter(file)
+	must.Succeed(t, packed.AddFS(os.DirFS(dir)))
+	must.Succeed(t, packed.Close())
+	must.Succeed(t, file.Close())
+}
+
+func unpack(t *testing.T, path, dir string) {
+	t.Helper()
+	packed, err := zip.OpenReader(path)
+	must.Succeed(t, err)
+	defer packed.Close()
+	must.Succeed(t, os.CopyFS(dir, packed))
 }

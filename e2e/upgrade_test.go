@@ -72,7 +72,8 @@ func TestUpgradeThatAddsAField(t *testing.T) {
 	// With a member of each release, the field is refused whichever of them leads.
 	n2.rollTo(binary())
 	n3.rollTo(next.idraft)
-	const refusal = `"color" needs command version 2, which has not yet been seen on n1, n2`
+	version := fmt.Sprint("command version ", colorVersion)
+	refusal := `"color" needs ` + version + ", which has not yet been seen on n1, n2"
 	for _, leader := range c.nodes {
 		c.cli("member", "transfer-leader", leader.name).succeeds()
 		next.cli(c, "sequence", "create", "red", "--color", "red").fails(refusal)
@@ -97,7 +98,7 @@ func TestUpgradeThatAddsAField(t *testing.T) {
 
 	must.Eventually(t, "the field to be accepted", func() error { return definitionCalls["create"](n3, withColor("red")) })
 	next.cli(c, "sequence", "update", "plain", "--color", "blue").succeeds()
-	c.wantCommandVersion(2)
+	c.wantCommandVersion(colorVersion)
 	for _, n := range c.nodes {
 		n.rollTo(next.idraft)
 	}
@@ -107,8 +108,8 @@ func TestUpgradeThatAddsAField(t *testing.T) {
 
 	// Now an older release stops, and says why.
 	n3.stop()
-	first.run(t, n3.args()...).fails("command version 2", "release")
-	runCLI(t, n3.args()...).fails("command version 2", "release")
+	first.run(t, n3.args()...).fails(version, "release")
+	runCLI(t, n3.args()...).fails(version, "release")
 	n3.start()
 	l.finish()
 	c.awaitSameState()
