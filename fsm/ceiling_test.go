@@ -13,9 +13,9 @@ func limited(name string) *Create {
 	return counter(name, func(d *ids.Definition) { d.Start, d.RangeSize, d.MaxRange = 0, 1, 10 })
 }
 
-// limitedTo gives such a counter a capacity.
-func limitedTo(name string, capacity int64) *Update {
-	def := limited(name).Definition
+// limitedTo gives such a counter, named "a", a capacity.
+func limitedTo(capacity int64) *Update {
+	def := limited("a").Definition
 	def.Max = capacity - 1
 	return &Update{Definition: def}
 }
@@ -28,7 +28,7 @@ func TestDefaultHeadroomIsPinned(t *testing.T) {
 		{left: 1_000_000, want: 10}, {left: 640, want: 10}, {left: 639, want: 9}, {left: 63, want: 1}, {left: 1, want: 1}, {left: 0, want: 0},
 		{left: 6400, count: 50, want: 50}, {left: 6400, count: math.MaxUint64, want: 100},
 	} {
-		s := Sequence{Definition: limitedTo("a", 7+int64(test.left)).Definition, Mark: 7}
+		s := Sequence{Definition: limitedTo(7+int64(test.left)).Definition, Mark: 7}
 		if got := s.Headroom(test.count); got != test.want {
 			t.Errorf("%+v: got %d", test, got)
 		}
@@ -44,7 +44,7 @@ func TestFirstSaveKeepsTheDefaultCeilingThatARecordHolds(t *testing.T) {
 		"raise":       {&Raise{Name: "a", To: 8}},
 		"import":      {&Import{Definition: wider, Next: 8}},
 		"wider range": {&Update{Definition: wider}},
-		"lower max":   {limitedTo("a", 20)},
+		"lower max":   {limitedTo(20)},
 		"revival":     {&Delete{Name: "a"}, &Create{Definition: wider}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,7 +70,7 @@ func TestReserveIsCutAtTheCeiling(t *testing.T) {
 	want("a", 6, 6, false)
 	want("a", 5, 10, true)
 	want("a", 1, 10, true)
-	a.commit(limitedTo("a", 12), &LiftCeiling{Name: "a", To: 100})
+	a.commit(limitedTo(12), &LiftCeiling{Name: "a", To: 100})
 	a.store()
 	want("a", 5, 12, false) // the max is in the way, and no record would help
 	scrambled, err := a.Sequence("scrambled")
@@ -101,21 +101,21 @@ func TestCeilingAboveALoweredMaxOutlivesEveryRecovery(t *testing.T) {
 		"resume with a member that has no ceiling": func(a *archived) {
 			knowing := a.clone()
 			a.now += 1000
-			a.commit(&DetachArchive{ID: "id"}, limitedTo("a", 15), enableArchive())
+			a.commit(&DetachArchive{ID: "id"}, limitedTo(15), enableArchive())
 			a.resume(knowing)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a := newArchived(t, limited("a"))
-			a.commit(&LiftCeiling{Name: "a", To: 100}, limitedTo("a", 20))
+			a.commit(&LiftCeiling{Name: "a", To: 100}, limitedTo(20))
 			a.store()
 			// The old cluster may raise its max again, and issue up to 100 with no further record.
 			old := a.clone()
-			old.commit(limitedTo("a", 1000))
+			old.commit(limitedTo(1000))
 			old.wantSpan(reserveAll("a"), 0, 100)
 
 			recoverState(a)
-			a.commit(limitedTo("a", 50), limitedTo("a", 1000), &LiftCeiling{Name: "a", To: 110})
+			a.commit(limitedTo(50), limitedTo(1000), &LiftCeiling{Name: "a", To: 110})
 			a.store()
 			a.wantSpan(reserveAll("a"), 100, 110)
 		})
