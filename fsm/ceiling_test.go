@@ -28,7 +28,7 @@ func TestDefaultHeadroomIsPinned(t *testing.T) {
 		{left: 1_000_000, want: 10}, {left: 640, want: 10}, {left: 639, want: 9}, {left: 63, want: 1}, {left: 1, want: 1}, {left: 0, want: 0},
 		{left: 6400, count: 50, want: 50}, {left: 6400, count: math.MaxUint64, want: 100},
 	} {
-		s := Sequence{Definition: limitedTo(7+int64(test.left)).Definition, Mark: 7}
+		s := Sequence{Definition: limitedTo(7 + int64(test.left)).Definition, Mark: 7}
 		if got := s.Headroom(test.count); got != test.want {
 			t.Errorf("%+v: got %d", test, got)
 		}
