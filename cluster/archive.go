@@ -222,7 +222,7 @@ func (n *Node) probeMembers(url, name string) error {
 			continue
 		}
 		probing.Go(func() {
-			switch reply, err := n.network.Call(s.Member, []byte(callProbe+name+" "+url), archive.ProbeTimeout+n.callTimeout()); {
+			switch reply, err := n.network.Call(s.Member, []byte(callProbe+name+" "+url), archive.MemberProbeTimeout+n.callTimeout()); {
 			case err != nil || len(reply) == 0:
 				problems[i] = fmt.Errorf("%s does not answer (%w), and every member must be checked: bring it back or remove it", s.Name, cmp.Or(err, errNoAnswer))
 			case string(reply) != probeOK:
@@ -239,7 +239,7 @@ const probeOK = "ok"
 
 // answerProbe is the other side of probeMembers.
 func (n *Node) answerProbe(request string) []byte {
-	ctx, cancel := context.WithTimeout(n.ctx, archive.ProbeTimeout)
+	ctx, cancel := context.WithTimeout(n.ctx, archive.MemberProbeTimeout)
 	defer cancel()
 	name, url, _ := strings.Cut(request, " ")
 	s, err := n.cfg.OpenStore(url)

@@ -27,7 +27,7 @@ const (
 // The reasons why a node cannot serve.
 var (
 	ErrEmpty = ids.ErrUnavailable.Errorf("the node is empty and belongs to no cluster: " +
-		"bring it into one with `idraft member add` or `replace`, restore one with `idraft snapshot restore`, " +
+		"bring it into one with `idraft member add` or `replace`, restore one with `idraft archive restore` or `idraft snapshot restore`, " +
 		"or form a new one with `idraft cluster init`")
 	ErrNotMember = ids.ErrUnavailable.Errorf("the node is not a member: it has been removed, or is yet to be added")
 	ErrNoLeader  = ids.ErrUnavailable.Errorf("no leader: an election is under way, " +

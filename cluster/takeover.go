@@ -20,36 +20,36 @@ type ArchiveState struct {
 	URL string
 }
 
-// errArchive turns an error of the archive into a refusal, so that the admin hears of it at once.
-func errArchive(url string, err error) error {
+// errArchive names the archive in an error that has come from it, and gives that a reason.
+func errArchive(ctx context.Context, url string, err error) error {
 	if err == nil || errors.Is(err, ids.ErrUnavailable) {
 		return err
 	}
-	return ids.ErrConflict.Errorf("the archive %s: %v", url, err)
+	return archive.Refusal(ctx).Errorf("the archive %s: %v", url, err)
 }
 
 // openArchive opens the store at a URL that an admin has given, and returns its canonical form.
-func (n *Node) openArchive(url string) (store.Store, string, error) {
+func (n *Node) openArchive(ctx context.Context, url string) (store.Store, string, error) {
 	url, err := store.Canonical(url)
 	if err != nil {
 		return nil, "", err
 	}
 	s, err := n.cfg.OpenStore(url)
-	return s, url, errArchive(url, err)
+	return s, url, errArchive(ctx, url, err)
 }
 
 // ProbeArchive checks that this node could go on with the archive at url, and returns its ID.
 func (n *Node) ProbeArchive(ctx context.Context, url string) (id string, err error) {
-	s, url, err := n.openArchive(url)
+	s, url, err := n.openArchive(ctx, url)
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*archive.ProbeTimeout)
+	probing, cancel := context.WithTimeout(ctx, archive.ProbeTimeout)
 	defer cancel()
-	if id, err = archive.Identify(ctx, s); err == nil {
-		err = store.Probe(ctx, s, nil)
+	if id, err = archive.Identify(probing, s); err == nil {
+		err = store.Probe(probing, s, nil)
 	}
-	return id, errArchive(url, err)
+	return id, errArchive(ctx, url, err)
 }
 
 // ReadArchive passes the state in the archive at url to send, with a function that writes it as a
@@ -75,7 +75,7 @@ func (n *Node) ReadArchive(ctx context.Context, url string, record uint64, newCl
 		return err
 	}
 	return send(state, func(out io.Writer) error {
-		return errArchive(state.URL, state.Write(ctx, out, state.URL, state.Label()))
+		return errArchive(ctx, state.URL, state.Write(ctx, out, state.URL, state.Label()))
 	})
 }
 
@@ -84,12 +84,12 @@ func (n *Node) claim() *archive.Claim {
 }
 
 func (n *Node) readArchive(ctx context.Context, url string, req archive.Request) (ArchiveState, error) {
-	s, url, err := n.openArchive(url)
+	s, url, err := n.openArchive(ctx, url)
 	if err != nil {
 		return ArchiveState{}, err
 	}
 	state, err := archive.Read(ctx, s, req)
-	return ArchiveState{State: state, URL: url}, errArchive(url, err)
+	return ArchiveState{State: state, URL: url}, errArchive(ctx, url, err)
 }
 
 // Adoption is a resume that also merges the state in the archive, and takes the archive over.
@@ -141,5 +141,5 @@ func (n *Node) archiveReplica(ctx context.Context, adoption Adoption, members []
 		return ArchiveState{}, nil, err
 	}
 	file, err := spool(filepath.Join(dir, "archive"), func(out io.Writer) error { return state.Write(ctx, out, state.URL, nil) })
-	return state, file, errArchive(a.URL, err)
+	return state, file, errArchive(ctx, a.URL, err)
 }

@@ -20,7 +20,7 @@ type ArchiveSettings struct {
 	Headroom, Interval, Keep time.Duration
 }
 
-func (s *ArchiveSettings) fields(c *codec) {
+func settingsFields(c *codec, s *ArchiveSettings) {
 	text(c, &s.URL)
 	number(c, &s.Headroom)
 	number(c, &s.Interval)
@@ -71,7 +71,7 @@ type Archive struct {
 }
 
 func archiveFields(c *codec, a *Archive) {
-	a.ArchiveSettings.fields(c)
+	settingsFields(c, &a.ArchiveSettings)
 	text(c, &a.ID)
 	a.Stored.fields(c)
 	a.Pending.fields(c)
@@ -102,7 +102,7 @@ type EnableArchive struct {
 func (*EnableArchive) opcode() opcode { return opEnableArchive }
 
 func (cmd *EnableArchive) fields(c *codec) {
-	cmd.Settings.fields(c)
+	settingsFields(c, &cmd.Settings)
 	text(c, &cmd.ID)
 	cmd.After.fields(c)
 }
@@ -120,7 +120,7 @@ func (cmd *EnableArchive) apply(t *txn) Result {
 type ChangeArchive struct{ Settings ArchiveSettings }
 
 func (*ChangeArchive) opcode() opcode      { return opChangeArchive }
-func (cmd *ChangeArchive) fields(c *codec) { cmd.Settings.fields(c) }
+func (cmd *ChangeArchive) fields(c *codec) { settingsFields(c, &cmd.Settings) }
 
 func (cmd *ChangeArchive) apply(t *txn) Result {
 	switch a := &t.meta.Archive; {

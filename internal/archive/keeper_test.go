@@ -226,3 +226,24 @@ func TestSettingsThatAreNotGivenKeepTheirValues(t *testing.T) {
 		}
 	})
 }
+
+// silentStore never answers a Prepare.
+type silentStore struct{ store.Store }
+
+func (silentStore) Prepare(ctx context.Context) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestOnlyTheProbesOwnTimeoutIsAFinalRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		site := newKeptSite(t, "a", silentStore{})
+		for timeout, want := range map[time.Duration]ids.Reason{ProbeTimeout / 2: ids.ErrUnavailable, 2 * ProbeTimeout: ids.ErrConflict} {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			if err := site.keeper.Enable(ctx, testSettings); !errors.Is(err, want) {
+				t.Errorf("with a timeout of %v: got %v, want %q", timeout, err, want)
+			}
+			cancel()
+		}
+	})
+}

@@ -22,8 +22,21 @@ const (
 	DefaultKeep     = 7 * day
 )
 
-// ProbeTimeout bounds one node's probe of a store. Two in a row fit into a request.
-const ProbeTimeout = 2 * time.Second
+// ProbeTimeout bounds the probe of a store, and MemberProbeTimeout each other member's part in it.
+// A leader spends at most five seconds on a request.
+const (
+	ProbeTimeout       = 4500 * time.Millisecond
+	MemberProbeTimeout = 3 * time.Second
+)
+
+// Refusal gives a reason to an error of the archive. It is final, so that an admin hears of it at
+// once, unless the caller's own deadline may be the cause.
+func Refusal(ctx context.Context) ids.Reason {
+	if ctx.Err() != nil {
+		return ids.ErrUnavailable
+	}
+	return ids.ErrConflict
+}
 
 // complete checks the settings, and fills in those that are 0 from before or from the defaults.
 func complete(s, before fsm.ArchiveSettings) (_ fsm.ArchiveSettings, err error) {
@@ -75,7 +88,7 @@ func (k *Keeper) commitSettings(ctx context.Context, settings fsm.ArchiveSetting
 	}
 	enable, err := k.inspect(ctx, settings)
 	if err != nil {
-		return ids.ErrConflict.Errorf("the archive was not enabled: %v", err)
+		return Refusal(ctx).Errorf("the archive was not enabled: %v", err)
 	}
 	now, err := k.cfg.ClusterTime(ctx)
 	if err != nil {
@@ -100,7 +113,7 @@ func (k *Keeper) inspect(ctx context.Context, settings fsm.ArchiveSettings) (*fs
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*ProbeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ProbeTimeout)
 	defer cancel()
 	if err := s.Prepare(ctx); err != nil {
 		return nil, err
