@@ -53,8 +53,7 @@ func EnableArchive(ctx context.Context, cfg client.Config, settings ArchiveSetti
 	if behind != nil {
 		return nil, fsm.ErrNotUnderstood(fsm.ArchiveFeature, behind)
 	}
-	// The client repeats the call for as long as it ends with ErrUnavailable.
-	reply, err := c.admin.EnableArchive(ctx, &idraftv1.EnableArchiveRequest{Settings: settings.proto()})
+	reply, err := patientAdmin(c.client, cfg.Timeout).EnableArchive(ctx, &idraftv1.EnableArchiveRequest{Settings: settings.proto()})
 	if errors.Is(err, ids.ErrUnavailable) {
 		return nil, fmt.Errorf("no record is known to be stored, though the archive may be enabled; see `idraft archive status`, and run this again: %w", err)
 	}

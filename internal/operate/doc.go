@@ -52,5 +52,6 @@
 //	resume.go   ending a halt
 //	archive.go  turning the archive on and off
 //	takeover.go restoring from an archive, and adopting one
+//	patient.go  calls that wait for a store
 //	transfer.go streams that carry a whole state
 package operate

@@ -86,7 +86,7 @@ func RestoreArchive(ctx context.Context, cfg client.Config, url string, options 
 		return Restored{}, err
 	}
 	defer ns.close()
-	archiveID, err := ns.probeArchive(ctx, url)
+	archiveID, err := ns.probeArchive(ctx, url, cfg.Timeout)
 	if err != nil {
 		return Restored{}, err
 	}
@@ -136,13 +136,13 @@ func RestoreArchive(ctx context.Context, cfg client.Config, url string, options 
 const readTimeout = 5 * time.Minute
 
 // probeArchive checks that every node can use the archive at url, and returns its identity.
-func (ns nodes) probeArchive(ctx context.Context, url string) (id string, err error) {
+func (ns nodes) probeArchive(ctx context.Context, url string, timeout time.Duration) (id string, err error) {
 	for i, n := range ns {
 		name := n.status.GetSelf().GetName()
 		if !knowsArchives(n.status.GetSelf()) {
 			return "", fsm.ErrNotUnderstood(fsm.ArchiveFeature, []string{name})
 		}
-		reply, err := n.admin.ProbeArchive(ctx, &idraftv1.ProbeArchiveRequest{Url: url})
+		reply, err := patientAdmin(n.client, timeout).ProbeArchive(ctx, &idraftv1.ProbeArchiveRequest{Url: url})
 		if err != nil {
 			return "", fmt.Errorf("%s cannot use the archive, and nothing was changed: %w", name, err)
 		}
