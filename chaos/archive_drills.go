@@ -78,7 +78,8 @@ func (r *runner) archiveDrill(ctx context.Context, mon *monitor) error {
 }
 
 // moveToStandby cuts the cluster off from its archive, restores the standby, and loads both.
-// When the old site has had time to reach its ceilings, it gets the archive back, and must halt.
+// When the old site has had time to reach the ceilings of its counters, it gets the archive
+// back, and must halt.
 func (r *runner) moveToStandby(ctx context.Context, t *history.Takeover, mon *monitor) error {
 	old, standby := r.sites[0], r.sites[1]
 	if err := r.moveOnInArchive(ctx, t, mon); err != nil {
@@ -105,7 +106,7 @@ func (r *runner) moveToStandby(ctx context.Context, t *history.Takeover, mon *mo
 	}
 	r.serving = standby
 	r.setActivity("loading both sites")
-	clock.Sleep(ctx, max(r.cfg.Duration/2, drillArchive.Cover()+time.Second))
+	clock.Sleep(ctx, max(r.cfg.Duration/2, 2*drillArchive.Headroom))
 
 	defer old.load.Abandon()
 	t.Reachable = r.recorder.Now()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/storelink"
+	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
@@ -297,14 +298,14 @@ func TestAResumeWithAnArchiveHoldsGaplessSequences(t *testing.T) {
 // The old site uses up all that it may, and the standby must begin above that.
 func TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins(t *testing.T) {
 	simulate(t, func(sim *simulation) {
-		const cover = 10 * time.Second
+		archive := workload.Archive{Headroom: time.Second}
 		old := sim.form(3)
 		small := ids.DefineCounter("small")
 		small.MaxRange = smallRange
 		must.Succeed(sim, sim.client(observer, old...).Ensure(sim.Context(), small))
 		sim.createSnowflake(old, func(def *ids.Definition) { def.Snowflake.LastWorker = 0 })
-		sim.enableArchive(old, cover, interval)
-		ctx, cancel := context.WithTimeout(sim.Context(), 3*cover)
+		sim.enableArchive(old, archive.Headroom, interval)
+		ctx, cancel := context.WithCancel(sim.Context())
 		defer cancel()
 		oldStub := old[0].stub()
 		leased, err := oldStub.AcquireLease(ctx, &idraftv1.AcquireLeaseRequest{Sequence: "snowflake"})
@@ -313,18 +314,23 @@ func TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins(t *testing.T) {
 		standby := sim.start(3)
 		sim.operate("archive restore", standby, restoreArchive)
 
+		// The old holder renews for as long as it may, and the new one waits for the same worker.
 		var lastTick ids.Tick
-		renewal := &idraftv1.RenewLeaseRequest{Sequence: "snowflake", LeaseId: leased.GetLease().AsLease().ID}
-		for ; ctx.Err() == nil; time.Sleep(horizon / 2) {
-			if reply, err := oldStub.RenewLease(ctx, renewal); err == nil {
-				lastTick = reply.GetLease().AsLease().Until
+		var holder sync.WaitGroup
+		holder.Go(func() {
+			renewal := &idraftv1.RenewLeaseRequest{Sequence: "snowflake", LeaseId: leased.GetLease().AsLease().ID}
+			for ; ctx.Err() == nil; time.Sleep(horizon / 2) {
+				if reply, err := oldStub.RenewLease(ctx, renewal); err == nil {
+					lastTick = reply.GetLease().AsLease().Until
+				}
 			}
-			if reply, err := standby[0].stub().AcquireLease(ctx, &idraftv1.AcquireLeaseRequest{Sequence: "snowflake"}); err == nil {
-				leased = reply
-				break
-			}
-		}
-		if from := leased.GetLease().AsLease().From; lastTick == 0 || from < lastTick {
+		})
+		time.Sleep(archive.Cover() + interval)
+		second, err := standby[0].stub().AcquireLease(ctx, &idraftv1.AcquireLeaseRequest{Sequence: "snowflake"})
+		cancel()
+		holder.Wait()
+		must.Succeed(sim, err)
+		if from := second.GetLease().AsLease().From; lastTick == 0 || from < lastTick {
 			sim.Errorf("the old site has leased the worker up to tick %d, and the standby from %d", lastTick, from)
 		}
 

@@ -173,7 +173,11 @@ func TestRandomArchiveStandby(t *testing.T) {
 		calm()
 		standby.clocks = load.Clocks()
 		calm = inBackground(r.random, 2*time.Second, r.nemesis, standby)
-		time.Sleep(takeover.Serving + r.archive.Cover() - r.now())
+		overlap := r.archive.Headroom + 2*time.Second
+		if sim.seed%10 == 5 {
+			overlap += r.archive.Cover() // The old site's workers pass to the standby.
+		}
+		time.Sleep(takeover.Serving + overlap - r.now())
 		calm()
 
 		takeover.Reachable = r.now()

@@ -40,8 +40,9 @@ func (a *Archive) fit(sequences []*sequence, recovers bool) {
 }
 
 // Cover is about how far ahead the ceilings of Snowflake workers lie, at most. For so long
-// an old site may lease them, and the recovered one may not.
-func (a *Archive) Cover() time.Duration { return a.Headroom + 2*horizon }
+// an old site may lease them, and the recovered one may not. The cluster adds 15 seconds to
+// the headroom for a lease, and also an interval and some slack.
+func (a *Archive) Cover() time.Duration { return a.Headroom*9/8 + 16*time.Second }
 
 // takesOver reports whether the cluster will be recovered from its archive.
 func (c *Config) takesOver() bool { return c.Drill && c.Archive != nil }
@@ -63,7 +64,19 @@ func (w *Workload) AddStandby(ctx context.Context, nodes client.Config, fronts [
 		standby.Close()
 		return nil, err
 	}
+	w.moveToUncoveredWorkers(ctx)
+	standby.moveToUncoveredWorkers(ctx)
 	return standby, nil
+}
+
+// moveToUncoveredWorkers gives one Snowflake sequence workers that no record has covered yet.
+// If both sites do so, only the standby can cover them, and the old site must lease none.
+func (w *Workload) moveToUncoveredWorkers(ctx context.Context) {
+	for _, s := range w.ofKind(ids.Snowflake) {
+		if count := int64(s.Snowflake.LastWorker) + 1; s.Snowflake.ClockPolicy == ids.ClockBits {
+			w.callers.Go(func() { _ = w.setWorkers(ctx, s, count, count) }) // a fault may prevent it
+		}
+	}
 }
 
 // ExpectHold stops the changes to gapless sequences until [Workload.ReleaseHolds] has

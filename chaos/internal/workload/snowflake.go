@@ -98,17 +98,21 @@ func (w *Workload) replaceParkedWorkers(ctx context.Context, s *sequence) {
 		if since := s.noFreeWorkerSince.Load(); since == 0 || w.cfg.Recorder.Now()-time.Duration(since) < longestWait {
 			return
 		}
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
 		first = (first + count) % (int64(s.Snowflake.Layout.Workers()) - count)
-		change := &idraftv1.Snowflake{Workers: &idraftv1.WorkerRange{First: first, Last: first + count - 1}}
-		_, err := idraftv1.NewAdminServiceClient(w.admin.Conn()).UpdateSequence(ctx, &idraftv1.UpdateSequenceRequest{
-			Definition: &idraftv1.Definition{Name: s.Name, Kind: &idraftv1.Definition_Snowflake{Snowflake: change}},
-		})
-		if err == nil {
+		if w.setWorkers(ctx, s, first, count) == nil {
 			s.noFreeWorkerSince.Store(0)
 		}
 	})
+}
+
+func (w *Workload) setWorkers(ctx context.Context, s *sequence, first, count int64) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	change := &idraftv1.Snowflake{Workers: &idraftv1.WorkerRange{First: first, Last: first + count - 1}}
+	_, err := idraftv1.NewAdminServiceClient(w.admin.Conn()).UpdateSequence(ctx, &idraftv1.UpdateSequenceRequest{
+		Definition: &idraftv1.Definition{Name: s.Name, Kind: &idraftv1.Definition_Snowflake{Snowflake: change}},
+	})
+	return err
 }
 
 // borrowingBurst is enough IDs to use all the ticks that a steady minter may borrow.
