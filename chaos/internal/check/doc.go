@@ -92,6 +92,8 @@
 //     from its start to its adoption.
 //   - held: a recovered cluster grants no new gapless request until it is given the next
 //     ID from the books, and holds a sequence at no other time.
+//   - backwards excuses a client that may have seen a gapless range which the books lack,
+//     because its caller had given up.
 //
 // # Inconclusive runs (inconclusive.go)
 //

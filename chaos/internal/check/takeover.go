@@ -85,6 +85,19 @@ func heldUntilTheBooks(s *sequence) {
 	}
 }
 
+// aheadOfTheBooks reports whether the client of op may rightly be ahead of a gapless sequence
+// that goes on from the books. A Go client notes an answer even if its caller has given up, and
+// the books then lack that range.
+func aheadOfTheBooks(s *sequence, op *history.Op) bool {
+	t := s.run.Takeover
+	if t == nil || !t.InPlace() || s.Mode != ids.Gapless || t.Books == 0 || op.End < t.Books {
+		return false
+	}
+	return slices.ContainsFunc(s.ops, func(earlier history.Op) bool {
+		return earlier.Client == op.Client && earlier.Outcome == history.Unknown && earlier.Start < t.Lost
+	})
+}
+
 // Sources names the ways in which a cluster issues IDs without a hold, each of which rests
 // on ceilings in a way of its own.
 var Sources = []string{"unique", "ordered", "scrambled", "leased Snowflake", "node-minted Snowflake"}

@@ -64,6 +64,9 @@ func TestRulesOfTakeovers(t *testing.T) {
 		{"a key that no record holds", gapless, standby, ops{keyed(1, old(410, 10)), keyed(1, fresh(810, 12))}, sound},
 		{"a recorded key is forgotten", gapless, standby, ops{keyed(1, old(150, 10)), keyed(1, fresh(810, 12))}, "same-answer 1"},
 		{"books that are too low", gapless, standby, ops{keyed(1, old(410, 10)), keyed(2, fresh(810, 10))}, "no-overlap 1"},
+		{"an answer that the books lack", gapless, adoption, ops{lost(1, 250, 251), withOutcome(history.Backwards, lost(2, 810, 811))}, sound},
+		{"backwards with no such answer", gapless, adoption, ops{withOutcome(history.Backwards, lost(2, 810, 811))}, "backwards 1"},
+		{"backwards below a ceiling", ordered, adoption, ops{lost(0, 250, 251), withOutcome(history.Backwards, lost(0, 810, 811))}, "backwards 1"},
 		{"a jump past the books", gapless, standby, ops{keyed(1, old(410, 10)), keyed(2, fresh(810, 14))}, "no-hole 1"},
 	} {
 		if r := History(withTakeover(c.mode, c.inPlace, c.ops)); summarize(r) != c.want {

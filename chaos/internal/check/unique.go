@@ -105,7 +105,7 @@ func oneHolder(s *sequence) {
 // client had already seen.
 func neverBackwards(s *sequence) {
 	for i := range s.ops {
-		if op := &s.ops[i]; op.Outcome == history.Backwards {
+		if op := &s.ops[i]; op.Outcome == history.Backwards && !aheadOfTheBooks(s, op) {
 			s.violation("backwards", func() string {
 				return s.client(op) + " found that the cluster has gone backwards"
 			}, op)
