@@ -240,8 +240,8 @@ func (n *Node) logStalls() {
 
 // watchMembers polls every member's report for as long as the Leadership lasts. From the
 // reports it reads cluster time, counts the spare voters, logs members that fail and return,
-// notes where they are, and updates the configuration when a member advertises new addresses or
-// a new command version.
+// notes where they are and what they have seen in the archive, and updates the configuration when
+// a member advertises new addresses or a new command version.
 func (l *Leadership) watchMembers() {
 	logged := make(map[MemberID]string)
 	for first := true; first || sleep(l.ctx, watchInterval); first = false {
@@ -252,6 +252,7 @@ func (l *Leadership) watchMembers() {
 		case <-l.ctx.Done(): // a silent member must not hold up the next Leadership
 		case all := <-reports:
 			l.noteAddresses(all)
+			l.judgeRecords(all)
 			if now, ok := clusterTime(servers, all); ok {
 				l.clock.set(now)
 			}

@@ -107,8 +107,8 @@ type Node struct {
 	caughtUp atomic.Bool
 	// hasServed is whether this process has served as leader, or has caught up with one.
 	hasServed atomic.Bool
-	// archiveProblem is the result of the last check that this node can use the archive.
-	archiveProblem atomic.Pointer[error]
+	// lastLook is nil until this node has looked at the cluster's archive.
+	lastLook atomic.Pointer[archiveLook]
 	// currentAt is the time of the latest leader's report that this node has caught up
 	// with.
 	currentAt atomic.Pointer[time.Time]

@@ -62,8 +62,10 @@ type Report struct {
 	ArchiveProblem string          `json:"archiveProblem,omitempty"`
 	Archive        *archive.Health `json:"archive,omitempty"`
 	Moved          bool            `json:"moved,omitempty"`
-	Release        string          `json:"release"`
-	StateHash      string          `json:"stateHash,omitempty"`
+	// UnknownRecord is the newest record that it has seen there, if it knows of no plan for that.
+	UnknownRecord *archive.Header `json:"unknownRecord,omitempty"`
+	Release       string          `json:"release"`
+	StateHash     string          `json:"stateHash,omitempty"`
 	// Clock is its wall clock. ClusterClock is cluster time if it leads and has a recent
 	// reading, and otherwise 0. Both are in Unix microseconds.
 	Clock        int64 `json:"clock"`
@@ -124,6 +126,7 @@ func (n *Node) report(hashed bool) Report {
 		LacksAdminToken: !n.cfg.RequiresTokens && n.TokensRequired(),
 		DeadLeaderTerm:  fsm.Term(n.deadLeaderTerm.Load()),
 		Leading:         n.leadership.Load() != nil,
+		UnknownRecord:   n.unknownRecord(),
 		HasServed:       n.hasServed.Load(),
 		Release:         release.Version(),
 	}

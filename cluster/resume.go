@@ -80,7 +80,11 @@ func (n *Node) prepare(ctx context.Context, adoption *Adoption, send func(plan R
 				return err
 			}
 			defer file.Close()
-			plan.Archive, replicas = state, append(replicas, fsm.Replica{Member: "the archive", State: file})
+			replica := fsm.Replica{Member: "the archive", State: file}
+			if state.NeedsSkip == "" {
+				replica.Record = state.Newest.Nonce
+			}
+			plan.Archive, replicas = state, append(replicas, replica)
 		}
 		result, err := merged.Merge(replicas)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -138,7 +139,7 @@ func (n *Node) archiveReplica(ctx context.Context, adoption Adoption, members []
 	}
 	state, err := n.readArchive(ctx, a.URL, req)
 	if err != nil {
-		return ArchiveState{}, nil, err
+		return ArchiveState{}, nil, fmt.Errorf("%w; if the archive is gone for good, recover with `idraft snapshot save --data` and `idraft snapshot restore`", err)
 	}
 	file, err := spool(filepath.Join(dir, "archive"), func(out io.Writer) error { return state.Write(ctx, out, state.URL, nil) })
 	return state, file, errArchive(ctx, a.URL, err)

@@ -88,6 +88,17 @@ func (a Archive) On() bool { return a.URL != "" }
 // Latest returns the number of the newest record that the cluster has planned.
 func (a Archive) Latest() uint64 { return max(a.Stored.Number, a.Pending.Number) }
 
+// Holds reports whether a stored record holds the creation of s, or else the cluster has no archive.
+func (a Archive) Holds(s *Sequence) bool { return !a.On() || s.createdIn <= a.applied }
+
+// nextPlan returns the serial of the plan that takes in what is changed now, or 0 without an archive.
+func (a Archive) nextPlan() uint64 {
+	if !a.On() {
+		return 0
+	}
+	return a.plans + 1
+}
+
 // EnableArchive turns the archive on.
 //
 // The ceilings of the first plan are in force from this command on. Marks had no limit before,

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 const archiveURL = "file:///archive"
@@ -450,4 +452,80 @@ func (a *archived) tryAndNote(g generator, issued map[string]uint64) {
 		a.check(a.view(func(t *txn) { t.get(key, &w) }))
 		issued[string(key)] = min(issued[string(key)], uint64(w.firstUnused()))
 	}
+}
+
+func TestEveryKindOfCreationWaitsForARecord(t *testing.T) {
+	a := newArchived(t, create("revived", ids.Unique), &Delete{Name: "revived"})
+	for _, cmd := range []Command{
+		create("revived", ids.Unique), &Create{Definition: ids.DefineUUID("uuid", 7)},
+		&Import{Definition: ids.DefineCounter("imported"), Next: 5},
+	} {
+		a.plan()
+		s := a.commit(cmd).Sequence
+		if a.confirm(); a.Archive().Holds(&s) {
+			t.Errorf("%q counts as held by a record that was planned before it", s.Name)
+		}
+		if a.store(); !a.Archive().Holds(&s) {
+			t.Errorf("%q does not count as held by the next record", s.Name)
+		}
+	}
+	a.restoreFromRecords()
+	if s, err := a.Sequence("uuid"); err != nil || !a.Archive().Holds(&s) {
+		t.Errorf("after a restore: %+v, %v", s, err)
+	}
+}
+
+// adopt returns the merge of a member's state with the state in the records.
+func (a *archived) adopt(member *machine) *machine {
+	a.t.Helper()
+	var recorded, own bytes.Buffer
+	w, err := NewAtCeilings(&recorded, nil, Takeover{URL: archiveURL, Record: Record{Number: 99, Nonce: "takeover"}})
+	a.check(err)
+	for _, key := range slices.Sorted(maps.Keys(a.records)) {
+		a.check(w.Write([]byte(key), []byte(a.records[key])))
+	}
+	a.check(w.Close())
+	a.check(member.WriteState(&own))
+	merged := newMachine(a.t)
+	_, err = merged.Merge([]Replica{
+		{Member: "n1", State: bytes.NewReader(own.Bytes())},
+		{Member: "the archive", State: bytes.NewReader(recorded.Bytes()), Record: a.created},
+	})
+	a.check(err)
+	return merged
+}
+
+func TestAdoptionKeepsWhatTheArchiveKnowsOfALostHistory(t *testing.T) {
+	scrambled := func(key string) *Create {
+		return &Create{Definition: ids.DefineScrambledBits("codes", 32), ScrambleKey: key}
+	}
+	snowflake := func(epoch int64) *Create {
+		layout, err := ids.NewLayout("twitter", 0, time.Unix(epoch, 0))
+		must.Succeed(t, err)
+		return &Create{Definition: ids.DefineSnowflake("events", layout)}
+	}
+	a := newArchived(t, create("invoices", ids.Gapless), create("revived", ids.Unique), &Delete{Name: "revived"})
+	rewound := a.clone()
+	a.commit(scrambled("real"), snowflake(1), create("revived", ids.Unique), grant("invoices", "k"))
+	a.store()
+	rewound.now = a.now + 1000
+	rewound.commit(scrambled("unused"), snowflake(2))
+
+	merged := a.adopt(rewound)
+	for _, name := range []string{"codes", "events", "revived"} {
+		want := a.sequences()[name]
+		if got, err := merged.Sequence(name); err != nil || got.Definition != want.Definition || got.ScrambleKey != want.ScrambleKey || got.Mark == got.Capacity() {
+			t.Errorf("got %+v, %v, want %+v at its ceiling", got, err, want)
+		}
+	}
+	_, err := merged.Lookup("invoices", "k")
+	a.check(err)
+}
+
+func TestAdoptionKeepsWhatMembersHaveDoneSinceTheNewestRecord(t *testing.T) {
+	a := newArchived(t, create("invoices", ids.Gapless))
+	a.now -= 1000 // the order does not go by clocks
+	a.commit(grant("invoices", "k"))
+	_, err := a.adopt(a.machine).Lookup("invoices", "k")
+	a.check(err)
 }

@@ -251,8 +251,11 @@ func (w *AtCeilings) moveSequence(s *Sequence) {
 	if w.archive.promises() && s.HasCeiling() {
 		s.skipTo(s.PlannedCeiling())
 	}
-	s.ceiling = ceiling[ids.Position]{}
+	s.forgetPlans()
 }
+
+// forgetPlans drops what refers to the archive's plans, whose count starts again after a recovery.
+func (s *Sequence) forgetPlans() { s.ceiling, s.createdIn = ceiling[ids.Position]{}, 0 }
 
 func (w *AtCeilings) moveWorker(worker *worker) {
 	if w.archive.promises() {

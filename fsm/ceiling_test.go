@@ -61,21 +61,21 @@ func TestFirstSaveKeepsTheDefaultCeilingThatARecordHolds(t *testing.T) {
 
 func TestReserveIsCutAtTheCeiling(t *testing.T) {
 	a := newArchived(t, limited("a"), &Create{Definition: ids.DefineScrambledBits("scrambled", 16)})
-	want := func(name string, count, to ids.Position, atCeiling bool) {
+	want := func(name string, count, to ids.Position) {
 		t.Helper()
-		if r := a.commit(&Reserve{Name: name, Count: count}); r.To != to || r.AtCeiling != atCeiling {
-			t.Errorf("%d of %q: up to %d, and AtCeiling is %v", count, name, r.To, r.AtCeiling)
+		if r := a.commit(&Reserve{Name: name, Count: count}); r.To != to {
+			t.Errorf("%d of %q: up to %d, want %d", count, name, r.To, to)
 		}
 	}
-	want("a", 6, 6, false)
-	want("a", 5, 10, true)
-	want("a", 1, 10, true)
+	want("a", 6, 6)
+	want("a", 5, 10)
+	want("a", 1, 10)
 	a.commit(limitedTo(12), &LiftCeiling{Name: "a", To: 100})
 	a.store()
-	want("a", 5, 12, false) // the max is in the way, and no record would help
+	want("a", 5, 12) // the max is in the way, and no record would help
 	scrambled, err := a.Sequence("scrambled")
 	a.check(err)
-	want("scrambled", math.MaxUint64, scrambled.Capacity()/64, true)
+	want("scrambled", math.MaxUint64, scrambled.Capacity()/64)
 }
 
 func TestLiftWaitsForARecordThatIsPlannedAfterIt(t *testing.T) {
@@ -163,11 +163,11 @@ func (w *world) cover(d time.Duration, workers ...ids.Worker) *CoverWorkers {
 
 func TestOnlyCoveredWorkersAreLeased(t *testing.T) {
 	w, a := coveredWorld(t)
-	w.wantRefused(w.acquire(), ids.ErrUnavailable, "has reached its ceiling")
+	w.wantRefused(w.acquire(), ids.ErrUnavailable, "no free worker under a ceiling")
 	tooShort, short, long := w.cover(shortWait, 0), w.cover(firstLease/2, 2), w.cover(time.Hour, 3)
 	w.commit(tooShort, short, long)
 	a.plan()
-	w.wantRefused(w.acquire(), ids.ErrUnavailable, "has reached its ceiling")
+	w.wantRefused(w.acquire(), ids.ErrUnavailable, "no free worker under a ceiling")
 	a.confirm()
 	if lease := w.commit(w.acquire()).Lease; lease.Worker != 2 || lease.Until != short.To {
 		t.Errorf("got %+v, want worker 2 up to its ceiling, %d", lease, short.To)
@@ -176,7 +176,7 @@ func TestOnlyCoveredWorkersAreLeased(t *testing.T) {
 	if r.Lease.Worker != 3 || r.Lease.Until >= long.To {
 		t.Errorf("got %+v, want worker 3", r.Lease)
 	}
-	w.wantRefused(w.acquire(), ids.ErrUnavailable, "has reached its ceiling")
+	w.wantRefused(w.acquire(), ids.ErrUnavailable, "no free worker under a ceiling")
 	workers, err := w.Workers(r.Sequence)
 	if want := (WorkerStatus{Number: 2, FirstUnused: short.To, Leased: true, Ceiling: short.To}); err != nil || len(workers) != 3 || workers[1] != want {
 		t.Errorf("got %+v, %v, want %+v in the middle", workers, err, want)
@@ -210,7 +210,7 @@ func TestRestoredClusterLeasesUncoveredWorkersAtOnceAndOthersPastTheirCeilings(t
 	a.store()
 	a.restoreFromRecords()
 	w.commit(w.cover(2*time.Hour, 0, 1))
-	w.wantRefused(w.acquire(), ids.ErrUnavailable, "has reached its ceiling")
+	w.wantRefused(w.acquire(), ids.ErrUnavailable, "no free worker under a ceiling")
 	a.store()
 	w.wantRefused(w.renew(old), ids.ErrConflict, "has ended")
 	if lease := w.commit(w.acquire()).Lease; lease.Worker != 1 {

@@ -143,7 +143,7 @@ func (cmd *Create) apply(t *txn) Result {
 	default:
 		return Result{Err: ids.ErrExists.Errorf("sequence %q already exists", def.Name)}
 	}
-	s.deleted, s.request = false, cmd.Request
+	s.deleted, s.request, s.createdIn = false, cmd.Request, t.meta.Archive.nextPlan()
 	result := t.save(s)
 	result.Created = true
 	return result

@@ -47,8 +47,6 @@ type Result struct {
 	Sequence Sequence
 	// From and To are the positions that were reserved or granted, To excluded.
 	From, To ids.Position
-	// AtCeiling is whether the sequence's ceiling cut a Reserve short.
-	AtCeiling bool
 	// Created is whether a Create or an Import made or revived the sequence.
 	Created bool
 	// Raised is whether an Import moved the mark.

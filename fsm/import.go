@@ -84,6 +84,9 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 		s.OldCeiling = max(s.OldCeiling, s.Value(floor))
 	}
 	result = Result{From: floor, To: floor, Created: isNew || s.deleted, Raised: floor > s.Mark}
+	if result.Created {
+		s.createdIn = t.meta.Archive.nextPlan()
+	}
 	s.imported, s.deleted = true, false
 	s.raise(floor)
 	result.Sequence = s

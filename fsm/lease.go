@@ -214,14 +214,14 @@ func (t *txn) pickWorker(s *Sequence, request string, at Millis) (worker, error)
 	case free != nil:
 		return *free, nil
 	case anyFree:
-		return worker{}, ErrAtCeiling(s.Name)
+		return worker{}, errNoCoveredWorker(s.Name)
 	case neverLeased > settings.LastWorker:
 		return worker{}, errNoWorker(s, soonest, now)
 	case !t.hasRoomFor(s, neverLeased):
 		return worker{}, ids.ErrLimit.Errorf("no worker is free: a sequence can have %d in use and the cluster %d",
 			t.limits.workersPerSequence, t.limits.workers)
 	case t.meta.Archive.On():
-		return worker{}, ErrAtCeiling(s.Name)
+		return worker{}, errNoCoveredWorker(s.Name)
 	}
 	// The scan found no record of this worker. get also checks that none is hidden by a
 	// damaged key.
@@ -235,6 +235,10 @@ func (t *txn) pickWorker(s *Sequence, request string, at Millis) (worker, error)
 // hasRoomFor reports whether the limits allow a record for a worker that has none.
 func (t *txn) hasRoomFor(s *Sequence, w ids.Worker) bool {
 	return w-s.Snowflake.FirstWorker < ids.Worker(t.limits.workersPerSequence) && t.meta.workers < t.limits.workers
+}
+
+func errNoCoveredWorker(name string) error {
+	return ids.ErrUnavailable.Errorf("sequence %q has no free worker under a ceiling, and gets more when the archive has stored the next record: see `idraft archive status`", name)
 }
 
 func errNoWorker(s *Sequence, soonest worker, now ids.Tick) error {

@@ -28,12 +28,9 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if s.Mode == ids.Gapless || !s.Kind.Counts() {
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no windows", s.Name)}
 	}
-	wanted := min(cmd.Count, s.Capacity()-s.Mark)
 	allowed := max(t.meta.Archive.Ceiling(&s), s.Mark) - s.Mark
-	s.usage.window = min(wanted, allowed)
-	result := t.take(s, s.usage.window)
-	result.AtCeiling = allowed < wanted
-	return result
+	s.usage.window = min(cmd.Count, s.Capacity()-s.Mark, allowed)
+	return t.take(s, s.usage.window)
 }
 
 // take raises the mark by count, and returns the positions between the old mark and

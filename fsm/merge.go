@@ -21,6 +21,9 @@ type Replica struct {
 	Member string
 	// State is as [FSM.WriteState] wrote it.
 	State io.ReadSeeker
+	// Record is empty for a member. For the state in an archive whose ceilings hold, it is the
+	// nonce of the newest record. Only the sequences in that state can have issued IDs.
+	Record string
 
 	meta Meta
 }
@@ -90,18 +93,19 @@ func sortReplicas(replicas []Replica) error {
 //
 // The replica with the latest entry gives the definitions, the tokens and the request keys,
 // since callers have dealt with it last. Every other one can only add sequences, raise marks
-// and take tokens away.
+// and take tokens away. The archive's state comes first unless that replica goes on from it.
 func (f *FSM) Merge(replicas []Replica) (Merged, error) {
 	if err := sortReplicas(replicas); err != nil {
 		return Merged{}, err
 	}
+	complete := placeArchive(replicas)
 	if _, err := replicas[0].State.Seek(0, io.SeekStart); err != nil {
 		return Merged{}, err
 	}
 	if err := f.restore(replicas[0].State); err != nil {
 		return Merged{}, err
 	}
-	m := merger{fsm: f, base: replicas[0].Member, Merged: Merged{Oldest: replicas[0].meta.Time}}
+	m := merger{fsm: f, base: replicas[0].Member, complete: complete, Merged: Merged{Oldest: replicas[0].meta.Time}}
 	for _, r := range replicas[1:] {
 		m.Oldest = cmp.Or(r.meta.Time, m.Oldest)
 		if err := m.add(r); err != nil {
@@ -109,6 +113,23 @@ func (f *FSM) Merge(replicas []Replica) (Merged, error) {
 		}
 	}
 	return m.Merged, nil
+}
+
+// placeArchive moves the replica from the archive, if there is one, behind the members if the latest
+// of them knows its newest record. Otherwise the members have lost history, and it goes first.
+// Either way the first replica then has every sequence that has issued an ID.
+func placeArchive(replicas []Replica) (found bool) {
+	i := slices.IndexFunc(replicas, func(r Replica) bool { return r.Record != "" })
+	if i < 0 {
+		return false
+	}
+	archive, members := replicas[i], slices.Concat(replicas[:i], replicas[i+1:])
+	if a := members[0].meta.Archive; archive.Record == a.Stored.Nonce || archive.Record == a.Pending.Nonce {
+		copy(replicas, append(members, archive))
+	} else {
+		copy(replicas, append([]Replica{archive}, members...))
+	}
+	return true
 }
 
 // each visits the records of one table.
@@ -133,6 +154,8 @@ type merger struct {
 	Merged
 	fsm  *FSM
 	base string
+	// complete is whether that state has every sequence that has issued an ID.
+	complete bool
 	// pending holds the changes for the next transaction.
 	pending []func(*txn)
 }
@@ -228,6 +251,9 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		}
 		floor, s.Held = other.reach(), s.Held || other.Held
 		s.OldCeiling, s.imported = max(s.OldCeiling, other.OldCeiling), s.imported || other.imported
+	case m.complete:
+		floor = 0
+		m.notef("Sequence %q was created again after history was lost, in another way, and issued nothing so. The definition on %s stays.", s.Name, m.base)
 	case other.Kind.Counts() && other.Mark == 0, other.Kind == ids.UUID:
 		// The other has issued nothing that s could issue again.
 	case s.Kind == ids.Counter && other.Kind == ids.Counter:

@@ -163,11 +163,10 @@ type modelKey struct {
 
 // outcome is the part of a Result that the model predicts.
 type outcome struct {
-	refused   ids.Reason
-	from, to  ids.Position
-	created   bool
-	atCeiling bool
-	lease     ids.Lease
+	refused  ids.Reason
+	from, to ids.Position
+	created  bool
+	lease    ids.Lease
 }
 
 func newModel() *model {
@@ -386,9 +385,9 @@ func (s *modelSequence) reserve(count, room ids.Position) outcome {
 	if s.def.Mode == ids.Gapless || s.def.Kind == ids.Snowflake {
 		return outcome{refused: ids.ErrConflict}
 	}
-	from, wanted := s.mark, min(count, s.left())
-	s.mark += min(wanted, room)
-	return outcome{from: from, to: s.mark, atCeiling: room < wanted}
+	from := s.mark
+	s.mark += min(count, s.left(), room)
+	return outcome{from: from, to: s.mark}
 }
 
 func (m *model) grant(s *modelSequence, cmd *Grant) outcome {

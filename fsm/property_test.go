@@ -38,7 +38,7 @@ func (g generator) tick(m *machine) {
 }
 
 func outcomeOf(r Result) outcome {
-	o := outcome{from: r.From, to: r.To, created: r.Created, atCeiling: r.AtCeiling, lease: r.Lease}
+	o := outcome{from: r.From, to: r.To, created: r.Created, lease: r.Lease}
 	errors.As(r.Err, &o.refused)
 	return o
 }

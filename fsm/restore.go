@@ -92,7 +92,7 @@ func (s *Sequence) recover(r Recovery, hold bool) {
 	if s.Mode == ids.Gapless {
 		s.Held = (s.Held || hold) && (r.Stated == nil || !r.Stated(*s))
 	}
-	s.ceiling = ceiling[ids.Position]{}
+	s.forgetPlans()
 	if s.Kind.Counts() {
 		skip := r.Skip(*s)
 		// The part of the skip that does not fit below the max is kept for when the max is raised.

@@ -41,11 +41,15 @@ type Sequence struct {
 	// cluster's leases may last until then.
 	leaseFloor Millis
 	ceiling    ceiling[ids.Position]
+	// createdIn is the serial of the archive's first plan after the sequence was created or
+	// revived, or 0 if the cluster had no archive then.
+	createdIn uint64
 }
 
 // The optional fields that come with an archive.
 var (
 	ceilingField = Feature{Name: "ceiling", Since: ArchiveFeature.Since}
+	createdField = Feature{Name: "created in", Since: ArchiveFeature.Since}
 	heldField    = Feature{Name: "held", Since: ArchiveFeature.Since}
 )
 
@@ -68,6 +72,7 @@ func (s *Sequence) fields(c *codec) {
 func (s *Sequence) optionalFields(c *codec) {
 	optional(c, ceilingField, &s.ceiling, ceilingFields)
 	optional(c, heldField, &s.Held, flag)
+	optional(c, createdField, &s.createdIn, number)
 	optionalDefinitionFields(c, &s.Definition)
 }
 

@@ -52,7 +52,10 @@ func (s *adminService) ReadArchive(req *idraftv1.ReadArchiveRequest, stream idra
 	if newCluster != "" && ids.CheckKey(newCluster) != nil {
 		return ids.ErrInvalid.Errorf("the new cluster must be named as a dry run of Found names it")
 	}
+	stop := keepAlive(stream.Send)
+	defer stop()
 	return s.node.ReadArchive(stream.Context(), req.GetUrl(), req.GetRecord(), newCluster, func(state cluster.ArchiveState, backUp func(io.Writer) error) error {
+		stop()
 		if err := stream.Send(&idraftv1.ReadArchiveResponse{Contents: formatContents(state)}); err != nil {
 			return err
 		}
@@ -62,7 +65,10 @@ func (s *adminService) ReadArchive(req *idraftv1.ReadArchiveRequest, stream idra
 
 func (s *adminService) PrepareAdopt(req *idraftv1.PrepareAdoptRequest, stream idraftv1.AdminService_PrepareAdoptServer) error {
 	adoption := cluster.Adoption{TakeOver: req.GetTakeOver(), Record: req.GetRecord()}
+	stop := keepAlive(stream.Send)
+	defer stop()
 	return s.node.PrepareAdopt(stream.Context(), adoption, func(plan cluster.ResumePlan, backUp func(io.Writer) error) error {
+		stop()
 		if err := stream.Send(&idraftv1.PrepareAdoptResponse{Survey: formatSurvey(plan), Contents: formatContents(plan.Archive)}); err != nil {
 			return err
 		}

@@ -8,7 +8,10 @@ import (
 )
 
 func (s *adminService) PrepareResume(_ *idraftv1.PrepareResumeRequest, stream idraftv1.AdminService_PrepareResumeServer) error {
+	stop := keepAlive(stream.Send)
+	defer stop()
 	return s.node.PrepareResume(stream.Context(), func(plan cluster.ResumePlan, backUp func(io.Writer) error) error {
+		stop()
 		if err := stream.Send(&idraftv1.PrepareResumeResponse{Survey: formatSurvey(plan)}); err != nil {
 			return err
 		}

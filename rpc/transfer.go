@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -33,6 +34,30 @@ func withIdleLimit[T any](call func() (T, error)) (none T, err error) {
 	case <-time.After(idleLimit):
 		return none, ids.ErrUnavailable.Errorf("the transfer has stalled for %v", idleLimit)
 	}
+}
+
+// keepAliveInterval is well below the time for which a client bears silence.
+const keepAliveInterval = time.Second
+
+// keepAlive sends empty messages until stop is called. A large state takes long to prepare, and
+// its client could not otherwise tell a node at work from one that hangs.
+func keepAlive[M any](send func(*M) error) (stop func()) {
+	stopped := make(chan struct{})
+	var sending sync.WaitGroup
+	sending.Go(func() {
+		for {
+			select {
+			case <-time.After(keepAliveInterval):
+				_ = send(new(M)) // a broken stream ends the work too
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(stopped)
+		sending.Wait()
+	})
 }
 
 // messageWriter sends each write as one message. A state is written a block at a time, and

@@ -102,7 +102,7 @@ func (l *Leader) window(name string) (*window, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := newWindow(s, l.queue.pushExtension, l.leadership.Archive().NextRecord, l.leadership.Fail)
+	w := newWindow(s, l.queue.pushExtension, l.leadership.Archive(), l.leadership.Fail)
 	l.windows[s.Name] = w
 	return w, nil
 }

@@ -19,6 +19,9 @@ const (
 	// failover skips at most one and a half such shares (half a window, and an extension in
 	// flight), so a thousand failovers cost a sequence under 3% of its values.
 	windowShareDivisor = 1 << 16
+	// headroomShareDivisor likewise caps it at 1/16 of what is left below the ceiling, so that
+	// failovers cannot use up the headroom while the archive is down.
+	headroomShareDivisor = 16
 )
 
 // demand estimates how many values a window should reserve ahead. It reads a clock, but a
@@ -33,11 +36,11 @@ type demand struct {
 
 // plan returns how many values to reserve beyond those that waiting requests need, and
 // starts a new period of measurement. left is how many values the sequence will have left
-// once the waiting requests' needs are reserved.
-func (d *demand) plan(now time.Time, def ids.Definition, left ids.Position) ids.Position {
+// once the waiting requests' needs are reserved, and headroom how many below its ceiling.
+func (d *demand) plan(now time.Time, def ids.Definition, left, headroom ids.Position) ids.Position {
 	growth := min(maxGrowth, float64(lookAhead)/float64(now.Sub(d.since)+1))
 	want := max(float64(d.taken)*growth, float64(def.RangeSize), minAhead)
-	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/windowShareDivisor)))}
+	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/windowShareDivisor), float64(headroom/headroomShareDivisor)))}
 	return d.ahead
 }
 

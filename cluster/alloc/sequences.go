@@ -76,15 +76,10 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 	default:
 	}
 	result, err := l.commitOne(ctx, &cmd, nil)
-	if err == nil && (result.Created || l.ceiling(result) == 0) {
+	if err == nil && (result.Created || !l.leadership.State().Archive().Holds(&result.Sequence)) {
 		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is created", cmd.Definition.Name))
 	}
 	return result, err
-}
-
-// ceiling returns the ceiling of the sequence in a result.
-func (l *Leader) ceiling(r fsm.Result) ids.Position {
-	return l.leadership.State().Archive().Ceiling(&r.Sequence)
 }
 
 // Update passes a sequence's definition to edit, and commits the result.
@@ -109,7 +104,7 @@ func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definiti
 // leader could report success while its successor went on granting lower values.
 func (l *Leader) Raise(ctx context.Context, name string, id int64) (fsm.Result, error) {
 	result, err := l.commitOne(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
-	if err == nil && result.From >= l.ceiling(result) {
+	if err == nil && result.From >= l.leadership.State().Archive().Ceiling(&result.Sequence) {
 		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is advanced", name))
 	}
 	return result, err

@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -10,10 +9,6 @@ import (
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
-
-// ceilingWait is how long requests wait at a ceiling for the archive to lift it. After that they
-// are refused at once, so that they hold up no request for another sequence in their batch.
-const ceilingWait = time.Second
 
 var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, and is stopping")
 
@@ -49,8 +44,7 @@ type window struct {
 	// committed, the callback gets its result. If the Leadership ends first, the callback is
 	// never called.
 	reserve func(*fsm.Reserve, func(fsm.Result))
-	// nextRecord is [archive.Keeper.NextRecord].
-	nextRecord func() context.Context
+	archive ceilings
 	// failNode stops the node after an invariant has been broken.
 	failNode func(error)
 
@@ -64,10 +58,8 @@ type window struct {
 	waiters []*waiter
 	// extending is true while a Reserve is in flight. There is at most one.
 	extending bool
-	// atCeiling is true from a Reserve that the ceiling has cut short until the next record, and
-	// overdue once that has lasted for ceilingWait.
-	atCeiling, overdue bool
-	demand             demand
+	ceiling   ceiling
+	demand    demand
 }
 
 // waiter is a request that waits for the window to be extended.
@@ -81,8 +73,8 @@ type waiter struct {
 
 // newWindow returns an empty window at the sequence's mark. The positions below the mark
 // may have been issued by an earlier leader, so none of them is ever served.
-func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), nextRecord func() context.Context, failNode func(error)) *window {
-	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, nextRecord: nextRecord, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
+func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), archive ceilings, failNode func(error)) *window {
+	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, archive: archive, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
 	switch s.Kind {
 	case ids.Scrambled:
 		w.scrambler = sync.OnceValues(s.Scrambler)
@@ -134,13 +126,10 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 	if err != nil {
 		return Result{Err: err}, true
 	}
-	switch left := w.end - w.next; {
-	case count <= left:
-	case w.atCeiling && req.Refill && left > 0:
-		count = left
-	case w.overdue:
+	if w.ceiling.overdue && count > w.headroom(w.next) {
 		return Result{Err: fsm.ErrAtCeiling(w.def.Name)}, true
-	default:
+	}
+	if count > w.end-w.next {
 		return Result{}, false
 	}
 	from := w.next
@@ -161,6 +150,10 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 	}
 	if req.Refill && count > 0 {
 		count = shortenRefill(w.def, count, w.def.Capacity()-from)
+		// One client's buffer must not take the last of the headroom from all the others.
+		if headroom := w.headroom(from); ids.Position(count) > headroom && headroom > 0 {
+			count = int64(headroom+1) / 2
+		}
 	}
 	if err := w.def.CheckCount(count); err != nil {
 		return 0, err
@@ -178,20 +171,29 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 // in the next few seconds. The window itself grows only later, in applyExtension. The
 // caller holds w.mu.
 func (w *window) extendIfLow() {
-	if w.extending || w.atCeiling || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
+	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
+	w.ceiling.position = w.archive.Ceiling(w.def.Name)
 	needed := w.next
 	for i, wait := range w.waiters {
 		// Abandoned waiters need no values, but the first waiter always counts. It may
 		// have been abandoned just after it was found not to fit, and without an extension
 		// nothing would wake the waiters behind it.
-		if count, err := w.countFor(wait.request, needed); err == nil && (i == 0 || !wait.abandoned.Load()) {
-			needed += count
+		count, err := w.countFor(wait.request, needed)
+		if err != nil || i > 0 && wait.abandoned.Load() {
+			continue
 		}
+		// Nothing is reserved for a request that cannot be served, since the next failover would
+		// skip it all.
+		if count > w.headroom(needed) {
+			w.awaitRecord(needed + count)
+			break
+		}
+		needed += count
 	}
 	needed = max(needed, w.end)
-	count := needed - w.end + w.demand.plan(time.Now(), w.def, w.def.Capacity()-needed)
+	count := needed - w.end + w.demand.plan(time.Now(), w.def, w.def.Capacity()-needed, w.headroom(needed))
 	if count > 0 {
 		w.extending = true
 		w.reserve(&fsm.Reserve{Name: w.def.Name, Count: count}, w.applyExtension)
@@ -224,27 +226,6 @@ func (w *window) applyExtension(result fsm.Result) {
 			w.next = result.From
 		}
 		w.end = result.To
-		if result.AtCeiling {
-			w.awaitRecord()
-		}
-	})
-}
-
-// awaitRecord stops extending the window until the archive has stored another record. The caller
-// holds w.mu.
-func (w *window) awaitRecord() {
-	w.atCeiling = true
-	record := w.nextRecord()
-	timer := time.AfterFunc(ceilingWait, func() {
-		w.update(func() {
-			if record.Err() == nil {
-				w.overdue = true
-			}
-		})
-	})
-	context.AfterFunc(record, func() {
-		timer.Stop()
-		w.update(func() { w.atCeiling, w.overdue = false, false })
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/idraft/idraft/fsm"
@@ -22,9 +21,10 @@ type fixture struct {
 	proposed *fsm.Reserve
 	applied  func(fsm.Result)
 	onFail   func(error)
-	// ceiling limits the mark, unless it is 0. record ends when the archive has stored the next record.
-	ceiling ids.Position
-	record  context.Context
+	// limit is the ceiling, unless it is 0, and wanted is where the window has asked to have it.
+	// record ends when the archive has stored the next record.
+	limit, wanted ids.Position
+	record        context.Context
 }
 
 // newFixture opens a window on the values 0 to last, so that each equals its position.
@@ -53,7 +53,14 @@ func (r *fixture) failOver() {
 			r.t.Fatal("two extensions are in flight")
 		}
 		r.proposed, r.applied = cmd, applied
-	}, func() context.Context { return r.record }, func(err error) { r.onFail(err) })
+	}, r, func(err error) { r.onFail(err) })
+}
+
+func (r *fixture) Ceiling(string) ids.Position { return cmp.Or(r.limit, math.MaxUint64) }
+
+func (r *fixture) Lift(_ string, to ids.Position) context.Context {
+	r.wanted = to
+	return r.record
 }
 
 // commit applies the extension in flight.
@@ -63,9 +70,12 @@ func (r *fixture) commit() {
 		r.t.Fatal("no extension is in flight")
 	}
 	from := r.state.Mark
-	wanted := from + min(r.proposed.Count, r.state.Capacity()-from)
-	r.state.Mark, r.proposed = min(wanted, cmp.Or(r.ceiling, wanted)), nil
-	r.applied(fsm.Result{From: from, To: r.state.Mark, AtCeiling: r.state.Mark < wanted})
+	r.state.Mark += min(r.proposed.Count, r.state.Capacity()-from)
+	if r.state.Mark > r.Ceiling("") {
+		r.t.Fatalf("the window has asked for values up to %d, past the ceiling", r.state.Mark)
+	}
+	r.proposed = nil
+	r.applied(fsm.Result{From: from, To: r.state.Mark})
 }
 
 func (r *fixture) commitRaise(floor ids.Position) {
@@ -366,7 +376,7 @@ func TestPlanFollowsDemand(t *testing.T) {
 		"extremes":     {1 << 63, 0, large, 1 << 63, 1 << 47},
 	} {
 		d := demand{taken: test.taken, since: time.Unix(0, 0)}
-		got := d.plan(d.since.Add(test.over), ids.Definition{RangeSize: test.rangeSize}, test.left)
+		got := d.plan(d.since.Add(test.over), ids.Definition{RangeSize: test.rangeSize}, test.left, math.MaxUint64)
 		if got > test.want || got+1 < test.want || d.taken != 0 {
 			t.Errorf("%s: planned %d, want %d; %d are still counted", name, got, test.want, d.taken)
 		}
@@ -389,47 +399,4 @@ func TestThousandFailoversSpareA32BitSequence(t *testing.T) {
 	if lost := float64(r.state.Mark-issued) / math.MaxInt32; lost > 0.03 {
 		t.Errorf("the failovers cost %.1f%% of the sequence", 100*lost)
 	}
-}
-
-// newCappedFixture opens a window with a ceiling of 100. lift stores a record with a higher one.
-func newCappedFixture(t *testing.T) (r *fixture, lift func()) {
-	r = newFixture(t, large)
-	record, stored := context.WithCancel(t.Context())
-	r.ceiling, r.record = 100, record
-	return r, func() {
-		r.ceiling = 0
-		stored()
-		synctest.Wait()
-	}
-}
-
-func TestARequestAtTheCeilingWaitsForTheNextRecord(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, lift := newCappedFixture(t)
-		r.wantRange(r.serve(Request{Count: 90}), 0, 90)
-		wait := r.ask(Request{Count: 20})
-		time.Sleep(ceilingWait / 2)
-		if r.wantWaiting(wait); r.proposed != nil {
-			t.Fatal("the window asks for more before the archive has a new record")
-		}
-		lift()
-		r.commit()
-		r.wantRange(wait, 90, 20)
-	})
-}
-
-func TestRequestsPastTheCeilingAreRefusedWhileTheRecordIsOverdue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, lift := newCappedFixture(t)
-		r.wantRange(r.serve(Request{Count: 90}), 0, 90)
-		tooLarge, behind := r.ask(Request{Count: 20}), r.ask(Request{Count: 4})
-		time.Sleep(ceilingWait)
-		synctest.Wait()
-		r.wantRefused(tooLarge, ids.ErrUnavailable)
-		r.wantRange(behind, 90, 4)
-		r.wantRange(r.ask(Request{Count: 20, Refill: true}), 94, 6)
-		r.wantRefused(r.ask(Request{Count: 1}), ids.ErrUnavailable)
-		lift()
-		r.wantRange(r.serve(Request{Count: 20}), 100, 20)
-	})
 }

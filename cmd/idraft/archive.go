@@ -178,9 +178,9 @@ func newArchiveDisable(p *process) *cobra.Command {
 The records stay where they are. A restore from them then demands a skip, as one
 from a backup does.
 
---force stores no closing record, and is for storage that is gone for good. If it
-comes back, delete its records: they show ceilings that the cluster no longer keeps,
-and a restore from them would repeat IDs.`,
+--force stores no closing record, and is for storage that is out of reach. Use it only
+if no cluster has been restored from the archive, and none will be: the two would
+repeat each other's IDs. A cluster that is cut off from its archive cannot tell.`,
 		Example: "  idraft archive disable --yes",
 		Args:    arguments(),
 	}
@@ -192,7 +192,7 @@ and a restore from them would repeat IDs.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		action := "disable the archive"
 		if *force {
-			action += " with no closing record, so that a restore from it would repeat IDs"
+			action += " with no closing record, which repeats IDs if another cluster has been or will be restored from it"
 		}
 		if err := confirm(cmd.Context(), action); err != nil {
 			return err
@@ -204,8 +204,8 @@ and a restore from them would repeat IDs.`,
 		case url == "":
 			p.notef("The cluster has no archive; nothing changed.")
 		case *force:
-			p.notef("The archive is disabled, with no closing record. Delete the records at %s if you can:\n"+
-				"a restore from them would repeat IDs.", printable(url))
+			p.notef("The archive is disabled, with no closing record, so a restore from it would repeat IDs.\n"+
+				"When %s is back, make sure that no other cluster writes there, and delete its records.", printable(url))
 		default:
 			p.notef("The archive is disabled. Its records stay at %s, and a restore from them needs a skip.", printable(url))
 		}

@@ -191,7 +191,7 @@ func run(ctx context.Context, p *process) int {
 		p.notef("idraft: interrupted: %v", err)
 		return exitFailure
 	case errors.Is(err, ids.ErrUnavailable):
-		p.notef("idraft: %v\nCheck --endpoints, and see `idraft status`. It is safe to try again.", err)
+		p.notef("idraft: %v\nSee `idraft status`, and check --endpoints if no node answers. It is safe to try again.", err)
 		return exitFailure
 	default:
 		p.notef("idraft: %v", err)

@@ -276,7 +276,8 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 	p.notef("- Restart any Go client or agent that is still running: its buffer may reach past the skip.")
 	if url := r.Backup.Archive; url != "" {
 		p.notef("- The archive %s is detached: this cluster stores no records, and the old\n"+
-			"  one will not halt. Give it an archive of its own with: idraft archive enable URL", printable(url))
+			"  one will not halt. Give it an archive of its own with: idraft archive enable URL\n"+
+			"  If it replaces the old cluster, never restore that archive: it would repeat this cluster's IDs.", printable(url))
 	}
 	noteHeld(p, "are", r.Held)
 	if r.Gapless > 0 {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -107,9 +108,27 @@ func (k *Keeper) wakeUp() {
 	}
 }
 
-// NextRecord asks for a record at once. The context that it returns ends when one that was
+// Ceiling returns the ceiling in force for a sequence, or the highest position if it has none.
+func (k *Keeper) Ceiling(name string) ids.Position {
+	if a := k.cfg.Log.Archive(); a.On() {
+		if s, err := k.cfg.State.Sequence(name); err == nil {
+			return a.Ceiling(&s)
+		}
+	}
+	return math.MaxUint64
+}
+
+// Lift is nextRecord for a record that lifts the ceiling of a sequence to a position.
+func (k *Keeper) Lift(name string, to ids.Position) context.Context {
+	if p, a := k.planner.Load(), k.cfg.Log.Archive(); p != nil && a.On() {
+		p.want(a.ArchiveSettings, name, to)
+	}
+	return k.nextRecord()
+}
+
+// nextRecord asks for a record at once. The context that it returns ends when one that was
 // planned after the call is stored, or the cluster has no archive.
-func (k *Keeper) NextRecord() context.Context {
+func (k *Keeper) nextRecord() context.Context {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.next == nil {
@@ -127,7 +146,7 @@ func (k *Keeper) AwaitRecord(ctx context.Context, done string) error {
 		return nil
 	}
 	select {
-	case <-k.NextRecord().Done():
+	case <-k.nextRecord().Done():
 		return nil
 	case <-k.ctx.Done():
 		return ids.ErrUnavailable.Errorf("%s, but the leader changed before the archive had a record of that", done)
@@ -169,6 +188,13 @@ func (k *Keeper) Check(ctx context.Context) error {
 	}
 	k.haltIfUnplanned(err)
 	return err
+}
+
+// Judge halts the cluster if a record that another member has seen was never planned. So a leader
+// that is cut off from the archive learns of it too.
+func (k *Keeper) Judge(ctx context.Context, seen Header) {
+	w := Writer{Log: k.cfg.Log, URL: k.cfg.Log.Archive().URL, Origin: k.cfg.Origin}
+	k.haltIfUnplanned(w.judge(ctx, seen))
 }
 
 func (k *Keeper) haltIfUnplanned(err error) {

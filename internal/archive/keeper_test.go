@@ -66,7 +66,10 @@ func withArchive(t *testing.T, settings fsm.ArchiveSettings, test func(*testing.
 // use reserves values of a sequence each second, and returns for how long the ceiling allowed it.
 func (s keptSite) use(name string, perSecond ids.Position, limit time.Duration) time.Duration {
 	began := time.Now()
-	for time.Since(began) < limit && !s.do(&fsm.Reserve{Name: name, Count: perSecond}).AtCeiling {
+	for time.Since(began) < limit {
+		if r := s.do(&fsm.Reserve{Name: name, Count: perSecond}); r.To-r.From < perSecond {
+			break
+		}
 		time.Sleep(time.Second)
 	}
 	return time.Since(began)
@@ -172,7 +175,7 @@ func TestAWaitEndsOnlyWithARecordThatWasPlannedAfterIt(t *testing.T) {
 			t.Errorf("%v is not unavailable", err)
 		}
 
-		record := site.keeper.NextRecord()
+		record := site.keeper.nextRecord()
 		s.full.Store(false)
 		if <-record.Done(); site.ceiling("new") == 0 {
 			t.Error("the wait has ended, and the new sequence cannot issue")
@@ -206,7 +209,7 @@ func TestTheLoserOfARaceForALocationLeavesIt(t *testing.T) {
 	withArchive(t, testSettings, func(t *testing.T, _ keptSite, s *fullStore) {
 		late := newKeptSite(t, "b", s)
 		late.do(&fsm.EnableArchive{Settings: testSettings, ID: "found the location empty"})
-		if <-late.keeper.NextRecord().Done(); late.Archive().On() {
+		if <-late.keeper.nextRecord().Done(); late.Archive().On() {
 			t.Errorf("the second cluster has %+v", late.Archive())
 		}
 	})
@@ -244,6 +247,31 @@ func TestOnlyTheProbesOwnTimeoutIsAFinalRefusal(t *testing.T) {
 				t.Errorf("with a timeout of %v: got %v, want %q", timeout, err, want)
 			}
 			cancel()
+		}
+	})
+}
+
+func TestDamageInAnOlderRecordIsFoundAndHealed(t *testing.T) {
+	withArchive(t, fsm.ArchiveSettings{URL: testURL, Interval: time.Second}, func(t *testing.T, site keptSite, _ *fullStore) {
+		time.Sleep(5 * time.Second)
+		synctest.Wait()
+		site.damage(1, -1)
+		time.Sleep(verifyIntervals * time.Second)
+		if _, _, err := site.read(Request{}); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
+func TestAReplacedClusterHaltsRatherThanLoseItsCeilings(t *testing.T) {
+	withArchive(t, testSettings, func(t *testing.T, site keptSite, _ *fullStore) {
+		synctest.Wait()
+		halts := 0
+		site.keeper.cfg.Halt = func(string) { halts++ }
+		_, _, err := site.read(Request{Claim: &Claim{Origin: Origin{Cluster: "b"}, Nonce: "n"}})
+		must.Succeed(t, err)
+		if _, err := site.keeper.Disable(t.Context(), true); !errors.Is(err, ids.ErrConflict) || halts != 1 || !site.Archive().On() {
+			t.Errorf("got %v and %d halts, and the cluster has %+v", err, halts, site.Archive())
 		}
 	})
 }

@@ -55,7 +55,7 @@ type counter struct {
 	// recent is how many values had lately been reserved at the time at. It fades with time.
 	recent float64
 	at     time.Time
-	// wanted is the position that the last Reserve would have reached but for the ceiling.
+	// wanted is the highest position that a request has had to wait for.
 	wanted ids.Position
 }
 
@@ -125,6 +125,15 @@ func (p *planner) scanOne(s fsm.ArchiveSettings, sequence fsm.Sequence) {
 	}
 }
 
+// want notes that a request waits for the ceiling of a sequence to reach a position.
+func (p *planner) want(s fsm.ArchiveSettings, name string, to ids.Position) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if sequence, err := p.state.Sequence(name); err == nil {
+		p.watch(s, sequence, 0, to)
+	}
+}
+
 // observe takes in the results of an entry, and reports whether a record may be needed at once.
 func (p *planner) observe(s fsm.ArchiveSettings, commands []fsm.Command, results []fsm.Result) (wake bool) {
 	p.mu.Lock()
@@ -139,7 +148,7 @@ func (p *planner) observe(s fsm.ArchiveSettings, commands []fsm.Command, results
 			}
 		case *fsm.Reserve:
 			if r.Err == nil {
-				p.watch(s, r.Sequence, r.To-r.From, r.From+min(cmd.Count, r.Sequence.Capacity()-r.From))
+				p.watch(s, r.Sequence, r.To-r.From, 0)
 			}
 		case *fsm.Update:
 			if r.Err == nil {

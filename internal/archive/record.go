@@ -201,6 +201,17 @@ func readHeader(ctx context.Context, s store.Store, number uint64) (Header, erro
 	return r.Header, nil
 }
 
+// readWhole checks all of a record, and returns its header and its size.
+func readWhole(ctx context.Context, s store.Store, number uint64) (Header, int64, error) {
+	r, err := openRecord(ctx, s, number)
+	if err != nil {
+		return Header{}, 0, err
+	}
+	defer r.close()
+	err = r.each(func(_, _ []byte) error { return nil })
+	return r.Header, r.size, err
+}
+
 // isUnreadable reports whether err is the fault of a record's content, and not of the store.
 func isUnreadable(err error) bool {
 	return errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrNewer)

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/store"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	maxLookInterval = 5 * time.Second
 	// retryPause is the longest pause after a failure.
 	retryPause = time.Second
+	// The records that a restore would need are read again after so many intervals, or an hour.
+	verifyIntervals = 60
 	// liftsPerEntry keeps a log entry quick to apply.
 	liftsPerEntry = 256
 )
@@ -31,6 +35,8 @@ type schedule struct {
 	writer  *Writer
 	// recordDue and lookDue are when the next record and the next look are due.
 	recordDue, lookDue time.Time
+	// damaged is the last record that verify has found unreadable.
+	damaged atomic.Uint64
 	// pruning is held while old records are being removed, in one of goroutines.
 	pruning    sync.Mutex
 	goroutines sync.WaitGroup
@@ -94,7 +100,9 @@ func (s *schedule) step(ctx context.Context, a fsm.Archive) error {
 			return err
 		}
 		s.writer = w
+		s.goroutines.Go(func() { s.verify(ctx, w.Store) })
 	}
+	s.writer.Damaged = s.damaged.Load()
 	now, err := s.cfg.ClusterTime(ctx)
 	if err != nil {
 		return err
@@ -110,6 +118,29 @@ func (s *schedule) step(ctx context.Context, a fsm.Archive) error {
 		}
 	}
 	return s.write(ctx)
+}
+
+// verify reads the records that a restore would need, now and then until ctx ends. If one is
+// damaged, a full record takes their place before a disaster finds it.
+func (s *schedule) verify(ctx context.Context, records store.Store) {
+	for {
+		select {
+		case <-time.After(min(verifyIntervals*s.cfg.Log.Archive().Interval, time.Hour)):
+		case <-ctx.Done():
+			return
+		}
+		a := s.cfg.Log.Archive()
+		if !a.On() {
+			return
+		}
+		for number := a.Base; a.Base != 0 && number <= a.Stored.Number; number++ {
+			if _, _, err := readWhole(ctx, records, number); isUnreadable(err) {
+				s.damaged.Store(number)
+			} else if err != nil {
+				break // the next look reports a store that fails
+			}
+		}
+	}
 }
 
 // review reviews the sequences, and publishes the least headroom.

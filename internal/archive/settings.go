@@ -140,6 +140,9 @@ func (k *Keeper) inspect(ctx context.Context, settings fsm.ArchiveSettings) (*fs
 	return &fsm.EnableArchive{Settings: settings, ID: h.Archive, After: fsm.Record{Number: h.Number, Nonce: h.Nonce, Time: fsm.Millis(h.Time.UnixMilli())}}, nil
 }
 
+// lastLookTimeout is how long a forced Disable waits for a silent store.
+const lastLookTimeout = 2 * time.Second
+
 // Disable turns the archive off, after a closing record unless force is set. It returns the URL
 // that the archive had, or "" if there was none.
 func (k *Keeper) Disable(ctx context.Context, force bool) (url string, err error) {
@@ -148,6 +151,12 @@ func (k *Keeper) Disable(ctx context.Context, force bool) (url string, err error
 	}
 	a := k.cfg.Log.Archive()
 	if force && a.On() {
+		// A cluster that has been replaced must not lose its ceilings. Usually nothing can tell.
+		looking, cancel := context.WithTimeout(ctx, lastLookTimeout)
+		defer cancel()
+		if unplanned, ok := errors.AsType[*UnplannedError](k.Check(looking)); ok {
+			return "", ids.ErrConflict.Errorf("the archive is not disabled, and the cluster has halted: %v", unplanned)
+		}
 		defer k.wakeUp()
 		return a.URL, k.cfg.Log.Commit(&fsm.DetachArchive{ID: a.ID})
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
-// A record is full after this many records of changes, or this many bytes of them. That bounds
-// the time and the memory that a restore takes.
+// A record is full after this many records of changes, or this many bytes of them, or a day of
+// them. That bounds the time and the memory that a restore takes, and lets old records be pruned.
 const (
 	maxChangeRecords = 240
 	maxChangeBytes   = 64 << 20
@@ -55,6 +55,8 @@ type Writer struct {
 	// NewNonce returns random text, and NewSpool an empty Spool.
 	NewNonce func() string
 	NewSpool func() (Spool, error)
+	// Damaged is the number of a record that is known to be unreadable, or 0.
+	Damaged uint64
 }
 
 // UnplannedError is the proof that the cluster has been replaced, put back or copied. The
@@ -93,6 +95,9 @@ func (w *Writer) Look(ctx context.Context) (Sight, error) {
 		return Sight{}, err
 	}
 	sight := Sight{Broken: findGap(a, records)}
+	if a.Base != 0 && w.Damaged >= a.Base {
+		sight.Broken = Name(w.Damaged) + " is damaged"
+	}
 	var problem error
 	for _, record := range slices.Backward(records) {
 		if record.number < a.Stored.Number {
@@ -149,6 +154,12 @@ func isPlanned(a fsm.Archive, h Header) bool {
 	return h.Number == a.Stored.Number && h.Nonce == a.Stored.Nonce || h.Number == a.Pending.Number && h.Nonce == a.Pending.Nonce
 }
 
+// IsUnplanned reports whether a record should be known to a cluster with that state, and is not.
+// That proves nothing unless the state is confirmed after the record was read.
+func IsUnplanned(a fsm.Archive, h Header) bool {
+	return a.On() && a.ID == h.Archive && h.Number >= a.Stored.Number && !isPlanned(a, h)
+}
+
 // judge decides on a record that the state did not show as planned before it was read.
 //
 // Invariant: a halt rests on state that was confirmed after the read. A deposed leader sees the
@@ -157,7 +168,7 @@ func (w *Writer) judge(ctx context.Context, h Header) error {
 	if err := w.Log.Confirm(ctx); err != nil {
 		return err
 	}
-	if a := w.Log.Archive(); a.URL != w.URL || a.ID != h.Archive || h.Number < a.Stored.Number || isPlanned(a, h) {
+	if a := w.Log.Archive(); a.URL != w.URL || !IsUnplanned(a, h) {
 		return errMovedOn
 	}
 	return &UnplannedError{Record: h, Cluster: w.Origin().Cluster}
@@ -214,7 +225,7 @@ func (w *Writer) createPlanned(ctx context.Context, full bool) (h Header, size i
 		record  *snapshot.Writer
 		before  = w.Log.Archive()
 	)
-	full = full || before.Pending.Number-before.Base > maxChangeRecords || before.ChangeBytes > maxChangeBytes
+	full = full || isFullDue(before)
 	err = w.Log.Export(full, func(a fsm.Archive, full bool) (err error) {
 		if a.URL != w.URL || a.Pending.Number == 0 {
 			return errMovedOn
@@ -239,6 +250,10 @@ func (w *Writer) createPlanned(ctx context.Context, full bool) (h Header, size i
 	return h, counted.size, create(ctx, w.Store, h.Number, io.NewSectionReader(spool, 0, counted.size))
 }
 
+func isFullDue(a fsm.Archive) bool {
+	return a.Pending.Number-a.Base > min(maxChangeRecords, uint64(day/max(a.Interval, 1))) || a.ChangeBytes > maxChangeBytes
+}
+
 func errSpool(err error) error {
 	return fmt.Errorf("the leader cannot prepare a record in its data directory: %w; free space on its disk", err)
 }
@@ -257,25 +272,25 @@ func (w *countingWriter) Write(data []byte) (n int, err error) {
 
 // verify checks all of a record that an earlier attempt has created, perhaps on another leader.
 func (w *Writer) verify(ctx context.Context, number uint64) (h Header, size int64, err error) {
-	r, err := openRecord(ctx, w.Store, number)
-	if err == nil {
-		defer r.close()
-		err = r.each(func(_, _ []byte) error { return nil })
+	if h, size, err = readWhole(ctx, w.Store, number); isUnreadable(err) {
+		err = fmt.Errorf("%s cannot be read (%w): move it away, and the cluster writes it again", Name(number), err)
 	}
-	if isUnreadable(err) {
-		return h, 0, fmt.Errorf("%s cannot be read (%w): move it away, and the cluster writes it again", Name(number), err)
-	}
-	if err != nil {
-		return h, 0, err
-	}
-	return r.Header, r.size, nil
+	return h, size, err
 }
 
-// CheckAccess reports why a member that does not lead could not take over the writing.
-func CheckAccess(ctx context.Context, s store.Store, a fsm.Archive) error {
+// Newest returns the header of the archive's newest record for a member that does not lead, or why
+// that member could not take over the writing. The header is zero if there is none to judge.
+func Newest(ctx context.Context, s store.Store, a fsm.Archive) (Header, error) {
 	records, err := list(ctx, s, a.Stored.Number)
-	if err == nil && len(records) == 0 && a.Stored.Number != 0 {
-		return fmt.Errorf("this node does not find %s in the archive: give every node the same storage", Name(a.Stored.Number))
+	switch {
+	case err != nil, len(records) == 0 && a.Stored.Number == 0:
+		return Header{}, err
+	case len(records) == 0:
+		return Header{}, fmt.Errorf("this node does not find %s in the archive: give every node the same storage", Name(a.Stored.Number))
 	}
-	return err
+	h, err := readHeader(ctx, s, records[len(records)-1].number)
+	if isUnreadable(err) {
+		return Header{}, nil // the leader heals or reports that
+	}
+	return h, err
 }

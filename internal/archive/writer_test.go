@@ -128,6 +128,18 @@ func TestAPlannedRecordIsFinishedAsItWasCreated(t *testing.T) {
 
 func TestAMemberWithOtherStorageIsFoundOut(t *testing.T) {
 	site, elsewhere := newArchivedSite(t, "a", 2), newArchivedSite(t, "b", 0)
-	must.Succeed(t, CheckAccess(t.Context(), site.store, site.Archive()))
-	wantMessage(t, CheckAccess(t.Context(), elsewhere.store, site.Archive()), Name(2), "same storage")
+	if h, err := Newest(t.Context(), site.store, site.Archive()); err != nil || h.Number != 2 || IsUnplanned(site.Archive(), h) {
+		t.Errorf("got %+v, %v", h, err)
+	}
+	_, err := Newest(t.Context(), elsewhere.store, site.Archive())
+	wantMessage(t, err, Name(2), "same storage")
+}
+
+func TestLongIntervalsStillGiveAFullRecordEachDay(t *testing.T) {
+	site, settings := newArchivedSite(t, "a", 1), testSettings
+	settings.Interval = day / 2
+	site.do(&fsm.ChangeArchive{Settings: settings})
+	if got := [...]Kind{site.write().Kind, site.write().Kind, site.write().Kind}; got != [...]Kind{Changes, Changes, Full} {
+		t.Errorf("got %v", got)
+	}
 }

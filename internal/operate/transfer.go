@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -62,11 +63,14 @@ func upload[Req, Resp any](ctx context.Context, open func(context.Context, ...gr
 // copies the data of the others to out.
 func receiveState[Req, Resp any, M interface {
 	*Resp
+	proto.Message
 	GetData() []byte
 }](w *idleWatchdog, open func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error), request *Req, out io.Writer,
 ) (first M, err error) {
 	stream, err := open(w.ctx, request)
-	if err == nil {
+	// A node sends empty messages while it prepares the state.
+	for err == nil && proto.Size(first) == 0 {
+		w.reset()
 		first, err = stream.Recv()
 	}
 	if err != nil {

@@ -548,7 +548,8 @@ func (x *ReadArchiveRequest) GetTakeoverCluster() string {
 	return ""
 }
 
-// ReadArchiveResponse is a piece of the state that an archive holds.
+// ReadArchiveResponse is a piece of the state that an archive holds. Empty messages
+// may come before the first, to show that the node is at work.
 type ReadArchiveResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only: which records it comes from.

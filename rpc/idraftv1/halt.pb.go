@@ -281,7 +281,8 @@ func (*PrepareResumeRequest) Descriptor() ([]byte, []int) {
 	return file_idraft_v1_halt_proto_rawDescGZIP(), []int{4}
 }
 
-// PrepareResumeResponse is a piece of the merged state.
+// PrepareResumeResponse is a piece of the merged state. Empty messages may come
+// before the first, to show that the node is at work.
 type PrepareResumeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only: what went into the state.
@@ -392,7 +393,8 @@ func (x *PrepareAdoptRequest) GetRecord() uint64 {
 	return 0
 }
 
-// PrepareAdoptResponse is a piece of that state.
+// PrepareAdoptResponse is a piece of that state. Empty messages may come before the
+// first, to show that the node is at work.
 type PrepareAdoptResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message only: the members whose states went into it.

@@ -142,7 +142,10 @@ type Allocator struct {
 	{
 		name: "reserve-past-ceiling",
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
-		edits: []overlay.Edit{{File: "fsm/mark.go", Old: "min(wanted, allowed)", New: "wanted"}},
+		edits: []overlay.Edit{
+			{File: "fsm/mark.go", Old: "max(t.meta.Archive.Ceiling(&s), s.Mark) - s.Mark", New: "cmd.Count"},
+			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name)", New: "w.def.Capacity()"},
+		},
 	},
 	{
 		name: "lease-past-ceiling",
