@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/storelink"
 	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/client"
@@ -443,6 +444,43 @@ func TestOfTwoRestoresAtOnceOneGoesOnIssuing(t *testing.T) {
 				sim.Errorf("the sites that issue IDs are %v, want one", issuing)
 			}
 			books.wantNoRepeats()
+		})
+	}
+}
+
+// The members' logs end at a later time than the archive's records, if they have elected a
+// leader since or if the clocks were behind, and yet the archive knows more.
+func TestAnAdoptionKeepsWhatOnlyTheArchiveKnows(t *testing.T) {
+	t.Parallel()
+	for name, skew := range map[string]time.Duration{"true clocks": 0, "clocks that were behind": -time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(sim *simulation) {
+				nodes := sim.formWithArchive()
+				keyed := func() (ids.Range, error) {
+					return sim.client(application, nodes...).Sequence("gapless").RangeWithKey(sim.Context(), "order 17", 2)
+				}
+				old := copyDisks(nodes)
+				each(nodes, func(n *node) { n.clock.Set(clock.Skew{Offset: skew}) })
+				time.Sleep(clockWait)
+				first, err := keyed()
+				must.Succeed(sim, err)
+				_, err = nodes[0].admin().DeleteSequence(sim.Context(), &idraftv1.DeleteSequenceRequest{Name: "small"})
+				must.Succeed(sim, err)
+				sim.awaitRecords(nodes)
+				each(nodes, func(n *node) {
+					n.putBack(old[n])
+					n.clock.Set(clock.Skew{})
+				})
+				each(nodes, (*node).start)
+				sim.awaitHalt(startWait+timedElection, nodes)
+				sim.operate("archive adopt", nodes, adopt)
+
+				if again, err := keyed(); err != nil || again != first {
+					sim.Errorf("the key gives %v, %v, want %v", again, err, first)
+				}
+				_, err = sim.client(application, nodes...).Sequence("small").Next(sim.Context())
+				sim.wantError(err, ids.ErrNotFound)
+			})
 		})
 	}
 }
