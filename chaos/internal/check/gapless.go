@@ -59,7 +59,7 @@ func noHole(s *sequence) {
 		g := &s.grants[i]
 		from := s.PositionFrom(g.first)
 		switch {
-		case from <= next || advancedTo[from] || lost.explain(below, g, next, from):
+		case from <= next || advancedTo[from] || lost.explain(below, g, lastAdvance(advancedTo, next, from), from):
 		case s.unanswered > 0 || !s.run.Complete:
 			undecided++
 		default:
@@ -80,6 +80,17 @@ func noHole(s *sequence) {
 		s.result.inconclusive("sequence %q has holes (%d) that may belong to requests left without an answer (%d recorded)",
 			s.Name, undecided, s.unanswered)
 	}
+}
+
+// lastAdvance returns the highest target of an advance within the hole from next up to from, or
+// next if there is none. Only the part of the hole above it needs another excuse.
+func lastAdvance(advancedTo map[ids.Position]bool, next, from ids.Position) ids.Position {
+	for target := range advancedTo {
+		if next < target && target < from {
+			next = target
+		}
+	}
+	return next
 }
 
 // forgotKey reports whether r explains why one key got two ranges: that of before, and

@@ -67,6 +67,8 @@ func TestRulesOfTakeovers(t *testing.T) {
 		{"an answer that the books lack", gapless, adoption, ops{lost(1, 250, 251), withOutcome(history.Backwards, lost(2, 810, 811))}, sound},
 		{"backwards with no such answer", gapless, adoption, ops{withOutcome(history.Backwards, lost(2, 810, 811))}, "backwards 1"},
 		{"backwards below a ceiling", ordered, adoption, ops{lost(0, 250, 251), withOutcome(history.Backwards, lost(0, 810, 811))}, "backwards 1"},
+		{"a lost answer after an advance", gapless, adoption, ops{advance(240, 241, 100), lost(1, 250, 251), keyed(2, old(260, 102)), keyed(1, old(810, 104))}, sound},
+		{"more than that answer", gapless, adoption, ops{advance(240, 241, 100), lost(1, 250, 251), keyed(2, old(260, 104)), keyed(1, old(810, 106))}, "no-hole 1"},
 		{"a jump past the books", gapless, standby, ops{keyed(1, old(410, 10)), keyed(2, fresh(810, 14))}, "no-hole 1"},
 	} {
 		if r := History(withTakeover(c.mode, c.inPlace, c.ops)); summarize(r) != c.want {
