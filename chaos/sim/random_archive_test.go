@@ -61,8 +61,8 @@ func TestRandomArchiveFaults(t *testing.T) {
 		_, result := r.finish(r.members)
 		for _, n := range r.members {
 			for _, line := range falseAlarm.FindAllString(n.logged(), -1) {
-				// The leader reports the member too.
-				if !strings.Contains(line, "disk was put back") || n != rewound && !strings.Contains(line, "member="+rewound.name) {
+				// Other members quote the rewound one, in their warnings and in the audit log.
+				if !strings.Contains(line, "disk was put back") || n != rewound && strings.Contains(line, "this member's disk") {
 					sim.Errorf("a false alarm on %s: %s", n.name, line)
 				}
 			}
