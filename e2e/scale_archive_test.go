@@ -91,7 +91,7 @@ func BenchmarkArchiveRestore(b *testing.B) {
 	each(old.nodes, (*node).start)
 	must.Eventually(b, "the halt of the old cluster", must.Hold(func() bool { return old.nodes[0].status().GetHalt() != nil }))
 	start = time.Now()
-	old.cli("archive", "adopt", "--yes").succeeds()
+	runProgram(b, binary(), 5*time.Minute, "archive", "adopt", "--yes", "--endpoints", old.nodes[0].endpoint).succeeds()
 	b.ReportMetric(time.Since(start).Seconds(), "s/adopt")
 	b.ReportMetric(0, "ns/op")
 }

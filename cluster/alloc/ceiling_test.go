@@ -39,7 +39,7 @@ func TestARequestPastTheCeilingWaitsForTheNextRecord(t *testing.T) {
 }
 
 func TestOnlyRequestsPastTheCeilingAreRefusedWhileTheRecordIsOverdue(t *testing.T) {
-	withCeiling(t, 100, func(t *testing.T, r *fixture, lift func()) {
+	withCeiling(t, 100, func(_ *testing.T, r *fixture, lift func()) {
 		r.wantRange(r.serve(Request{Count: 90}), 0, 90)
 		tooLarge, behind := r.ask(Request{Count: 20}), r.ask(Request{Count: 4})
 		time.Sleep(ceilingWait)
