@@ -23,6 +23,7 @@ type fixture struct {
 	root     string
 	syncs    atomic.Int64
 	failures chan error
+	device   Device
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -36,6 +37,7 @@ func (f *fixture) open() error {
 	lock, err := Lock(f.root)
 	must.Succeed(f.t, err)
 	f.Dir, err = Open(lock, Options{
+		Device: f.device,
 		OnFail: func(err error) { f.failures <- err },
 		OnSync: func(time.Duration) { f.syncs.Add(1) },
 	})

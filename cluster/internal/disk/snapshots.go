@@ -130,20 +130,21 @@ func (s watchedSink) Close() error {
 	if err := s.dir.watchdog.check(s.SnapshotSink.Close()); err != nil {
 		return err
 	}
-	superseded := false
+	isSuperseded := func() bool { return s.end.Index < s.dir.SnapshotEnd().Index }
 	err := s.dir.update(func(r *record) {
-		if superseded = s.end.Index < s.dir.SnapshotEnd().Index; !superseded {
+		if !isSuperseded() {
 			r.Snapshot = snapshotInfo{ID: s.ID(), Index: s.end.Index, Members: s.members}
 			s.dir.snapshotEnd.Store(&s.end)
 		}
 	})
-	switch {
-	case err != nil:
-		return err
-	case superseded:
+	if err == nil && !isSuperseded() {
+		err = s.dir.dropSupersededEntries(s.end)
+	}
+	// This is asked last, since a later snapshot may have been stored during either write.
+	if err == nil && isSuperseded() {
 		return errSuperseded
 	}
-	return s.dir.dropSupersededEntries(s.end)
+	return err
 }
 
 // errSuperseded is returned for a snapshot that finishes after a later one, which can

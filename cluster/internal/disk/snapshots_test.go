@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -77,4 +78,33 @@ func TestAnOlderSnapshotInPlaceOfTheNewestIsRefused(t *testing.T) {
 	must.Succeed(t, os.RemoveAll(f.file(snapshotsDir)))
 	must.Succeed(t, os.CopyFS(f.file(snapshotsDir), os.DirFS(saved)))
 	f.wantRefusal("is missing or unreadable")
+}
+
+// slowDevice lets something else happen before a write returns.
+type slowDevice struct{ meanwhile func() }
+
+func (*slowDevice) Simulated() bool { return true }
+
+func (d *slowDevice) Write(write func() error) error {
+	defer d.meanwhile()
+	return write()
+}
+
+// Raft would take the older snapshot for its newest. As leader it would then find the last entry of
+// the newer one nowhere, and send that snapshot again and again.
+func TestASnapshotThatIsOvertakenDuringItsLastWriteFails(t *testing.T) {
+	f, device := newFixture(t), &slowDevice{meanwhile: func() {}}
+	f.device = device
+	f.restart()
+	device.meanwhile = func() {
+		if f.current().Snapshot.Index == 10 {
+			device.meanwhile = func() {}
+			f.snapshot(15)
+		}
+	}
+	sink, err := f.beginSnapshot(10)
+	must.Succeed(t, err)
+	if err := sink.Close(); !errors.Is(err, errSuperseded) || f.SnapshotEnd().Index != 15 {
+		t.Errorf("got %v, and the newest snapshot ends at %+v", err, f.SnapshotEnd())
+	}
 }
