@@ -20,7 +20,7 @@ import (
 //
 // The interval is far below the default, so that each turn pays for a record.
 func BenchmarkArchiveRates(b *testing.B) {
-	const turns, turn = 15, time.Second
+	const turns, turn = 31, time.Second
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
 		b.Run(mode.String(), func(b *testing.B) {
 			plain, archived := startCluster(b, 3), startCluster(b, 3)

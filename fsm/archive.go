@@ -176,6 +176,7 @@ func (cmd *PlanRecord) apply(t *txn) Result {
 	}
 	a.Pending = Record{Number: cmd.Number, Nonce: cmd.Nonce, Time: t.entryTime, Closing: cmd.Closing, index: t.meta.Index}
 	a.plans++
+	t.changes.planned(t.meta.Index)
 	return Result{}
 }
 

@@ -51,17 +51,12 @@ func (s *Sequence) Headroom(count ids.Position) ids.Position {
 	return min(max(count, ids.Position(s.MaxRange)), max(left/ceilingShareDivisor, 1), left)
 }
 
-// ceilingOrDefault returns the ceiling of a sequence that has a mark. One that has not been
+// ceilingOrDefault returns the ceiling of a sequence that has one. One that has not been
 // saved since the archive's first plan has none stored, and has the least headroom by that plan.
 // This spares a cluster a write for each of its sequences when it enables or restores an archive.
-//
-// A gapless sequence has no limit, but like any other it issues nothing until a record holds it.
 func (s *Sequence) ceilingOrDefault() ceiling[ids.Position] {
-	switch {
-	case s.ceiling.plan != 0:
+	if s.ceiling.plan != 0 {
 		return s.ceiling
-	case s.Mode == ids.Gapless:
-		return ceiling[ids.Position]{planned: math.MaxUint64, plan: 1}
 	}
 	return ceiling[ids.Position]{planned: s.Mark + s.Headroom(0), plan: 1}
 }
@@ -72,7 +67,7 @@ func (s *Sequence) HasCeiling() bool { return s.Kind.Counts() && s.Mode != ids.G
 // Ceiling returns the position up to which the values of s may be reserved. It may lie above
 // the capacity, or after a raise below the mark. It is 0 until a record holds s.
 func (a Archive) Ceiling(s *Sequence) ids.Position {
-	if !a.On() || !s.Kind.Counts() {
+	if !a.On() || !s.HasCeiling() {
 		return math.MaxUint64
 	}
 	return s.ceilingOrDefault().inForce(a)
@@ -86,7 +81,7 @@ func (s *Sequence) PlannedCeiling() ids.Position { return s.ceilingOrDefault().p
 func (t *txn) fixCeiling(s *Sequence) {
 	var stored Sequence
 	switch a := t.meta.Archive; {
-	case !a.On() || !s.Kind.Counts():
+	case !a.On() || !s.HasCeiling():
 		s.ceiling = ceiling[ids.Position]{}
 	case s.ceiling.plan != 0:
 	case t.get(sequenceKey(s.Name), &stored):

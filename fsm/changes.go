@@ -1,42 +1,74 @@
 package fsm
 
 import (
-	"maps"
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"math"
 	"slices"
 	"sync"
+
+	"go.etcd.io/bbolt"
 )
 
-const (
-	// maxChangeBytes bounds the memory for changed keys. Past it a full record is quicker to
-	// write anyway, since it reads the state in order.
-	maxChangeBytes = 32 << 20
-	// changeOverhead is roughly what a map entry takes besides its key.
-	changeOverhead = 48
-)
+// maxChangeBytes bounds the memory for changed keys. Past it a full record is quicker to write
+// anyway, since it reads the state in order.
+const maxChangeBytes = 16 << 20
 
 // changes remembers which keys have been written or deleted lately, so that a record of the
 // archive need hold only those. It is not replicated: a leader that does not know what has
 // changed writes a full record.
 type changes struct {
 	mu sync.Mutex
-	// indexes holds every key that a log entry after the index from has changed, with the index
-	// of the last such entry.
-	indexes map[string]uint64
-	from    uint64
-	bytes   int
+	// log holds every change that a log entry after the index from has made: the entry's index
+	// and the key's length as uvarints, and the key. Each gapless grant adds to it on every member,
+	// so it is only appended to, and may hold a key many times.
+	log  []byte
+	from uint64
 }
+
+// overflowed is changes.from between an overflow and the next plan, whose record must be full.
+const overflowed = math.MaxUint64
 
 func (c *changes) add(key []byte, index uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.indexes == nil {
-		c.indexes = make(map[string]uint64)
+	if index <= c.from {
+		return
 	}
-	before := len(c.indexes)
-	c.indexes[string(key)] = index
-	c.bytes += (len(c.indexes) - before) * (len(key) + changeOverhead)
-	if c.bytes > maxChangeBytes {
-		c.indexes, c.from, c.bytes = nil, index, 0
+	c.log = append(binary.AppendUvarint(binary.AppendUvarint(c.log, index), uint64(len(key))), key...)
+	if len(c.log) > maxChangeBytes {
+		c.log, c.from = nil, overflowed
+	}
+}
+
+// change is one change in the log, and rest is the log from that change on.
+type change struct {
+	index     uint64
+	key, rest []byte
+}
+
+// all yields the changes in order. The caller holds c.mu.
+func (c *changes) all() iter.Seq[change] {
+	return func(yield func(change) bool) {
+		for rest := c.log; len(rest) > 0; {
+			index, n := binary.Uvarint(rest)
+			size, m := binary.Uvarint(rest[n:])
+			end := n + m + int(size)
+			if !yield(change{index: index, key: rest[n+m : end], rest: rest}) {
+				return
+			}
+			rest = rest[end:]
+		}
+	}
+}
+
+// planned begins again after an overflow, at the log index of a plan.
+func (c *changes) planned(index uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.from == overflowed {
+		c.from = index
 	}
 }
 
@@ -44,35 +76,34 @@ func (c *changes) add(key []byte, index uint64) {
 func (c *changes) forget(index uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.from = max(c.from, index)
-	maps.DeleteFunc(c.indexes, func(key string, changed uint64) bool {
-		if changed <= index {
-			c.bytes -= len(key) + changeOverhead
+	var kept []byte
+	for change := range c.all() {
+		if change.index > index {
+			kept = bytes.Clone(change.rest)
+			break
 		}
-		return changed <= index
-	})
+	}
+	c.log, c.from = kept, max(c.from, index)
 }
 
 // restart begins anew with a state that was loaded as of a log index.
 func (c *changes) restart(index uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.indexes, c.from, c.bytes = nil, index, 0
+	c.log, c.from = nil, index
 }
 
-// after returns the keys that have changed after a log index, if they are all known.
-func (c *changes) after(index uint64) (keys []string, known bool) {
+// after returns the keys that have changed after a log index, if they are all known. They stay
+// valid, since no byte of the log is ever overwritten.
+func (c *changes) after(index uint64) (keys [][]byte, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if index < c.from {
-		return nil, false
-	}
-	for key, changed := range c.indexes {
-		if changed > index {
-			keys = append(keys, key)
+	for change := range c.all() {
+		if change.index > index {
+			keys = append(keys, change.key)
 		}
 	}
-	return keys, true
+	return keys, index >= c.from
 }
 
 // Export reads the content of the archive's next record from one moment of the state. It
@@ -100,17 +131,33 @@ func (f *FSM) Export(full bool, begin func(a Archive, full bool) error, write fu
 	if full {
 		return state.each(write)
 	}
-	keys = append(keys, string(metaKey))
-	slices.Sort(keys)
-	for _, key := range slices.Compact(keys) {
-		value, _ := t.getRaw([]byte(key))
+	keys = append(keys, metaKey)
+	slices.SortFunc(keys, bytes.Compare)
+	cursor := t.bucket.Cursor()
+	for _, key := range slices.CompactFunc(keys, bytes.Equal) {
+		value := t.getNear(cursor, key)
 		if t.err != nil {
 			f.fail(t.err)
 			return errStopped
 		}
-		if err := write([]byte(key), value); err != nil {
+		if err := write(key, value); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// getNear is getRaw for a key that is likely to follow the cursor's, as new request keys do.
+func (t *txn) getNear(cursor *bbolt.Cursor, key []byte) (value []byte) {
+	next, stored := cursor.Next()
+	if !bytes.Equal(next, key) {
+		next, stored = cursor.Seek(key)
+	}
+	if !bytes.Equal(next, key) {
+		value, _ = t.getRaw(key) // which checks that no damage hides the key
+		return value
+	}
+	value, err := verifyChecksum(key, stored)
+	t.fail(err)
+	return value
 }

@@ -64,7 +64,7 @@ func TestRecordIsFullAfterTooManyChanges(t *testing.T) {
 	a.commit(reserveAll("a"))
 	// This one key takes as much memory as the changes may.
 	a.changes.add([]byte(strings.Repeat("k", maxChangeBytes)), a.Meta().Index)
-	if len(a.changes.indexes) != 0 {
+	if a.commit(reserveAll("a")); len(a.changes.log) != 0 {
 		t.Error("the changes are still held")
 	}
 	a.wantFull()
@@ -76,12 +76,12 @@ func TestChangesTakeNoMemoryOnceStoredOrWithoutAnArchive(t *testing.T) {
 	a := newArchived(t, limited("a"))
 	a.commit(reserveAll("a"), reserveAll("a"))
 	a.store()
-	if a.changes.bytes != len(metaKey)+changeOverhead {
-		t.Errorf("after a record, %v takes %d bytes", a.changes.indexes, a.changes.bytes)
+	if keys, _ := a.changes.after(0); len(keys) != 1 || string(keys[0]) != string(metaKey) {
+		t.Errorf("after a record, %q are still held", keys)
 	}
 	a.commit(reserveAll("a"), &DetachArchive{ID: "id"})
 	a.commit(reserveAll("a"))
-	if len(a.changes.indexes) != 0 || a.changes.bytes != 0 {
-		t.Errorf("without an archive, %v takes %d bytes", a.changes.indexes, a.changes.bytes)
+	if len(a.changes.log) != 0 {
+		t.Errorf("without an archive, %q is still held", a.changes.log)
 	}
 }

@@ -112,7 +112,8 @@ func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
 		return ids.ErrConflict.Errorf("gapless sequence %q is held, because the cluster was recovered and may have forgotten its last IDs: "+
 			"an admin must give the next ID from the books with `idraft sequence advance`", s.Name)
 	}
-	if t.meta.Archive.Ceiling(s) == 0 {
+	// A recovered cluster has no right to issue until it has stored a record of its own.
+	if a := t.meta.Archive; !a.Holds(s) || a.On() && a.applied == 0 {
 		return ids.ErrUnavailable.Errorf("sequence %q issues nothing until the archive has stored a record of it: see `idraft archive status`", s.Name)
 	}
 	if s.Mark < seen {

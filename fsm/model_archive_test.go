@@ -61,6 +61,14 @@ func (m *model) saved(s *modelSequence) {
 	}
 }
 
+// revive undoes a deletion. A gapless sequence then waits for a record, as a new one does.
+func (s *modelSequence) revive() {
+	if s.deleted && s.def.Mode == ids.Gapless {
+		s.limit = nil
+	}
+	s.deleted = false
+}
+
 // room returns how many values the ceiling of s allows.
 func (m *model) room(s *modelSequence) ids.Position {
 	if m.archive.url == "" || s.limit == nil {

@@ -295,7 +295,8 @@ func (m *model) create(cmd *Create) outcome {
 		if o := s.redefine(def); o.refused != "" {
 			return o
 		}
-		s.deleted, s.request = false, cmd.Request
+		s.revive()
+		s.request = cmd.Request
 	case cmd.Request != "" && cmd.Request == s.request:
 		return outcome{created: true}
 	case !cmd.IfMissing:
@@ -342,7 +343,8 @@ func (m *model) takeOver(cmd *Import) outcome {
 		return outcome{refused: ids.ErrConflict}
 	}
 	o := outcome{from: floor, to: floor, created: s.deleted}
-	m.sequences[old.Name], s.deleted, s.mark = s, false, max(s.mark, floor)
+	s.revive()
+	m.sequences[old.Name], s.mark = s, max(s.mark, floor)
 	m.saved(s)
 	return o
 }

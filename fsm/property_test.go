@@ -78,7 +78,7 @@ func TestStateFollowsTheModel(t *testing.T) {
 				if s := stored[name]; s.Definition != want.def || s.Mark != want.mark || s.deleted != want.deleted || s.keys != len(want.keys) {
 					t.Fatalf("step %d, %#v: stored %+v, want %+v", step, cmd, s, want)
 				}
-				if s, a := stored[name], m.Archive(); a.On() && want.limit != nil &&
+				if s, a := stored[name], m.Archive(); a.On() && s.HasCeiling() &&
 					(uint64(a.Ceiling(&s)) != want.limit.inForce || uint64(s.PlannedCeiling()) != want.limit.planned) {
 					t.Fatalf("step %d, %#v: %q has the ceiling %+v under %+v, want %+v", step, cmd, name, s.ceiling, a, want.limit)
 				}
@@ -118,7 +118,7 @@ func TestInvariantsHold(t *testing.T) {
 				require(s.Mark >= old.Mark, "a mark never falls")
 				require(sameFixedFields(s.Definition, old.Definition), "fixed fields never change")
 				require(s.Mark == old.Mark || raised || r.From == old.Mark && r.To == s.Mark, "only a raise leaves a hole")
-				if now := m.Archive(); archive.On() && now.On() && s.Kind.Counts() {
+				if now := m.Archive(); archive.On() && now.On() && s.HasCeiling() {
 					require(s.PlannedCeiling() >= old.PlannedCeiling() && now.Ceiling(&s) >= archive.Ceiling(&old), "a ceiling never falls")
 					require(s.Mark == old.Mark || raised || s.Mark <= archive.Ceiling(&old), "only a raise passes a ceiling")
 					require(now.Ceiling(&s) == archive.Ceiling(&old) || cmd.opcode() == opConfirmRecord || archive.applied > archive.plans,

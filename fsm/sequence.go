@@ -42,7 +42,7 @@ type Sequence struct {
 	leaseFloor Millis
 	ceiling    ceiling[ids.Position]
 	// createdIn is the serial of the archive's first plan after the sequence was created or
-	// revived, or 0 if the cluster had no archive then.
+	// revived. It is dropped once a record holds that.
 	createdIn uint64
 }
 
@@ -107,6 +107,9 @@ func ErrDeleted(name string) error {
 func (t *txn) save(s Sequence) Result {
 	if s.Mark > s.Capacity() {
 		t.fail(fmt.Errorf("broken invariant: the mark of %q, %d, is past its capacity", s.Name, s.Mark))
+	}
+	if t.meta.Archive.Holds(&s) {
+		s.createdIn = 0
 	}
 	t.fixCeiling(&s)
 	t.put(sequenceKey(s.Name), &s)
