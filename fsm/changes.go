@@ -76,10 +76,10 @@ func (c *changes) planned(index uint64) {
 func (c *changes) forget(index uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var kept []byte
+	kept := make([]byte, 0, len(c.log)) // the next interval is likely to be as busy
 	for change := range c.all() {
 		if change.index > index {
-			kept = bytes.Clone(change.rest)
+			kept = append(kept, change.rest...)
 			break
 		}
 	}
