@@ -45,6 +45,7 @@ func logRaces(t *testing.T, dir string) {
 
 // This test and the next two are not parallel, because each needs all of a small machine.
 func TestChaosShortRun(t *testing.T) {
+	onlyInCI(t)
 	must.Succeed(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
 	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,disk-stall,restart,kill,power").succeeds()
