@@ -131,8 +131,8 @@ func RestoreArchive(ctx context.Context, cfg client.Config, url string, options 
 	return result, err
 }
 
-// readTimeout is the timeout of a recovery whose client.Config has none. A node sends
-// nothing while it reads the records, which may be large and far away.
+// readTimeout is the timeout of a recovery whose client.Config has none. It is long because
+// the new cluster must store a full record, which may be large and far away.
 const readTimeout = 5 * time.Minute
 
 // probeArchive checks that every node can use the archive at url, and returns its identity.

@@ -134,9 +134,8 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "w.archive.promises() && s.HasCeiling()", New: "false"}},
 	},
 	{
-		name:  "archive-unread-at-start",
-		drill: "adopt",
-		rules: []string{"halted"},
+		name: "archive-unread-at-start",
+		pkg:  "./chaos/sim", test: "TestAClusterThatWasPutBackReadsItsArchiveBeforeItServes",
 		edits: []overlay.Edit{{File: "cluster/leadership.go", Old: "l.checkArchiveAtStart();", New: ""}},
 	},
 	{
