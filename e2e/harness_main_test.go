@@ -63,7 +63,7 @@ func run(m *testing.M) (err error) {
 	}
 	defer remove()
 
-	args := []string{"build", "-buildvcs=false", "-o", binary()}
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary()}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}

@@ -18,7 +18,11 @@ import (
 	"github.com/idraft/idraft/internal/simnet"
 )
 
-var fullSweep = flag.Bool("sweep", false, "lose every message of each procedure, and not a sample")
+var (
+	fullSweep  = flag.Bool("sweep", false, "lose every message of each procedure, and not a sample")
+	sweepParts = flag.Int("parts", 1, "divide the messages of -sweep into this many parts")
+	sweepPart  = flag.Int("part", 1, "which of those parts to run")
+)
 
 const (
 	// memberBound is how long a procedure may take, with all catching up, if a
@@ -205,6 +209,9 @@ func sweepOnce(t *testing.T, seed uint64, p procedure, target occurrence, fate s
 // with that one lost. The cluster must recover without a restart of any node.
 func TestSweep(t *testing.T) {
 	t.Parallel()
+	if *sweepPart < 1 || *sweepPart > *sweepParts {
+		t.Fatalf("there is no part %d of %d", *sweepPart, *sweepParts)
+	}
 	for name, p := range procedures {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -237,6 +244,8 @@ func lossesFor(i int, target occurrence) []simnet.Loss {
 	const sampleEvery = 25
 	losses := []simnet.Loss{simnet.Silence, simnet.Reset, simnet.Truncation}
 	switch {
+	case *fullSweep && i%*sweepParts+1 != *sweepPart:
+		return nil
 	case *fullSweep && target.nth == 1:
 		return losses
 	case *fullSweep:

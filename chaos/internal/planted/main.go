@@ -2,13 +2,14 @@
 // with one bug at a time, through an overlay, so that the source never holds one, and
 // fails if any survives. Run it from the repository's root:
 //
-//	go run ./chaos/internal/planted [NAME...]
+//	go run ./chaos/internal/planted [-list | NAME...]
 package main
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,8 +35,16 @@ const (
 )
 
 func main() {
+	list := flag.Bool("list", false, "print the names of the bugs, and try none")
+	flag.Parse()
+	if *list {
+		for _, b := range bugs {
+			fmt.Println(b.name)
+		}
+		return
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Args[1:])
+	err := run(ctx, flag.Args())
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "planted:", err)
@@ -87,7 +96,7 @@ func (b bug) catch(ctx context.Context, dir string) (string, error) {
 		}
 	}
 	program := filepath.Join(dir, "idraft")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlayFile, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-overlay", overlayFile, "-o", program, "./cmd/idraft").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build: %w\n%s", err, output)
 	}
 	chaos := []string{"chaos", "--faults", b.faults, "--duration", duration}
