@@ -77,9 +77,12 @@ func (s keptSite) use(name string, perSecond ids.Position, limit time.Duration) 
 
 func TestARecordIsStoredEachInterval(t *testing.T) {
 	withArchive(t, fsm.ArchiveSettings{URL: testURL}, func(t *testing.T, site keptSite, _ *fullStore) {
+		// Enabling takes two records if the first was planned before Enable began to wait.
+		synctest.Wait()
+		enabled := site.Archive().Stored.Number
 		time.Sleep(10*time.Minute + time.Second)
-		if a := site.Archive(); a.Stored.Number != 11 || a.ArchiveSettings != testSettings {
-			t.Errorf("after ten minutes the cluster has %+v", a)
+		if a := site.Archive(); enabled > 2 || a.Stored.Number != enabled+10 || a.ArchiveSettings != testSettings {
+			t.Errorf("ten minutes after record %d the cluster has %+v", enabled, a)
 		}
 	})
 }
