@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -59,12 +58,8 @@ func checkLease(name, id string) error {
 	return ids.CheckName(name)
 }
 
-const (
-	// maxLeases bounds the leases that GetSequence lists.
-	maxLeases = 10_000
-	// maxWarnings bounds the result of overlapWarnings.
-	maxWarnings = 5
-)
+// maxLeases bounds the leases that GetSequence lists.
+const maxLeases = 10_000
 
 // leaseStatuses lists who holds the workers of s at the present cluster time. It returns
 // nothing unless s is a Snowflake sequence.
@@ -86,21 +81,4 @@ func leaseStatuses(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([
 		messages[i] = &idraftv1.LeaseStatus{Worker: int64(h.Worker), Holder: h.Holder, StartTime: timestamppb.New(h.From), EndTime: timestamppb.New(h.Until)}
 	}
 	return messages, err
-}
-
-// overlapWarnings warns of other Snowflake sequences that can mint the same IDs as s,
-// because they have its layout and some of its workers.
-func overlapWarnings(state *fsm.FSM, s fsm.Sequence) (warnings []string) {
-	if s.Kind != ids.Snowflake {
-		return nil
-	}
-	for other := range state.All() {
-		a, b := s.Snowflake, other.Snowflake
-		first, last := max(a.FirstWorker, b.FirstWorker), min(a.LastWorker, b.LastWorker)
-		if other.Name != s.Name && a.Layout == b.Layout && first <= last && len(warnings) < maxWarnings {
-			warnings = append(warnings, fmt.Sprintf("sequence %q has the same layout and overlaps in workers %d-%d, so the two can issue the same ID: "+
-				"if their IDs must differ, give each its own --workers", other.Name, first, last))
-		}
-	}
-	return warnings
 }

@@ -1,0 +1,52 @@
+package alloc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+)
+
+// grantGapless commits the gapless requests in one log entry, in which the FSM picks their
+// ranges.
+//
+// Invariant: a gapless range is returned only after it has been committed with its key, so
+// a retry on any later leader finds the same range.
+func (b *batch) grantGapless(ctx context.Context) error {
+	var grants []fsm.Command
+	var indexes []int
+	for i, w := range b.windows {
+		if req := b.requests[i]; w != nil && w.mode == ids.Gapless {
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen})
+			indexes = append(indexes, i)
+		}
+	}
+	if grants == nil {
+		return nil
+	}
+	results, err := b.queue.commit(ctx, grants, nil)
+	if errors.Is(err, errBusy) {
+		// A request may be the retry of a grant that is already committed. errBusy is a
+		// final refusal, after which the caller would drop its key and leave a gap. So the
+		// error is changed to one that the caller retries.
+		return ids.ErrUnavailable.Errorf("%v", err)
+	}
+	if err != nil {
+		return err
+	}
+	// An entry that was proposed after the batch arrived has been committed, which proves
+	// the leadership as well as a quorum round would.
+	b.confirmed = true
+	for n, result := range results {
+		b.results[indexes[n]] = grantResult(result)
+	}
+	return nil
+}
+
+func grantResult(r fsm.Result) Result {
+	if r.Err != nil {
+		return Result{Err: r.Err}
+	}
+	return Result{Range: r.Sequence.Range(r.From, r.To), Seen: r.To}
+}
