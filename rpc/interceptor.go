@@ -46,6 +46,7 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 	defer i.authorizer.releaseSlot()
 	policy := policies[info.FullMethod]
 	rights, err := i.authorizer.authorize(ctx, policy.access, req)
+	handler, err = answerRefused(handler, err)
 	if err == nil {
 		if policy.access == admins && rights.Name == auth.Anyone {
 			ctx = markUnchecked(ctx)

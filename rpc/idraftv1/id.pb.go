@@ -437,9 +437,14 @@ func (x *RangeResponse) GetRoute() *Route {
 type BatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Up to 1024 requests, on any sequences. Those on one sequence get rising ranges.
-	Requests      []*RangeRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Requests []*RangeRequest `protobuf:"bytes,1,rep,name=requests,proto3" json:"requests,omitempty"`
+	// Asks that a request which the token may not make, or which is over its rate,
+	// fail alone, in its own result. The rate is then charged request by request,
+	// in order. Without this, one such request fails the whole call, as it always
+	// does on a node of the first release.
+	RefuseIndividually bool `protobuf:"varint,2,opt,name=refuse_individually,json=refuseIndividually,proto3" json:"refuse_individually,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *BatchRequest) Reset() {
@@ -479,12 +484,19 @@ func (x *BatchRequest) GetRequests() []*RangeRequest {
 	return nil
 }
 
+func (x *BatchRequest) GetRefuseIndividually() bool {
+	if x != nil {
+		return x.RefuseIndividually
+	}
+	return false
+}
+
 // BatchResponse answers a BatchRequest.
 type BatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One result for each request, in the same order.
 	Results []*RangeResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
-	// Who answered.
+	// Who answered. Unset if refuse_individually left no request for the leader.
 	Route         *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1561,9 +1573,10 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\rRangeResponse\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12\x12\n" +
 	"\x04seen\x18\x02 \x01(\x04R\x04seen\x12&\n" +
-	"\x05route\x18\x03 \x01(\v2\x10.idraft.v1.RouteR\x05route\"C\n" +
+	"\x05route\x18\x03 \x01(\v2\x10.idraft.v1.RouteR\x05route\"t\n" +
 	"\fBatchRequest\x123\n" +
-	"\brequests\x18\x01 \x03(\v2\x17.idraft.v1.RangeRequestR\brequests\"i\n" +
+	"\brequests\x18\x01 \x03(\v2\x17.idraft.v1.RangeRequestR\brequests\x12/\n" +
+	"\x13refuse_individually\x18\x02 \x01(\bR\x12refuseIndividually\"i\n" +
 	"\rBatchResponse\x120\n" +
 	"\aresults\x18\x01 \x03(\v2\x16.idraft.v1.RangeResultR\aresults\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"q\n" +

@@ -48,7 +48,8 @@ type IDServiceClient interface {
 	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(ctx context.Context, in *RangeRequest, opts ...grpc.CallOption) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
-	// rule, one log entry. They succeed or fail one by one.
+	// rule, one log entry. They succeed or fail one by one; for rights and rates,
+	// see BatchRequest.refuse_individually.
 	Batch(ctx context.Context, in *BatchRequest, opts ...grpc.CallOption) (*BatchResponse, error)
 	// Stream is Batch without the cost of a call per batch. Each message gets one
 	// reply, in order. If the stream ends, unanswered batches have an unknown outcome.
@@ -210,7 +211,8 @@ type IDServiceServer interface {
 	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(context.Context, *RangeRequest) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
-	// rule, one log entry. They succeed or fail one by one.
+	// rule, one log entry. They succeed or fail one by one; for rights and rates,
+	// see BatchRequest.refuse_individually.
 	Batch(context.Context, *BatchRequest) (*BatchResponse, error)
 	// Stream is Batch without the cost of a call per batch. Each message gets one
 	// reply, in order. If the stream ends, unanswered batches have an unknown outcome.
