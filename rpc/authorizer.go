@@ -126,7 +126,7 @@ func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Right
 	case !found:
 		return auth.Rights{}, errUnknownToken
 	}
-	return auth.Rights{Name: stored.Name, Admin: stored.Admin, Patterns: stored.Patterns, Rate: stored.Rate}, nil
+	return auth.Rights{Name: stored.Name, Hash: hash, Admin: stored.Admin, Patterns: stored.Patterns, Rate: stored.Rate}, nil
 }
 
 // catchUp brings the node's copy of the stored tokens up to date.

@@ -51,7 +51,7 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 		if policy.access == admins && rights.Name == auth.Anyone {
 			ctx = markUnchecked(ctx)
 		}
-		resp, err = handler(ctx, req)
+		resp, err = handler(withOwner(ctx, rights, req), req)
 		i.alarm.observe(rights, req, resp, err)
 	}
 	if policy.audit {
@@ -85,7 +85,7 @@ func forwardedInterceptor(node *cluster.Node, log *slog.Logger) grpc.UnaryServer
 		if err := refuseUnchecked(ctx, node, info.FullMethod); err != nil {
 			return nil, err
 		}
-		return handler(ctx, req)
+		return handler(withForwardedOwner(ctx), req)
 	}
 }
 

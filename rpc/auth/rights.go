@@ -37,7 +37,9 @@ const Anyone = "(anyone)"
 // Rights is what a caller may do. The zero value may do nothing.
 type Rights struct {
 	// Name identifies the caller in the audit log.
-	Name  string
+	Name string
+	// Hash is that of a stored token, and empty for every other caller.
+	Hash  string
 	Admin bool
 	// Patterns match the names of the sequences from which the caller may allocate.
 	Patterns []string
