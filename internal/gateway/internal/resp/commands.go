@@ -12,8 +12,6 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-var errMulti = errors.New("transactions are not supported, so nothing runs from MULTI until EXEC or DISCARD: use a plain pipeline")
-
 // command is a row of commands. Its handler either writes one reply or returns an error.
 type command struct {
 	minArgs, maxArgs int
@@ -38,9 +36,10 @@ var commands = map[string]command{
 	"COMMAND": {0, maxArguments, (*conn).command},
 	"INFO":    {0, maxArguments, (*conn).info},
 	"CONFIG":  {1, maxArguments, (*conn).config},
-	"MULTI":   {0, maxArguments, (*conn).multi},
+	"MULTI":   {0, 0, (*conn).multi},
 	"EXEC":    {0, 0, (*conn).exec},
 	"DISCARD": {0, 0, (*conn).discard},
+	"UNWATCH": {0, 0, (*conn).unwatch},
 }
 
 func takesKey(name []byte) bool {
@@ -54,10 +53,10 @@ func (c *conn) dispatch(name []byte, args [][]byte) {
 	var err error
 	c.usedKeys = c.usedKeys || !c.otherDatabase && takesKey(name)
 	switch {
+	case c.transaction != nil && !controlsTransaction(name):
+		c.enqueue(name, args)
 	case c.otherDatabase && takesKey(name):
 		err = errDatabase
-	case c.inMulti && !isWord(name, "EXEC") && !isWord(name, "DISCARD") && !isWord(name, "RESET") && !isWord(name, "QUIT"):
-		err = errMulti
 	case isWord(name, "INCR") && len(args) == 1:
 		err = c.incr(args[0], 1)
 	case isWord(name, "INCRBY") && len(args) == 2:
@@ -73,18 +72,28 @@ func (c *conn) dispatch(name []byte, args [][]byte) {
 }
 
 func (c *conn) dispatchFromTable(name string, args [][]byte) error {
+	cmd, err := findCommand(name, len(args))
+	if err != nil {
+		return err
+	}
+	return cmd.handle(c, args)
+}
+
+// findCommand returns a row of commands, or why none takes that name and count of
+// arguments.
+func findCommand(name string, count int) (command, error) {
 	cmd, known := commands[name]
 	switch {
-	case known && cmd.minArgs <= len(args) && len(args) <= cmd.maxArgs:
-		return cmd.handle(c, args)
+	case known && cmd.minArgs <= count && count <= cmd.maxArgs:
+		return cmd, nil
 	case known || name == "INCR" || name == "INCRBY":
-		return fmt.Errorf("wrong number of arguments for %s", name)
+		return command{}, fmt.Errorf("wrong number of arguments for %s", name)
 	}
 	if reason := whyRefused(name); reason != "" {
-		return fmt.Errorf("%s %s", name, reason)
+		return command{}, fmt.Errorf("%s %s", name, reason)
 	}
 	// Clients look for "ERR unknown command" to learn that they must do without one.
-	return codedError(fmt.Sprintf("ERR unknown command %.64q: idraft serves only counters, with INCR, INCRBY, GET, SET, SETNX and EXISTS", name))
+	return command{}, codedError(fmt.Sprintf("ERR unknown command %.64q: idraft serves only counters, with INCR, INCRBY, GET, SET, SETNX and EXISTS", name))
 }
 
 // whyRefused explains why a Redis command is left out on purpose, or returns "".
@@ -98,8 +107,10 @@ func whyRefused(name string) string {
 		return "would let a counter expire, which would repeat IDs: use a new key for each period"
 	case "RENAME", "RENAMENX", "COPY", "MOVE", "SWAPDB":
 		return "would give a counter's IDs out under a second name: create a new sequence"
-	case "EVAL", "EVALSHA", "FCALL", "SCRIPT", "FUNCTION", "WATCH":
-		return "is not supported, nor is any script or transaction: use INCR or INCRBY"
+	case "EVAL", "EVALSHA", "FCALL", "SCRIPT", "FUNCTION":
+		return "is not supported, nor is any script: use INCR or INCRBY"
+	case "WATCH":
+		return "is not supported, since a transaction does not hold other callers back: take IDs from the replies of INCR or INCRBY"
 	case "HINCRBY", "HINCRBYFLOAT", "ZINCRBY":
 		return "is not supported: give each counter its own key, and use INCRBY"
 	}
@@ -112,24 +123,6 @@ func parseInteger(arg []byte) (int64, error) {
 		return 0, fmt.Errorf("%.32q is not an integer, or is out of range", arg)
 	}
 	return n, nil
-}
-
-// multi refuses a transaction, and every command in it. Clients send a whole transaction
-// at once, so its INCRs would otherwise take IDs that the client then throws away.
-func (c *conn) multi([][]byte) error {
-	c.inMulti = true
-	return errMulti
-}
-
-func (c *conn) exec([][]byte) error {
-	c.inMulti = false
-	return codedError("EXECABORT transactions are not supported, and nothing has run: use a plain pipeline")
-}
-
-func (c *conn) discard([][]byte) error {
-	c.inMulti = false
-	c.out.ok()
-	return nil
 }
 
 // redisVersion is the version that the front reports. Clients choose their commands by
@@ -159,7 +152,8 @@ func (c *conn) authenticate(token []byte) error {
 	defer cancel()
 	_, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
 	if errors.Is(err, ids.ErrUnauthenticated) {
-		return errWrongToken
+		// The cause may be the node's and not the token's: it may lack its token file.
+		return codedError("WRONGPASS " + err.Error())
 	}
 	// Keep the token even if it could not be checked just now. Some clients send AUTH
 	// once, while connecting, and never read its reply.
@@ -225,7 +219,8 @@ func (c *conn) quit([][]byte) error {
 
 func (c *conn) reset([][]byte) error {
 	c.pending.token, c.pending.caller = "", c.callerWith("")
-	c.name, c.inMulti, c.usedKeys, c.otherDatabase, c.out.resp3 = "", false, false, false, false
+	c.name, c.usedKeys, c.otherDatabase, c.out.resp3 = "", false, false, false
+	c.endTransaction()
 	c.out.line("+RESET")
 	return nil
 }

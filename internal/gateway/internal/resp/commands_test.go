@@ -2,8 +2,8 @@ package resp
 
 import (
 	"context"
-	"errors"
 	"net"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -24,7 +24,7 @@ func TestATokenThatCannotBeCheckedYetIsKept(t *testing.T) {
 	for refusal, want := range map[error]string{ids.ErrUnavailable: "secret", ids.ErrLimit: "secret", ids.ErrUnauthenticated: ""} {
 		socket, _ := net.Pipe()
 		c := newConn(NewServer(backend.New(refusing{err: refusal}), false), socket)
-		if err := c.authenticate([]byte("secret")); !errors.Is(err, refusal) && !errors.Is(err, errWrongToken) || c.pending.token != want {
+		if err := c.authenticate([]byte("secret")); err == nil || !strings.HasSuffix(err.Error(), refusal.Error()) || c.pending.token != want {
 			t.Errorf("after %q, AUTH gave %v and the token is %q", refusal, err, c.pending.token)
 		}
 	}

@@ -23,39 +23,79 @@ type cachedSequence struct {
 	one *idraftv1.RangeRequest
 }
 
+// request returns the request for count IDs of a counter.
+func (s *cachedSequence) request(count int64) *idraftv1.RangeRequest {
+	if count == 1 {
+		return s.one
+	}
+	return &idraftv1.RangeRequest{Sequence: s.name, Count: new(count)}
+}
+
 // incrBy implements INCRBY. An amount of 0 takes no ID, and returns the current value.
 func (c *conn) incrBy(name, amount []byte) error {
-	count, err := parseInteger(amount)
+	count, err := parseAmount(amount)
 	switch {
 	case err != nil:
 		return err
-	case count < 0:
-		return errors.New("a negative INCRBY would lower a counter, which would repeat IDs")
 	case count > 0:
 		return c.incr(name, count)
 	}
 	c.flushIncrs()
-	ctx, cancel := c.callContext()
-	defer cancel()
-	value, err := c.peek(ctx, string(name))
-	if errors.Is(err, ids.ErrNotFound) {
-		if err = c.createMissing(ctx, string(name)); err == nil {
-			value, err = c.peek(ctx, string(name))
-		}
-	}
+	value, err := c.current(string(name))
 	if err == nil {
 		c.out.integer(value)
 	}
 	return err
 }
 
+func parseAmount(arg []byte) (int64, error) {
+	count, err := parseInteger(arg)
+	if count < 0 {
+		return 0, errors.New("a negative INCRBY would lower a counter, which would repeat IDs")
+	}
+	return count, err
+}
+
+// current returns a counter's value. Like an increment, it may create a missing one.
+func (c *conn) current(name string) (int64, error) {
+	ctx, cancel := c.callContext()
+	defer cancel()
+	value, err := c.peek(ctx, name)
+	if errors.Is(err, ids.ErrNotFound) {
+		if err = c.createMissing(ctx, name); err == nil {
+			value, err = c.peek(ctx, name)
+		}
+	}
+	return value, err
+}
+
 // incr takes count IDs, and replies with the last. For a counter it only adds a request
 // to the pending pipeline, and flushIncrs writes the reply. Other kinds are answered at
 // once.
 func (c *conn) incr(name []byte, count int64) error {
-	s, err := c.lookUp(name)
+	s, err := c.resolve(name, count)
 	if err != nil {
 		return err
+	}
+	if s.Kind != ids.Counter {
+		c.flushIncrs()
+		id, err := c.next(s.name)
+		if err == nil {
+			c.out.integer(id)
+		}
+		return err
+	}
+	if c.pending.requests = append(c.pending.requests, s.request(count)); len(c.pending.requests) == ids.MaxBatch {
+		c.flushIncrs()
+	}
+	return nil
+}
+
+// resolve returns the sequence of an increment by count, unless it cannot serve one.
+func (c *conn) resolve(name []byte, count int64) (*cachedSequence, error) {
+	s, err := c.lookUp(name)
+	if err != nil {
+		return nil, err
 	}
 	if refusal := s.check(count); refusal != nil {
 		// The refusal rests on cached information, which a caller without rights to
@@ -63,21 +103,11 @@ func (c *conn) incr(name []byte, count int64) error {
 		ctx, cancel := c.callContext()
 		defer cancel()
 		if err := c.describe(ctx, s.name); err != nil {
-			return err
+			return nil, err
 		}
-		return refusal
+		return nil, refusal
 	}
-	if s.Kind != ids.Counter {
-		return c.next(s.name)
-	}
-	request := s.one
-	if count > 1 {
-		request = &idraftv1.RangeRequest{Sequence: s.name, Count: new(count)}
-	}
-	if c.pending.requests = append(c.pending.requests, request); len(c.pending.requests) == ids.MaxBatch {
-		c.flushIncrs()
-	}
-	return nil
+	return s, nil
 }
 
 // check returns why INCR or INCRBY cannot take count IDs of the sequence, or nil.
@@ -119,43 +149,50 @@ func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
 	return s, nil
 }
 
-// next answers an INCR on a sequence that is not a plain counter, with a call of its
-// own.
-func (c *conn) next(name string) error {
-	c.flushIncrs()
+// next takes an ID of a sequence that is not a plain counter, with a call of its own.
+func (c *conn) next(name string) (int64, error) {
 	ctx, cancel := c.callContext()
 	defer cancel()
 	reply, err := c.server.backend.IDs.Next(ctx, &idraftv1.NextRequest{Sequence: name})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if len(reply.GetIds()) != 1 {
-		return errIncomplete
+		return 0, errIncomplete
 	}
-	c.out.integer(reply.GetIds()[0])
-	return nil
+	return reply.GetIds()[0], nil
 }
 
 // flushIncrs runs the pending INCRs and writes their replies. It must come before any
 // other reply is written or any other command takes effect.
 func (c *conn) flushIncrs() {
+	for _, result := range c.runIncrs() {
+		c.writeResult(result)
+	}
+}
+
+// runIncrs runs the pending INCRs, and returns their results. The next run overwrites
+// them.
+func (c *conn) runIncrs() []result {
 	p := &c.pending
 	if len(p.requests) == 0 {
-		return
+		return nil
 	}
 	p.deadline = time.Now().Add(backend.Timeout)
 	c.server.batcher.submit(p)
 	if c.server.create {
 		c.retryDeleted()
 	}
-	for _, result := range p.results {
-		if result.err != nil {
-			c.out.fail(result.err)
-		} else {
-			c.out.integer(result.last)
-		}
-	}
 	p.requests = p.requests[:0]
+	return p.results
+}
+
+func (c *conn) writeResult(r result) {
+	if r.err != nil {
+		c.out.fail(r.err)
+	} else {
+		c.out.integer(r.last)
+	}
 }
 
 // retryDeleted handles the pending INCRs that failed because their sequence was deleted

@@ -32,10 +32,15 @@ func (c *conn) describe(ctx context.Context, name string) error {
 	return err
 }
 
-func (c *conn) get(args [][]byte) error {
+// value is peek as a command of its own.
+func (c *conn) value(name string) (int64, error) {
 	ctx, cancel := c.callContext()
 	defer cancel()
-	switch value, err := c.peek(ctx, string(args[0])); {
+	return c.peek(ctx, name)
+}
+
+func (c *conn) get(args [][]byte) error {
+	switch value, err := c.value(string(args[0])); {
 	case errors.Is(err, ids.ErrNotFound):
 		c.out.null()
 	case err != nil:
@@ -47,18 +52,24 @@ func (c *conn) get(args [][]byte) error {
 }
 
 func (c *conn) exists(args [][]byte) error {
+	found, err := c.countExisting(args)
+	if err == nil {
+		c.out.integer(found)
+	}
+	return err
+}
+
+func (c *conn) countExisting(names [][]byte) (found int64, err error) {
 	ctx, cancel := c.callContext()
 	defer cancel()
-	var found int64
-	for _, name := range args {
+	for _, name := range names {
 		if err := c.describe(ctx, string(name)); err == nil {
 			found++
 		} else if !errors.Is(err, ids.ErrNotFound) {
-			return err
+			return 0, err
 		}
 	}
-	c.out.integer(found)
-	return nil
+	return found, nil
 }
 
 func (c *conn) setNX(args [][]byte) error {

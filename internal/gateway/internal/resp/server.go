@@ -7,13 +7,14 @@
 // kind of command follows or the input read so far is used up. The batcher may merge
 // that batch with those of other connections.
 //
-//	server.go    accepts connections, and reads their commands
-//	protocol.go  parses commands and encodes replies
-//	writer.go    sends replies without blocking the reading of commands
-//	commands.go  the table of commands, and those that concern the connection
-//	keys.go      GET, EXISTS, SET and SETNX
-//	incr.go      INCR and INCRBY
-//	batcher.go   merges pipelines into calls, and retries a failed call in parts
+//	server.go       accepts connections, and reads their commands
+//	protocol.go     parses commands and encodes replies
+//	writer.go       sends replies without blocking the reading of commands
+//	commands.go     the table of commands, and those that concern the connection
+//	keys.go         GET, EXISTS, SET and SETNX
+//	incr.go         INCR and INCRBY
+//	transaction.go  MULTI, EXEC and DISCARD
+//	batcher.go      merges pipelines into calls, and retries a failed call in parts
 package resp
 
 import (
@@ -123,8 +124,10 @@ type conn struct {
 	// answered.
 	pending   pipeline
 	sequences map[string]*cachedSequence
-	// inMulti is set from a refused MULTI until its EXEC or DISCARD.
-	inMulti bool
+	// transaction is nil except from MULTI until EXEC or DISCARD. queuedBytes is the
+	// memory that its commands take.
+	transaction *transaction
+	queuedBytes int
 	// usedKeys is set by the first command on a key.
 	usedKeys bool
 	// otherDatabase is set if the client selects a database other than 0 before it has

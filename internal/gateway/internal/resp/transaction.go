@@ -1,0 +1,243 @@
+package resp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/idraft/idraft/ids"
+)
+
+const (
+	maxTransactionCommands = 10_000
+	maxTransactionBytes    = 2 << 20
+	// stepBytes and argumentBytes are the memory that a queued command and each of its
+	// arguments take, besides their text.
+	stepBytes     = 80
+	argumentBytes = 32
+)
+
+var errTransactionSize = fmt.Errorf("a transaction may have %d commands and %d bytes: divide it, or use a plain pipeline",
+	maxTransactionCommands, maxTransactionBytes)
+
+// transaction is the commands that a connection has sent since MULTI. EXEC runs them in
+// order, but other callers are not held back meanwhile, and nothing is undone if one of
+// them fails.
+type transaction struct {
+	steps []step
+	// refusal is why EXEC will run nothing. Once it is set, no step is kept.
+	refusal error
+}
+
+// step is a queued command and, once it has run, its result.
+type step struct {
+	kind stepKind
+	args [][]byte
+	// count is how many IDs an increment takes.
+	count int64
+	result
+}
+
+type stepKind uint8
+
+const (
+	stepIncrement stepKind = iota // INCR, or INCRBY of more than 0
+	stepCurrent                   // INCRBY of 0
+	stepGet
+	stepExists
+	stepPing // PING or ECHO
+)
+
+// controlsTransaction reports whether a command runs at once even after MULTI.
+func controlsTransaction(name []byte) bool {
+	return isWord(name, "EXEC") || isWord(name, "DISCARD") || isWord(name, "MULTI") || isWord(name, "RESET") || isWord(name, "QUIT")
+}
+
+func (c *conn) multi([][]byte) error {
+	if c.transaction != nil {
+		return errors.New("MULTI calls cannot be nested")
+	}
+	c.transaction = new(transaction)
+	c.out.ok()
+	return nil
+}
+
+func (c *conn) discard([][]byte) error {
+	c.endTransaction()
+	c.out.ok()
+	return nil
+}
+
+// unwatch has nothing to undo, since WATCH is refused. Clients send it to clean up.
+func (c *conn) unwatch([][]byte) error {
+	c.out.ok()
+	return nil
+}
+
+func (c *conn) endTransaction() { c.transaction, c.queuedBytes = nil, 0 }
+
+// abortTransaction drops the queued commands, and makes EXEC fail with the cause.
+func (c *conn) abortTransaction(cause error) {
+	*c.transaction, c.queuedBytes = transaction{refusal: cause}, 0
+}
+
+// enqueue adds a command to the transaction. It replies QUEUED even to one that it
+// refuses, and leaves the error to EXEC: phpredis and Predis throw at an earlier error
+// without sending EXEC or DISCARD, so their connection would stay in the transaction.
+func (c *conn) enqueue(name []byte, args [][]byte) {
+	c.out.line("+QUEUED")
+	t := c.transaction
+	if t.refusal != nil {
+		return
+	}
+	s, err := newStep(string(bytes.ToUpper(name)), args)
+	size := stepBytes
+	for _, arg := range args {
+		size += argumentBytes + len(arg)
+	}
+	switch {
+	case err != nil:
+		c.abortTransaction(err)
+	case c.otherDatabase && takesKey(name):
+		c.abortTransaction(errDatabase)
+	case len(t.steps) == maxTransactionCommands || c.queuedBytes+size > maxTransactionBytes:
+		c.abortTransaction(errTransactionSize)
+	default:
+		t.steps = append(t.steps, s)
+		c.queuedBytes += size
+	}
+}
+
+// newStep returns the step for a command, or why a transaction may not hold it.
+func newStep(name string, args [][]byte) (s step, err error) {
+	switch {
+	case name == "INCR" && len(args) == 1:
+		s.count = 1
+	case name == "INCRBY" && len(args) == 2:
+		if s.count, err = parseAmount(args[1]); s.count == 0 {
+			s.kind = stepCurrent
+		}
+	default:
+		if _, err = findCommand(name, len(args)); err == nil {
+			s.kind, err = readKind(name)
+		}
+	}
+	// The arguments are slices of the input buffer, which the next read overwrites.
+	s.args = make([][]byte, len(args))
+	for i, arg := range args {
+		s.args[i] = bytes.Clone(arg)
+	}
+	return s, err
+}
+
+func readKind(name string) (stepKind, error) {
+	switch name {
+	case "GET":
+		return stepGet, nil
+	case "EXISTS":
+		return stepExists, nil
+	case "PING", "ECHO":
+		return stepPing, nil
+	}
+	return 0, fmt.Errorf("a transaction may hold only increments and reads: send %s outside it", name)
+}
+
+func (c *conn) exec([][]byte) error {
+	t := c.transaction
+	if t == nil {
+		return errors.New("EXEC without MULTI")
+	}
+	defer c.endTransaction()
+	if t.refusal != nil {
+		return codedError("EXECABORT Transaction discarded, and no ID was taken: " + t.refusal.Error())
+	}
+	c.runSteps(t.steps)
+	alignReads(t.steps)
+	c.out.array(len(t.steps))
+	for _, s := range t.steps {
+		c.writeStep(s)
+		// Errors can be much longer than their commands.
+		if len(c.out.bytes) > maxCommandBytes && c.flush() != nil {
+			c.closing = true
+			break
+		}
+	}
+	return nil
+}
+
+// runSteps runs the steps in order, and fills in their results. Consecutive increments
+// of counters share a batch, as they do in a pipeline.
+func (c *conn) runSteps(steps []step) {
+	var pending []*step
+	runPending := func() {
+		for i, result := range c.runIncrs() {
+			pending[i].result = result
+		}
+		pending = pending[:0]
+	}
+	for i := range steps {
+		s := &steps[i]
+		if s.kind != stepIncrement || len(pending) == ids.MaxBatch {
+			runPending()
+		}
+		switch s.kind {
+		case stepIncrement:
+			switch sequence, err := c.resolve(s.args[0], s.count); {
+			case err != nil:
+				s.err = err
+			case sequence.Kind == ids.Counter:
+				c.pending.requests = append(c.pending.requests, sequence.request(s.count))
+				pending = append(pending, s)
+			default:
+				runPending()
+				s.last, s.err = c.next(sequence.name)
+			}
+		case stepCurrent:
+			s.last, s.err = c.current(string(s.args[0]))
+		case stepGet:
+			s.last, s.err = c.value(string(s.args[0]))
+		case stepExists:
+			s.last, s.err = c.countExisting(s.args)
+		case stepPing:
+		}
+	}
+	runPending()
+}
+
+// alignReads corrects each read of a counter that the transaction also increments. Redis
+// lets nothing come between the two, so an application may work out its IDs from the
+// read. Here the counter may have moved on, and those IDs would be another caller's. So
+// the read gets the result of the increment before it or, if there is none, the value
+// just below the IDs of the increment after it.
+func alignReads(steps []step) {
+	values := make(map[string]result)
+	for _, s := range slices.Backward(steps) {
+		if s.kind == stepIncrement {
+			values[string(s.args[0])] = result{last: s.last - s.count, err: s.err}
+		}
+	}
+	for i, s := range steps {
+		if s.kind == stepIncrement {
+			values[string(s.args[0])] = s.result
+		} else if (s.kind == stepGet || s.kind == stepCurrent) && s.err == nil {
+			if value, incremented := values[string(s.args[0])]; incremented {
+				steps[i].result = value
+			}
+		}
+	}
+}
+
+func (c *conn) writeStep(s step) {
+	switch {
+	case s.kind == stepPing:
+		_ = c.ping(s.args) // it never fails
+	case s.kind == stepGet && errors.Is(s.err, ids.ErrNotFound):
+		c.out.null()
+	case s.kind == stepGet && s.err == nil:
+		c.out.bulk(strconv.FormatInt(s.last, 10))
+	default:
+		c.writeResult(s.result)
+	}
+}
