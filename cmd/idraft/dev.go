@@ -49,7 +49,10 @@ Unlike serve, dev lets the Redis command INCR create a sequence by default.`,
 	completeDirectories(cmd, "data")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return runDev(cmd.Context(), p, cluster, logs.logger(p.stderr))
+		// A cluster that outlived its terminal would hold the ports with nobody to see it.
+		ctx, cancel := untilHangup(cmd.Context())
+		defer cancel()
+		return runDev(ctx, p, cluster, logs.logger(p.stderr))
 	}
 	return cmd
 }

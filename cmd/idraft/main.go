@@ -12,6 +12,8 @@
 //	variables.go  the IDRAFT_ environment variables
 //	remote.go     the flags and the client for calling a cluster
 //	output.go     tables, JSON, progress and prompts
+//	signals.go    what SIGINT, SIGTERM and SIGHUP do
+//	logging.go    the log of a node or an agent, and the file of the audit log
 //	skips.go      the skips of a restore, a resume or an adoption
 //	recovery.go   what those commands print
 package main
@@ -22,11 +24,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
@@ -46,22 +46,6 @@ func main() {
 
 		stdoutIsTerminal: isatty.IsTerminal(os.Stdout.Fd()),
 	}))
-}
-
-// untilSignal returns a context that is cancelled by the first SIGINT or SIGTERM. A
-// second signal ends the process.
-func untilSignal() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		cancel()
-		<-signals
-		fmt.Fprintln(os.Stderr, "idraft: second signal: stopping at once")
-		os.Exit(exitFailure)
-	}()
-	return ctx
 }
 
 func newRoot(p *process) *cobra.Command {

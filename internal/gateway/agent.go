@@ -10,6 +10,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/proxy"
@@ -61,9 +65,16 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	fronts := Config{
 		Conn: p, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
-		Routes: map[string]http.Handler{"GET /livez": Probe(func() error { return nil }), "GET /readyz": Probe(p.Ready)},
+		Routes: map[string]http.Handler{
+			"GET /livez":  Probe(func() error { return nil }),
+			"GET /readyz": Probe(p.Ready),
+			// No metric of an agent names a sequence, so they need no token.
+			"GET /metrics": promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
+		},
 	}
 	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen); err == nil {
 		fronts.Redis, err = cfg.listen("--redis-listen", cfg.RedisListen)
