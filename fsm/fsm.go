@@ -17,6 +17,9 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
+// MaxTokens is the most tokens that a cluster holds. It is one of the limits.
+const MaxTokens = 10_000
+
 // limits bound the number of records. Results depend on them, so changing one takes
 // a new command version.
 type limits struct {
@@ -63,7 +66,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 	}
 	f := &FSM{
 		path:      path,
-		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: 10_000},
+		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: MaxTokens},
 		onFail:    onFail,
 		db:        db,
 		snapshots: new(sync.WaitGroup),

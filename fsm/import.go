@@ -43,14 +43,31 @@ func (cmd *Import) apply(t *txn) Result {
 	return result
 }
 
-// PlanImport returns what the commands would do now, each on its own.
+// PlanImport returns what the commands would do now. Each must name another sequence.
 func (f *FSM) PlanImport(commands []*Import) ([]Result, error) {
 	results := make([]Result, len(commands))
 	return results, f.view(func(t *txn) {
 		for i, cmd := range commands {
-			results[i], _ = cmd.plan(t)
+			var isNew bool
+			if results[i], isNew = cmd.plan(t); isNew && results[i].Err == nil {
+				t.meta.Sequences++ // in this view only, so that later commands meet the limit
+			}
 		}
 	})
+}
+
+// ImportRoom returns how many sequences the commands would add, and how many more the
+// limit allows. An import that takes several calls can thus check its total beforehand.
+func (f *FSM) ImportRoom(commands []*Import) (needed, room int, err error) {
+	err = f.view(func(t *txn) {
+		room = max(t.limits.sequences-t.meta.Sequences, 0)
+		for _, cmd := range commands {
+			if !t.get(sequenceKey(cmd.Definition.Name), new(Sequence)) {
+				needed++
+			}
+		}
+	})
+	return needed, room, err
 }
 
 // plan works out the result of the import, and changes nothing.

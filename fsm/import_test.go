@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"errors"
 	"math"
 	"testing"
 
@@ -117,4 +118,29 @@ func TestOneReservedIDFixesTheImportCeiling(t *testing.T) {
 	m := newMachine(t)
 	m.commit(importing(100, 50), &Reserve{Name: "a", Count: 1})
 	m.wantRefused(importing(151, 0), ids.ErrConflict, "crossed its ceiling")
+}
+
+func TestPlanImportCountsTheSequencesThatItAdds(t *testing.T) {
+	m := newMachine(t)
+	m.limits.sequences = 3
+	m.commit(importing(100, 0), &Reserve{Name: "a", Count: 1})
+	m.commit(&Delete{Name: "a"})
+	var commands []*Import
+	for _, name := range []string{"b", "c", "d", "a"} {
+		commands = append(commands, &Import{Definition: ids.DefineCounter(name), Next: 1})
+	}
+	plan, err := m.PlanImport(commands)
+	m.check(err)
+	// Reviving a sequence takes no room, since its tombstone already counts.
+	if needed, room, err := m.ImportRoom(commands); needed != 3 || room != 2 || err != nil {
+		t.Errorf("needed %d with room for %d: %v", needed, room, err)
+	}
+	for i, want := range []error{nil, nil, ids.ErrLimit, nil} {
+		if !errors.Is(plan[i].Err, want) {
+			t.Errorf("%s: got %v, want %v", commands[i].Definition.Name, plan[i].Err, want)
+		}
+	}
+	if got := m.Meta().Sequences; got != 1 {
+		t.Errorf("the plan left a count of %d", got)
+	}
 }
