@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"sync"
@@ -75,7 +74,7 @@ func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 		return ids.Range{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
-	c.rangeRequest, c.inDoubt, c.noMerge, c.batchLimit = req, false, false, 0
+	c.rangeRequest, c.inDoubt, c.noMerge, c.alone = req, false, false, false
 	var timedOut <-chan time.Time
 	var bounded bool
 	if c.deadline, bounded = ctx.Deadline(); !bounded {
@@ -216,7 +215,10 @@ func (b *batcher) attempt(batch []*call) []*call {
 		return batch
 	}
 
-	sent, unsent := split(batch)
+	sent, unsent := batch, batch[len(batch):]
+	if batch[0].alone { // retries come first in a batch, so only the first call need be asked
+		sent, unsent = batch[:1], batch[1:]
+	}
 	b.groups, b.requests = merge(b.groups[:cap(b.groups)], sent), b.requests[:0]
 	for _, g := range b.groups {
 		b.requests = append(b.requests, g.toProto())
@@ -235,21 +237,6 @@ func (b *batcher) attempt(batch []*call) []*call {
 	b.router.failed(n, f)
 	b.tasks.sleep(b.tasks.ctx, b.retries.failed(time.Since(began)))
 	return batch
-}
-
-// split divides batch into the calls for the next message and those that wait for a
-// later one. It sends the longest prefix that exceeds the batchLimit of no call in
-// it.
-func split(batch []*call) (sent, unsent []*call) {
-	n := len(batch)
-	for i := 0; i < n; i++ {
-		if limit := batch[i].batchLimit; limit > 0 {
-			// Either cap the message at this call's limit, or end it just before
-			// this call.
-			n = min(n, max(i, limit))
-		}
-	}
-	return batch[:n], batch[n:]
 }
 
 // exchange sends b.requests, which were made from batch, to n. It finishes each
@@ -285,9 +272,7 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		err = idraftv1.FromStatus(err)
 	}
 
-	// A node checks rights and rate limits for a message as a whole, so one request
-	// that is denied or over the rate makes it refuse all of them.
-	messageRefused := len(batch) > 1 && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrDenied))
+	separate := len(batch) > 1 && refusedForOne(err)
 	var f *failure
 	retry := batch[:0]
 	for i, g := range b.groups {
@@ -301,11 +286,8 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		}
 		for _, c := range g.calls {
 			switch {
-			case messageRefused:
-				// The refusal may be meant for another call in the message, or for
-				// their total count. Retry in messages of half the size, until the
-				// call succeeds or is refused alone.
-				c.batchLimit, retry = (len(batch)+1)/2, append(retry, c)
+			case separate:
+				c.alone, retry = true, append(retry, c)
 			case c.retriesAfter(requestErr):
 				// The call may have been granted. Retry it unchanged on the next
 				// node.
@@ -313,10 +295,11 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 				if f == nil {
 					f = newFailure(n, serverMessage, requestErr.Error())
 				}
-			case len(g.calls) > 1:
+			case err == nil && len(g.calls) > 1:
 				// Several calls were merged into this request, so the refusal may
 				// be due to another call or to their total count. Retry each in a
-				// request of its own.
+				// request of its own. That cannot help if the whole message was
+				// refused, and would add to the load of a node that has too much.
 				c.noMerge, retry = true, append(retry, c)
 			default:
 				c.finish(ids.Range{}, requestErr)

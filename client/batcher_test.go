@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -59,32 +60,53 @@ func TestCallsQueuedDuringAMessageFormTheNextBatch(t *testing.T) {
 	})
 }
 
+// queueThree queues a call for 5000 IDs and two that can be merged behind a held message.
+// It then answers that message, and lets answer take the later ones.
+func queueThree(t *testing.T, n *fakeNode, answer script) (greedy <-chan error, modest [2]<-chan error) {
+	c := connect(t, Config{}, n)
+	s := c.Sequence("ordered")
+	first, proceed := n.holdOneCall(t, s)
+	result := make(chan error, 1)
+	go func() {
+		_, err := s.Range(t.Context(), 5000)
+		result <- err
+	}()
+	awaitQueued(t, c, 1)
+	modest = [2]<-chan error{nextAsync(t.Context(), s), nextAsync(t.Context(), s)}
+	awaitQueued(t, c, 3)
+	n.setScript(answer)
+	close(proceed)
+	must.Succeed(t, <-first)
+	return result, modest
+}
+
+func isGreedy(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }
+
 func TestCallOverTheRateLimitDoesNotFailItsBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
-		c := connect(t, Config{}, n)
-		s := c.Sequence("ordered")
-		first, proceed := n.holdOneCall(t, s)
-		results := []<-chan error{first}
-
-		greedy := make(chan error, 1)
-		go func() {
-			_, err := s.Range(t.Context(), 5000)
-			greedy <- err
-		}()
-		results = append(results, nextAsync(t.Context(), s), nextAsync(t.Context(), s))
-		awaitQueued(t, c, 3)
-		n.setScript(func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
-			if slices.ContainsFunc(m.GetBatch().GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetCount() > 100 }) {
-				return nil, refuse(ids.ErrLimit, "over the rate")
-			}
-			return n.answer(m), nil
+		greedy, modest := queueThree(t, n, func(_ context.Context, m *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			reply := n.answer(m)
+			reply.Results[slices.IndexFunc(m.GetBatch().GetRequests(), isGreedy)] = oneRefusal(ids.ErrLimit).GetResults()[0]
+			return reply, nil
 		})
-		close(proceed)
 		wantError(t, <-greedy, ids.ErrLimit)
-		for _, result := range results {
-			must.Succeed(t, <-result)
+		must.Succeed(t, errors.Join(<-modest[0], <-modest[1]))
+		equal(t, "messages", len(n.received()), 2)
+		equal(t, "asks for individual refusals", n.received()[1].GetBatch().GetRefuseIndividually(), true)
+	})
+}
+
+func TestMessageRefusedForOverloadIsNotSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newFakeCluster().start(t)
+		greedy, modest := queueThree(t, n, func(context.Context, *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
+			return nil, refuse(ids.ErrLimit, "the node is out of memory")
+		})
+		for _, result := range append(modest[:], greedy) {
+			wantError(t, <-result, ids.ErrLimit)
 		}
+		equal(t, "messages", len(n.received()), 2)
 	})
 }
 
@@ -207,7 +229,7 @@ func TestCallsInDoubtAreSplitWhenTheirMessageIsOverTheLimit(t *testing.T) {
 			case !failed.Swap(true):
 				return nil, refuse(ids.ErrUnavailable, "no leader")
 			}
-			return nil, refuse(ids.ErrLimit, "more than the token may take at once")
+			return nil, errFirstReleaseRate
 		})
 		close(proceed)
 		for _, result := range results {

@@ -45,9 +45,9 @@ type call struct {
 	// noMerge means that the call was part of a merged request that was refused.
 	// From then on it has a request of its own, which may still share a message.
 	noMerge bool
-	// batchLimit is the most calls that a message with this call may have, or 0 for
-	// no limit. It is set when a whole message is refused.
-	batchLimit int
+	// alone means that a node of the first release refused the call's whole message.
+	// From then on the call has a message of its own.
+	alone bool
 
 	granted ids.Range
 	err     error

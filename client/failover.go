@@ -26,6 +26,18 @@ type failoverConn struct{ router *router }
 func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	ctx, cancel := withDefaultTimeout(ctx, c.router.config.Timeout)
 	defer cancel()
+	err := c.invoke(ctx, method, request, reply, options)
+	if batch, _ := request.(*idraftv1.BatchRequest); batch.GetRefuseIndividually() && len(batch.GetRequests()) > 1 && refusedForOne(err) {
+		if results, ok := reply.(*idraftv1.BatchResponse); ok {
+			c.invokeEach(ctx, batch, results, options)
+			return nil
+		}
+	}
+	return err
+}
+
+// invoke makes the attempts of one call. ctx must have a deadline.
+func (c *failoverConn) invoke(ctx context.Context, method string, request, reply any, options []grpc.CallOption) error {
 	deadline, _ := ctx.Deadline()
 	retries := newRetryPolicy(len(c.router.listed))
 	var cause *failure

@@ -132,7 +132,7 @@ func newStream(ctx context.Context, n *node) *stream {
 	s := &stream{node: n}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	s.watchdog = time.AfterFunc(maxAttemptTimeout, s.cancel)
-	s.request.Batch = &idraftv1.BatchRequest{}
+	s.request.Batch = &idraftv1.BatchRequest{RefuseIndividually: true}
 	s.request.Timeout = &durationpb.Duration{}
 	return s
 }

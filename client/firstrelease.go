@@ -1,0 +1,43 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/grpc"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// refusedForOne reports whether err, which failed a whole batch, may be meant for only
+// one of its requests. That happens only on a node of the first release, which ignores
+// RefuseIndividually. The client then sends each request alone.
+//
+// Such a node reports a token's rate and its own load with the same reason, so only the
+// text, which that release has fixed, tells them apart. A node that is overloaded must
+// not get more calls in return.
+func refusedForOne(err error) bool {
+	return errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrLimit) && strings.Contains(err.Error(), "IDs a second")
+}
+
+// invokeEach answers batch with a call for each request, in order. After a call has
+// failed for a cause other than its request, the remaining requests get that error and
+// are not sent.
+func (c *failoverConn) invokeEach(ctx context.Context, batch *idraftv1.BatchRequest, reply *idraftv1.BatchResponse, options []grpc.CallOption) {
+	reply.Reset()
+	var err error
+	for _, request := range batch.GetRequests() {
+		var one idraftv1.BatchResponse
+		if err == nil || refusedForOne(err) {
+			alone := &idraftv1.BatchRequest{Requests: []*idraftv1.RangeRequest{request}}
+			err = c.invoke(ctx, idraftv1.IDService_Batch_FullMethodName, alone, &one, options)
+		}
+		if err != nil {
+			reply.Results = append(reply.Results, &idraftv1.RangeResult{Error: idraftv1.NewError(err)})
+		} else {
+			reply.Results, reply.Route = append(reply.Results, one.GetResults()...), one.GetRoute()
+		}
+	}
+}
