@@ -27,14 +27,11 @@
 // just under five seconds. The HTTP front then reports the failure, and retries nothing.
 //
 // The Redis front collects INCRs into batches: those that one connection has pipelined,
-// and those of several connections that wait at the same moment. One bad request can
-// fail a whole batch, and must not fail the others with it. So the front retries:
-//
-//  1. If a batch that several connections shared fails, each connection sends its own
-//     requests again, alone.
-//  2. If one connection's batch is refused as denied, over a limit or invalid, it is
-//     split into halves, which are sent in order and split again if they are refused.
-//     In the end only the requests at fault get the error.
+// and those of several connections that wait at the same moment. It asks the node to
+// refuse requests one by one, so that a bad one does not fail the others. A batch that
+// fails as a whole, as when the node is overloaded, is not sent again, with one exception:
+// a shared batch has the deadline of its first connection, and if that passes, the
+// connections that have time left join the next batch.
 //
 // No retry can repeat an ID. A failed call delivers none, and the next call gets new
 // ones. At worst the cluster granted IDs whose reply was lost, which leaves a gap.

@@ -206,15 +206,26 @@ func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextReques
 }
 
 // batch serves what it can from the runways, and sends the rest to the cluster as one
-// batch. The results keep the order of the requests.
+// batch. The results keep the order of the requests, and each is refused individually.
 func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
+	// A token that is refused is not cached, so each request would ask about it again.
+	if _, err := p.tokens.identify(ctx, token); err != nil {
+		return err
+	}
 	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
 	var rest []*idraftv1.RangeRequest
 	var indexes []int
+	// A refusal may have come from the cluster. It stands for the later requests on that
+	// sequence that ask for as much, so that they do not each call an overloaded node.
+	refused := make(map[string]int)
 	for i, one := range req.GetRequests() {
+		if j, ok := refused[one.GetSequence()]; ok && one.GetCount() >= req.GetRequests()[j].GetCount() {
+			reply.Results[i] = reply.GetResults()[j]
+			continue
+		}
 		switch granted, err := p.rangeFromRunway(ctx, token, one); {
 		case err != nil:
-			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
+			reply.Results[i], refused[one.GetSequence()] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}, i
 		case granted != nil:
 			reply.Results[i] = &idraftv1.RangeResult{Range: granted}
 		default:
@@ -226,8 +237,8 @@ func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 	}
 	fromCluster, err := p.passBatch(ctx, token, rest)
 	if err != nil && len(indexes) == len(reply.GetResults()) {
-		// The whole batch went to the cluster, so fail it as a whole, as a node would. The
-		// Redis front then splits it to find the request at fault.
+		// No runway has served a request, so the call can fail as a whole, as on a node. The
+		// Redis front may then try again for the connections that have time left.
 		return err
 	}
 	for n, i := range indexes {

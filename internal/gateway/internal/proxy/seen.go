@@ -83,7 +83,7 @@ func (p *Proxy) passRange(ctx context.Context, token string, req *idraftv1.Range
 
 // passBatch gets ranges from the cluster, and returns one result for each request.
 func (p *Proxy) passBatch(ctx context.Context, token string, requests []*idraftv1.RangeRequest) ([]*idraftv1.RangeResult, error) {
-	batch := &idraftv1.BatchRequest{Requests: make([]*idraftv1.RangeRequest, len(requests))}
+	batch := &idraftv1.BatchRequest{Requests: make([]*idraftv1.RangeRequest, len(requests)), RefuseIndividually: true}
 	for i, req := range requests {
 		batch.Requests[i] = p.withSeen(req)
 	}

@@ -114,6 +114,11 @@ func (c *tokenCache) check(token string) error {
 		c.known[token] = cachedToken{reply: reply, checked: time.Now()}
 	case known && isOutage(err):
 		c.known[token] = cachedToken{reply: last.reply, checked: time.Now()}
+	case known && errors.Is(err, ids.ErrLimit):
+		// An overloaded node has said nothing about the token. Dropping it would stop the
+		// runways, and send all their callers to that node.
+		c.known[token] = cachedToken{reply: last.reply, checked: time.Now()}
+		return nil
 	default:
 		delete(c.known, token)
 	}

@@ -12,6 +12,10 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// lastMoments is how long before its deadline a pipeline counts as out of time. A node that
+// finds no leader says so up to 100 ms early.
+const lastMoments = 200 * time.Millisecond
+
 var errIncomplete = errors.New("the cluster's reply is incomplete")
 
 // pipeline is the consecutive INCRs of one connection, at most ids.MaxBatch of them.
@@ -26,6 +30,9 @@ type pipeline struct {
 	// done tells a queued pipeline how the call that it shared has ended.
 	done chan error
 }
+
+// outOfTime reports whether too little of p's time is left for another call.
+func (p *pipeline) outOfTime() bool { return time.Until(p.deadline) < lastMoments }
 
 // result is the reply to one INCR: the last ID of its range, or an error.
 type result struct {
@@ -51,10 +58,9 @@ func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
 // joins a call that has already been sent, so an ID is always granted after its command was
 // read.
 //
-// One request can fail a whole call, and must not fail the others. So after a shared
-// call fails, submit sends each pipeline again by itself, and callAlone splits a
-// pipeline that is still refused. A failed call delivers no ID, so these retries can at
-// worst leave a gap.
+// A request that is refused fails alone, in its own result. So a call that fails as a
+// whole, as when the node is overloaded, is the answer to all its requests, and is not
+// repeated.
 type batcher struct {
 	service idraftv1.IDServiceClient
 
@@ -88,9 +94,7 @@ func (b *batcher) submit(p *pipeline) {
 			go b.drain(key, pipelines)
 		}
 	} else if err := <-p.done; err != nil {
-		// The call was shared, so the error may be due to another pipeline's requests or
-		// earlier deadline, or to their total count. Retry this pipeline alone.
-		b.callAlone(p, p.requests, p.results)
+		failResults(p.results, err)
 	}
 }
 
@@ -113,7 +117,9 @@ func (b *batcher) nextBatch(key queueKey) []*pipeline {
 }
 
 // drain makes one shared call after another, starting with pipelines, until the queue is
-// empty. Each call has the context and the deadline of its first pipeline.
+// empty. Each call has the context and the deadline of its first pipeline. If it fails
+// because that pipeline has run out of time, those that have not go back to the front of
+// the queue. A failed call delivers no ID, so that can at worst leave a gap.
 func (b *batcher) drain(key queueKey, pipelines []*pipeline) {
 	for ; pipelines != nil; pipelines = b.nextBatch(key) {
 		requests := make([]*idraftv1.RangeRequest, 0, len(pipelines))
@@ -121,36 +127,34 @@ func (b *batcher) drain(key queueKey, pipelines []*pipeline) {
 			requests = append(requests, p.requests...)
 		}
 		replies, err := b.call(pipelines[0], requests)
+		timedOut := err != nil && pipelines[0].outOfTime()
+		var again []*pipeline
 		for _, p := range pipelines {
+			if timedOut && !p.outOfTime() {
+				again = append(again, p)
+				continue
+			}
 			if err == nil {
 				storeResults(p.results, replies)
 				replies = replies[len(p.results):]
 			}
 			p.done <- err
 		}
+		if again != nil {
+			b.mu.Lock()
+			b.queues[key] = append(again, b.queues[key]...)
+			b.mu.Unlock()
+		}
 	}
 }
 
 // callAlone sends some requests of p in a call that no other pipeline shares, and fills
 // in their results.
-//
-// A request that is denied, over the rate or invalid makes the node refuse the whole
-// call, which then takes no IDs. To find that request, callAlone sends the first half
-// and then the second, and splits each again if it is refused. The requests thus keep
-// their order, and only those at fault get the error. Any other error, such as a
-// timeout, becomes the result of them all.
 func (b *batcher) callAlone(p *pipeline, requests []*idraftv1.RangeRequest, results []result) {
-	replies, err := b.call(p, requests)
-	switch half := len(requests) / 2; {
-	case err == nil:
+	if replies, err := b.call(p, requests); err != nil {
+		failResults(results, err)
+	} else {
 		storeResults(results, replies)
-	case half > 0 && (errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrInvalid)):
-		b.callAlone(p, requests[:half], results[:half])
-		b.callAlone(p, requests[half:], results[half:])
-	default:
-		for i := range results {
-			results[i] = result{err: err}
-		}
 	}
 }
 
@@ -158,11 +162,17 @@ func (b *batcher) callAlone(p *pipeline, requests []*idraftv1.RangeRequest, resu
 func (b *batcher) call(p *pipeline, requests []*idraftv1.RangeRequest) ([]*idraftv1.RangeResult, error) {
 	ctx, cancel := context.WithDeadline(p.caller, p.deadline)
 	defer cancel()
-	reply, err := b.service.Batch(ctx, &idraftv1.BatchRequest{Requests: requests})
+	reply, err := b.service.Batch(ctx, &idraftv1.BatchRequest{Requests: requests, RefuseIndividually: true})
 	if err == nil && len(reply.GetResults()) != len(requests) {
 		err = errIncomplete
 	}
 	return reply.GetResults(), err
+}
+
+func failResults(results []result, err error) {
+	for i := range results {
+		results[i] = result{err: err}
+	}
 }
 
 // storeResults fills in results from the first len(results) replies.

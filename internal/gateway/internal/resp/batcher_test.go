@@ -15,22 +15,30 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// slowCounter takes a second for each call, and refuses the whole call if one of its
-// requests asks for over 100 IDs.
+// slowCounter takes a second for each call, or fails if less than that is left. It refuses
+// a request for over 100 IDs as a node does, and a call with one for 13 as if overloaded.
 type slowCounter struct {
 	idraftv1.IDServiceClient
 	calls chan int
 }
 
-func (s slowCounter) Batch(_ context.Context, req *idraftv1.BatchRequest, _ ...grpc.CallOption) (*idraftv1.BatchResponse, error) {
+func (s slowCounter) Batch(ctx context.Context, req *idraftv1.BatchRequest, _ ...grpc.CallOption) (*idraftv1.BatchResponse, error) {
 	s.calls <- len(req.GetRequests())
-	<-time.After(time.Second)
+	select {
+	case <-time.After(time.Second):
+	case <-ctx.Done():
+		return nil, ids.ErrUnavailable
+	}
 	reply := new(idraftv1.BatchResponse)
 	for _, r := range req.GetRequests() {
-		if r.GetCount() > 100 {
+		answer := &idraftv1.RangeResult{Range: &idraftv1.Range{First: 1, Count: r.GetCount(), Increment: 1}}
+		switch {
+		case r.GetCount() == 13, r.GetCount() > 100 && !req.GetRefuseIndividually():
 			return nil, ids.ErrLimit
+		case r.GetCount() > 100:
+			answer = &idraftv1.RangeResult{Error: idraftv1.NewError(ids.ErrLimit)}
 		}
-		reply.Results = append(reply.Results, &idraftv1.RangeResult{Range: &idraftv1.Range{First: 1, Count: r.GetCount(), Increment: 1}})
+		reply.Results = append(reply.Results, answer)
 	}
 	return reply, nil
 }
@@ -43,13 +51,13 @@ func (s slowCounter) sizes() (sizes []int) {
 	return sizes
 }
 
-func TestPipelinesShareTheNextCallButNotItsFailure(t *testing.T) {
+func TestPipelinesShareTheNextCallButNotARefusal(t *testing.T) {
 	for _, test := range []struct {
 		counts []int64
 		calls  []int
 	}{
 		{[]int64{1, 2, 3, 4}, []int{1, 3}},
-		{[]int64{1, 2, 101, 4}, []int{1, 3, 1, 1, 1}},
+		{[]int64{1, 2, 101, 4}, []int{1, 3}},
 		{[]int64{5000, 2, 3, 4}, []int{1, 1, 2}}, // the first is too large to share a call, so nobody queues behind it
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -58,6 +66,7 @@ func TestPipelinesShareTheNextCallButNotItsFailure(t *testing.T) {
 			for _, count := range test.counts {
 				go func() {
 					p := &pipeline{caller: t.Context(), done: make(chan error, 1), requests: []*idraftv1.RangeRequest{{Count: &count}}}
+					p.deadline = time.Now().Add(time.Minute)
 					b.submit(p)
 					if got := p.results[0]; count <= 100 && got != (result{last: count}) || count > 100 && !errors.Is(got.err, ids.ErrLimit) {
 						t.Errorf("count %d got %v", count, got)
@@ -90,7 +99,7 @@ func submitInTurn(t *testing.T, service idraftv1.IDServiceClient, pipelines ...*
 }
 
 func incrs(token string, n int) *pipeline {
-	return &pipeline{token: token, requests: slices.Repeat([]*idraftv1.RangeRequest{{Count: new(int64(1))}}, n)}
+	return &pipeline{token: token, deadline: time.Now().Add(time.Minute), requests: slices.Repeat([]*idraftv1.RangeRequest{{Count: new(int64(1))}}, n)}
 }
 
 func TestCallIsSharedOnlyWithinOneTokenAndOneBatch(t *testing.T) {
@@ -110,6 +119,40 @@ func TestCallIsSharedOnlyWithinOneTokenAndOneBatch(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestCallRefusedForOverloadIsNotSentAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := slowCounter{calls: make(chan int, 100)}
+		pipelines := []*pipeline{incrs("", 4), incrs("", 4), incrs("", 4)}
+		for _, p := range pipelines[:2] {
+			p.requests[1] = &idraftv1.RangeRequest{Count: new(int64(13))}
+		}
+		submitInTurn(t, service, pipelines...)
+		for i, p := range pipelines {
+			if slices.ContainsFunc(p.results, func(r result) bool { return !errors.Is(r.err, ids.ErrLimit) }) {
+				t.Errorf("pipeline %d got %v", i, p.results)
+			}
+		}
+		if calls := service.sizes(); !slices.Equal(calls, []int{4, 8}) {
+			t.Errorf("calls of sizes %v", calls)
+		}
+	})
+}
+
+func TestPipelinesWithTimeLeftOutliveTheDeadlineOfASharedCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service := slowCounter{calls: make(chan int, 10)}
+		hurried, patient := incrs("", 1), []*pipeline{incrs("", 2), incrs("", 3)}
+		hurried.deadline = time.Now().Add(1500 * time.Millisecond)
+		submitInTurn(t, service, incrs("", 1), hurried, patient[0], patient[1])
+		if !errors.Is(hurried.results[0].err, ids.ErrUnavailable) || patient[0].results[1].last != 1 || patient[1].results[2].last != 1 {
+			t.Errorf("got %v, %v and %v", hurried.results, patient[0].results, patient[1].results)
+		}
+		if calls := service.sizes(); !slices.Equal(calls, []int{1, 6, 5}) {
+			t.Errorf("calls of sizes %v", calls)
+		}
+	})
 }
 
 // fixedReply gives the same results to every call.
