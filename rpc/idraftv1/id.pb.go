@@ -868,7 +868,10 @@ type DescribeResponse struct {
 	// Who answered.
 	Route *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
 	// The key of a scrambled sequence. Keep it out of logs.
-	ScrambleKey   []byte `protobuf:"bytes,3,opt,name=scramble_key,json=scrambleKey,proto3" json:"scramble_key,omitempty"`
+	ScrambleKey []byte `protobuf:"bytes,3,opt,name=scramble_key,json=scrambleKey,proto3" json:"scramble_key,omitempty"`
+	// Whether the sequence has issued no ID yet. Until it has, it may be deleted and
+	// created again in another way, so do not cache the definition.
+	Provisional   bool `protobuf:"varint,4,opt,name=provisional,proto3" json:"provisional,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -922,6 +925,13 @@ func (x *DescribeResponse) GetScrambleKey() []byte {
 		return x.ScrambleKey
 	}
 	return nil
+}
+
+func (x *DescribeResponse) GetProvisional() bool {
+	if x != nil {
+		return x.Provisional
+	}
+	return false
 }
 
 // PeekRequest names a counter.
@@ -1595,13 +1605,14 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\x0eLookupResponse\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\"-\n" +
 	"\x0fDescribeRequest\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\tR\bsequence\"\x94\x01\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\"\xb6\x01\n" +
 	"\x10DescribeResponse\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
 	"definition\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12!\n" +
-	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\")\n" +
+	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\x12 \n" +
+	"\vprovisional\x18\x04 \x01(\bR\vprovisional\")\n" +
 	"\vPeekRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\"$\n" +
 	"\fPeekResponse\x12\x14\n" +
