@@ -164,7 +164,7 @@ func TestAnAdminCreatesUnderTheGuardOnlyWhatCanAvoidItsOldIDs(t *testing.T) {
 	c.cli("sequence", "create", "orders", "--start", "5000").succeeds()
 	c.cli("sequence", "create", "events", "--snowflake", "twitter").succeeds()
 	c.cli("sequence", "create", "sessions", "--uuid", "v7").succeeds()
-	c.cli("import", dump, "--skip", "500", "--force").succeeds()
+	c.cli("import", dump, "--from", "leaf", "--skip", "500", "--force").succeeds()
 	c.cli("next", "orders").prints("5000")
 	c.cli("next", "imported").prints("1500")
 }

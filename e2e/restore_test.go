@@ -74,7 +74,7 @@ func TestANextFileRestoresTenThousandCounters(t *testing.T) {
 	must.Succeed(t, os.WriteFile(dumpFile, dump, 0o600))
 	// The last line has no break, as many editors leave it.
 	must.Succeed(t, os.WriteFile(booksFile, books[:len(books)-1], 0o600))
-	old.cli("import", dumpFile, "--mode", "gapless").succeeds()
+	old.cli("import", dumpFile, "--from", "leaf", "--mode", "gapless").succeeds()
 	backup := old.saveBackup()
 	old.nodes[0].wipe()
 

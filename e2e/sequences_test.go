@@ -183,7 +183,7 @@ func TestImportInBatches(t *testing.T) {
 	c.cli("import", table).fails("line 2501", `"tag2499"`)
 	c.cli("next", "tag0").fails("tag0")
 
-	imported := c.cli("import", writeLeafTable(t, 2499))
+	imported := c.cli("import", writeLeafTable(t, 2499), "--from", "leaf")
 	imported.succeeds()
 	wantText(t, imported.stderr, "of 2499 counters", "2499 created")
 	c.leader().kill()

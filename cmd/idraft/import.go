@@ -23,6 +23,10 @@ func newImport(p *process) *cobra.Command {
 FILE holds the table as CSV, TSV, JSON, a mysqldump or the mysql client's output,
 in UTF-8 or in UTF-16 with a byte-order mark. Give - to read standard input.
 
+Leaf's max_id is the first free ID, but in most other tables it is the last one used.
+Unless the table's name or --from shows that it is Leaf's, it is read the higher way,
+with a warning. For a table with other columns, name them with --column.
+
 The whole file is checked before anything changes. An import creates sequences and
 moves them forward, but never back, so it is safe to repeat.
 
@@ -31,15 +35,20 @@ some IDs with --skip. It must then stay below the CEILING that the plan shows fo
 each counter, because idraft's IDs begin there. Importing a newer dump fails if an
 old counter has reached IDs that idraft has issued.`,
 		Example: `  idraft import leaf_alloc.sql --dry-run
-  idraft import leaf_alloc.sql --skip 10000000 --skip orders=500000000`,
+  idraft import leaf_alloc.sql --skip 10000000 --skip orders=500000000
+  idraft import leaf_alloc.csv --from leaf
+  idraft import counters.csv --column name=business_id --column last=current_max_id`,
 		Args: arguments("FILE"),
 	}
 	r := addRemote(p, cmd)
 	job := migrate.Job{Skips: map[string]int64{}}
 	var from string
+	var columns migrate.Columns
 	flags := cmd.Flags()
-	addChoice(cmd, &from, "from", "", "the old service (default: recognised from the columns)",
+	addChoice(cmd, &from, "from", "", "the old service (default: recognised from the table's name and columns)",
 		string(migrate.Leaf), string(migrate.Tinyid), string(migrate.CosID), string(migrate.Segment))
+	flags.Var(&columns, "column", "a column of a home-made table: name, step, and last (the last ID used) or next (the first free ID); may be repeated")
+	completeWords(cmd, "column", "name=", "last=", "next=", "step=")
 	flags.Var(mode(&job.Mode), "mode", "the mode of the sequences that the import creates")
 	completeModes(cmd)
 	flags.Var(numbersByName{&job.DefaultSkip, job.Skips}, "skip", "how many IDs to leave to the old service, in every sequence or in the named one; may be repeated")
@@ -49,10 +58,12 @@ old counter has reached IDs that idraft has issued.`,
 		setScope(cmd.Flag(name), oneCommand)
 	}
 	setScope(cmd.Flag("force"), noVariable)
+	// A next= that was right for one table would read the next table too low.
+	setScope(cmd.Flag("column"), noVariable)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
 		job.Admin = admin(c)
-		if job.Dump, err = readDump(p, args[0], migrate.Source(from)); err != nil {
+		if job.Dump, err = readDump(p, args[0], migrate.Options{From: migrate.Source(from), Columns: columns}); err != nil {
 			return err
 		}
 		if err := checkSkipNames(job.Skips, job.Dump); err != nil {
@@ -62,12 +73,14 @@ old counter has reached IDs that idraft has issued.`,
 		plan, err := job.Plan(ctx, line.show)
 		line.clear()
 		if err != nil {
+			p.warn(job.Dump.Warnings) // a higher reading may be why a counter has crossed its ceiling
 			return err
 		}
 		plan.DryRun = *dryRun
 		if err := r.print(plan, func(t table) { planTable(t, plan) }); err != nil {
 			return err
 		}
+		p.warn(plan.Warnings)
 		if !*dryRun {
 			line = importProgress(p, job.Dump)
 			warnings, err := job.Apply(ctx, plan, line.show)
@@ -105,7 +118,7 @@ func checkSkipNames(skips map[string]int64, dump migrate.Dump) error {
 	return nil
 }
 
-func readDump(p *process, path string, from migrate.Source) (migrate.Dump, error) {
+func readDump(p *process, path string, options migrate.Options) (migrate.Dump, error) {
 	in, name := p.stdin, "standard input"
 	if path != "-" {
 		file, err := os.Open(path)
@@ -115,7 +128,7 @@ func readDump(p *process, path string, from migrate.Source) (migrate.Dump, error
 		defer file.Close()
 		in, name = file, path
 	}
-	dump, err := migrate.Read(in, from)
+	dump, err := migrate.Read(in, options)
 	if err != nil {
 		return dump, fmt.Errorf("cannot import %s, and nothing was changed: %w", name, err)
 	}
@@ -198,6 +211,9 @@ idraft issues after the export.`,
 			return err
 		}
 		p.notef("Sequences: %d exported, %d left out.", exported, leftOut)
+		if to == "csv" {
+			p.notef("To import this file with no ID skipped, give --from leaf.")
+		}
 		p.notef("Warning: every caller of idraft must have been stopped before this export, and must stay\n" +
 			"stopped. Otherwise both systems will issue the same IDs.")
 		return nil

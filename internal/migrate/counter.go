@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/idraft/idraft/ids"
 )
 
@@ -22,10 +24,13 @@ type rowReader struct {
 	hideText bool
 	// maybeRounded is set if the marks may have passed through a spreadsheet.
 	maybeRounded bool
+	// namesMaybeRounded says the same of names that are numbers.
+	namesMaybeRounded bool
+	spreadsheet       bool // as in table
 }
 
-func newRowReader(t *table, from Source) (rowReader, error) {
-	s, err := t.recognise(from)
+func newRowReader(t *table, o Options) (rowReader, error) {
+	s, err := t.recognise(o)
 	if err != nil {
 		return rowReader{}, err
 	}
@@ -38,7 +43,13 @@ func newRowReader(t *table, from Source) (rowReader, error) {
 			return rowReader{}, raggedRowError(r, len(t.columns))
 		}
 	}
-	return rowReader{schema: s, layout: l, hideText: t.assumed || hasAny(t.columns, "token"), maybeRounded: t.mayBeRounded(l, s.mark)}, nil
+	if i := t.index("last_max_id"); i >= 0 && i != l["mark"] && o.Columns.mark() == "" && s.source == Segment && o.From == "" {
+		l["last_max_id"] = i
+	}
+	return rowReader{
+		schema: s, layout: l, hideText: t.assumed || t.has("token"), spreadsheet: t.spreadsheet,
+		maybeRounded: t.mayBeRounded(l, "mark"), namesMaybeRounded: t.mayBeRounded(l, "name"),
+	}, nil
 }
 
 // mayBeRounded reports whether a spreadsheet may have rounded the numbers of a role. It
@@ -61,21 +72,29 @@ func (rr rowReader) number(r row, role string) (int64, error) {
 	case err == nil:
 		return n, nil
 	case rr.hideText && strings.ContainsFunc(text, unicode.IsLetter) && !scientific.MatchString(text):
-		return 0, fmt.Errorf("%s %w", role, err)
+		return 0, fmt.Errorf("%s %w", rr.label(role), err)
 	}
-	return 0, fmt.Errorf("%s %.40q %w", role, text, err)
+	return 0, fmt.Errorf("%s %.40q %w", rr.label(role), text, err)
 }
 
 // counter turns a row into a counter. The definition's Start does not depend on the
 // row's mark, so a later dump of the same table gives the same definition.
 func (rr rowReader) counter(r row) (Counter, error) {
-	name, err := rr.required(r, "name")
+	name, err := rr.name(r)
 	if err != nil {
 		return Counter{}, err
 	}
-	mark, err := rr.number(r, rr.mark)
+	mark, err := rr.number(r, "mark")
 	if err != nil {
 		return Counter{}, err
+	}
+	// An unknown service that has both max_id and last_max_id may have counted in either.
+	if rr.cell(r, "last_max_id").text != "" {
+		other, err := rr.number(r, "last_max_id")
+		if err != nil {
+			return Counter{}, err
+		}
+		mark = max(mark, other)
 	}
 	if _, zeros := longTail(mark); zeros && rr.maybeRounded {
 		return Counter{}, fmt.Errorf("%s %d has only zeros after digit %d, where a spreadsheet drops digits: export the table as SQL or JSON",
@@ -103,7 +122,7 @@ func (rr rowReader) counter(r row) (Counter, error) {
 		return Counter{}, err
 	}
 	last := mark
-	if rr.source == Leaf { // Leaf stores the next free ID, and the others the last reserved one
+	if rr.markIsFree {
 		last--
 	}
 	if last == math.MaxInt64 || d.PositionFrom(last+1) >= d.Capacity() {
@@ -136,7 +155,7 @@ func (rr rowReader) stride(r row) (start, increment int64, err error) {
 // cleanDescription reduces text to one printable line of the allowed length, so that a
 // row is never refused for its description.
 func cleanDescription(text string) string {
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsGraphic(r) }), " ")
+	text = strings.Join(strings.FieldsFunc(norm.NFC.String(text), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
 	if len(text) > ids.MaxDescriptionBytes {
 		text = strings.ToValidUTF8(text[:ids.MaxDescriptionBytes], "")
 	}

@@ -56,13 +56,16 @@ func parseDelimited(text string, line int, separator byte, isHeader headerTest) 
 
 var sepLine = regexp.MustCompile(`(?i)^"?sep=([\t,;|])`)
 
-// parseHeaderless reads delimited text in the column order of from.
-func parseHeaderless(text string, from Source) ([]table, error) {
+// parseHeaderless reads delimited text in the column order of o.From.
+func parseHeaderless(text string, o Options) ([]table, error) {
 	if blank(text) {
 		return nil, ids.ErrInvalid.Errorf("the file is empty")
 	}
-	if from == "" {
-		return nil, ids.ErrInvalid.Errorf("found no header with %s: add one, or name the source with --from", wantedColumns)
+	if t, found := findUnknownHeader(firstLines(text)); found {
+		return nil, t.lacks(o.wanted())
+	}
+	if o.From == "" {
+		return nil, ids.ErrInvalid.Errorf("%s", o.noHeader())
 	}
 	candidates, number := separators, 0
 	for line := range strings.Lines(text) {
@@ -79,9 +82,9 @@ func parseHeaderless(text string, from Source) ([]table, error) {
 			if strings.IndexByte(line, separator) < 0 {
 				continue
 			}
-			tables, err := parseDelimited(text, number, separator, isHeader)
+			tables, err := parseDelimited(text, number, separator, o.isHeader)
 			if err == nil {
-				err = tables[0].assumeColumns(schemas[from])
+				err = tables[0].assumeColumns(schemas[o.From])
 			}
 			return tables, err
 		}
@@ -106,7 +109,7 @@ func (d dialect) parse(text string, line int, isHeader headerTest) ([]table, err
 			continue
 		}
 		if isHeader(r.cells) {
-			tables, width = append(tables, table{line: r.line, columns: columnKeys(r.cells), spreadsheet: true}), len(r.cells)
+			tables, width = append(tables, table{line: r.line, columns: newColumns(r.cells), spreadsheet: true}), len(r.cells)
 			continue
 		}
 		if tables == nil {

@@ -4,14 +4,17 @@
 //
 // [Read] takes the counter table of Leaf, Tinyid, CosId or a home-made segment
 // service, or Tinyid's token table, in the forms in which people export them. A
-// counter that is read too low means duplicate IDs, so Read never guesses: it returns
-// every data row of the file, or an error and nothing. It works in four steps:
+// counter that is read too low means duplicate IDs. So where a table may hold either the
+// last reserved ID or the first free one, Read takes the higher reading and warns of it.
+// It returns every data row of the file, or an error and nothing. It works in four steps:
 //
 //  1. text.go turns the bytes into text.
 //  2. table.go recognises the format, and delimited.go, grid.go, json.go or sql.go
 //     splits the text into tables of cells.
-//  3. schema.go recognises the source of each table from its columns.
-//  4. counter.go turns a row into a counter, and read.go collects the rows in a [Dump].
+//  3. schema.go recognises the source of each table from its name and columns. The
+//     user may name the columns; columns.go suggests how.
+//  4. counter.go and name.go turn a row into a counter, and read.go collects the rows
+//     in a [Dump].
 //
 // # Importing and exporting
 //

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -13,7 +14,7 @@ const maxRowLines = 100
 
 // isRule reports whether line is drawn like ---+--- or |---|---|.
 func isRule(line string) bool {
-	return strings.Trim(line, "-+|: ") == "" && strings.Contains(line, "-") && strings.ContainsAny(line, "+|")
+	return strings.Trim(line, "-+|: \t") == "" && strings.Contains(line, "-") && strings.ContainsAny(line, "+|")
 }
 
 func isBorder(line string) bool {
@@ -22,7 +23,7 @@ func isBorder(line string) bool {
 
 // startsGrid reports whether lines begin with a header and the rule below it.
 func startsGrid(lines []string) bool {
-	return len(lines) > 1 && isRule(lines[1]) && isHeader(bareCells(strings.Split(lines[0], "|")))
+	return len(lines) > 1 && isRule(lines[1]) && mayBeHeader(bareCells(strings.Split(lines[0], "|")))
 }
 
 func bareCells(fields []string) []cell {
@@ -42,16 +43,21 @@ type grid struct {
 	bars  []int // the offsets in rule of the edges of the columns
 }
 
-func parseGrids(text string, from Source) ([]table, error) {
+// plainQuery matches a query that shows the columns of one table as they are.
+var plainQuery = regexp.MustCompile("(?i)^(?:.*[>#])?\\s*select\\s[\\w\\s,*`\"]+\\sfrom\\s+(?:[\\w`\"]+\\.)?[`\"]?(\\w+)[`\"]?(?:\\s+(?:where|order|limit)\\s[^;(]*)?\\s*;\\s*$")
+
+func parseGrids(text string, o Options) ([]table, error) {
 	g := grid{lines: strings.Split(text, "\n")}
 	var tables []table
+	var queried string
 	for g.next < len(g.lines) {
 		line := g.lines[g.next]
 		if isBorder(line) || startsGrid(g.lines[g.next:]) {
-			t, err := g.table(from)
+			t, err := g.table(o)
 			if err != nil {
 				return nil, err
 			}
+			t.name, queried = queried, ""
 			tables = append(tables, t)
 			continue
 		}
@@ -59,6 +65,11 @@ func parseGrids(text string, from Source) ([]table, error) {
 		g.next++
 		if looksLikeData(line) {
 			return nil, errorAt(g.next, "this looks like a row of data, but it is outside the table")
+		}
+		if match := plainQuery.FindStringSubmatch(line); match != nil {
+			queried = strings.ToLower(match[1])
+		} else if !blank(line) {
+			queried = ""
 		}
 		if tables != nil {
 			if _, err := readFooter(line, g.next, &tables[len(tables)-1]); err != nil {
@@ -69,7 +80,7 @@ func parseGrids(text string, from Source) ([]table, error) {
 	return tables, nil
 }
 
-func (g *grid) table(from Source) (table, error) {
+func (g *grid) table(o Options) (table, error) {
 	boxed := isBorder(g.lines[g.next])
 	if boxed {
 		g.setRule(g.lines[g.next])
@@ -77,7 +88,7 @@ func (g *grid) table(from Source) (table, error) {
 	}
 	t := table{line: g.next + 1}
 	if startsGrid(g.lines[g.next:]) {
-		t.columns = columnKeys(bareCells(strings.Split(g.lines[g.next], "|")))
+		t.columns = newColumns(bareCells(strings.Split(g.lines[g.next], "|")))
 		g.setRule(g.lines[g.next+1])
 		g.next += 2
 	}
@@ -109,17 +120,22 @@ func (g *grid) table(from Source) (table, error) {
 	if t.columns != nil || t.rows == nil {
 		return t, nil
 	}
-	if from == "" {
-		return t, errorAt(t.line, "found no header with %s: add one, or name the source with --from", wantedColumns)
+	if o.From == "" {
+		return t, errorAt(t.line, "%s", o.noHeader())
 	}
 	for i, r := range t.rows {
 		t.rows[i].cells = r.cells[1 : len(r.cells)-1] // drop the empty fields outside the outer bars
 	}
-	return t, t.assumeColumns(schemas[from])
+	return t, t.assumeColumns(schemas[o.From])
 }
 
+var spacesAtEnds = regexp.MustCompile(`(?m)[ \t]+$`)
+
+// trimEnd drops the spaces with which a terminal or an editor pads a line.
+func trimEnd(line string) string { return strings.TrimRight(line, " \t") }
+
 func (g *grid) setRule(rule string) {
-	g.rule, g.bars = strings.TrimRight(rule, " "), nil
+	g.rule, g.bars = trimEnd(rule), nil
 	for i, c := range rule {
 		if c == '+' || c == '|' {
 			g.bars = append(g.bars, i)
@@ -129,14 +145,17 @@ func (g *grid) setRule(rule string) {
 
 func (g *grid) row(boxed bool) (row, error) {
 	r := row{line: g.next + 1}
-	line := g.lines[g.next]
+	line := trimEnd(g.lines[g.next])
 	g.next++
 	fields := g.split(line)
 	// mysql prints a line break in a value unescaped, and pads as if it were one
-	// character. Join the following lines until the bars line up.
-	for joined := line; fields == nil && boxed && g.next < min(len(g.lines), r.line+maxRowLines); g.next++ {
-		joined += "\n" + g.lines[g.next]
-		fields = g.splitAtBars(joined)
+	// character. Join the following lines until the bars line up. Spaces before such a
+	// break belong to the value, unless a terminal or an editor has added them.
+	for first := r.line - 1; fields == nil && boxed && g.next < min(len(g.lines), r.line+maxRowLines); g.next++ {
+		joined := trimEnd(strings.Join(g.lines[first:g.next+1], "\n"))
+		if fields = g.splitAtBars(joined); fields == nil {
+			fields = g.splitAtBars(spacesAtEnds.ReplaceAllString(joined, ""))
+		}
 	}
 	if fields == nil {
 		return r, errorAt(r.line, "the row does not fit the table's columns: it is cut off, or a value holds a bar or a line break")
@@ -147,7 +166,7 @@ func (g *grid) row(boxed bool) (row, error) {
 			return r, errorAt(r.line, "the row is cut off")
 		}
 		above := more
-		line = g.lines[g.next]
+		line = trimEnd(g.lines[g.next])
 		if more = g.split(line); more == nil || g.next >= r.line+maxRowLines {
 			return r, errorAt(g.next+1, "the line does not continue the row above it")
 		}

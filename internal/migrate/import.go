@@ -6,9 +6,11 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/auth"
@@ -42,6 +44,8 @@ type Plan struct {
 	DryRun    bool             `json:"dry_run"`
 	Sequences []PlannedCounter `json:"sequences"`
 	Tokens    []PlannedToken   `json:"tokens"`
+	// Warnings say what the plan assumes, and what the user should check.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // The actions in a plan. Only a counter is raised, and only a token is extended, which
@@ -83,12 +87,18 @@ type PlannedToken struct {
 // dump.
 func (j *Job) Plan(ctx context.Context, progress Progress) (*Plan, error) {
 	var refused refusals
-	plan := &Plan{Source: j.Dump.Source}
+	plan := &Plan{Source: j.Dump.Source, Warnings: slices.Clone(j.Dump.Warnings)}
 	var err error
 	if plan.Sequences, err = j.send(ctx, true, &refused, progress); err != nil {
 		return nil, err
 	}
+	if err := j.refuseLookalikes(ctx, plan.Sequences, &refused); err != nil {
+		return nil, err
+	}
 	if plan.Tokens, err = j.planTokens(ctx, &refused); err != nil {
+		return nil, err
+	}
+	if err := j.warnOfUnknownGrants(ctx, plan); err != nil {
 		return nil, err
 	}
 	if err := refused.asError(); err != nil {
@@ -126,12 +136,9 @@ func (j *Job) send(ctx context.Context, dryRun bool, refused *refusals, progress
 	for batch := range slices.Chunk(j.Dump.Counters, BatchSize) {
 		progress("%s: %d of %d counters", verb, len(rows), len(j.Dump.Counters))
 		request := j.request(batch, dryRun)
-		reply, err := j.Admin.Import(ctx, request)
+		reply, err := j.call(ctx, request)
 		if err != nil {
 			return nil, err
-		}
-		if got := len(reply.GetResults()); got != len(batch) {
-			return nil, fmt.Errorf("the cluster gave %d results for %d counters", got, len(batch))
 		}
 		for i, result := range reply.GetResults() {
 			row := newPlannedCounter(batch[i], request.GetCounters()[i].GetSkip(), result)
@@ -142,6 +149,93 @@ func (j *Job) send(ctx context.Context, dryRun bool, refused *refusals, progress
 		}
 	}
 	return rows, nil
+}
+
+func errNoRoom(what string, added, room int64) error {
+	return ids.ErrLimit.Errorf("nothing was changed, because the import would add %d %s, and the cluster's limit leaves room for %d", added, what, room)
+}
+
+// existing returns which of names are counters of the cluster. It asks by a dry run, which
+// takes a whole batch of names in one call.
+func (j *Job) existing(ctx context.Context, names []string) (map[string]bool, error) {
+	found := map[string]bool{}
+	for batch := range slices.Chunk(names, BatchSize) {
+		request := &idraftv1.ImportRequest{DryRun: true}
+		for _, name := range batch {
+			request.Counters = append(request.Counters, &idraftv1.ImportedCounter{Definition: idraftv1.NewDefinition(ids.DefineCounter(name))})
+		}
+		reply, err := j.call(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		for i, result := range reply.GetResults() {
+			action := result.GetAction()
+			found[batch[i]] = action == idraftv1.ImportAction_IMPORT_ACTION_KEEP || action == idraftv1.ImportAction_IMPORT_ACTION_RAISE
+		}
+	}
+	return found, nil
+}
+
+// refuseLookalikes refuses to create a sequence if the cluster has its name in another
+// normal form. That one is probably meant, and would stay below the old counter.
+func (j *Job) refuseLookalikes(ctx context.Context, rows []PlannedCounter, refused *refusals) error {
+	var names []string
+	rowOf := map[string]PlannedCounter{}
+	for _, row := range rows {
+		for _, other := range otherSpellings(row.Name) {
+			if row.Action == ActionCreate && ids.CheckName(other) == nil {
+				names, rowOf[other] = append(names, other), row
+			}
+		}
+	}
+	found, err := j.existing(ctx, names)
+	for _, name := range names {
+		if found[name] {
+			refused.add(rowOf[name].Line, fmt.Sprintf("%+q", rowOf[name].Name), fmt.Errorf("the cluster has %+q, which differs only in its "+
+				"Unicode normal form: use that spelling, or create this sequence first if both are meant", name))
+		}
+	}
+	return err
+}
+
+// warnOfUnknownGrants warns of tokens for sequences that neither the dump nor the cluster
+// has. MySQL matches names in any case, so a grant for ORDERS may have served for orders.
+func (j *Job) warnOfUnknownGrants(ctx context.Context, plan *Plan) error {
+	lineOf := map[string]int{}
+	for _, k := range slices.Backward(j.Dump.Tokens) {
+		for _, name := range k.Sequences {
+			lineOf[name] = k.Line
+		}
+	}
+	for _, c := range j.Dump.Counters {
+		delete(lineOf, c.Definition.Name)
+	}
+	names := slices.Sorted(maps.Keys(lineOf))
+	found, err := j.existing(ctx, names)
+	if err != nil {
+		return err
+	}
+	// The warning gives lines and no names, since a misplaced token may stand for a name.
+	var lines []int
+	for _, name := range names {
+		if !found[name] {
+			lines = append(lines, lineOf[name])
+		}
+	}
+	if lines != nil {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the tokens name counters that neither the file nor the cluster has (%d, the first for the token on line %d).\n"+
+			"Import the counters too, and check that the names match exactly.", len(lines), slices.Min(lines)))
+	}
+	return nil
+}
+
+// call sends one batch, and checks that each counter has a result.
+func (j *Job) call(ctx context.Context, request *idraftv1.ImportRequest) (*idraftv1.ImportResponse, error) {
+	reply, err := j.Admin.Import(ctx, request)
+	if got, want := len(reply.GetResults()), len(request.GetCounters()); err == nil && got != want {
+		return nil, fmt.Errorf("the cluster gave %d results for %d counters", got, want)
+	}
+	return reply, err
 }
 
 func (j *Job) request(batch []Counter, dryRun bool) *idraftv1.ImportRequest {
@@ -179,12 +273,19 @@ func (j *Job) planTokens(ctx context.Context, refused *refusals) ([]PlannedToken
 	if err != nil {
 		return nil, err
 	}
+	added := 0
 	for _, k := range j.Dump.Tokens {
 		token := planToken(k, stored)
 		if err := cmp.Or(auth.CheckSecret(k.Secret, false), auth.CheckPatterns(token.Sequences)); err != nil {
 			refused.add(k.Line, "a token", err)
 		}
+		if token.Action == ActionCreate {
+			added++
+		}
 		planned = append(planned, token)
+	}
+	if room := fsm.MaxTokens - len(stored); added > room {
+		return nil, errNoRoom("tokens", int64(added), int64(room))
 	}
 	return planned, nil
 }

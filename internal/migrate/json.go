@@ -19,11 +19,14 @@ type jsonReader struct {
 	text    string
 	offset  int // how far into text the lines have been counted
 	line    int
+	options Options
 	tables  []table
+	// sealed is how many of the tables can take no more rows, since an array has begun or ended.
+	sealed int
 }
 
-func parseJSON(text string) ([]table, error) {
-	j := jsonReader{decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
+func parseJSON(text string, o Options) ([]table, error) {
+	j := jsonReader{decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1, options: o}
 	j.decoder.UseNumber()
 	for !blank(text[j.offset:]) {
 		if err := j.element(0); err != nil {
@@ -66,7 +69,7 @@ func (j *jsonReader) value(depth int) (cell, error) {
 	case string:
 		return cell{text: token}, nil
 	case json.Number:
-		return cell{text: token.String()}, nil
+		return cell{text: token.String(), kind: numeral}, nil
 	case json.Delim:
 		if token == '{' {
 			return cell{kind: expression}, j.object(depth + 1)
@@ -77,44 +80,67 @@ func (j *jsonReader) value(depth int) (cell, error) {
 }
 
 func (j *jsonReader) array(depth int) error {
+	j.sealed = len(j.tables)
 	for j.decoder.More() {
 		if err := j.element(depth); err != nil {
 			return err
 		}
 	}
+	j.sealed = len(j.tables)
 	_, err := j.token()
 	return err
 }
 
 func (j *jsonReader) object(depth int) error {
 	r := row{line: j.line}
-	var columns []string
-	wrapper := false
+	var keys columns
+	wrapper, fromPHPMyAdmin := false, false
+	first, name := len(j.tables), ""
 	for j.decoder.More() {
 		token, err := j.token()
 		if err != nil {
 			return err
 		}
 		key, _ := token.(string)
+		before := len(j.tables)
 		c, err := j.value(depth)
 		if err != nil {
 			return err
 		}
+		// DBeaver puts the rows under the name of their table.
+		if schemaOfTable(strings.ToLower(key)) != nil {
+			j.nameTables(before, key)
+		}
 		// phpMyAdmin lists notes about the export beside its tables.
 		note := key == "type" && (c.text == "header" || c.text == "database")
+		fromPHPMyAdmin = fromPHPMyAdmin || note || key == "type" && c.text == "table"
+		if key == "name" {
+			name = c.text
+		}
 		wrapper = wrapper || note || c.kind == expression
-		columns, r.cells = append(columns, columnKey(key)), append(r.cells, c)
+		keys, r.cells = append(keys, newColumn(key)), append(r.cells, c)
 	}
 	if _, err := j.token(); err != nil {
 		return err
 	}
-	if wrapper && !hasAny(columns, "maxid", "lastmaxid", "biztag", "biztype") {
+	given := j.options.Columns
+	if wrapper && !keys.has("max_id", "last_max_id", "biz_tag", "biz_type", given.mark()) && (fromPHPMyAdmin || !keys.has(given.Name)) {
+		if fromPHPMyAdmin {
+			j.nameTables(first, name)
+		}
 		return nil
 	}
-	if n := len(j.tables); n == 0 || !slices.Equal(j.tables[n-1].columns, columns) {
-		j.tables = append(j.tables, table{line: r.line, columns: columns})
+	if n := len(j.tables); n == j.sealed || !slices.Equal(j.tables[n-1].columns, keys) {
+		j.tables = append(j.tables, table{line: r.line, columns: keys})
 	}
 	t := &j.tables[len(j.tables)-1]
 	t.rows = append(t.rows, r)
 	return nil
+}
+
+// nameTables gives a name to the tables from index first on.
+func (j *jsonReader) nameTables(first int, name string) {
+	for i := first; i < len(j.tables); i++ {
+		j.tables[i].name = strings.ToLower(name)
+	}
 }

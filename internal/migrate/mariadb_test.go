@@ -36,7 +36,7 @@ max_id next=4001 start=1+1 range=40
 	run := startMariaDB(t)
 	run("mariadb", "-e", mariaTables)
 	for _, form := range []string{"--batch", "--table"} {
-		wantRead(t, run("mariadb", form, "ids", "-e", "SELECT * FROM leaf_alloc"), "", leaf)
+		wantRead(t, run("mariadb", form, "ids", "-e", "SELECT * FROM leaf_alloc"), Leaf, leaf)
 		wantRead(t, run("mariadb", form, "--skip-column-names", "ids", "-e", "SELECT * FROM leaf_alloc"), Leaf, leaf)
 		wantRead(t, run("mariadb", form, "ids", "-e", "SELECT * FROM tiny_id_info; SELECT * FROM tiny_id_token"), "", tinyid)
 	}

@@ -81,17 +81,17 @@ func parseNext(text string) ([]table, error) {
 	return nil, errorAt(max(first, 0)+1, "found no header with the columns name and next: begin the file with the line name,next")
 }
 
-// isNextHeader is [isHeader] for a next-file.
+// isNextHeader is [Options.isHeader] for a next-file.
 func isNextHeader(cells []cell) bool {
-	keys := columnKeys(cells)
-	return hasAny(keys, "name") && hasAny(keys, "next") && !holdsNumber(cells)
+	all := newColumns(cells)
+	return all.has("name") && all.has("next") && !holdsNumber(cells)
 }
 
 func newNextReader(t *table) (rowReader, error) {
 	l := layout{}
 	for _, role := range []string{"name", "next", "scope", "period"} {
-		if i := slices.Index(t.columns, role); i >= 0 {
-			if slices.Contains(t.columns[i+1:], role) {
+		if i := t.index(role); i >= 0 {
+			if t.columns[i+1:].has(role) {
 				return rowReader{}, errorAt(t.line, "there are two columns named %s", role)
 			}
 			l[role] = i

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -11,13 +14,19 @@ import (
 // Source is the service that a table comes from.
 type Source string
 
-// The known sources. The empty Source means: recognise it from the columns.
+// The known sources. The empty Source means: recognise it from the table.
 const (
 	Leaf    Source = "leaf"
 	Tinyid  Source = "tinyid"
 	CosID   Source = "cosid"
 	Segment Source = "segment"
 )
+
+// Options is what the user has said about a file.
+type Options struct {
+	From    Source
+	Columns Columns
+}
 
 // Counter is one row of a counter table.
 type Counter struct {
@@ -40,23 +49,25 @@ type Dump struct {
 	Source   Source
 	Counters []Counter
 	Tokens   []Token
+	// Warnings say what Read assumed, and what the user should check.
+	Warnings []string
 }
 
 // Read returns all rows of a file, or else an [ids.ErrInvalid] that gives the line and
 // cause of the first few problems. No error contains a token.
-func Read(in io.Reader, from Source) (Dump, error) {
-	if _, known := schemas[from]; !known && from != "" {
-		return Dump{}, ids.ErrInvalid.Errorf("unknown source %q: use leaf, tinyid, cosid or segment", from)
+func Read(in io.Reader, o Options) (Dump, error) {
+	if _, known := schemas[o.From]; !known && o.From != "" {
+		return Dump{}, ids.ErrInvalid.Errorf("unknown source %q: use leaf, tinyid, cosid or segment", o.From)
 	}
 	text, err := readText(in)
 	if err != nil {
 		return Dump{}, err
 	}
-	tables, err := parse(text, from)
+	tables, err := parse(text, o)
 	if err != nil {
 		return Dump{}, err
 	}
-	return collect(tables, from)
+	return collect(tables, o)
 }
 
 // maxListedErrors is the most problems that one error lists.
@@ -86,16 +97,17 @@ func (p *problems) asError() error {
 // collector gathers the tables of a file into one dump.
 type collector struct {
 	Dump
-	counters map[string]int     // indexes in Counters, by name
+	counters map[string]int     // indexes in Counters, by the name in NFC
 	tokens   map[string]int     // indexes in Tokens, by secret
 	grants   map[[2]string]bool // the pairs of secret and sequence that were seen
 	problems problems
+	oddNames int // how many names have a warning about their spelling
 }
 
-func collect(tables []table, from Source) (Dump, error) {
+func collect(tables []table, o Options) (Dump, error) {
 	c := collector{counters: map[string]int{}, tokens: map[string]int{}, grants: map[[2]string]bool{}}
 	for i := range tables {
-		c.addTable(&tables[i], from)
+		c.addTable(&tables[i], o)
 	}
 	if err := c.problems.asError(); err != nil {
 		return Dump{}, err
@@ -103,11 +115,14 @@ func collect(tables []table, from Source) (Dump, error) {
 	if c.Counters == nil && c.Tokens == nil {
 		return Dump{}, ids.ErrInvalid.Errorf("the file has no rows")
 	}
+	if more := c.oddNames - maxListedErrors; more > 0 {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("%d more names have such a spelling.", more))
+	}
 	return c.Dump, nil
 }
 
-func (c *collector) addTable(t *table, from Source) {
-	reader, err := newRowReader(t, from)
+func (c *collector) addTable(t *table, o Options) {
+	reader, err := newRowReader(t, o)
 	if err != nil {
 		c.problems.add(err)
 		return
@@ -117,6 +132,14 @@ func (c *collector) addTable(t *table, from Source) {
 		return
 	}
 	c.Source = reader.source
+	for _, warning := range t.assumptions(reader.schema, o) {
+		if !slices.Contains(c.Warnings, warning) {
+			c.Warnings = append(c.Warnings, warning)
+		}
+	}
+	if err := reader.checkTotal(t.rows); err != nil {
+		c.problems.add(err)
+	}
 	add := c.addCounter
 	if reader.schema == tokenSchema {
 		add = c.addToken
@@ -134,22 +157,37 @@ func (c *collector) addCounter(reader rowReader, r row) error {
 		return err
 	}
 	name := counter.Definition.Name
-	i, seen := c.counters[name]
+	key := norm.NFC.String(name)
+	i, seen := c.counters[key]
 	if !seen {
-		c.counters[name] = len(c.Counters)
+		c.counters[key] = len(c.Counters)
 		c.Counters = append(c.Counters, counter)
-	} else if first := c.Counters[i]; first.Definition != counter.Definition || first.Next != counter.Next {
+		c.checkSpelling(r.line, name)
+		return nil
+	}
+	switch first := c.Counters[i]; {
+	case first.Definition.Name != name:
+		return fmt.Errorf("%+q differs from %+q on line %d only in its Unicode normal form: keep one row, with the higher value", name, first.Definition.Name, first.Line)
+	case first.Definition != counter.Definition || first.Next != counter.Next:
 		return fmt.Errorf("%q is also on line %d, with other values: keep one row", name, first.Line)
 	}
 	return nil
 }
 
+func (c *collector) checkSpelling(line int, name string) {
+	if warning := warnOfSpelling(name); warning != "" {
+		if c.oddNames++; c.oddNames <= maxListedErrors {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("line %d: %s", line, warning))
+		}
+	}
+}
+
 func (c *collector) addToken(reader rowReader, r row) error {
-	secret, err := reader.required(r, "token")
+	secret, err := reader.required(r, "mark")
 	if err != nil {
 		return err
 	}
-	name, err := reader.required(r, "name")
+	name, err := reader.name(r)
 	if err != nil {
 		return err
 	}
@@ -163,6 +201,7 @@ func (c *collector) addToken(reader rowReader, r row) error {
 	}
 	if grant := [2]string{secret, name}; !c.grants[grant] {
 		c.grants[grant] = true
+		c.checkSpelling(r.line, name)
 		c.Tokens[i].Sequences = append(c.Tokens[i].Sequences, name)
 	}
 	return nil

@@ -20,6 +20,10 @@ const leafSample = `leaf
 orders next=1234567 start=1+1 range=2000 Orders, "web" | app
 用户 next=9007199254740993 start=1+1 range=500`
 
+const leafSampleReadHigher = `segment
+orders next=1234568 start=1+1 range=2000 Orders, "web" | app
+用户 next=9007199254740994 start=1+1 range=500`
+
 // summary describes a dump without its line numbers, which differ between formats.
 func summary(d Dump) string {
 	lines := []string{string(d.Source)}
@@ -36,7 +40,7 @@ func summary(d Dump) string {
 
 func wantRead(t *testing.T, text string, from Source, want string) {
 	t.Helper()
-	dump, err := Read(strings.NewReader(text), from)
+	dump, err := Read(strings.NewReader(text), Options{From: from})
 	if got := summary(dump); err != nil || got != want {
 		t.Errorf("reading\n%s\ngave %v\n%s\nwant\n%s", text, err, got, want)
 	}
@@ -64,7 +68,7 @@ func TestEveryFormatGivesTheSame(t *testing.T) {
 				text, bom + text, "\n\n" + text + "\n\n", strings.ReplaceAll(text, "\n", "\r\n"),
 				inUTF16(bom+text, binary.LittleEndian), inUTF16(bom+text, binary.BigEndian),
 			} {
-				wantRead(t, variant, "", leafSample)
+				wantRead(t, variant, Leaf, leafSample)
 			}
 		})
 	}
@@ -73,7 +77,7 @@ func TestEveryFormatGivesTheSame(t *testing.T) {
 func TestSources(t *testing.T) {
 	const tinyid = "tinyid\nplain next=100002 start=1+1 range=100000\nodd next=200003 start=1+2 range=100000\n"
 	for name, want := range map[string]string{
-		"leaf.csv":    leafSample,
+		"leaf.csv":    leafSampleReadHigher,
 		"tinyid.csv":  tinyid + "tens next=30 start=10+10 range=1000",
 		"tinyid.sql":  tinyid + "sample-token-a[plain odd]\nsample-token-b[odd]",
 		"cosid.csv":   "cosid\nshop.order next=5001 start=1+1 range=1000\nshop.user next=1 start=1+1 range=1000",
@@ -83,7 +87,7 @@ func TestSources(t *testing.T) {
 		wantRead(t, text, "", want)
 		if source, isCSV := strings.CutSuffix(name, ".csv"); isCSV {
 			_, headerless, _ := strings.Cut(text, "\n")
-			wantRead(t, headerless, Source(source), want)
+			wantRead(t, headerless, Source(source), strings.Replace(want, leafSampleReadHigher, leafSample, 1))
 		}
 	}
 }
@@ -99,12 +103,12 @@ func TestVariations(t *testing.T) {
 		"|biz_tag|max_id|\n|---|--:|\n|a|1234567|\n",
 		"insert ignore into db.t (max_id, biz_tag) values (1234567, N'a') on duplicate key update step = step;",
 	} {
-		wantRead(t, text, "", "leaf\na next=1234567 start=1+1 range=1000")
+		wantRead(t, text, Leaf, "leaf\na next=1234567 start=1+1 range=1000")
 	}
 }
 
 func TestStrayQuotesSwallowNoRow(t *testing.T) {
-	wantRead(t, "biz_tag\tmax_id\tdescription\na\t5\t\"x\nb\t6\ty\"\n", "",
+	wantRead(t, "biz_tag\tmax_id\tdescription\na\t5\t\"x\nb\t6\ty\"\n", Leaf,
 		"leaf\na next=5 start=1+1 range=1000 \"x\nb next=6 start=1+1 range=1000 y\"")
 }
 
@@ -118,7 +122,7 @@ func TestRefusals(t *testing.T) {
 		{"", "", "empty"},
 		{leaf, "", "no rows"},
 		{leaf + "a,1\n", "redis", "unknown source"},
-		{leaf + "a,1\n", CosID, "line 1: the columns are those of leaf"},
+		{leaf + "a,1\n", CosID, "line 1: the columns are those of segment"},
 		{leaf + "a,1.23457E+15\n", "", `line 2: max_id "1.23457E+15" is in scientific`},
 		{leaf + "a,1\nb,1.000\n", "", `line 3: max_id "1.000" is ambiguous`},
 		{leaf + "a,1234567890123450000\n", "", "a spreadsheet drops digits"},
@@ -150,7 +154,7 @@ func TestRefusals(t *testing.T) {
 		{`{"biz_tag":"a","max_id":1,"max_id":2}`, "", "two columns"},
 		{`[["a",1]]`, "", "bare value"},
 	} {
-		_, err := Read(strings.NewReader(c.text), c.from)
+		_, err := Read(strings.NewReader(c.text), Options{From: c.from})
 		if !errors.Is(err, ids.ErrInvalid) || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("reading %q gave %v, want %q", c.text, err, c.want)
 		}
@@ -159,9 +163,9 @@ func TestRefusals(t *testing.T) {
 
 func TestNoCutLowersAMark(t *testing.T) {
 	for name, text := range samples(t, "*.*") {
-		whole, _ := Read(strings.NewReader(text), "")
+		whole, _ := Read(strings.NewReader(text), Options{})
 		for end := range len(text) {
-			part, _ := Read(strings.NewReader(text[:end]), "")
+			part, _ := Read(strings.NewReader(text[:end]), Options{})
 			for i, c := range part.Counters {
 				if want := whole.Counters[i]; c.Next != want.Next || c.Definition.Name != want.Definition.Name {
 					t.Errorf("%s cut at byte %d gave %+v", name, end, c)
@@ -184,7 +188,7 @@ func BenchmarkRead100000Rows(b *testing.B) {
 		}
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				if _, err := Read(bytes.NewReader(data), ""); err != nil {
+				if _, err := Read(bytes.NewReader(data), Options{}); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -200,7 +204,7 @@ func FuzzRead(f *testing.F) {
 	f.Add("a,1,10\n", uint8(1))
 	f.Add("+-+-+-+\n|a|1|2|\n+-+-+-+\n", uint8(1))
 	f.Fuzz(func(t *testing.T, text string, source uint8) {
-		dump, err := Read(strings.NewReader(text), []Source{"", Leaf, Tinyid, CosID, Segment}[source%5])
+		dump, err := Read(strings.NewReader(text), Options{From: []Source{"", Leaf, Tinyid, CosID, Segment}[source%5]})
 		if err != nil && !errors.Is(err, ids.ErrInvalid) {
 			t.Fatalf("the error has no reason: %v", err)
 		}
@@ -230,7 +234,7 @@ func FuzzDescription(f *testing.F) {
 			"biz_tag\tdescription\tmax_id\na" + tabs + "b" + tabs,
 			"INSERT INTO t (biz_tag,description,max_id) VALUES ('a'," + values + ",('b'," + values + ";",
 		} {
-			dump, err := Read(strings.NewReader(text), "")
+			dump, err := Read(strings.NewReader(text), Options{From: Leaf})
 			if err != nil || len(dump.Counters) != 2 || dump.Counters[0].Next != next || dump.Counters[1].Next != next {
 				t.Fatalf("reading %q gave %v\n%s", text, err, summary(dump))
 			}

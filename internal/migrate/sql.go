@@ -11,12 +11,12 @@ import (
 type sqlReader struct {
 	scanner
 	from    Source
-	created map[string][]string // columns by table
+	created map[string]columns // by table
 	tables  []table
 }
 
-func parseSQL(text string, from Source) ([]table, error) {
-	s := sqlReader{scanner: scanner{rest: text, line: 1}, from: from, created: map[string][]string{}}
+func parseSQL(text string, o Options) ([]table, error) {
+	s := sqlReader{scanner: scanner{rest: text, line: 1}, from: o.From, created: map[string]columns{}}
 	lines := "\n" + text
 	for _, sign := range []string{"\n-- PostgreSQL database dump", "\nSET standard_conforming_strings = on", "\nINSERT INTO public."} {
 		s.postgres = s.postgres || strings.Contains(lines, sign)
@@ -28,8 +28,9 @@ func parseSQL(text string, from Source) ([]table, error) {
 	for _, pair := range [][2]string{
 		{"-- MySQL dump", "-- Dump completed"},
 		{"-- MariaDB dump", "-- Dump completed"},
-		{"-- PostgreSQL database dump\n", "-- PostgreSQL database dump complete"},
+		{"-- PostgreSQL database dump", "-- PostgreSQL database dump complete"},
 	} {
+		// PostgreSQL's last line begins like its first, and then finds itself.
 		if start := strings.LastIndex(lines, "\n"+pair[0]); start >= 0 && !strings.Contains(lines[start:], "\n"+pair[1]) {
 			s.fail(s.line, "the dump does not end with %q: it is cut off", pair[1])
 		}
@@ -99,15 +100,15 @@ func (s *sqlReader) createTable() {
 	if !s.accept("(") {
 		return
 	}
-	var columns []string
+	var all columns
 	for more := true; more; more = s.accept(",") {
 		if !s.at.is("primary", "key", "unique", "index", "constraint", "foreign", "check", "fulltext", "spatial") {
-			columns = append(columns, columnKey(s.at.text))
+			all = append(all, newColumn(s.at.text))
 		}
 		s.skipItem()
 	}
 	s.expect(")")
-	s.created[name] = columns
+	s.created[name] = all
 }
 
 // skipItem moves to the comma or bracket that ends an item of a list.
@@ -129,7 +130,7 @@ func (s *sqlReader) target(line int) table {
 		return t
 	}
 	for more := true; more; more = s.accept(",") {
-		t.columns = append(t.columns, columnKey(s.take().text))
+		t.columns = append(t.columns, newColumn(s.take().text))
 	}
 	s.expect(")")
 	return t
@@ -176,8 +177,10 @@ func (s *sqlReader) value() cell {
 		if text, err := hex.DecodeString(strings.TrimPrefix(s.take().text, "0x")); err == nil {
 			c = cell{text: string(text)}
 		}
-	case s.at.kind == quotedText, s.at.kind == word && isDigits(s.at.text[:1]) && !strings.HasPrefix(s.at.text, "0x"):
+	case s.at.kind == quotedText:
 		c = cell{text: sign + s.take().text}
+	case s.at.kind == word && isDigits(s.at.text[:1]) && !strings.HasPrefix(s.at.text, "0x"):
+		c = cell{text: sign + s.take().text, kind: numeral}
 	}
 	if !s.at.is(",", ")") {
 		s.skipItem()
@@ -191,7 +194,7 @@ func (s *sqlReader) copyRows(line int) {
 	t := s.target(line)
 	s.expect("FROM")
 	s.expect("stdin")
-	if !s.at.is(";") || !strings.HasPrefix(s.rest, "\n") {
+	if s.moveTo(strings.TrimLeft(s.rest, " \t")); !s.at.is(";") || !strings.HasPrefix(s.rest, "\n") {
 		s.fail(line, "cannot read this form of COPY: use pg_dump's own")
 		return
 	}
@@ -199,7 +202,10 @@ func (s *sqlReader) copyRows(line int) {
 		text, rest, _ := strings.Cut(s.rest, "\n")
 		r := row{line: s.line}
 		s.moveTo(rest)
-		if text == `\.` {
+		if blank(text) {
+			continue
+		}
+		if text = strings.TrimRight(text, " "); text == `\.` {
 			s.add(t)
 			s.take()
 			return

@@ -10,10 +10,10 @@ import (
 
 // table is what every format is parsed into, before its columns have a meaning.
 type table struct {
-	name    string // in SQL only
-	line    int
-	columns []string // as columnKey gives them
-	rows    []row
+	name string // in lower case, or "" if the file does not give it
+	line int
+	columns
+	rows []row
 	// assumed is set if the file has no header and the columns are assumed from the
 	// source. Any column might then hold tokens.
 	assumed bool
@@ -38,6 +38,7 @@ type cellKind uint8
 
 const (
 	literal cellKind = iota
+	numeral          // written without quotes, in a format that quotes text
 	null
 	expression // computed or nested, so its value is unknown
 )
@@ -67,27 +68,27 @@ var (
 )
 
 // parse recognises the format of text and splits it into tables.
-func parse(text string, from Source) ([]table, error) {
+func parse(text string, o Options) ([]table, error) {
 	if jsonStart.MatchString(text) {
-		return parseJSON(text)
+		return parseJSON(text, o)
 	}
 	lines, offset := firstLines(text), 0
 	for i, line := range lines {
 		if sqlStart.MatchString(line) {
-			return parseSQL(text, from)
+			return parseSQL(text, o)
 		}
 		if isBorder(line) || startsGrid(lines[i:]) {
-			return parseGrids(text, from)
+			return parseGrids(text, o)
 		}
-		if separator := headerSeparator(line, isHeader); separator != 0 && !queryLine.MatchString(line) {
+		if separator := headerSeparator(line, o.isHeader); separator != 0 && !queryLine.MatchString(line) {
 			if err := checkTitles(lines[:i]); err != nil {
 				return nil, err
 			}
-			return parseDelimited(text[offset:], i+1, separator, isHeader)
+			return parseDelimited(text[offset:], i+1, separator, o.isHeader)
 		}
 		offset += len(line) + 1
 	}
-	return parseHeaderless(text, from)
+	return parseHeaderless(text, o)
 }
 
 // firstLines returns the lines of text that are searched for a header.

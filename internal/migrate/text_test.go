@@ -20,7 +20,7 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestOversizedInput(t *testing.T) {
-	if _, err := Read(bytes.NewReader(make([]byte, maxInputBytes+1)), ""); err == nil || !strings.Contains(err.Error(), "larger than") {
+	if _, err := Read(bytes.NewReader(make([]byte, maxInputBytes+1)), Options{}); err == nil || !strings.Contains(err.Error(), "larger than") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -55,7 +55,7 @@ func TestUndecodableTextIsRefused(t *testing.T) {
 		"NUL in a name":   {leafHeader + "a\x00b,1,\n", "unprintable character U+0000"},
 		"NUL in a number": {leafHeader + "a,1\x002,\n", `max_id "1\x002" is not a whole number`},
 	} {
-		_, err := Read(strings.NewReader(c.text), "")
+		_, err := Read(strings.NewReader(c.text), Options{})
 		if !errors.Is(err, ids.ErrInvalid) || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
 		}
@@ -64,7 +64,7 @@ func TestUndecodableTextIsRefused(t *testing.T) {
 
 func TestOddCharactersInADescriptionStopNoImport(t *testing.T) {
 	for description, stored := range map[string]string{"K\ufffdln": "K\ufffdln", "a\x00b": "a b"} {
-		dump, err := Read(strings.NewReader(leafHeader+"订单,5,"+description+"\n"), "")
+		dump, err := Read(strings.NewReader(leafHeader+"订单,5,"+description+"\n"), Options{From: Leaf})
 		if want := "leaf\n订单 next=5 start=1+1 range=1000 " + stored; err != nil || summary(dump) != want {
 			t.Errorf("got %q and %v, want %q", summary(dump), err, want)
 		}
