@@ -90,7 +90,11 @@ type Token struct {
 	// minute; 0 for no limit.
 	Rate int64 `protobuf:"varint,4,opt,name=rate,proto3" json:"rate,omitempty"`
 	// When it was created. Ignored in a request.
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// How many workers of each Snowflake sequence it may hold at once.
+	MaxWorkers *Share `protobuf:"bytes,6,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
+	// How many request keys of gapless sequences the cluster keeps for it.
+	MaxKeys       *Share `protobuf:"bytes,7,opt,name=max_keys,json=maxKeys,proto3" json:"max_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +164,109 @@ func (x *Token) GetCreateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Token) GetMaxWorkers() *Share {
+	if x != nil {
+		return x.MaxWorkers
+	}
+	return nil
+}
+
+func (x *Token) GetMaxKeys() *Share {
+	if x != nil {
+		return x.MaxKeys
+	}
+	return nil
+}
+
+// Share is how much of something one token may hold. One that is absent or
+// empty is the default: all for an admin, and otherwise seven eighths of what
+// other callers leave. Any other takes command version 2.
+type Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What an admin has chosen.
+	//
+	// Types that are valid to be assigned to Limit:
+	//
+	//	*Share_Count
+	//	*Share_All
+	Limit         isShare_Limit `protobuf_oneof:"limit"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_idraft_v1_token_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_token_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Share) GetLimit() isShare_Limit {
+	if x != nil {
+		return x.Limit
+	}
+	return nil
+}
+
+func (x *Share) GetCount() int64 {
+	if x != nil {
+		if x, ok := x.Limit.(*Share_Count); ok {
+			return x.Count
+		}
+	}
+	return 0
+}
+
+func (x *Share) GetAll() bool {
+	if x != nil {
+		if x, ok := x.Limit.(*Share_All); ok {
+			return x.All
+		}
+	}
+	return false
+}
+
+type isShare_Limit interface {
+	isShare_Limit()
+}
+
+type Share_Count struct {
+	// At most this many, which may be 0.
+	Count int64 `protobuf:"varint,1,opt,name=count,proto3,oneof"`
+}
+
+type Share_All struct {
+	// All there is, if true.
+	All bool `protobuf:"varint,2,opt,name=all,proto3,oneof"`
+}
+
+func (*Share_Count) isShare_Limit() {}
+
+func (*Share_All) isShare_Limit() {}
+
 // CreateTokenRequest defines a token.
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -174,7 +281,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_idraft_v1_token_proto_msgTypes[1]
+	mi := &file_idraft_v1_token_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -186,7 +293,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[1]
+	mi := &file_idraft_v1_token_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -199,7 +306,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *CreateTokenRequest) GetToken() *Token {
@@ -225,7 +332,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_idraft_v1_token_proto_msgTypes[2]
+	mi := &file_idraft_v1_token_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -237,7 +344,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[2]
+	mi := &file_idraft_v1_token_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,7 +357,136 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{2}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{3}
+}
+
+// UpdateTokenRequest changes the rights that it states, and leaves the others.
+// It takes command version 2.
+type UpdateTokenRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Token.name, or "(anonymous)" for the shares of all callers without a token.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Replaces Token.sequences, unless it is empty.
+	Sequences []string `protobuf:"bytes,2,rep,name=sequences,proto3" json:"sequences,omitempty"`
+	// Token.rate.
+	Rate *int64 `protobuf:"varint,3,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
+	// Token.max_workers. An empty message brings back the default.
+	MaxWorkers *Share `protobuf:"bytes,4,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
+	// Token.max_keys. An empty message brings back the default.
+	MaxKeys       *Share `protobuf:"bytes,5,opt,name=max_keys,json=maxKeys,proto3" json:"max_keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateTokenRequest) Reset() {
+	*x = UpdateTokenRequest{}
+	mi := &file_idraft_v1_token_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateTokenRequest) ProtoMessage() {}
+
+func (x *UpdateTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_token_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateTokenRequest.ProtoReflect.Descriptor instead.
+func (*UpdateTokenRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *UpdateTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UpdateTokenRequest) GetSequences() []string {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
+func (x *UpdateTokenRequest) GetRate() int64 {
+	if x != nil && x.Rate != nil {
+		return *x.Rate
+	}
+	return 0
+}
+
+func (x *UpdateTokenRequest) GetMaxWorkers() *Share {
+	if x != nil {
+		return x.MaxWorkers
+	}
+	return nil
+}
+
+func (x *UpdateTokenRequest) GetMaxKeys() *Share {
+	if x != nil {
+		return x.MaxKeys
+	}
+	return nil
+}
+
+// UpdateTokenResponse confirms the change.
+type UpdateTokenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The rights after it.
+	Token         *Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateTokenResponse) Reset() {
+	*x = UpdateTokenResponse{}
+	mi := &file_idraft_v1_token_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateTokenResponse) ProtoMessage() {}
+
+func (x *UpdateTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_token_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateTokenResponse.ProtoReflect.Descriptor instead.
+func (*UpdateTokenResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *UpdateTokenResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
 }
 
 // ListTokensRequest selects a page.
@@ -264,7 +500,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_idraft_v1_token_proto_msgTypes[3]
+	mi := &file_idraft_v1_token_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -276,7 +512,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[3]
+	mi := &file_idraft_v1_token_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -289,7 +525,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{3}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListTokensRequest) GetPageToken() string {
@@ -306,13 +542,15 @@ type ListTokensResponse struct {
 	Tokens []*Token `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
 	// Asks for the next page; empty on the last.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The shares of callers without a token, if an admin has set any.
+	Anonymous     *Token `protobuf:"bytes,3,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_idraft_v1_token_proto_msgTypes[4]
+	mi := &file_idraft_v1_token_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -324,7 +562,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[4]
+	mi := &file_idraft_v1_token_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -337,7 +575,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{4}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -354,6 +592,13 @@ func (x *ListTokensResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListTokensResponse) GetAnonymous() *Token {
+	if x != nil {
+		return x.Anonymous
+	}
+	return nil
+}
+
 // RevokeTokenRequest names a token.
 type RevokeTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -365,7 +610,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_idraft_v1_token_proto_msgTypes[5]
+	mi := &file_idraft_v1_token_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -377,7 +622,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[5]
+	mi := &file_idraft_v1_token_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -390,7 +635,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{5}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RevokeTokenRequest) GetName() string {
@@ -404,14 +649,18 @@ func (x *RevokeTokenRequest) GetName() string {
 type RevokeTokenResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether this attempt found one.
-	Found         bool `protobuf:"varint,1,opt,name=found,proto3" json:"found,omitempty"`
+	Found bool `protobuf:"varint,1,opt,name=found,proto3" json:"found,omitempty"`
+	// How many Snowflake workers that token still holds. None can be renewed.
+	Workers int64 `protobuf:"varint,2,opt,name=workers,proto3" json:"workers,omitempty"`
+	// When the last of those is free.
+	FreeTime      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=free_time,json=freeTime,proto3" json:"free_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_idraft_v1_token_proto_msgTypes[6]
+	mi := &file_idraft_v1_token_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +672,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[6]
+	mi := &file_idraft_v1_token_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +685,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{6}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RevokeTokenResponse) GetFound() bool {
@@ -444,6 +693,20 @@ func (x *RevokeTokenResponse) GetFound() bool {
 		return x.Found
 	}
 	return false
+}
+
+func (x *RevokeTokenResponse) GetWorkers() int64 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *RevokeTokenResponse) GetFreeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FreeTime
+	}
+	return nil
 }
 
 // OpenClusterRequest opens the cluster to callers without a token.
@@ -455,7 +718,7 @@ type OpenClusterRequest struct {
 
 func (x *OpenClusterRequest) Reset() {
 	*x = OpenClusterRequest{}
-	mi := &file_idraft_v1_token_proto_msgTypes[7]
+	mi := &file_idraft_v1_token_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +730,7 @@ func (x *OpenClusterRequest) String() string {
 func (*OpenClusterRequest) ProtoMessage() {}
 
 func (x *OpenClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[7]
+	mi := &file_idraft_v1_token_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +743,7 @@ func (x *OpenClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenClusterRequest.ProtoReflect.Descriptor instead.
 func (*OpenClusterRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{7}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{10}
 }
 
 // OpenClusterResponse confirms that the cluster no longer insists on tokens.
@@ -492,7 +755,7 @@ type OpenClusterResponse struct {
 
 func (x *OpenClusterResponse) Reset() {
 	*x = OpenClusterResponse{}
-	mi := &file_idraft_v1_token_proto_msgTypes[8]
+	mi := &file_idraft_v1_token_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +767,7 @@ func (x *OpenClusterResponse) String() string {
 func (*OpenClusterResponse) ProtoMessage() {}
 
 func (x *OpenClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_token_proto_msgTypes[8]
+	mi := &file_idraft_v1_token_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,35 +780,55 @@ func (x *OpenClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenClusterResponse.ProtoReflect.Descriptor instead.
 func (*OpenClusterResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_token_proto_rawDescGZIP(), []int{8}
+	return file_idraft_v1_token_proto_rawDescGZIP(), []int{11}
 }
 
 var File_idraft_v1_token_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_token_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/token.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb4\x01\n" +
+	"\x15idraft/v1/token.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x02\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.idraft.v1.TokenRoleR\x04role\x12\x1c\n" +
 	"\tsequences\x18\x03 \x03(\tR\tsequences\x12\x12\n" +
 	"\x04rate\x18\x04 \x01(\x03R\x04rate\x12;\n" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\"T\n" +
+	"createTime\x121\n" +
+	"\vmax_workers\x18\x06 \x01(\v2\x10.idraft.v1.ShareR\n" +
+	"maxWorkers\x12+\n" +
+	"\bmax_keys\x18\a \x01(\v2\x10.idraft.v1.ShareR\amaxKeys\"<\n" +
+	"\x05Share\x12\x16\n" +
+	"\x05count\x18\x01 \x01(\x03H\x00R\x05count\x12\x12\n" +
+	"\x03all\x18\x02 \x01(\bH\x00R\x03allB\a\n" +
+	"\x05limit\"T\n" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x15\n" +
-	"\x13CreateTokenResponse\"2\n" +
+	"\x13CreateTokenResponse\"\xc8\x01\n" +
+	"\x12UpdateTokenRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
+	"\tsequences\x18\x02 \x03(\tR\tsequences\x12\x17\n" +
+	"\x04rate\x18\x03 \x01(\x03H\x00R\x04rate\x88\x01\x01\x121\n" +
+	"\vmax_workers\x18\x04 \x01(\v2\x10.idraft.v1.ShareR\n" +
+	"maxWorkers\x12+\n" +
+	"\bmax_keys\x18\x05 \x01(\v2\x10.idraft.v1.ShareR\amaxKeysB\a\n" +
+	"\x05_rate\"=\n" +
+	"\x13UpdateTokenResponse\x12&\n" +
+	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\"2\n" +
 	"\x11ListTokensRequest\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x01 \x01(\tR\tpageToken\"f\n" +
+	"page_token\x18\x01 \x01(\tR\tpageToken\"\x96\x01\n" +
 	"\x12ListTokensResponse\x12(\n" +
 	"\x06tokens\x18\x01 \x03(\v2\x10.idraft.v1.TokenR\x06tokens\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"(\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12.\n" +
+	"\tanonymous\x18\x03 \x01(\v2\x10.idraft.v1.TokenR\tanonymous\"(\n" +
 	"\x12RevokeTokenRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"+\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"~\n" +
 	"\x13RevokeTokenResponse\x12\x14\n" +
-	"\x05found\x18\x01 \x01(\bR\x05found\"\x14\n" +
+	"\x05found\x18\x01 \x01(\bR\x05found\x12\x18\n" +
+	"\aworkers\x18\x02 \x01(\x03R\aworkers\x127\n" +
+	"\tfree_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bfreeTime\"\x14\n" +
 	"\x12OpenClusterRequest\"\x15\n" +
 	"\x13OpenClusterResponse*V\n" +
 	"\tTokenRole\x12\x1a\n" +
@@ -568,30 +851,40 @@ func file_idraft_v1_token_proto_rawDescGZIP() []byte {
 }
 
 var file_idraft_v1_token_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_idraft_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_idraft_v1_token_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_idraft_v1_token_proto_goTypes = []any{
 	(TokenRole)(0),                // 0: idraft.v1.TokenRole
 	(*Token)(nil),                 // 1: idraft.v1.Token
-	(*CreateTokenRequest)(nil),    // 2: idraft.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),   // 3: idraft.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),     // 4: idraft.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),    // 5: idraft.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),    // 6: idraft.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),   // 7: idraft.v1.RevokeTokenResponse
-	(*OpenClusterRequest)(nil),    // 8: idraft.v1.OpenClusterRequest
-	(*OpenClusterResponse)(nil),   // 9: idraft.v1.OpenClusterResponse
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Share)(nil),                 // 2: idraft.v1.Share
+	(*CreateTokenRequest)(nil),    // 3: idraft.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),   // 4: idraft.v1.CreateTokenResponse
+	(*UpdateTokenRequest)(nil),    // 5: idraft.v1.UpdateTokenRequest
+	(*UpdateTokenResponse)(nil),   // 6: idraft.v1.UpdateTokenResponse
+	(*ListTokensRequest)(nil),     // 7: idraft.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),    // 8: idraft.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),    // 9: idraft.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),   // 10: idraft.v1.RevokeTokenResponse
+	(*OpenClusterRequest)(nil),    // 11: idraft.v1.OpenClusterRequest
+	(*OpenClusterResponse)(nil),   // 12: idraft.v1.OpenClusterResponse
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_idraft_v1_token_proto_depIdxs = []int32{
 	0,  // 0: idraft.v1.Token.role:type_name -> idraft.v1.TokenRole
-	10, // 1: idraft.v1.Token.create_time:type_name -> google.protobuf.Timestamp
-	1,  // 2: idraft.v1.CreateTokenRequest.token:type_name -> idraft.v1.Token
-	1,  // 3: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
-	4,  // [4:4] is the sub-list for method output_type
-	4,  // [4:4] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	13, // 1: idraft.v1.Token.create_time:type_name -> google.protobuf.Timestamp
+	2,  // 2: idraft.v1.Token.max_workers:type_name -> idraft.v1.Share
+	2,  // 3: idraft.v1.Token.max_keys:type_name -> idraft.v1.Share
+	1,  // 4: idraft.v1.CreateTokenRequest.token:type_name -> idraft.v1.Token
+	2,  // 5: idraft.v1.UpdateTokenRequest.max_workers:type_name -> idraft.v1.Share
+	2,  // 6: idraft.v1.UpdateTokenRequest.max_keys:type_name -> idraft.v1.Share
+	1,  // 7: idraft.v1.UpdateTokenResponse.token:type_name -> idraft.v1.Token
+	1,  // 8: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
+	1,  // 9: idraft.v1.ListTokensResponse.anonymous:type_name -> idraft.v1.Token
+	13, // 10: idraft.v1.RevokeTokenResponse.free_time:type_name -> google.protobuf.Timestamp
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_token_proto_init() }
@@ -599,13 +892,18 @@ func file_idraft_v1_token_proto_init() {
 	if File_idraft_v1_token_proto != nil {
 		return
 	}
+	file_idraft_v1_token_proto_msgTypes[1].OneofWrappers = []any{
+		(*Share_Count)(nil),
+		(*Share_All)(nil),
+	}
+	file_idraft_v1_token_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_token_proto_rawDesc), len(file_idraft_v1_token_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
