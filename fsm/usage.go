@@ -62,13 +62,43 @@ func (s *Sequence) Rate(now time.Time) float64 {
 	return float64(s.Mark-s.usage.older.mark) / span.Seconds()
 }
 
-// Used returns the share of the values that is reserved, from 0 to 1; for
+// Used returns how full the column that holds the IDs is, from 0 to 1; for
 // Snowflake, the share of the layout's time that has passed.
+//
+// The values below the start count as used, since a high start usually continues the
+// IDs of another system. A counter thus reads the same whether it was started, advanced
+// or imported at an ID.
 func (s *Sequence) Used(now time.Time) float64 {
 	if layout := s.Snowflake.Layout; s.Kind == ids.Snowflake {
 		return min(1, max(0, float64(layout.TickAt(now))/float64(max(1, layout.Ticks()))))
 	}
-	return float64(s.Mark) / float64(s.Capacity())
+	below := ids.Position(max(0, s.Start-columnStart(s.Start, s.Max)) / s.Increment)
+	return float64(below+s.Mark) / float64(below+s.Capacity())
+}
+
+// columnStart returns the lowest ID of the space in which a sequence from start to last lies.
+// That is 1, unless the two give the IDs a shape that lower numbers never had: a number of
+// digits (100000 to 999999), or leading digits (20270000 to 20279999).
+func columnStart(start, last int64) int64 {
+	// block is the least power of ten within which start and last have the same leading digits.
+	block, first := uint64(1), uint64(start)
+	for first/block != uint64(last)/block {
+		block *= 10
+	}
+	switch end := uint64(last) + 1; {
+	case end == 10*first && end == block:
+		return start
+	case block > 1 && end%block == 0 && !isPowerOfTen(end):
+		return int64(end-block) + 1
+	}
+	return 1
+}
+
+func isPowerOfTen(n uint64) bool {
+	for n%10 == 0 {
+		n /= 10
+	}
+	return n == 1
 }
 
 // ExhaustTime returns when the sequence will run out at its rate. It reports

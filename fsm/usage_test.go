@@ -99,3 +99,42 @@ func TestTheSuggestedSkipOfAnIdleSequenceCoversALaterBurst(t *testing.T) {
 		t.Errorf("scrambled: got %d, want a billion", got)
 	}
 }
+
+func TestUsedIsHowFullTheColumnIs(t *testing.T) {
+	counter := func(start, increment, last int64) ids.Definition {
+		d := ids.DefineCounter("s")
+		d.Start, d.Increment, d.Max = start, increment, last
+		return d
+	}
+	for name, test := range map[string]struct {
+		def  ids.Definition
+		mark ids.Position
+		want float64
+	}{
+		"new":                     {counter(1, 1, 1000), 0, 0},
+		"from zero":               {counter(0, 1, 999), 500, 0.5},
+		"started high":            {counter(2_100_000_000, 1, math.MaxInt32), 0, 0.9779},
+		"advanced or imported":    {counter(1, 1, math.MaxInt32), 2_099_999_999, 0.9779},
+		"with an increment":       {counter(2_100_000_003, 10, math.MaxInt32), 0, 0.9779},
+		"an offset":               {counter(7, 10, 1000), 0, 0},
+		"a power of ten in int32": {counter(1_000_000_000, 1, math.MaxInt32), 0, 0.4657},
+		"high in 64 bits":         {counter(1<<62, 1, math.MaxInt64), 0, 0.5},
+		"all of 64 bits":          {counter(0, 1, math.MaxInt64), 1 << 63, 1},
+		"six digits":              {counter(100_000, 1, 999_999), 0, 0},
+		"half of six digits":      {counter(100_000, 1, 999_999), 450_000, 0.5},
+		"high in six digits":      {counter(990_000, 1, 999_999), 0, 0.99},
+		"a year's numbers":        {counter(20_290_000, 1, 20_299_999), 0, 0},
+		"a year's numbers from 1": {counter(20_290_001, 1, 20_299_999), 0, 0},
+		"late in a year":          {counter(20_278_001, 1, 20_279_999), 0, 0.8},
+		"one value":               {counter(math.MaxInt64, 1, math.MaxInt64), 0, 1},
+		"only zero":               {counter(0, 1, 0), 0, 0},
+		"scrambled digits":        {ids.DefineScrambledDigits("s", 3), 90, 0.1},
+		"18 scrambled digits":     {ids.DefineScrambledDigits("s", 18), 0, 0},
+		"scrambled bits":          {ids.DefineScrambledBits("s", 4), 3, 0.2},
+	} {
+		s := Sequence{Definition: test.def, Mark: test.mark}
+		if got := s.Used(time.Time{}); math.Abs(got-test.want) > 0.0001 {
+			t.Errorf("%s: %v is used, want %v", name, got, test.want)
+		}
+	}
+}
