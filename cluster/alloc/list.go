@@ -58,7 +58,7 @@ func (l *Leader) List(ctx context.Context, name string, count int64, key string)
 }
 
 // checkList refuses a count whose IDs would not fit one reply, and a key outside gapless
-// mode.
+// mode. It checks no limit that may have been lowered since a key was first used.
 func checkList(def ids.Definition, count int64, key string) error {
 	// each is the most bytes that one ID takes in a reply: the prefix, two bytes of
 	// framing, and either a number (9 bytes) with its 19 digits, or the 36 characters of a
@@ -74,6 +74,8 @@ func checkList(def ids.Definition, count int64, key string) error {
 		return ids.ErrInvalid.Errorf("count %d is above the %d IDs with this prefix that one reply can list", count, maxListBytes/each)
 	case key != "" && def.Mode != ids.Gapless:
 		return fsm.ErrNoKeys(def.Name, def.Mode)
+	case key != "" && count > 0:
+		return nil // the FSM applies the max range, and only to a new key
 	}
 	return def.CheckCount(count)
 }
