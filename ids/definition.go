@@ -37,7 +37,8 @@ type Definition struct {
 
 	// Max is the highest ID that the sequence may issue.
 	Max int64
-	// RangeSize is the size of a range when the caller names none.
+	// RangeSize is the size of a range when the caller names none. The last range
+	// before Max may be shorter.
 	RangeSize int64
 	// MaxRange is the largest range that one request may take.
 	MaxRange int64

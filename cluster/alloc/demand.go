@@ -22,6 +22,11 @@ const (
 	// headroomShareDivisor likewise caps it at 1/16 of what is left below the ceiling, so that
 	// failovers cannot use up the headroom while the archive is down.
 	headroomShareDivisor = 16
+	// refillShareDivisor caps a refill at 1/32 of the values left. A caller who does need all of
+	// a small sequence still gets it in a few hundred refills.
+	refillShareDivisor = 32
+	// idleShareDivisor caps the buffer of a client without demand at 1/1024 of the values left.
+	idleShareDivisor = 1024
 )
 
 // demand estimates how many values a window should reserve ahead. It reads a clock, but a
@@ -44,14 +49,20 @@ func (d *demand) plan(now time.Time, def ids.Definition, left, headroom ids.Posi
 	return d.ahead
 }
 
-// shortenRefill limits one refill of a client's buffer to the share of the values left that
-// a window may take, since a buffer is lost in a restart as a window is in a failover. The
-// share is widened to the sequence's range size, if so many values remain. A client may
-// refill again at once, and itself limits the size of its whole buffer.
+// shortenRefill limits one refill of a client's buffer, which is lost in a restart as a window
+// is in a failover. A refill gets the share of the values left that a window may take, or the
+// range size if that is more and is itself a small share. A client may refill again at once,
+// and itself limits the size of its whole buffer.
 //
-// The result is never 0, so that a refill of an exhausted sequence is refused as
-// exhausted.
+// The result is never 0, so that the last value can be had, and a refill of an exhausted
+// sequence is refused as exhausted.
 func shortenRefill(def ids.Definition, count int64, left ids.Position) int64 {
-	limit := min(left, max(left/windowShareDivisor, ids.Position(def.RangeSize)))
+	limit := max(left/windowShareDivisor, min(ids.Position(def.RangeSize), left/refillShareDivisor))
 	return max(1, min(count, def.MaxRange, int64(limit)))
+}
+
+// leastBuffer returns how many values a client may buffer before it has shown any demand: the
+// range size, or a very small share of the values left if that is less.
+func leastBuffer(def ids.Definition, left ids.Position) int64 {
+	return max(1, min(def.RangeSize, int64(left/idleShareDivisor)))
 }

@@ -12,6 +12,12 @@
 // when half of that is used. A request that does not fit waits for the next extension, and
 // later requests for that sequence wait behind it.
 //
+// # Small sequences
+//
+// A window is lost in a failover and a client's buffer in a restart, so each holds only a
+// share of the values left, down to none. A request with no count gets a short last range.
+// An exact count is never shortened.
+//
 // # Why no ID repeats across terms
 //
 //  1. A mark only rises, so the FSM returns each position to at most one log entry.
@@ -72,7 +78,9 @@
 //
 //	alloc.go      the Allocator, and the Leader that it makes for each Leadership
 //	window.go     the window of one sequence
-//	demand.go     how many values a window reserves ahead
+//	demand.go     how many values a window reserves ahead, and how many a refill gets
+//	describe.go   the definition as a client should use it
+//	last.go       the short last range of a gapless sequence
 //	queue.go      group commit
 //	ranges.go     the path of a batch of range requests, in all three modes
 //	list.go       requests for finished IDs of any kind

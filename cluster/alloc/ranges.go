@@ -12,7 +12,8 @@ import (
 // Request asks for one range.
 type Request struct {
 	Sequence string
-	// Count is the number of values, or 0 for the sequence's range size.
+	// Count is the number of values, or 0 for the sequence's range size, or for all that is
+	// left if that is less.
 	Count int64
 	// Key identifies a request for a gapless sequence, and is the same in its retries.
 	Key string
@@ -73,6 +74,9 @@ func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, erro
 		return nil, err
 	}
 	if err := b.grantGapless(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.grantLastRanges(ctx); err != nil {
 		return nil, err
 	}
 	if err := b.confirmRefusals(ctx); err != nil {

@@ -144,12 +144,16 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 	if w.closed != nil {
 		return 0, w.closed
 	}
-	count := req.Count
-	if count == 0 {
-		count = w.def.RangeSize
+	count, left := req.Count, w.def.Capacity()-from
+	switch {
+	case count == 0 && req.Refill:
+		count = leastBuffer(w.def, left)
+	case count == 0:
+		// The last range is short. With nothing left, CheckRoom refuses a count of 1.
+		count = max(1, int64(min(ids.Position(w.def.RangeSize), left)))
 	}
 	if req.Refill && count > 0 {
-		count = shortenRefill(w.def, count, w.def.Capacity()-from)
+		count = shortenRefill(w.def, count, left)
 		// One client's buffer must not take the last of the headroom from all the others.
 		if headroom := w.headroom(from); ids.Position(count) > headroom && headroom > 0 {
 			count = int64(headroom+1) / 2

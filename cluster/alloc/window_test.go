@@ -315,7 +315,7 @@ func TestRefillIsShortened(t *testing.T) {
 		"to the max range":  {large, math.MaxInt64, 10_000_000},
 		"to a share":        {math.MaxInt32, 1_000_000, 1 << 15},
 		"to one range":      {small, 500, 10},
-		"to what is left":   {3, 500, 4},
+		"to the last value": {0, 500, 1},
 		"and never widened": {small, 2, 2},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -244,7 +244,8 @@ type Definition struct {
 	Increment *int64 `protobuf:"varint,4,opt,name=increment,proto3,oneof" json:"increment,omitempty"`
 	// The highest ID that may be issued; 2^63 - 1 by default.
 	Max *int64 `protobuf:"varint,5,opt,name=max,proto3,oneof" json:"max,omitempty"`
-	// The size of a range when the caller names none; 1000 by default.
+	// The size of a range when the caller names none; 1000 by default. The last
+	// range before the max may be shorter.
 	RangeSize *int64 `protobuf:"varint,6,opt,name=range_size,json=rangeSize,proto3,oneof" json:"range_size,omitempty"`
 	// The largest range of one request; 10,000,000 by default.
 	MaxRange *int64 `protobuf:"varint,7,opt,name=max_range,json=maxRange,proto3,oneof" json:"max_range,omitempty"`

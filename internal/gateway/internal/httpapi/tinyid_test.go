@@ -74,3 +74,12 @@ func TestSegmentsThatTheClientWouldMisread(t *testing.T) {
 	}
 	f.do("GET /tinyid/id/nextIdSimple?bizType=wide").is("1")
 }
+
+func TestTheLastSegmentIsShort(t *testing.T) {
+	nearlyFull := func(d *ids.Definition) { d.Start, d.Max = 2147483000, math.MaxInt32 }
+	f := start(t, node.Config{}, counter("segment", nearlyFull), counter("range", nearlyFull))
+	f.do("POST /tinyid/id/nextSegmentIdSimple?bizType=segment").is("2147482999,2147483128,2147483647,1,0")
+	f.do("POST /tinyid/id/nextSegmentId?bizType=segment").has(200, "is exhausted")
+	f.do("POST /v1/sequences/range/range?count=1000").has(409, "648 are left")
+	f.do("POST /v1/sequences/range/range").has(200, `"count":648`)
+}
