@@ -69,6 +69,11 @@ type buffer struct {
 	// it.
 	floor int64
 
+	// limitsDoubted means that the sequence's max may have changed since it was
+	// fetched. It changes only when a refill completes.
+	limitsDoubted      bool
+	limitsTrustedUntil time.Time
+
 	// refilling is the refill in flight, or nil. There is at most one.
 	refilling *future
 	// cooldownUntil delays background refills after one was refused. A caller that
@@ -95,7 +100,10 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 	deadline, _ := ctx.Deadline()
 	// A refill that is already in flight was sent before this caller arrived, so
 	// its refusal does not apply to this caller. See future.
-	for sentEarlier := b.refilling; ; {
+	for sentEarlier, fetched := b.refilling, false; ; {
+		// Refills for a call that cannot be served would move the rest of the sequence
+		// into this buffer. A call for one ID leaves it to the cluster to refuse.
+		exhausted := b.checkRoom(n)
 		switch {
 		case b.backwardsErr != nil:
 			backwardsErr := b.backwardsErr
@@ -103,6 +111,20 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 			return backwardsErr
 		case ctx.Err() != nil:
 			return gaveUp(ctx.Err(), c.router.cause.Load())
+		case exhausted != nil && n > 1 && fetched:
+			return exhausted
+		case exhausted != nil && n > 1:
+			b.mu.Unlock()
+			err := b.sequence.fetchLimits(ctx)
+			b.mu.Lock()
+			if b.tryTake(out) {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			fetched = true
+			continue
 		}
 		b.wanted += n
 		if b.refilling == nil {

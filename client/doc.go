@@ -48,8 +48,10 @@
 //
 // The buffer of a unique sequence is a queue of ranges that the cluster has granted
 // to this client alone. The runway is the size that the buffer aims for: the number of
-// IDs that recent demand would use in [Config.Runway]. It is at most a sixteenth of
-// what the sequence has left, but never less than its range size.
+// IDs that recent demand would use in [Config.Runway]. It is at most 1/128 of
+// what the sequence has left. Without demand it is the range size, or 1/1024 of what is
+// left if that is less. The buffer fetches the max again when a refill suggests that it
+// has changed.
 //
 // The lowest IDs, an eighth of the runway, form the open block, from which Next claims
 // one with an atomic add. The caller that finds the block used up takes a lock, seals

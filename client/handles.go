@@ -103,9 +103,10 @@ func (h *handleCache) close() []*Sequence {
 	return live
 }
 
-// Definition returns the definition as this handle first fetched it. The settings
+// Definition returns the definition as this handle has fetched it. The settings
 // that shape its IDs never change; limits such as Max and the workers may be out of
-// date.
+// date. For a unique sequence with few IDs left, RangeSize is lowered to the number
+// that a client may buffer.
 func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
@@ -157,8 +158,9 @@ func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) 
 // fetchDefinition fetches and stores the definition, and then wakes the callers
 // that wait on f. If ctx ends first, f has no refusal, and one of them takes over.
 func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definition, error) {
-	d, err := s.describe(ctx)
+	d, scrambler, err := s.describe(ctx)
 	if err == nil {
+		s.scrambler = scrambler
 		s.definition.Store(d)
 		s.client.handles.retain(s)
 	} else if !errors.Is(err, ids.ErrUnavailable) {
@@ -171,24 +173,40 @@ func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definit
 	return d, err
 }
 
-// describe makes the Describe call and checks its reply. For a scrambled sequence
-// it also sets s.scrambler.
-func (s *Sequence) describe(ctx context.Context) (*ids.Definition, error) {
+// fetchLimits brings the max and the range sizes of a fetched definition up to date.
+func (s *Sequence) fetchLimits(ctx context.Context) error {
+	latest, _, err := s.describe(ctx)
+	if err != nil {
+		return err
+	}
+	d := *s.definition.Load()
+	if latest.Kind != d.Kind || latest.Start != d.Start || latest.Increment != d.Increment {
+		return badReply("sequence %q has changed its kind, start or increment", s.name)
+	}
+	d.Max, d.RangeSize, d.MaxRange = latest.Max, latest.RangeSize, latest.MaxRange
+	s.definition.Store(&d)
+	return nil
+}
+
+// describe makes the Describe call and checks its reply. The scrambler is nil
+// unless the sequence is scrambled.
+func (s *Sequence) describe(ctx context.Context) (*ids.Definition, *ids.Scrambler, error) {
 	reply, err := idraftv1.NewIDServiceClient(s.client.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: s.name})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	d, err := reply.GetDefinition().AsDefinition()
 	switch {
 	case err != nil:
-		return nil, badReply("the definition of sequence %q: %v", s.name, err)
+		return nil, nil, badReply("the definition of sequence %q: %v", s.name, err)
 	case d.Name != s.name:
-		return nil, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
+		return nil, nil, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
 	}
+	var scrambler *ids.Scrambler
 	if d.Kind == ids.Scrambled {
-		if s.scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
-			return nil, badReply("the key of sequence %q: %v", s.name, err)
+		if scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
+			return nil, nil, badReply("the key of sequence %q: %v", s.name, err)
 		}
 	}
-	return &d, nil
+	return &d, scrambler, nil
 }

@@ -14,25 +14,44 @@ const (
 	// cannot be joined. Beyond it, the buffer is refilled only for callers that
 	// wait.
 	maxBufferedRanges = 256
-	// runwayShareDivisor limits a runway to a sixteenth of the IDs that the sequence
-	// has left, so that one client cannot take most of a small sequence.
-	runwayShareDivisor = 16
+	// runwayShareDivisor limits a runway to 1/128 of the IDs that the sequence has
+	// left, since a restart loses it. That shortens a runway of a minute only if this
+	// client alone would use up the sequence in about two hours.
+	runwayShareDivisor = 128
+	// idleShareDivisor likewise limits the runway of a client that shows no demand.
+	idleShareDivisor = 1024
+	// limitsMaxAge is how long after a fetch of the sequence's limits a short refill
+	// casts no doubt on them. A token's rate shortens refills too, again and again.
+	limitsMaxAge = 10 * time.Second
 	// cooldownAfterRefusal is how long background refills pause after one is
 	// refused.
 	cooldownAfterRefusal = time.Second
 )
 
+// left returns at most how many IDs the cluster has yet to grant, if the max is still
+// the one that was fetched. The caller holds mu.
+func (b *buffer) left() ids.Position {
+	return max(b.sequence.definition.Load().Capacity(), b.refillEnd) - b.refillEnd
+}
+
+// leastRunway returns how many IDs the buffer should hold whatever the demand: the
+// range size, limited to a share of what the sequence has left. The caller holds mu.
+func (b *buffer) leastRunway() int64 {
+	return min(b.sequence.definition.Load().RangeSize, maxForecast, int64(b.left()/idleShareDivisor))
+}
+
 // runway returns how many IDs the buffer should hold: the forecast demand, limited
-// to a share of what the sequence has left, but at least the range size. The caller
-// holds mu.
+// to a share of what the sequence has left. Near the end it is 0, so the last IDs go
+// only to callers that wait for them. The caller holds mu.
 func (b *buffer) runway() int64 {
-	d, count := b.sequence.definition.Load(), b.demand.forecast()
-	// A refill that ended beyond the capacity shows that the max was raised after
-	// the definition was fetched. What is left is then unknown, and sets no limit.
-	if capacity := d.Capacity(); b.refillEnd <= capacity {
-		count = min(count, int64((capacity-b.refillEnd)/runwayShareDivisor))
-	}
-	return max(count, min(d.RangeSize, maxForecast))
+	return max(b.leastRunway(), min(b.demand.forecast(), int64(b.left()/runwayShareDivisor)))
+}
+
+// checkRoom returns ErrExhausted if the buffer and the cluster together cannot have n
+// IDs, if the max is still the one that was fetched. IDs claimed from the open block
+// count as buffered. The caller holds mu.
+func (b *buffer) checkRoom(n int64) error {
+	return b.sequence.definition.Load().CheckRoom(b.refillEnd-ids.Position(b.queue.count), n)
 }
 
 // shortfall returns how many IDs a refill should ask for, or 0 if none is due. One
@@ -45,26 +64,33 @@ func (b *buffer) shortfall() int64 {
 	if b.queue.count >= b.wanted && (b.queue.count >= low || len(b.queue.ranges) >= maxBufferedRanges) {
 		return 0
 	}
-	rangeSize := b.sequence.definition.Load().RangeSize
-	return max(b.wanted+runway+runway/4-b.queue.count, rangeSize)
+	return max(b.wanted+runway+runway/4-b.queue.count, b.leastRunway())
 }
 
 // startRefill sends one refill request in the background; completeRefill starts the
 // next if more is needed. The request gives up at deadline, so that a caller who
 // waits for it learns the cause of a failure within its own deadline. The caller
 // holds mu.
+//
+// If the limits by which refills are sized are in doubt, it fetches those instead.
 func (b *buffer) startRefill(deadline time.Time) {
 	c := b.sequence.client
 	b.refilling = newFuture()
-	count := b.shortfall()
-	// The first refill asks for the sequence's range size.
+	count, doubted := b.shortfall(), b.limitsDoubted
+	// The first refill is small, since only its answer shows how much is left.
 	if b.refillEnd == 0 {
-		count = 0
+		count = max(1, b.leastRunway())
 	}
 	c.tasks.spawn(func() {
 		ctx, cancel := context.WithDeadline(c.tasks.ctx, deadline)
 		defer cancel()
-		granted, err := c.batcher.do(ctx, rangeRequest{sequence: b.sequence, count: count, refill: true})
+		var granted ids.Range
+		var err error
+		if doubted {
+			err = b.sequence.fetchLimits(ctx)
+		} else {
+			granted, err = c.batcher.do(ctx, rangeRequest{sequence: b.sequence, count: count, refill: true})
+		}
 		// completeRefill retries at once, so pause here to keep that loop from
 		// spinning.
 		if errors.Is(err, ids.ErrUnavailable) {
@@ -88,10 +114,16 @@ func (b *buffer) completeRefill(granted ids.Range, err error) {
 	switch {
 	case c.tasks.stopped():
 		f.refusal = ErrClosed
+	case err == nil && b.limitsDoubted:
+		b.limitsDoubted, b.limitsTrustedUntil = false, time.Now().Add(limitsMaxAge)
 	case err == nil:
+		d := b.sequence.definition.Load()
 		b.queue.push(granted)
-		b.refillEnd = b.sequence.definition.Load().PositionFrom(granted.Last()) + 1
+		b.refillEnd = d.PositionFrom(granted.Last()) + 1
 		b.cooldownUntil = time.Time{}
+		// A refill beyond the capacity shows that the max has been raised. One that is
+		// shorter than any that the buffer asks for suggests that it has been lowered.
+		b.limitsDoubted = b.refillEnd > d.Capacity() || granted.Count < b.leastRunway() && !time.Now().Before(b.limitsTrustedUntil)
 	case !errors.Is(err, ids.ErrUnavailable):
 		f.refusal = err
 		b.cooldownUntil = time.Now().Add(cooldownAfterRefusal)
@@ -99,7 +131,9 @@ func (b *buffer) completeRefill(granted ids.Range, err error) {
 			b.backwardsErr = err
 		}
 	}
-	if f.refusal == nil && b.shortfall() > 0 {
+	// If the callers that wait want more than is left, those that can still be served
+	// start the next refill themselves.
+	if f.refusal == nil && b.shortfall() > 0 && (b.wanted == 0 || b.checkRoom(b.wanted) == nil) {
 		b.startRefill(time.Now().Add(c.config.Timeout))
 	}
 }

@@ -23,7 +23,7 @@ func TestRefillsComeEarlyAndFollowDemand(t *testing.T) {
 		next(t, s)
 		awaitRefills(s)
 		first := n.requests()[0]
-		equal(t, "first refill has no count", first.Count == nil && first.GetRefill(), true)
+		equal(t, "first refill is one range", first.GetCount() == 1000 && first.GetRefill(), true)
 		equal(t, "mark after one ID", cluster.mark("unique"), 1000)
 
 		for used := ids.Position(2); used <= 20_000; used++ {
@@ -68,7 +68,7 @@ func TestRunwayIsASmallShareOfWhatIsLeft(t *testing.T) {
 		_, err := s.NextN(t.Context(), used)
 		must.Succeed(t, err)
 		awaitRefills(s)
-		if held := cluster.mark("small") - used; held > capacity/10 {
+		if held := cluster.mark("small") - used; held > capacity/100 {
 			t.Fatalf("one client holds %d of %d IDs", held, capacity)
 		}
 	})
@@ -94,10 +94,75 @@ func TestExhaustionShowsOnlyWhenIDsRunOutAndEndsWithAHigherMax(t *testing.T) {
 			awaitRefills(s)
 		}
 		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
-		if sent := len(n.requests()); sent > 30 {
-			t.Fatalf("refused refills spin: %d requests", sent)
-		}
 	})
+}
+
+func TestRefusedRefillsDoNotSpin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		n := cluster.start(t)
+		s := connect(t, Config{}, n).Sequence("unique")
+		next(t, s)
+		cluster.locked(func() { cluster.marks["unique"] = math.MaxInt64 }) // another client has taken the rest
+		for range 999 {
+			next(t, s)
+			awaitRefills(s)
+		}
+		equal(t, "requests", len(n.requests()), 2)
+		wantError(t, nextError(t.Context(), s), ids.ErrExhausted)
+	})
+}
+
+func TestAnIdleClientHoldsLittleOfASmallSequence(t *testing.T) {
+	for last, most := range map[int64]ids.Position{9: 0, 999: 9, 9999: 30} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := newFakeCluster()
+			cluster.define("small", func(d *ids.Definition) { d.Max = last })
+			s := connect(t, Config{}, cluster.start(t)).Sequence("small")
+			next(t, s)
+			awaitRefills(s)
+			if held := cluster.mark("small") - 1; held > most {
+				t.Errorf("after one ID the client holds %d of %d", held, last)
+			}
+		})
+	}
+}
+
+func TestACallForMoreThanIsLeftDoesNotDrainTheSequence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		cluster.define("small", func(d *ids.Definition) { d.Max = 999 })
+		cluster.locked(func() { cluster.marks["small"] = 900 })
+		s := connect(t, Config{}, cluster.start(t)).Sequence("small")
+		_, err := s.NextN(t.Context(), 100)
+		wantError(t, err, ids.ErrExhausted)
+		awaitRefills(s)
+		equal(t, "mark", cluster.mark("small"), 901)
+
+		cluster.define("small", func(d *ids.Definition) { d.Max = 1000 })
+		got, err := s.NextN(t.Context(), 100)
+		must.Succeed(t, err)
+		equal(t, "last ID under the raised max", got[99], 1000)
+	})
+}
+
+func TestTheRunwayFollowsARaisedMax(t *testing.T) {
+	for last, want := range map[int64]struct{ least, most ids.Position }{1999: {1, 20}, math.MaxInt64: {1000, 10_000}} {
+		synctest.Test(t, func(t *testing.T) {
+			cluster := newFakeCluster()
+			cluster.define("small", func(d *ids.Definition) { d.Max = 99 })
+			s := connect(t, Config{}, cluster.start(t)).Sequence("small")
+			next(t, s)
+			cluster.define("small", func(d *ids.Definition) { d.Max = last })
+			for range 109 {
+				next(t, s)
+			}
+			awaitRefills(s)
+			if held := cluster.mark("small") - 110; held < want.least || held > want.most {
+				t.Errorf("with a max of %d the client holds %d IDs, want %+v", last, held, want)
+			}
+		})
+	}
 }
 
 func TestBackwardsIsReportedOnceTheBufferIsEmpty(t *testing.T) {

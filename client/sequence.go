@@ -133,9 +133,9 @@ func (s *Sequence) fillFromCounter(ctx context.Context, d *ids.Definition, out [
 	return err
 }
 
-// Range returns exactly count contiguous IDs, or the sequence's range size if
-// count is 0. They come from the cluster, never from the buffer. Only a
-// plain counter has ranges.
+// Range returns exactly count contiguous IDs. If count is 0, it returns the
+// sequence's range size, or all that is left if that is less. They come from the
+// cluster, never from the buffer. Only a plain counter has ranges.
 func (s *Sequence) Range(ctx context.Context, count int64) (ids.Range, error) {
 	return s.exactRange(ctx, "", count)
 }
