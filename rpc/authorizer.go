@@ -3,7 +3,6 @@ package rpc
 import (
 	"context"
 	"crypto/subtle"
-	"sync/atomic"
 
 	"google.golang.org/grpc/metadata"
 
@@ -12,11 +11,7 @@ import (
 	"github.com/idraft/idraft/rpc/auth"
 )
 
-// maxInProgress bounds the calls and stream messages that a node works on at once.
-const maxInProgress = 20_000
-
 var (
-	errBusy         = ids.ErrLimit.Errorf("the node has its limit of %d calls in progress: try again later", maxInProgress)
 	errNoToken      = ids.ErrUnauthenticated.Errorf("a token is needed: pass one as \"authorization: Bearer TOKEN\", or by --token-file, Config.Token in Go or AUTH in Redis")
 	errUnknownToken = ids.ErrUnauthenticated.Errorf("the token is unknown, or has been revoked")
 	errNoPolicy     = ids.ErrDenied.Errorf("nobody may call this method: the node has no access policy for it")
@@ -32,26 +27,13 @@ type authorizer struct {
 	// anonymous holds patterns for the sequences that need no token.
 	anonymous []string
 
-	limiter    auth.Limiter
-	inProgress atomic.Int64
+	limiter auth.Limiter
 }
-
-// acquireSlot counts a call as in progress, or refuses it if the node has too many.
-// After a success the caller must call releaseSlot.
-func (a *authorizer) acquireSlot() error {
-	if a.inProgress.Add(1) > maxInProgress {
-		a.releaseSlot()
-		return errBusy
-	}
-	return nil
-}
-
-func (a *authorizer) releaseSlot() { a.inProgress.Add(-1) }
 
 // authorize authenticates the caller, and returns an error unless it is among who. It
-// returns the caller's rights even with an error, for the audit log. req is nil when a
-// stream opens.
-func (a *authorizer) authorize(ctx context.Context, who access, req any) (auth.Rights, error) {
+// returns the caller's rights even with an error, for the audit log. The rights to the
+// sequences that a request names are left to authorizeSequences.
+func (a *authorizer) authorize(ctx context.Context, who access) (auth.Rights, error) {
 	if who == everyone {
 		return auth.Rights{}, nil
 	}
@@ -67,13 +49,11 @@ func (a *authorizer) authorize(ctx context.Context, who access, req any) (auth.R
 		return rights, err
 	}
 	switch who {
-	case anyCaller:
+	case anyCaller, sequenceUsers:
 	case anyToken:
 		if rights.Anonymous {
 			err = rights.MayAdminister()
 		}
-	case sequenceUsers:
-		err = a.authorizeSequences(rights, req)
 	case admins:
 		err = rights.MayAdminister()
 	default:

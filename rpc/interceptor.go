@@ -20,6 +20,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -30,6 +31,7 @@ import (
 type interceptor struct {
 	log        *slog.Logger
 	authorizer *authorizer
+	budget     *budget.Budget
 	audit      *auditor
 	alarm      *alarmRaiser
 	metrics    *metrics
@@ -40,12 +42,17 @@ type interceptor struct {
 func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 	defer func(start time.Time) { i.metrics.observe(info.FullMethod, start, err) }(time.Now())
 	defer recoverAndMapError(i.log, info.FullMethod, &err)
-	if err := i.authorizer.acquireSlot(); err != nil {
-		return nil, err
+	claim := budget.ClaimOf(ctx)
+	if claim == nil { // a call that Redis connections share
+		claim = i.budget.NewClaim(nil)
+		defer claim.Release()
 	}
-	defer i.authorizer.releaseSlot()
 	policy := policies[info.FullMethod]
-	rights, err := i.authorizer.authorize(ctx, policy.access, req)
+	// The budget comes before the rate, so that a call which finds no room spends none.
+	rights, err := i.admit(ctx, policy.access, claim, budget.Cost(req))
+	if err == nil && policy.access == sequenceUsers {
+		err = i.authorizer.authorizeSequences(rights, req)
+	}
 	handler, err = answerRefused(handler, err)
 	if err == nil {
 		if policy.access == admins && rights.Name == auth.Anyone {
@@ -64,7 +71,7 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
 	defer recoverAndMapError(i.log, info.FullMethod, &err)
 	policy := policies[info.FullMethod]
-	rights, err := i.authorizer.authorize(stream.Context(), policy.access, nil)
+	rights, err := i.admit(stream.Context(), policy.access, budget.ClaimOf(stream.Context()), 0)
 	if err == nil {
 		if policy.access == admins && rights.Name == auth.Anyone {
 			stream = uncheckedStream{stream, i.authorizer}
@@ -78,11 +85,16 @@ func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.St
 }
 
 // forwardedInterceptor intercepts the calls that another member forwards. That member
-// authorises, audits and counts them, so little is left but to map the error.
-func forwardedInterceptor(node *cluster.Node, log *slog.Logger) grpc.UnaryServerInterceptor {
+// authorises, audits and counts them, so little is left but to claim their memory.
+func forwardedInterceptor(node *cluster.Node, memory *budget.Budget, log *slog.Logger) grpc.UnaryServerInterceptor {
 	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (resp any, err error) {
 		defer recoverAndMapError(log, info.FullMethod, &err)
 		if err := refuseUnchecked(ctx, node, info.FullMethod); err != nil {
+			return nil, err
+		}
+		claim := memory.NewClaim(nil)
+		defer claim.Release()
+		if err := coverForwarded(ctx, claim, info.FullMethod, req); err != nil {
 			return nil, err
 		}
 		return handler(withForwardedOwner(ctx), req)

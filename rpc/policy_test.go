@@ -13,6 +13,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -30,7 +31,7 @@ func openServer(t *testing.T) *Server {
 		Name: "n1", Dir: dir, Listener: listener, ElectionTimeout: time.Second, Now: time.Now, Logger: log, Metrics: metrics,
 	})
 	must.Succeed(t, err)
-	s := NewServer(Config{Node: node, Audit: log, Logger: log, Metrics: metrics})
+	s := NewServer(Config{Node: node, Budget: budget.New(budget.Config{}), Audit: log, Logger: log, Metrics: metrics})
 	t.Cleanup(func() {
 		s.Stop(t.Context())
 		must.Succeed(t, node.Close())

@@ -18,8 +18,6 @@ import (
 // [refusals], which does not end the call.
 func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 	switch req := req.(type) {
-	case nil:
-		return nil // a stream is opening, and each of its messages will be authorised
 	case *idraftv1.BatchRequest:
 		switch requests := req.GetRequests(); {
 		case len(requests) > ids.MaxBatch:
@@ -107,7 +105,7 @@ func (a *authorizer) cost(req *idraftv1.RangeRequest, available int64) int64 {
 }
 
 // refusals holds the results of a batch's refused requests, and nil in the place of each
-// that is allowed. It is an error so that a caller of authorize which does not pass it to
+// that is allowed. It is an error so that a caller which does not pass it to
 // [answerRefused] refuses the whole call, and lets nothing through.
 type refusals []*idraftv1.RangeResult
 

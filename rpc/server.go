@@ -12,13 +12,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/health"
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/reflection"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -48,6 +49,8 @@ type Config struct {
 
 	Node      *cluster.Node
 	Allocator *alloc.Allocator
+	// Budget bounds what callers make the node use.
+	Budget *budget.Budget
 	// Now is the wall clock.
 	Now     func() time.Time
 	Logger  *slog.Logger
@@ -83,25 +86,9 @@ func NewServer(cfg Config) *Server {
 		idraftv1.RegisterIDServiceServer(to, &idService{router: r, authorizer: s.authorizer, intercept: intercept, draining: draining})
 		idraftv1.RegisterAdminServiceServer(to, statusService{&adminService{router: r, now: cfg.Now}, s.Ready})
 	}
-	serve := func(forwarder *forwarder, intercept grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
-		server := grpc.NewServer(append(options,
-			grpc.UnaryInterceptor(intercept),
-			grpc.StaticStreamWindowSize(flowWindow),
-			grpc.StaticConnWindowSize(flowWindow),
-			grpc.MaxConcurrentStreams(maxStreamsPerConn),
-			grpc.MaxRecvMsgSize(maxMessage),
-			grpc.MaxHeaderListSize(maxHeaders),
-			grpc.ConnectionTimeout(handshakeTimeout),
-			grpc.NumStreamWorkers(streamWorkers),
-			grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
-			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		)...)
-		register(server, forwarder, intercept)
-		return server
-	}
 
 	clients := &interceptor{
-		log: cfg.Logger, authorizer: s.authorizer, audit: newAuditor(cfg.Audit),
+		log: cfg.Logger, authorizer: s.authorizer, budget: cfg.Budget, audit: newAuditor(cfg.Audit),
 		alarm: newAlarmRaiser(cfg.Node, cfg.Logger, cfg.Metrics), metrics: newMetrics(cfg.Metrics),
 	}
 	security := insecure.NewCredentials()
@@ -111,12 +98,35 @@ func NewServer(cfg Config) *Server {
 	toLeader := &forwarder{node: cfg.Node}
 	s.local = &localConn{intercept: clients.unary, methods: make(map[string]localMethod)}
 	register(s.local, toLeader, clients.unary)
-	s.public = serve(toLeader, clients.unary, grpc.StreamInterceptor(clients.stream), grpc.Creds(security))
-	s.forwarded = serve(nil, forwardedInterceptor(cfg.Node, cfg.Logger)) // without a forwarder, so that a request is forwarded at most once
-	registerHealth(draining, s.public, s.Ready)
+	s.public = newGRPCServer(clients.unary, grpc.StreamInterceptor(clients.stream),
+		grpc.Creds(meteredCredentials{security}), grpc.InTapHandle(openStream), grpc.ReadBufferSize(0), grpc.ForceServerCodecV2(rawCodec{}),
+		// A pooled buffer can be several times as large as the frame that the meter counts.
+		experimental.BufferPool(mem.NopBufferPool{}))
+	public := codingServer{s.public, clients}
+	register(public, toLeader, clients.unary)
+	registerHealth(draining, public, s.Ready)
+	reflection.Register(public)
+
+	members := forwardedInterceptor(cfg.Node, cfg.Budget, cfg.Logger)
+	s.forwarded = newGRPCServer(members)
+	register(s.forwarded, nil, members) // without a forwarder, so that a request is forwarded at most once
 	s.authorizer.reportMissingToken(draining, cfg.Logger, cfg.Metrics)
-	reflection.Register(s.public)
 	return s
+}
+
+func newGRPCServer(intercept grpc.UnaryServerInterceptor, options ...grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(append(options,
+		grpc.UnaryInterceptor(intercept),
+		grpc.StaticStreamWindowSize(flowWindow),
+		grpc.StaticConnWindowSize(flowWindow),
+		grpc.MaxConcurrentStreams(maxStreamsPerConn),
+		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.MaxHeaderListSize(maxHeaders),
+		grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.NumStreamWorkers(streamWorkers),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	)...)
 }
 
 // Local returns an in-memory connection for the HTTP and Redis fronts of this node.
@@ -128,7 +138,7 @@ func (s *Server) Identify(ctx context.Context, token string) (auth.Rights, error
 	return s.authorizer.authenticate(ctx, token)
 }
 
-// Serve answers clients on listener until the Server is stopped.
+// Serve answers clients until the Server is stopped. listener must be one of the Budget.
 func (s *Server) Serve(listener net.Listener) error {
 	go func() { _ = s.forwarded.Serve(s.node.Forwarded()) }() // returns when the node closes that listener
 	if err := s.public.Serve(closingListener{listener, s.connsOpen}); !errors.Is(err, grpc.ErrServerStopped) {
@@ -171,52 +181,10 @@ type closingConn struct {
 	stopWatching func() bool
 }
 
+// NetConn lets [budget.ConnOf] find the connection beneath.
+func (c closingConn) NetConn() net.Conn { return c.Conn }
+
 func (c closingConn) Close() error {
 	c.stopWatching()
 	return c.Conn.Close()
-}
-
-// watchInterval is how often the health status is refreshed for callers of Watch.
-const watchInterval = 250 * time.Millisecond
-
-// healthService reports SERVING while the node is ready.
-type healthService struct {
-	*health.Server
-	ready func() error
-}
-
-// registerHealth adds the health service to server, and keeps its status up to date
-// until ctx ends.
-func registerHealth(ctx context.Context, server *grpc.Server, ready func() error) {
-	h := healthService{Server: health.NewServer(), ready: ready}
-	h.refresh()
-	healthpb.RegisterHealthServer(server, h)
-	go func() {
-		ticker := time.NewTicker(watchInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				h.refresh()
-			case <-ctx.Done():
-				h.Shutdown()
-				return
-			}
-		}
-	}()
-}
-
-func (h healthService) Check(ctx context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
-	h.refresh()
-	return h.Server.Check(ctx, req)
-}
-
-func (h healthService) refresh() {
-	state := healthpb.HealthCheckResponse_SERVING
-	if h.ready() != nil {
-		state = healthpb.HealthCheckResponse_NOT_SERVING
-	}
-	for _, service := range []string{"", idraftv1.IDService_ServiceDesc.ServiceName, idraftv1.AdminService_ServiceDesc.ServiceName} {
-		h.SetServingStatus(service, state)
-	}
 }

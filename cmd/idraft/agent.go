@@ -34,11 +34,13 @@ A caller that sends no token gets the rights of the token in --token-file.`,
 	flags.Var(duration(&config.Client.Runway), "runway", "buffer enough IDs to last this long at the recent rate of use")
 	flags.Var(socketMode{&config.SocketMode}, "socket-mode", "permissions of Unix sockets")
 	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
+	addMemoryBudget(cmd, &config.MemoryBudget)
 	logs := addLogging(cmd, "info")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		config.Logger = logs.logger(p.stderr)
 		defer onHangup(func() {})() // an agent has no file to reopen
+		fitContainer(config.Logger)
 		agent, err := gateway.StartAgent(config)
 		if err != nil {
 			return invalidAsUsage(err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -49,6 +48,7 @@ A second signal stops it at once. SIGHUP only reopens --audit-log.`,
 	flags.Var(&endpoints{list: &config.Peers}, "peers", "new peer addresses of the members; needed only after all of them have changed")
 	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "how long a follower waits to hear from the leader before it starts an election")
 	flags.Var(number(&snapshotEvery, 1), "snapshot-every", "how many log entries to write between snapshots")
+	addMemoryBudget(cmd, &config.MemoryBudget)
 	security := addServeSecurity(cmd, &config)
 	logs := addLogging(cmd, "info")
 	completeDirectories(cmd, "data")
@@ -62,6 +62,7 @@ A second signal stops it at once. SIGHUP only reopens --audit-log.`,
 			return err
 		}
 		defer release()
+		fitContainer(config.Logger)
 		defer holdBallast()()
 		n, err := node.Start(config)
 		if err != nil {
@@ -70,18 +71,6 @@ A second signal stops it at once. SIGHUP only reopens --audit-log.`,
 		return n.Run(cmd.Context())
 	}
 	return cmd
-}
-
-// ballastSize is added to the live heap, so that a node with little state does not
-// collect garbage hundreds of times a second under load. A higher GOGC would do that
-// too, but would also multiply the memory of a node with a large heap.
-const ballastSize = 12 << 20
-
-// holdBallast allocates ballastSize bytes that the garbage collector counts as live
-// until release is called. They are never written, so they take no physical memory.
-func holdBallast() (release func()) {
-	floor := make([]byte, ballastSize)
-	return func() { runtime.KeepAlive(floor) }
 }
 
 // addFrontOptions adds the flags of every command that serves HTTP and the Redis

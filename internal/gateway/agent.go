@@ -16,6 +16,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/listen"
 )
@@ -23,12 +24,8 @@ import (
 // DefaultSocketMode lets the agent's user and group connect to its Unix sockets.
 const DefaultSocketMode fs.FileMode = 0o660
 
-const (
-	// agentConnections bounds the open connections of each front.
-	agentConnections = 10_000
-	// agentDrain is how long a stopping agent lets requests in progress finish.
-	agentDrain = time.Second
-)
+// agentDrain is how long a stopping agent lets requests in progress finish.
+const agentDrain = time.Second
 
 // AgentConfig describes an agent.
 type AgentConfig struct {
@@ -42,6 +39,8 @@ type AgentConfig struct {
 	// RedisCreate and LeafSnowflake are as in [Config].
 	RedisCreate   bool
 	LeafSnowflake string
+	// MemoryBudget bounds the bytes of calls in progress; the default is [budget.DefaultBytes].
+	MemoryBudget int64
 	// Logger defaults to none.
 	Logger *slog.Logger
 }
@@ -67,8 +66,9 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	}
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	callers := budget.New(budget.Config{Bytes: cfg.MemoryBudget, Logger: cfg.Logger, Metrics: metrics})
 	fronts := Config{
-		Conn: p, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		Conn: budgeted{p, callers}, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		Routes: map[string]http.Handler{
 			"GET /livez":  Probe(func() error { return nil }),
 			"GET /readyz": Probe(p.Ready),
@@ -76,8 +76,8 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 			"GET /metrics": promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
 		},
 	}
-	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen); err == nil {
-		fronts.Redis, err = cfg.listen("--redis-listen", cfg.RedisListen)
+	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen, callers, budget.HTTP); err == nil {
+		fronts.Redis, err = cfg.listen("--redis-listen", cfg.RedisListen, callers, budget.Redis)
 	}
 	if err != nil {
 		listen.Close(fronts.HTTP)
@@ -95,8 +95,8 @@ func checkLocal(flag, address string) error {
 	return nil
 }
 
-func (cfg AgentConfig) listen(flag, address string) (net.Listener, error) {
-	return listen.Front{Flag: flag, Address: address, Limit: agentConnections, SocketMode: cmp.Or(cfg.SocketMode, DefaultSocketMode)}.Open()
+func (cfg AgentConfig) listen(flag, address string, callers *budget.Budget, protocol budget.Front) (net.Listener, error) {
+	return listen.Front{Flag: flag, Address: address, Budget: callers, Protocol: protocol, SocketMode: cmp.Or(cfg.SocketMode, DefaultSocketMode)}.Open()
 }
 
 // Run serves until ctx ends or a front fails, and then releases the agent's leases.

@@ -23,9 +23,11 @@ type Config struct {
 	// Conn answers the fronts' calls. Each call has its caller's token in its outgoing
 	// metadata.
 	Conn grpc.ClientConnInterface
-	// HTTP and Redis are nil for a front that is off. The Gateway closes them.
+	// HTTP and Redis are listeners of a budget, or nil for a front that is off. The Gateway
+	// closes them.
 	HTTP, Redis net.Listener
-	// Routes are further HTTP handlers to serve, by their patterns.
+	// Routes are further HTTP handlers to serve, by their patterns. They count as probes,
+	// which are served however many connections are open.
 	Routes map[string]http.Handler
 	// RedisCreate lets INCR create a sequence that is missing.
 	RedisCreate bool
@@ -53,10 +55,14 @@ func Start(cfg Config) *Gateway {
 	maps.Copy(g.Routes, cfg.Routes)
 	mux := http.NewServeMux()
 	for pattern, handler := range g.Routes {
+		if cfg.Routes[pattern] != nil {
+			handler = asProbe(handler)
+		}
 		mux.Handle(pattern, handler)
 	}
 	g.http = &http.Server{
-		Handler:           httpapi.RefuseUncleanPaths(mux),
+		Handler:           httpapi.RefuseUncleanPaths(claiming(mux)),
+		ConnContext:       withConn,
 		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/gateway/internal/proxy"
 	"github.com/idraft/idraft/internal/must"
@@ -76,7 +77,7 @@ func (c cluster) simulateAgent(token string) agent {
 	must.Succeed(c.t, err)
 	listener, err := host.Listen("tcp", "agent:1")
 	must.Succeed(c.t, err)
-	g := gateway.Start(gateway.Config{Conn: p, HTTP: listener, Logger: slog.New(slog.DiscardHandler)})
+	g := gateway.Start(gateway.Config{Conn: p, HTTP: budget.New(budget.Config{}).Listener(listener, budget.HTTP), Logger: slog.New(slog.DiscardHandler)})
 	c.t.Cleanup(func() {
 		g.Stop(c.t.Context())
 		must.Succeed(c.t, p.Close())

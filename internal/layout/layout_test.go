@@ -28,7 +28,7 @@ var order = [][]string{
 	{"internal/operate", "internal/view", "internal/listen"},
 	{"client"},
 	{"rpc"},
-	{"rpc/auth"},
+	{"rpc/auth", "internal/budget"},
 	{"rpc/idraftv1"},
 	{"cluster/alloc"},
 	{"cluster"},

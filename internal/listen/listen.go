@@ -9,10 +9,10 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 )
 
 const unixPrefix = "unix:"
@@ -33,8 +33,9 @@ type Front struct {
 	// Address is HOST:PORT or unix:PATH. Flag names the flag that gave it, for error
 	// messages.
 	Flag, Address string
-	// Limit bounds the open connections.
-	Limit int
+	// Budget bounds the connections, which speak Protocol.
+	Budget   *budget.Budget
+	Protocol budget.Front
 	// TLS is nil for plaintext.
 	TLS *tls.Config
 	// SocketMode, unless 0, is the permissions of a Unix socket.
@@ -63,11 +64,10 @@ func (f Front) Open() (net.Listener, error) {
 			return nil, errors.Join(err, listener.Close())
 		}
 	}
-	listener = boundedListener{Listener: listener, slots: make(chan struct{}, f.Limit)}
-	if f.TLS != nil {
-		listener = tls.NewListener(listener, f.TLS)
+	if f.TLS == nil {
+		return f.Budget.Listener(listener, f.Protocol), nil
 	}
-	return listener, nil
+	return tls.NewListener(f.Budget.Listener(listener, f.Protocol.WithTLS()), f.TLS), nil
 }
 
 // Close closes those listeners that are not nil.
@@ -110,45 +110,4 @@ func removeDeadSocket(path string) {
 	} else if errors.Is(err, syscall.ECONNREFUSED) {
 		_ = os.Remove(path)
 	}
-}
-
-// boundedListener limits the open connections. It accepts one past the limit and closes
-// it at once, so that its client can try another node instead of waiting in the backlog.
-type boundedListener struct {
-	net.Listener
-	slots chan struct{}
-}
-
-func (l boundedListener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		select {
-		case l.slots <- struct{}{}:
-			return &boundedConn{Conn: conn, free: sync.OnceFunc(func() { <-l.slots })}, nil
-		default:
-			_ = conn.Close()
-		}
-	}
-}
-
-type boundedConn struct {
-	net.Conn
-	free func()
-}
-
-func (c *boundedConn) Close() error {
-	c.free()
-	return c.Conn.Close()
-}
-
-// CloseWrite closes the sending half of the connection, as TCP and Unix sockets can. The
-// Redis front uses it to end its replies while it still reads.
-func (c *boundedConn) CloseWrite() error {
-	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return errors.ErrUnsupported
 }

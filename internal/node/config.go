@@ -14,6 +14,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/listen"
 	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/rpc/auth"
@@ -23,7 +24,7 @@ import (
 const (
 	DefaultElectionTimeout = 500 * time.Millisecond
 	DefaultSnapshotEvery   = 16384
-	DefaultMaxConnections  = 10_000
+	DefaultMaxConnections  = budget.DefaultConnections
 )
 
 const minElectionTimeout = 50 * time.Millisecond
@@ -50,6 +51,8 @@ type Config struct {
 	Peers []string
 	// MaxConnections bounds the clients of each front.
 	MaxConnections int
+	// MemoryBudget bounds the bytes of calls in progress; the default is [budget.DefaultBytes].
+	MemoryBudget int64
 
 	// TLSCA, TLSCert and TLSKey name PEM files: all three, or none for plaintext.
 	TLSCA, TLSCert, TLSKey string
@@ -105,7 +108,6 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 func (c *Config) complete() error {
 	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, DefaultElectionTimeout)
 	c.SnapshotEvery = cmp.Or(c.SnapshotEvery, DefaultSnapshotEvery)
-	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now

@@ -17,6 +17,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway"
 	"github.com/idraft/idraft/internal/listen"
 	"github.com/idraft/idraft/internal/release"
@@ -59,12 +60,16 @@ func Start(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	ports, err := listenAll(cfg, certificates)
+	metrics := prometheus.NewRegistry()
+	callers := budget.New(budget.Config{
+		Bytes: cfg.MemoryBudget, Connections: cfg.MaxConnections, TokenNeeded: cfg.AdminToken != "" && len(cfg.Anonymous) == 0,
+		Logger: cfg.Logger, Metrics: metrics,
+	})
+	ports, err := listenAll(cfg, certificates, callers)
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 
-	metrics := prometheus.NewRegistry()
 	allocator := alloc.New(metrics)
 	peerAddress := advertised(cfg.AdvertisePeer, cfg.PeerListen, ports.peer, "")
 	peerHost, _, _ := net.SplitHostPort(peerAddress)
@@ -105,7 +110,7 @@ func Start(cfg Config) (*Node, error) {
 	}
 	n.rpc = rpc.NewServer(rpc.Config{
 		TLS: cfg.frontTLS(certificates, frontGRPC, "h2"), AdminToken: cfg.AdminToken, Anonymous: cfg.Anonymous, Audit: audit,
-		Node: n.cluster, Allocator: allocator, Now: cfg.Now, Logger: cfg.Logger, Metrics: metrics,
+		Node: n.cluster, Allocator: allocator, Budget: callers, Now: cfg.Now, Logger: cfg.Logger, Metrics: metrics,
 	})
 	go func() { n.failed <- n.rpc.Serve(ports.client) }()
 	n.fronts = gateway.Start(gateway.Config{
@@ -117,19 +122,23 @@ func Start(cfg Config) (*Node, error) {
 }
 
 // listenAll opens all of the node's ports. If one fails, it closes the others.
-func listenAll(cfg Config, certificates *auth.Certificates) (ports listeners, err error) {
-	open := func(flag, address string, security *tls.Config) (listener net.Listener) {
+func listenAll(cfg Config, certificates *auth.Certificates, callers *budget.Budget) (ports listeners, err error) {
+	open := func(flag, address string, protocol budget.Front, security *tls.Config) (listener net.Listener) {
 		if err == nil {
-			listener, err = listen.Front{Flag: flag, Address: address, Limit: cfg.MaxConnections, TLS: security, Listen: cfg.Network.Listen}.Open()
+			listener, err = listen.Front{Flag: flag, Address: address, Budget: callers, Protocol: protocol, TLS: security, Listen: cfg.Network.Listen}.Open()
 		}
 		return listener
 	}
-	ports.client = open("--listen", cfg.Listen, nil) // gRPC does its own TLS
+	grpc := budget.GRPC
+	if cfg.frontTLS(certificates, frontGRPC) != nil {
+		grpc = grpc.WithTLS()
+	}
+	ports.client = open("--listen", cfg.Listen, grpc, nil) // gRPC does its own TLS
 	if err == nil {
 		ports.peer, err = listen.On(cfg.Network.Listen, "--peer-listen", cfg.PeerListen)
 	}
-	ports.http = open("--http-listen", cfg.HTTPListen, cfg.frontTLS(certificates, frontHTTP, "http/1.1"))
-	ports.redis = open("--redis-listen", cfg.RedisListen, cfg.frontTLS(certificates, frontRedis))
+	ports.http = open("--http-listen", cfg.HTTPListen, budget.HTTP, cfg.frontTLS(certificates, frontHTTP, "http/1.1"))
+	ports.redis = open("--redis-listen", cfg.RedisListen, budget.Redis, cfg.frontTLS(certificates, frontRedis))
 	if err != nil {
 		ports.close()
 	}

@@ -2,13 +2,11 @@ package resp
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -148,7 +146,7 @@ func (c *conn) authenticate(token []byte) error {
 		return errWrongToken
 	}
 	caller := c.callerWith(string(token))
-	ctx, cancel := context.WithTimeout(caller, backend.Timeout)
+	ctx, cancel := c.callAs(caller)
 	defer cancel()
 	_, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
 	if errors.Is(err, ids.ErrUnauthenticated) {

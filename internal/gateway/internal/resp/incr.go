@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -132,6 +133,12 @@ func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
 	name := string(arg)
 	ctx, cancel := c.callContext()
 	defer cancel()
+	if c.memory.Rank() == budget.Stranger {
+		// INCRs go in calls that connections share, so a call of its own must admit this one.
+		if _, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest)); err != nil {
+			return nil, err
+		}
+	}
 	info, err := c.server.backend.CachedInfo(ctx, name)
 	if errors.Is(err, ids.ErrNotFound) {
 		if err = c.createMissing(ctx, name); err == nil {

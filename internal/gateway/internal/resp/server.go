@@ -8,6 +8,7 @@
 // that batch with those of other connections.
 //
 //	server.go       accepts connections, and reads their commands
+//	buffers.go      sizes a connection's buffers, and holds them in the budget
 //	protocol.go     parses commands and encodes replies
 //	writer.go       sends replies without blocking the reading of commands
 //	commands.go     the table of commands, and those that concern the connection
@@ -28,6 +29,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 )
 
@@ -59,7 +61,8 @@ func NewServer(api *backend.Client, create bool) *Server {
 	return s
 }
 
-// Serve answers on listener, and returns nil once the Server is stopped.
+// Serve answers on a listener of a [budget.Budget], and returns nil once the Server is
+// stopped.
 func (s *Server) Serve(listener net.Listener) error {
 	defer listener.Close()
 	defer context.AfterFunc(s.accepting, func() { listener.Close() })()
@@ -104,17 +107,19 @@ func (s *Server) Stop(ctx context.Context) {
 	s.running.Wait()
 }
 
-const (
-	initialInputBytes = 2 << 10
-	lingerTimeout     = 500 * time.Millisecond
-)
+const lingerTimeout = 500 * time.Millisecond
 
 // conn is one client's connection. Only the goroutine that serves it uses its fields.
 type conn struct {
 	server *Server
 	socket net.Conn
+	// memory is the socket as the budget knows it, and held what account last held there.
+	memory *budget.Conn
+	held   int64
 	writer *writer
-	out    replyBuffer
+	// input holds what has been read and not yet executed.
+	input []byte
+	out   replyBuffer
 	// args is reused for the arguments of each command.
 	args [][]byte
 
@@ -138,7 +143,10 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn) *conn {
-	c := &conn{server: s, socket: socket, writer: newWriter(socket), id: s.lastID.Add(1), sequences: make(map[string]*cachedSequence)}
+	c := &conn{
+		server: s, socket: socket, memory: budget.ConnOf(socket), writer: newWriter(socket), id: s.lastID.Add(1),
+		input: make([]byte, 0, initialInputBytes), sequences: make(map[string]*cachedSequence),
+	}
 	c.pending.caller, c.pending.done = c.callerWith(""), make(chan error, 1)
 	return c
 }
@@ -150,20 +158,21 @@ func (c *conn) callerWith(token string) context.Context {
 }
 
 // callContext returns the context for the calls of one command.
-func (c *conn) callContext() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.pending.caller, backend.Timeout)
+func (c *conn) callContext() (context.Context, context.CancelFunc) { return c.callAs(c.pending.caller) }
+
+// callAs is callContext for another caller than the connection's present one.
+func (c *conn) callAs(caller context.Context) (context.Context, context.CancelFunc) {
+	claim := c.memory.NewClaim()
+	ctx, cancel := context.WithTimeout(budget.WithClaim(caller, claim), backend.Timeout)
+	return ctx, func() { cancel(); claim.Release() }
 }
 
-// serve reads and executes commands until the connection ends. Its input buffer starts
-// small, and grows whenever a read fills it, up to the size of the largest command.
+// serve reads and executes commands until the connection ends.
 func (c *conn) serve() {
 	defer c.writer.writing.Wait()
-	input := make([]byte, 0, initialInputBytes)
 	for {
-		n, readErr := c.socket.Read(input[len(input):cap(input)])
-		input = input[:len(input)+n]
-		filled := len(input) == cap(input)
-		rest, err := c.execute(input)
+		filled, readErr := c.read()
+		rest, err := c.execute(c.input)
 		if err != nil {
 			return
 		}
@@ -171,9 +180,9 @@ func (c *conn) serve() {
 			c.closeGracefully()
 			return
 		}
-		input = append(input[:0], rest...)
-		if filled && cap(input) < maxCommandBytes {
-			input = append(make([]byte, 0, min(4*cap(input), maxCommandBytes)), input...)
+		c.input = append(c.input[:0], rest...)
+		if filled {
+			c.growInput()
 		}
 	}
 }
@@ -209,6 +218,7 @@ func (c *conn) execute(input []byte) ([]byte, error) {
 
 // flush hands the buffered replies to the writer.
 func (c *conn) flush() error {
+	c.account() // send may block
 	data := c.out.bytes
 	c.out.bytes = data[:0]
 	return c.writer.send(data)

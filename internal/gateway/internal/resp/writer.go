@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/idraft/idraft/internal/budget"
 )
 
 const (
@@ -15,7 +17,7 @@ const (
 	maxDirectBytes = 512
 	directTimeout  = 10 * time.Millisecond
 
-	// Past maxQueuedBytes, send waits for the client to read.
+	// Past maxQueuedBytes, or sooner if memory is short, send waits for the client to read.
 	maxQueuedBytes = 4 << 20
 	writeTimeout   = 30 * time.Second
 )
@@ -27,6 +29,8 @@ const (
 // goes on reading commands.
 type writer struct {
 	socket net.Conn
+	// memory holds the queue and the write in progress.
+	memory *budget.Conn
 	// background is never cleared, so that a direct write cannot overtake queued ones.
 	background bool
 	// writing waits for the background goroutine.
@@ -42,7 +46,7 @@ type writer struct {
 func newWriter(socket net.Conn) *writer {
 	// A TLS connection is broken by a write that times out, so it gets no direct writes.
 	_, secured := socket.(*tls.Conn)
-	return &writer{socket: socket, background: secured}
+	return &writer{socket: socket, memory: budget.ConnOf(socket), background: secured}
 }
 
 // send writes data or queues a copy of it. The error may be that of an earlier write in
@@ -61,14 +65,16 @@ func (w *writer) send(data []byte) error {
 	}
 	w.background = true
 	w.mu.Lock()
+	before := cap(w.queued)
 	w.queued = append(w.queued, data...)
-	full, err := len(w.queued) > maxQueuedBytes, w.err
+	w.memory.Hold(int64(cap(w.queued) - before))
+	queued, err := len(w.queued), w.err
 	if !w.busy {
 		w.busy = true
 		w.writing.Go(w.drain)
 	}
 	w.mu.Unlock()
-	if full {
+	if queued > maxQueuedBytes || queued > maxCommandBytes && !w.memory.MayBuffer() {
 		w.writing.Wait()
 	}
 	return err
@@ -84,6 +90,7 @@ func (w *writer) drain() {
 		w.mu.Unlock()
 		_ = w.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
 		_, err := w.socket.Write(data)
+		w.memory.Free(int64(cap(data)))
 		if err != nil {
 			w.socket.Close()
 		}

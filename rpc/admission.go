@@ -1,0 +1,66 @@
+package rpc
+
+import (
+	"context"
+	"slices"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
+	"github.com/idraft/idraft/rpc/auth"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// admit checks that the caller is among who, gives its connection a place, and covers
+// bytes with claim. It returns the caller's rights even with an error, for the audit log.
+func (i *interceptor) admit(ctx context.Context, who access, claim *budget.Claim, bytes int64) (auth.Rights, error) {
+	rights, err := i.authorizer.authorize(ctx, who)
+	if err != nil {
+		return rights, err
+	}
+	rank := rankOf(who, rights)
+	if err := claim.Conn.Admit(rank); err != nil {
+		return rights, err
+	}
+	return rights, claim.Cover(ctx, bytes, rank)
+}
+
+// rankOf ranks a caller by what it does and not by its role alone. An application that
+// has an admin's token, or that calls an open node, thus takes no admin's place.
+func rankOf(who access, rights auth.Rights) budget.Rank {
+	switch {
+	case who == everyone:
+		return budget.Stranger
+	case who == admins:
+		return budget.Admin
+	case rights.Anonymous, rights.Name == auth.Anyone:
+		return budget.Guest
+	}
+	return budget.TokenHolder
+}
+
+// coverForwarded claims the memory for a request that another member has forwarded.
+//
+// That member may be retrying a gapless request that has been granted already. After a
+// final refusal its caller would drop the key and leave a gap, so a request with a key
+// gets an error that is retried.
+func coverForwarded(ctx context.Context, claim *budget.Claim, method string, req any) error {
+	rank := budget.TokenHolder
+	if policies[method].access == admins {
+		rank = budget.Admin
+	}
+	err := claim.Cover(ctx, streamBytes+budget.Cost(req), rank)
+	if err != nil && hasKey(req) {
+		return ids.ErrUnavailable.Errorf("%v", err)
+	}
+	return err
+}
+
+func hasKey(req any) bool {
+	switch req := req.(type) {
+	case *idraftv1.BatchRequest:
+		return slices.ContainsFunc(req.GetRequests(), func(one *idraftv1.RangeRequest) bool { return one.GetKey() != "" })
+	case interface{ GetKey() string }:
+		return req.GetKey() != ""
+	}
+	return false
+}
