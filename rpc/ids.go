@@ -162,7 +162,7 @@ func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest)
 	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Describe_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DescribeResponse, error) {
-			sequence, err := leader.Sequence(ctx, req.GetSequence())
+			sequence, err := leader.Describe(ctx, req.GetSequence())
 			return &idraftv1.DescribeResponse{
 				Definition: idraftv1.NewDefinition(sequence.Definition), ScrambleKey: []byte(sequence.ScrambleKey), Route: s.route(),
 			}, err
