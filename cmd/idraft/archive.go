@@ -53,7 +53,9 @@ back to the first release.`,
 	r := addArchiveRemote(p, cmd, storeTimeout)
 	var settings operate.ArchiveSettings
 	add := func(into *time.Duration, name, usage string) {
-		setScope(cmd.Flags().VarPF(days{into}, name, "", usage), oneCommand)
+		flag := cmd.Flags().VarPF(duration(into), name, "", usage)
+		flag.DefValue = "" // a setting that is not given stays as it is
+		setScope(flag, oneCommand)
 	}
 	add(&settings.Headroom, "headroom", "how long the ceilings should last at the recent demand; 24h at first")
 	add(&settings.Interval, "interval", "the time between records; 1m at first")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,9 +60,9 @@ func parseNumber(text string, lowest, highest int64) (int64, error) {
 // duration is a flag for a time above zero.
 func duration(into *time.Duration) pflag.Value {
 	return parsed[time.Duration]{into, "duration", func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
-		if err != nil || d <= 0 {
-			return 0, errors.New("must be a time above zero with its unit, such as 500ms, 10s or 24h")
+		d, ok := parseDuration(text)
+		if !ok || d == 0 {
+			return 0, errors.New("must be a time above zero with its unit, such as 500ms, 10s, 12h or 7d")
 		}
 		return d, nil
 	}}
@@ -70,38 +71,25 @@ func duration(into *time.Duration) pflag.Value {
 // durationOrZero is a flag for a time that may be zero.
 func durationOrZero(into *time.Duration) pflag.Value {
 	return parsed[time.Duration]{into, "duration", func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
-		if err != nil || d < 0 {
+		d, ok := parseDuration(text)
+		if !ok {
 			return 0, errors.New("must be 0, or a time with its unit, such as 5ms")
 		}
 		return d, nil
 	}}
 }
 
-// days is a flag value for a time above zero that may begin with whole days, as 7d and 1d12h
-// do. It stays zero if the flag is not given.
-type days struct{ into *time.Duration }
+var leadingDays = regexp.MustCompile(`^([0-9.]+)d([0-9].*)?$`)
 
-func (d days) Type() string { return "duration" }
-
-func (d days) String() string {
-	if *d.into == 0 {
-		return ""
+// parseDuration reads a time that is not negative. It may begin with days of 24 hours, as
+// 7d, 1.5d and 1d12h do.
+func parseDuration(text string) (d time.Duration, ok bool) {
+	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
+		// As 24 terms of hours, the days are checked for overflow with the rest.
+		text = strings.Repeat(parts[1]+"h", 24) + parts[2]
 	}
-	return d.into.String()
-}
-
-func (d days) Set(text string) error {
-	if count, rest, found := strings.Cut(text, "d"); found {
-		// As hours, the days are checked for overflow with the rest.
-		if n, err := strconv.ParseUint(count, 10, 32); err == nil {
-			text = fmt.Sprint(24*n, "h", rest)
-		}
-	}
-	if duration(d.into).Set(text) != nil {
-		return errors.New("must be a time above zero with its unit, such as 30s, 12h or 7d")
-	}
-	return nil
+	d, err := time.ParseDuration(text)
+	return d, err == nil && d >= 0
 }
 
 // choice is a flag value that must be one of words.
