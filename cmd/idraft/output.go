@@ -136,6 +136,19 @@ func addConfirmation(p *process, cmd *cobra.Command) func(ctx context.Context, a
 	}
 }
 
+// addCaution adds --yes. The function it returns prints a warning, and at a terminal fails
+// unless the user agrees to the action. A script is never stopped by it.
+func addCaution(p *process, cmd *cobra.Command) func(ctx context.Context, action string, warnings ...string) error {
+	confirm := addConfirmation(p, cmd)
+	return func(ctx context.Context, action string, warnings ...string) error {
+		p.warn(warnings)
+		if !p.terminal {
+			return nil
+		}
+		return confirm(ctx, action)
+	}
+}
+
 // percent rounds down, so that 100% means that nothing is left to reserve.
 func percent(share float64) string {
 	if 0 < share && share < 0.0001 {

@@ -2,10 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -36,8 +33,9 @@ An existing FILE is replaced only once the new backup is complete and checked.
 A backup holds scrambling keys and token hashes, so only its owner can read the file.
 
 With - as FILE, the backup goes to standard output and the summary to standard error.
-It is first checked in a temporary file, under TMPDIR, so nothing is written unless
-it is complete.`,
+It is checked as it passes, and the exit code is 0 only if it is complete, so a script
+must check that. A backup that was cut short is refused by inspect and restore.
+Only --data needs a disk: it rebuilds the node's state under TMPDIR.`,
 		Example: `  idraft snapshot save idraft.backup
   idraft snapshot save survivor.backup --data /var/lib/idraft
   idraft snapshot save - | gzip >idraft.backup.gz`,
@@ -55,22 +53,23 @@ it is complete.`,
 		}
 		line := progressLine{p: p, shown: time.Now()}
 		progress := func(bytes int64) { line.show("Saving: %.1f MB", float64(bytes)/1e6) }
-		save := func(path string) (fsm.Backup, error) {
-			defer line.clear()
-			if stopped {
-				return operate.SaveStoppedBackup(cmd.Context(), *dataDir, path, progress)
-			}
-			return operate.SaveBackup(cmd.Context(), r.config, path, progress)
-		}
-		var backup fsm.Backup
 		saved := args[0]
+		target := operate.ToFile(saved, progress)
 		if saved == "-" {
+			if p.stdoutIsTerminal {
+				return usagef("a backup is binary and holds secrets, and standard output is a terminal: redirect it, or name a file")
+			}
 			// Standard output takes the backup, so the summary goes with the notes.
 			saved, r.stdout = "the backup to standard output", p.stderr
-			backup, err = saveToStdout(p, save)
-		} else {
-			backup, err = save(args[0])
+			target = operate.ToStream(p.stdout, progress)
 		}
+		var backup fsm.Backup
+		if stopped {
+			backup, err = operate.SaveStoppedBackupTo(cmd.Context(), *dataDir, target)
+		} else {
+			backup, err = operate.SaveBackupTo(cmd.Context(), r.config, target)
+		}
+		line.clear()
 		if err != nil {
 			return err
 		}
@@ -83,31 +82,6 @@ it is complete.`,
 		return r.print(result, result.rows)
 	}
 	return cmd
-}
-
-// saveToStdout has save write a backup to a temporary file, and copies that to standard output.
-func saveToStdout(p *process, save func(path string) (fsm.Backup, error)) (fsm.Backup, error) {
-	if p.stdoutIsTerminal {
-		return fsm.Backup{}, usagef("a backup is binary and holds secrets, and standard output is a terminal: redirect it, or name a file")
-	}
-	dir, err := os.MkdirTemp("", "idraft-backup")
-	if err != nil {
-		return fsm.Backup{}, fmt.Errorf("cannot create a temporary file; set TMPDIR to a directory with room for a backup: %w", err)
-	}
-	path := filepath.Join(dir, "backup")
-	backup, err := save(path)
-	var file *os.File
-	if err == nil {
-		file, err = os.Open(path)
-	}
-	// Remove the file before the copy, during which a closed pipe would end the process.
-	_ = os.RemoveAll(dir)
-	if err != nil {
-		return fsm.Backup{}, err
-	}
-	defer file.Close()
-	_, err = io.Copy(p.stdout, file)
-	return backup, err
 }
 
 // backupView is the summary of a backup that save and inspect print.
@@ -147,6 +121,7 @@ func newSnapshotInspect(p *process) *cobra.Command {
 		Use:   "inspect FILE",
 		Short: "Check a backup and show what it holds",
 		Long: `Check that a backup is intact, and show what it holds. It needs no cluster.
+With - as FILE, it reads standard input.
 
 Of two backups of the same cluster, the one with the higher log index is further on.
 Log indexes of different clusters do not compare, and a restore makes a new cluster.
@@ -159,7 +134,7 @@ burst it is at least a billion, or a thousandth of the IDs left if that is less.
 	}
 	o := addOutput(p, cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		backup, sequences, err := operate.InspectBackup(args[0], time.Now())
+		backup, sequences, err := inspectBackup(p, args[0])
 		if err != nil {
 			return err
 		}
@@ -177,6 +152,16 @@ burst it is at least a billion, or a thousandth of the IDs left if that is less.
 		})
 	}
 	return cmd
+}
+
+func inspectBackup(p *process, path string) (fsm.Backup, []operate.SavedSequence, error) {
+	switch {
+	case path != "-":
+		return operate.InspectBackup(path, time.Now())
+	case p.terminal:
+		return fsm.Backup{}, nil, usagef("- is standard input, which is a terminal: pipe a backup in, or give ./- for a file of that name")
+	}
+	return operate.InspectBackupFrom(p.stdin, "standard input", time.Now())
 }
 
 func savedSequenceRow(t table, s operate.SavedSequence) {
@@ -228,6 +213,10 @@ If the restore is interrupted, run the same command again to finish it.`,
 	precautions := addPrecautions(p, cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// The first release saved to a file named -, and restoring that goes on working.
+		if _, err := os.Stat(args[0]); err != nil && args[0] == "-" {
+			return usagef("a restore reads its backup more than once, so it cannot take standard input: name a file")
+		}
 		skips, err := readSkips()
 		if err != nil {
 			return err
@@ -253,13 +242,9 @@ If the restore is interrupted, run the same command again to finish it.`,
 // addPrecautions adds --old-endpoints and --yes. Without a terminal the warnings are only
 // printed, so that a script which restores never stops at a question.
 func addPrecautions(p *process, cmd *cobra.Command) *operate.Precautions {
-	confirm := addConfirmation(p, cmd)
+	caution := addCaution(p, cmd)
 	precautions := &operate.Precautions{Warn: func(warnings []string) error {
-		p.warn(warnings)
-		if !p.terminal {
-			return nil
-		}
-		return confirm(cmd.Context(), "restore in spite of this")
+		return caution(cmd.Context(), "restore in spite of this", warnings...)
 	}}
 	setScope(cmd.Flags().VarPF(&endpoints{list: &precautions.OldEndpoints}, "old-endpoints", "",
 		"further gRPC addresses at which to look for the old cluster"), noVariable)

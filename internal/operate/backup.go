@@ -27,11 +27,70 @@ const (
 	roundPause       = 100 * time.Millisecond
 )
 
-// SaveBackup writes a backup of the running cluster to path. An existing file is
-// replaced only by a complete, checked backup. cfg.Timeout bounds the search for a
-// node that answers, but not a transfer that is making progress. If progress is not
-// nil, it is called with the number of bytes written so far.
+// BackupTarget takes the backup that fill writes, and checks it. It may be called again after
+// an error that matches [ids.ErrUnavailable].
+type BackupTarget func(ctx context.Context, fill func(io.Writer) error) (fsm.Backup, error)
+
+// ToFile returns a target that replaces the file at path, but only by a complete, checked
+// backup. If progress is not nil, it is called with the number of bytes written so far.
+func ToFile(path string, progress func(bytes int64)) BackupTarget {
+	return func(ctx context.Context, fill func(io.Writer) error) (fsm.Backup, error) {
+		return writeBackup(ctx, path, progress, fill)
+	}
+}
+
+// ToStream returns a target that checks the backup as it passes to out, and so needs no
+// disk. After an error, out may have got the first part of one.
+func ToStream(out io.Writer, progress func(bytes int64)) BackupTarget {
+	return func(ctx context.Context, fill func(io.Writer) error) (fsm.Backup, error) {
+		counted := &countingWriter{ctx: ctx, out: out, progress: progress}
+		r, w := io.Pipe()
+		filled := make(chan error, 1)
+		go func() {
+			err := fill(w)
+			filled <- err
+			w.CloseWithError(err)
+		}()
+		backup, err := fsm.ReadBackup(bufio.NewReader(io.TeeReader(r, counted)), func(fsm.Sequence) {})
+		r.CloseWithError(err)
+		switch err = cmp.Or(<-filled, err); {
+		case err == nil:
+			return backup, nil
+		case counted.written == 0:
+			return fsm.Backup{}, err
+		}
+		// The cause is not wrapped, since another node's backup cannot follow these bytes.
+		return fsm.Backup{}, fmt.Errorf("the backup is incomplete, so discard the %d bytes that were written: %s", counted.written, err.Error())
+	}
+}
+
+// countingWriter writes to out until ctx ends, and reports its progress.
+type countingWriter struct {
+	ctx      context.Context
+	out      io.Writer
+	progress func(bytes int64)
+	written  int64
+}
+
+func (c *countingWriter) Write(data []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := c.out.Write(data)
+	if c.written += int64(n); c.progress != nil {
+		c.progress(c.written)
+	}
+	return n, err
+}
+
+// SaveBackup is [SaveBackupTo] a file.
 func SaveBackup(ctx context.Context, cfg client.Config, path string, progress func(bytes int64)) (fsm.Backup, error) {
+	return SaveBackupTo(ctx, cfg, ToFile(path, progress))
+}
+
+// SaveBackupTo gives target a backup of the running cluster. cfg.Timeout bounds the search
+// for a node that answers, but not a transfer that is making progress.
+func SaveBackupTo(ctx context.Context, cfg client.Config, target BackupTarget) (fsm.Backup, error) {
 	if len(cfg.Endpoints) == 0 {
 		return fsm.Backup{}, ids.ErrInvalid.Errorf("no endpoints: list a node")
 	}
@@ -40,7 +99,7 @@ func SaveBackup(ctx context.Context, cfg client.Config, path string, progress fu
 	for idleTimeout := min(firstIdleTimeout, timeout); ; idleTimeout = min(2*idleTimeout, time.Until(deadline)) {
 		var errs []error
 		for _, endpoint := range cfg.Endpoints {
-			backup, err := writeBackup(ctx, path, progress, func(out io.Writer) error {
+			backup, err := target(ctx, func(out io.Writer) error {
 				return download(ctx, cfg, endpoint, idleTimeout, out)
 			})
 			if !errors.Is(err, ids.ErrUnavailable) || ctx.Err() != nil {
@@ -60,9 +119,9 @@ func SaveBackup(ctx context.Context, cfg client.Config, path string, progress fu
 	}
 }
 
-// SaveStoppedBackup is [SaveBackup] from the data directory of a stopped node.
-func SaveStoppedBackup(ctx context.Context, dataDir, path string, progress func(bytes int64)) (fsm.Backup, error) {
-	return writeBackup(ctx, path, progress, func(out io.Writer) error { return cluster.BackUpStopped(dataDir, out) })
+// SaveStoppedBackupTo is [SaveBackupTo] from the data directory of a stopped node.
+func SaveStoppedBackupTo(ctx context.Context, dataDir string, target BackupTarget) (fsm.Backup, error) {
+	return target(ctx, func(out io.Writer) error { return cluster.BackUpStopped(dataDir, out) })
 }
 
 // download copies a backup from the node at endpoint to out. It gives up if the node
@@ -94,9 +153,13 @@ func ReadBackup(path string, visit func(fsm.Sequence)) (fsm.Backup, error) {
 }
 
 func readBackup(file *os.File, visit func(fsm.Sequence)) (fsm.Backup, error) {
-	backup, err := fsm.ReadBackup(bufio.NewReader(file), visit)
+	return readNamedBackup(file, file.Name(), visit)
+}
+
+func readNamedBackup(in io.Reader, name string, visit func(fsm.Sequence)) (fsm.Backup, error) {
+	backup, err := fsm.ReadBackup(bufio.NewReader(in), visit)
 	if err != nil {
-		return fsm.Backup{}, fmt.Errorf("%s is not a usable backup: %w", file.Name(), err)
+		return fsm.Backup{}, fmt.Errorf("%s is not a usable backup: %w", name, err)
 	}
 	return backup, nil
 }
@@ -128,21 +191,11 @@ func writeBackup(ctx context.Context, path string, progress func(int64), fill fu
 }
 
 func fillAndCheck(ctx context.Context, file *os.File, progress func(int64), fill func(io.Writer) error) (fsm.Backup, error) {
-	var written int64
-	err := fill(writerFunc(func(data []byte) (int, error) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		n, err := file.Write(data)
-		if written += int64(n); progress != nil {
-			progress(written)
-		}
-		return n, err
-	}))
-	if err != nil {
+	counted := &countingWriter{ctx: ctx, out: file, progress: progress}
+	if err := fill(counted); err != nil {
 		return fsm.Backup{}, err
 	}
-	backup, err := fsm.ReadBackup(bufio.NewReader(io.NewSectionReader(file, 0, written)), func(fsm.Sequence) {})
+	backup, err := fsm.ReadBackup(bufio.NewReader(io.NewSectionReader(file, 0, counted.written)), func(fsm.Sequence) {})
 	if err != nil {
 		return fsm.Backup{}, fmt.Errorf("the backup failed its check and was not kept: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
@@ -242,8 +243,18 @@ type SavedSequence struct {
 // InspectBackup checks the backup at path and returns its sequences, each with the
 // skip that is suggested for a restore at the time now.
 func InspectBackup(path string, now time.Time) (fsm.Backup, []SavedSequence, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return fsm.Backup{}, nil, err
+	}
+	defer file.Close()
+	return InspectBackupFrom(file, path, now)
+}
+
+// InspectBackupFrom is [InspectBackup] for a stream, which errors call name.
+func InspectBackupFrom(in io.Reader, name string, now time.Time) (fsm.Backup, []SavedSequence, error) {
 	var sequences []fsm.Sequence
-	backup, err := ReadBackup(path, func(s fsm.Sequence) { sequences = append(sequences, s) })
+	backup, err := readNamedBackup(in, name, func(s fsm.Sequence) { sequences = append(sequences, s) })
 	if err != nil {
 		return fsm.Backup{}, nil, err
 	}
