@@ -25,6 +25,8 @@ type Layout struct {
 	worker      field
 	sequence    field
 	rollback    field
+	// bits is the width of an ID, without the sign.
+	bits uint8
 }
 
 // field is a run of bits in an ID. A field that the layout lacks has 0 bits.
@@ -62,6 +64,20 @@ const defaultEpoch = 1735689600000
 // "time:41,datacenter:5,worker:5,sequence:12". A zero tick or epoch means the
 // named layout's own, or else 1 ms and the start of 2025.
 func NewLayout(layout string, tick time.Duration, epoch time.Time) (Layout, error) {
+	l, err := NewForeignLayout(layout, tick, epoch)
+	if err == nil {
+		err = l.checkMintable()
+	}
+	if err != nil {
+		return Layout{}, err
+	}
+	return l, nil
+}
+
+// NewForeignLayout is [NewLayout] for reading the IDs of another system. Its fields may
+// come in any order, and only time is required. A sequence cannot have a layout that
+// NewLayout would refuse.
+func NewForeignLayout(layout string, tick time.Duration, epoch time.Time) (Layout, error) {
 	l := Layout{tick: time.Millisecond, epochMillis: defaultEpoch}
 	if named, ok := namedLayouts[layout]; ok {
 		layout, l.tick, l.epochMillis = named.fields, named.tick, named.epoch
@@ -110,18 +126,26 @@ func (l *Layout) parseFields(layout string) error {
 			return ErrInvalid.Errorf("the layout %q does not fit in 64 bits", layout)
 		}
 	}
+	if l.time.bits == 0 {
+		return ErrInvalid.Errorf("the layout %q has no time field", layout)
+	}
+	if l.time.shift+l.time.bits == 64 {
+		l.time.bits-- // the top bit is the sign, so the layout ends before its time reaches it
+	}
+	l.fields, l.bits = strings.Join(parts, ","), uint8(min(total, 63))
+	return nil
+}
+
+// checkMintable reports why idraft cannot issue IDs of the layout.
+func (l Layout) checkMintable() error {
 	switch {
-	case l.time.bits == 0 || l.worker.bits == 0 || l.sequence.bits == 0:
-		return ErrInvalid.Errorf("the layout %q needs the fields time, worker and sequence", layout)
-	case int(l.time.shift+l.time.bits) != total:
+	case l.worker.bits == 0 || l.sequence.bits == 0:
+		return ErrInvalid.Errorf("the layout %q needs the fields time, worker and sequence", l.fields)
+	case !strings.HasPrefix(l.fields, "time:"):
 		return ErrInvalid.Errorf("time must be the first field of the layout, or IDs would not rise")
 	case l.rollback.bits > maxRollbackBits:
 		return ErrInvalid.Errorf("the rollback field may have up to %d bits", maxRollbackBits)
 	}
-	if total == 64 {
-		l.time.bits-- // the top bit is the sign, so the layout ends before its time reaches it
-	}
-	l.fields = strings.Join(parts, ",")
 	return nil
 }
 
@@ -179,7 +203,7 @@ func (l Layout) Datacenter(n int64) (first, last Worker, err error) {
 func (l Layout) Rate() float64 { return float64(l.sequence.size()) / l.tick.Seconds() }
 
 // Max returns the highest ID that the layout can hold.
-func (l Layout) Max() int64 { return math.MaxInt64 >> (63 - l.time.shift - l.time.bits) }
+func (l Layout) Max() int64 { return math.MaxInt64 >> (63 - l.bits) }
 
 // Parts is the content of a Snowflake ID.
 type Parts struct {

@@ -105,3 +105,15 @@ func TestLayoutRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestAForeignLayoutCannotBeMinted(t *testing.T) {
+	for _, fields := range []string{"worker:10,time:41,sequence:12", "time:48,sequence:16", "time:41,rollback:5,worker:5,sequence:12"} {
+		l, err := NewForeignLayout(fields, 0, time.Time{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := DefineSnowflake("s", l).Validate(); !errors.Is(err, ErrInvalid) {
+			t.Errorf("%s: got %v", fields, err)
+		}
+	}
+}

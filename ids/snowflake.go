@@ -76,6 +76,8 @@ func (s SnowflakeSettings) validate() error {
 	switch shortest := max(minHorizon, minHorizonTicks*l.tick); {
 	case l == Layout{}:
 		return ErrInvalid.Errorf("a Snowflake sequence needs a layout")
+	case l.checkMintable() != nil:
+		return l.checkMintable()
 	case s.FirstWorker < 0 || s.FirstWorker > s.LastWorker || s.LastWorker >= l.Workers():
 		return ErrInvalid.Errorf("workers %d-%d are not a range within the layout's, 0-%d", s.FirstWorker, s.LastWorker, l.Workers()-1)
 	case s.Horizon < shortest || s.Horizon > maxHorizon:
