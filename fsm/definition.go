@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"fmt"
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
@@ -105,6 +104,8 @@ type Create struct {
 	ScrambleKey string
 	// StartStated is whether the caller chose the start.
 	StartStated bool
+	// Replace lets the definition take the place of a deleted sequence that never issued an ID.
+	Replace bool
 }
 
 func (*Create) opcode() opcode { return opCreate }
@@ -117,7 +118,10 @@ func (cmd *Create) fields(c *codec) {
 	flag(c, &cmd.StartStated)
 }
 
-func (cmd *Create) optionalFields(c *codec) { optionalDefinitionFields(c, &cmd.Definition) }
+func (cmd *Create) optionalFields(c *codec) {
+	optional(c, replaceField, &cmd.Replace, flag)
+	optionalDefinitionFields(c, &cmd.Definition)
+}
 
 func (cmd *Create) apply(t *txn) Result {
 	def := cmd.Definition
@@ -128,13 +132,14 @@ func (cmd *Create) apply(t *txn) Result {
 			return Result{Err: err}
 		}
 		t.meta.Sequences++
-		s = Sequence{Definition: def, Created: t.entryTime, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.entryTime, 0), longestHorizon: def.Snowflake.Horizon}
-		if def.Kind == ids.Snowflake && t.meta.restored != 0 {
-			s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
-		}
+		s = cmd.newSequence(t)
+	case cmd.Replace && t.replaces(&s, def):
+		formerKinds := s.formerKinds.with(s.Kind)
+		s = cmd.newSequence(t)
+		s.formerKinds = formerKinds
 	case s.deleted:
 		if err := s.redefine(def); err != nil {
-			return Result{Err: fmt.Errorf("a deleted sequence keeps its name, and creating it again revives it: %w", err)}
+			return Result{Err: t.errNotRevived(&s, def, err)}
 		}
 	case cmd.Request != "" && cmd.Request == s.request:
 		return Result{Sequence: s, Created: true}
@@ -147,6 +152,15 @@ func (cmd *Create) apply(t *txn) Result {
 	result := t.save(s)
 	result.Created = true
 	return result
+}
+
+func (cmd *Create) newSequence(t *txn) Sequence {
+	def := cmd.Definition
+	s := Sequence{Definition: def, Created: t.entryTime, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.entryTime, 0), longestHorizon: def.Snowflake.Horizon}
+	if def.Kind == ids.Snowflake && t.meta.restored != 0 {
+		s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
+	}
+	return s
 }
 
 func (t *txn) checkRoom() error {

@@ -44,6 +44,8 @@ type Sequence struct {
 	// createdIn is the serial of the archive's first plan after the sequence was created or
 	// revived. It is dropped once a record holds that.
 	createdIn uint64
+	// formerKinds holds the kinds of the unused sequences that had this name before; see whyKept.
+	formerKinds kindSet
 }
 
 // The optional fields that come with an archive.
@@ -73,6 +75,7 @@ func (s *Sequence) optionalFields(c *codec) {
 	optional(c, ceilingField, &s.ceiling, ceilingFields)
 	optional(c, heldField, &s.Held, flag)
 	optional(c, createdField, &s.createdIn, number)
+	optional(c, formerKindsField, &s.formerKinds, number)
 	optionalDefinitionFields(c, &s.Definition)
 }
 

@@ -44,16 +44,38 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_CreateSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.CreateSequenceResponse, error) {
-			result, err := leader.Create(ctx, fsm.Create{
-				Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: req.GetDefinition().Start != nil,
-			})
-			if err != nil {
-				return nil, err
-			}
-			return &idraftv1.CreateSequenceResponse{
-				Sequence: s.format(result.Sequence), Created: result.Created, Warnings: overlapWarnings(s.node.State(), result.Sequence),
-			}, nil
+			return s.create(ctx, leader, req, def)
 		})
+}
+
+// create is CreateSequence on the leader. def is the request's definition with the defaults.
+func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *idraftv1.CreateSequenceRequest, def ids.Definition) (*idraftv1.CreateSequenceResponse, error) {
+	stated := req.GetDefinition()
+	old, deleted := s.node.State().Tombstone(def.Name)
+	revives := deleted && !old.NeverIssued && old.Revives(def)
+	if revives && req.GetIfMissing() {
+		// Such a call asks for no change, and often comes from a program that shows no warning.
+		if kept, err := stated.Overlay(old.Definition); err == nil {
+			def = kept
+		}
+	}
+	result, err := leader.Create(ctx, fsm.Create{
+		Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: stated.Start != nil,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var warnings []string
+	switch {
+	case !result.Created:
+		warnings = notAppliedWarnings(result.Sequence.Definition, stated, def)
+	case revives:
+		warnings = resetWarnings(old.Definition, stated, def)
+	}
+	return &idraftv1.CreateSequenceResponse{
+		Sequence: s.format(result.Sequence), Created: result.Created,
+		Warnings: append(warnings, overlapWarnings(s.node.State(), result.Sequence)...),
+	}, nil
 }
 
 // parseDefinition returns the definition of a new sequence.
@@ -187,8 +209,11 @@ func (s *adminService) DeleteSequence(ctx context.Context, req *idraftv1.DeleteS
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_DeleteSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DeleteSequenceResponse, error) {
-			_, err := leader.Delete(ctx, fsm.Delete{Name: req.GetName(), Request: req.GetRequestId()})
-			return new(idraftv1.DeleteSequenceResponse), err
+			result, err := leader.Delete(ctx, fsm.Delete{Name: req.GetName(), Request: req.GetRequestId()})
+			if err != nil {
+				return nil, err
+			}
+			return &idraftv1.DeleteSequenceResponse{NameFreed: s.node.State().FreesName(result.Sequence)}, nil
 		})
 }
 

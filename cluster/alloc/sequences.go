@@ -54,7 +54,7 @@ func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
 	return s.Value(next - 1), nil
 }
 
-// Create creates a sequence, or revives a deleted one. It fills in cmd.ScrambleKey,
+// Create creates a sequence, or revives or replaces a deleted one. It fills in cmd.ScrambleKey,
 // because the FSM must be deterministic and cannot draw a random key.
 //
 // Create, Raise, Import and RevokeToken return only once a restore from the archive would keep
@@ -75,6 +75,9 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 		}
 	default:
 	}
+	// Replace is set only where the command would fail without it, since a cluster that has used
+	// it cannot be rolled back to the first release.
+	cmd.Replace = l.leadership.State().ShouldReplace(cmd.Definition)
 	result, err := l.commitOne(ctx, &cmd, nil)
 	if err == nil && (result.Created || !l.leadership.State().Archive().Holds(&result.Sequence)) {
 		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is created", cmd.Definition.Name))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -26,7 +27,10 @@ func newNext(p *process) *cobra.Command {
 		Long: `Take IDs and print them one per line, with the sequence's prefix and width.
 
 The command buffers nothing, so two runs on a new counter print 1 and then 2.
-To take more IDs from a counter than -n allows, use 'idraft range'.`,
+To take more IDs from a counter than -n allows, use 'idraft range'.
+
+For a gapless sequence with no --key, it makes one up and shows it on standard error.
+If the call fails, repeat it with that key, and no ID is lost.`,
 		Example: `  idraft next orders
   idraft next orders -n 5
   idraft next invoices --key order-1042`,
@@ -38,7 +42,7 @@ To take more IDs from a counter than -n allows, use 'idraft range'.`,
 	key := addKey(cmd)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		taken, err := take(ctx, c.Sequence(args[0]), count, *key)
+		taken, err := take(ctx, p, c.Sequence(args[0]), count, *key)
 		if err != nil {
 			return err
 		}
@@ -52,16 +56,16 @@ To take more IDs from a counter than -n allows, use 'idraft range'.`,
 }
 
 // take returns IDs in their text form.
-func take(ctx context.Context, s *client.Sequence, count int64, key string) ([]string, error) {
-	if key == "" {
-		return s.NextTextN(ctx, int(count))
-	}
+func take(ctx context.Context, p *process, s *client.Sequence, count int64, key string) ([]string, error) {
 	// Read the definition first, so that a failure cannot come after IDs were taken.
 	definition, err := s.Definition(ctx)
 	if err != nil {
 		return nil, err
 	}
-	taken, err := s.RangeWithKey(ctx, key, count)
+	if key == "" && definition.Mode != ids.Gapless {
+		return s.NextTextN(ctx, int(count))
+	}
+	taken, err := takeWithKey(ctx, p, s, count, key)
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +74,22 @@ func take(ctx context.Context, s *client.Sequence, count int64, key string) ([]s
 		texts = append(texts, definition.Format(id))
 	}
 	return texts, nil
+}
+
+// takeWithKey takes a range under key. If that is empty, it makes one up and shows it, since
+// without it nobody could get back the IDs of a call whose reply was lost.
+func takeWithKey(ctx context.Context, p *process, s *client.Sequence, count int64, key string) (ids.Range, error) {
+	if key != "" {
+		return s.RangeWithKey(ctx, key, count)
+	}
+	key = rand.Text()
+	p.notef("Request key: %s", key) // before the call, in case the process is killed
+	taken, err := s.RangeWithKey(ctx, key, count)
+	if errors.Is(err, ids.ErrUnavailable) || err != nil && ctx.Err() != nil {
+		// The cause is not wrapped, or run would add that it is safe to try again as it is.
+		return taken, fmt.Errorf("%s\nThe IDs may have been issued all the same. To leave no gap, run the command again with --key %s", err.Error(), key)
+	}
+	return taken, err
 }
 
 // addKey adds --key, and returns a value that stays empty unless it is given.
@@ -87,7 +107,8 @@ func newRange(p *process) *cobra.Command {
 		Use:   "range NAME [COUNT]",
 		Short: "Take a range of IDs and print the first and last",
 		Long: `Take a range of exactly COUNT IDs, and print its first and last ID. COUNT defaults
-to the sequence's range size.
+to the sequence's range size. For a gapless sequence that default brings a warning, and
+at a terminal a question, since the IDs that you do not use are a gap.
 
 Only counters have ranges. The IDs are printed as plain numbers, without prefix or width.`,
 		Example: `  idraft range orders
@@ -97,6 +118,7 @@ Only counters have ranges. The IDs are printed as plain numbers, without prefix 
 	}
 	r := addRemote(p, cmd)
 	key := addKey(cmd)
+	caution := addCaution(p, cmd)
 	cmd.SetFlagErrorFunc(explainNegativeCount)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
@@ -106,11 +128,22 @@ Only counters have ranges. The IDs are printed as plain numbers, without prefix 
 				return err
 			}
 		}
+		s := c.Sequence(args[0])
+		d, err := s.Definition(ctx)
+		if err != nil {
+			return err
+		}
+		if d.Mode == ids.Gapless && count == 0 && d.RangeSize > 1 && !isKept(ctx, s, *key) {
+			warning := fmt.Sprintf("sequence %q is gapless, and with no COUNT this takes %d IDs: those that you do not use are a gap for good.", d.Name, d.RangeSize)
+			if err := caution(ctx, fmt.Sprintf("take %d IDs", d.RangeSize), warning); err != nil {
+				return err
+			}
+		}
 		var taken ids.Range
-		if s := c.Sequence(args[0]); *key == "" {
+		if *key == "" && d.Mode != ids.Gapless {
 			taken, err = s.Range(ctx, count)
 		} else {
-			taken, err = s.RangeWithKey(ctx, *key, count)
+			taken, err = takeWithKey(ctx, p, s, count, *key)
 		}
 		if err != nil {
 			return err
@@ -118,6 +151,12 @@ Only counters have ranges. The IDs are printed as plain numbers, without prefix 
 		return r.printRange(taken)
 	})
 	return cmd
+}
+
+// isKept reports whether key is known to have its range already, so that using it takes no IDs.
+func isKept(ctx context.Context, s *client.Sequence, key string) bool {
+	_, err := s.Lookup(ctx, key) // which refuses an empty key without a call
+	return err == nil
 }
 
 func parseCount(text string) (int64, error) {
@@ -176,9 +215,12 @@ func newDecode(p *process) *cobra.Command {
 the time of a UUID v7, or the position of a counter or scrambled ID in its sequence.
 It does not check whether the ID was ever issued.
 
-With --snowflake in place of a sequence's name, it needs no cluster.`,
+With --snowflake in place of a sequence's name, it needs no cluster. It then also reads
+layouts that idraft cannot issue: the fields may come in any order, and only time is
+required.`,
 		Example: `  idraft decode events 1050118621198921728
-  idraft decode --snowflake twitter 1050118621198921728 -o json`,
+  idraft decode --snowflake twitter 1050118621198921728 -o json
+  idraft decode --snowflake time:48,sequence:16 --epoch 0 109382902484245238`,
 	}
 	r := addRemote(p, cmd)
 	layout := addLayout(cmd)
@@ -230,7 +272,7 @@ func decodeInCluster(ctx context.Context, c *client.Client, name, id string) (vi
 }
 
 func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
-	layout, err := flags.layout()
+	layout, err := ids.NewForeignLayout(flags.name, flags.tick, flags.epoch)
 	if err != nil {
 		return view.Decoded{}, err
 	}
@@ -239,7 +281,14 @@ func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
 		return view.Decoded{}, err
 	}
 	parts, err := layout.Decode(id)
-	return view.NewDecodedSnowflake(id, layout.Time(parts.Tick), parts), err
+	decoded := view.NewDecodedSnowflake(id, layout.Time(parts.Tick), parts)
+	if layout.Workers() == 1 {
+		decoded.Worker = nil
+	}
+	if !strings.Contains(layout.Fields(), "sequence:") {
+		decoded.Sequence = nil
+	}
+	return decoded, err
 }
 
 func decodeUUID(d ids.Definition, text string) (view.Decoded, error) {
@@ -265,6 +314,8 @@ func (o *output) printDecoded(d view.Decoded) error {
 		}
 		if d.Worker != nil {
 			t.row("Worker:", *d.Worker)
+		}
+		if d.Sequence != nil {
 			t.row("Sequence:", *d.Sequence)
 		}
 		if d.Rollback != 0 {

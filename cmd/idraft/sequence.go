@@ -37,7 +37,8 @@ func newSequenceCreate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Create a sequence",
-		Long: `Create a sequence. If one with this name was deleted, it continues where it left off.
+		Long: `Create a sequence. If one with this name was deleted, it continues where it left off,
+unless that one never issued an ID.
 
 Kinds:
   counter    1, 2, 3; the default
@@ -64,7 +65,7 @@ Modes of a counter (the other kinds are always unique):
 	}
 	r := addRemote(p, cmd)
 	fields := addCreateFlags(cmd)
-	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if the sequence already exists and the fields that never change are the same")
+	ifMissing := cmd.Flags().Bool("if-missing", false, "succeed if the sequence already exists and the fields that never change are the same; warn if others differ")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		definition, err := fields.forCreate(ctx, c, args[0])
@@ -140,6 +141,7 @@ func newSequenceAdvance(p *process) *cobra.Command {
 		Long: `Skip ahead, so that the next ID that the cluster grants is at least --to.
 
 It cannot be undone. A sequence that is already past that ID stays where it is.
+If it would leave a gap in a gapless sequence, it warns, and at a terminal asks first.
 
 It also releases a gapless sequence that a recovery has held. Give the exact next ID
 from your books then; one below the IDs that the cluster remembers is refused.`,
@@ -150,13 +152,32 @@ from your books then; one below the IDs that the cluster remembers is refused.`,
 	var to int64
 	setScope(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
 	require(cmd, "to")
+	caution := addCaution(p, cmd)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		reply, err := admin(c).AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: args[0], To: to})
+		name := args[0]
+		before, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
 		if err != nil {
 			return err
 		}
-		p.notef("The next ID granted from %q will be at least %d.", args[0], to)
+		if gap, ok := gapBelow(before.GetSequence(), to); ok {
+			warning := fmt.Sprintf("sequence %q is gapless, and this leaves a gap for good: %s will never be issued.", name, describeRange(gap))
+			if err := caution(ctx, fmt.Sprintf("advance sequence %q", name), warning); err != nil {
+				return err
+			}
+		}
+		// The mark cannot tell whether the sequence is past the ID, since the leader's window lies
+		// below it. An error costs only the more exact note.
+		current, peekErr := idraftv1.NewIDServiceClient(c.Conn()).Peek(ctx, &idraftv1.PeekRequest{Sequence: name})
+		reply, err := admin(c).AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: name, To: to})
+		if err != nil {
+			return err
+		}
+		if peekErr == nil && to <= current.GetValue() {
+			p.notef("Sequence %q is already past %d, and never goes back: it goes on above %d.", name, to, current.GetValue())
+		} else {
+			p.notef("The next ID granted from %q will be at least %d.", name, to)
+		}
 		if reply.GetSequence().GetDefinition().GetMode() == idraftv1.Mode_MODE_UNIQUE {
 			p.notef("Ranges that clients already hold stay valid: they may use lower IDs until those run out or they restart.")
 		}
@@ -165,13 +186,37 @@ from your books then; one below the IDs that the cluster remembers is refused.`,
 	return cmd
 }
 
+// gapBelow returns the IDs that a gapless sequence would skip if it were advanced to an ID. Those
+// that a held one passes over are no gap: the books have them.
+func gapBelow(s *idraftv1.Sequence, to int64) (gap ids.Range, ok bool) {
+	d, err := s.GetDefinition().AsDefinition()
+	if err != nil || d.Mode != ids.Gapless || s.GetHeld() {
+		return ids.Range{}, false
+	}
+	mark, floor := ids.Position(s.GetMark()), d.PositionFrom(to)
+	if floor <= mark || floor >= d.Capacity() { // the cluster refuses the second
+		return ids.Range{}, false
+	}
+	return d.Range(mark, floor), true
+}
+
+func describeRange(r ids.Range) string {
+	if r.Count == 1 {
+		return fmt.Sprintf("the ID %d", r.First)
+	}
+	return fmt.Sprintf("the %d IDs from %d to %d", r.Count, r.First, r.Last())
+}
+
 func newSequenceDelete(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete a sequence",
 		Long: `Delete a sequence, so that it issues no more IDs. The cluster remembers its
 definition and how far it had come. If you create it again, it continues from there
-and never repeats an ID.`,
+and never repeats an ID.
+
+A sequence that never issued an ID frees its name for another definition, unless the
+cluster has an archive or its restore guard is on.`,
 		Example: "  idraft sequence delete orders --yes",
 		Args:    sequenceArguments(),
 	}
@@ -183,10 +228,15 @@ and never repeats an ID.`,
 		if err := confirm(ctx, fmt.Sprintf("delete sequence %q", name)); err != nil {
 			return err
 		}
-		if _, err := admin(c).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: name, RequestId: rand.Text()}); err != nil {
+		reply, err := admin(c).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: name, RequestId: rand.Text()})
+		if err != nil {
 			return err
 		}
-		p.notef("Deleted sequence %q. Its mark is kept: creating it again goes on from there.", name)
+		if reply.GetNameFreed() {
+			p.notef("Deleted sequence %q. It never issued an ID, so its name can take another definition.", name)
+		} else {
+			p.notef("Deleted sequence %q. Its mark is kept: creating it again goes on from there.", name)
+		}
 		return r.print(map[string]string{"deleted": name}, func(table) {})
 	})
 	return cmd

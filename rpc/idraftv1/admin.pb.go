@@ -199,6 +199,7 @@ type CreateSequenceRequest struct {
 	// The definition; only the name is required.
 	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	// Succeed without change if the sequence exists and agrees in the fields that never change.
+	// A deleted sequence is revived with its old values in the fields that are not set.
 	IfMissing bool `protobuf:"varint,2,opt,name=if_missing,json=ifMissing,proto3" json:"if_missing,omitempty"`
 	// Random text of up to 256 bytes. A retry with the same text succeeds if an
 	// earlier attempt took effect, where it would otherwise find the name taken.
@@ -265,7 +266,8 @@ type CreateSequenceResponse struct {
 	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// False if if_missing found the sequence in place.
 	Created bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
-	// What the caller should know, such as workers shared with another sequence.
+	// What the caller should know, such as IDs that another sequence can issue too,
+	// or fields that differ from those of the sequence in place.
 	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -876,7 +878,10 @@ func (x *DeleteSequenceRequest) GetRequestId() string {
 
 // DeleteSequenceResponse confirms a deletion.
 type DeleteSequenceResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the sequence never issued an ID, so that its name may be given another
+	// definition. A scrambled or Snowflake sequence must give way to another kind.
+	NameFreed     bool `protobuf:"varint,1,opt,name=name_freed,json=nameFreed,proto3" json:"name_freed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -909,6 +914,13 @@ func (x *DeleteSequenceResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use DeleteSequenceResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSequenceResponse) Descriptor() ([]byte, []int) {
 	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DeleteSequenceResponse) GetNameFreed() bool {
+	if x != nil {
+		return x.NameFreed
+	}
+	return false
 }
 
 // ImportRequest lists counters of another system.
@@ -1449,8 +1461,10 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x15DeleteSequenceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"\x18\n" +
-	"\x16DeleteSequenceResponse\"v\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\"7\n" +
+	"\x16DeleteSequenceResponse\x12\x1d\n" +
+	"\n" +
+	"name_freed\x18\x01 \x01(\bR\tnameFreed\"v\n" +
 	"\rImportRequest\x126\n" +
 	"\bcounters\x18\x01 \x03(\v2\x1a.idraft.v1.ImportedCounterR\bcounters\x12\x17\n" +
 	"\adry_run\x18\x02 \x01(\bR\x06dryRun\x12\x14\n" +

@@ -59,7 +59,8 @@ const (
 // returned before they started.
 type AdminServiceClient interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
-	// Reviving with a change to a field that never changes is refused.
+	// Reviving with a change to a field that never changes is refused, as a rule,
+	// unless the deleted sequence never issued an ID.
 	CreateSequence(ctx context.Context, in *CreateSequenceRequest, opts ...grpc.CallOption) (*CreateSequenceResponse, error)
 	// GetSequence returns one sequence.
 	GetSequence(ctx context.Context, in *GetSequenceRequest, opts ...grpc.CallOption) (*GetSequenceResponse, error)
@@ -488,7 +489,8 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 // returned before they started.
 type AdminServiceServer interface {
 	// CreateSequence creates a sequence, or revives a deleted one at its old mark.
-	// Reviving with a change to a field that never changes is refused.
+	// Reviving with a change to a field that never changes is refused, as a rule,
+	// unless the deleted sequence never issued an ID.
 	CreateSequence(context.Context, *CreateSequenceRequest) (*CreateSequenceResponse, error)
 	// GetSequence returns one sequence.
 	GetSequence(context.Context, *GetSequenceRequest) (*GetSequenceResponse, error)

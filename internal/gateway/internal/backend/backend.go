@@ -59,12 +59,14 @@ func (a callerAddress) String() string { return string(a) }
 const maxCachedInfos = 100_000
 
 // SequenceInfo is the fields of a definition that decide whether a front can serve a
-// sequence. They never change, even if the sequence is deleted and created again, so
-// they can be cached without expiry.
+// sequence. Once it has issued an ID they never change, even if it is deleted and created
+// again, so they can be cached without expiry.
 type SequenceInfo struct {
 	Kind      ids.Kind
 	Mode      ids.Mode
 	Increment int64
+	// Provisional is whether the sequence has issued no ID yet, so that this must not be cached.
+	Provisional bool
 }
 
 // CachedInfo returns a sequence's SequenceInfo, with which a front can refuse a request
