@@ -52,6 +52,7 @@ var policies = map[string]policy{
 	idraftv1.AdminService_ClearAlarm_FullMethodName:      {admins, audited},
 	idraftv1.AdminService_OpenCluster_FullMethodName:     {admins, audited},
 	idraftv1.AdminService_CreateToken_FullMethodName:     {admins, audited},
+	idraftv1.AdminService_UpdateToken_FullMethodName:     {admins, audited},
 	idraftv1.AdminService_RevokeToken_FullMethodName:     {admins, audited},
 
 	healthpb.Health_Check_FullMethodName: {everyone, unaudited},

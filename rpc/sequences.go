@@ -246,12 +246,11 @@ func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) 
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_Import_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ImportResponse, error) {
-			results, err := runImport(ctx, leader, commands, req.GetDryRun())
-			resp := new(idraftv1.ImportResponse)
-			for _, result := range results {
-				resp.Results = append(resp.Results, formatImport(result))
+			if req.GetDryRun() {
+				return planImport(ctx, leader, commands)
 			}
-			return resp, err
+			results, err := leader.Import(ctx, commands)
+			return formatImports(results), err
 		})
 }
 
@@ -273,15 +272,27 @@ func (s *adminService) parseImport(req *idraftv1.ImportRequest) ([]*fsm.Import, 
 	return commands, nil
 }
 
-func runImport(ctx context.Context, leader *alloc.Leader, commands []*fsm.Import, dryRun bool) ([]fsm.Result, error) {
-	if !dryRun {
-		return leader.Import(ctx, commands)
-	}
+func planImport(ctx context.Context, leader *alloc.Leader, commands []*fsm.Import) (*idraftv1.ImportResponse, error) {
 	state, err := leader.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return state.PlanImport(commands)
+	results, err := state.PlanImport(commands)
+	if err != nil {
+		return nil, err
+	}
+	resp := formatImports(results)
+	needed, room, err := state.ImportRoom(commands)
+	resp.NewSequences, resp.Room = int64(needed), new(int64(room))
+	return resp, err
+}
+
+func formatImports(results []fsm.Result) *idraftv1.ImportResponse {
+	resp := new(idraftv1.ImportResponse)
+	for _, result := range results {
+		resp.Results = append(resp.Results, formatImport(result))
+	}
+	return resp
 }
 
 func formatImport(r fsm.Result) *idraftv1.ImportResult {

@@ -332,9 +332,9 @@ func leaseRows(t table, leases []view.Lease) {
 		t.row("No worker is held.")
 		return
 	}
-	t.row("WORKER", "HOLDER", "SINCE", "UNTIL")
+	t.row("WORKER", "HOLDER", "SINCE", "UNTIL", "TOKEN")
 	for _, h := range leases {
-		t.row(h.Worker, cmp.Or(h.Holder, "-"), h.StartTime.Format(time.RFC3339), h.EndTime.Format(time.RFC3339))
+		t.row(h.Worker, cmp.Or(h.Holder, "-"), h.StartTime.Format(time.RFC3339), h.EndTime.Format(time.RFC3339), cmp.Or(h.Token, "-"))
 	}
 }
 

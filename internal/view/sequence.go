@@ -180,6 +180,7 @@ func newSnowflake(message *idraftv1.Definition) *Snowflake {
 type Lease struct {
 	Worker    int64     `json:"worker"`
 	Holder    string    `json:"holder"`
+	Token     string    `json:"token,omitempty"`
 	StartTime time.Time `json:"start_time"`
 	EndTime   time.Time `json:"end_time"`
 }
@@ -190,6 +191,7 @@ func newLeases(list []*idraftv1.LeaseStatus) []Lease {
 		leases[i] = Lease{
 			Worker:    h.GetWorker(),
 			Holder:    h.GetHolder(),
+			Token:     h.GetToken(),
 			StartTime: h.GetStartTime().AsTime().Truncate(time.Second),
 			EndTime:   h.GetEndTime().AsTime().Truncate(time.Second),
 		}

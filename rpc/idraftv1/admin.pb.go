@@ -435,7 +435,10 @@ type LeaseStatus struct {
 	// When the lease began.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// When it ends unless it is renewed.
-	EndTime       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The token against whose share it counts, or "(anonymous)". Empty if there is
+	// none, or it has been revoked.
+	Token         string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -496,6 +499,13 @@ func (x *LeaseStatus) GetEndTime() *timestamppb.Timestamp {
 		return x.EndTime
 	}
 	return nil
+}
+
+func (x *LeaseStatus) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
 }
 
 // ListSequencesRequest selects a page.
@@ -1056,7 +1066,13 @@ func (x *ImportedCounter) GetSkip() int64 {
 type ImportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One result for each counter, in the same order.
-	Results       []*ImportResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	Results []*ImportResult `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	// In a dry run, how many sequences the counters would add, with or without room
+	// for them. Reviving one adds none.
+	NewSequences int64 `protobuf:"varint,2,opt,name=new_sequences,json=newSequences,proto3" json:"new_sequences,omitempty"`
+	// In a dry run, how many more sequences the cluster's limit allows. The first
+	// release does not send it.
+	Room          *int64 `protobuf:"varint,3,opt,name=room,proto3,oneof" json:"room,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,6 +1112,20 @@ func (x *ImportResponse) GetResults() []*ImportResult {
 		return x.Results
 	}
 	return nil
+}
+
+func (x *ImportResponse) GetNewSequences() int64 {
+	if x != nil {
+		return x.NewSequences
+	}
+	return 0
+}
+
+func (x *ImportResponse) GetRoom() int64 {
+	if x != nil && x.Room != nil {
+		return *x.Room
+	}
+	return 0
 }
 
 // ImportResult is the outcome for one counter.
@@ -1431,13 +1461,14 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"v\n" +
 	"\x13GetSequenceResponse\x12/\n" +
 	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12.\n" +
-	"\x06leases\x18\x02 \x03(\v2\x16.idraft.v1.LeaseStatusR\x06leases\"\xaf\x01\n" +
+	"\x06leases\x18\x02 \x03(\v2\x16.idraft.v1.LeaseStatusR\x06leases\"\xc5\x01\n" +
 	"\vLeaseStatus\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x03R\x06worker\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
-	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"j\n" +
+	"\bend_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
+	"\x05token\x18\x05 \x01(\tR\x05token\"j\n" +
 	"\x14ListSequencesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -1474,9 +1505,12 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
 	"definition\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x03R\x04next\x12\x12\n" +
-	"\x04skip\x18\x03 \x01(\x03R\x04skip\"C\n" +
+	"\x04skip\x18\x03 \x01(\x03R\x04skip\"\x8a\x01\n" +
 	"\x0eImportResponse\x121\n" +
-	"\aresults\x18\x01 \x03(\v2\x17.idraft.v1.ImportResultR\aresults\"\x97\x01\n" +
+	"\aresults\x18\x01 \x03(\v2\x17.idraft.v1.ImportResultR\aresults\x12#\n" +
+	"\rnew_sequences\x18\x02 \x01(\x03R\fnewSequences\x12\x17\n" +
+	"\x04room\x18\x03 \x01(\x03H\x00R\x04room\x88\x01\x01B\a\n" +
+	"\x05_room\"\x97\x01\n" +
 	"\fImportResult\x12/\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x17.idraft.v1.ImportActionR\x06action\x12\x14\n" +
 	"\x05floor\x18\x02 \x01(\x03R\x05floor\x12\x18\n" +
@@ -1499,7 +1533,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x19IMPORT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14IMPORT_ACTION_CREATE\x10\x01\x12\x17\n" +
 	"\x13IMPORT_ACTION_RAISE\x10\x02\x12\x16\n" +
-	"\x12IMPORT_ACTION_KEEP\x10\x032\xa7\x12\n" +
+	"\x12IMPORT_ACTION_KEEP\x10\x032\xfa\x12\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
@@ -1528,7 +1562,8 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"ClearAlarm\x12\x1c.idraft.v1.ClearAlarmRequest\x1a\x1d.idraft.v1.ClearAlarmResponse\"\x03\x90\x02\x02\x12Q\n" +
 	"\vOpenCluster\x12\x1d.idraft.v1.OpenClusterRequest\x1a\x1e.idraft.v1.OpenClusterResponse\"\x03\x90\x02\x02\x12Q\n" +
-	"\vCreateToken\x12\x1d.idraft.v1.CreateTokenRequest\x1a\x1e.idraft.v1.CreateTokenResponse\"\x03\x90\x02\x02\x12N\n" +
+	"\vCreateToken\x12\x1d.idraft.v1.CreateTokenRequest\x1a\x1e.idraft.v1.CreateTokenResponse\"\x03\x90\x02\x02\x12Q\n" +
+	"\vUpdateToken\x12\x1d.idraft.v1.UpdateTokenRequest\x1a\x1e.idraft.v1.UpdateTokenResponse\"\x03\x90\x02\x02\x12N\n" +
 	"\n" +
 	"ListTokens\x12\x1c.idraft.v1.ListTokensRequest\x1a\x1d.idraft.v1.ListTokensResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\vRevokeToken\x12\x1d.idraft.v1.RevokeTokenRequest\x1a\x1e.idraft.v1.RevokeTokenResponse\"\x03\x90\x02\x02BJ\n" +
@@ -1594,29 +1629,31 @@ var file_idraft_v1_admin_proto_goTypes = []any{
 	(*ClearAlarmRequest)(nil),       // 41: idraft.v1.ClearAlarmRequest
 	(*OpenClusterRequest)(nil),      // 42: idraft.v1.OpenClusterRequest
 	(*CreateTokenRequest)(nil),      // 43: idraft.v1.CreateTokenRequest
-	(*ListTokensRequest)(nil),       // 44: idraft.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 45: idraft.v1.RevokeTokenRequest
-	(*StatusResponse)(nil),          // 46: idraft.v1.StatusResponse
-	(*FoundResponse)(nil),           // 47: idraft.v1.FoundResponse
-	(*JoinResponse)(nil),            // 48: idraft.v1.JoinResponse
-	(*AddMemberResponse)(nil),       // 49: idraft.v1.AddMemberResponse
-	(*RemoveMemberResponse)(nil),    // 50: idraft.v1.RemoveMemberResponse
-	(*TransferLeaderResponse)(nil),  // 51: idraft.v1.TransferLeaderResponse
-	(*BackupResponse)(nil),          // 52: idraft.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 53: idraft.v1.RestoreResponse
-	(*LiftGuardResponse)(nil),       // 54: idraft.v1.LiftGuardResponse
-	(*EnableArchiveResponse)(nil),   // 55: idraft.v1.EnableArchiveResponse
-	(*DisableArchiveResponse)(nil),  // 56: idraft.v1.DisableArchiveResponse
-	(*ProbeArchiveResponse)(nil),    // 57: idraft.v1.ProbeArchiveResponse
-	(*ReadArchiveResponse)(nil),     // 58: idraft.v1.ReadArchiveResponse
-	(*PrepareResumeResponse)(nil),   // 59: idraft.v1.PrepareResumeResponse
-	(*PrepareAdoptResponse)(nil),    // 60: idraft.v1.PrepareAdoptResponse
-	(*ResumeResponse)(nil),          // 61: idraft.v1.ResumeResponse
-	(*ClearAlarmResponse)(nil),      // 62: idraft.v1.ClearAlarmResponse
-	(*OpenClusterResponse)(nil),     // 63: idraft.v1.OpenClusterResponse
-	(*CreateTokenResponse)(nil),     // 64: idraft.v1.CreateTokenResponse
-	(*ListTokensResponse)(nil),      // 65: idraft.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 66: idraft.v1.RevokeTokenResponse
+	(*UpdateTokenRequest)(nil),      // 44: idraft.v1.UpdateTokenRequest
+	(*ListTokensRequest)(nil),       // 45: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 46: idraft.v1.RevokeTokenRequest
+	(*StatusResponse)(nil),          // 47: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 48: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 49: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 50: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 51: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 52: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 53: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 54: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 55: idraft.v1.LiftGuardResponse
+	(*EnableArchiveResponse)(nil),   // 56: idraft.v1.EnableArchiveResponse
+	(*DisableArchiveResponse)(nil),  // 57: idraft.v1.DisableArchiveResponse
+	(*ProbeArchiveResponse)(nil),    // 58: idraft.v1.ProbeArchiveResponse
+	(*ReadArchiveResponse)(nil),     // 59: idraft.v1.ReadArchiveResponse
+	(*PrepareResumeResponse)(nil),   // 60: idraft.v1.PrepareResumeResponse
+	(*PrepareAdoptResponse)(nil),    // 61: idraft.v1.PrepareAdoptResponse
+	(*ResumeResponse)(nil),          // 62: idraft.v1.ResumeResponse
+	(*ClearAlarmResponse)(nil),      // 63: idraft.v1.ClearAlarmResponse
+	(*OpenClusterResponse)(nil),     // 64: idraft.v1.OpenClusterResponse
+	(*CreateTokenResponse)(nil),     // 65: idraft.v1.CreateTokenResponse
+	(*UpdateTokenResponse)(nil),     // 66: idraft.v1.UpdateTokenResponse
+	(*ListTokensResponse)(nil),      // 67: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 68: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
 	22, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
@@ -1666,39 +1703,41 @@ var file_idraft_v1_admin_proto_depIdxs = []int32{
 	41, // 44: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
 	42, // 45: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
 	43, // 46: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
-	44, // 47: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
-	45, // 48: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
-	3,  // 49: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 50: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	8,  // 51: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	10, // 52: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	12, // 53: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	14, // 54: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	17, // 55: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
-	20, // 56: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	46, // 57: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	47, // 58: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	48, // 59: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
-	49, // 60: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
-	50, // 61: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
-	51, // 62: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
-	52, // 63: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
-	53, // 64: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
-	54, // 65: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
-	55, // 66: idraft.v1.AdminService.EnableArchive:output_type -> idraft.v1.EnableArchiveResponse
-	56, // 67: idraft.v1.AdminService.DisableArchive:output_type -> idraft.v1.DisableArchiveResponse
-	57, // 68: idraft.v1.AdminService.ProbeArchive:output_type -> idraft.v1.ProbeArchiveResponse
-	58, // 69: idraft.v1.AdminService.ReadArchive:output_type -> idraft.v1.ReadArchiveResponse
-	59, // 70: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
-	60, // 71: idraft.v1.AdminService.PrepareAdopt:output_type -> idraft.v1.PrepareAdoptResponse
-	61, // 72: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
-	62, // 73: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
-	63, // 74: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
-	64, // 75: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
-	65, // 76: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
-	66, // 77: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
-	49, // [49:78] is the sub-list for method output_type
-	20, // [20:49] is the sub-list for method input_type
+	44, // 47: idraft.v1.AdminService.UpdateToken:input_type -> idraft.v1.UpdateTokenRequest
+	45, // 48: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	46, // 49: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	3,  // 50: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	5,  // 51: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	8,  // 52: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	10, // 53: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	12, // 54: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	14, // 55: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	17, // 56: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
+	20, // 57: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	47, // 58: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	48, // 59: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	49, // 60: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	50, // 61: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	51, // 62: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	52, // 63: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	53, // 64: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	54, // 65: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	55, // 66: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	56, // 67: idraft.v1.AdminService.EnableArchive:output_type -> idraft.v1.EnableArchiveResponse
+	57, // 68: idraft.v1.AdminService.DisableArchive:output_type -> idraft.v1.DisableArchiveResponse
+	58, // 69: idraft.v1.AdminService.ProbeArchive:output_type -> idraft.v1.ProbeArchiveResponse
+	59, // 70: idraft.v1.AdminService.ReadArchive:output_type -> idraft.v1.ReadArchiveResponse
+	60, // 71: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
+	61, // 72: idraft.v1.AdminService.PrepareAdopt:output_type -> idraft.v1.PrepareAdoptResponse
+	62, // 73: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
+	63, // 74: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
+	64, // 75: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
+	65, // 76: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	66, // 77: idraft.v1.AdminService.UpdateToken:output_type -> idraft.v1.UpdateTokenResponse
+	67, // 78: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	68, // 79: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	50, // [50:80] is the sub-list for method output_type
+	20, // [20:50] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1716,6 +1755,7 @@ func file_idraft_v1_admin_proto_init() {
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_admin_proto_msgTypes[0].OneofWrappers = []any{}
+	file_idraft_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
 	file_idraft_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
 		(*DecodeResponse_Position)(nil),
 		(*DecodeResponse_Snowflake)(nil),

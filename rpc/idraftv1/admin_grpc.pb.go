@@ -46,6 +46,7 @@ const (
 	AdminService_ClearAlarm_FullMethodName      = "/idraft.v1.AdminService/ClearAlarm"
 	AdminService_OpenCluster_FullMethodName     = "/idraft.v1.AdminService/OpenCluster"
 	AdminService_CreateToken_FullMethodName     = "/idraft.v1.AdminService/CreateToken"
+	AdminService_UpdateToken_FullMethodName     = "/idraft.v1.AdminService/UpdateToken"
 	AdminService_ListTokens_FullMethodName      = "/idraft.v1.AdminService/ListTokens"
 	AdminService_RevokeToken_FullMethodName     = "/idraft.v1.AdminService/RevokeToken"
 )
@@ -134,6 +135,8 @@ type AdminServiceClient interface {
 	// CreateToken stores a token. Repeating it with the same name and secret
 	// succeeds, and sets the rights.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
+	// UpdateToken changes the rights of a token, or the shares of anonymous callers.
+	UpdateToken(ctx context.Context, in *UpdateTokenRequest, opts ...grpc.CallOption) (*UpdateTokenResponse, error)
 	// ListTokens returns a page of tokens, without their secrets.
 	ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error)
 	// RevokeToken deletes a token. Within 5 seconds no node accepts it.
@@ -460,6 +463,16 @@ func (c *adminServiceClient) CreateToken(ctx context.Context, in *CreateTokenReq
 	return out, nil
 }
 
+func (c *adminServiceClient) UpdateToken(ctx context.Context, in *UpdateTokenRequest, opts ...grpc.CallOption) (*UpdateTokenResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UpdateTokenResponse)
+	err := c.cc.Invoke(ctx, AdminService_UpdateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) ListTokens(ctx context.Context, in *ListTokensRequest, opts ...grpc.CallOption) (*ListTokensResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListTokensResponse)
@@ -564,6 +577,8 @@ type AdminServiceServer interface {
 	// CreateToken stores a token. Repeating it with the same name and secret
 	// succeeds, and sets the rights.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// UpdateToken changes the rights of a token, or the shares of anonymous callers.
+	UpdateToken(context.Context, *UpdateTokenRequest) (*UpdateTokenResponse, error)
 	// ListTokens returns a page of tokens, without their secrets.
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// RevokeToken deletes a token. Within 5 seconds no node accepts it.
@@ -658,6 +673,9 @@ func (UnimplementedAdminServiceServer) OpenCluster(context.Context, *OpenCluster
 }
 func (UnimplementedAdminServiceServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedAdminServiceServer) UpdateToken(context.Context, *UpdateTokenRequest) (*UpdateTokenResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method UpdateToken not implemented")
 }
 func (UnimplementedAdminServiceServer) ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTokens not implemented")
@@ -1122,6 +1140,24 @@ func _AdminService_CreateToken_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_UpdateToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).UpdateToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_UpdateToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).UpdateToken(ctx, req.(*UpdateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_ListTokens_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListTokensRequest)
 	if err := dec(in); err != nil {
@@ -1248,6 +1284,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateToken",
 			Handler:    _AdminService_CreateToken_Handler,
+		},
+		{
+			MethodName: "UpdateToken",
+			Handler:    _AdminService_UpdateToken_Handler,
 		},
 		{
 			MethodName: "ListTokens",

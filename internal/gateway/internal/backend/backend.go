@@ -90,7 +90,10 @@ func (c *Client) CachedInfo(ctx context.Context, name string) (SequenceInfo, err
 	if err != nil {
 		return SequenceInfo{}, err
 	}
-	info = SequenceInfo{Kind: def.Kind, Mode: def.Mode, Increment: def.Increment}
+	info = SequenceInfo{Kind: def.Kind, Mode: def.Mode, Increment: def.Increment, Provisional: reply.GetProvisional()}
+	if info.Provisional {
+		return info, nil
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
