@@ -277,18 +277,21 @@ type RangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name of the sequence.
 	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	// How many IDs, from 1 to the sequence's max range. The default is its range size.
+	// How many IDs, from 1 to the sequence's max range. A count is exact. With none,
+	// the range has the sequence's range size, or all that is left if that is less.
 	Count *int64 `protobuf:"varint,2,opt,name=count,proto3,oneof" json:"count,omitempty"`
 	// Names this request, in up to 256 bytes of printable text: while the key is
 	// kept, repeating it returns the same range. A gapless sequence demands a key
 	// and the others refuse one. A kept key with another count is refused.
+	// A kept key is answered even if the max range has since been lowered.
 	Key string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	// The highest RangeResponse.seen that this client has received for the
 	// sequence, or 0. The answer lies above it, or the request is refused with
 	// REASON_BACKWARDS. The range of a repeated key is exempt.
 	Seen uint64 `protobuf:"varint,4,opt,name=seen,proto3" json:"seen,omitempty"`
 	// Marks the refill of a buffer: the leader may return fewer IDs than count,
-	// which may then exceed the max range. For unique sequences only.
+	// which may then exceed the max range. It gets only a small share of the IDs
+	// left. For unique sequences only.
 	Refill bool `protobuf:"varint,5,opt,name=refill,proto3" json:"refill,omitempty"`
 	// Says that the caller will scramble each value with the key from Describe. A
 	// scrambled sequence demands it, since its ranges are not IDs; the others refuse it.
@@ -863,7 +866,8 @@ func (x *DescribeRequest) GetSequence() string {
 // DescribeResponse describes a sequence.
 type DescribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The definition, with every field set.
+	// The definition, with every field set. For a unique sequence, range_size is at
+	// most 1/1024 of the IDs left: it is how many a client should buffer without demand.
 	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
 	// Who answered.
 	Route *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`

@@ -26,6 +26,10 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// runwayRangeDivisor limits a range from a runway to this share of its sequence. The runway
+// of a small sequence comes in short pieces, and IDs that span two of them are discarded.
+const runwayRangeDivisor = 1024
+
 // Proxy is a [grpc.ClientConnInterface]. Each call is made for the token in its outgoing
 // metadata. Throughout this package, an empty token stands for a caller that gave none,
 // and that has the rights of the agent's token.
@@ -258,6 +262,9 @@ func (p *Proxy) rangeFromRunway(ctx context.Context, token string, req *idraftv1
 	count := req.GetCount()
 	if !buffered || def.Kind != ids.Counter || req.GetKey() != "" || count > backend.MaxRunwayRange || def.CheckCount(count) != nil {
 		return nil, err
+	}
+	if count > 1 && ids.Position(count) > def.Capacity()/runwayRangeDivisor {
+		return nil, nil
 	}
 	if err := p.spend(ctx, token, count); err != nil {
 		return nil, err

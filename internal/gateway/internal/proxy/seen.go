@@ -117,8 +117,8 @@ func (p *Proxy) passNext(ctx context.Context, token string, def ids.Definition, 
 }
 
 // describeFor returns the definition of a sequence that the caller may allocate from, and
-// the agent's own token may not. The settings that shape IDs never change, so it asks the
-// cluster only once.
+// the agent's own token may not. Once a sequence has issued an ID, the settings that shape
+// its IDs never change, so from then on it asks the cluster only once.
 func (p *Proxy) describeFor(ctx context.Context, token, name string) (ids.Definition, error) {
 	if def := p.seen.get(name).definition; def != nil {
 		return *def, nil
@@ -128,7 +128,7 @@ func (p *Proxy) describeFor(ctx context.Context, token, name string) (ids.Defini
 		return ids.Definition{}, err
 	}
 	def, err := reply.GetDefinition().AsDefinition()
-	if err == nil {
+	if err == nil && !reply.GetProvisional() {
 		def.Description = ""
 		p.seen.merge(name, remembered{definition: &def})
 	}
