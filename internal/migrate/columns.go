@@ -119,6 +119,9 @@ var (
 	nameWords = []string{"name", "biz", "business", "tag", "key", "type", "code"}
 )
 
+// roleless matches the keys of columns that are not suggested for any role.
+var roleless = regexp.MustCompile(`^(|id|version|description|remarks?|comment|.*time)$`)
+
 // likelyColumns guesses the roles of t's columns from their names and the first row. It
 // returns their headings as words for a shell, or "" where no column fits.
 func (t *table) likelyColumns() (name, mark, step string) {
@@ -130,8 +133,7 @@ func (t *table) likelyColumns() (name, mark, step string) {
 	pick := func(number bool, words ...string) string {
 		for _, word := range words {
 			for i, c := range t.columns {
-				if !taken[i] && c.key != "" && c.key != "id" && c.key != "version" && !strings.HasSuffix(c.key, "time") &&
-					strings.Contains(c.key, word) && (!number || isNumber(t.rows[0].cells[i])) {
+				if !taken[i] && !roleless.MatchString(c.key) && strings.Contains(c.key, word) && (!number || isNumber(t.rows[0].cells[i])) {
 					taken[i] = true
 					return shellWord(c.heading)
 				}

@@ -51,6 +51,10 @@ func parseDelimited(text string, line int, separator byte, isHeader headerTest) 
 			return escaped, nil
 		}
 	}
+	// The mysql client's output keeps its escapes when its tabs are turned into commas.
+	if err == nil && strings.Contains(strings.ReplaceAll(text, `\N`, ""), `\`) && onlyClientEscapes(text) {
+		tables[0].maybeEscaped = true
+	}
 	return tables, err
 }
 

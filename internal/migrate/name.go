@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 )
 
 var (
@@ -76,6 +77,10 @@ func otherSpellings(name string) []string {
 	return slices.DeleteFunc(forms, func(form string) bool { return form == name })
 }
 
+func isFullWidth(r rune) bool {
+	return width.LookupRune(r).Kind() == width.EastAsianFullwidth && (unicode.IsLetter(r) || unicode.IsDigit(r))
+}
+
 // warnOfSpelling returns a warning if callers who type name would send other bytes, and
 // otherwise "". The name stays as it is, since the old service may really have had it.
 func warnOfSpelling(name string) string {
@@ -86,6 +91,9 @@ func warnOfSpelling(name string) string {
 	case strings.ContainsFunc(name, func(r rune) bool { return r != ' ' && unicode.IsSpace(r) }):
 		return fmt.Sprintf("the name %+q has a special space, as text from a web page can. "+
 			"It is kept as it is, so callers that send a plain space will not find it.", name)
+	case strings.ContainsFunc(name, isFullWidth):
+		return fmt.Sprintf("the name %q has full-width letters or digits. It is kept as it is, so callers that send %q will not find it.",
+			name, width.Fold.String(name))
 	}
 	return ""
 }

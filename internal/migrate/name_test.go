@@ -40,7 +40,7 @@ func TestARowOfTotalsIsNoCounter(t *testing.T) {
 
 func TestNamesThatLookAlike(t *testing.T) {
 	const header, composed, decomposed = "biz_tag,max_id,description\n", "caf\u00e9", "cafe\u0301"
-	for name, want := range map[string]string{composed: "", decomposed: `line 2: the name "cafe\u0301" is not in`, "a\u00a0b": "special space"} {
+	for name, want := range map[string]string{composed: "", decomposed: `line 2: the name "cafe\u0301" is not in`, "a\u00a0b": "special space", "ｏｒｄ": `send "ord"`, "订单（新）": ""} {
 		got, warnings := outcome(t, header+name+",5,\n", Options{From: Leaf})
 		if got != name+"=5" || !strings.Contains(warnings, want) || (warnings == "") != (want == "") {
 			t.Errorf("%+q gave %+q and %q", name, got, warnings)

@@ -100,6 +100,9 @@ func TestVariations(t *testing.T) {
 		"\"biz_tag\",\"max_id\"\n\"a\",\"1,234,567\"",
 		"biz_tag,max_id,note\na,1234567.0,\"say \\\"hi\\\"\"\n",
 		"biz_tag,max_id\na,1234567\nbiz_tag,max_id\na,1234567\n",
+		"```csv\nbiz_tag,max_id\na,1234567\n```\n",
+		"```json\n// exported today\n{\"biz_tag\":\"a\",\"max_id\":1234567}\n```",
+		"> select\u00a0biz_tag, max_id, step from t;\n|biz_tag|max_id|\n|---|--:|\n|a|1234567|\n",
 		"|biz_tag|max_id|\n|---|--:|\n|a|1234567|\n",
 		"insert ignore into db.t (max_id, biz_tag) values (1234567, N'a') on duplicate key update step = step;",
 	} {
@@ -124,6 +127,8 @@ func TestRefusals(t *testing.T) {
 		{leaf + "a,1\n", "redis", "unknown source"},
 		{leaf + "a,1\n", CosID, "line 1: the columns are those of segment"},
 		{leaf + "a,1.23457E+15\n", "", `line 2: max_id "1.23457E+15" is in scientific`},
+		{leaf + "a,2.00E+03\n", "", "is in scientific"},
+		{"\n```\n// note\n{\"biz_tag\":\"a\",\"max_id\":null}\n```\n", "", "line 4: max_id is NULL"},
 		{leaf + "a,1\nb,1.000\n", "", `line 3: max_id "1.000" is ambiguous`},
 		{leaf + "a,1234567890123450000\n", "", "a spreadsheet drops digits"},
 		{leaf + "a,NULL\nb,\n", "", "line 2: max_id is NULL\nline 3: max_id is empty"},

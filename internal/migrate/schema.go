@@ -264,6 +264,9 @@ func (t *table) assumptions(s *schema, o Options) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("the dump does not name the columns of %q, so they are taken to be %s.\n"+
 			"If they are not, dump it with its CREATE TABLE.", t.name, strings.Join(s.order[:len(t.columns)], ", ")))
 	}
+	if t.maybeEscaped {
+		warnings = append(warnings, `backslashes are read as they are. If \n or \\ is the mysql client's escape, import its output unchanged.`)
+	}
 	if names := slices.DeleteFunc(slices.Clone(s.names), func(name string) bool { return !t.has(name) }); len(names) > 1 {
 		warnings = append(warnings, fmt.Sprintf("the names are read from %s. If callers ask by %s, give --column name=%[2]s.", names[0], names[1]))
 	}

@@ -77,6 +77,8 @@ func TestAnUncertainSourceIsReadTheHigherWay(t *testing.T) {
 		{"name,max_id,last_max_id\nparcels,1000,2000\n", Options{}, 2001, higher},
 		{"name,max_id,last_max_id\nparcels,2000,1000\n", Options{}, 2001, higher},
 		{"INSERT INTO id_generator VALUES (1,2000,10,'parcels');", Options{}, 2001, "taken to be id, max_id, step, biz_type."},
+		{"biz_tag,max_id,description\nparcels,2000,two\\nlines\n", Options{From: Leaf}, 2000, "backslashes are read as they are"},
+		{"biz_tag,max_id,description\nparcels,2000,\\N\n", Options{From: Leaf}, 2000, ""},
 		{"biz_type,biz_tag,max_id\nshop,parcels,2000\n", Options{}, 2001, "--column name=biz_type"},
 	} {
 		got, warnings := outcome(t, c.text, c.options)

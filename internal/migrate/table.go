@@ -19,6 +19,8 @@ type table struct {
 	assumed bool
 	// spreadsheet is set if a spreadsheet may have saved the file, as with CSV.
 	spreadsheet bool
+	// maybeEscaped is set if backslashes were read as they are, but look like a client's escapes.
+	maybeEscaped bool
 }
 
 type row struct {
@@ -60,17 +62,20 @@ func errorAt(line int, format string, args ...any) error {
 const maxPreambleLines = 1000
 
 var (
-	jsonStart = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*([\[\]{]|$))`)
-	sqlStart  = regexp.MustCompile(`(?i)^\s*((insert|replace)\s+(ignore\s+)?into\b|create\s+table\b|copy\s.*\sfrom\s+stdin|-- (mysql|mariadb|postgresql database) dump)`)
+	jsonStart     = regexp.MustCompile(`^\s*(\{\s*["}]|\[\s*([\[\]{]|$))`)
+	sqlStart      = regexp.MustCompile(`(?i)^\s*((insert|replace)\s+(ignore\s+)?into\b|create\s+table\b|copy\s.*\sfrom\s+stdin|-- (mysql|mariadb|postgresql database) dump)`)
+	slashComments = regexp.MustCompile(`^(\s*//.*\n)*`)
+	openingFence  = regexp.MustCompile("^\\s*```\\w* *\n")
 	// A query or a comment may list the columns without being a header.
-	queryLine = regexp.MustCompile(`(?i)^\s*((.*[>#]\s*)?select\s|->|-- )`)
+	queryLine = regexp.MustCompile(`(?i)^\s*((.*[>#]\s*)?select[\s\x{a0}]|->|-- )`)
 	footer    = regexp.MustCompile(`^\s*(?:\((\d+) (?:rows?|行记录)\)|(\d+) rows? in set\b.*)\s*$`)
 )
 
 // parse recognises the format of text and splits it into tables.
 func parse(text string, o Options) ([]table, error) {
-	if jsonStart.MatchString(text) {
-		return parseJSON(text, o)
+	text = unfence(text)
+	if comments := slashComments.FindString(text); jsonStart.MatchString(text[len(comments):]) {
+		return parseJSON(onlyLineBreaks(comments)+text[len(comments):], o)
 	}
 	lines, offset := firstLines(text), 0
 	for i, line := range lines {
@@ -90,6 +95,19 @@ func parse(text string, o Options) ([]table, error) {
 	}
 	return parseHeaderless(text, o)
 }
+
+// unfence removes Markdown's code fence from text that was copied with it.
+func unfence(text string) string {
+	opening := openingFence.FindString(text)
+	inner, closed := strings.CutSuffix(strings.TrimRight(text[len(opening):], " \n"), "```")
+	if opening == "" || !closed {
+		return text
+	}
+	return onlyLineBreaks(opening) + inner
+}
+
+// onlyLineBreaks stands in for text that is skipped, so that later lines keep their numbers.
+func onlyLineBreaks(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
 
 // firstLines returns the lines of text that are searched for a header.
 func firstLines(text string) []string {
