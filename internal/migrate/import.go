@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -133,12 +134,18 @@ func (j *Job) send(ctx context.Context, dryRun bool, refused *refusals, progress
 		verb = "Checking"
 	}
 	rows := make([]PlannedCounter, 0, len(j.Dump.Counters))
+	// Each dry run starts from the same state, so only their sum shows if all of them fit.
+	// The first release reports no room.
+	added, room := int64(0), int64(math.MaxInt64)
 	for batch := range slices.Chunk(j.Dump.Counters, BatchSize) {
 		progress("%s: %d of %d counters", verb, len(rows), len(j.Dump.Counters))
 		request := j.request(batch, dryRun)
 		reply, err := j.call(ctx, request)
 		if err != nil {
 			return nil, err
+		}
+		if reply.Room != nil {
+			added, room = added+reply.GetNewSequences(), reply.GetRoom()
 		}
 		for i, result := range reply.GetResults() {
 			row := newPlannedCounter(batch[i], request.GetCounters()[i].GetSkip(), result)
@@ -147,6 +154,9 @@ func (j *Job) send(ctx context.Context, dryRun bool, refused *refusals, progress
 			}
 			rows = append(rows, row)
 		}
+	}
+	if added > room {
+		return nil, fmt.Errorf("%w; deleted sequences count too", errNoRoom("sequences", added, room))
 	}
 	return rows, nil
 }
