@@ -61,6 +61,7 @@ func (f front) send(request string, body io.Reader, headers ...string) response 
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Add(headers[i], headers[i+1])
 	}
+	r.Host = r.Header.Get("Host")
 	reply, err := http.DefaultClient.Do(r)
 	must.Succeed(f.t, err)
 	defer reply.Body.Close()

@@ -2,7 +2,8 @@
 // routes of Leaf and Tinyid, so that the clients of those two ID services keep working.
 //
 // A request is read and checked in full before anything is allocated, so a malformed one
-// costs no ID. Neither does HEAD, whose reply could not carry one.
+// costs no ID. Neither does HEAD, whose reply could not carry one, nor a request that a web
+// page of another origin has made. Admins also get Go's profiles here.
 package httpapi
 
 import (
@@ -27,20 +28,30 @@ import (
 // Routes returns the handlers by their patterns. Leaf's Snowflake route draws on
 // the sequence named leafSnowflake, which may be empty.
 func Routes(service *backend.Client, leafSnowflake string) map[string]http.Handler {
-	api, leaf, tinyid := v1{service}, leaf{service, leafSnowflake}, tinyid{service}
-	return map[string]http.Handler{
+	api, leaf, tinyid := v1{service}, &leaf{Client: service, snowflakeName: leafSnowflake}, tinyid{service}
+	routes := map[string]http.Handler{
 		"/v1":  api,
 		"/v1/": api,
+		// Under /v1, only POST allocates.
+		"POST /v1/": refuseOtherOrigins(service, headerToken, api),
 
-		"/api/segment/get/{key...}":   leafRoute(leaf.segment),
-		"/api/snowflake/get/{key...}": leafRoute(leaf.snowflake),
-		"/decodeSnowflakeId":          leafRoute(leaf.decode),
+		"/api/segment/get/{key...}":   refuseOtherOrigins(service, headerToken, leafRoute(leaf.segment)),
+		"/api/snowflake/get/{key...}": refuseOtherOrigins(service, headerToken, leafRoute(leaf.snowflake)),
 
-		"/tinyid/id/nextId":              tinyidRoute{tinyid.list, writeEnvelope},
-		"/tinyid/id/nextIdSimple":        tinyidRoute{tinyid.list, writeSimple},
-		"/tinyid/id/nextSegmentId":       tinyidRoute{tinyid.segment, writeEnvelope},
-		"/tinyid/id/nextSegmentIdSimple": tinyidRoute{tinyid.segment, writeSimple},
+		"/debug/pprof/": profiles(service),
 	}
+	for path, handler := range map[string]http.Handler{
+		"/decodeSnowflakeId": leafRoute(leaf.decode),
+
+		"/tinyid/id/nextId":              refuseOtherOrigins(service, parameterToken, tinyidRoute{tinyid.list, writeEnvelope}),
+		"/tinyid/id/nextIdSimple":        refuseOtherOrigins(service, parameterToken, tinyidRoute{tinyid.list, writeSimple}),
+		"/tinyid/id/nextSegmentId":       refuseOtherOrigins(service, parameterToken, tinyidRoute{tinyid.segment, writeEnvelope}),
+		"/tinyid/id/nextSegmentIdSimple": refuseOtherOrigins(service, parameterToken, tinyidRoute{tinyid.segment, writeSimple}),
+	} {
+		// Leaf and Tinyid are built on Spring, which accepts a trailing slash.
+		routes[path], routes[path+"/{$}"] = handler, handler
+	}
+	return routes
 }
 
 // RefuseUncleanPaths refuses a path with an empty, "." or ".." segment. A ServeMux would
