@@ -37,7 +37,7 @@ var order = [][]string{
 	{"snapshot", "internal/store"},
 	{"ids"},
 	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
-	{"internal/poll", "internal/release", "internal/turn"},
+	{"internal/poll", "internal/release", "internal/throttle", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.

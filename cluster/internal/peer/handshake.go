@@ -148,6 +148,7 @@ func (n *Network) connect(ctx context.Context, address string, h hello) (net.Con
 	}
 	if err != nil {
 		_ = conn.Close()
+		n.logTLSFailure("to", address, err)
 		return nil, welcome{}, fmt.Errorf("peer %s: %w", address, err)
 	}
 	return conn, w, nil

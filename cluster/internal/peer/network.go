@@ -24,6 +24,8 @@ import (
 
 	"github.com/hashicorp/raft"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/idraft/idraft/internal/throttle"
 )
 
 // Protocol is what a connection carries after its handshake.
@@ -89,7 +91,8 @@ type Network struct {
 	stop    context.CancelFunc
 	serving sync.WaitGroup
 	// admissions lets the connections of a new process share one challenge.
-	admissions singleflight.Group
+	admissions  singleflight.Group
+	tlsWarnings throttle.Keys
 
 	mu sync.Mutex
 	// lastAddress is the peer address that each member gave in its latest handshake. It
@@ -171,6 +174,7 @@ func (n *Network) serve(conn net.Conn) {
 	switch {
 	case err != nil:
 		n.cfg.Logger.Debug("peer turned away", "from", conn.RemoteAddr(), "err", err)
+		n.logTLSFailure("from", conn.RemoteAddr().String(), err)
 		_ = conn.Close()
 	case h.Protocol == probe:
 		_ = conn.Close()
