@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,7 +49,7 @@ type AgentConfig struct {
 // Agent runs the fronts beside an application, and keeps runways and leases for it.
 type Agent struct {
 	*Gateway
-	proxy *proxy.Proxy
+	proxy *proxy.Monitor
 }
 
 // StartAgent begins to serve, whether or not the cluster is up. The caller must
@@ -66,9 +67,11 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 	}
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	callers := budget.New(budget.Config{Bytes: cfg.MemoryBudget, Logger: cfg.Logger, Metrics: metrics})
+	logger := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	callers := budget.New(budget.Config{Bytes: cfg.MemoryBudget, Logger: logger, Metrics: metrics})
+	monitor := proxy.NewMonitor(p, logger, metrics)
 	fronts := Config{
-		Conn: budgeted{p, callers}, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
+		Conn: budgeted{monitor, callers}, RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: logger,
 		Routes: map[string]http.Handler{
 			"GET /livez":  Probe(func() error { return nil }),
 			"GET /readyz": Probe(p.Ready),
@@ -83,8 +86,8 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 		listen.Close(fronts.HTTP)
 		return nil, errors.Join(err, p.Close())
 	}
-	a := &Agent{Gateway: Start(fronts), proxy: p}
-	fronts.Logger.Info("started", "http", a.HTTPAddress(), "redis", a.RedisAddress())
+	a := &Agent{Gateway: Start(fronts), proxy: monitor}
+	logger.Info("started", "http", a.HTTPAddress(), "redis", a.RedisAddress())
 	return a, nil
 }
 
@@ -101,10 +104,15 @@ func (cfg AgentConfig) listen(flag, address string, callers *budget.Budget, prot
 
 // Run serves until ctx ends or a front fails, and then releases the agent's leases.
 func (a *Agent) Run(ctx context.Context) (err error) {
+	watch, stopWatching := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { a.proxy.Watch(watch) })
 	select {
 	case <-ctx.Done():
 	case err = <-a.Failed():
 	}
+	stopWatching()
+	watching.Wait()
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), agentDrain)
 	defer cancel()
 	a.Stop(drain)
