@@ -15,6 +15,18 @@ spec:
     - {name: peer, port: 7401}
     - {name: http, port: 7402}
 ---
+# One address for clients, which leads only to pods that are ready.
+apiVersion: v1
+kind: Service
+metadata:
+  name: idraft-ready
+  labels: {app.kubernetes.io/name: idraft}
+spec:
+  selector: {app.kubernetes.io/name: idraft}
+  ports:
+    - {name: grpc, port: 7400}
+    - {name: http, port: 7402}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -99,8 +111,11 @@ spec:
             httpGet: {path: /readyz, port: http, scheme: HTTPS}
             periodSeconds: 2
           # No CPU limit: a throttled leader misses heartbeats.
+          # The memory holds a node under overload and about 100,000 sequences. The request
+          # equals the limit, so that a host that is short of memory evicts other pods first.
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

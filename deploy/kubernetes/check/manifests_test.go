@@ -42,9 +42,9 @@ func TestManifests(t *testing.T) {
 		t.Fatal(err)
 	}
 	var (
-		service *core.Service
-		budget  *policy.PodDisruptionBudget
-		set     *apps.StatefulSet
+		service, ready *core.Service
+		budget         *policy.PodDisruptionBudget
+		set            *apps.StatefulSet
 	)
 	for document := range strings.SplitSeq(string(text), "\n---\n") {
 		object, err := decode(document)
@@ -53,7 +53,11 @@ func TestManifests(t *testing.T) {
 		}
 		switch object := object.(type) {
 		case *core.Service:
-			service = object
+			if object.Spec.ClusterIP == core.ClusterIPNone {
+				service = object
+			} else {
+				ready = object
+			}
 		case *policy.PodDisruptionBudget:
 			budget = object
 		case *apps.StatefulSet:
@@ -62,12 +66,13 @@ func TestManifests(t *testing.T) {
 			t.Fatalf("unexpected %T", object)
 		}
 	}
-	if service == nil || budget == nil || set == nil {
-		t.Fatal("want a Service, a PodDisruptionBudget and a StatefulSet")
+	if service == nil || ready == nil || budget == nil || set == nil {
+		t.Fatal("want a headless Service, one for clients, a PodDisruptionBudget and a StatefulSet")
 	}
 
 	pod := set.Spec.Template
 	node := pod.Spec.Containers[0]
+	limits := node.Resources.Limits
 	selects := func(s map[string]string) bool {
 		return len(s) > 0 && labels.SelectorFromSet(s).Matches(labels.Set(pod.Labels))
 	}
@@ -77,11 +82,15 @@ func TestManifests(t *testing.T) {
 	}
 	for want, holds := range map[string]bool{
 		"selectors that match the pods": selects(service.Spec.Selector) && selects(budget.Spec.Selector.MatchLabels) && selects(set.Spec.Selector.MatchLabels),
-		"names for unready pods":        set.Spec.ServiceName == service.Name && service.Spec.ClusterIP == core.ClusterIPNone && service.Spec.PublishNotReadyAddresses,
-		"a parallel start":              set.Spec.PodManagementPolicy == apps.ParallelPodManagement,
-		"one disruption at a time":      budget.Spec.MaxUnavailable.IntValue() == 1,
-		"probes":                        asks(node.StartupProbe, "/livez") && asks(node.LivenessProbe, "/livez") && asks(node.ReadinessProbe, "/readyz"),
-		"nothing that forms a cluster":  len(pod.Spec.InitContainers) == 0 && len(pod.Spec.Containers) == 1 && node.Lifecycle == nil && node.Args[0] == "serve",
+		"names for unready pods":        set.Spec.ServiceName == service.Name && service.Spec.PublishNotReadyAddresses,
+		"clients kept to ready pods": selects(ready.Spec.Selector) && !ready.Spec.PublishNotReadyAddresses &&
+			!slices.ContainsFunc(ready.Spec.Ports, func(port core.ServicePort) bool { return port.Name == "peer" }),
+		"a limit on memory, all of it requested, and none on CPU": !limits.Memory().IsZero() &&
+			limits.Memory().Equal(*node.Resources.Requests.Memory()) && limits.Cpu().IsZero(),
+		"a parallel start":             set.Spec.PodManagementPolicy == apps.ParallelPodManagement,
+		"one disruption at a time":     budget.Spec.MaxUnavailable.IntValue() == 1,
+		"probes":                       asks(node.StartupProbe, "/livez") && asks(node.LivenessProbe, "/livez") && asks(node.ReadinessProbe, "/readyz"),
+		"nothing that forms a cluster": len(pod.Spec.InitContainers) == 0 && len(pod.Spec.Containers) == 1 && node.Lifecycle == nil && node.Args[0] == "serve",
 		"data on a claimed volume": slices.Contains(node.Args, "--data=/data/node") &&
 			slices.ContainsFunc(node.VolumeMounts, func(m core.VolumeMount) bool {
 				return m.MountPath == "/data" && m.Name == set.Spec.VolumeClaimTemplates[0].Name
