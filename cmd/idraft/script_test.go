@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 //	answer TEXT         puts the next command on a terminal, where TEXT is typed
 //	start NAME ARGS     starts a real idraft process that writes NAME.out and NAME.err
 //	await FILE REGEXP   waits until the file matches
-//	halt NAME INT|TERM  signals that process, which must exit with 0
+//	signal NAME SIGNAL  sends that process HUP, INT or TERM
+//	halt NAME SIGNAL    does so too, and the process must exit with 0
 //	cluster             starts and forms a cluster of one at $N1
 //
 // $N1 to $N5 are free addresses for gRPC, with $PEERn and $HTTPn beside them,
@@ -52,6 +53,7 @@ func TestScripts(t *testing.T) {
 			"answer": command(func(s *script, args []string) { s.typed = args[0] + "\n" }),
 			"start":  command((*script).start),
 			"await":  command((*script).await),
+			"signal": command(func(s *script, args []string) { s.Check(s.processes[args[0]].Signal(signals[args[1]])) }),
 			"halt":   command((*script).halt),
 			"cluster": command(func(s *script, _ []string) {
 				s.start([]string{"n1", "serve", "--name", "n1", "--data", "n1", "--election-timeout", "300ms"})
@@ -169,10 +171,12 @@ func (s *script) await(args []string) {
 	}))
 }
 
+var signals = map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM}
+
 func (s *script) halt(args []string) {
 	p := s.processes[args[0]]
 	s.Check(p.Signal(0)) // fails if it has ended by itself
-	s.Check(p.Stop(map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM}[args[1]], must.Timeout))
+	s.Check(p.Stop(signals[args[1]], must.Timeout))
 	if err := p.Wait().Err; err != nil {
 		s.Fatalf("%v\n%s", err, s.ReadFile(args[0]+".err"))
 	}
