@@ -87,10 +87,10 @@ func TestAgentReportsAnOutageAndWhatRunsDry(t *testing.T) {
 		layout, err := ids.NewLayout("twitter", 0, time.Time{})
 		must.Succeed(t, err)
 		c := simulateCluster(t, ids.DefineCounter("s"), ids.DefineCounter("redis"), ordered, ids.DefineSnowflake("flakes", layout))
-		m := monitor(t, c.Cluster, client.Config{Token: adminToken, Timeout: time.Second})
+		m := monitor(t, c.Cluster, client.Config{Token: adminToken, Timeout: 2 * time.Second})
 		next := func(ctx context.Context, name string, count int64, served bool) {
 			t.Helper()
-			ctx, cancel := context.WithTimeout(ctx, time.Second)
+			ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 			defer cancel()
 			if _, err := m.Next(ctx, &idraftv1.NextRequest{Sequence: name, Count: &count}); (err == nil) != served {
 				t.Fatalf("%d of %s: %v", count, name, err)

@@ -47,8 +47,8 @@
 //	gateway.go        starts and stops the fronts
 //	agent.go          the agent: the fronts over a proxy
 //	internal/backend  the calls that fronts make, and the cache of sequences
-//	internal/httpapi  the HTTP front
+//	internal/httpapi  the HTTP front, its guard against web pages, and profiles
 //	internal/page     the status page
 //	internal/resp     the Redis front
-//	internal/proxy    the agent's runways, leases and cache of tokens
+//	internal/proxy    the agent's runways, leases and cache of tokens, and its watch for outages
 package gateway
