@@ -165,6 +165,7 @@ func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest)
 			sequence, err := leader.Describe(ctx, req.GetSequence())
 			return &idraftv1.DescribeResponse{
 				Definition: idraftv1.NewDefinition(sequence.Definition), ScrambleKey: []byte(sequence.ScrambleKey), Route: s.route(),
+				Provisional: err == nil && s.node.State().NeverIssued(sequence),
 			}, err
 		})
 }
