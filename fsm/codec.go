@@ -149,6 +149,27 @@ func text(c *codec, v *string) {
 	}
 }
 
+func texts(c *codec, v *[]string) {
+	for i := range length(c, len(*v)) {
+		if c.reading {
+			*v = append(*v, "")
+		}
+		text(c, &(*v)[i])
+	}
+}
+
+// pointer codes whether *v is nil, and if not, what it points to.
+func pointer[T any](c *codec, v **T, code func(*codec, *T)) {
+	present := *v != nil
+	if flag(c, &present); !present {
+		return
+	}
+	if c.reading {
+		*v = new(T)
+	}
+	code(c, *v)
+}
+
 func flag(c *codec, v *bool) {
 	var n uint8
 	if *v {

@@ -66,6 +66,9 @@ var pinnedArchiveCommands = map[string]Command{
 	"\x15\x01a":                                    &NoteAddresses{Addresses: "a"},
 	"\x16\x01s\x80\x01":                            &LiftCeiling{Name: "s", To: 128},
 	"\x17\x01s\x02\x03\x04\x05":                    &CoverWorkers{Name: "s", Workers: []ids.Worker{3, 4}, To: 5},
+
+	"\x18": &BeginShares{},
+	"\x19\x01n\x01\x01a\x01\x02\x00\x01\x01\x03": &UpdateToken{Name: "n", Patterns: []string{"a"}, Rate: new(int64(2)), Keys: &Share{Set: true, Max: 3}},
 }
 
 // pinnedEntries returns each pinned command by the bytes of an entry that holds only it.

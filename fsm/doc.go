@@ -27,6 +27,12 @@
 // the holders' clocks, only on their keeping two rules: mint only within the lease, and
 // stop before releasing it (ids/minter.go).
 //
+// # Shares
+//
+// A lease and a request key have an [Owner]: a token, or the anonymous callers. [Acquire] and
+// [Grant] refuse an owner that has reached its [Share], but never a retry. Uniqueness does not
+// depend on shares.
+//
 // # Ceilings
 //
 // With an archive, each mark has a ceiling that [Reserve] does not pass, and each worker one
@@ -64,5 +70,6 @@
 // definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
 // makes backups, restore.go turns a backup into a new cluster's state, and merge.go joins
 // the states of a halted cluster's members. archive.go has the steps of a record, ceiling.go
-// the ceilings, and changes.go what a record holds.
+// the ceilings, and changes.go what a record holds. share.go has owners and their shares, which
+// share_workers.go and share_keys.go count.
 package fsm

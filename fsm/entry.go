@@ -94,6 +94,8 @@ const (
 	opNoteAddresses
 	opLiftCeiling
 	opCoverWorkers
+	opBeginShares
+	opUpdateToken
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -125,6 +127,9 @@ var commands = map[opcode]struct {
 	opNoteAddresses: {ArchiveFeature, func() Command { return new(NoteAddresses) }},
 	opLiftCeiling:   {ArchiveFeature, func() Command { return new(LiftCeiling) }},
 	opCoverWorkers:  {ArchiveFeature, func() Command { return new(CoverWorkers) }},
+
+	opBeginShares: {SharesFeature, func() Command { return new(BeginShares) }},
+	opUpdateToken: {UpdateTokenFeature, func() Command { return new(UpdateToken) }},
 }
 
 // HasCommands reports whether a log entry has commands that this release can read, and was

@@ -3,6 +3,7 @@ package fsm
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -35,6 +36,10 @@ func (k *keyAge) fields(c *codec) {
 	number(c, &k.uptime)
 }
 
+func (k *keyAge) expired(s *Sequence, uptime time.Duration) bool {
+	return uptime-k.uptime > s.KeyRetention
+}
+
 // keyPrefix ends the name with a zero byte, which no name contains.
 func keyPrefix(table byte, name string) []byte {
 	return append(append(append(make([]byte, 0, len(name)+64), table), name...), 0)
@@ -53,6 +58,8 @@ type Grant struct {
 	// Seen is the position just past the highest range that the client has received. If
 	// the mark is below it, the cluster has lost history, and the grant is refused.
 	Seen ids.Position
+	// Owner is whose share a new key counts against.
+	Owner Owner
 }
 
 func (*Grant) opcode() opcode { return opGrant }
@@ -63,6 +70,8 @@ func (cmd *Grant) fields(c *codec) {
 	number(c, &cmd.Count)
 	number(c, &cmd.Seen)
 }
+
+func (cmd *Grant) optionalFields(c *codec) { optional(c, SharesFeature, &cmd.Owner, ownerFields) }
 
 func (cmd *Grant) apply(t *txn) Result {
 	s, err := t.gapless(cmd.Name)
@@ -82,17 +91,16 @@ func (cmd *Grant) apply(t *txn) Result {
 	if count == 0 {
 		count = s.RangeSize
 	}
-	if err := t.checkGrant(&s, count, cmd.Seen); err != nil {
+	if err := t.checkGrant(&s, count, cmd.Seen, cmd.Owner); err != nil {
 		return Result{Err: err}
 	}
 	if cmd.Key == "" {
 		return t.take(s, ids.Position(count))
 	}
 	t.put(rangeKey(s.Name, cmd.Key), &grantedRange{from: s.Mark, to: s.Mark + ids.Position(count)})
-	t.put(binary.BigEndian.AppendUint64(keyPrefix(tableKeyOrder, s.Name), uint64(s.Mark)), &keyAge{key: cmd.Key, uptime: t.meta.uptime})
-	s.keys++
-	t.meta.keys++
-	t.dropKeys(&s, dropPerGrant)
+	t.put(binary.BigEndian.AppendUint64(queuePrefix(s.Name, cmd.Owner), uint64(s.Mark)), &keyAge{key: cmd.Key, uptime: t.meta.uptime})
+	t.countKeys(&s, cmd.Owner, 1)
+	t.dropKeys(&s, cmd.Owner, dropPerGrant)
 	return t.take(s, ids.Position(count))
 }
 
@@ -104,7 +112,7 @@ func (t *txn) gapless(name string) (Sequence, error) {
 	return s, err
 }
 
-func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
+func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position, owner Owner) error {
 	if err := s.CheckCount(count); err != nil {
 		return err
 	}
@@ -119,10 +127,8 @@ func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position) error {
 	if s.Mark < seen {
 		return ErrBackwards(s.Name, s.Mark, seen)
 	}
-	// A sequence at its own limit drops a key for each that it adds, and so does not count
-	// against the cluster's.
-	if t.meta.keys >= t.limits.keys && s.keys < t.limits.keysPerSequence {
-		return ids.ErrLimit.Errorf("the cluster keeps its limit of %d request keys: shorten the key retention of its busy gapless sequences", t.limits.keys)
+	if err := t.checkKeyRoom(s, owner); err != nil {
+		return err
 	}
 	return s.CheckRoom(s.Mark, count)
 }
@@ -138,25 +144,24 @@ func ErrBackwards(name string, next, seen ids.Position) error {
 		"stop using the sequence and advance it past every ID in use", seen, name, next)
 }
 
-// dropKeys drops up to limit of the oldest keys of s. It stops at the first that is
-// within the retention, unless s has more keys than a sequence may keep.
-func (t *txn) dropKeys(s *Sequence, limit int) {
+// dropKeys drops up to limit of an owner's oldest keys in s, and returns how many. It stops at
+// the first that is within the retention, unless the queue is longer than it may be.
+func (t *txn) dropKeys(s *Sequence, owner Owner, limit int) (dropped int) {
 	var expired [][]byte
-	prefix := keyPrefix(tableKeyOrder, s.Name)
+	prefix, excess := queuePrefix(s.Name, owner), t.queueLength(s, owner)-t.limits.keysPerSequence
 	for key, stored := range t.scan(prefix, prefix) {
 		var kept keyAge
-		if limit == 0 || !t.decodeRecord(key, stored, &kept) ||
-			s.keys <= t.limits.keysPerSequence && t.meta.uptime-kept.uptime <= s.KeyRetention {
+		if dropped == limit || !t.decodeRecord(key, stored, &kept) || dropped >= excess && !kept.expired(s, t.meta.uptime) {
 			break
 		}
 		expired = append(expired, bytes.Clone(key), rangeKey(s.Name, kept.key))
-		s.keys--
-		t.meta.keys--
-		limit--
+		dropped++
 	}
 	for _, key := range expired {
 		t.delete(key)
 	}
+	t.countKeys(s, owner, -dropped)
+	return dropped
 }
 
 // ExpireKeys drops a bounded number of a sequence's expired request keys.
@@ -170,7 +175,19 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 	if !t.get(sequenceKey(cmd.Name), &s) {
 		return Result{}
 	}
-	t.dropKeys(&s, dropPerExpiry)
+	owners := []Owner{""}
+	for head := range t.queueHeads(tableOwnedOrder, s.Name) {
+		if head.sequence != s.Name || len(owners) > dropPerExpiry {
+			break
+		}
+		if head.expired(&s, t.meta.uptime) {
+			owners = append(owners, head.owner)
+		}
+	}
+	left := dropPerExpiry
+	for _, owner := range owners {
+		left -= t.dropKeys(&s, owner, left)
+	}
 	return t.save(s)
 }
 
@@ -178,19 +195,25 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 // in order, from the given name on.
 func (f *FSM) Expired(uptime time.Duration, from string, limit int) (names []string, err error) {
 	err = f.view(func(t *txn) {
-		cursor := t.bucket.Cursor()
-		key, stored := cursor.Seek(keyPrefix(tableKeyOrder, from))
-		for key != nil && key[0] == tableKeyOrder && len(names) < limit {
-			name, _, _ := bytes.Cut(key[1:], []byte{0})
-			var s Sequence
-			var oldest keyAge
-			if t.decodeRecord(key, stored, &oldest) && t.get(sequenceKey(string(name)), &s) && uptime-oldest.uptime > s.KeyRetention {
-				names = append(names, s.Name)
-			}
-			key, stored = cursor.Seek(append(append([]byte{tableKeyOrder}, name...), 1))
-		}
+		names = append(t.expiredIn(tableKeyOrder, uptime, from, limit), t.expiredIn(tableOwnedOrder, uptime, from, limit)...)
 	})
-	return names, err
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return names[:min(len(names), limit)], err
+}
+
+// expiredIn is [FSM.Expired] for the queues in one table.
+func (t *txn) expiredIn(table byte, uptime time.Duration, from string, limit int) (names []string) {
+	for head := range t.queueHeads(table, from) {
+		if len(names) == limit {
+			break
+		}
+		var s Sequence
+		if !slices.Contains(names, head.sequence) && t.get(sequenceKey(head.sequence), &s) && head.expired(&s, uptime) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
 }
 
 // Lookup returns the range that a request key was given, or [ids.ErrNotFound].

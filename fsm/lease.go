@@ -18,6 +18,9 @@ type worker struct {
 	// may still renew it.
 	lease   lease
 	ceiling ceiling[ids.Tick]
+	// releasedBy owned the lease that was released last, if there is none now. The worker counts
+	// against that share until time reaches mark, which the holder has chosen.
+	releasedBy Owner
 }
 
 type lease struct {
@@ -40,7 +43,10 @@ func (w *worker) fields(c *codec) {
 	number(c, &w.lease.length)
 }
 
-func (w *worker) optionalFields(c *codec) { optional(c, ceilingField, &w.ceiling, ceilingFields) }
+func (w *worker) optionalFields(c *codec) {
+	optional(c, ceilingField, &w.ceiling, ceilingFields)
+	optional(c, SharesFeature, &w.releasedBy, ownerFields)
+}
 
 // firstUnused returns the first tick that nobody can have used.
 func (w *worker) firstUnused() ids.Tick { return max(w.mark, w.lease.until) }
@@ -66,15 +72,23 @@ type LeaseStatus struct {
 	Worker      ids.Worker
 	Holder      string
 	From, Until time.Time
+	// Token names the lease's owner. It is empty if there is none, or the token has been revoked.
+	Token string
 }
 
 // Leases returns up to limit leases of a Snowflake sequence that last past now.
 func (f *FSM) Leases(s Sequence, now time.Time, limit int) (leases []LeaseStatus, err error) {
 	layout := s.Snowflake.Layout
 	err = f.view(func(t *txn) {
+		names := make(map[Owner]string)
 		for w := range t.workers(s.Name, 0) {
 			if until := layout.Time(w.lease.until); w.lease.id != "" && until.After(now) && len(leases) < limit {
-				leases = append(leases, LeaseStatus{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until})
+				name, known := names[w.owner()]
+				if !known {
+					token, _ := t.tokenOf(w.owner())
+					name, names[w.owner()] = token.Name, token.Name
+				}
+				leases = append(leases, LeaseStatus{Worker: w.number, Holder: w.lease.holder, From: layout.Time(w.lease.from), Until: until, Token: name})
 			}
 		}
 	})
@@ -141,7 +155,8 @@ func (t *txn) extend(s Sequence, w worker, now Millis, length time.Duration) Res
 // Acquire leases the lowest free worker of a Snowflake sequence.
 type Acquire struct {
 	Name string
-	// ID will identify the lease. It is random, and new for each command.
+	// ID will identify the lease. It is random, and new for each command. [Owner.Tag] makes
+	// the lease count against a share.
 	ID string
 	// Request, unless empty, is the same in every retry of one call. A retry gets the
 	// lease of the earlier attempt, and not a second worker.
@@ -172,12 +187,12 @@ func (cmd *Acquire) apply(t *txn) Result {
 			s.Name, s.leaseFloor.Time().Format(time.RFC3339))}
 	}
 	now := s.Snowflake.Layout.TickAt(cmd.Now.Time())
-	w, err := t.pickWorker(&s, cmd.Request, cmd.Now)
+	w, err := t.pickWithinShare(&s, cmd)
 	if err != nil {
 		return Result{Err: err}
 	}
 	if cmd.Request == "" || w.lease.request != cmd.Request {
-		w.mark = w.firstUnused()
+		w.mark, w.releasedBy = w.firstUnused(), ""
 		w.lease = lease{id: cmd.ID, request: cmd.Request, holder: cmd.Holder, from: max(w.mark, now)}
 	}
 	return t.extend(s, w, cmd.Now, max(firstLease, firstLeaseTicks*s.Snowflake.Layout.Tick()))
@@ -331,6 +346,9 @@ func (cmd *Release) apply(t *txn) Result {
 	if w, held := t.currentLease(cmd.Name, cmd.Worker, cmd.ID); held {
 		if cmd.Last >= w.lease.from {
 			w.mark = min(cmd.Last, w.lease.until-1) + 1
+		}
+		if t.meta.SharesBind() {
+			w.releasedBy = w.owner()
 		}
 		w.lease = lease{}
 		t.put(workerKey(cmd.Name, w.number), &w)

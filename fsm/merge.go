@@ -299,8 +299,12 @@ func (m *merger) dropDisputedTokens(r Replica) error {
 		var token Token
 		err := decode(value, &token)
 		theirs[token.Hash] = true
-		if _, kept := m.fsm.Token(token.Hash); err == nil && !kept {
+		switch ours, kept := m.fsm.Token(token.Hash); {
+		case err != nil:
+		case !kept:
 			m.notef(note, token.Name)
+		case ours.Rate != token.Rate || ours.Shares != token.Shares || !slices.Equal(ours.Patterns, token.Patterns):
+			m.notef("Token %q has other rights on some members. Those on %s stay: check them with `idraft token list`.", token.Name, m.base)
 		}
 		return err
 	})

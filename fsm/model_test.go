@@ -95,6 +95,10 @@ var generators = map[opcode]struct {
 	}},
 	opPutToken:    {2, func(g generator) Command { return putToken(g.tokenName(), oneOf(g, "h1", "h2", "h3")) }},
 	opRevokeToken: {1, func(g generator) Command { return &RevokeToken{Name: g.tokenName()} }},
+	opUpdateToken: {1, func(g generator) Command {
+		return &UpdateToken{Name: g.tokenName(), Keys: &Share{Set: true, Max: g.Int64N(3)}}
+	}},
+	opBeginShares: {1, func(generator) Command { return &BeginShares{} }},
 	opLiftGuard:   {1, func(generator) Command { return &LiftGuard{} }},
 	opEnableArchive: {3, func(g generator) Command {
 		return &EnableArchive{Settings: g.settings(), ID: g.archiveID(), After: Record{Number: oneOf[uint64](g, 0, 0, 5)}}
@@ -188,10 +192,15 @@ func sameFixedFields(a, b ids.Definition) bool {
 
 func (m *model) apply(cmd Command) outcome {
 	switch cmd := cmd.(type) {
-	case *Open, *LiftGuard:
+	case *Open, *LiftGuard, *BeginShares:
 		return outcome{}
 	case *PutToken:
 		return m.putToken(cmd.Token)
+	case *UpdateToken:
+		if m.tokens[cmd.Name] == "" {
+			return outcome{refused: ids.ErrNotFound}
+		}
+		return outcome{}
 	case *RevokeToken:
 		if m.tokens[cmd.Name] == "" {
 			return outcome{refused: ids.ErrNotFound}

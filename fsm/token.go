@@ -1,6 +1,10 @@
 package fsm
 
-import "github.com/idraft/idraft/ids"
+import (
+	"cmp"
+
+	"github.com/idraft/idraft/ids"
+)
 
 // Token is the rights that a secret gives. The secret itself never reaches the log.
 type Token struct {
@@ -11,21 +15,19 @@ type Token struct {
 	Patterns []string
 	Rate     int64
 	Created  Millis
+	Shares   Shares
 }
 
 func (k *Token) fields(c *codec) {
 	text(c, &k.Name)
 	text(c, &k.Hash)
 	flag(c, &k.Admin)
-	for i := range length(c, len(k.Patterns)) {
-		if c.reading {
-			k.Patterns = append(k.Patterns, "")
-		}
-		text(c, &k.Patterns[i])
-	}
+	texts(c, &k.Patterns)
 	number(c, &k.Rate)
 	number(c, &k.Created)
 }
+
+func (k *Token) optionalFields(c *codec) { optional(c, SharesFeature, &k.Shares, sharesFields) }
 
 // tokenHash is the record that finds a token by its name.
 type tokenHash string
@@ -35,11 +37,13 @@ func (h *tokenHash) fields(c *codec) { text(c, (*string)(h)) }
 func tokenKey(hash string) []byte     { return append([]byte{tableToken}, hash...) }
 func tokenNameKey(name string) []byte { return append([]byte{tableTokenName}, name...) }
 
-// PutToken stores a token, or sets the rights of one with the same name and hash.
+// PutToken stores a token, or sets the rights of one with the same name and hash. That one
+// keeps each share that the command does not set, since its sender may know nothing of shares.
 type PutToken struct{ Token Token }
 
-func (*PutToken) opcode() opcode      { return opPutToken }
-func (cmd *PutToken) fields(c *codec) { cmd.Token.fields(c) }
+func (*PutToken) opcode() opcode              { return opPutToken }
+func (cmd *PutToken) fields(c *codec)         { cmd.Token.fields(c) }
+func (cmd *PutToken) optionalFields(c *codec) { cmd.Token.optionalFields(c) }
 
 func (cmd *PutToken) apply(t *txn) Result {
 	token := cmd.Token
@@ -50,6 +54,7 @@ func (cmd *PutToken) apply(t *txn) Result {
 			return Result{Err: ids.ErrExists.Errorf("token %q has the same secret", old.Name)}
 		}
 		token.Created = old.Created
+		token.Shares = Shares{Workers: cmp.Or(token.Shares.Workers, old.Shares.Workers), Keys: cmp.Or(token.Shares.Keys, old.Shares.Keys)}
 	case t.get(tokenNameKey(token.Name), new(tokenHash)):
 		return Result{Err: ids.ErrExists.Errorf("token %q already exists: revoke it first, or choose another name", token.Name)}
 	case t.meta.tokens >= t.limits.tokens:
@@ -61,6 +66,65 @@ func (cmd *PutToken) apply(t *txn) Result {
 	}
 	t.put(tokenKey(token.Hash), &token)
 	return Result{}
+}
+
+// UpdateTokenFeature is [UpdateToken].
+var UpdateTokenFeature = Feature{Name: "token update", Since: SharesFeature.Since}
+
+// UpdateToken changes those rights of a token that are not nil or empty here. With
+// [AnonymousName] it changes the shares of the callers without a token.
+type UpdateToken struct {
+	Name          string
+	Patterns      []string
+	Rate          *int64
+	Workers, Keys *Share
+}
+
+func (*UpdateToken) opcode() opcode { return opUpdateToken }
+
+func (cmd *UpdateToken) fields(c *codec) {
+	text(c, &cmd.Name)
+	texts(c, &cmd.Patterns)
+	pointer(c, &cmd.Rate, number)
+	pointer(c, &cmd.Workers, shareFields)
+	pointer(c, &cmd.Keys, shareFields)
+}
+
+func (cmd *UpdateToken) apply(t *txn) Result {
+	token, found := t.tokenNamed(cmd.Name)
+	switch {
+	case !found:
+		return Result{Err: ids.ErrNotFound.Errorf("there is no token %q: see `idraft token list`", cmd.Name)}
+	case cmd.Name == AnonymousName && (cmd.Patterns != nil || cmd.Rate != nil):
+		return Result{Err: ids.ErrInvalid.Errorf("callers without a token have shares only: they have no rate, and each node's --anonymous names their sequences")}
+	case token.Admin && cmd.Patterns != nil:
+		return Result{Err: ids.ErrInvalid.Errorf("an admin token cannot be limited to some sequences")}
+	case cmd.Patterns != nil:
+		token.Patterns = cmd.Patterns
+	}
+	token.Rate = *cmp.Or(cmd.Rate, &token.Rate)
+	token.Shares = Shares{Workers: *cmp.Or(cmd.Workers, &token.Shares.Workers), Keys: *cmp.Or(cmd.Keys, &token.Shares.Keys)}
+	if cmd.Name == AnonymousName {
+		t.meta.Anonymous = token.Shares
+	} else {
+		t.put(tokenKey(token.Hash), &token)
+	}
+	return Result{}
+}
+
+func (t *txn) tokenNamed(name string) (token Token, found bool) {
+	if name == AnonymousName {
+		return t.tokenOf(Anonymous)
+	}
+	var hash tokenHash
+	found = t.get(tokenNameKey(name), &hash) && t.get(tokenKey(string(hash)), &token)
+	return token, found
+}
+
+// TokenNamed returns the token with that name. For [AnonymousName] it has only the shares.
+func (f *FSM) TokenNamed(name string) (token Token, found bool) {
+	err := f.view(func(t *txn) { token, found = t.tokenNamed(name) })
+	return token, found && err == nil
 }
 
 // RevokeToken deletes a token, or answers [ids.ErrNotFound].

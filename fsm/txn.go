@@ -20,6 +20,10 @@ const (
 	tableWorker    = 'w' // name, 0, worker number → worker
 	tableToken     = 't' // hash → Token
 	tableTokenName = 'u' // name → tokenHash
+
+	// These come with SharesFeature.
+	tableOwnedOrder = 'p' // name, 0, owner, 0, position → keyAge
+	tableKeyCount   = 'c' // owner, 0, name or nothing → keyCount
 )
 
 var (
@@ -44,6 +48,8 @@ type Meta struct {
 	// Guarded is whether the restore guard is on; see checkRestoreGuard.
 	Guarded bool
 	Archive Archive
+	// Anonymous is the shares of all callers without a token together.
+	Anonymous Shares
 
 	// keys, workers and tokens count those records, for the limits.
 	keys    int
@@ -71,7 +77,10 @@ func (m *Meta) fields(c *codec) {
 	number(c, &m.restored)
 }
 
-func (m *Meta) optionalFields(c *codec) { optional(c, ArchiveFeature, &m.Archive, archiveFields) }
+func (m *Meta) optionalFields(c *codec) {
+	optional(c, ArchiveFeature, &m.Archive, archiveFields)
+	optional(c, SharesFeature, &m.Anonymous, sharesFields)
+}
 
 // txn is a transaction on typed records. The first storage fault is kept in
 // err and rolls the whole transaction back, so commands need not check for one.

@@ -78,7 +78,7 @@ func leaseStatuses(ctx context.Context, leader *alloc.Leader, s fsm.Sequence) ([
 	held, err := state.Leases(s, now, maxLeases)
 	messages := make([]*idraftv1.LeaseStatus, len(held))
 	for i, h := range held {
-		messages[i] = &idraftv1.LeaseStatus{Worker: int64(h.Worker), Holder: h.Holder, StartTime: timestamppb.New(h.From), EndTime: timestamppb.New(h.Until)}
+		messages[i] = &idraftv1.LeaseStatus{Worker: int64(h.Worker), Holder: h.Holder, Token: h.Token, StartTime: timestamppb.New(h.From), EndTime: timestamppb.New(h.Until)}
 	}
 	return messages, err
 }

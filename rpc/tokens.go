@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -22,6 +23,10 @@ func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateToke
 	if err != nil {
 		return nil, err
 	}
+	// A leader of the first release would drop the shares in silence.
+	if err := s.node.Require(fsm.Needs(&fsm.PutToken{Token: token})); err != nil {
+		return nil, err
+	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_CreateToken_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.CreateTokenResponse, error) {
 			return new(idraftv1.CreateTokenResponse), leader.Apply(ctx, &fsm.PutToken{Token: token})
@@ -33,7 +38,8 @@ func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateToke
 func parseToken(m *idraftv1.Token, secret string) (fsm.Token, error) {
 	token := fsm.Token{
 		Name: m.GetName(), Hash: auth.Hash(secret), Patterns: m.GetSequences(), Rate: m.GetRate(),
-		Admin: m.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN,
+		Admin:  m.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN,
+		Shares: fsm.Shares{Workers: parseShare(m.GetMaxWorkers()), Keys: parseShare(m.GetMaxKeys())},
 	}
 	switch {
 	case ids.CheckKey(token.Name) != nil || token.Name[0] == '(':
@@ -42,10 +48,76 @@ func parseToken(m *idraftv1.Token, secret string) (fsm.Token, error) {
 		return token, ids.ErrInvalid.Errorf("a token needs the role allocate or admin")
 	case token.Admin && len(token.Patterns) > 0:
 		return token, ids.ErrInvalid.Errorf("an admin token cannot be limited to some sequences")
-	case token.Rate < 0:
-		return token, ids.ErrInvalid.Errorf("the rate, %d, is negative", token.Rate)
 	}
-	return token, errors.Join(auth.CheckSecret(secret, token.Admin), auth.CheckPatterns(token.Patterns))
+	return token, errors.Join(auth.CheckSecret(secret, token.Admin), checkRights(m))
+}
+
+// statedRights is a message with the rights that can be both given and changed.
+type statedRights interface {
+	GetSequences() []string
+	GetRate() int64
+	GetMaxWorkers() *idraftv1.Share
+	GetMaxKeys() *idraftv1.Share
+}
+
+func checkRights(m statedRights) error {
+	if m.GetRate() < 0 {
+		return ids.ErrInvalid.Errorf("the rate, %d, is negative", m.GetRate())
+	}
+	if least := min(m.GetMaxWorkers().GetCount(), m.GetMaxKeys().GetCount()); least < 0 {
+		return ids.ErrInvalid.Errorf("the share, %d, is negative", least)
+	}
+	return auth.CheckPatterns(m.GetSequences())
+}
+
+func parseShare(m *idraftv1.Share) fsm.Share {
+	if m.GetAll() {
+		return fsm.Share{Set: true, Max: fsm.Unlimited}
+	}
+	_, set := m.GetLimit().(*idraftv1.Share_Count)
+	return fsm.Share{Set: set, Max: m.GetCount()}
+}
+
+func formatShare(share fsm.Share) *idraftv1.Share {
+	switch {
+	case !share.Set:
+		return nil
+	case share.Max == fsm.Unlimited:
+		return &idraftv1.Share{Limit: &idraftv1.Share_All{All: true}}
+	}
+	return &idraftv1.Share{Limit: &idraftv1.Share_Count{Count: share.Max}}
+}
+
+func formatToken(token fsm.Token) *idraftv1.Token {
+	m := &idraftv1.Token{
+		Name: token.Name, Role: tokenRole(token.Admin), Sequences: token.Patterns, Rate: token.Rate,
+		MaxWorkers: formatShare(token.Shares.Workers), MaxKeys: formatShare(token.Shares.Keys),
+	}
+	if token.Name != fsm.AnonymousName {
+		m.CreateTime = timestamppb.New(token.Created.Time())
+	}
+	return m
+}
+
+func (s *adminService) UpdateToken(ctx context.Context, req *idraftv1.UpdateTokenRequest) (*idraftv1.UpdateTokenResponse, error) {
+	cmd := &fsm.UpdateToken{Name: req.GetName(), Patterns: req.GetSequences(), Rate: req.Rate}
+	if req.GetMaxWorkers() != nil {
+		cmd.Workers = new(parseShare(req.GetMaxWorkers()))
+	}
+	if req.GetMaxKeys() != nil {
+		cmd.Keys = new(parseShare(req.GetMaxKeys()))
+	}
+	if ids.CheckKey(cmd.Name) != nil {
+		return nil, ids.ErrInvalid.Errorf("a token's name is 1 to %d bytes of printable text", ids.MaxKeyBytes)
+	}
+	if err := cmp.Or(checkRights(req), s.node.Require(fsm.Needs(cmd))); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_UpdateToken_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.UpdateTokenResponse, error) {
+			token, err := leader.UpdateToken(ctx, cmd)
+			return &idraftv1.UpdateTokenResponse{Token: formatToken(token)}, err
+		})
 }
 
 func (s *adminService) ListTokens(ctx context.Context, req *idraftv1.ListTokensRequest) (*idraftv1.ListTokensResponse, error) {
@@ -61,10 +133,10 @@ func (s *adminService) ListTokens(ctx context.Context, req *idraftv1.ListTokensR
 				page, resp.NextPageToken = page[:tokenPage], page[tokenPage-1].Name
 			}
 			for _, token := range page {
-				resp.Tokens = append(resp.Tokens, &idraftv1.Token{
-					Name: token.Name, Role: tokenRole(token.Admin), Sequences: token.Patterns, Rate: token.Rate,
-					CreateTime: timestamppb.New(token.Created.Time()),
-				})
+				resp.Tokens = append(resp.Tokens, formatToken(token))
+			}
+			if shares := state.Meta().Anonymous; shares != (fsm.Shares{}) {
+				resp.Anonymous = formatToken(fsm.Token{Name: fsm.AnonymousName, Shares: shares})
 			}
 			return resp, err
 		})
@@ -84,8 +156,17 @@ func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeToke
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_RevokeToken_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.RevokeTokenResponse, error) {
+			token, known := leader.Leadership().State().TokenNamed(req.GetName())
 			found, err := leader.RevokeToken(ctx, req.GetName())
-			return &idraftv1.RevokeTokenResponse{Found: found}, err
+			resp := &idraftv1.RevokeTokenResponse{Found: found}
+			if err == nil && found && known {
+				// The leader's own clock is good enough for a report, and cannot hold up a revocation.
+				workers, until, _ := leader.Leadership().State().Holding(fsm.OwnerOf(token.Hash), s.now()) // a fault stops the node
+				if resp.Workers = workers; workers > 0 {
+					resp.FreeTime = timestamppb.New(until)
+				}
+			}
+			return resp, err
 		})
 }
 

@@ -69,6 +69,8 @@ type Leader struct {
 	queue      *queue
 	// waiting counts the requests that wait for a window.
 	waiting atomic.Int64
+	// acquiring counts the leases that are asked for and not yet in the state.
+	acquiring atomic.Int64
 	// updating serialises calls to Update, each of which reads a definition and writes it
 	// back.
 	updating turn.Lock

@@ -16,9 +16,13 @@ import (
 func (b *batch) grantGapless(ctx context.Context) error {
 	var grants []fsm.Command
 	var indexes []int
+	var owner fsm.Owner
 	for i, w := range b.windows {
 		if req := b.requests[i]; w != nil && w.mode == ids.Gapless {
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen})
+			if grants == nil {
+				owner = b.keyOwner(ctx)
+			}
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
 			indexes = append(indexes, i)
 		}
 	}

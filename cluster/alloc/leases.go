@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -19,9 +20,13 @@ func (l *Leader) Now(ctx context.Context) (time.Time, error) { return l.leadersh
 // The lease's ID is random and is not derived from holder, so that two processes with the
 // same name can never renew or release each other's lease.
 func (l *Leader) Acquire(ctx context.Context, name, holder, request string) (ids.Lease, error) {
-	return l.lease(ctx, func(now fsm.Millis) fsm.Command {
-		return &fsm.Acquire{Name: name, ID: rand.Text(), Request: request, Holder: holder, Now: now}
-	})
+	now, err := l.leaseTime(ctx)
+	if err != nil {
+		return ids.Lease{}, err
+	}
+	cmd := &fsm.Acquire{Name: name, ID: rand.Text(), Request: request, Holder: holder, Now: now}
+	result, err := l.commitAcquire(ctx, cmd, ownerOf(ctx))
+	return result.Lease, err
 }
 
 // Renew extends a lease from the present cluster time, which it fills in as cmd.Now. Any
@@ -29,22 +34,23 @@ func (l *Leader) Acquire(ctx context.Context, name, holder, request string) (ids
 // [ids.ErrConflict] if the lease cannot be extended, and the holder must then acquire a
 // new one.
 func (l *Leader) Renew(ctx context.Context, cmd fsm.Renew) (ids.Lease, error) {
-	return l.lease(ctx, func(now fsm.Millis) fsm.Command {
-		cmd.Now = now
-		return &cmd
-	})
-}
-
-// lease commits the command that command builds for the present cluster time, and returns
-// the resulting lease. The time travels in the command because the FSM must be
-// deterministic, and so cannot read a clock.
-func (l *Leader) lease(ctx context.Context, command func(now fsm.Millis) fsm.Command) (ids.Lease, error) {
-	now, err := l.Now(ctx)
-	if err != nil {
+	var err error
+	if cmd.Now, err = l.leaseTime(ctx); err != nil {
 		return ids.Lease{}, err
 	}
-	result, err := l.commitOne(ctx, command(fsm.Millis(now.UnixMilli())), nil)
+	if err := l.leadership.State().CheckRenewal(&cmd); err != nil {
+		// As in confirmRefusals, only a confirmed leader may refuse.
+		return ids.Lease{}, cmp.Or(l.leadership.Confirm(ctx), err)
+	}
+	result, err := l.commitOne(ctx, &cmd, nil)
 	return result.Lease, err
+}
+
+// leaseTime returns the present cluster time for a command. The time travels in the command
+// because the FSM must be deterministic, and so cannot read a clock.
+func (l *Leader) leaseTime(ctx context.Context) (fsm.Millis, error) {
+	now, err := l.Now(ctx)
+	return fsm.Millis(now.UnixMilli()), err
 }
 
 // maxClockStepBack is how far cluster time may step back before a generator replaces its
@@ -122,7 +128,8 @@ func (g *generator) renewOrAcquire(ctx context.Context, l *Leader, def ids.Defin
 			return err
 		}
 	}
-	lease, err := l.Acquire(ctx, def.Name, "node "+l.leadership.Self().Name, "")
+	// The lease serves every caller, so it counts against nobody's share.
+	lease, err := l.Acquire(WithOwner(ctx, ""), def.Name, "node "+l.leadership.Self().Name, "")
 	if err != nil {
 		return err
 	}

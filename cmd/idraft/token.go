@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -18,9 +21,9 @@ import (
 func newToken(p *process) *cobra.Command {
 	return group(&cobra.Command{
 		Use:     "token",
-		Short:   "Create, list and revoke access tokens",
+		Short:   "Create, update, list and revoke access tokens",
 		Example: "  idraft token create shop --role allocate --sequences 'shop.*' > shop.token",
-	}, newTokenCreate(p), newTokenList(p), newTokenRevoke(p))
+	}, newTokenCreate(p), newTokenUpdate(p), newTokenList(p), newTokenRevoke(p))
 }
 
 const (
@@ -37,7 +40,9 @@ cannot be shown again.
 
 A token with the role allocate may take IDs from the sequences that match
 --sequences. One with the role admin may do everything. In a pattern, * matches any
-text, and a backslash escapes the next character.`,
+text, and a backslash escapes the next character.
+
+` + sharesHelp,
 		Example: "  idraft token create shop --role allocate --sequences 'shop.*,orders' > shop.token",
 		Args:    arguments("NAME"),
 	}
@@ -45,11 +50,8 @@ text, and a backslash escapes the next character.`,
 	var role string
 	token := &idraftv1.Token{}
 	addChoice(cmd, &role, "role", "", "what the token may do", roleAllocate, roleAdmin)
-	cmd.Flags().Var(commaList{&token.Sequences}, "sequences", "let it take IDs only from the sequences that match `PATTERN,...` (default all)")
-	cmd.Flags().Var(number(&token.Rate, 0), "rate", "the most IDs per second that it may take through each node, or 0 for no limit")
-	for _, name := range []string{"role", "sequences", "rate"} {
-		setScope(cmd.Flag(name), oneCommand)
-	}
+	setScope(cmd.Flag("role"), oneCommand)
+	addRights(cmd, token, "default all")
 	require(cmd, "role")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -61,6 +63,11 @@ text, and a backslash escapes the next character.`,
 			token.Role = idraftv1.TokenRole_TOKEN_ROLE_ADMIN
 		case token.Sequences == nil:
 			token.Sequences = []string{"*"}
+		}
+		if token.GetMaxWorkers().GetLimit() != nil || token.GetMaxKeys().GetLimit() != nil {
+			if err := operate.CheckFeature(ctx, admin(c), fsm.SharesFeature); err != nil {
+				return err
+			}
 		}
 		secret := auth.NewSecret()
 		if _, err := admin(c).CreateToken(ctx, &idraftv1.CreateTokenRequest{Token: token, Secret: secret}); err != nil {
@@ -74,21 +81,120 @@ text, and a backslash escapes the next character.`,
 	return cmd
 }
 
+const sharesHelp = `--max-workers and --max-keys are the token's shares: a number, 'all' or 'default'.
+By default an admin may take all, and another token seven eighths of what the other
+callers leave.`
+
+// addRights adds the flags for the rights that can be both given and changed. unstated says
+// what becomes of the sequences if their flag is not given.
+func addRights(cmd *cobra.Command, token *idraftv1.Token, unstated string) {
+	flags := cmd.Flags()
+	flags.Var(commaList{&token.Sequences}, "sequences", "let it take IDs only from the sequences that match `PATTERN,...` ("+unstated+")")
+	flags.Var(number(&token.Rate, 0), "rate", "the most IDs per second that it may take through each node, or 0 for no limit")
+	flags.Var(shareFlag{&token.MaxWorkers}, "max-workers", "the most workers of each Snowflake sequence that it may hold at once")
+	flags.Var(shareFlag{&token.MaxKeys}, "max-keys", "the most request keys of gapless sequences that the cluster keeps for it")
+	for _, name := range []string{"sequences", "rate", "max-workers", "max-keys"} {
+		setScope(cmd.Flag(name), oneCommand)
+	}
+}
+
+const (
+	shareAll     = "all"
+	shareDefault = "default"
+)
+
+// shareFlag is a flag value for a share, which stays nil if the flag is not given.
+type shareFlag struct{ into **idraftv1.Share }
+
+func (shareFlag) Type() string     { return "N|all|default" }
+func (f shareFlag) String() string { return shareText(*f.into) }
+
+func (f shareFlag) Set(text string) error {
+	share := new(idraftv1.Share)
+	switch text {
+	case shareDefault:
+	case shareAll:
+		share.Limit = &idraftv1.Share_All{All: true}
+	default:
+		count, err := parseNumber(text, 0, math.MaxInt64)
+		if err != nil {
+			return fmt.Errorf("%w, or else '%s' or '%s'", err, shareAll, shareDefault)
+		}
+		share.Limit = &idraftv1.Share_Count{Count: count}
+	}
+	*f.into = share
+	return nil
+}
+
+// shareText returns a share as its flag takes it, or nothing for the default.
+func shareText(share *idraftv1.Share) string {
+	switch {
+	case share.GetAll():
+		return shareAll
+	case share.GetLimit() == nil:
+		return ""
+	}
+	return strconv.FormatInt(share.GetCount(), 10)
+}
+
+func newTokenUpdate(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "update NAME",
+		Short: "Change a token's sequences, rate or shares",
+		Long: `Change the rights of a token that the flags name, and keep the others and its
+secret. Within 5 seconds every node applies them. The name '(anonymous)' stands for
+all callers without a token, who have one share of each kind between them.
+
+` + sharesHelp + `
+
+Leases beyond a lowered share are not renewed. Keys beyond it stay until they expire.`,
+		Example: "  idraft token update shop --max-workers 40 --rate 5000\n  idraft token update '(anonymous)' --max-workers 0 --max-keys 100000",
+		Args:    arguments("NAME"),
+	}
+	r := addRemote(p, cmd)
+	stated := &idraftv1.Token{}
+	addRights(cmd, stated, "replaces its patterns")
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		req := &idraftv1.UpdateTokenRequest{Name: args[0], Sequences: stated.GetSequences(), MaxWorkers: stated.GetMaxWorkers(), MaxKeys: stated.GetMaxKeys()}
+		if cmd.Flags().Changed("rate") {
+			req.Rate = &stated.Rate
+		}
+		if req.Sequences == nil && req.Rate == nil && req.MaxWorkers == nil && req.MaxKeys == nil {
+			return usagef("nothing to change: give --sequences, --rate, --max-workers or --max-keys")
+		}
+		if err := operate.CheckFeature(ctx, admin(c), fsm.UpdateTokenFeature); err != nil {
+			return err
+		}
+		reply, err := admin(c).UpdateToken(ctx, req)
+		if err != nil {
+			return err
+		}
+		p.notef("Updated token %q.", req.GetName())
+		updated := newTokenView(reply.GetToken())
+		return r.print(updated, func(t table) { printTokens(t, []tokenView{updated}) })
+	})
+	return cmd
+}
+
 type tokenView struct {
 	Name       string    `json:"name"`
 	Role       string    `json:"role"`
 	Sequences  []string  `json:"sequences"`
 	Rate       int64     `json:"rate"`
 	CreateTime time.Time `json:"create_time,omitzero"`
+	MaxWorkers string    `json:"max_workers,omitempty"`
+	MaxKeys    string    `json:"max_keys,omitempty"`
 	Secret     string    `json:"secret,omitempty"`
 }
 
 func newTokenView(t *idraftv1.Token) tokenView {
 	v := tokenView{
-		Name:      t.GetName(),
-		Role:      strings.ToLower(strings.TrimPrefix(t.GetRole().String(), "TOKEN_ROLE_")),
-		Sequences: append([]string{}, t.GetSequences()...),
-		Rate:      t.GetRate(),
+		Name:       t.GetName(),
+		Role:       strings.ToLower(strings.TrimPrefix(t.GetRole().String(), "TOKEN_ROLE_")),
+		Sequences:  append([]string{}, t.GetSequences()...),
+		Rate:       t.GetRate(),
+		MaxWorkers: shareText(t.GetMaxWorkers()),
+		MaxKeys:    shareText(t.GetMaxKeys()),
 	}
 	if created := t.GetCreateTime(); created != nil {
 		v.CreateTime = created.AsTime().Truncate(time.Second)
@@ -96,34 +202,49 @@ func newTokenView(t *idraftv1.Token) tokenView {
 	return v
 }
 
+func printTokens(t table, tokens []tokenView) {
+	t.row("NAME", "ROLE", "SEQUENCES", "RATE", "CREATED", "WORKERS", "KEYS")
+	for _, v := range tokens {
+		rate, created := any("-"), "-"
+		if v.Rate > 0 {
+			rate = v.Rate
+		}
+		if !v.CreateTime.IsZero() {
+			created = v.CreateTime.Format(time.RFC3339)
+		}
+		t.row(v.Name, v.Role, cmp.Or(strings.Join(v.Sequences, ","), "-"), rate, created, cmp.Or(v.MaxWorkers, shareDefault), cmp.Or(v.MaxKeys, shareDefault))
+	}
+}
+
 func newTokenList(p *process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List the tokens, without their secrets",
-		Long:    "List the tokens, without their secrets. The token in the nodes' --admin-token-file is not listed.",
+		Use:   "list",
+		Short: "List the tokens, without their secrets",
+		Long: `List the tokens and their shares, without their secrets. The token in the nodes'
+--admin-token-file is not listed. Callers without a token are, once they have been
+given a share.`,
 		Example: "  idraft token list -o json",
 		Args:    arguments(),
 	}
 	r := addRemote(p, cmd)
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, _ []string) error {
-		all := []tokenView{}
-		err := operate.EachToken(ctx, admin(c), func(t *idraftv1.Token) { all = append(all, newTokenView(t)) })
+		list := struct {
+			Tokens    []tokenView `json:"tokens"`
+			Anonymous *tokenView  `json:"anonymous,omitempty"`
+		}{Tokens: []tokenView{}}
+		anonymous, err := operate.ListTokens(ctx, admin(c), func(t *idraftv1.Token) { list.Tokens = append(list.Tokens, newTokenView(t)) })
 		if err != nil {
 			return err
 		}
-		if len(all) == 0 {
+		rows := list.Tokens
+		if len(rows) == 0 {
 			p.notef("There are no tokens. Make one with: idraft token create NAME --role allocate")
 		}
-		return r.print(map[string][]tokenView{"tokens": all}, func(t table) {
-			t.row("NAME", "ROLE", "SEQUENCES", "RATE", "CREATED")
-			for _, v := range all {
-				rate := any("-")
-				if v.Rate > 0 {
-					rate = v.Rate
-				}
-				t.row(v.Name, v.Role, cmp.Or(strings.Join(v.Sequences, ","), "-"), rate, v.CreateTime.Format(time.RFC3339))
-			}
-		})
+		if anonymous != nil {
+			list.Anonymous = new(newTokenView(anonymous))
+			rows = append(rows, *list.Anonymous)
+		}
+		return r.print(list, func(t table) { printTokens(t, rows) })
 	})
 	return cmd
 }
@@ -132,8 +253,9 @@ func newTokenRevoke(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "revoke NAME",
 		Short: "Revoke a token",
-		Long: `Revoke a token. Within 5 seconds, no node accepts it any more. IDs and Snowflake
-leases that were already taken with it stay valid.`,
+		Long: `Revoke a token. Within 5 seconds, no node accepts it any more. IDs that were
+already taken with it stay valid. Its Snowflake leases cannot be renewed with any
+token, and their workers are free when they end, since a holder may mint until then.`,
 		Example: "  idraft token revoke shop",
 		Args:    arguments("NAME"),
 	}
@@ -148,6 +270,10 @@ leases that were already taken with it stay valid.`,
 			return fmt.Errorf("there is no token %q, or it is already revoked: see 'idraft token list'", name)
 		}
 		p.notef("Revoked token %q. Within 5 seconds no node accepts it.", name)
+		if reply.GetWorkers() > 0 {
+			p.notef("Snowflake workers that it still holds: %d. All are free by %s, when their leases have ended.",
+				reply.GetWorkers(), reply.GetFreeTime().AsTime().Add(time.Second-1).Format(time.RFC3339))
+		}
 		return r.print(map[string]string{"revoked": name}, func(table) {})
 	})
 	return cmd

@@ -12,7 +12,11 @@ import (
 // Nodes check this themselves, except those of the first release: if one of them takes the
 // call and one leads, the attribute is dropped in silence.
 func CheckUnderstood(ctx context.Context, admin idraftv1.AdminServiceClient, d ids.Definition) error {
-	feature := fsm.Needs(&fsm.Update{Definition: d})
+	return CheckFeature(ctx, admin, fsm.Needs(&fsm.Update{Definition: d}))
+}
+
+// CheckFeature refuses a feature that some member does not know.
+func CheckFeature(ctx context.Context, admin idraftv1.AdminServiceClient, feature fsm.Feature) error {
 	if feature.Since == fsm.FirstVersion {
 		return nil
 	}
@@ -47,16 +51,22 @@ func EachSequence(ctx context.Context, admin idraftv1.AdminServiceClient, visit 
 
 // EachToken calls visit for every token of the cluster, reading page by page.
 func EachToken(ctx context.Context, admin idraftv1.AdminServiceClient, visit func(*idraftv1.Token)) error {
+	_, err := ListTokens(ctx, admin, visit)
+	return err
+}
+
+// ListTokens is [EachToken], and also returns the shares of anonymous callers, if any are set.
+func ListTokens(ctx context.Context, admin idraftv1.AdminServiceClient, visit func(*idraftv1.Token)) (anonymous *idraftv1.Token, err error) {
 	for next := ""; ; {
 		page, err := admin.ListTokens(ctx, &idraftv1.ListTokensRequest{PageToken: next})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, token := range page.GetTokens() {
 			visit(token)
 		}
 		if next = page.GetNextPageToken(); next == "" {
-			return nil
+			return page.GetAnonymous(), nil
 		}
 	}
 }

@@ -21,8 +21,8 @@ var bugs = []bug{
 		faults: "kill,partition",
 		rules:  []string{"no-overlap", "same-answer"},
 		// A new key is answered from the leader's own count while its grant is on its way.
-		edits: []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: `
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen})
+		edits: []overlay.Edit{{File: "cluster/alloc/gapless.go", Old: `
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
 `, New: `
 			grant := &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count}
 			if early, ok := w.answerEarly(b.Leader, grant); ok {
@@ -101,8 +101,8 @@ type Allocator struct {
 		rules:  []string{"same-answer"},
 		// The table of keys is in effect a new one for each leader.
 		edits: []overlay.Edit{
-			{File: "cluster/alloc/ranges.go", Old: "Key: req.Key, Count", New: `Key: fmt.Sprintf("%p/%s", b.Leader, req.Key), Count`},
-			{File: "cluster/alloc/ranges.go", Old: "\t\"errors\"\n", New: "\t\"errors\"\n\t\"fmt\"\n"},
+			{File: "cluster/alloc/gapless.go", Old: "Key: req.Key, Count", New: `Key: fmt.Sprintf("%p/%s", b.Leader, req.Key), Count`},
+			{File: "cluster/alloc/gapless.go", Old: "\t\"errors\"\n", New: "\t\"errors\"\n\t\"fmt\"\n"},
 		},
 	},
 	{
