@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/redisclient"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// flood is the misbehaving callers of one node or agent. Each of its loads has count
+// callers, and returns when ctx has ended and they have gone. They take IDs from the
+// sequence "bulk".
+type flood struct {
+	grpc, http, redis string
+	token             string
+	// served counts the large replies that were read in full.
+	served atomic.Int64
+}
+
+// retryPause is how long a caller of a flood waits after an error.
+const retryPause = 100 * time.Millisecond
+
+var largestList = &idraftv1.NextRequest{Sequence: "bulk", Count: new(int64(ids.MaxListed))}
+
+// repeat has count callers repeat call until ctx ends.
+func repeat(ctx context.Context, count int, call func(caller int) error) {
+	var callers sync.WaitGroup
+	for caller := range count {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				if call(caller) != nil {
+					time.Sleep(retryPause)
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
+// overGRPC spreads the callers over connections with the smallest flow-control window.
+func (f *flood) overGRPC(ctx context.Context, count, connections int, call func(context.Context, *grpc.ClientConn) error) {
+	conns := make([]*grpc.ClientConn, connections)
+	for i := range conns {
+		conn, err := grpc.NewClient(f.grpc, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+			grpc.WithStaticStreamWindowSize(1<<16), grpc.WithStaticConnWindowSize(1<<20))
+		if err != nil {
+			panic(err)
+		}
+		defer conn.Close()
+		conns[i] = conn
+	}
+	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+f.token)
+	repeat(ctx, count, func(caller int) error { return call(ctx, conns[caller%connections]) })
+}
+
+// lists asks for the largest lists over gRPC, and reads them.
+func (f *flood) lists(ctx context.Context, count int) {
+	f.overGRPC(ctx, count, 10, func(ctx context.Context, conn *grpc.ClientConn) error {
+		// An empty message keeps the reply as unknown fields, which spares the work of decoding it.
+		err := conn.Invoke(ctx, idraftv1.IDService_Next_FullMethodName, largestList, new(idraftv1.ReleaseLeaseResponse))
+		if err == nil {
+			f.served.Add(1)
+		}
+		return err
+	})
+}
+
+// unreadLists asks for the largest lists over gRPC, and never reads one.
+func (f *flood) unreadLists(ctx context.Context, count int) {
+	f.overGRPC(ctx, count, 10, func(ctx context.Context, conn *grpc.ClientConn) error {
+		stream, err := conn.NewStream(ctx, new(grpc.StreamDesc), idraftv1.IDService_Next_FullMethodName)
+		if err == nil {
+			_ = stream.SendMsg(largestList)
+			<-ctx.Done()
+		}
+		return err
+	})
+}
+
+// unreadStreams sends batches on streams, and never reads a reply.
+func (f *flood) unreadStreams(ctx context.Context, count int) {
+	batch := new(idraftv1.BatchRequest)
+	for range ids.MaxBatch {
+		batch.Requests = append(batch.Requests, &idraftv1.RangeRequest{Sequence: "bulk", Count: new(int64(1))})
+	}
+	f.overGRPC(ctx, count, 10, func(ctx context.Context, conn *grpc.ClientConn) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		stream, err := idraftv1.NewIDServiceClient(conn).Stream(ctx)
+		for err == nil {
+			err = stream.Send(&idraftv1.StreamRequest{Batch: batch})
+		}
+		return err
+	})
+}
+
+// overTCP gives each caller a connection of its own, and a new one whenever talk returns.
+func overTCP(ctx context.Context, address string, count int, talk func(net.Conn) error) {
+	repeat(ctx, count, func(int) error {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		defer context.AfterFunc(ctx, func() { conn.Close() })()
+		return talk(conn)
+	})
+}
+
+// writeForever never reads.
+func writeForever(data []byte) func(net.Conn) error {
+	return func(conn net.Conn) (err error) {
+		// Small kernel buffers leave more for the server to hold.
+		_ = conn.(*net.TCPConn).SetReadBuffer(16 << 10)
+		_ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
+		for err == nil {
+			_, err = conn.Write(data)
+		}
+		return err
+	}
+}
+
+var largestListPath = fmt.Sprint("/v1/sequences/bulk/next?count=", ids.MaxListed)
+
+// httpLists asks for the largest lists over HTTP, and reads them.
+func (f *flood) httpLists(ctx context.Context, count int) {
+	transport := &http.Transport{MaxIdleConnsPerHost: count}
+	defer transport.CloseIdleConnections()
+	repeat(ctx, count, func(int) error {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+f.http+largestListPath, nil)
+		req.Header.Set("Authorization", "Bearer "+f.token)
+		reply, err := transport.RoundTrip(req)
+		if err != nil {
+			return err
+		}
+		defer reply.Body.Close()
+		if _, err := io.Copy(io.Discard, reply.Body); err != nil || reply.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s: %w", reply.Status, err)
+		}
+		f.served.Add(1)
+		return nil
+	})
+}
+
+// unreadHTTPLists pipelines requests for the largest lists, and never reads a reply.
+func (f *flood) unreadHTTPLists(ctx context.Context, count int) {
+	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n", largestListPath, f.http, f.token)
+	overTCP(ctx, f.http, count, writeForever(bytes.Repeat(request, 100)))
+}
+
+// echoes pipelines ECHO without a token, and never reads a reply.
+func (f *flood) echoes(ctx context.Context, count int) {
+	overTCP(ctx, f.redis, count, writeForever(redisclient.Command("ECHO", strings.Repeat("x", 60_000))))
+}
+
+// idlers opens count silent connections, in turn on each front, and keeps each until the
+// server closes it. It then opens as many again.
+func (f *flood) idlers(ctx context.Context, count int) {
+	// With more open at once, this process would run out of file descriptors.
+	const atOnce = 15_000
+	var fronts sync.WaitGroup
+	for _, address := range []string{f.grpc, f.http, f.redis} {
+		fronts.Go(func() {
+			overTCP(ctx, address, min(count, atOnce)/3, func(conn net.Conn) error {
+				f.served.Add(1)
+				_, err := io.Copy(io.Discard, conn)
+				return err
+			})
+		})
+	}
+	fronts.Wait()
+}

@@ -1,0 +1,157 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+const overloadTime = 15 * time.Second
+
+// overloads are the loads of BenchmarkOverload, each with its smaller number of callers
+// and with what it is aimed at.
+var overloads = []struct {
+	name    string
+	callers int
+	target  string
+	load    func(*flood, context.Context, int)
+}{
+	{"lists", 150, "leader", (*flood).lists},
+	{"lists", 150, "follower", (*flood).lists},
+	{"http-lists", 150, "leader", (*flood).httpLists},
+	{"http-lists", 150, "agent", (*flood).httpLists},
+	{"unread-lists", 400, "leader", (*flood).unreadLists},
+	{"unread-streams", 400, "leader", (*flood).unreadStreams},
+	{"unread-http-lists", 400, "leader", (*flood).unreadHTTPLists},
+	{"echoes", 100, "leader", (*flood).echoes},
+	{"echoes", 100, "agent", (*flood).echoes},
+	{"idlers", 10_000, "leader", (*flood).idlers},
+}
+
+// BenchmarkOverload floods a cluster with default settings, whose every process has a
+// memory cap. It fails on an election, on a peak of 400 MB, and on any error of a small
+// caller, a probe or an admin. It needs root. Run it with -benchtime 1x and -timeout 30m.
+func BenchmarkOverload(b *testing.B) {
+	// The first cap is too high to change the budget or to hurry the garbage collector.
+	for _, capMB := range []int{1024, 256} {
+		for _, o := range overloads {
+			for _, callers := range []int{o.callers, 10 * o.callers} {
+				b.Run(fmt.Sprintf("cap=%d/%s/%s/%d", capMB, o.name, o.target, callers), func(b *testing.B) {
+					runOverload(b, capMB, o.target, callers, o.load)
+				})
+			}
+		}
+	}
+}
+
+func runOverload(b *testing.B, capMB int, target string, callers int, load func(*flood, context.Context, int)) {
+	// The groups come first, so that they are removed after their processes have ended.
+	groups := []controlGroup{newControlGroup(b, capMB), newControlGroup(b, capMB), newControlGroup(b, capMB), newControlGroup(b, capMB)}
+	c := newCluster(b, 3)
+	adminFile, appFile := filepath.Join(c.dir, "admin.token"), filepath.Join(c.dir, "app.token")
+	must.Succeed(b, os.WriteFile(adminFile, []byte(firstAdminToken), 0o600))
+	admin := func(args ...string) string { return c.cli(append(args, "--token-file", adminFile)...).succeeds() }
+	for i, n := range c.nodes {
+		n.program = groups[i].program
+		n.spawn("--admin-token-file", adminFile, "--redis-listen", n.spare[0])
+		must.Eventually(b, n.name+" to answer", func() error { return probe(n.http) })
+	}
+	admin("cluster", "init")
+	admin("sequence", "create", "bulk", "--prefix", "order_")
+	admin("sequence", "create", "small", "--mode", "ordered")
+	token := strings.TrimSpace(admin("token", "create", "app", "--role", "allocate"))
+	must.Succeed(b, os.WriteFile(appFile, []byte(token), 0o600))
+
+	flooded := c.leader()
+	if target == "follower" {
+		flooded = c.followers()[0]
+	}
+	f := &flood{grpc: flooded.endpoint, http: flooded.http, redis: flooded.spare[0], token: token}
+	small := func() error { return takeOverGRPC(b, flooded, token) }
+	flooded.conn = dial(b, flooded.endpoint)
+	if target == "agent" {
+		addresses := reserveAddresses(b, 2)
+		f.http, f.redis = addresses[0], addresses[1]
+		agent := idraft(context.Background(), "agent", "--endpoints", flooded.endpoint, "--token-file", appFile, "--http-listen", f.http, "--redis-listen", f.redis)
+		agent.Path = groups[3].program
+		startInBackground(b, agent)
+		must.Eventually(b, "the agent to answer", func() error { return probe(f.http) })
+		small = func() error { return fetch(http.MethodPost, f.http, "/v1/sequences/small/next") }
+	}
+	term := c.largest("idraft_term")
+
+	ctx := contextWithTimeout(b, overloadTime)
+	var running sync.WaitGroup
+	watch := func(who string, every time.Duration, call func() error) {
+		running.Go(func() {
+			var slowest time.Duration
+			for ; ctx.Err() == nil; time.Sleep(every) {
+				start := time.Now()
+				if err := call(); err != nil {
+					b.Errorf("%s: %v", who, err)
+				}
+				slowest = max(slowest, time.Since(start))
+			}
+			b.ReportMetric(float64(slowest.Milliseconds()), "ms/slowest-"+who)
+		})
+	}
+	watch("small", 10*time.Millisecond, small)
+	watch("probe", 200*time.Millisecond, func() error { return probe(f.http) })
+	watch("admin", 500*time.Millisecond, func() error {
+		conn := dial(b, flooded.endpoint)
+		defer conn.Close()
+		_, err := idraftv1.NewAdminServiceClient(conn).GetSequence(as(b, firstAdminToken), &idraftv1.GetSequenceRequest{Name: "small"})
+		return err
+	})
+	load(f, ctx, callers)
+	running.Wait()
+
+	var peak float64
+	for _, group := range groups {
+		peak = max(peak, group.peak(b))
+	}
+	if now := c.largest("idraft_term"); now != term || peak >= 400e6 {
+		b.Errorf("the term went from %v to %v, and the peak was %.0f MB", term, now, peak/1e6)
+	}
+	b.ReportMetric(flooded.metrics()["idraft_memory_budget_bytes"]/megabyte, "MiB/budget")
+	b.ReportMetric(peak/1e6, "MB/peak")
+	b.ReportMetric(float64(f.served.Load()), "served")
+	b.ReportMetric(0, "ns/op")
+}
+
+func as(t testing.TB, token string) context.Context {
+	return metadata.AppendToOutgoingContext(callContext(t), "authorization", "Bearer "+token)
+}
+
+func takeOverGRPC(t testing.TB, n *node, token string) error {
+	_, err := n.stub().Next(as(t, token), &idraftv1.NextRequest{Sequence: "small"})
+	return err
+}
+
+func probe(address string) error { return fetch(http.MethodGet, address, "/livez") }
+
+// fetch makes one request on a new connection.
+func fetch(method, address, path string) error {
+	req, _ := http.NewRequest(method, "http://"+address+path, nil)
+	reply, err := (&http.Client{Timeout: callTimeout, Transport: &http.Transport{DisableKeepAlives: true}}).Do(req)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return errors.New(reply.Status)
+	}
+	return nil
+}
