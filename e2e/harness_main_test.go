@@ -51,6 +51,9 @@ func TestMain(m *testing.M) {
 }
 
 func run(m *testing.M) (err error) {
+	if settings := os.Getenv(floodVariable); settings != "" {
+		return runFlood(settings)
+	}
 	if err := flag.Set("test.parallel", defaultParallel); err != nil {
 		return err
 	}

@@ -3,10 +3,14 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,18 +21,58 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/process"
 	"github.com/idraft/idraft/internal/redisclient"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// flood is the misbehaving callers of one node or agent. Each of its loads has count
-// callers, and returns when ctx has ended and they have gone. They take IDs from the
-// sequence "bulk".
+// flood is the misbehaving callers of one node or agent. They take IDs from the sequence
+// "bulk".
 type flood struct {
-	grpc, http, redis string
-	token             string
-	// served counts the large replies that were read in full.
-	served atomic.Int64
+	Load              string
+	Callers           int
+	GRPC, HTTP, Redis string
+	Token             string
+	// served counts the large replies that were read in full, or the idle connections opened.
+	served *atomic.Int64
+}
+
+// loads are what a flood can do. Each returns when its context has ended.
+var loads = map[string]func(*flood, context.Context, int){
+	"lists": (*flood).lists, "http-lists": (*flood).httpLists,
+	"unread-lists": (*flood).unreadLists, "unread-streams": (*flood).unreadStreams, "unread-http-lists": (*flood).unreadHTTPLists,
+	"echoes": (*flood).echoes, "idlers": (*flood).idlers,
+}
+
+const (
+	floodTime = 15 * time.Second
+	// floodVariable holds a flood as JSON, and makes the test binary run it in place of tests.
+	floodVariable = "E2E_FLOOD"
+)
+
+// runApart runs the flood in a process of its own, where its thousands of goroutines delay
+// none of the test's, and returns its count of served.
+func (f flood) runApart() (float64, error) {
+	settings, _ := json.Marshal(f)
+	var out bytes.Buffer
+	cmd := exec.Command(os.Args[0])
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), floodVariable+"="+string(settings)), &out, os.Stderr
+	if err := process.Run(cmd); err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(out.String(), 64)
+}
+
+func runFlood(settings string) error {
+	f := flood{served: new(atomic.Int64)}
+	if err := json.Unmarshal([]byte(settings), &f); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), floodTime)
+	defer cancel()
+	loads[f.Load](&f, ctx, f.Callers)
+	fmt.Print(f.served.Load())
+	return nil
 }
 
 // retryPause is how long a caller of a flood waits after an error.
@@ -55,7 +99,7 @@ func repeat(ctx context.Context, count int, call func(caller int) error) {
 func (f *flood) overGRPC(ctx context.Context, count, connections int, call func(context.Context, *grpc.ClientConn) error) {
 	conns := make([]*grpc.ClientConn, connections)
 	for i := range conns {
-		conn, err := grpc.NewClient(f.grpc, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
+		conn, err := grpc.NewClient(f.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 			grpc.WithStaticStreamWindowSize(1<<16), grpc.WithStaticConnWindowSize(1<<20))
 		if err != nil {
 			panic(err)
@@ -63,7 +107,7 @@ func (f *flood) overGRPC(ctx context.Context, count, connections int, call func(
 		defer conn.Close()
 		conns[i] = conn
 	}
-	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+f.token)
+	ctx = metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+f.Token)
 	repeat(ctx, count, func(caller int) error { return call(ctx, conns[caller%connections]) })
 }
 
@@ -141,8 +185,8 @@ func (f *flood) httpLists(ctx context.Context, count int) {
 	transport := &http.Transport{MaxIdleConnsPerHost: count}
 	defer transport.CloseIdleConnections()
 	repeat(ctx, count, func(int) error {
-		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+f.http+largestListPath, nil)
-		req.Header.Set("Authorization", "Bearer "+f.token)
+		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+f.HTTP+largestListPath, nil)
+		req.Header.Set("Authorization", "Bearer "+f.Token)
 		reply, err := transport.RoundTrip(req)
 		if err != nil {
 			return err
@@ -158,13 +202,13 @@ func (f *flood) httpLists(ctx context.Context, count int) {
 
 // unreadHTTPLists pipelines requests for the largest lists, and never reads a reply.
 func (f *flood) unreadHTTPLists(ctx context.Context, count int) {
-	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n", largestListPath, f.http, f.token)
-	overTCP(ctx, f.http, count, writeForever(bytes.Repeat(request, 100)))
+	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n", largestListPath, f.HTTP, f.Token)
+	overTCP(ctx, f.HTTP, count, writeForever(bytes.Repeat(request, 100)))
 }
 
 // echoes pipelines ECHO without a token, and never reads a reply.
 func (f *flood) echoes(ctx context.Context, count int) {
-	overTCP(ctx, f.redis, count, writeForever(redisclient.Command("ECHO", strings.Repeat("x", 60_000))))
+	overTCP(ctx, f.Redis, count, writeForever(redisclient.Command("ECHO", strings.Repeat("x", 60_000))))
 }
 
 // idlers opens count silent connections, in turn on each front, and keeps each until the
@@ -173,7 +217,7 @@ func (f *flood) idlers(ctx context.Context, count int) {
 	// With more open at once, this process would run out of file descriptors.
 	const atOnce = 15_000
 	var fronts sync.WaitGroup
-	for _, address := range []string{f.grpc, f.http, f.redis} {
+	for _, address := range []string{f.GRPC, f.HTTP, f.Redis} {
 		fronts.Go(func() {
 			overTCP(ctx, address, min(count, atOnce)/3, func(conn net.Conn) error {
 				f.served.Add(1)

@@ -18,26 +18,21 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const overloadTime = 15 * time.Second
-
-// overloads are the loads of BenchmarkOverload, each with its smaller number of callers
-// and with what it is aimed at.
+// overloads are the cases of BenchmarkOverload, each with its smaller number of callers.
 var overloads = []struct {
-	name    string
-	callers int
-	target  string
-	load    func(*flood, context.Context, int)
+	load, target string
+	callers      int
 }{
-	{"lists", 150, "leader", (*flood).lists},
-	{"lists", 150, "follower", (*flood).lists},
-	{"http-lists", 150, "leader", (*flood).httpLists},
-	{"http-lists", 150, "agent", (*flood).httpLists},
-	{"unread-lists", 400, "leader", (*flood).unreadLists},
-	{"unread-streams", 400, "leader", (*flood).unreadStreams},
-	{"unread-http-lists", 400, "leader", (*flood).unreadHTTPLists},
-	{"echoes", 100, "leader", (*flood).echoes},
-	{"echoes", 100, "agent", (*flood).echoes},
-	{"idlers", 10_000, "leader", (*flood).idlers},
+	{"lists", "leader", 150},
+	{"lists", "follower", 150},
+	{"http-lists", "leader", 150},
+	{"http-lists", "agent", 150},
+	{"unread-lists", "leader", 400},
+	{"unread-streams", "leader", 400},
+	{"unread-http-lists", "leader", 400},
+	{"echoes", "leader", 100},
+	{"echoes", "agent", 100},
+	{"idlers", "leader", 10_000},
 }
 
 // BenchmarkOverload floods a cluster with default settings, whose every process has a
@@ -48,15 +43,15 @@ func BenchmarkOverload(b *testing.B) {
 	for _, capMB := range []int{1024, 256} {
 		for _, o := range overloads {
 			for _, callers := range []int{o.callers, 10 * o.callers} {
-				b.Run(fmt.Sprintf("cap=%d/%s/%s/%d", capMB, o.name, o.target, callers), func(b *testing.B) {
-					runOverload(b, capMB, o.target, callers, o.load)
+				b.Run(fmt.Sprintf("cap=%d/%s/%s/%d", capMB, o.load, o.target, callers), func(b *testing.B) {
+					runOverload(b, capMB, o.target, flood{Load: o.load, Callers: callers})
 				})
 			}
 		}
 	}
 }
 
-func runOverload(b *testing.B, capMB int, target string, callers int, load func(*flood, context.Context, int)) {
+func runOverload(b *testing.B, capMB int, target string, f flood) {
 	// The groups come first, so that they are removed after their processes have ended.
 	groups := []controlGroup{newControlGroup(b, capMB), newControlGroup(b, capMB), newControlGroup(b, capMB), newControlGroup(b, capMB)}
 	c := newCluster(b, 3)
@@ -78,21 +73,22 @@ func runOverload(b *testing.B, capMB int, target string, callers int, load func(
 	if target == "follower" {
 		flooded = c.followers()[0]
 	}
-	f := &flood{grpc: flooded.endpoint, http: flooded.http, redis: flooded.spare[0], token: token}
+	f.GRPC, f.HTTP, f.Redis, f.Token = flooded.endpoint, flooded.http, flooded.spare[0], token
 	small := func() error { return takeOverGRPC(b, flooded, token) }
 	flooded.conn = dial(b, flooded.endpoint)
 	if target == "agent" {
 		addresses := reserveAddresses(b, 2)
-		f.http, f.redis = addresses[0], addresses[1]
-		agent := idraft(context.Background(), "agent", "--endpoints", flooded.endpoint, "--token-file", appFile, "--http-listen", f.http, "--redis-listen", f.redis)
+		f.HTTP, f.Redis = addresses[0], addresses[1]
+		agent := idraft(context.Background(), "agent", "--endpoints", flooded.endpoint, "--token-file", appFile, "--http-listen", f.HTTP, "--redis-listen", f.Redis)
 		agent.Path = groups[3].program
 		startInBackground(b, agent)
-		must.Eventually(b, "the agent to answer", func() error { return probe(f.http) })
-		small = func() error { return fetch(http.MethodPost, f.http, "/v1/sequences/small/next") }
+		must.Eventually(b, "the agent to answer", func() error { return probe(f.HTTP) })
+		small = func() error { return fetch(http.MethodPost, f.HTTP, "/v1/sequences/small/next") }
 	}
 	term := c.largest("idraft_term")
 
-	ctx := contextWithTimeout(b, overloadTime)
+	ctx, stopWatching := context.WithCancel(b.Context())
+	defer stopWatching()
 	var running sync.WaitGroup
 	watch := func(who string, every time.Duration, call func() error) {
 		running.Go(func() {
@@ -101,6 +97,7 @@ func runOverload(b *testing.B, capMB int, target string, callers int, load func(
 				start := time.Now()
 				if err := call(); err != nil {
 					b.Errorf("%s: %v", who, err)
+					return
 				}
 				slowest = max(slowest, time.Since(start))
 			}
@@ -108,15 +105,17 @@ func runOverload(b *testing.B, capMB int, target string, callers int, load func(
 		})
 	}
 	watch("small", 10*time.Millisecond, small)
-	watch("probe", 200*time.Millisecond, func() error { return probe(f.http) })
+	watch("probe", 200*time.Millisecond, func() error { return probe(f.HTTP) })
 	watch("admin", 500*time.Millisecond, func() error {
 		conn := dial(b, flooded.endpoint)
 		defer conn.Close()
 		_, err := idraftv1.NewAdminServiceClient(conn).GetSequence(as(b, firstAdminToken), &idraftv1.GetSequenceRequest{Name: "small"})
 		return err
 	})
-	load(f, ctx, callers)
+	served, err := f.runApart()
+	stopWatching()
 	running.Wait()
+	must.Succeed(b, err)
 
 	var peak float64
 	for _, group := range groups {
@@ -127,7 +126,7 @@ func runOverload(b *testing.B, capMB int, target string, callers int, load func(
 	}
 	b.ReportMetric(flooded.metrics()["idraft_memory_budget_bytes"]/megabyte, "MiB/budget")
 	b.ReportMetric(peak/1e6, "MB/peak")
-	b.ReportMetric(float64(f.served.Load()), "served")
+	b.ReportMetric(served, "served")
 	b.ReportMetric(0, "ns/op")
 }
 

@@ -57,6 +57,8 @@ type Budget struct {
 	limit  int64
 	report *reporter
 	lobby  *lobby
+	// turn is the lock of takeTurn.
+	turn chan struct{}
 
 	// used counts work and held bytes, and held the latter alone.
 	used, held atomic.Int64
@@ -80,7 +82,7 @@ type waiter struct {
 
 // New returns a Budget of which nothing is used.
 func New(cfg Config) *Budget {
-	b := &Budget{limit: cmp.Or(cfg.Bytes, DefaultBytes())}
+	b := &Budget{limit: cmp.Or(cfg.Bytes, DefaultBytes()), turn: make(chan struct{}, 1)}
 	b.report = newReporter(cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), cfg.Metrics, b)
 	b.lobby = newLobby(b.limit/2, cfg)
 	return b

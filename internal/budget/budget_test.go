@@ -3,10 +3,10 @@ package budget
 import (
 	"context"
 	"errors"
-	"io"
 	"math"
 	"net"
 	"runtime/debug"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,14 +21,20 @@ const (
 	testBytes = 128 * mb
 )
 
-// pipes is a listener whose every Accept yields a new connection, with nobody at its
-// other end.
-type pipes struct{ net.Listener }
+// sockets is a listener whose every Accept yields a new socket.
+type sockets struct{ net.Listener }
 
-func (pipes) Accept() (net.Conn, error) {
-	conn, _ := net.Pipe()
-	return conn, nil
+func (sockets) Accept() (net.Conn, error) { return new(socket), nil }
+
+// socket has a client that never stops sending.
+type socket struct {
+	net.Conn
+	closed atomic.Bool
 }
+
+func (*socket) Read(p []byte) (int, error) { return len(p), nil }
+func (*socket) RemoteAddr() net.Addr       { return new(net.TCPAddr) }
+func (s *socket) Close() error             { s.closed.Store(true); return nil }
 
 func accept(t *testing.T, front net.Listener) *Conn {
 	t.Helper()
@@ -38,7 +44,7 @@ func accept(t *testing.T, front net.Listener) *Conn {
 	return ConnOf(conn)
 }
 
-func isClosed(c *Conn) bool { return errors.Is(c.SetDeadline(time.Time{}), io.ErrClosedPipe) }
+func isClosed(c *Conn) bool { return c.Conn.(*socket).closed.Load() }
 
 // fill makes claims of one size until the next would have to wait.
 func fill(t *testing.T, b *Budget, bytes int64) (claims []*Claim) {
@@ -141,7 +147,7 @@ func TestTheDefaultFollowsTheMemoryLimit(t *testing.T) {
 
 func TestTheLargestHoldersAreClosedAtOnce(t *testing.T) {
 	b := New(Config{Bytes: testBytes})
-	front := b.Listener(pipes{}, Redis)
+	front := b.Listener(sockets{}, Redis)
 	small, large, last := accept(t, front), accept(t, front), accept(t, front)
 	small.Hold(mb)
 	large.Hold(100 * mb)
@@ -162,7 +168,7 @@ func TestTheLargestHoldersAreClosedAtOnce(t *testing.T) {
 func TestASlowHolderIsClosedOnlyForAnotherCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(Config{Bytes: testBytes})
-		front := b.Listener(pipes{}, GRPC)
+		front := b.Listener(sockets{}, GRPC)
 		slow, busy := accept(t, front), accept(t, front)
 		slow.Hold(30 * mb)
 		busy.Hold(40 * mb)

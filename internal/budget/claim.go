@@ -84,6 +84,10 @@ func (c *Claim) Cover(ctx context.Context, bytes int64, rank Rank) error {
 	if err == nil {
 		c.bytes.Add(missing)
 	}
+	// A refusal waits too, since its caller may have sent the next request already.
+	if rank != Admin && (err != nil || missing >= bulkBytes) {
+		b.takeTurn()
+	}
 	return err
 }
 

@@ -37,12 +37,16 @@ type Conn struct {
 	budget *Budget
 	front  *listener
 
-	// rank is written under the lobby's lock, which also guards the three fields after it.
-	rank    atomic.Int32
+	// talked is set once the client has sent a byte.
+	talked atomic.Bool
+	// rank is written under the lobby's lock, which also guards the four fields after it.
+	rank atomic.Int32
+	// list is the lobby's list that has element, or nil once the connection has left.
+	list    *list.List
 	element *list.Element
-	// since is when a stranger arrived, or last probed.
-	since   time.Time
-	timeout *time.Timer
+	// safeUntil is the end of a stranger's grace.
+	safeUntil time.Time
+	timeout   *time.Timer
 
 	mu     sync.Mutex
 	holds  holdings

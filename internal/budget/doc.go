@@ -15,6 +15,9 @@
 // fills the budget, and smaller ones go on beside it. The smallest calls claim nothing:
 // their cost is part of their connection's, and connections are bounded in number.
 //
+// Bulk work also takes turns for the processor, so that Raft and small calls do not queue
+// behind it. See [Conn.TakeTurn].
+//
 // Only a connection's first call shows whose it is. So every connection is accepted, as a
 // stranger, and takes one of its front's places only once its caller is known. Strangers
 // have room of their own, in which a newcomer replaces the oldest. See [Conn.Admit].

@@ -5,8 +5,6 @@ import (
 	"container/list"
 	"net"
 	"sync"
-	"syscall"
-	"time"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -15,12 +13,6 @@ const (
 	// DefaultConnections is the default for [Config.Connections].
 	DefaultConnections = 10_000
 
-	// strangerTimeout is how long a connection has to show a token where one is needed.
-	strangerTimeout = 10 * time.Second
-	// strangerGrace is how long a stranger is safe from newcomers. Meanwhile they wait in
-	// the kernel's queue. It is enough for a handshake and a first call, and short enough
-	// for that queue to turn over within the timeout of a probe.
-	strangerGrace = 250 * time.Millisecond
 	// adminPlaces is how many places each front has for admins, beyond those of all callers.
 	adminPlaces = 100
 	// tlsBytes is about what TLS adds to a connection.
@@ -65,27 +57,16 @@ func (f Front) WithTLS() Front { return Front{f.name, f.bytes + tlsBytes} }
 
 // lobby keeps the connections of all fronts, by rank.
 type lobby struct {
-	// room is the bytes that strangers may cost, and minCost the least that one counts for.
-	room, minCost int64
-	places        int
-	tokenNeeded   bool
+	places      int
+	tokenNeeded bool
 
-	mu sync.Mutex
-	// strangers holds *Conn, the oldest first, and costing what they cost together.
-	strangers list.List
-	costing   int64
+	mu        sync.Mutex
+	strangers strangers
 	fronts    []*listener
 }
 
 func newLobby(room int64, cfg Config) *lobby {
-	l := &lobby{room: room, places: cmp.Or(cfg.Connections, DefaultConnections), tokenNeeded: cfg.TokenNeeded}
-	// Strangers get at most a quarter of the file descriptors, or they could take those
-	// that snapshots and peers need.
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		l.minCost = int64(uint64(room) / max(1, files.Cur/4))
-	}
-	return l
+	return &lobby{places: cmp.Or(cfg.Connections, DefaultConnections), tokenNeeded: cfg.TokenNeeded, strangers: strangers{room: room}}
 }
 
 // listener is one front.
@@ -103,52 +84,21 @@ type listener struct {
 // Listener returns a listener whose connections are of type *Conn, and count against b.
 func (b *Budget) Listener(inner net.Listener, front Front) net.Listener {
 	l := b.lobby
-	f := &listener{Listener: inner, budget: b, name: front.name, cost: max(front.bytes, l.minCost)}
+	f := &listener{Listener: inner, budget: b, name: front.name, cost: max(front.bytes, l.strangers.minCost())}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.fronts = append(l.fronts, f)
 	return f
 }
 
-// Accept returns a stranger, once there is room for it.
-func (f *listener) Accept() (net.Conn, error) {
-	socket, err := f.Listener.Accept()
-	if err != nil {
-		return nil, err
+// add puts c on a list. The caller holds l.mu.
+func (l *lobby) add(c *Conn, rank Rank, to *list.List) {
+	c.rank.Store(int32(rank))
+	c.list, c.element = to, to.PushBack(c)
+	if rank == Stranger {
+		l.strangers.cost += c.front.cost
 	}
-	c := &Conn{Conn: socket, budget: f.budget, front: f}
-	for {
-		oldest, safeFor := f.budget.lobby.enter(c)
-		switch {
-		case oldest == nil:
-			return c, nil
-		case safeFor > 0:
-			time.Sleep(min(safeFor, strangerGrace/25)) // another may leave sooner
-		default:
-			oldest.evict(replaced)
-		}
-	}
-}
-
-// enter adds c to the strangers if there is room. Otherwise it returns the oldest, and how
-// much is left of its grace. One with none left has been removed, and must be closed.
-func (l *lobby) enter(c *Conn) (oldest *Conn, safeFor time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if first := l.strangers.Front(); first != nil && l.costing+c.front.cost > l.room {
-		oldest = first.Value.(*Conn)
-		if safeFor = strangerGrace - time.Since(oldest.since); safeFor <= 0 {
-			l.remove(oldest)
-		}
-		return oldest, safeFor
-	}
-	c.element, c.since = l.strangers.PushBack(c), time.Now()
-	l.costing += c.front.cost
 	c.budget.report.count(c, +1)
-	if l.tokenNeeded {
-		c.timeout = time.AfterFunc(strangerTimeout, func() { c.evict(timedOut) })
-	}
-	return nil, 0
 }
 
 func (l *lobby) leave(c *Conn) {
@@ -159,17 +109,15 @@ func (l *lobby) leave(c *Conn) {
 
 // remove takes c off its list, if it is on one. The caller holds l.mu.
 func (l *lobby) remove(c *Conn) {
-	if c.element == nil {
+	if c.list == nil {
 		return
 	}
+	c.list.Remove(c.element)
+	c.list = nil
 	if c.Rank() == Stranger {
-		l.strangers.Remove(c.element)
-		l.costing -= c.front.cost
+		l.strangers.cost -= c.front.cost
 		c.stopTimeout()
-	} else {
-		c.front.admitted[c.Rank()].Remove(c.element)
 	}
-	c.element = nil
 	c.budget.report.count(c, -1)
 }
 
@@ -182,7 +130,8 @@ func (l *lobby) all() (conns []*Conn) {
 			conns = append(conns, e.Value.(*Conn))
 		}
 	}
-	add(&l.strangers)
+	add(&l.strangers.silent)
+	add(&l.strangers.talking)
 	for _, f := range l.fronts {
 		for rank := range f.admitted {
 			add(&f.admitted[rank])
@@ -229,12 +178,11 @@ func (l *lobby) admit(c *Conn, rank Rank) (guest *Conn, admitted bool) {
 		}
 	}
 	switch {
-	case c.element == nil, c.Rank() >= max(rank, Guest): // closed or admitted meanwhile
+	case c.list == nil, c.Rank() >= max(rank, Guest): // closed or admitted meanwhile
 		return nil, true
 	case rank == Stranger:
 		c.stopTimeout()
-		c.since = time.Now()
-		l.strangers.MoveToBack(c.element)
+		l.renewGrace(c)
 		return nil, true
 	case rank == Admin, c.Rank() == Guest, !full:
 	case rank == TokenHolder && lists[Guest].Len() > 0:
@@ -244,14 +192,6 @@ func (l *lobby) admit(c *Conn, rank Rank) (guest *Conn, admitted bool) {
 		return nil, false
 	}
 	l.remove(c)
-	c.rank.Store(int32(rank))
-	c.element = lists[rank].PushBack(c)
-	c.budget.report.count(c, +1)
+	l.add(c, rank, &lists[rank])
 	return guest, true
-}
-
-func (c *Conn) stopTimeout() {
-	if c.timeout != nil {
-		c.timeout.Stop()
-	}
 }

@@ -18,7 +18,7 @@ func TestStrangersAreTimedOutWhereATokenIsNeeded(t *testing.T) {
 	for _, needed := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
 			var log strings.Builder
-			front := New(Config{TokenNeeded: needed, Logger: slog.New(slog.NewTextHandler(&log, nil))}).Listener(pipes{}, HTTP)
+			front := New(Config{TokenNeeded: needed, Logger: slog.New(slog.NewTextHandler(&log, nil))}).Listener(sockets{}, HTTP)
 			idle, other, probe, known := accept(t, front), accept(t, front), accept(t, front), accept(t, front)
 			time.Sleep(strangerTimeout - 1)
 			must.Succeed(t, errors.Join(probe.Admit(Stranger), known.Admit(TokenHolder)))
@@ -40,28 +40,38 @@ func TestStrangersAreTimedOutWhereATokenIsNeeded(t *testing.T) {
 func TestANewcomerReplacesTheOldestStranger(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(Config{Bytes: MinBytes})
-		redis, http := b.Listener(pipes{}, Redis), b.Listener(pipes{}, HTTP)
+		redis, http := b.Listener(sockets{}, Redis), b.Listener(sockets{}, HTTP)
 		known, probe := accept(t, redis), accept(t, redis)
 		must.Succeed(t, known.Admit(Guest))
 		var idle []*Conn
-		for b.lobby.costing+probe.front.cost <= b.lobby.room {
+		for b.lobby.strangers.cost < b.lobby.strangers.room {
 			idle = append(idle, accept(t, redis))
 		}
 		must.Succeed(t, probe.Admit(Stranger))
+		_, err := idle[0].Read(make([]byte, 1))
+		must.Succeed(t, err)
 		began := time.Now()
 		accept(t, http)
-		if waited := time.Since(began); waited != strangerGrace {
+		if waited := time.Since(began); waited != silentGrace {
 			t.Errorf("the newcomer waited %v", waited)
 		}
-		if !isClosed(idle[0]) || isClosed(idle[2]) || isClosed(probe) || isClosed(known) || b.lobby.costing > b.lobby.room {
-			t.Errorf("closed: oldest %v, third %v, probe %v, known %v", isClosed(idle[0]), isClosed(idle[2]), isClosed(probe), isClosed(known))
+		if isClosed(idle[0]) || !isClosed(idle[1]) || isClosed(idle[2]) || isClosed(probe) {
+			t.Errorf("closed: talking %v, oldest silent %v, next %v, probe %v", isClosed(idle[0]), isClosed(idle[1]), isClosed(idle[2]), isClosed(probe))
+		}
+
+		for !isClosed(idle[0]) {
+			_, err := accept(t, redis).Read(make([]byte, 1))
+			must.Succeed(t, err)
+		}
+		if waited := time.Since(began); waited < talkingGrace || isClosed(known) {
+			t.Errorf("a talking stranger was replaced after %v; a guest too: %v", waited, isClosed(known))
 		}
 	})
 }
 
 func TestPlaces(t *testing.T) {
 	b := New(Config{Connections: 2})
-	front := b.Listener(pipes{}, GRPC)
+	front := b.Listener(sockets{}, GRPC)
 	admit := func(rank Rank) (*Conn, error) {
 		c := accept(t, front)
 		return c, c.Admit(rank)
@@ -88,7 +98,7 @@ func TestPlaces(t *testing.T) {
 		}
 	}
 	_, err = admit(Stranger)
-	must.Succeed(t, errors.Join(err, accept(t, b.Listener(pipes{}, HTTP)).Admit(Guest), holder.Close()))
+	must.Succeed(t, errors.Join(err, accept(t, b.Listener(sockets{}, HTTP)).Admit(Guest), holder.Close()))
 	_, err = admit(Guest)
 	must.Succeed(t, err)
 }

@@ -172,6 +172,9 @@ func (c *conn) serve() {
 	defer c.writer.writing.Wait()
 	for {
 		filled, readErr := c.read()
+		if len(c.input) >= initialInputBytes {
+			c.memory.TakeTurn()
+		}
 		rest, err := c.execute(c.input)
 		if err != nil {
 			return
