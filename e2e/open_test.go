@@ -50,10 +50,10 @@ func TestAMemberWithoutTheAdminTokenRefusesUntilTheClusterIsOpened(t *testing.T)
 	must.Succeed(t, err)
 	defer redis.Close()
 	must.Succeed(t, redis.SetDeadline(time.Now().Add(must.Timeout)))
-	fmt.Fprint(redis, "INCR orders\r\nQUIT\r\n")
+	fmt.Fprint(redis, "INCR orders\r\nAUTH "+firstAdminToken+"\r\nQUIT\r\n")
 	replies, err := io.ReadAll(redis)
 	must.Succeed(t, err)
-	wantText(t, string(replies), "-NOAUTH", cures[0])
+	wantText(t, string(replies), "-NOAUTH", cures[0], "-WRONGPASS this node was started without --admin-token-file")
 
 	must.Eventually(t, "the node to say why it is not ready", must.Hold(func() bool {
 		code, body := n.get("/readyz")

@@ -27,6 +27,8 @@ var errTransactionSize = fmt.Errorf("a transaction may have %d commands and %d b
 // them fails.
 type transaction struct {
 	steps []step
+	// count is how many commands were answered with QUEUED.
+	count int
 	// refusal is why EXEC will run nothing. Once it is set, no step is kept.
 	refusal error
 }
@@ -80,7 +82,7 @@ func (c *conn) endTransaction() { c.transaction, c.queuedBytes = nil, 0 }
 
 // abortTransaction drops the queued commands, and makes EXEC fail with the cause.
 func (c *conn) abortTransaction(cause error) {
-	*c.transaction, c.queuedBytes = transaction{refusal: cause}, 0
+	c.transaction.steps, c.transaction.refusal, c.queuedBytes = nil, cause, 0
 }
 
 // enqueue adds a command to the transaction. It replies QUEUED even to one that it
@@ -89,7 +91,7 @@ func (c *conn) abortTransaction(cause error) {
 func (c *conn) enqueue(name []byte, args [][]byte) {
 	c.out.line("+QUEUED")
 	t := c.transaction
-	if t.refusal != nil {
+	if t.count++; t.refusal != nil {
 		return
 	}
 	s, err := newStep(string(bytes.ToUpper(name)), args)
@@ -102,7 +104,7 @@ func (c *conn) enqueue(name []byte, args [][]byte) {
 		c.abortTransaction(err)
 	case c.otherDatabase && takesKey(name):
 		c.abortTransaction(errDatabase)
-	case len(t.steps) == maxTransactionCommands || c.queuedBytes+size > maxTransactionBytes:
+	case t.count > maxTransactionCommands || c.queuedBytes+size > maxTransactionBytes:
 		c.abortTransaction(errTransactionSize)
 	default:
 		t.steps = append(t.steps, s)
@@ -150,21 +152,32 @@ func (c *conn) exec([][]byte) error {
 		return errors.New("EXEC without MULTI")
 	}
 	defer c.endTransaction()
-	if t.refusal != nil {
-		return codedError("EXECABORT Transaction discarded, and no ID was taken: " + t.refusal.Error())
+	if t.refusal == nil {
+		c.runSteps(t.steps)
+		alignReads(t.steps)
+		c.writeReplies(t.count, func(i int) { c.writeStep(t.steps[i]) })
+		return nil
 	}
-	c.runSteps(t.steps)
-	alignReads(t.steps)
-	c.out.array(len(t.steps))
-	for _, s := range t.steps {
-		c.writeStep(s)
-		// Errors can be much longer than their commands.
-		if len(c.out.bytes) > maxCommandBytes && c.flush() != nil {
+	var aborted error = codedError("EXECABORT Transaction discarded, and no ID was taken: " + t.refusal.Error())
+	if c.out.resp3 {
+		return aborted
+	}
+	// phpredis 5, which speaks RESP2, reads a reply for each queued command whatever EXEC
+	// answers. After a single error it would wait until it timed out.
+	c.writeReplies(t.count, func(int) { c.out.fail(aborted) })
+	return nil
+}
+
+// writeReplies writes an array of count replies. It sends them as it goes, since errors
+// can be much longer than their commands.
+func (c *conn) writeReplies(count int, write func(i int)) {
+	c.out.array(count)
+	for i := range count {
+		if write(i); len(c.out.bytes) > maxCommandBytes && c.flush() != nil {
 			c.closing = true
-			break
+			return
 		}
 	}
-	return nil
 }
 
 // runSteps runs the steps in order, and fills in their results. Consecutive increments

@@ -51,6 +51,14 @@ func TestTransactionCreatesACounterInOrder(t *testing.T) {
 
 func TestAnyOtherCommandAbortsATransaction(t *testing.T) {
 	s := start(t, node.Config{}, ids.DefineCounter("a")).dial()
+	const aborted = " -EXECABORT Transaction discarded, and no ID was taken: a transaction may hold only increments and reads: send SET outside it"
+	s.play(`
+		MULTI => +OK
+		INCR a => +QUEUED
+		SET a 100 => +QUEUED
+		GET a => +QUEUED
+		EXEC => *3` + strings.Repeat(aborted, 3) + `
+		HELLO 3 => %7 …`)
 	for command, cause := range map[string]string{
 		"EXPIRE a 60": "EXPIRE would let a counter expire",
 		"SET a 100":   "a transaction may hold only increments and reads: send SET outside it",
@@ -79,7 +87,7 @@ func TestTransactionEndsWithoutRunning(t *testing.T) {
 		SELECT 1 => -REFUSED …
 		MULTI => +OK
 		INCR a => +QUEUED
-		EXEC => -EXECABORT Transaction discarded, and no ID was taken: there is only database 0…`)
+		EXEC => *1 -EXECABORT Transaction discarded, and no ID was taken: there is only database 0…`)
 	f.dial().play(`
 		WATCH a => -REFUSED …
 		UNWATCH => +OK
@@ -122,6 +130,7 @@ func TestAFailedCommandFailsAloneInATransaction(t *testing.T) {
 
 func TestTransactionIsBounded(t *testing.T) {
 	s := start(t, node.Config{}, ids.DefineCounter("a")).dial()
+	s.play("HELLO 3 => %7 …")
 	exec := func(count int, command ...string) string {
 		s.send("MULTI\n" + strings.Repeat(string(redisclient.Command(command...)), count) + "EXEC\n")
 		for range 1 + count {
