@@ -86,10 +86,18 @@ func (c *conn) incr(name []byte, count int64) error {
 		}
 		return err
 	}
-	if c.pending.requests = append(c.pending.requests, s.request(count)); len(c.pending.requests) == ids.MaxBatch {
+	if c.addIncr(s, count) {
 		c.flushIncrs()
 	}
 	return nil
+}
+
+// addIncr adds a request to the pending pipeline, and reports whether that must run now.
+// It must for a provisional sequence, which would otherwise be looked up again for each
+// INCR of the pipeline.
+func (c *conn) addIncr(s *cachedSequence, count int64) (due bool) {
+	c.pending.requests = append(c.pending.requests, s.request(count))
+	return len(c.pending.requests) == ids.MaxBatch || s.Provisional
 }
 
 // resolve returns the sequence of an increment by count, unless it cannot serve one.
@@ -152,7 +160,9 @@ func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
 		clear(c.sequences)
 	}
 	s := &cachedSequence{SequenceInfo: info, name: name, one: &idraftv1.RangeRequest{Sequence: name, Count: new(int64(1))}}
-	c.sequences[name] = s
+	if !s.Provisional {
+		c.sequences[name] = s
+	}
 	return s, nil
 }
 

@@ -192,7 +192,7 @@ func (c *conn) runSteps(steps []step) {
 	}
 	for i := range steps {
 		s := &steps[i]
-		if s.kind != stepIncrement || len(pending) == ids.MaxBatch {
+		if s.kind != stepIncrement {
 			runPending()
 		}
 		switch s.kind {
@@ -201,8 +201,9 @@ func (c *conn) runSteps(steps []step) {
 			case err != nil:
 				s.err = err
 			case sequence.Kind == ids.Counter:
-				c.pending.requests = append(c.pending.requests, sequence.request(s.count))
-				pending = append(pending, s)
+				if pending = append(pending, s); c.addIncr(sequence, s.count) {
+					runPending()
+				}
 			default:
 				runPending()
 				s.last, s.err = c.next(sequence.name)
