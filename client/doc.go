@@ -81,10 +81,10 @@
 //   - After a failure of the whole message, all its calls are retried on the next
 //     node. If only some requests were answered with ErrUnavailable, only their
 //     calls are.
-//   - If a message with several calls is refused as a whole with [ids.ErrLimit] or
-//     [ids.ErrDenied], a single call may be the cause. The calls are retried on the
-//     same node in messages of half the size, and so on, until each has succeeded
-//     or has been refused alone.
+//   - A node refuses a request that is denied or over the rate by itself. So a refusal
+//     of the whole message, as when the node is overloaded, goes to all its calls. Only
+//     a node of the first release refuses a message for one request; its calls are
+//     then retried on the same node, each in a message of its own.
 //   - If a merged request is refused, the cause may be one of its calls or their
 //     total count. Its calls are retried on the same node, each as its own request.
 //   - If a gapless call whose key the client generated is itself refused with

@@ -104,9 +104,9 @@ func (h *handleCache) close() []*Sequence {
 }
 
 // Definition returns the definition as this handle has fetched it. The settings
-// that shape its IDs never change; limits such as Max and the workers may be out of
-// date. For a unique sequence with few IDs left, RangeSize is lowered to the number
-// that a client may buffer.
+// that shape its IDs never change once one is issued; limits such as Max and the
+// workers may be out of date. For a unique sequence with few IDs left, RangeSize is
+// lowered to the number that a client may buffer.
 func (s *Sequence) Definition(ctx context.Context) (ids.Definition, error) {
 	ctx, cancel := s.withColdTimeout(ctx)
 	defer cancel()
@@ -125,6 +125,9 @@ func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) 
 		return nil, ErrClosed
 	}
 	if d := s.definition.Load(); d != nil {
+		if s.provisional.Load() {
+			return s.replaceProvisional(ctx)
+		}
 		return d, nil
 	}
 	if err := ids.CheckName(s.name); err != nil {
@@ -158,10 +161,11 @@ func (s *Sequence) loadDefinition(ctx context.Context) (*ids.Definition, error) 
 // fetchDefinition fetches and stores the definition, and then wakes the callers
 // that wait on f. If ctx ends first, f has no refusal, and one of them takes over.
 func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definition, error) {
-	d, scrambler, err := s.describe(ctx)
+	latest, err := s.describe(ctx)
 	if err == nil {
-		s.scrambler = scrambler
-		s.definition.Store(d)
+		s.scrambler = latest.scrambler
+		s.provisional.Store(latest.provisional)
+		s.definition.Store(latest.Definition)
 		s.client.handles.retain(s)
 	} else if !errors.Is(err, ids.ErrUnavailable) {
 		f.refusal = err
@@ -170,12 +174,32 @@ func (s *Sequence) fetchDefinition(ctx context.Context, f *future) (*ids.Definit
 	s.fetching = nil
 	s.mu.Unlock()
 	close(f.done)
-	return d, err
+	return latest.Definition, err
+}
+
+// replaceProvisional fetches a provisional definition again. With an outdated one, the
+// handle would give IDs the wrong prefix, or count its position from the wrong start and
+// then report that the cluster has gone backwards.
+func (s *Sequence) replaceProvisional(ctx context.Context) (*ids.Definition, error) {
+	old := s.definition.Load()
+	latest, err := s.describe(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case latest.scrambler != nil:
+		// Other callers read s.scrambler without a lock, so it cannot be set now.
+		return nil, ids.ErrConflict.Errorf("counter %q has been created again as a scrambled sequence: restart this client", s.name)
+	}
+	// Of concurrent replies the first is kept, so that a late one cannot undo a newer one.
+	if s.definition.CompareAndSwap(old, latest.Definition) && !latest.provisional {
+		s.provisional.Store(false)
+	}
+	return s.definition.Load(), nil
 }
 
 // fetchLimits brings the max and the range sizes of a fetched definition up to date.
 func (s *Sequence) fetchLimits(ctx context.Context) error {
-	latest, _, err := s.describe(ctx)
+	latest, err := s.describe(ctx)
 	if err != nil {
 		return err
 	}
@@ -188,25 +212,33 @@ func (s *Sequence) fetchLimits(ctx context.Context) error {
 	return nil
 }
 
-// describe makes the Describe call and checks its reply. The scrambler is nil
-// unless the sequence is scrambled.
-func (s *Sequence) describe(ctx context.Context) (*ids.Definition, *ids.Scrambler, error) {
+// description is a checked reply to Describe.
+type description struct {
+	*ids.Definition
+	// scrambler is nil unless the sequence is scrambled.
+	scrambler *ids.Scrambler
+	// provisional is set for a counter that has issued no ID.
+	provisional bool
+}
+
+// describe makes the Describe call and checks its reply.
+func (s *Sequence) describe(ctx context.Context) (description, error) {
 	reply, err := idraftv1.NewIDServiceClient(s.client.conn).Describe(ctx, &idraftv1.DescribeRequest{Sequence: s.name})
 	if err != nil {
-		return nil, nil, err
+		return description{}, err
 	}
 	d, err := reply.GetDefinition().AsDefinition()
 	switch {
 	case err != nil:
-		return nil, nil, badReply("the definition of sequence %q: %v", s.name, err)
+		return description{}, badReply("the definition of sequence %q: %v", s.name, err)
 	case d.Name != s.name:
-		return nil, nil, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
+		return description{}, badReply("sequence %q was described where %q was asked for", d.Name, s.name)
 	}
-	var scrambler *ids.Scrambler
+	checked := description{Definition: &d, provisional: reply.GetProvisional() && d.Kind == ids.Counter}
 	if d.Kind == ids.Scrambled {
-		if scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
-			return nil, nil, badReply("the key of sequence %q: %v", s.name, err)
+		if checked.scrambler, err = ids.NewScrambler(d, reply.GetScrambleKey()); err != nil {
+			return description{}, badReply("the key of sequence %q: %v", s.name, err)
 		}
 	}
-	return &d, scrambler, nil
+	return checked, nil
 }

@@ -118,6 +118,8 @@ func (b *buffer) completeRefill(granted ids.Range, err error) {
 		b.limitsDoubted, b.limitsTrustedUntil = false, time.Now().Add(limitsMaxAge)
 	case err == nil:
 		d := b.sequence.definition.Load()
+		// The buffer must serve through an outage, when no definition can be fetched.
+		b.sequence.provisional.Store(false)
 		b.queue.push(granted)
 		b.refillEnd = d.PositionFrom(granted.Last()) + 1
 		b.cooldownUntil = time.Time{}

@@ -21,6 +21,10 @@ type Sequence struct {
 	// definition is stored, so whoever has loaded the definition may read it
 	// without a lock.
 	scrambler *ids.Scrambler
+	// provisional is set while the sequence is a counter that is not known to have
+	// issued an ID, and so may yet be deleted and created with another definition.
+	// It is set before definition is first stored, and afterwards only cleared.
+	provisional atomic.Bool
 	// generator is set once a Snowflake sequence mints in this process.
 	generator atomic.Pointer[generator]
 	// seen is the position just past the highest range that this handle has

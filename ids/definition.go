@@ -19,7 +19,8 @@ type Position uint64
 // Definition describes a sequence. Begin with [DefineCounter], or its like for
 // another kind: no zero field stands for a default.
 type Definition struct {
-	// These never change, not even when the sequence is deleted and created again.
+	// These never change, not even when the sequence is deleted and created again,
+	// unless it never issued an ID.
 	Name      string
 	Kind      Kind
 	Mode      Mode
