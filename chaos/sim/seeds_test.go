@@ -11,6 +11,7 @@ import (
 
 	"github.com/idraft/idraft/chaos/internal/check"
 	"github.com/idraft/idraft/chaos/internal/workload"
+	"github.com/idraft/idraft/internal/budget"
 )
 
 var (
@@ -105,6 +106,7 @@ func runSeed(sim *simulation, sum *totals) {
 func randomSettings(random *rand.Rand) func(*node) {
 	unequal := random.IntN(2) == 0
 	return func(n *node) {
+		n.config.MemoryBudget = budget.MinBytes // which the workload can fill
 		n.config.SnapshotEvery = 4 + random.Uint64N(60)
 		switch {
 		case unequal && n.name == "n1":

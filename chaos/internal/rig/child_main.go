@@ -15,6 +15,7 @@ import (
 
 	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/storelink"
+	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/store"
 )
@@ -97,6 +98,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		Peers:           first.Spec.Peers,
 		ElectionTimeout: first.Spec.ElectionTimeout,
 		SnapshotEvery:   first.Spec.SnapshotEvery,
+		MemoryBudget:    budget.MinBytes, // which the workload can fill
 		Now:             wall.Now,
 		Device:          device,
 		OpenStore:       link.To(store.Open),

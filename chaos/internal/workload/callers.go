@@ -81,6 +81,9 @@ func (w *Workload) startCallers(ctx context.Context) error {
 	w.startSnowflakes(ctx)
 	w.takeFromIdle(ctx)
 	w.churn(ctx)
+	if !w.cfg.External {
+		w.hog(ctx)
+	}
 	return nil
 }
 
