@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 
 	"google.golang.org/grpc/metadata"
 
@@ -45,6 +46,9 @@ func (a *authorizer) authorize(ctx context.Context, who access) (auth.Rights, er
 		token = tokenOf(ctx)
 	}
 	rights, err := a.authenticate(ctx, token)
+	if errors.Is(err, errUnknownToken) && who != admins && a.node.ClusterID() == "" {
+		err = cluster.ErrEmpty // another node may know the token, so the client should try one
+	}
 	if err != nil {
 		return rights, err
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/node"
@@ -62,5 +63,24 @@ func TestANewMemberWithoutTheAdminTokenIsNeverOpen(t *testing.T) {
 		if err := <-created; !errors.Is(err, ids.ErrUnauthenticated) || !strings.Contains(err.Error(), "--admin-token-file") {
 			t.Errorf("a stranger's CreateToken gave %v", err)
 		}
+	})
+}
+
+// A node whose disk was replaced knows no stored token until it has joined again.
+func TestAClientPassesOverAnEmptyNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const adminToken = "the-admin-token-of-this-test"
+		c := testcluster.Simulate(t, 1, node.Config{AdminToken: adminToken}, ids.DefineCounter("orders"))
+		c.CreateToken(t, "app", 0, "*")
+		empty, err := node.Start(node.Config{
+			Name: "n2", DataDir: t.TempDir(), Listen: "n2:1", PeerListen: "n2:2", Network: c.Network.Start("n2"), Insecure: true, AdminToken: adminToken,
+		})
+		must.Succeed(t, err)
+		testcluster.Run(t, empty.Run)
+		app, err := client.New(client.Config{Endpoints: []string{empty.Endpoint(), c.Nodes[0].Endpoint()}, Token: "app", Dial: c.Network.Start("app").Dial})
+		must.Succeed(t, err)
+		defer app.Close()
+		_, err = app.Sequence("orders").Next(t.Context())
+		must.Succeed(t, err)
 	})
 }
