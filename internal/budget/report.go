@@ -2,16 +2,12 @@ package budget
 
 import (
 	"log/slog"
-	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-)
 
-// logInterval is the least time between two log lines with one message. The metrics count
-// every event.
-const logInterval = 10 * time.Second
+	"github.com/idraft/idraft/internal/throttle"
+)
 
 // eviction is a reason for closing a connection.
 type eviction struct{ label, message string }
@@ -30,10 +26,8 @@ type reporter struct {
 	evictions   *prometheus.CounterVec
 	// The refusals of calls, by what was lacking.
 	noMemory, noPlace prometheus.Counter
-
-	mu sync.Mutex
-	// logged holds when each message was last logged.
-	logged map[string]time.Time
+	// logged limits the lines of the log. The metrics count every event.
+	logged throttle.Keys
 }
 
 func newReporter(log *slog.Logger, registry prometheus.Registerer, b *Budget) *reporter {
@@ -46,7 +40,7 @@ func newReporter(log *slog.Logger, registry prometheus.Registerer, b *Budget) *r
 		Name: "idraft_overload_refusals_total", Help: "Calls refused for lack of memory or of a place for their connection.",
 	}, []string{"reason"})
 	return &reporter{
-		log: log, limit: b.limit, logged: make(map[string]time.Time),
+		log: log, limit: b.limit,
 		noMemory: refusals.WithLabelValues("memory"), noPlace: refusals.WithLabelValues("connections"),
 		connections: auto.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "idraft_connections", Help: "Open connections of clients, by whose they are.",
@@ -78,13 +72,7 @@ func (r *reporter) refusedForConnections(c *Conn) {
 }
 
 func (r *reporter) warn(message string, attributes ...any) {
-	r.mu.Lock()
-	due := time.Since(r.logged[message]) >= logInterval
-	if due {
-		r.logged[message] = time.Now()
-	}
-	r.mu.Unlock()
-	if due {
+	if r.logged.Allow(message) {
 		r.log.Warn(message, attributes...)
 	}
 }
