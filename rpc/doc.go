@@ -11,8 +11,9 @@
 //     admin token from the node's file always works. Other tokens are replicated
 //     state, and a node accepts one only while its copy of that state is at most a
 //     few seconds old.
-//  2. Authorise. The table policies says who may call the method. IDs are charged to
-//     the token's rate at this point, before they are granted.
+//  2. Authorise. The table policies says who may call the method. The call then claims
+//     its memory from the node's budget, and its IDs are charged to the token's rate,
+//     both before any is granted.
 //  3. Validate. The handler refuses what it can tell is malformed.
 //  4. Route. onLeader runs the rest of the handler here if this node leads, and
 //     otherwise forwards the request to the same method on the leader. Status, Identify,
@@ -57,20 +58,27 @@
 // turn a status back into the error, so a caller sees the same reason through any node
 // and any front. A leader that cannot be reached is reported as ErrUnavailable.
 //
-// A batch fails as a whole if the authorizer refuses any part of it, or if its outcome
-// is unknown. Otherwise each of its requests gets its own range or its own error.
+// A batch fails as a whole if the budget has no room for it, if its outcome is unknown, or
+// if the authorizer refuses a part of it and the caller has not set refuse_individually.
+// Otherwise each of its requests gets its own range or its own error.
 //
 // # Files
 //
-//	server.go       the gRPC servers, shutdown and the health service
-//	policy.go       who may call each method, and whether it is audited
-//	interceptor.go  what surrounds each call: audit log, metrics, error mapping
-//	authorizer.go   tokens, rights, rates and the limit on calls in progress
-//	open.go         a node without an admin token, in a cluster that requires tokens
-//	alarm.go        the alarm of a client that is ahead of the cluster
-//	router.go       onLeader: forwarding, retries and their deadline
-//	local.go        the in-memory connection for the other fronts
-//	transfer.go     streams that carry a whole state
+//	server.go           the gRPC servers, and shutdown
+//	health.go           the health service
+//	meter.go            counts the bytes that gRPC queues for each connection
+//	messages.go         decodes and encodes messages within the budget
+//	policy.go           who may call each method, and whether it is audited
+//	interceptor.go      what surrounds each call: audit log, metrics, error mapping
+//	authorizer.go       tokens and their rights
+//	admission.go        a call's place and memory in the budget
+//	sequence_rights.go  the rights to sequences, and rates
+//	owner.go            whose shares a lease or a request key counts against
+//	open.go             a node without an admin token, in a cluster that requires tokens
+//	alarm.go            the alarm of a client that is ahead of the cluster
+//	router.go           onLeader: forwarding, retries and their deadline
+//	local.go            the in-memory connection for the other fronts
+//	transfer.go         streams that carry a whole state
 //
 // The handlers are in ids.go, snowflake.go, sequences.go, members.go, backups.go,
 // resume.go and tokens.go. To add a method, write its handler and give it a row in

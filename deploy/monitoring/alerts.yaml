@@ -86,6 +86,13 @@ groups:
         annotations:
           summary: One sync of the log in a hundred takes over 100 ms.
 
+      - alert: IdraftOverloaded
+        expr: sum by (job, instance) (rate(idraft_overload_refusals_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The node keeps refusing calls for lack of memory or connections.
+
       - alert: IdraftClockOffset
         expr: abs(idraft_clock_offset_seconds) > 1
         for: 5m

@@ -380,3 +380,16 @@ tests:
             exp_annotations:
               summary: Gapless sequences issue nothing since a recovery, until they are given their next IDs.
       - {alertname: IdraftSequencesHeld, eval_time: 13m, exp_alerts: []}
+
+  - name: lasting refusals fire, and one burst does not
+    interval: 1m
+    input_series:
+      - {series: 'idraft_overload_refusals_total{job="idraft", instance="n1", reason="memory"}', values: 0+5x20}
+      - {series: 'idraft_overload_refusals_total{job="idraft", instance="n2", reason="memory"}', values: 0x5 900x15}
+    alert_rule_test:
+      - alertname: IdraftOverloaded
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, instance: n1}
+            exp_annotations:
+              summary: The node keeps refusing calls for lack of memory or connections.
