@@ -107,8 +107,9 @@ func newRange(p *process) *cobra.Command {
 		Use:   "range NAME [COUNT]",
 		Short: "Take a range of IDs and print the first and last",
 		Long: `Take a range of exactly COUNT IDs, and print its first and last ID. COUNT defaults
-to the sequence's range size. For a gapless sequence that default brings a warning, and
-at a terminal a question, since the IDs that you do not use are a gap.
+to the sequence's range size, or what is left if that is less. For a gapless sequence
+that default brings a warning, and at a terminal a question, since the IDs that you do
+not use are a gap.
 
 Only counters have ranges. The IDs are printed as plain numbers, without prefix or width.`,
 		Example: `  idraft range orders

@@ -1,0 +1,53 @@
+package sim
+
+import (
+	"testing"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// A client reads the definition of an unused counter. The name then becomes a scrambled sequence
+// while a member is down, and that member later leads.
+func TestANameThatIsReusedGivesAStaleClientNoRawValues(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		ctx, admin := sim.Context(), sim.client(observer, nodes...)
+		deleteIt := func() bool {
+			reply, err := idraftv1.NewAdminServiceClient(admin.Conn()).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: "slip"})
+			must.Succeed(sim, err)
+			return reply.GetNameFreed()
+		}
+		counter, scrambled := ids.DefineCounter("slip"), ids.DefineScrambledDigits("slip", 12)
+		must.Succeed(sim, admin.Ensure(ctx, counter))
+		stale := sim.client(application, nodes...).Sequence("slip")
+		_, err := stale.Definition(ctx)
+		must.Succeed(sim, err)
+
+		away := sim.except(sim.leader())[0]
+		away.kill()
+		if !deleteIt() {
+			sim.Fatal("an unused counter keeps its name")
+		}
+		must.Succeed(sim, sim.client(observer, sim.running()...).Ensure(ctx, scrambled))
+		first := sim.next("slip")
+		away.start()
+		sim.awaitCaughtUp(must.Timeout, nodes)
+		sim.transferTo(away)
+
+		if second := sim.next("slip"); first < 1e11 || second < 1e11 || first == second {
+			sim.Errorf("the scrambled sequence gave %d and %d", first, second)
+		}
+		if r, err := stale.Range(ctx, 1); err == nil {
+			sim.Errorf("the stale client got the range %+v", r)
+		}
+		if id, err := stale.Next(ctx); err == nil && id < 1e11 {
+			sim.Errorf("the stale client got the raw value %d", id)
+		}
+		if deleteIt() {
+			sim.Error("a sequence that has issued IDs frees its name")
+		}
+		sim.wantError(sim.client(observer, nodes...).Ensure(ctx, counter), ids.ErrConflict, "keeps its name")
+	})
+}
