@@ -87,7 +87,9 @@ type Sequence struct {
 	// How many values have been reserved. It never falls, and runs ahead of the
 	// IDs in use by the leader's window and the ranges that clients hold.
 	Mark uint64 `protobuf:"varint,2,opt,name=mark,proto3" json:"mark,omitempty"`
-	// The mark as a share of all values, from 0 to 1. For Snowflake, the share of
+	// How full the column is, from 0 to 1: the values reserved and those below the
+	// start, as a share of all up to the max. It counts from the start if start and
+	// max fix the number of digits or the leading digits. For Snowflake, the share of
 	// the layout's time that has passed.
 	Used float64 `protobuf:"fixed64,3,opt,name=used,proto3" json:"used,omitempty"`
 	// Values reserved per second, averaged over up to two days.
