@@ -76,6 +76,7 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
+	r.cfg.Client.Token = rig.Token
 	r.run.Kinds = slices.Clone(r.cfg.Faults)
 	if r.cfg.Drill != "" {
 		r.run.Kinds = []string{string(r.cfg.Drill)}

@@ -31,13 +31,20 @@ type securedCluster struct {
 func startSecured(t *testing.T, size int, flags ...string) *securedCluster {
 	t.Helper()
 	s := &securedCluster{cluster: newCluster(t, size, flags...)}
+	s.form()
+	return s
+}
+
+// form starts the nodes with new certificates and the admin token, and makes them a cluster.
+func (s *securedCluster) form() {
+	t := s.t
+	t.Helper()
 	runCLI(t, "cert", "create", "--dir", s.path("certs"), "n1.example", "n2.example", "n3.example").succeeds()
 	s.tls = &tls.Config{RootCAs: x509.NewCertPool()}
 	s.tls.RootCAs.AppendCertsFromPEM([]byte(s.read("certs/ca.pem")))
 	s.write("admin.token", firstAdminToken+"\n")
 	each(s.nodes, s.startNode)
 	s.as("admin", "cluster", "init").succeeds()
-	return s
 }
 
 // startNode replaces node.start, which waits for an answer in plaintext.

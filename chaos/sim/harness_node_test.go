@@ -73,7 +73,7 @@ func (sim *simulation) newNode() *node {
 	defer sim.mu.Unlock()
 	number := len(sim.nodes) + 1
 	n := &node{sim: sim, name: fmt.Sprint("n", number), disk: newDisk(sim.random(uint64(number)))}
-	n.config.DataDir, n.config.Insecure = sim.TempDir(), true
+	n.config.DataDir, n.config.Insecure, n.config.AdminToken = sim.TempDir(), true, sim.token
 	sim.nodes = append(sim.nodes, n)
 	sim.Cleanup(func() {
 		n.terminate()

@@ -72,11 +72,15 @@ func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 }
 
 // TestSeeds runs the chaos suite's workload under random faults, and its checkers on
-// the history. Odd seeds have three nodes, and even ones five.
+// the history. Odd seeds have three nodes, and even ones five. Half of each check tokens, and
+// so have tenants with shares.
 func TestSeeds(t *testing.T) { runSeeds(t, fewSeeds, runSeed) }
 
 func runSeed(sim *simulation, sum *totals) {
 	random := sim.random(0)
+	if sim.seed%4 < 2 {
+		sim.token = adminSecret
+	}
 	nodes := sim.start(5-2*int(sim.seed%2), randomSettings(random))
 	sim.init(nodes)
 	sim.createCounters(nodes)

@@ -66,7 +66,8 @@
 //
 // A connected majority with working disks must serve, and the FSM is deterministic.
 //
-//   - incident: no node panics, exits by itself or refuses to start again.
+//   - incident: no node panics, exits by itself or refuses to start again, and no
+//     token gets past its share or its revocation.
 //   - progress: after the faults are healed, every node serves.
 //   - equal-state: after the load has stopped, all nodes have the same state hash.
 //

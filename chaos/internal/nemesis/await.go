@@ -23,7 +23,8 @@ const (
 // errHalted ends a wait at once, since nothing will resume a halt that was not meant to be.
 var errHalted = errors.New("the cluster is halted")
 
-func clientOf(nodes []*rig.Node) (cfg client.Config) {
+func clientOf(nodes []*rig.Node) client.Config {
+	cfg := client.Config{Token: rig.Token}
 	for _, n := range nodes {
 		cfg.Endpoints = append(cfg.Endpoints, n.Endpoint())
 	}
@@ -32,7 +33,7 @@ func clientOf(nodes []*rig.Node) (cfg client.Config) {
 
 // ask returns a node's answer to req, which has at least one member.
 func ask(ctx context.Context, n *rig.Node, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
-	c, err := client.New(client.Config{Endpoints: []string{n.Endpoint()}, PinEndpoints: true})
+	c, err := client.New(client.Config{Endpoints: []string{n.Endpoint()}, PinEndpoints: true, Token: rig.Token})
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,10 @@ import (
 	"github.com/idraft/idraft/internal/store"
 )
 
+// Token is the admin token of every node. It is there so that the nodes tell callers apart and
+// keep them to shares. It is no secret: the nodes listen on loopback, and hold nothing of value.
+const Token = "the-admin-of-the-chaos-suite"
+
 // spec is the part of a node's configuration that the rig chooses.
 type spec struct {
 	Name, DataDir                     string
@@ -99,6 +103,8 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		ElectionTimeout: first.Spec.ElectionTimeout,
 		SnapshotEvery:   first.Spec.SnapshotEvery,
 		MemoryBudget:    budget.MinBytes, // which the workload can fill
+		AdminToken:      Token,
+		Anonymous:       []string{"*"},
 		Now:             wall.Now,
 		Device:          device,
 		OpenStore:       link.To(store.Open),

@@ -103,7 +103,7 @@ func (c *Cluster) form(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, formTimeout)
 	defer cancel()
-	if _, err := operate.Init(ctx, client.Config{Endpoints: endpoints}); err != nil {
+	if _, err := operate.Init(ctx, client.Config{Endpoints: endpoints, Token: Token}); err != nil {
 		return fmt.Errorf("form the cluster: %w", err)
 	}
 	return nil

@@ -84,6 +84,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 	if !w.cfg.External {
 		w.hog(ctx)
 	}
+	w.startTenants(ctx)
 	return nil
 }
 

@@ -24,6 +24,7 @@
 //   - ranges.go: callers that take ranges, and the retries of request keys.
 //   - next.go: callers that take single IDs and lists.
 //   - snowflake.go: holders of Snowflake leases, well-behaved and not.
+//   - shares.go: tenants, whose tokens have small shares and are soon revoked.
 //   - fronts.go, http.go, redis.go: callers of the HTTP and Redis fronts, on the nodes
 //     and on an agent.
 //   - admin.go: creating, advancing and deleting sequences, and an operator's steps

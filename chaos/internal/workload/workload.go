@@ -67,6 +67,8 @@ type Workload struct {
 	// their promises whatever time it is.
 	clocks []*clock.Clock
 	agent  agent
+	// brokenShares is what the tenants have seen that shares forbid.
+	brokenShares []history.Incident
 	// cleanups close the connections to the fronts, and stop the agent.
 	cleanups []func()
 
@@ -154,13 +156,14 @@ func (w *Workload) prepare(ctx context.Context) error {
 }
 
 // Describe fills in the sequences and clients of run, which operations refer to by
-// index, and adds an incident if an agent failed. The loads on all sites must have stopped.
+// index, and adds the incidents of agents and tenants. The loads on all sites must have stopped.
 func (w *Workload) Describe(run *history.Run) {
 	run.Sequences = make(history.Definitions, len(w.sequences))
 	for i, s := range w.sequences {
 		run.Sequences[i] = s.Definition
 	}
 	run.Clients = w.historyClients
+	run.Incidents = append(run.Incidents, w.brokenShares...)
 	if err := w.agent.failure; err != nil {
 		run.Incidents = append(run.Incidents, history.Incident{Node: "the agent", At: w.cfg.Recorder.Now(), Detail: err.Error()})
 	}
