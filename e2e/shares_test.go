@@ -9,7 +9,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-func TestSharesWaitForTheLastMemberOfTheFirstRelease(t *testing.T) {
+func TestSharesWaitForTheUpgradeOfTheLastMember(t *testing.T) {
 	t.Parallel()
 	first := buildRelease(t, releases(t)[0])
 	s := &securedCluster{cluster: newCluster(t, 3, "--anonymous", "*")}
