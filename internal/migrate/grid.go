@@ -66,7 +66,7 @@ func parseGrids(text string, o Options) ([]table, error) {
 		if looksLikeData(line) {
 			return nil, errorAt(g.next, "this looks like a row of data, but it is outside the table")
 		}
-		if match := plainQuery.FindStringSubmatch(line); match != nil {
+		if match := plainQuery.FindStringSubmatch(plainSpaces(line)); match != nil {
 			queried = strings.ToLower(match[1])
 		} else if !blank(line) {
 			queried = ""

@@ -65,6 +65,7 @@ func TestAnUncertainSourceIsReadTheHigherWay(t *testing.T) {
 
 		{psql, Options{}, 2001, higher},
 		{"leaf=# SELECT * FROM public.leaf_alloc ORDER BY 1;\n" + psql, Options{}, 2000, ""},
+		{strings.ReplaceAll("leaf=# SELECT biz_tag, max_id, step FROM leaf_alloc;\n", " ", "\u00a0") + psql, Options{}, 2000, ""},
 		{"leaf=# SELECT * FROM ids;\n" + psql, Options{}, 2001, higher},
 		{"leaf=# SELECT biz_tag, max_id-1 AS max_id FROM leaf_alloc;\n" + psql, Options{}, 2001, higher},
 		{"leaf=# SELECT * FROM leaf_alloc;\nERROR: no such table\nleaf=# TABLE ids;\n" + psql, Options{}, 2001, higher},

@@ -67,7 +67,7 @@ var (
 	slashComments = regexp.MustCompile(`^(\s*//.*\n)*`)
 	openingFence  = regexp.MustCompile("^\\s*```\\w* *\n")
 	// A query or a comment may list the columns without being a header.
-	queryLine = regexp.MustCompile(`(?i)^\s*((.*[>#]\s*)?select[\s\x{a0}]|->|-- )`)
+	queryLine = regexp.MustCompile(`(?i)^\s*((.*[>#]\s*)?select\s|->|-- )`)
 	footer    = regexp.MustCompile(`^\s*(?:\((\d+) (?:rows?|行记录)\)|(\d+) rows? in set\b.*)\s*$`)
 )
 
@@ -85,7 +85,7 @@ func parse(text string, o Options) ([]table, error) {
 		if isBorder(line) || startsGrid(lines[i:]) {
 			return parseGrids(text, o)
 		}
-		if separator := headerSeparator(line, o.isHeader); separator != 0 && !queryLine.MatchString(line) {
+		if separator := headerSeparator(line, o.isHeader); separator != 0 && !queryLine.MatchString(plainSpaces(line)) {
 			if err := checkTitles(lines[:i]); err != nil {
 				return nil, err
 			}
@@ -108,6 +108,9 @@ func unfence(text string) string {
 
 // onlyLineBreaks stands in for text that is skipped, so that later lines keep their numbers.
 func onlyLineBreaks(text string) string { return strings.Repeat("\n", strings.Count(text, "\n")) }
+
+// plainSpaces replaces the no-break spaces of a line that was copied from a web page.
+func plainSpaces(line string) string { return strings.ReplaceAll(line, "\u00a0", " ") }
 
 // firstLines returns the lines of text that are searched for a header.
 func firstLines(text string) []string {
