@@ -16,7 +16,10 @@ import (
 // finds no leader says so up to 100 ms early.
 const lastMoments = 200 * time.Millisecond
 
-var errIncomplete = errors.New("the cluster's reply is incomplete")
+var (
+	errIncomplete    = errors.New("the cluster's reply is incomplete")
+	errNotContiguous = errors.New("the sequence's IDs are not contiguous, so INCRBY cannot take several: pipeline INCR")
+)
 
 // pipeline is the consecutive INCRs of one connection, at most ids.MaxBatch of them.
 type pipeline struct {
@@ -181,6 +184,10 @@ func storeResults(results []result, replies []*idraftv1.RangeResult) {
 		granted, err := replies[i].GetRange(), replies[i].GetError().AsError()
 		if err == nil && granted.GetCount() < 1 {
 			err = errIncomplete
+		}
+		// INCRBY was allowed by a cached definition, which an unused sequence may have lost since.
+		if err == nil && granted.GetCount() > 1 && granted.GetIncrement() != 1 {
+			err = errNotContiguous
 		}
 		results[i] = result{granted.GetFirst() + (granted.GetCount()-1)*granted.GetIncrement(), err}
 	}

@@ -177,3 +177,14 @@ func TestIncompleteReplyGivesNoID(t *testing.T) {
 		})
 	}
 }
+
+func TestIncrByNeverReportsARangeWithGaps(t *testing.T) {
+	results := make([]result, 2)
+	storeResults(results, []*idraftv1.RangeResult{
+		{Range: &idraftv1.Range{First: 10, Count: 1, Increment: 5}},
+		{Range: &idraftv1.Range{First: 15, Count: 3, Increment: 5}},
+	})
+	if results[0] != (result{last: 10}) || results[1].err == nil {
+		t.Errorf("got %v", results)
+	}
+}
