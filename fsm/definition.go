@@ -106,6 +106,9 @@ type Create struct {
 	StartStated bool
 	// Replace lets the definition take the place of a deleted sequence that never issued an ID.
 	Replace bool
+	// Undescribed, unless empty, is the request that deleted that sequence. It says that no
+	// client had been told any definition of the name by then.
+	Undescribed string
 }
 
 func (*Create) opcode() opcode { return opCreate }
@@ -120,6 +123,7 @@ func (cmd *Create) fields(c *codec) {
 
 func (cmd *Create) optionalFields(c *codec) {
 	optional(c, replaceField, &cmd.Replace, flag)
+	optional(c, undescribedField, &cmd.Undescribed, text)
 	optionalDefinitionFields(c, &cmd.Definition)
 }
 
@@ -133,13 +137,13 @@ func (cmd *Create) apply(t *txn) Result {
 		}
 		t.meta.Sequences++
 		s = cmd.newSequence(t)
-	case cmd.Replace && t.replaces(&s, def):
+	case cmd.Replace && t.replaces(&s, cmd):
 		formerKinds := s.formerKinds.with(s.Kind)
 		s = cmd.newSequence(t)
 		s.formerKinds = formerKinds
 	case s.deleted:
 		if err := s.redefine(def); err != nil {
-			return Result{Err: t.errNotRevived(&s, def, err)}
+			return Result{Err: t.errNotRevived(&s, cmd, err)}
 		}
 	case cmd.Request != "" && cmd.Request == s.request:
 		return Result{Sequence: s, Created: true}

@@ -18,8 +18,11 @@ import (
 // to change a deleted definition, and its log entries must replay to the same result.
 var replaceField = Feature{Name: "reuse of a name", Since: 2}
 
-// formerKindsField comes only from such a Create.
-var formerKindsField = Feature{Name: "former kinds", Since: replaceField.Since}
+// These come only with such a Create.
+var (
+	formerKindsField = Feature{Name: "former kinds", Since: replaceField.Since}
+	undescribedField = Feature{Name: "undescribed", Since: replaceField.Since}
+)
 
 // kindSet has a bit for each [ids.Kind].
 type kindSet uint64
@@ -50,8 +53,9 @@ func (f *FSM) NeverIssued(s Sequence) (never bool) {
 	return never
 }
 
-// whyKept returns why def may not replace s, which is deleted and never issued an ID, or else "".
-func (t *txn) whyKept(s *Sequence, def ids.Definition) string {
+// whyKept returns why cmd may not replace s, which is deleted and never issued an ID, or else "".
+func (t *txn) whyKept(s *Sequence, cmd *Create) string {
+	def, described := cmd.Definition, cmd.Undescribed == "" || cmd.Undescribed != s.request
 	switch {
 	case t.meta.Archive.On():
 		// A stored record lets any copy of this cluster issue up to the ceiling, and a merge
@@ -61,7 +65,7 @@ func (t *txn) whyKept(s *Sequence, def ids.Definition) string {
 		return "the cluster was restored or resumed, and the restore guard is on"
 	case t.meta.restored != 0 && s.Kind == ids.Counter && s.Start > 1 && (def.Kind != ids.Counter || def.Start < s.Start):
 		return "the cluster was restored or resumed, and that start may be what keeps it above IDs that were forgotten"
-	case (def.Kind == ids.Scrambled || def.Kind == ids.Snowflake) && s.formerKinds.with(s.Kind).has(def.Kind):
+	case described && (def.Kind == ids.Scrambled || def.Kind == ids.Snowflake) && s.formerKinds.with(s.Kind).has(def.Kind):
 		// A request says which kind its caller expects, but not by which key or layout it will
 		// turn the answer into IDs. Those made by the old one could equal those made by the new.
 		return fmt.Sprintf("a client may still hold the name's earlier %v definition, and would make IDs by that", def.Kind)
@@ -86,14 +90,26 @@ func (f *FSM) Tombstone(name string) (old Tombstone, found bool) {
 	return old, found
 }
 
+// Deletion reports whether the state has a record of the name, and returns the request that
+// deleted its sequence, if one has.
+func (f *FSM) Deletion(name string) (request string, recorded bool) {
+	_ = f.view(func(t *txn) { // a fault stops the node
+		var s Sequence
+		if recorded = t.get(sequenceKey(name), &s); s.deleted {
+			request = s.request
+		}
+	})
+	return request, recorded
+}
+
 // Revives reports whether def has the fixed attributes of the deleted sequence.
 func (old *Tombstone) Revives(def ids.Definition) bool { return old.checkFixed(def) == nil }
 
-// ShouldReplace reports whether a Create of def needs Replace, and would succeed with it.
-func (f *FSM) ShouldReplace(def ids.Definition) (should bool) {
+// ShouldReplace reports whether cmd needs Replace, and would succeed with it.
+func (f *FSM) ShouldReplace(cmd *Create) (should bool) {
 	_ = f.view(func(t *txn) { // a fault stops the node
 		var s Sequence
-		should = t.get(sequenceKey(def.Name), &s) && t.replaces(&s, def)
+		should = t.get(sequenceKey(cmd.Definition.Name), &s) && t.replaces(&s, cmd)
 	})
 	return should
 }
@@ -101,19 +117,19 @@ func (f *FSM) ShouldReplace(def ids.Definition) (should bool) {
 // FreesName reports whether the deleted sequence s may be replaced by some other definition.
 func (f *FSM) FreesName(s Sequence) (frees bool) {
 	_ = f.view(func(t *txn) { // a fault stops the node
-		frees = t.neverIssued(&s) && t.whyKept(&s, ids.Definition{Start: math.MaxInt64}) == ""
+		frees = t.neverIssued(&s) && t.whyKept(&s, &Create{Definition: ids.Definition{Start: math.MaxInt64}}) == ""
 	})
 	return frees
 }
 
-// replaces reports whether def cannot revive s, and may take its place.
-func (t *txn) replaces(s *Sequence, def ids.Definition) bool {
-	return s.deleted && s.checkFixed(def) != nil && t.neverIssued(s) && t.whyKept(s, def) == ""
+// replaces reports whether cmd cannot revive s, and may take its place.
+func (t *txn) replaces(s *Sequence, cmd *Create) bool {
+	return s.deleted && s.checkFixed(cmd.Definition) != nil && t.neverIssued(s) && t.whyKept(s, cmd) == ""
 }
 
 // errNotRevived explains why a Create failed on the deleted sequence s.
-func (t *txn) errNotRevived(s *Sequence, def ids.Definition, cause error) error {
-	if why := t.whyKept(s, def); why != "" && t.neverIssued(s) {
+func (t *txn) errNotRevived(s *Sequence, cmd *Create, cause error) error {
+	if why := t.whyKept(s, cmd); why != "" && t.neverIssued(s) {
 		return fmt.Errorf("the deleted sequence issued no ID, but keeps its name because %s: %w", why, cause)
 	}
 	return fmt.Errorf("a deleted sequence keeps its name, and creating it again revives it: %w", cause)

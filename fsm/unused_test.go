@@ -26,7 +26,7 @@ func replaceWith(def ids.Definition) *Create { return &Create{Definition: def, R
 func (m *machine) wantNameKept(def ids.Definition, text string) {
 	m.t.Helper()
 	m.commit(&Delete{Name: "a"})
-	if m.ShouldReplace(def) {
+	if m.ShouldReplace(replaceWith(def)) {
 		m.t.Error("the leader would propose a replacement")
 	}
 	m.wantRefused(replaceWith(def), ids.ErrConflict, text)
@@ -52,7 +52,7 @@ func TestAnUnusedSequenceFreesItsName(t *testing.T) {
 	for _, def := range []ids.Definition{m.snowflakeOf("twitter"), ids.DefineScrambledBits("a", 20), counterFrom(100), counterFrom(7)} {
 		m.now++
 		m.commit(&Delete{Name: "a"})
-		cmd := &Create{Definition: def, Request: "r", Replace: m.ShouldReplace(def)}
+		cmd := &Create{Definition: def, Request: "r", Replace: m.ShouldReplace(replaceWith(def))}
 		if def.Kind == ids.Scrambled {
 			cmd.ScrambleKey = "K"
 		}
@@ -71,7 +71,7 @@ func TestOnlyAReplacementNeedsVersion2(t *testing.T) {
 	m := newMachine(t)
 	m.commit(create("a", ids.Unique), &Delete{Name: "a"})
 	m.wantRefused(&Create{Definition: counterFrom(7)}, ids.ErrConflict, "can never change") // as in the first release
-	if m.ShouldReplace(counterFrom(1)) || m.Meta().Version != FirstVersion {
+	if m.ShouldReplace(replaceWith(counterFrom(1))) || m.Meta().Version != FirstVersion {
 		t.Errorf("a deletion or a revival needs version %d", m.Meta().Version)
 	}
 	if m.commit(replaceWith(counterFrom(7))); m.Meta().Version != 2 {
@@ -119,6 +119,16 @@ func TestANameIsNeverScrambledOrMintedInTwoWays(t *testing.T) {
 		m.commit(replaceWith(counterFrom(1)))
 		m.wantNameKept(pair[1], "a client may still hold")
 	}
+}
+
+func TestOnlyTheDeletionThatTheLeaderSawIsUndescribed(t *testing.T) {
+	m := newMachine(t)
+	m.commit(&Create{Definition: m.snowflakeOf("twitter")})
+	m.commit(&Delete{Name: "a", Request: "second"})
+	corrected := &Create{Definition: m.snowflakeOf("discord"), Replace: true, Undescribed: "first"}
+	m.wantRefused(corrected, ids.ErrConflict, "a client may still hold")
+	corrected.Undescribed, _ = m.Deletion("a")
+	m.commit(corrected)
 }
 
 func TestALostHistoryKeepsTheName(t *testing.T) {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
@@ -49,5 +50,32 @@ func TestANameThatIsReusedGivesAStaleClientNoRawValues(t *testing.T) {
 			sim.Error("a sequence that has issued IDs frees its name")
 		}
 		sim.wantError(sim.client(observer, nodes...).Ensure(ctx, counter), ids.ErrConflict, "keeps its name")
+	})
+}
+
+func TestALayoutOrKeyCanBeCorrectedUntilAClientMayHoldIt(t *testing.T) {
+	snowflake := func(name, preset string) ids.Definition {
+		layout, err := ids.NewLayout(preset, 0, time.Time{})
+		must.Succeed(t, err)
+		return ids.DefineSnowflake(name, layout)
+	}
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		ctx, admin := sim.Context(), sim.client(observer, nodes...)
+		correct := func(wrong, right ids.Definition, meanwhile func()) error {
+			must.Succeed(sim, admin.Ensure(ctx, wrong))
+			meanwhile()
+			_, err := idraftv1.NewAdminServiceClient(admin.Conn()).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: wrong.Name})
+			must.Succeed(sim, err)
+			return admin.Ensure(ctx, right)
+		}
+		must.Succeed(sim, correct(snowflake("a", "twitter"), snowflake("a", "discord"), func() {}))
+		must.Succeed(sim, correct(ids.DefineScrambledDigits("b", 6), ids.DefineScrambledDigits("b", 12), func() {}))
+		sim.wantError(correct(snowflake("c", "twitter"), snowflake("c", "discord"), func() {
+			_, err := sim.client(application, nodes...).Sequence("c").Definition(ctx)
+			must.Succeed(sim, err)
+		}), ids.ErrConflict, "a client may still hold")
+		sim.wantError(correct(snowflake("d", "twitter"), snowflake("d", "discord"), func() { sim.transferTo(sim.except(sim.leader())[0]) }),
+			ids.ErrConflict, "a client may still hold")
 	})
 }

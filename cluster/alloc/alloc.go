@@ -73,7 +73,8 @@ type Leader struct {
 	acquiring atomic.Int64
 	// updating serialises calls to Update, each of which reads a definition and writes it
 	// back.
-	updating turn.Lock
+	updating    turn.Lock
+	undescribed undescribed
 
 	mu sync.RWMutex
 	// windows has at most one entry for each sequence, so the limit on sequences bounds

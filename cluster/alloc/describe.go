@@ -13,7 +13,11 @@ import (
 // The client of the first release refills until it holds about one range size, however short
 // the refills are. So this is the only way to keep it from taking all of a small sequence.
 func (l *Leader) Describe(ctx context.Context, name string) (fsm.Sequence, error) {
-	s, err := l.Sequence(ctx, name)
+	state, err := l.Read(ctx)
+	if err != nil {
+		return fsm.Sequence{}, err
+	}
+	s, err := l.undescribed.describe(state, name)
 	if err == nil && s.Kind.Counts() && s.Mode == ids.Unique {
 		s.RangeSize = leastBuffer(s.Definition, s.Capacity()-s.Mark)
 	}

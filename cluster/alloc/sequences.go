@@ -75,9 +75,12 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 		}
 	default:
 	}
+	l.undescribed.prepare(l.leadership.State(), &cmd)
 	// Replace is set only where the command would fail without it, since a cluster that has used
 	// it cannot be rolled back to the first release.
-	cmd.Replace = l.leadership.State().ShouldReplace(cmd.Definition)
+	if cmd.Replace = l.leadership.State().ShouldReplace(&cmd); !cmd.Replace {
+		cmd.Undescribed = ""
+	}
 	result, err := l.commitOne(ctx, &cmd, nil)
 	if err == nil && (result.Created || !l.leadership.State().Archive().Holds(&result.Sequence)) {
 		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is created", cmd.Definition.Name))
