@@ -55,7 +55,7 @@ func TestANameThatIsReusedGivesAStaleClientNoRawValues(t *testing.T) {
 
 func TestALayoutOrKeyCanBeCorrectedUntilAClientMayHoldIt(t *testing.T) {
 	snowflake := func(name, preset string) ids.Definition {
-		layout, err := ids.NewLayout(preset, 0, time.Time{})
+		layout, err := ids.NewLayout(preset, 0, time.Date(1999, 1, 1, 0, 0, 0, 0, time.UTC))
 		must.Succeed(t, err)
 		return ids.DefineSnowflake(name, layout)
 	}
