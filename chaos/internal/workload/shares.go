@@ -62,10 +62,7 @@ func (w *Workload) runTenant(ctx context.Context, random *rand.Rand) {
 	s := anyOf(random, w.ofKind(ids.Snowflake))
 	h := &holder{Workload: w, sequence: s, stub: idraftv1.NewIDServiceClient(c.Conn()), stale: new(staleRequests)}
 	h.minter = ids.NewMinter(s.Snowflake, ids.Clock{Wall: time.Now, Monotonic: w.cfg.Recorder.Now})
-	leased := w.burst(ctx, index, s, 1, func(ctx context.Context) (int64, error) {
-		id, err := h.next(ctx)
-		return id, excuseEmptyNode(err)
-	}) == nil
+	leased := w.burst(ctx, index, s, 1, h.next) == nil
 	if _, err := admin.RevokeToken(ctx, &idraftv1.RevokeTokenRequest{Name: name}); err != nil || !leased {
 		return
 	}
@@ -94,7 +91,7 @@ func (w *Workload) useUpKeys(ctx context.Context, c *connection) {
 	take := func(req request) error {
 		end := w.beginTake(c, s, req)
 		r, err := t.take(ctx, s.Name, req.keyText(), req.count)
-		return end(r, excuseEmptyNode(err))
+		return end(r, err)
 	}
 	first := request{key: w.keys.Add(1), count: 1}
 	if take(first) != nil {
@@ -112,15 +109,6 @@ func (w *Workload) useUpKeys(ctx context.Context, c *connection) {
 	if err := take(first); errors.Is(err, ids.ErrLimit) && strings.Contains(err.Error(), "--max-keys") {
 		w.breakShare(s, "the retry of a kept key was refused: %v", err)
 	}
-}
-
-// excuseEmptyNode takes the refusal of a valid token for an outage. A node that has been wiped
-// knows no stored token.
-func excuseEmptyNode(err error) error {
-	if errors.Is(err, ids.ErrUnauthenticated) {
-		return ids.ErrUnavailable.Errorf("%v", err)
-	}
-	return err
 }
 
 // isGone reports whether the cluster certainly has no such token. An attempt to create it that was
