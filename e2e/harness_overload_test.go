@@ -111,9 +111,9 @@ func (f *flood) overGRPC(ctx context.Context, count, connections int, call func(
 	repeat(ctx, count, func(caller int) error { return call(ctx, conns[caller%connections]) })
 }
 
-// lists asks for the largest lists over gRPC, and reads them.
+// lists asks for the largest lists over gRPC, each caller on its own connection, and reads them.
 func (f *flood) lists(ctx context.Context, count int) {
-	f.overGRPC(ctx, count, 10, func(ctx context.Context, conn *grpc.ClientConn) error {
+	f.overGRPC(ctx, count, count, func(ctx context.Context, conn *grpc.ClientConn) error {
 		// An empty message keeps the reply as unknown fields, which spares the work of decoding it.
 		err := conn.Invoke(ctx, idraftv1.IDService_Next_FullMethodName, largestList, new(idraftv1.ReleaseLeaseResponse))
 		if err == nil {
@@ -125,7 +125,7 @@ func (f *flood) lists(ctx context.Context, count int) {
 
 // unreadLists asks for the largest lists over gRPC, and never reads one.
 func (f *flood) unreadLists(ctx context.Context, count int) {
-	f.overGRPC(ctx, count, 10, func(ctx context.Context, conn *grpc.ClientConn) error {
+	f.overGRPC(ctx, count, count, func(ctx context.Context, conn *grpc.ClientConn) error {
 		stream, err := conn.NewStream(ctx, new(grpc.StreamDesc), idraftv1.IDService_Next_FullMethodName)
 		if err == nil {
 			_ = stream.SendMsg(largestList)
@@ -135,7 +135,7 @@ func (f *flood) unreadLists(ctx context.Context, count int) {
 	})
 }
 
-// unreadStreams sends batches on streams, and never reads a reply.
+// unreadStreams sends batches on the streams of ten connections, and never reads a reply.
 func (f *flood) unreadStreams(ctx context.Context, count int) {
 	batch := new(idraftv1.BatchRequest)
 	for range ids.MaxBatch {

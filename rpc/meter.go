@@ -30,7 +30,7 @@ const (
 	messageBytes = 192
 	prefixBytes  = 5
 
-	readBufferBytes = 8 << 10
+	readBufferBytes = 4 << 10
 )
 
 // meteredCredentials puts a meter on each connection, above TLS.

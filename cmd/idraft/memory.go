@@ -16,7 +16,7 @@ import (
 // addMemoryBudget adds the flag of the commands that serve callers. It leaves *bytes at 0
 // for the default.
 func addMemoryBudget(cmd *cobra.Command, bytes *int64) {
-	cmd.Flags().Var(budgetSize{bytes}, "memory-budget", "memory for calls in progress (default 128MiB, or less in a small container)")
+	cmd.Flags().Var(budgetSize{bytes}, "memory-budget", "memory for calls in progress (default 96MiB, or less in a small container)")
 }
 
 type budgetSize struct{ into *int64 }

@@ -19,7 +19,7 @@ const (
 	// MinBytes is the smallest budget that is of use.
 	MinBytes = 8 << 20
 	// maxDefaultBytes keeps an overloaded node under 400 MB, garbage included.
-	maxDefaultBytes = 128 << 20
+	maxDefaultBytes = 96 << 20
 
 	// maxWait is how long a call may wait for room. It is longer than it takes to close a
 	// slow connection, and shorter than a client gives an attempt.
@@ -84,7 +84,7 @@ type waiter struct {
 func New(cfg Config) *Budget {
 	b := &Budget{limit: cmp.Or(cfg.Bytes, DefaultBytes()), turn: make(chan struct{}, 1)}
 	b.report = newReporter(cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), cfg.Metrics, b)
-	b.lobby = newLobby(b.limit/2, cfg)
+	b.lobby = newLobby(b.limit, cfg)
 	return b
 }
 

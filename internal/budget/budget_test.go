@@ -137,7 +137,7 @@ func TestTheSmallestBudgetServesTheLargestCall(t *testing.T) {
 
 func TestTheDefaultFollowsTheMemoryLimit(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
-	for limit, want := range map[int64]int64{math.MaxInt64: 128 * mb, 1024 * mb: 128 * mb, 200 * mb: 50 * mb, 16 * mb: MinBytes} {
+	for limit, want := range map[int64]int64{math.MaxInt64: 96 * mb, 1024 * mb: 96 * mb, 200 * mb: 50 * mb, 16 * mb: MinBytes} {
 		debug.SetMemoryLimit(limit)
 		if got := DefaultBytes(); got != want {
 			t.Errorf("under a limit of %d: %d, want %d", limit, got, want)
