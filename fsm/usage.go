@@ -86,7 +86,7 @@ func columnStart(start, last int64) int64 {
 		block *= 10
 	}
 	switch end := uint64(last) + 1; {
-	case end == 10*first && end == block:
+	case end == block && first == block/10:
 		return start
 	case block > 1 && end%block == 0 && !isPowerOfTen(end):
 		return int64(end-block) + 1

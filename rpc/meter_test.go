@@ -36,7 +36,8 @@ func TestAForwardedKeyIsNeverRefusedForGood(t *testing.T) {
 	full := budget.New(budget.Config{Bytes: budget.MinBytes})
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	for full.NewClaim(nil).Cover(ended, streamBytes, budget.Admin) == nil {
+	for err := error(nil); err == nil; {
+		err = full.NewClaim(nil).Cover(ended, streamBytes, budget.Admin)
 	}
 	keyed := &idraftv1.RangeRequest{Key: "k"}
 	for req, want := range map[any]error{

@@ -35,7 +35,8 @@ func TestASmallSequenceIsUsedToItsEndThroughFailoversAndRestarts(t *testing.T) {
 				}
 				must.Succeed(sim, sim.client(observer, nodes...).Ensure(sim.Context(), test.def))
 				issued := map[int64]bool{}
-				for start := 1; sim.takeAndExit(nodes, issued, start%4 == 0); start++ {
+				for start, more := 1, true; more; start++ {
+					more = sim.takeAndExit(nodes, issued, start%4 == 0)
 				}
 				if all := int(test.def.Capacity()); len(issued) < all*9/10 {
 					sim.Errorf("only %d of %d IDs were issued", len(issued), all)

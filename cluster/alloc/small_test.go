@@ -10,9 +10,9 @@ import (
 	"github.com/idraft/idraft/internal/must"
 )
 
-func (l testLeader) update(name string, edit func(*ids.Definition)) {
+func (l testLeader) updateGapless(edit func(*ids.Definition)) {
 	l.t.Helper()
-	_, err := l.Update(l.t.Context(), name, func(d ids.Definition) (ids.Definition, error) {
+	_, err := l.Update(l.t.Context(), "gapless", func(d ids.Definition) (ids.Definition, error) {
 		edit(&d)
 		return d, nil
 	})
@@ -52,7 +52,7 @@ func TestARequestWithNoCountGetsAShortLastRange(t *testing.T) {
 
 func TestTheLastGaplessRangeUnderConcurrentRequests(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		l.update("gapless", func(d *ids.Definition) { d.Max = 10 })
+		l.updateGapless(func(d *ids.Definition) { d.Max = 10 })
 		var last, retry, one []Result
 		ask := func(results *[]Result, key string, count int64) func() {
 			return func() {
@@ -71,7 +71,7 @@ func TestTheLastGaplessRangeUnderConcurrentRequests(t *testing.T) {
 
 func TestTheLastGaplessRangeKeepsABatchRising(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		l.update("gapless", func(d *ids.Definition) { d.Max = 10 })
+		l.updateGapless(func(d *ids.Definition) { d.Max = 10 })
 		results := l.ask(Request{Sequence: "gapless", Key: "a"}, Request{Sequence: "gapless", Key: "b", Count: 1}, Request{Sequence: "gapless", Key: "c"})
 		if !errors.Is(results[0].Err, ids.ErrExhausted) {
 			t.Errorf("the first request got %+v", results[0])
@@ -85,11 +85,11 @@ func TestAKeptKeyOutlivesLoweredLimits(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		first, err := l.List(t.Context(), "gapless", 50, "kept")
 		must.Succeed(t, err)
-		l.update("gapless", func(d *ids.Definition) { d.RangeSize, d.MaxRange = 5, 10 })
+		l.updateGapless(func(d *ids.Definition) { d.RangeSize, d.MaxRange = 5, 10 })
 		if _, err := l.List(t.Context(), "gapless", 50, "new"); !errors.Is(err, ids.ErrInvalid) {
 			t.Errorf("a new key above the max range got %v", err)
 		}
-		l.update("gapless", func(d *ids.Definition) { d.Max = 50 })
+		l.updateGapless(func(d *ids.Definition) { d.Max = 50 })
 		again, err := l.List(t.Context(), "gapless", 50, "kept")
 		if err != nil || !slices.Equal(again.Numbers, first.Numbers) {
 			t.Errorf("the kept key got %v, %v", again.Numbers, err)

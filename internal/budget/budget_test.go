@@ -60,9 +60,9 @@ func fill(t *testing.T, b *Budget, bytes int64) (claims []*Claim) {
 }
 
 // start covers bytes in the background, and returns once that has ended or waits.
-func start(t *testing.T, b *Budget, bytes int64, rank Rank) <-chan error {
+func start(t *testing.T, b *Budget, bytes int64) <-chan error {
 	done := make(chan error, 1)
-	go func() { done <- b.NewClaim(nil).Cover(t.Context(), bytes, rank) }()
+	go func() { done <- b.NewClaim(nil).Cover(t.Context(), bytes, TokenHolder) }()
 	synctest.Wait()
 	return done
 }
@@ -86,7 +86,7 @@ func TestACallWaitsBrieflyAndIsThenRefused(t *testing.T) {
 		b := New(Config{Bytes: testBytes})
 		claims := fill(t, b, 20*mb)
 		began := time.Now()
-		first, second := start(t, b, 20*mb, TokenHolder), start(t, b, 20*mb, TokenHolder)
+		first, second := start(t, b, 20*mb), start(t, b, 20*mb)
 		time.Sleep(time.Second)
 		claims[0].Release()
 		must.Succeed(t, <-first)
@@ -109,12 +109,13 @@ func TestASmallerWaiterPassesAFullQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(Config{Bytes: testBytes})
 		claims := fill(t, b, mb)
-		for len(start(t, b, 20*mb, TokenHolder)) == 0 { // until one is refused at once
+		for refused := false; !refused; {
+			refused = len(start(t, b, 20*mb)) > 0
 		}
 		if waiting := b.queued.Load(); waiting != testBytes/8/waiterBytes {
 			t.Errorf("%d calls wait", waiting)
 		}
-		small := start(t, b, mb, TokenHolder)
+		small := start(t, b, mb)
 		claims[0].Release()
 		must.Succeed(t, <-small)
 	})
@@ -176,7 +177,7 @@ func TestASlowHolderIsClosedOnlyForAnotherCall(t *testing.T) {
 		if isClosed(slow) {
 			t.Fatal("closed although nobody lacked room")
 		}
-		done := start(t, b, 20*mb, TokenHolder)
+		done := start(t, b, 20*mb)
 		for len(done) == 0 {
 			busy.Free(4 * mb)
 			busy.Hold(4 * mb)

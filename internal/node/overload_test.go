@@ -239,7 +239,8 @@ func TestClientsThatNeverReadAreClosed(t *testing.T) {
 			must.Succeed(n.t, err)
 			missing := &idraftv1.RangeRequest{Sequence: strings.Repeat("x", ids.MaxNameBytes)}
 			go func() {
-				for stream.Send(&idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{Requests: slices.Repeat([]*idraftv1.RangeRequest{missing}, 100)}}) == nil {
+				for err == nil {
+					err = stream.Send(&idraftv1.StreamRequest{Batch: &idraftv1.BatchRequest{Requests: slices.Repeat([]*idraftv1.RangeRequest{missing}, 100)}})
 				}
 			}()
 		},

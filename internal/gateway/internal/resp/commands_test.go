@@ -9,7 +9,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 )
 
@@ -24,7 +23,7 @@ func (r refusing) Invoke(context.Context, string, any, any, ...grpc.CallOption) 
 func TestATokenThatCannotBeCheckedYetIsKept(t *testing.T) {
 	for refusal, want := range map[error]string{ids.ErrUnavailable: "secret", ids.ErrLimit: "secret", ids.ErrUnauthenticated: ""} {
 		socket, _ := net.Pipe()
-		c := newConn(NewServer(backend.New(refusing{err: refusal}), false), accept(budget.Config{}, socket))
+		c := newConn(NewServer(backend.New(refusing{err: refusal}), false), accept(socket))
 		if err := c.authenticate([]byte("secret")); err == nil || !strings.HasSuffix(err.Error(), refusal.Error()) || c.pending.token != want {
 			t.Errorf("after %q, AUTH gave %v and the token is %q", refusal, err, c.pending.token)
 		}

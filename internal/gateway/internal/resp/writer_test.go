@@ -18,7 +18,7 @@ import (
 func TestSmallRepliesNeverWaitForAClientThatIsStillWriting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, client := net.Pipe()
-		s := newWriter(accept(budget.Config{}, server))
+		s := newWriter(accept(server))
 		for _, reply := range []string{":1\r\n", ":2\r\n", ":3\r\n"} {
 			must.Succeed(t, s.send([]byte(reply)))
 		}
@@ -32,7 +32,7 @@ func TestSmallRepliesNeverWaitForAClientThatIsStillWriting(t *testing.T) {
 func TestReplyThatWasPartlyWrittenGoesOnWhereItStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, client := net.Pipe()
-		s := newWriter(accept(budget.Config{}, server))
+		s := newWriter(accept(server))
 		go func() { _, _ = client.Read(make([]byte, 2)) }()
 		must.Succeed(t, s.send([]byte(":12345\r\n")))
 		go func() { s.writing.Wait(); server.Close() }()
@@ -60,7 +60,7 @@ func (s *heldSocket) Write(data []byte) (int, error) {
 
 func TestSmallReplyNeverOvertakesQueuedOnes(t *testing.T) {
 	socket := &heldSocket{release: make(chan struct{})}
-	s := newWriter(accept(budget.Config{}, socket))
+	s := newWriter(accept(socket))
 	many := strings.Repeat(":1\r\n", maxDirectBytes)
 	must.Succeed(t, errors.Join(s.send([]byte(many)), s.send([]byte(":2\r\n"))))
 	close(socket.release)
@@ -74,7 +74,7 @@ func TestFullQueueWaitsForTheClientToRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		socket := &heldSocket{release: make(chan struct{})}
 		sent := make(chan error, 1)
-		go func() { sent <- newWriter(accept(budget.Config{}, socket)).send(make([]byte, maxQueuedBytes+1)) }()
+		go func() { sent <- newWriter(accept(socket)).send(make([]byte, maxQueuedBytes+1)) }()
 		synctest.Wait()
 		if len(sent) > 0 {
 			t.Error("the queue is full, and send has returned")
@@ -87,8 +87,8 @@ func TestFullQueueWaitsForTheClientToRead(t *testing.T) {
 }
 
 // accept returns socket as the listener of a new budget would.
-func accept(cfg budget.Config, socket net.Conn) net.Conn {
-	conn, _ := budget.New(cfg).Listener(oneSocket{socket: socket}, budget.Redis).Accept()
+func accept(socket net.Conn) net.Conn {
+	conn, _ := budget.New(budget.Config{}).Listener(oneSocket{socket: socket}, budget.Redis).Accept()
 	return conn
 }
 
