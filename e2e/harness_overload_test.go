@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,8 +18,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/process"
@@ -33,7 +38,7 @@ type flood struct {
 	Callers           int
 	GRPC, HTTP, Redis string
 	Token             string
-	// served counts the large replies that were read in full, or the idle connections opened.
+	// served counts the answers that were read in full, or the idle connections opened.
 	served *atomic.Int64
 }
 
@@ -41,7 +46,7 @@ type flood struct {
 var loads = map[string]func(*flood, context.Context, int){
 	"lists": (*flood).lists, "http-lists": (*flood).httpLists,
 	"unread-lists": (*flood).unreadLists, "unread-streams": (*flood).unreadStreams, "unread-http-lists": (*flood).unreadHTTPLists,
-	"echoes": (*flood).echoes, "idlers": (*flood).idlers,
+	"huge-batches": (*flood).hugeBatches, "huge-names": (*flood).hugeNames, "echoes": (*flood).echoes, "idlers": (*flood).idlers,
 }
 
 const (
@@ -115,7 +120,7 @@ func (f *flood) overGRPC(ctx context.Context, count, connections int, call func(
 func (f *flood) lists(ctx context.Context, count int) {
 	f.overGRPC(ctx, count, count, func(ctx context.Context, conn *grpc.ClientConn) error {
 		// An empty message keeps the reply as unknown fields, which spares the work of decoding it.
-		err := conn.Invoke(ctx, idraftv1.IDService_Next_FullMethodName, largestList, new(idraftv1.ReleaseLeaseResponse))
+		err := conn.Invoke(ctx, idraftv1.IDService_Next_FullMethodName, largestList, new(emptypb.Empty))
 		if err == nil {
 			f.served.Add(1)
 		}
@@ -147,6 +152,30 @@ func (f *flood) unreadStreams(ctx context.Context, count int) {
 		stream, err := idraftv1.NewIDServiceClient(conn).Stream(ctx)
 		for err == nil {
 			err = stream.Send(&idraftv1.StreamRequest{Batch: batch})
+		}
+		return err
+	})
+}
+
+// hugeBatches sends the messages that take the most memory to decode.
+func (f *flood) hugeBatches(ctx context.Context, count int) {
+	f.sendHuge(ctx, count, idraftv1.IDService_Batch_FullMethodName, &idraftv1.BatchRequest{Requests: slices.Repeat([]*idraftv1.RangeRequest{{}}, 500_000)})
+}
+
+// hugeNames sends the largest messages that are decoded.
+func (f *flood) hugeNames(ctx context.Context, count int) {
+	f.sendHuge(ctx, count, idraftv1.IDService_Next_FullMethodName, &idraftv1.NextRequest{Sequence: strings.Repeat("x", 1_000_000)})
+}
+
+func (f *flood) sendHuge(ctx context.Context, count int, method string, req proto.Message) {
+	// As unknown fields, the request is encoded only once.
+	data, _ := proto.Marshal(req)
+	raw := new(emptypb.Empty)
+	raw.ProtoReflect().SetUnknown(data)
+	f.overGRPC(ctx, count, count, func(ctx context.Context, conn *grpc.ClientConn) error {
+		err := conn.Invoke(ctx, method, raw, new(emptypb.Empty))
+		if status.Code(err) == codes.InvalidArgument {
+			f.served.Add(1)
 		}
 		return err
 	})

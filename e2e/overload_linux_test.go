@@ -30,6 +30,8 @@ var overloads = []struct {
 	{"unread-lists", "leader", 400},
 	{"unread-streams", "leader", 400},
 	{"unread-http-lists", "leader", 400},
+	{"huge-batches", "leader", 60},
+	{"huge-names", "leader", 60},
 	{"echoes", "leader", 100},
 	{"echoes", "agent", 100},
 	{"idlers", "leader", 10_000},
@@ -124,7 +126,16 @@ func runOverload(b *testing.B, capMB int, target string, f flood) {
 	if now := c.largest("idraft_term"); now != term || peak >= 400e6 {
 		b.Errorf("the term went from %v to %v, and the peak was %.0f MB", term, now, peak/1e6)
 	}
-	b.ReportMetric(flooded.metrics()["idraft_memory_budget_bytes"]/megabyte, "MiB/budget")
+	var turnedAway float64
+	for series, value := range (&node{t: b, http: f.HTTP}).metrics() {
+		if strings.HasPrefix(series, "idraft_overload_refusals_total") || strings.HasPrefix(series, "idraft_connections_evicted_total") {
+			turnedAway += value
+		}
+	}
+	if served+turnedAway == 0 {
+		b.Error("the flood had no effect")
+	}
+	b.ReportMetric(turnedAway, "turned-away")
 	b.ReportMetric(peak/1e6, "MB/peak")
 	b.ReportMetric(served, "served")
 	b.ReportMetric(0, "ns/op")

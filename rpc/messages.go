@@ -6,10 +6,12 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/budget"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // The server for clients decodes and encodes messages itself, so that it can check the
@@ -21,9 +23,11 @@ const (
 	// maxUserMessage bounds the requests of methods that are not for admins. The largest
 	// valid batch is smaller.
 	maxUserMessage = 1 << 20
-	// decodeFactor is how many times its size a message can take in memory. The worst case
-	// is a list of empty messages.
-	decodeFactor = 64
+	// A decoded message can take this many times its size. An admin's worst case is a list
+	// of empty messages. The only such list that others may send is a batch, which is
+	// counted first.
+	adminFactor = 64
+	userFactor  = 8
 )
 
 // encoded is a message as it is on the wire.
@@ -76,6 +80,7 @@ func (i *interceptor) codeUnary(method string, handler grpc.MethodHandler) grpc.
 			if err := receive(&data); err != nil {
 				return err
 			}
+			metered.received()
 			return i.decode(ctx, method, data, req)
 		}, intercept)
 		if err != nil {
@@ -113,18 +118,22 @@ func (s *codingStream) SendMsg(reply any) error {
 	return s.ServerStream.SendMsg(data)
 }
 
-// decode parses a request. For a large one it first checks the caller and claims the
-// memory that decoding may take.
+// decode parses a request.
 func (i *interceptor) decode(ctx context.Context, method string, data encoded, req any) (err error) {
 	defer recoverAndMapError(i.log, method, &err)
-	if len(data) > smallMessage {
-		policy := policies[method]
-		if policy.access != admins && len(data) > maxUserMessage || policy.access == everyone {
-			return ids.ErrInvalid.Errorf("a request of %d bytes is too large for %s", len(data), shortName(method))
+	if size := int64(len(data)); size > smallMessage {
+		policy, claim, factor := policies[method], budget.ClaimOf(ctx), int64(userFactor)
+		switch count := countRequests(data, req); {
+		case policy.access == admins:
+			// The call's own claim may be gone, since a stalled transfer leaves a read behind.
+			claim, factor = claim.Conn.NewClaim(), adminFactor
+			defer claim.Release()
+		case size > maxUserMessage, policy.access == everyone:
+			return ids.ErrInvalid.Errorf("a request of %d bytes is too large for %s", size, shortName(method))
+		case count > ids.MaxBatch:
+			return errBatchSize(count)
 		}
-		claim := i.budget.NewClaim(budget.ClaimOf(ctx).Conn)
-		defer claim.Release()
-		if rights, err := i.admit(ctx, policy.access, claim, decodeFactor*int64(len(data))); err != nil {
+		if rights, err := i.admit(ctx, policy.access, claim, factor*size); err != nil {
 			if policy.audit {
 				i.audit.record(ctx, rights, method, nil, err)
 			}
@@ -135,6 +144,37 @@ func (i *interceptor) decode(ctx context.Context, method string, data encoded, r
 		return ids.ErrInvalid.Errorf("the request is malformed: %v", err)
 	}
 	return nil
+}
+
+// countRequests returns how many requests a batch would have if data were decoded into req.
+// Field 1 holds a StreamRequest's batch, and a batch's requests.
+func countRequests(data []byte, req any) int {
+	switch req.(type) {
+	case *idraftv1.BatchRequest:
+		return countFirstFields(data, 0)
+	case *idraftv1.StreamRequest:
+		return countFirstFields(data, 1)
+	}
+	return 0
+}
+
+// countFirstFields counts field 1 in data, or in the messages that lie depth levels below it
+// in that field. It stops at malformed data, as decoding would.
+func countFirstFields(data []byte, depth int) (count int) {
+	for {
+		number, kind, size := protowire.ConsumeField(data)
+		if size < 0 {
+			return count
+		}
+		if number == 1 && depth == 0 {
+			count++
+		} else if number == 1 && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(data)
+			inner, _ := protowire.ConsumeBytes(data[tagSize:])
+			count += countFirstFields(inner, depth-1)
+		}
+		data = data[size:]
+	}
 }
 
 // encode turns the call's claim into the bytes that its reply holds.

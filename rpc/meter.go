@@ -23,8 +23,10 @@ const (
 	// freeStreams is how many calls a connection may have open whatever the state of the
 	// budget. It lets probes, admins and batching clients through.
 	freeStreams = 4
-	// streamBytes is about what each further call costs, with its goroutine.
-	streamBytes = 12 << 10
+	// streamBytes is about what each further call costs, and handlerBytes the part of that
+	// which is its goroutine.
+	streamBytes  = 12 << 10
+	handlerBytes = 10 << 10
 	// messageBytes is what gRPC adds to a queued message, and prefixBytes what it adds on
 	// the wire.
 	messageBytes = 192
@@ -75,8 +77,10 @@ type meter struct {
 type meteredStream struct {
 	meter *meter
 	claim *budget.Claim
-	ended bool
-	held  int64
+	// charged is whether the stream costs streamBytes.
+	charged bool
+	ended   bool
+	held    int64
 	// unsent holds the sizes of the queued replies, and sent how much of them has left.
 	unsent []int64
 	sent   int64
@@ -99,13 +103,14 @@ func openStream(ctx context.Context, info *tap.Info) (context.Context, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.streams) >= freeStreams {
+	charged := len(m.streams) >= freeStreams
+	if charged {
 		if err := m.client.AllowCall(); err != nil {
 			return ctx, idraftv1.NewError(err).AsStatus().Err()
 		}
 		bytes += streamBytes
 	}
-	s := &meteredStream{meter: m, claim: m.client.NewClaim()}
+	s := &meteredStream{meter: m, claim: m.client.NewClaim(), charged: charged}
 	m.streams[m.opening] = s
 	s.hold(bytes)
 	return budget.WithClaim(context.WithValue(ctx, streamKey{}, s), s.claim), nil
@@ -180,6 +185,17 @@ func (s *meteredStream) queued(size int) {
 	defer s.meter.mu.Unlock()
 	s.unsent = append(s.unsent, int64(size+prefixBytes))
 	s.hold(int64(size + prefixBytes + messageBytes))
+}
+
+// received notes that a unary call no longer waits for its client. It may now wait for a
+// leader, which must not make its connection look slow.
+func (s *meteredStream) received() {
+	s.meter.mu.Lock()
+	defer s.meter.mu.Unlock()
+	if s.charged && !s.ended {
+		s.held -= handlerBytes
+		s.claim.TakeOver(handlerBytes)
+	}
 }
 
 // handled frees a request that had this size on the wire.

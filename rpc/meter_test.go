@@ -5,9 +5,14 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/budget"
+	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -48,6 +53,18 @@ func TestAForwardedKeyIsNeverRefusedForGood(t *testing.T) {
 	} {
 		if err := coverForwarded(ended, full.NewClaim(nil), idraftv1.IDService_Batch_FullMethodName, req); !errors.Is(err, want) {
 			t.Errorf("%v: %v, want %v", req, err, want)
+		}
+	}
+}
+
+func TestRequestsAreCountedAsTheyWouldBeDecoded(t *testing.T) {
+	batch := &idraftv1.BatchRequest{Requests: []*idraftv1.RangeRequest{{}, {Sequence: "a"}, {}}, RefuseIndividually: true}
+	for _, message := range []proto.Message{batch, &idraftv1.StreamRequest{Batch: batch, Timeout: durationpb.New(time.Second)}} {
+		data, err := proto.Marshal(message)
+		must.Succeed(t, err)
+		// Two messages in a row decode as one, with the requests of both.
+		if once, twice := countRequests(data, message), countRequests(slices.Concat(data, data, data[:1]), message); once != 3 || twice != 6 {
+			t.Errorf("%T: %d and %d", message, once, twice)
 		}
 	}
 }

@@ -21,7 +21,7 @@ func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 	case *idraftv1.BatchRequest:
 		switch requests := req.GetRequests(); {
 		case len(requests) > ids.MaxBatch:
-			return ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", len(requests), ids.MaxBatch)
+			return errBatchSize(len(requests))
 		case req.GetRefuseIndividually():
 			return a.authorizeEach(rights, requests)
 		default:
@@ -35,6 +35,10 @@ func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 		return rights.MayAllocate(req.GetSequence())
 	}
 	return rights.MayAdminister()
+}
+
+func errBatchSize(count int) error {
+	return ids.ErrInvalid.Errorf("the batch has %d requests; the limit is %d", count, ids.MaxBatch)
 }
 
 // authorizeRanges checks the caller's right to each sequence, and charges all the IDs to

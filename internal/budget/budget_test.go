@@ -74,11 +74,11 @@ func TestAFloodLeavesRoomForSmallerCallsAndAdmins(t *testing.T) {
 			t.Errorf("larger calls left no room for one of %d bytes", bytes)
 		}
 	}
-	must.Succeed(t, b.NewClaim(nil).Cover(t.Context(), Cost(new(idraftv1.ListSequencesRequest)), Admin))
 	must.Succeed(t, b.NewClaim(nil).Cover(t.Context(), Cost(&idraftv1.NextRequest{Count: new(int64(10))}), Guest))
 	if used := b.used.Load(); used > testBytes {
 		t.Errorf("%d bytes are used", used)
 	}
+	must.Succeed(t, b.NewClaim(nil).Cover(t.Context(), testBytes, Admin))
 }
 
 func TestACallWaitsBrieflyAndIsThenRefused(t *testing.T) {
@@ -170,9 +170,12 @@ func TestASlowHolderIsClosedOnlyForAnotherCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(Config{Bytes: testBytes})
 		front := b.Listener(sockets{}, GRPC)
-		slow, busy := accept(t, front), accept(t, front)
+		slow, busy, idle := accept(t, front), accept(t, front), accept(t, front)
 		slow.Hold(30 * mb)
-		busy.Hold(40 * mb)
+		busy.Hold(31 * mb)
+		idle.Hold(300)
+		other := accept(t, front)
+		other.Hold(29 * mb)
 		time.Sleep(time.Hour)
 		if isClosed(slow) {
 			t.Fatal("closed although nobody lacked room")
@@ -186,8 +189,16 @@ func TestASlowHolderIsClosedOnlyForAnotherCall(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		must.Succeed(t, <-done)
-		if !isClosed(slow) || isClosed(busy) {
-			t.Errorf("closed: slow %v, busy %v", isClosed(slow), isClosed(busy))
+		if !isClosed(slow) || isClosed(busy) || isClosed(other) {
+			t.Errorf("closed: slow %v, busy %v, one that was not in the way %v", isClosed(slow), isClosed(busy), isClosed(other))
+		}
+
+		// While a new holder has its second, nobody is closed in its place.
+		accept(t, front).Hold(40 * mb)
+		must.Succeed(t, <-start(t, b, mb/4))
+		<-start(t, b, 20*mb)
+		if isClosed(idle) {
+			t.Error("an idle stream's connection was closed")
 		}
 	})
 }

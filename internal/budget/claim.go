@@ -66,7 +66,8 @@ func ClaimOf(ctx context.Context) *Claim {
 }
 
 // Cover raises the claim to bytes. If there is no room, it waits briefly, and then returns
-// [ErrFull]. Smaller claims are served first, and an admin's before all others.
+// [ErrFull]. Smaller claims are served first, and an admin's before all others. Admins
+// may overdraw the budget by a quarter, so other callers cannot keep them out.
 //
 // A claim counts for at most a quarter of the budget, so that a small budget still serves
 // the largest call.
@@ -76,9 +77,9 @@ func (c *Claim) Cover(ctx context.Context, bytes int64, rank Rank) error {
 	if missing <= freeBytes {
 		return nil
 	}
-	need := missing
-	if rank != Admin {
-		need += b.headroom(missing)
+	need := missing + b.headroom(missing)
+	if rank == Admin {
+		need = missing - b.eighths(2)
 	}
 	err := b.reserve(ctx, missing, need)
 	if err == nil {
@@ -86,9 +87,17 @@ func (c *Claim) Cover(ctx context.Context, bytes int64, rank Rank) error {
 	}
 	// A refusal waits too, since its caller may have sent the next request already.
 	if rank != Admin && (err != nil || missing >= bulkBytes) {
-		b.takeTurn()
+		b.takeTurn(ctx)
 	}
 	return err
+}
+
+// TakeOver moves bytes that the claim's connection holds into the claim, once it is the
+// server and no longer the client that they wait for.
+func (c *Claim) TakeOver(bytes int64) {
+	c.bytes.Add(bytes)
+	c.budget.used.Add(bytes)
+	c.Conn.Free(bytes)
 }
 
 // Release empties the claim, which may then be used again.

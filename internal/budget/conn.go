@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/idraft/idraft/ids"
 )
 
 // What happens as the held bytes grow, in eighths of the budget.
@@ -99,14 +101,18 @@ func (c *Conn) Free(bytes int64) {
 // MayBuffer reports whether there is room for buffers that only make the connection faster.
 func (c *Conn) MayBuffer() bool { return c.budget.heldAtMost(buffersUpTo) }
 
-// AllowCall returns [ErrFull] unless there is room for one more call on a connection that
+// errManyCalls is retried, since an election can pile up calls that are each harmless.
+var errManyCalls = ids.ErrUnavailable.Errorf("the server has used its memory budget for calls in progress: try again, or on another node")
+
+// AllowCall returns an error unless there is room for one more call on a connection that
 // has several open already.
 func (c *Conn) AllowCall() error {
-	if c.budget.heldAtMost(callsUpTo) {
+	b := c.budget
+	if b.heldAtMost(callsUpTo) && b.used.Load() < b.limit {
 		return nil
 	}
-	c.budget.report.refusedForMemory()
-	return ErrFull
+	b.report.refusedForMemory()
+	return errManyCalls
 }
 
 // Close closes the connection, and gives up its place and all that it holds.
@@ -177,7 +183,8 @@ func (b *Budget) shed() {
 	}
 }
 
-// sweep closes slow holders, the largest first, until the largest claim could find room.
+// sweep looks at the largest holders, which are in the way of the largest claim, and closes
+// those that are slow. Smaller ones are spared, since an idle stream looks slow too.
 // It runs only when somebody lacks room, so a slow client that harms nobody is left alone.
 func (b *Budget) sweep() {
 	if b.held.Load() <= b.eighths(sweepAbove) || !b.evicting.TryLock() {
@@ -189,12 +196,17 @@ func (b *Budget) sweep() {
 		return
 	}
 	b.lastSweep = now
+	excess := b.held.Load() - b.eighths(sweepAbove)
 	for _, h := range b.holders() {
+		if excess <= 0 {
+			return
+		}
+		excess -= h.held
 		c := h.conn
 		switch {
 		case h.freed-c.mark.freed >= c.mark.held/2:
 			c.mark, c.markedAt = h.holdings, now
-		case now.Sub(c.markedAt) >= slowAfter && b.held.Load() > b.eighths(sweepAbove):
+		case now.Sub(c.markedAt) >= slowAfter:
 			c.evict(heldMemory)
 		}
 	}

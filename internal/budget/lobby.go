@@ -148,7 +148,8 @@ func (c *Conn) Rank() Rank { return Rank(c.rank.Load()) }
 //
 // Admins have places of their own, and are served even without one. A token's holder takes
 // the place of a guest if it must. The rank Stranger stands for a probe, which needs no
-// place: its connection stays among the strangers, but is not timed out.
+// place: its connection stays among the strangers, where a newcomer may replace it, but is
+// not timed out.
 func (c *Conn) Admit(rank Rank) error {
 	if c == nil || c.Rank() >= max(rank, Guest) {
 		return nil
@@ -182,7 +183,6 @@ func (l *lobby) admit(c *Conn, rank Rank) (guest *Conn, admitted bool) {
 		return nil, true
 	case rank == Stranger:
 		c.stopTimeout()
-		l.renewGrace(c)
 		return nil, true
 	case rank == Admin, c.Rank() == Guest, !full:
 	case rank == TokenHolder && lists[Guest].Len() > 0:

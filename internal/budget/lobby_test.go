@@ -47,9 +47,10 @@ func TestANewcomerReplacesTheOldestStranger(t *testing.T) {
 		for b.lobby.strangers.cost < b.lobby.strangers.room {
 			idle = append(idle, accept(t, redis))
 		}
-		must.Succeed(t, probe.Admit(Stranger))
-		_, err := idle[0].Read(make([]byte, 1))
-		must.Succeed(t, err)
+		for _, c := range []*Conn{probe, idle[0]} {
+			_, err := c.Read(make([]byte, 1))
+			must.Succeed(t, err)
+		}
 		began := time.Now()
 		accept(t, http)
 		if waited := time.Since(began); waited != silentGrace {
@@ -60,11 +61,12 @@ func TestANewcomerReplacesTheOldestStranger(t *testing.T) {
 		}
 
 		for !isClosed(idle[0]) {
+			must.Succeed(t, probe.Admit(Stranger))
 			_, err := accept(t, redis).Read(make([]byte, 1))
 			must.Succeed(t, err)
 		}
-		if waited := time.Since(began); waited < talkingGrace || isClosed(known) {
-			t.Errorf("a talking stranger was replaced after %v; a guest too: %v", waited, isClosed(known))
+		if waited := time.Since(began); waited < talkingGrace || isClosed(known) || !isClosed(probe) {
+			t.Errorf("a talking stranger was replaced after %v; a guest too: %v; one that keeps probing: %v", waited, isClosed(known), isClosed(probe))
 		}
 	})
 }

@@ -90,18 +90,17 @@ func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 && !c.talked.Load() {
 		c.talked.Store(true)
-		l := c.budget.lobby
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.renewGrace(c)
+		c.budget.lobby.heard(c)
 	}
 	return n, err
 }
 
-// renewGrace makes c the newest of the talking strangers, if it is a stranger. The caller
-// holds l.mu.
-func (l *lobby) renewGrace(c *Conn) {
-	if c.list != nil && c.Rank() == Stranger {
+// heard gives a stranger its second grace. There is no third, or connections that keep
+// probing could lock out every newcomer.
+func (l *lobby) heard(c *Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.list == &l.strangers.silent {
 		c.list.Remove(c.element)
 		c.list = &l.strangers.talking
 		c.element, c.safeUntil = c.list.PushBack(c), time.Now().Add(talkingGrace)

@@ -1,6 +1,9 @@
 package budget
 
-import "runtime"
+import (
+	"context"
+	"runtime"
+)
 
 // Go's scheduler has no priorities. If thousands of goroutines with bulk work were ready to
 // run, each of Raft's heartbeats would queue behind them all, and the leader would be
@@ -11,11 +14,15 @@ const bulkBytes = 64 << 10
 
 // takeTurn returns once the goroutines that were ready to run have run. Only one caller at
 // a time is among them, so bulk work keeps that queue short, and still uses idle cores.
-func (b *Budget) takeTurn() {
-	b.turn <- struct{}{}
-	runtime.Gosched()
-	<-b.turn
+// It stops waiting when ctx ends, since the caller's memory may then be counted no more.
+func (b *Budget) takeTurn(ctx context.Context) {
+	select {
+	case b.turn <- struct{}{}:
+		runtime.Gosched()
+		<-b.turn
+	case <-ctx.Done():
+	}
 }
 
 // TakeTurn must come before each piece of bulk work that claims no memory.
-func (c *Conn) TakeTurn() { c.budget.takeTurn() }
+func (c *Conn) TakeTurn(ctx context.Context) { c.budget.takeTurn(ctx) }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -76,7 +75,7 @@ func StartAgent(cfg AgentConfig) (*Agent, error) {
 			"GET /livez":  Probe(func() error { return nil }),
 			"GET /readyz": Probe(p.Ready),
 			// No metric of an agent names a sequence, so they need no token.
-			"GET /metrics": promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
+			"GET /metrics": Metrics(metrics),
 		},
 	}
 	if fronts.HTTP, err = cfg.listen("--http-listen", cfg.HTTPListen, callers, budget.HTTP); err == nil {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -35,8 +34,7 @@ func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
 func (n *Node) metricsHandler(public prometheus.Gatherer) http.HandlerFunc {
 	perSequence := prometheus.NewRegistry()
 	perSequence.MustRegister(newSequenceCollector(n.cluster.State(), n.cfg.Now))
-	options := promhttp.HandlerOpts{MaxRequestsInFlight: 8}
-	some, all := promhttp.HandlerFor(public, options), promhttp.HandlerFor(prometheus.Gatherers{public, perSequence}, options)
+	some, all := gateway.Metrics(public), gateway.Metrics(prometheus.Gatherers{public, perSequence})
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()

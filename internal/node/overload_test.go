@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -248,7 +249,7 @@ func TestClientsThatNeverReadAreClosed(t *testing.T) {
 		t.Run(front, func(t *testing.T) {
 			t.Parallel()
 			n := startTarget(t, testcluster.Start, node.Config{})
-			for range 12 {
+			for range 5 {
 				flood(n)
 			}
 			stub := idraftv1.NewIDServiceClient(n.connect())
@@ -260,6 +261,31 @@ func TestClientsThatNeverReadAreClosed(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Calls that wait for a leader are not the fault of their client.
+func TestCallsThatPileUpKeepTheirConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := testcluster.Simulate(t, 3, node.Config{MemoryBudget: budget.MinBytes}, ids.DefineCounter("bulk"))
+		c.Nodes[0].Stop()
+		c.Nodes[1].Stop()
+		n := target{c.Nodes[2], t, c.Network.Start("caller").Dial}
+		time.Sleep(5 * time.Second)
+		stub := idraftv1.NewIDServiceClient(n.connect())
+		var callers sync.WaitGroup
+		for i := range 1000 {
+			callers.Go(func() {
+				time.Sleep(time.Duration(i) * 3 * time.Millisecond)
+				_, err := stub.Next(t.Context(), &idraftv1.NextRequest{Sequence: "bulk"})
+				wantCode(t, err, codes.Unavailable, "")
+			})
+		}
+		callers.Wait()
+		if refused, closed := n.metric(`idraft_overload_refusals_total{reason="memory"}`), n.metric(evicted("grpc", "memory")); refused == 0 || closed > 0 {
+			t.Errorf("%v calls were refused, and %v connections closed", refused, closed)
+		}
+		n.await(usedBytes, isZero)
+	})
 }
 
 func TestStrangersLockOutNobody(t *testing.T) {

@@ -173,7 +173,7 @@ func (c *conn) serve() {
 	for {
 		filled, readErr := c.read()
 		if len(c.input) >= initialInputBytes {
-			c.memory.TakeTurn()
+			c.memory.TakeTurn(c.server.working)
 		}
 		rest, err := c.execute(c.input)
 		if err != nil {
