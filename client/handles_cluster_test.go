@@ -24,7 +24,8 @@ func TestAHandleFollowsAnUnusedCounterThatIsCreatedAgain(t *testing.T) {
 		must.Succeed(t, err)
 		_, err = idraftv1.NewAdminServiceClient(c.Conn()).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: def.Name})
 		must.Succeed(t, err)
-		must.Succeed(t, c.Ensure(ctx, def))
+		_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: idraftv1.NewDefinition(def)})
+		must.Succeed(t, err)
 		return s
 	}
 

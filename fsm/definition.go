@@ -105,6 +105,7 @@ type Create struct {
 	// StartStated is whether the caller chose the start.
 	StartStated bool
 	// Replace lets the definition take the place of a deleted sequence that never issued an ID.
+	// It has no effect with IfMissing.
 	Replace bool
 	// Undescribed, unless empty, is the request that deleted that sequence. It says that no
 	// client had been told any definition of the name by then.

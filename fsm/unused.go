@@ -8,7 +8,7 @@ import (
 )
 
 // A sequence that never issued an ID does not bind its name: once it is deleted, a [Create]
-// may replace it with any definition.
+// without IfMissing may replace it with any definition.
 //
 // The deletion still leaves a record, and it is the creation that discards it. So a deletion
 // needs no new command version, its retry is still recognised, and a merge cannot bring the
@@ -65,6 +65,9 @@ func (t *txn) whyKept(s *Sequence, cmd *Create) string {
 		return "the cluster was restored or resumed, and the restore guard is on"
 	case t.meta.restored != 0 && s.Kind == ids.Counter && s.Start > 1 && (def.Kind != ids.Counter || def.Start < s.Start):
 		return "the cluster was restored or resumed, and that start may be what keeps it above IDs that were forgotten"
+	case cmd.IfMissing:
+		// The old start may be all that stands for IDs issued elsewhere, as after a Redis SET.
+		return "an automatic creation never replaces a sequence (only an admin's `idraft sequence create` without --if-missing may)"
 	case described && (def.Kind == ids.Scrambled || def.Kind == ids.Snowflake) && s.formerKinds.with(s.Kind).has(def.Kind):
 		// A request says which kind its caller expects, but not by which key or layout it will
 		// turn the answer into IDs. Those made by the old one could equal those made by the new.
@@ -74,18 +77,12 @@ func (t *txn) whyKept(s *Sequence, cmd *Create) string {
 }
 
 // Tombstone is what the state holds of a deleted sequence.
-type Tombstone struct {
-	Sequence
-	// NeverIssued is as [FSM.NeverIssued].
-	NeverIssued bool
-}
+type Tombstone struct{ Sequence }
 
 // Tombstone returns the deleted sequence of that name, if there is one.
 func (f *FSM) Tombstone(name string) (old Tombstone, found bool) {
 	_ = f.view(func(t *txn) { // a fault stops the node
-		if found = t.get(sequenceKey(name), &old.Sequence) && old.deleted; found {
-			old.NeverIssued = t.neverIssued(&old.Sequence)
-		}
+		found = t.get(sequenceKey(name), &old.Sequence) && old.deleted
 	})
 	return old, found
 }

@@ -52,7 +52,7 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *idraftv1.CreateSequenceRequest, def ids.Definition) (*idraftv1.CreateSequenceResponse, error) {
 	stated := req.GetDefinition()
 	old, deleted := s.node.State().Tombstone(def.Name)
-	revives := deleted && !old.NeverIssued && old.Revives(def)
+	revives := deleted && old.Revives(def)
 	if revives && req.GetIfMissing() {
 		// Such a call asks for no change, and often comes from a program that shows no warning.
 		if kept, err := stated.Overlay(old.Definition); err == nil {

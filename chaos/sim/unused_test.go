@@ -1,13 +1,22 @@
 package sim
 
 import (
+	"crypto/rand"
 	"testing"
 	"time"
 
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
+
+// createPlainly creates a sequence as an admin does, which may replace an unused one.
+func (sim *simulation) createPlainly(c *client.Client, def ids.Definition) error {
+	_, err := idraftv1.NewAdminServiceClient(c.Conn()).CreateSequence(sim.Context(),
+		&idraftv1.CreateSequenceRequest{Definition: idraftv1.NewDefinition(def), RequestId: rand.Text()})
+	return err
+}
 
 // A client reads the definition of an unused counter. The name then becomes a scrambled sequence
 // while a member is down, and that member later leads.
@@ -31,7 +40,7 @@ func TestANameThatIsReusedGivesAStaleClientNoRawValues(t *testing.T) {
 		if !deleteIt() {
 			sim.Fatal("an unused counter keeps its name")
 		}
-		must.Succeed(sim, sim.client(observer, sim.running()...).Ensure(ctx, scrambled))
+		must.Succeed(sim, sim.createPlainly(sim.client(observer, sim.running()...), scrambled))
 		first := sim.next("slip")
 		away.start()
 		sim.awaitCaughtUp(must.Timeout, nodes)
@@ -49,7 +58,7 @@ func TestANameThatIsReusedGivesAStaleClientNoRawValues(t *testing.T) {
 		if deleteIt() {
 			sim.Error("a sequence that has issued IDs frees its name")
 		}
-		sim.wantError(sim.client(observer, nodes...).Ensure(ctx, counter), ids.ErrConflict, "keeps its name")
+		sim.wantError(sim.createPlainly(sim.client(observer, nodes...), counter), ids.ErrConflict, "keeps its name")
 	})
 }
 
@@ -67,7 +76,8 @@ func TestALayoutOrKeyCanBeCorrectedUntilAClientMayHoldIt(t *testing.T) {
 			meanwhile()
 			_, err := idraftv1.NewAdminServiceClient(admin.Conn()).DeleteSequence(ctx, &idraftv1.DeleteSequenceRequest{Name: wrong.Name})
 			must.Succeed(sim, err)
-			return admin.Ensure(ctx, right)
+			sim.wantError(admin.Ensure(ctx, right), ids.ErrConflict, "an automatic creation never replaces")
+			return sim.createPlainly(admin, right)
 		}
 		must.Succeed(sim, correct(snowflake("a", "twitter"), snowflake("a", "discord"), func() {}))
 		must.Succeed(sim, correct(ids.DefineScrambledDigits("b", 6), ids.DefineScrambledDigits("b", 12), func() {}))

@@ -17,6 +17,7 @@ func TestAConnectionSeesAnUnusedSequenceDefinedAnew(t *testing.T) {
 	_, err := f.cluster.Admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "a"})
 	must.Succeed(t, err)
 	def.Increment = 3
-	must.Succeed(t, f.cluster.Client.Ensure(t.Context(), def))
+	_, err = f.cluster.Admin.CreateSequence(t.Context(), &idraftv1.CreateSequenceRequest{Definition: idraftv1.NewDefinition(def)})
+	must.Succeed(t, err)
 	s.play(`INCRBY a 2 => -REFUSED the IDs of sequence "a" are not contiguous…`)
 }

@@ -26,3 +26,12 @@ func TestAConnectionFollowsANameThatIsReused(t *testing.T) {
 	replace(thirds)
 	s.play("INCRBY a 2 => -REFUSED …\nINCR a => :1\nINCR a => :4")
 }
+
+func TestNoCommandReplacesADeletedSequence(t *testing.T) {
+	f := start(t, node.Config{RedisCreate: true})
+	s := f.dial()
+	s.play("SET orders 41000 => +OK")
+	_, err := f.cluster.Admin.DeleteSequence(t.Context(), &idraftv1.DeleteSequenceRequest{Name: "orders"})
+	must.Succeed(t, err)
+	s.play("INCR orders => -REFUSED …\nSET orders 5 => -REFUSED …\nSET orders 41000 => +OK\nINCR orders => :41001")
+}
