@@ -183,7 +183,7 @@ func TestRefusedStreamFailsOneBatch(t *testing.T) {
 	})
 }
 
-func TestCallInDoubtWithAGeneratedKeyIsRetriedAfterErrLimit(t *testing.T) {
+func TestCallInDoubtWithAKeyIsRetriedAfterErrLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n := newFakeCluster().start(t)
 		var calls atomic.Int64
@@ -202,10 +202,13 @@ func TestCallInDoubtWithAGeneratedKeyIsRetriedAfterErrLimit(t *testing.T) {
 		s := connect(t, Config{}, n).Sequence("gapless")
 		equal(t, "ID", next(t, s), 1)
 
-		// A caller that chose the key can repeat the call itself, so it gets the
-		// ErrLimit.
 		n.failFirst(refuse(ids.ErrUnavailable, "lost"), refuse(ids.ErrLimit, "busy"))
 		_, err := s.RangeWithKey(t.Context(), "mine", 1)
+		must.Succeed(t, err)
+
+		// With no earlier attempt, the refusal is the whole truth.
+		n.failFirst(refuse(ids.ErrLimit, "busy"))
+		_, err = s.RangeWithKey(t.Context(), "another", 1)
 		wantError(t, err, ids.ErrLimit)
 	})
 }

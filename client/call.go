@@ -21,9 +21,6 @@ type rangeRequest struct {
 	count    int64 // 0 for the sequence's range size
 	// key is the request key, which only gapless sequences take.
 	key string
-	// generatedKey means that the client generated key. The caller does not know
-	// it, and so cannot recover the range by repeating the call.
-	generatedKey bool
 	// refill marks a request for a buffer, which may be granted fewer than count
 	// IDs.
 	refill bool
@@ -67,10 +64,10 @@ func newCall() *call {
 // have been granted. That is always so after ErrUnavailable.
 //
 // ErrLimit is normally final, but it says only that this attempt was turned away,
-// and nothing about an earlier one. If that one was granted under a generated key,
-// giving up would lose the range and leave a gap in a gapless sequence.
+// and nothing about an earlier one. If that one was granted under a key, a caller
+// that took ErrLimit for a refusal would leave a gap in a gapless sequence.
 func (c *call) retriesAfter(err error) bool {
-	return errors.Is(err, ids.ErrUnavailable) || c.generatedKey && c.inDoubt && errors.Is(err, ids.ErrLimit)
+	return errors.Is(err, ids.ErrUnavailable) || c.key != "" && c.inDoubt && errors.Is(err, ids.ErrLimit)
 }
 
 // finish hands the result to the caller, who may reuse c at once.

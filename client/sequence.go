@@ -184,7 +184,7 @@ func (s *Sequence) loadCounterDefinition(ctx context.Context) (*ids.Definition, 
 func (s *Sequence) request(ctx context.Context, d *ids.Definition, key string, count int64) (ids.Range, error) {
 	req := rangeRequest{sequence: s, count: count, key: key}
 	if key == "" && d.Mode == ids.Gapless {
-		req.key, req.generatedKey = s.client.keys.next(), true
+		req.key = s.client.keys.next()
 	}
 	return s.client.batcher.do(ctx, req)
 }

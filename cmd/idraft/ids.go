@@ -85,11 +85,14 @@ func takeWithKey(ctx context.Context, p *process, s *client.Sequence, count int6
 	key = rand.Text()
 	p.notef("Request key: %s", key) // before the call, in case the process is killed
 	taken, err := s.RangeWithKey(ctx, key, count)
-	if errors.Is(err, ids.ErrUnavailable) || err != nil && ctx.Err() != nil {
-		// The cause is not wrapped, or run would add that it is safe to try again as it is.
-		return taken, fmt.Errorf("%s\nThe IDs may have been issued all the same. To leave no gap, run the command again with --key %s", err.Error(), key)
+	// No call that was granted ends in these: the client retries ErrLimit while in doubt, and
+	// the cluster answers a key that it has kept before it checks the count.
+	if err == nil || errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrExhausted) || errors.Is(err, ids.ErrInvalid) {
+		return taken, err
 	}
-	return taken, err
+	// Any other error, even a revoked token, may have followed an attempt whose reply was lost.
+	// The cause is not wrapped, or run might add that it is safe to try again as it is.
+	return taken, fmt.Errorf("%s\nThe IDs may have been issued all the same. To leave no gap, run the command again with --key %s", err.Error(), key)
 }
 
 // addKey adds --key, and returns a value that stays empty unless it is given.
@@ -135,8 +138,8 @@ Only counters have ranges. The IDs are printed as plain numbers, without prefix 
 			return err
 		}
 		if d.Mode == ids.Gapless && count == 0 && d.RangeSize > 1 && !isKept(ctx, s, *key) {
-			warning := fmt.Sprintf("sequence %q is gapless, and with no COUNT this takes %d IDs: those that you do not use are a gap for good.", d.Name, d.RangeSize)
-			if err := caution(ctx, fmt.Sprintf("take %d IDs", d.RangeSize), warning); err != nil {
+			warning := fmt.Sprintf("sequence %q is gapless, and with no COUNT this takes up to %d IDs: those that you do not use are a gap for good.", d.Name, d.RangeSize)
+			if err := caution(ctx, fmt.Sprintf("take up to %d IDs", d.RangeSize), warning); err != nil {
 				return err
 			}
 		}

@@ -20,6 +20,9 @@ type silentNode struct {
 	idraftv1.UnimplementedIDServiceServer
 	key     atomic.Value
 	onAsked func()
+	// refusals, if any, answer the requests in turn.
+	refusals []ids.Reason
+	asked    atomic.Int64
 }
 
 func (*silentNode) Describe(_ context.Context, req *idraftv1.DescribeRequest) (*idraftv1.DescribeResponse, error) {
@@ -30,6 +33,9 @@ func (*silentNode) Describe(_ context.Context, req *idraftv1.DescribeRequest) (*
 
 func (n *silentNode) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idraftv1.BatchResponse, error) {
 	n.key.Store(req.GetRequests()[0].GetKey())
+	if i := int(n.asked.Add(1)) - 1; i < len(n.refusals) {
+		return nil, idraftv1.NewError(n.refusals[i].Errorf("no")).AsStatus().Err()
+	}
 	n.onAsked()
 	<-ctx.Done()
 	return nil, ctx.Err()
@@ -44,10 +50,19 @@ func (n *silentNode) Stream(stream idraftv1.IDService_StreamServer) error {
 }
 
 func TestAFailedCallNamesTheKeyThatWasMadeUp(t *testing.T) {
-	for _, command := range [][]string{{"next", "invoices"}, {"range", "invoices", "2"}} {
+	for _, test := range []struct {
+		command  []string
+		refusals []ids.Reason
+	}{
+		{[]string{"next", "invoices"}, nil},
+		{[]string{"range", "invoices", "2"}, nil},
+		{[]string{"next", "invoices"}, []ids.Reason{ids.ErrUnavailable, ids.ErrLimit}},
+		{[]string{"next", "invoices"}, []ids.Reason{ids.ErrUnavailable, ids.ErrDenied}},
+	} {
+		command := test.command
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
-		node := &silentNode{onAsked: interrupt}
+		node := &silentNode{onAsked: interrupt, refusals: test.refusals}
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must.Succeed(t, err)
 		server := grpc.NewServer()
