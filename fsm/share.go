@@ -67,12 +67,13 @@ func sharesFields(c *codec, s *Shares) {
 // what is left last goes to those who hold little.
 func defaultShare(left int64) int64 { return max(1, left*7/8) }
 
-// allowed returns how many the owner of s may hold, if the others leave that many.
-func (s Share) allowed(left int64, admin bool) int64 {
+// allowed returns how many the owner of s may hold, if the others leave that many. exempt lifts
+// the default share, but not one that an admin has set.
+func (s Share) allowed(left int64, exempt bool) int64 {
 	switch {
 	case s.Set:
 		return s.Max
-	case admin:
+	case exempt:
 		return Unlimited
 	}
 	return defaultShare(left)

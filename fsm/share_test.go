@@ -71,24 +71,36 @@ func TestDefaultShareLeavesWorkersForOthers(t *testing.T) {
 	w.wantHoard(Anonymous, 7, "callers without a token have reached their default share of 7 workers")
 	w.wantHoard(w.addToken("small", Shares{}), 1, "no worker is free")
 
-	w = sharedWorld(t, 8)
+	w = sharedWorld(t, 64)
 	w.commit(&PutToken{Token{Name: "ops", Hash: "an admin's", Admin: true}})
-	w.wantHoard(OwnerOf("an admin's"), 8, "no worker is free")
+	w.wantHoard(OwnerOf("an admin's"), 64, "no worker is free")
 	w.now += 60_000
-	w.wantHoard(w.addToken("fleet", Shares{Workers: atMost(Unlimited)}), 8, "no worker is free")
+	w.wantHoard(w.addToken("fleet", Shares{Workers: atMost(Unlimited)}), 64, "no worker is free")
+}
+
+func TestFewWorkersHaveNoDefaultShare(t *testing.T) {
+	for _, workers := range []int{2, 63} {
+		w := sharedWorld(t, ids.Worker(workers))
+		w.wantHoard(w.addToken("shop", Shares{}), workers, "no worker is free")
+		if w.WorkersRunShort("a", w.now, 1) {
+			t.Errorf("%d workers would raise the command version", workers)
+		}
+		w.now += 60_000
+		w.wantHoard(w.addToken("held", Shares{Workers: atMost(1)}), 1, "its share of 1 workers")
+	}
 }
 
 // Members of the first release apply these entries too.
 func TestSharesOfWorkersDoNotBindAtTheFirstVersion(t *testing.T) {
-	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.LastWorker = 7 })
+	w := newWorld(t, "twitter", func(s *ids.SnowflakeSettings) { s.LastWorker = 63 })
 	shop := w.addToken("shop", Shares{})
-	leases := w.wantHoard(shop, 8, "no worker is free")
+	leases := w.wantHoard(shop, 64, "no worker is free")
 	w.commit(&Release{Name: "a", Worker: leases[0].Worker, ID: leases[0].ID, Last: -1})
 	if version := w.Meta().Version; version != FirstVersion {
 		t.Errorf("the state has version %d", version)
 	}
 	w.commit(&BeginShares{})
-	w.wantHoard(shop, 0, "default share of 7 workers")
+	w.wantHoard(shop, 0, "default share of 56 workers")
 }
 
 func TestRetryOfALeaseIsNotHeldToTheShare(t *testing.T) {
@@ -140,9 +152,9 @@ func TestWorkerParkedByAWildClockDoesNotCount(t *testing.T) {
 }
 
 func TestLoweredShareEndsTheLeasesBeyondIt(t *testing.T) {
-	w := sharedWorld(t, 8)
+	w := sharedWorld(t, 64)
 	w.commit(w.acquireFor("", ""))
-	leases := w.wantHoard(Anonymous, 6, "share")
+	leases := w.wantHoard(Anonymous, 55, "share")
 	w.commit(&UpdateToken{Name: AnonymousName, Workers: new(atMost(2))})
 	for i, lease := range leases {
 		if err := w.renewAsLeader(lease); i < 2 && err != nil || i >= 2 && !errors.Is(err, ids.ErrConflict) {

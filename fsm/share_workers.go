@@ -80,6 +80,10 @@ func (t *txn) usableWorkers(s *Sequence) int64 {
 	return min(int64(s.Snowflake.LastWorker-s.Snowflake.FirstWorker), int64(t.limits.workersPerSequence)-1) + 1
 }
 
+// minSharedWorkers is the fewest usable workers to which a default share applies. A smaller range
+// is usually cut to the size of one fleet, which needs all of it.
+const minSharedWorkers = 64
+
 // pickWithinShare is pickWorker, held to the share of the new lease's owner.
 //
 // Invariant: an owner gains a lease only while its leases, lapsed ones included, are fewer than its
@@ -95,8 +99,9 @@ func (t *txn) pickWithinShare(s *Sequence, cmd *Acquire) (worker, error) {
 		return worker{}, errRevoked
 	}
 	c := t.takeCensus(s, owner, cmd.Request, cmd.Now)
-	left := t.usableWorkers(s) - c.others
-	allowed := token.Shares.Workers.allowed(left, token.Admin)
+	usable := t.usableWorkers(s)
+	left := usable - c.others
+	allowed := token.Shares.Workers.allowed(left, token.Admin || usable < minSharedWorkers)
 	switch {
 	case c.repeated, c.own+c.lapsed < allowed, c.own >= left: // in the last case none is free, which pickWorker explains
 		return t.pickWorker(s, cmd.Request, cmd.Now)
@@ -115,7 +120,7 @@ func (f *FSM) WorkersRunShort(name string, now Millis, more int64) (short bool) 
 	_ = f.view(func(t *txn) { // a fault stops the node
 		if s, err := t.snowflake(name, now); err == nil {
 			c, usable := t.takeCensus(&s, "", "", now), t.usableWorkers(&s)
-			short = usable > 1 && c.own+c.others+more > defaultShare(usable)
+			short = usable >= minSharedWorkers && c.own+c.others+more > defaultShare(usable)
 		}
 	})
 	return short

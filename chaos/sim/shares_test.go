@@ -61,6 +61,7 @@ func TestSharesHoldThroughFollowersAndAFailover(t *testing.T) {
 				}
 				_, err := nodes[1].admin().UpdateToken(sim.Context(), &idraftv1.UpdateTokenRequest{
 					Name: name, MaxKeys: &idraftv1.Share{Limit: &idraftv1.Share_Count{Count: 1}},
+					MaxWorkers: &idraftv1.Share{Limit: &idraftv1.Share_Count{Count: 7}},
 				})
 				must.Succeed(sim, err)
 				kept, err := nodes[1].clientWith(secret).Sequence("gapless").RangeWithKey(sim.Context(), "kept", 1)

@@ -22,11 +22,11 @@ func (l testLeader) createSnowflake(workers ids.Worker) {
 
 func TestSharesRaiseTheVersionOnlyWhenWorkersRunShort(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		l.createSnowflake(16)
+		l.createSnowflake(64)
 		ctx := WithOwner(t.Context(), fsm.Anonymous)
 		_, err := l.List(ctx, "gapless", 1, "key")
 		must.Succeed(t, err)
-		for range 14 {
+		for range 56 {
 			_, err := l.Acquire(ctx, "snowflake", "", "")
 			must.Succeed(t, err)
 		}
@@ -44,10 +44,10 @@ func TestSharesRaiseTheVersionOnlyWhenWorkersRunShort(t *testing.T) {
 
 func TestBurstOfLeasesDoesNotOutrunTheDefaultShare(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		l.createSnowflake(16)
+		l.createSnowflake(64)
 		var granted atomic.Int64
 		var calls sync.WaitGroup
-		for range 32 {
+		for range 128 {
 			calls.Go(func() {
 				if _, err := l.Acquire(WithOwner(t.Context(), fsm.Anonymous), "snowflake", "", ""); err == nil {
 					granted.Add(1)
@@ -55,8 +55,8 @@ func TestBurstOfLeasesDoesNotOutrunTheDefaultShare(t *testing.T) {
 			})
 		}
 		calls.Wait()
-		if granted.Load() != 14 || l.acquiring.Load() != 0 {
-			t.Errorf("%d leases were granted, want 14, and %d still count as asked for", granted.Load(), l.acquiring.Load())
+		if granted.Load() != 56 || l.acquiring.Load() != 0 {
+			t.Errorf("%d leases were granted, want 56, and %d still count as asked for", granted.Load(), l.acquiring.Load())
 		}
 	})
 }
