@@ -85,7 +85,10 @@ func checkList(def ids.Definition, count int64, key string) error {
 func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, count int64, key string) ([]int64, error) {
 	if def.Kind == ids.Snowflake {
 		numbers := make([]int64, count)
-		return numbers, w.generator.mint(ctx, l, def, numbers)
+		if err := w.generator.mint(ctx, l, def, numbers); err != nil {
+			return nil, err
+		}
+		return numbers, checkStillOpen(w)
 	}
 	results, err := l.Ranges(ctx, []Request{{Sequence: def.Name, Count: count, Key: key, Scrambles: def.Kind == ids.Scrambled}})
 	if err != nil {
@@ -103,6 +106,17 @@ func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, cou
 		for i, value := range numbers {
 			numbers[i] = scrambler.Scramble(value)
 		}
+		return numbers, checkStillOpen(w)
 	}
 	return numbers, nil
+}
+
+// checkStillOpen vouches for IDs that were made by the key or layout of w. Ranges and leases go
+// by name, so a call that stalled across a deletion and a creation has them from the new
+// sequence, whose own IDs could equal these. The deletion has then closed w.
+func checkStillOpen(w *window) error {
+	if def, closed := w.definition(); closed != nil {
+		return ids.ErrUnavailable.Errorf("sequence %q or its leader changed during the call", def.Name)
+	}
+	return nil
 }

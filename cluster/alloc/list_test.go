@@ -1,0 +1,39 @@
+package alloc
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+)
+
+func TestACallThatStallsAcrossAReplacementMakesNoIDs(t *testing.T) {
+	snowflake := func(epoch int64) ids.Definition {
+		layout, err := ids.NewLayout("twitter", 0, time.Unix(epoch, 0))
+		must.Succeed(t, err)
+		return ids.DefineSnowflake("events", layout)
+	}
+	pairs := [][2]ids.Definition{
+		{ids.DefineScrambledBits("codes", 20), ids.DefineScrambledBits("codes", 21)},
+		{snowflake(0), snowflake(1)},
+	}
+	lead(t, func(t *testing.T, l testLeader) {
+		for _, pair := range pairs {
+			old := pair[0]
+			l.create(old)
+			w, err := l.window(old.Name) // as List does before it stalls
+			must.Succeed(t, err)
+			_, err = l.Delete(t.Context(), fsm.Delete{Name: old.Name, Request: "r"})
+			must.Succeed(t, err)
+			l.create(pair[1])
+			if numbers, err := l.numbers(t.Context(), w, old, 1, ""); !errors.Is(err, ids.ErrUnavailable) {
+				t.Errorf("the old definition of %q gave %v, %v", old.Name, numbers, err)
+			}
+			_, err = l.List(t.Context(), old.Name, 1, "")
+			must.Succeed(t, err)
+		}
+	})
+}
