@@ -105,6 +105,9 @@ func (j *Job) Plan(ctx context.Context, progress Progress) (*Plan, error) {
 	if err := refused.asError(); err != nil {
 		return nil, fmt.Errorf("nothing was changed, because the import is refused:%w", err)
 	}
+	if err := j.warnOfGaps(ctx, plan); err != nil {
+		return nil, err
+	}
 	return plan, nil
 }
 
@@ -237,6 +240,32 @@ func (j *Job) warnOfUnknownGrants(ctx context.Context, plan *Plan) error {
 			"Import the counters too, and check that the names match exactly.", len(lines), slices.Min(lines)))
 	}
 	return nil
+}
+
+// warnOfGaps warns of each gapless sequence that the plan raises. A dry run does not tell a
+// sequence's mode, so it reads the list, which takes fewer calls than asking for each.
+func (j *Job) warnOfGaps(ctx context.Context, plan *Plan) error {
+	raisedTo := map[string]int64{}
+	for _, row := range plan.Sequences {
+		if row.Action == ActionRaise {
+			raisedTo[row.Name] = row.First
+		}
+	}
+	if len(raisedTo) == 0 {
+		return nil
+	}
+	return operate.EachSequence(ctx, j.Admin, func(s *idraftv1.Sequence) {
+		d := s.GetDefinition()
+		first, raised := raisedTo[d.GetName()]
+		if !raised || d.GetMode() != idraftv1.Mode_MODE_GAPLESS {
+			return
+		}
+		def := ids.Definition{Name: d.GetName(), Start: d.GetStart(), Increment: d.GetIncrement(), Max: d.GetMax()}
+		if mark := ids.Position(s.GetMark()); mark < def.PositionFrom(first) {
+			plan.Warnings = append(plan.Warnings, fmt.Sprintf("sequence %q is gapless, and the import skips its IDs from %d to %d: "+
+				"those that the old service has not issued are a gap for good.", def.Name, def.Value(mark), first-def.Increment))
+		}
+	})
 }
 
 // call sends one batch, and checks that each counter has a result.
