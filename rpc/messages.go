@@ -123,21 +123,22 @@ func (i *interceptor) decode(ctx context.Context, method string, data encoded, r
 	defer recoverAndMapError(i.log, method, &err)
 	if size := int64(len(data)); size > smallMessage {
 		policy, claim, factor := policies[method], budget.ClaimOf(ctx), int64(userFactor)
-		switch count := countRequests(data, req); {
+		switch {
 		case policy.access == admins:
 			// The call's own claim may be gone, since a stalled transfer leaves a read behind.
 			claim, factor = claim.Conn.NewClaim(), adminFactor
 			defer claim.Release()
 		case size > maxUserMessage, policy.access == everyone:
 			return ids.ErrInvalid.Errorf("a request of %d bytes is too large for %s", size, shortName(method))
-		case count > ids.MaxBatch:
-			return errBatchSize(count)
 		}
 		if rights, err := i.admit(ctx, policy.access, claim, factor*size); err != nil {
 			if policy.audit {
 				i.audit.record(ctx, rights, method, nil, err)
 			}
 			return err
+		}
+		if count := countRequests(data, req); count > ids.MaxBatch {
+			return errBatchSize(count)
 		}
 	}
 	if err := proto.Unmarshal(data, req.(proto.Message)); err != nil {

@@ -66,6 +66,8 @@ type meter struct {
 	// stream that it announces to openStream is that of the last HEADERS frame, opening.
 	reader  *bufio.Reader
 	opening uint32
+	// bulk is whether the next frame to be read adds to a stream that holds much already.
+	bulk bool
 
 	mu             sync.Mutex
 	received, sent frameScanner
@@ -117,6 +119,10 @@ func openStream(ctx context.Context, info *tap.Info) (context.Context, error) {
 }
 
 func (m *meter) Read(p []byte) (int, error) {
+	if m.bulk {
+		m.bulk = false
+		m.client.TakeTurn()
+	}
 	n, err := m.reader.Read(p)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -126,6 +132,7 @@ func (m *meter) Read(p []byte) (int, error) {
 			m.opening = f.stream
 		case s != nil && f.kind == frameData:
 			s.hold(min(f.length, maxFrameBytes))
+			m.bulk = s.held >= budget.BulkBytes
 		case s != nil && f.kind == frameReset:
 			m.end(f.stream)
 		}

@@ -86,8 +86,8 @@ func (c *Claim) Cover(ctx context.Context, bytes int64, rank Rank) error {
 		c.bytes.Add(missing)
 	}
 	// A refusal waits too, since its caller may have sent the next request already.
-	if rank != Admin && (err != nil || missing >= bulkBytes) {
-		b.takeTurn(ctx)
+	if rank != Admin && (err != nil || missing >= BulkBytes) {
+		b.takeTurn(ctx.Done())
 	}
 	return err
 }

@@ -50,9 +50,11 @@ type Conn struct {
 	safeUntil time.Time
 	timeout   *time.Timer
 
-	mu     sync.Mutex
-	holds  holdings
+	mu    sync.Mutex
+	holds holdings
+	// closed is set as done is closed.
 	closed bool
+	done   chan struct{}
 
 	// mark is what the connection held at markedAt.
 	mark     holdings
@@ -118,7 +120,10 @@ func (c *Conn) AllowCall() error {
 // Close closes the connection, and gives up its place and all that it holds.
 func (c *Conn) Close() error {
 	c.mu.Lock()
-	c.closed = true
+	if !c.closed {
+		c.closed = true
+		close(c.done)
+	}
 	held := c.holds.held
 	c.mu.Unlock()
 	c.Free(held)

@@ -54,7 +54,7 @@ func (f *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: socket, budget: f.budget, front: f}
+	c := &Conn{Conn: socket, budget: f.budget, front: f, done: make(chan struct{})}
 	for {
 		switch entered, oldest := f.budget.lobby.enter(c); {
 		case entered:

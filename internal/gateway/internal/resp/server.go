@@ -173,7 +173,7 @@ func (c *conn) serve() {
 	for {
 		filled, readErr := c.read()
 		if len(c.input) >= initialInputBytes {
-			c.memory.TakeTurn(c.server.working)
+			c.memory.TakeTurn()
 		}
 		rest, err := c.execute(c.input)
 		if err != nil {
