@@ -38,7 +38,8 @@ type flood struct {
 	Callers           int
 	GRPC, HTTP, Redis string
 	Token             string
-	// served counts the answers that were read in full, or the idle connections opened.
+	// served counts the answers that were read in full, the echoes that were sent, or the
+	// idle connections that were opened.
 	served *atomic.Int64
 }
 
@@ -159,22 +160,22 @@ func (f *flood) unreadStreams(ctx context.Context, count int) {
 
 // hugeBatches sends the messages that take the most memory to decode.
 func (f *flood) hugeBatches(ctx context.Context, count int) {
-	f.sendHuge(ctx, count, idraftv1.IDService_Batch_FullMethodName, &idraftv1.BatchRequest{Requests: slices.Repeat([]*idraftv1.RangeRequest{{}}, 500_000)})
+	f.sendHuge(ctx, count, idraftv1.IDService_Batch_FullMethodName, &idraftv1.BatchRequest{Requests: slices.Repeat([]*idraftv1.RangeRequest{{}}, 500_000)}, codes.InvalidArgument)
 }
 
 // hugeNames sends the largest messages that are decoded.
 func (f *flood) hugeNames(ctx context.Context, count int) {
-	f.sendHuge(ctx, count, idraftv1.IDService_Next_FullMethodName, &idraftv1.NextRequest{Sequence: strings.Repeat("x", 1_000_000)})
+	f.sendHuge(ctx, count, idraftv1.IDService_Next_FullMethodName, &idraftv1.NextRequest{Sequence: strings.Repeat("x", 1_000_000)}, codes.PermissionDenied)
 }
 
-func (f *flood) sendHuge(ctx context.Context, count int, method string, req proto.Message) {
+func (f *flood) sendHuge(ctx context.Context, count int, method string, req proto.Message, want codes.Code) {
 	// As unknown fields, the request is encoded only once.
 	data, _ := proto.Marshal(req)
 	raw := new(emptypb.Empty)
 	raw.ProtoReflect().SetUnknown(data)
 	f.overGRPC(ctx, count, count, func(ctx context.Context, conn *grpc.ClientConn) error {
 		err := conn.Invoke(ctx, method, raw, new(emptypb.Empty))
-		if status.Code(err) == codes.InvalidArgument {
+		if status.Code(err) == want {
 			f.served.Add(1)
 		}
 		return err
@@ -194,14 +195,16 @@ func overTCP(ctx context.Context, address string, count int, talk func(net.Conn)
 	})
 }
 
-// writeForever never reads.
-func writeForever(data []byte) func(net.Conn) error {
+// writeForever never reads. It counts its writes in written.
+func writeForever(written *atomic.Int64, data []byte) func(net.Conn) error {
 	return func(conn net.Conn) (err error) {
 		// Small kernel buffers leave more for the server to hold.
 		_ = conn.(*net.TCPConn).SetReadBuffer(16 << 10)
 		_ = conn.(*net.TCPConn).SetWriteBuffer(64 << 10)
 		for err == nil {
-			_, err = conn.Write(data)
+			if _, err = conn.Write(data); err == nil {
+				written.Add(1)
+			}
 		}
 		return err
 	}
@@ -232,23 +235,21 @@ func (f *flood) httpLists(ctx context.Context, count int) {
 // unreadHTTPLists pipelines requests for the largest lists, and never reads a reply.
 func (f *flood) unreadHTTPLists(ctx context.Context, count int) {
 	request := fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n\r\n", largestListPath, f.HTTP, f.Token)
-	overTCP(ctx, f.HTTP, count, writeForever(bytes.Repeat(request, 100)))
+	overTCP(ctx, f.HTTP, count, writeForever(new(atomic.Int64), bytes.Repeat(request, 100)))
 }
 
 // echoes pipelines ECHO without a token, and never reads a reply.
 func (f *flood) echoes(ctx context.Context, count int) {
-	overTCP(ctx, f.Redis, count, writeForever(redisclient.Command("ECHO", strings.Repeat("x", 60_000))))
+	overTCP(ctx, f.Redis, count, writeForever(f.served, redisclient.Command("ECHO", strings.Repeat("x", 60_000))))
 }
 
-// idlers opens count silent connections, in turn on each front, and keeps each until the
-// server closes it. It then opens as many again.
+// idlers keeps count silent connections open, a third on each front, and replaces each that
+// the server closes.
 func (f *flood) idlers(ctx context.Context, count int) {
-	// With more open at once, this process would run out of file descriptors.
-	const atOnce = 15_000
 	var fronts sync.WaitGroup
 	for _, address := range []string{f.GRPC, f.HTTP, f.Redis} {
 		fronts.Go(func() {
-			overTCP(ctx, address, min(count, atOnce)/3, func(conn net.Conn) error {
+			overTCP(ctx, address, count/3, func(conn net.Conn) error {
 				f.served.Add(1)
 				_, err := io.Copy(io.Discard, conn)
 				return err

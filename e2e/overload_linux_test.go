@@ -37,6 +37,9 @@ var overloads = []struct {
 	{"idlers", "leader", 10_000},
 }
 
+// mostCallers keeps a flood within the usual limit on file descriptors.
+const mostCallers = 15_000
+
 // BenchmarkOverload floods a cluster with default settings, whose every process has a
 // memory cap. It fails on an election, on a peak of 400 MB, and on any error of a small
 // caller, a probe or an admin. It needs root. Run it with -benchtime 1x and -timeout 30m.
@@ -44,7 +47,7 @@ func BenchmarkOverload(b *testing.B) {
 	// The first cap is too high to change the budget or to hurry the garbage collector.
 	for _, capMB := range []int{1024, 256} {
 		for _, o := range overloads {
-			for _, callers := range []int{o.callers, 10 * o.callers} {
+			for _, callers := range []int{o.callers, min(10*o.callers, mostCallers)} {
 				b.Run(fmt.Sprintf("cap=%d/%s/%s/%d", capMB, o.load, o.target, callers), func(b *testing.B) {
 					runOverload(b, capMB, o.target, flood{Load: o.load, Callers: callers})
 				})
