@@ -106,7 +106,7 @@ func (n *Node) Current() bool {
 }
 
 // Sync waits until this node's state holds all that the leader had applied when Sync was
-// called.
+// called. The leader runs a quorum round, since one that is deposed lacks its successor's changes.
 func (n *Node) Sync(ctx context.Context) error {
 	if n.raft.Load() == nil {
 		return ErrEmpty
@@ -123,7 +123,7 @@ func (n *Node) Sync(ctx context.Context) error {
 			return ErrNoLeader
 		}
 		select {
-		case answer := <-n.sharedCalls.DoChan("leader", func() (any, error) { return n.askLeader(), nil }):
+		case answer := <-n.sharedCalls.DoChan("leader", func() (any, error) { return n.askLeader(true), nil }):
 			leader = answer.Val.(Report)
 		case <-ctx.Done():
 			return ErrNoLeader
@@ -137,10 +137,11 @@ func (n *Node) Sync(ctx context.Context) error {
 	return nil
 }
 
-// askLeader returns the leader's report, or the zero Report if none is known.
-func (n *Node) askLeader() Report {
+// askLeader returns the leader's report, or the zero Report if none is known. proven is as in
+// reportQuery.
+func (n *Node) askLeader(proven bool) Report {
 	if leader := n.View().Leader; leader.ID != "" {
-		return n.askReport(leader)
+		return n.queryReport(leader, reportQuery{timeout: n.callTimeout(), proven: proven})
 	}
 	return Report{}
 }
@@ -151,7 +152,7 @@ func (n *Node) askLeader() Report {
 func (n *Node) trackLeader() {
 	var earlier Report
 	for {
-		latest := n.askLeader()
+		latest := n.askLeader(false)
 		n.recordClockOffset(latest)
 		n.recordLag(latest)
 		// Under load a follower always trails the latest report, so reaching the one

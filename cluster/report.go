@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -111,6 +112,20 @@ func (n *Node) OwnReports(hashed bool) []Report {
 	return []Report{n.report(hashed)}
 }
 
+// ownReport is this node's answer to q.
+func (n *Node) ownReport(q reportQuery) Report {
+	if !q.proven {
+		return n.report(q.hashed)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), n.callTimeout())
+	defer cancel()
+	l := n.leadership.Load()
+	confirmed := l != nil && l.Confirm(ctx) == nil
+	report := n.report(q.hashed)
+	report.Leading = confirmed
+	return report
+}
+
 // report builds this node's report. Raft must be running.
 func (n *Node) report(hashed bool) Report {
 	r, last := n.raft.Load(), n.lastEntry()
@@ -157,8 +172,11 @@ func (n *Node) report(hashed bool) Report {
 // The calls that members make to each other. A request begins with one of these bytes. An
 // empty reply means that the member cannot answer, or does not know the call.
 const (
-	callTerm         = "t" // returns the term in 8 big-endian bytes
-	callReport       = "r" // returns a Report as JSON
+	callTerm   = "t" // returns the term in 8 big-endian bytes
+	callReport = "r" // returns a Report as JSON
+	// callProvenReport is callReport from a member that says Leading only after a quorum round.
+	// The first release reads only the first byte, and runs none.
+	callProvenReport = callReport + "p"
 	callHashedReport = "h" // returns the same, with StateHash
 	callWrite        = "w" // returns a Report, after a synced test write
 	callExchange     = "x" // is followed by a witness.Statement as JSON, and returns one
@@ -198,7 +216,7 @@ func (n *Node) answer(from Member, request []byte) []byte {
 		}
 		fallthrough
 	case callReport, callHashedReport:
-		reply, _ := json.Marshal(n.report(call == callHashedReport))
+		reply, _ := json.Marshal(n.ownReport(reportQuery{hashed: call == callHashedReport, proven: string(request) == callProvenReport}))
 		return reply
 	}
 	return nil
@@ -239,18 +257,22 @@ type reportQuery struct {
 	// afterWrite makes the member complete a synced test write first, to show that its
 	// disk works.
 	afterWrite bool
+	// proven makes a leader show that no later one has been elected.
+	proven bool
 }
 
 // queryReport returns a member's report. If the member gives none, the result has the role
 // Unreachable and the error in Problem.
 func (n *Node) queryReport(m Member, q reportQuery) Report {
 	if m.ID == n.self.ID {
-		return n.report(q.hashed)
+		return n.ownReport(q)
 	}
 	var report Report
 	call, asked := callReport, time.Now()
 	if q.afterWrite {
 		call = callWrite
+	} else if q.proven {
+		call = callProvenReport
 	}
 	reply, err := n.network.Call(m, []byte(call), q.timeout)
 	// Assume that the member read its clock halfway through the call.

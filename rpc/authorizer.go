@@ -13,9 +13,10 @@ import (
 )
 
 var (
-	errNoToken      = ids.ErrUnauthenticated.Errorf("a token is needed: pass one as \"authorization: Bearer TOKEN\", or by --token-file, Config.Token in Go or AUTH in Redis")
-	errUnknownToken = ids.ErrUnauthenticated.Errorf("the token is unknown, or has been revoked")
-	errNoPolicy     = ids.ErrDenied.Errorf("nobody may call this method: the node has no access policy for it")
+	errNoToken        = ids.ErrUnauthenticated.Errorf("a token is needed: pass one as \"authorization: Bearer TOKEN\", or by --token-file, Config.Token in Go or AUTH in Redis")
+	errUnknownToken   = ids.ErrUnauthenticated.Errorf("the token is unknown, or has been revoked")
+	errEmptyNodeToken = ids.ErrUnauthenticated.Errorf("the token is unknown: this node is empty, and knows only that of --admin-token-file")
+	errNoPolicy       = ids.ErrDenied.Errorf("nobody may call this method: the node has no access policy for it")
 )
 
 // authorizer decides whether a call may go ahead. It runs on the node that the client
@@ -46,7 +47,7 @@ func (a *authorizer) authorize(ctx context.Context, who access) (auth.Rights, er
 		token = tokenOf(ctx)
 	}
 	rights, err := a.authenticate(ctx, token)
-	if errors.Is(err, errUnknownToken) && who != admins && a.node.ClusterID() == "" {
+	if errors.Is(err, errEmptyNodeToken) && who != admins {
 		err = cluster.ErrEmpty // another node may know the token, so the client should try one
 	}
 	if err != nil {
@@ -98,6 +99,9 @@ func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Right
 		return auth.Rights{Name: "(admin token file)", Admin: true}, nil
 	}
 	stored, found := a.node.State().Token(hash)
+	if !found && a.adminHash != "" && a.node.ClusterID() == "" {
+		return auth.Rights{}, errEmptyNodeToken
+	}
 	if (!found || !a.node.Current()) && a.node.ClusterID() != "" {
 		if err := a.catchUp(ctx); err != nil {
 			return auth.Rights{}, err

@@ -157,3 +157,34 @@ func TestCallsOverTheRateLeaveNoGap(t *testing.T) {
 		sim.wantNext("gapless", 51)
 	})
 }
+
+// Clients take "unknown token" as final, so a leader that has been replaced without knowing it
+// must not say so, nor let its follower.
+func TestADeposedLeaderCallsNoNewTokenUnknown(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		sim.token = "the-secret-of-the-admin"
+		isStale := func(name string) bool { return name == "n1" || name == "n2" }
+		nodes := sim.form(5, func(n *node) {
+			if n.config.AdminToken = sim.token; isStale(n.name) {
+				n.config.ElectionTimeout = 20 * time.Second
+			}
+		})
+		sim.transferTo(nodes[0])
+		sim.awaitCaughtUp(recoveryBound, nodes)
+		sim.network.Cut(func(from, to string) bool { return isNode(from) && isNode(to) && isStale(from) != isStale(to) })
+		const secret = "the-secret-of-the-shop"
+		_, err := idraftv1.NewAdminServiceClient(sim.client(observer, nodes[2:]...).Conn()).CreateToken(sim.Context(), &idraftv1.CreateTokenRequest{
+			Token: &idraftv1.Token{Name: "shop", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"*"}}, Secret: secret,
+		})
+		must.Succeed(sim, err)
+		for _, n := range nodes[:2] {
+			cfg := sim.config(application, n)
+			cfg.Token, cfg.Timeout = secret, time.Second
+			c, err := client.New(cfg)
+			must.Succeed(sim, err)
+			_, err = c.Sequence("ordered").Next(sim.Context())
+			sim.wantError(err, ids.ErrUnavailable)
+			must.Succeed(sim, c.Close())
+		}
+	})
+}
