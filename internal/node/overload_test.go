@@ -252,11 +252,15 @@ func TestClientsThatNeverReadAreClosed(t *testing.T) {
 			for range 5 {
 				flood(n)
 			}
-			stub := idraftv1.NewIDServiceClient(n.connect())
+			small, large := idraftv1.NewIDServiceClient(n.connect()), idraftv1.NewIDServiceClient(n.connect())
 			n.await(evicted(front, "memory"), func(closed float64) bool {
-				_, err := stub.Next(n.as("app"), &idraftv1.NextRequest{Sequence: "bulk"})
+				_, err := small.Next(n.as("app"), &idraftv1.NextRequest{Sequence: "bulk"})
 				must.Succeed(t, err)
-				_, _ = stub.Next(n.as("app"), largestList) // nobody is closed until a call lacks room
+				// Nobody is closed until a call lacks room. An earlier large reply would itself be
+				// held, and could stop the floods while they hold too little to be in the way.
+				if n.metric(usedBytes) > budget.MinBytes*15/32 {
+					_, _ = large.Next(n.as("app"), largestList)
+				}
 				return closed > 0
 			})
 		})
