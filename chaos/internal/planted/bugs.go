@@ -24,7 +24,7 @@ var bugs = []bug{
 		edits: []overlay.Edit{{File: "cluster/alloc/gapless.go", Old: `
 			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
 `, New: `
-			grant := &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count}
+			grant := &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Owner: owner}
 			if early, ok := w.answerEarly(b.Leader, grant); ok {
 				b.results[i] = early
 				continue
