@@ -518,7 +518,7 @@ func TestAdoptionKeepsWhatTheArchiveKnowsOfALostHistory(t *testing.T) {
 			t.Errorf("got %+v, %v, want %+v at its ceiling", got, err, want)
 		}
 	}
-	_, err := merged.Lookup("invoices", "k")
+	_, _, err := merged.Lookup("invoices", "", "k")
 	a.check(err)
 }
 
@@ -526,6 +526,6 @@ func TestAdoptionKeepsWhatMembersHaveDoneSinceTheNewestRecord(t *testing.T) {
 	a := newArchived(t, create("invoices", ids.Gapless))
 	a.now -= 1000 // the order does not go by clocks
 	a.commit(grant("invoices", "k"))
-	_, err := a.adopt(a.machine).Lookup("invoices", "k")
+	_, _, err := a.adopt(a.machine).Lookup("invoices", "", "k")
 	a.check(err)
 }

@@ -167,7 +167,7 @@ func (f *FSM) ReplayUncommitted(logs iter.Seq[*raft.Log]) {
 		})
 		for _, cmd := range entry.Commands {
 			if grant, ok := cmd.(*Grant); ok {
-				if _, err := f.Lookup(grant.Name, grant.Key); err != nil {
+				if _, _, err := f.Lookup(grant.Name, grant.Series.Scope, grant.Key); err != nil {
 					grant.Key = ""
 				}
 			}

@@ -107,10 +107,10 @@ func TestReplayUncommittedTakesOnlyMarksFromTheEntryInDoubt(t *testing.T) {
 	if s, err := m.Sequence("a"); err != nil || s.Mark != 5 {
 		t.Errorf("the mark is %d (%v), want 5", s.Mark, err)
 	}
-	if r, err := m.Lookup("a", "sure"); err != nil || r.Count != 2 {
+	if r, _, err := m.Lookup("a", "", "sure"); err != nil || r.Count != 2 {
 		t.Errorf("the committed key has %+v (%v)", r, err)
 	}
-	_, keyErr := m.Lookup("a", "doubtful")
+	_, _, keyErr := m.Lookup("a", "", "doubtful")
 	_, sequenceErr := m.Sequence("b")
 	if !errors.Is(keyErr, ids.ErrNotFound) || !errors.Is(sequenceErr, ids.ErrNotFound) {
 		t.Errorf("the doubtful key gives %v and the scrambled sequence %v", keyErr, sequenceErr)

@@ -62,7 +62,9 @@ func (s *Sequence) ceilingOrDefault() ceiling[ids.Position] {
 }
 
 // HasCeiling reports whether an archive limits the mark of s.
-func (s *Sequence) HasCeiling() bool { return s.Kind.Counts() && s.Mode != ids.Gapless }
+func (s *Sequence) HasCeiling() bool {
+	return s.Kind.Counts() && s.Mode != ids.Gapless && !s.HasSeries()
+}
 
 // Ceiling returns the position up to which the values of s may be reserved. It may lie above
 // the capacity, or after a raise below the mark. It is 0 until a record holds s.
@@ -71,6 +73,14 @@ func (a Archive) Ceiling(s *Sequence) ids.Position {
 		return math.MaxUint64
 	}
 	return s.ceilingOrDefault().inForce(a)
+}
+
+// PeriodCeiling is [Archive.Ceiling] for all the series of one period, born or not.
+func (a Archive) PeriodCeiling(s *Sequence, p *Period) ids.Position {
+	if !a.On() || s.Mode == ids.Gapless {
+		return math.MaxUint64
+	}
+	return p.ceiling.inForce(a)
 }
 
 // PlannedCeiling returns the ceiling of s that is in force once the next record is stored.

@@ -10,7 +10,7 @@ import (
 
 // limited creates a counter from 0 whose default ceiling lies 10 above its mark.
 func limited(name string) *Create {
-	return counter(name, func(d *ids.Definition) { d.Start, d.RangeSize, d.MaxRange = 0, 1, 10 })
+	return createWith(name, func(d *ids.Definition) { d.Start, d.RangeSize, d.MaxRange = 0, 1, 10 })
 }
 
 // limitedTo gives such a counter, named "a", a capacity.

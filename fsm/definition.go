@@ -30,11 +30,58 @@ func definitionFields(c *codec, d *ids.Definition) {
 	}
 }
 
-// optionalDefinitionFields codes the attributes that later releases add, for all the
-// commands and records that hold a definition. Each takes one line, such as:
+// The features that a definition may use.
+var (
+	SeriesFeature = Feature{Name: "series", Since: 2}
+	FormatFeature = Feature{Name: "format", Since: 2}
+	LedgerFeature = Feature{Name: "ledger", Since: 2}
+	ShardsFeature = Feature{Name: "shards", Since: 2}
+)
+
+// optionalDefinitionFields codes the attributes that came after the first release, for all the
+// commands and records that hold a definition. A new one takes one line, such as:
 //
 //	optional(c, Feature{Name: "color", Since: 3}, &d.Color, text)
-func optionalDefinitionFields(_ *codec, _ *ids.Definition) {}
+func optionalDefinitionFields(c *codec, d *ids.Definition) {
+	series := seriesSettings{d.Reset, d.Zone, d.KeepPeriods, d.Scoped, d.MaxSeries}
+	ledger := ledgerSettings{d.Ledger, d.MaxLedgerRows}
+	optional(c, SeriesFeature, &series, seriesSettingsFields)
+	optional(c, FormatFeature, &d.TextFormat, text)
+	optional(c, LedgerFeature, &ledger, ledgerSettingsFields)
+	optional(c, ShardsFeature, &d.Shards, number)
+	if c.reading {
+		d.Reset, d.Zone, d.KeepPeriods, d.Scoped, d.MaxSeries = series.reset, series.zone, series.keepPeriods, series.scoped, series.maxSeries
+		d.Ledger, d.MaxLedgerRows = ledger.kept, ledger.maxRows
+	}
+}
+
+// seriesSettings is the part of a definition that is stored under [SeriesFeature].
+type seriesSettings struct {
+	reset       ids.Reset
+	zone        string
+	keepPeriods int
+	scoped      bool
+	maxSeries   int64
+}
+
+func seriesSettingsFields(c *codec, s *seriesSettings) {
+	number(c, &s.reset)
+	text(c, &s.zone)
+	number(c, &s.keepPeriods)
+	flag(c, &s.scoped)
+	number(c, &s.maxSeries)
+}
+
+// ledgerSettings is the part of a definition that is stored under [LedgerFeature].
+type ledgerSettings struct {
+	kept    bool
+	maxRows int64
+}
+
+func ledgerSettingsFields(c *codec, l *ledgerSettings) {
+	flag(c, &l.kept)
+	number(c, &l.maxRows)
+}
 
 func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
 	fields, tick, epoch := s.Layout.Fields(), s.Layout.Tick(), Millis(s.Layout.Epoch().UnixMilli())
@@ -73,6 +120,18 @@ func (s *Sequence) checkFixed(def ids.Definition) error {
 		return errFixed(s.Name, "clock policy", have.ClockPolicy, want.ClockPolicy)
 	case want.MaxWait != have.MaxWait:
 		return errFixed(s.Name, "max wait", have.MaxWait, want.MaxWait)
+	case def.Reset != s.Reset:
+		return errFixed(s.Name, "reset", s.Reset, def.Reset)
+	case def.Zone != s.Zone:
+		return errFixed(s.Name, "zone", s.Zone, def.Zone)
+	case def.Scoped != s.Scoped:
+		return errFixed(s.Name, "setting \"scoped\"", s.Scoped, def.Scoped)
+	case def.TextFormat != s.TextFormat:
+		return errFixed(s.Name, "format", strconv.Quote(s.TextFormat), strconv.Quote(def.TextFormat))
+	case def.Ledger != s.Ledger:
+		return errFixed(s.Name, "setting \"ledger\"", s.Ledger, def.Ledger)
+	case def.Shards != s.Shards:
+		return errFixed(s.Name, "number of shards", s.Shards, def.Shards)
 	case def.Prefix != s.Prefix:
 		return errFixed(s.Name, "prefix", strconv.Quote(s.Prefix), strconv.Quote(def.Prefix))
 	case def.Width != s.Width:
@@ -110,6 +169,8 @@ type Create struct {
 	// Undescribed, unless empty, is the request that deleted that sequence. It says that no
 	// client had been told any definition of the name by then.
 	Undescribed string
+	// Floor is the oldest open period of a new sequence that resets. A revived one keeps its own.
+	Floor ids.Date
 }
 
 func (*Create) opcode() opcode { return opCreate }
@@ -126,6 +187,7 @@ func (cmd *Create) optionalFields(c *codec) {
 	optional(c, replaceField, &cmd.Replace, flag)
 	optional(c, undescribedField, &cmd.Undescribed, text)
 	optionalDefinitionFields(c, &cmd.Definition)
+	optional(c, floorField, &cmd.Floor, number)
 }
 
 func (cmd *Create) apply(t *txn) Result {
@@ -140,6 +202,7 @@ func (cmd *Create) apply(t *txn) Result {
 		s = cmd.newSequence(t)
 	case cmd.Replace && t.replaces(&s, cmd):
 		formerKinds := s.formerKinds.with(s.Kind)
+		t.forgetPeriods(&s)
 		s = cmd.newSequence(t)
 		s.formerKinds = formerKinds
 	case s.deleted:
@@ -164,6 +227,9 @@ func (cmd *Create) newSequence(t *txn) Sequence {
 	s := Sequence{Definition: def, Created: t.entryTime, ScrambleKey: cmd.ScrambleKey, usage: newUsage(t.entryTime, 0), longestHorizon: def.Snowflake.Horizon}
 	if def.Kind == ids.Snowflake && t.meta.restored != 0 {
 		s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
+	}
+	if def.Reset != ids.Never {
+		t.openPeriods(&s, cmd.Floor)
 	}
 	return s
 }

@@ -45,6 +45,8 @@ type Result struct {
 	Err error
 	// Sequence is the sequence after the command.
 	Sequence Sequence
+	// Series is the series to which From and To belong.
+	Series ids.Series
 	// From and To are the positions that were reserved or granted, To excluded.
 	From, To ids.Position
 	// Created is whether a Create or an Import made or revived the sequence.
@@ -96,6 +98,7 @@ const (
 	opCoverWorkers
 	opBeginShares
 	opUpdateToken
+	opClosePeriods
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -130,6 +133,8 @@ var commands = map[opcode]struct {
 
 	opBeginShares: {SharesFeature, func() Command { return new(BeginShares) }},
 	opUpdateToken: {UpdateTokenFeature, func() Command { return new(UpdateToken) }},
+
+	opClosePeriods: {SeriesFeature, func() Command { return new(ClosePeriods) }},
 }
 
 // HasCommands reports whether a log entry has commands that this release can read, and was

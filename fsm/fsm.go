@@ -20,6 +20,9 @@ import (
 // MaxTokens is the most tokens that a cluster holds. It is one of the limits.
 const MaxTokens = 10_000
 
+// MaxSeries is the most series that a cluster holds. It is one of the limits.
+const MaxSeries = 10_000_000
+
 // limits bound the number of records. Results depend on them, so changing one takes
 // a new command version.
 type limits struct {
@@ -29,6 +32,7 @@ type limits struct {
 	workersPerSequence int
 	workers            int
 	tokens             int
+	series             int
 }
 
 // FSM holds the state. It implements [raft.BatchingFSM], and may be read from
@@ -66,7 +70,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 	}
 	f := &FSM{
 		path:      path,
-		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: MaxTokens},
+		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: MaxTokens, series: MaxSeries},
 		onFail:    onFail,
 		db:        db,
 		snapshots: new(sync.WaitGroup),

@@ -17,15 +17,20 @@ const (
 )
 
 // grantedRange is the positions that a request key was given.
-type grantedRange struct{ from, to ids.Position }
+type grantedRange struct {
+	from, to ids.Position
+	period   ids.Date
+}
 
 func (r *grantedRange) fields(c *codec) {
 	number(c, &r.from)
 	number(c, &r.to)
 }
 
-// keyAge records when a request key was first used. It is stored under the first
-// position of the key's range, so a scan meets the oldest keys first.
+func (r *grantedRange) optionalFields(c *codec) { optional(c, SeriesFeature, &r.period, number) }
+
+// keyAge records when a request key was first used. It is stored under the
+// [Sequence.serial] of its grant, so a scan meets the oldest keys first.
 type keyAge struct {
 	key    string
 	uptime time.Duration
@@ -47,10 +52,21 @@ func keyPrefix(table byte, name string) []byte {
 
 func rangeKey(name, key string) []byte { return append(keyPrefix(tableKey, name), key...) }
 
+// scopedKey returns a request key as it is stored. It belongs to its scope and to no period, so
+// that a retry after midnight finds it. Neither a scope nor a key contains a zero byte.
+func scopedKey(scope, key string) string {
+	if scope == "" {
+		return key
+	}
+	return scope + "\x00" + key
+}
+
 // Grant gives a range of a gapless sequence to a request key, or finds the one
 // that the key already has.
 type Grant struct {
 	Name string
+	// Series is the series for a new key. A kept key keeps its period, even a closed one.
+	Series ids.Series
 	// Key is empty only under [FSM.ReplayUncommitted], and is then not kept.
 	Key string
 	// Count 0 means the sequence's range size for a new key, and any count for a kept one.
@@ -71,37 +87,45 @@ func (cmd *Grant) fields(c *codec) {
 	number(c, &cmd.Seen)
 }
 
-func (cmd *Grant) optionalFields(c *codec) { optional(c, SharesFeature, &cmd.Owner, ownerFields) }
+func (cmd *Grant) optionalFields(c *codec) {
+	optional(c, SharesFeature, &cmd.Owner, ownerFields)
+	optional(c, SeriesFeature, &cmd.Series, seriesFields)
+}
 
 func (cmd *Grant) apply(t *txn) Result {
 	s, err := t.gapless(cmd.Name)
 	if err != nil {
 		return Result{Err: err}
 	}
+	key := scopedKey(cmd.Series.Scope, cmd.Key)
 	var kept grantedRange
-	if t.get(rangeKey(s.Name, cmd.Key), &kept) {
+	if t.get(rangeKey(s.Name, key), &kept) {
 		if had := int64(kept.to - kept.from); cmd.Count != 0 && cmd.Count != had {
 			return Result{Err: ids.ErrKeyReused.Errorf("request key %q was first used with count %d, not %d: use a new key for a new request",
 				cmd.Key, had, cmd.Count)}
 		}
-		return Result{Sequence: s, From: kept.from, To: kept.to}
+		return Result{Sequence: s, Series: ids.Series{Scope: cmd.Series.Scope, Period: kept.period}, From: kept.from, To: kept.to}
 	}
 
 	count := cmd.Count
 	if count == 0 {
 		count = s.RangeSize
 	}
-	if err := t.checkGrant(&s, count, cmd.Seen, cmd.Owner); err != nil {
+	c, err := t.counter(s, cmd.Series)
+	if err == nil {
+		err = t.checkGrant(&c, count, cmd.Seen, cmd.Owner)
+	}
+	if err != nil {
 		return Result{Err: err}
 	}
 	if cmd.Key == "" {
-		return t.take(s, ids.Position(count))
+		return t.take(c, ids.Position(count))
 	}
-	t.put(rangeKey(s.Name, cmd.Key), &grantedRange{from: s.Mark, to: s.Mark + ids.Position(count)})
-	t.put(binary.BigEndian.AppendUint64(queuePrefix(s.Name, cmd.Owner), uint64(s.Mark)), &keyAge{key: cmd.Key, uptime: t.meta.uptime})
-	t.countKeys(&s, cmd.Owner, 1)
-	t.dropKeys(&s, cmd.Owner, dropPerGrant)
-	return t.take(s, ids.Position(count))
+	t.put(rangeKey(s.Name, key), &grantedRange{from: c.mark, to: c.mark + ids.Position(count), period: c.id.Period})
+	t.put(binary.BigEndian.AppendUint64(queuePrefix(s.Name, cmd.Owner), s.serial()), &keyAge{key: key, uptime: t.meta.uptime})
+	t.countKeys(&c.Sequence, cmd.Owner, 1)
+	t.dropKeys(&c.Sequence, cmd.Owner, dropPerGrant)
+	return t.take(c, ids.Position(count))
 }
 
 func (t *txn) gapless(name string) (Sequence, error) {
@@ -112,25 +136,26 @@ func (t *txn) gapless(name string) (Sequence, error) {
 	return s, err
 }
 
-func (t *txn) checkGrant(s *Sequence, count int64, seen ids.Position, owner Owner) error {
+func (t *txn) checkGrant(c *counter, count int64, seen ids.Position, owner Owner) error {
+	s := &c.Sequence
 	if err := s.CheckCount(count); err != nil {
 		return err
 	}
-	if s.Held {
-		return ids.ErrConflict.Errorf("gapless sequence %q is held, because the cluster was recovered and may have forgotten its last IDs: "+
-			"an admin must give the next ID from the books with `idraft sequence advance`", s.Name)
+	if c.held() {
+		return ids.ErrConflict.Errorf("gapless %s is held, because the cluster was recovered and may have forgotten its last IDs: "+
+			"an admin must give the next ID from the books with `idraft sequence advance`", s.SeriesName(c.id))
 	}
 	// A recovered cluster has no right to issue until it has stored a record of its own.
 	if a := t.meta.Archive; !a.Holds(s) || a.On() && a.applied == 0 {
 		return ids.ErrUnavailable.Errorf("sequence %q issues nothing until the archive has stored a record of it: see `idraft archive status`", s.Name)
 	}
-	if s.Mark < seen {
-		return ErrBackwards(s.Name, s.Mark, seen)
+	if c.mark < seen {
+		return ErrBackwards(s.Name, c.mark, seen)
 	}
 	if err := t.checkKeyRoom(s, owner); err != nil {
 		return err
 	}
-	return s.CheckRoom(s.Mark, count)
+	return s.CheckSeriesRoom(c.id, c.mark, count)
 }
 
 // ErrNoKeys is the refusal of a request key on a sequence that would not honour it.
@@ -216,22 +241,23 @@ func (t *txn) expiredIn(table byte, uptime time.Duration, from string, limit int
 	return names
 }
 
-// Lookup returns the range that a request key was given, or [ids.ErrNotFound].
-func (f *FSM) Lookup(name, key string) (r ids.Range, err error) {
+// Lookup returns the range that a request key of a scope was given and the period of that range,
+// or [ids.ErrNotFound].
+func (f *FSM) Lookup(name, scope, key string) (r ids.Range, period ids.Date, err error) {
 	fault := f.view(func(t *txn) {
 		var s Sequence
 		if s, err = t.gapless(name); err != nil {
 			return
 		}
 		var kept grantedRange
-		if !t.get(rangeKey(name, key), &kept) {
-			err = ids.ErrNotFound.Errorf("sequence %q has no request key %q: it was never used, or is no longer kept", name, key)
+		if !t.get(rangeKey(name, scopedKey(scope, key)), &kept) {
+			err = ids.ErrNotFound.Errorf("%s has no request key %q: it was never used, or is no longer kept", s.SeriesName(ids.Series{Scope: scope}), key)
 			return
 		}
-		r = s.Range(kept.from, kept.to)
+		r, period = s.Range(kept.from, kept.to), kept.period
 	})
 	if fault != nil {
-		return ids.Range{}, fault
+		return ids.Range{}, 0, fault
 	}
-	return r, err
+	return r, period, err
 }

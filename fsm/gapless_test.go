@@ -11,7 +11,7 @@ import (
 
 func (m *machine) wantKept(name, key string, want bool) {
 	m.t.Helper()
-	if _, err := m.Lookup(name, key); want && err != nil || !want && !errors.Is(err, ids.ErrNotFound) {
+	if _, _, err := m.Lookup(name, "", key); want && err != nil || !want && !errors.Is(err, ids.ErrNotFound) {
 		m.t.Fatalf("looking up %q gives %v, want kept = %v", key, err, want)
 	}
 }
@@ -33,7 +33,7 @@ func TestKeyGetsItsRangeAgain(t *testing.T) {
 	m.wantSpan(&Grant{Name: "a", Key: "k", Count: 3, Seen: 99}, 0, 3)
 	m.wantSpan(&Grant{Name: "a", Key: "k"}, 0, 3)
 	m.wantRefused(&Grant{Name: "a", Key: "k", Count: 4}, ids.ErrKeyReused, "first used with count 3, not 4")
-	if r, err := m.Lookup("a", "k"); err != nil || r != (ids.Range{First: 1, Count: 3, Increment: 1}) {
+	if r, _, err := m.Lookup("a", "", "k"); err != nil || r != (ids.Range{First: 1, Count: 3, Increment: 1}) {
 		t.Errorf("Lookup gives %+v, %v", r, err)
 	}
 	m.wantKept("a", "new", false)

@@ -116,6 +116,9 @@ func (cmd *Import) floor(s *Sequence) (ids.Position, error) {
 	if s.Kind != ids.Counter {
 		return 0, ids.ErrConflict.Errorf("sequence %q is a %v sequence, and only a counter can be imported into", s.Name, s.Kind)
 	}
+	if s.HasSeries() || s.NeedsFinishing() || s.Ledger {
+		return 0, ids.ErrConflict.Errorf("sequence %q has series, a format, shards or a ledger, and only a plain counter can be imported into: use `idraft sequence advance`", s.Name)
+	}
 	// With an increment above 1, the old system may have left the other remainders to
 	// other systems. The sequence must stay within the old remainder.
 	if s.Increment%old.Increment != 0 || (s.Start-old.Start)%old.Increment != 0 {

@@ -9,8 +9,9 @@ import (
 // Reserve raises the mark to give the leader a window: Count values, or as many
 // as are left below the max and the ceiling, which may be none.
 type Reserve struct {
-	Name  string
-	Count ids.Position
+	Name   string
+	Series ids.Series
+	Count  ids.Position
 }
 
 func (*Reserve) opcode() opcode { return opReserve }
@@ -20,6 +21,8 @@ func (cmd *Reserve) fields(c *codec) {
 	number(c, &cmd.Count)
 }
 
+func (cmd *Reserve) optionalFields(c *codec) { optional(c, SeriesFeature, &cmd.Series, seriesFields) }
+
 func (cmd *Reserve) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Name)
 	if err != nil {
@@ -28,22 +31,25 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if s.Mode == ids.Gapless || !s.Kind.Counts() {
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no windows", s.Name)}
 	}
-	allowed := max(t.meta.Archive.Ceiling(&s), s.Mark) - s.Mark
-	s.usage.window = min(cmd.Count, s.Capacity()-s.Mark, allowed)
-	return t.take(s, s.usage.window)
+	c, err := t.counter(s, cmd.Series)
+	if err != nil {
+		return Result{Err: err}
+	}
+	allowed := max(c.ceiling(t.meta.Archive), c.mark) - c.mark
+	c.usage.window = min(cmd.Count, c.left(), allowed)
+	return t.take(c, c.usage.window)
 }
 
 // take raises the mark by count, and returns the positions between the old mark and
-// the new one. The caller has checked that the sequence has that many left.
+// the new one. The caller has checked that the counter has that many left.
 //
 // Every counter value that idraft issues comes from here. No command lowers a mark,
 // and Raft keeps every committed entry, so no two calls return the same position.
-func (t *txn) take(s Sequence, count ids.Position) Result {
-	from := s.Mark
-	s.usage.observe(t.entryTime, from)
-	s.Mark += count
-	result := t.save(s)
-	result.From, result.To = from, s.Mark
+func (t *txn) take(c counter, count ids.Position) Result {
+	from := c.mark
+	c.usage.observe(t.entryTime, c.reserved())
+	result := t.saveMark(c, from+count)
+	result.From, result.To = from, from+count
 	return result
 }
 
@@ -52,10 +58,11 @@ func (t *txn) take(s Sequence, count ids.Position) Result {
 // The leader must discard the part of its window that lies below Result.From.
 //
 // It may move the mark past the ceiling, since it gives the values on the way to nobody.
-// It ends the hold on a gapless sequence.
+// It ends the hold on a gapless sequence, or on one of its series.
 type Raise struct {
-	Name string
-	To   int64
+	Name   string
+	Series ids.Series
+	To     int64
 }
 
 func (*Raise) opcode() opcode { return opRaise }
@@ -64,6 +71,8 @@ func (cmd *Raise) fields(c *codec) {
 	text(c, &cmd.Name)
 	number(c, &cmd.To)
 }
+
+func (cmd *Raise) optionalFields(c *codec) { optional(c, SeriesFeature, &cmd.Series, seriesFields) }
 
 func (cmd *Raise) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Name)
@@ -77,13 +86,17 @@ func (cmd *Raise) apply(t *txn) Result {
 	if floor >= s.Capacity() {
 		return Result{Err: ids.ErrInvalid.Errorf("sequence %q has no value from %d up to its max, %d", s.Name, cmd.To, s.Max)}
 	}
-	if s.Held && floor < s.Mark {
-		return Result{Err: ids.ErrConflict.Errorf("sequence %q cannot go on from %d: the cluster has issued its IDs up to %d, so check the books again",
-			s.Name, cmd.To, s.Value(s.Mark-1))}
+	c, err := t.counter(s, cmd.Series)
+	if err != nil {
+		return Result{Err: err}
 	}
-	s.Held = false
-	s.raise(floor)
-	result := t.save(s)
+	if c.held() && floor < c.mark {
+		return Result{Err: ids.ErrConflict.Errorf("%s cannot go on from %d: the cluster has issued its IDs up to %d, so check the books again",
+			s.SeriesName(c.id), cmd.To, s.Value(min(c.mark, s.Capacity())-1))}
+	}
+	c.release()
+	c.usage.skip(max(floor, c.mark) - c.mark)
+	result := t.saveMark(c, max(floor, c.mark))
 	result.From, result.To = floor, floor
 	return result
 }

@@ -41,18 +41,18 @@ func merge(later, earlier *machine) (*machine, string) {
 	return resumed, strings.Join(result.Notes, "\n")
 }
 
-func counter(name string, adjust func(*ids.Definition)) *Create {
+func createWith(name string, adjust func(*ids.Definition)) *Create {
 	cmd := create(name, ids.Unique)
 	adjust(&cmd.Definition)
 	return cmd
 }
 
 func TestMergeTakesTheHighestMarkOfEachSequence(t *testing.T) {
-	a, b := fork(t, create("x", ids.Unique), create("y", ids.Unique), create("gone", ids.Unique), counter("small", func(d *ids.Definition) { d.Max = 10 }))
+	a, b := fork(t, create("x", ids.Unique), create("y", ids.Unique), create("gone", ids.Unique), createWith("small", func(d *ids.Definition) { d.Max = 10 }))
 	a.commit(&Reserve{Name: "x", Count: 7}, &Reserve{Name: "y", Count: 2}, &Delete{Name: "gone"})
 	b.commit(&Reserve{Name: "x", Count: 3}, &Reserve{Name: "y", Count: 9}, &Reserve{Name: "gone", Count: 4},
 		create("new", ids.Gapless), grant("new", "key"),
-		&Update{Definition: counter("small", func(d *ids.Definition) { d.Max = 100 }).Definition}, &Reserve{Name: "small", Count: 50})
+		&Update{Definition: createWith("small", func(d *ids.Definition) { d.Max = 100 }).Definition}, &Reserve{Name: "small", Count: 50})
 	m, notes := merge(a, b)
 	m.wantRefused(&Reserve{Name: "gone", Count: 1}, ids.ErrNotFound, "was deleted")
 	m.commit(create("gone", ids.Unique))
@@ -79,16 +79,16 @@ func TestMergeOfANameThatWasCreatedTwice(t *testing.T) {
 		return &Create{Definition: ids.DefineScrambledBits("s", 32), ScrambleKey: string(bytes.Repeat([]byte{key}, ids.ScrambleKeyBytes))}
 	}
 	a, b := fork(t)
-	a.commit(counter("c", func(d *ids.Definition) { d.Increment = 10 }), counter("top", func(d *ids.Definition) { d.Max = 5 }), scrambled(1))
-	b.commit(counter("c", func(d *ids.Definition) { d.Start = 1000 }), &Reserve{Name: "c", Count: 2},
-		counter("top", func(d *ids.Definition) { d.Start = math.MaxInt64 }), &Reserve{Name: "top", Count: 1},
+	a.commit(createWith("c", func(d *ids.Definition) { d.Increment = 10 }), createWith("top", func(d *ids.Definition) { d.Max = 5 }), scrambled(1))
+	b.commit(createWith("c", func(d *ids.Definition) { d.Start = 1000 }), &Reserve{Name: "c", Count: 2},
+		createWith("top", func(d *ids.Definition) { d.Start = math.MaxInt64 }), &Reserve{Name: "top", Count: 1},
 		scrambled(2), &Reserve{Name: "s", Count: 1})
 	m, notes := merge(a, b)
 	if r := m.commit(&Reserve{Name: "c", Count: 1}); r.Sequence.Value(r.From) != 1011 {
 		t.Errorf("the counter goes on with %d, after the other had issued 1001", r.Sequence.Value(r.From))
 	}
 	m.wantSpan(&Reserve{Name: "s", Count: 1}, math.MaxUint32, math.MaxUint32)
-	m.commit(&Update{Definition: counter("top", func(d *ids.Definition) { d.Max = math.MaxInt64 }).Definition})
+	m.commit(&Update{Definition: createWith("top", func(d *ids.Definition) { d.Max = math.MaxInt64 }).Definition})
 	m.wantSpan(&Reserve{Name: "top", Count: 1}, math.MaxInt64, math.MaxInt64)
 	if strings.Count(notes, "created twice") != 3 || !strings.Contains(notes, "exhausted") {
 		t.Errorf("the notes are %q", notes)

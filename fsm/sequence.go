@@ -12,7 +12,8 @@ import (
 type Sequence struct {
 	ids.Definition
 	// Mark is how many values have been reserved. It never falls, and never
-	// passes the capacity.
+	// passes the capacity. With series it only sums them up: it is the highest of their marks,
+	// and falls when a period closes.
 	Mark    ids.Position
 	Created Millis
 	// ScrambleKey is secret. It is a string so that sequences compare with ==.
@@ -46,6 +47,7 @@ type Sequence struct {
 	createdIn uint64
 	// formerKinds holds the kinds of the unused sequences that had this name before; see whyKept.
 	formerKinds kindSet
+	series      seriesTotals
 }
 
 // The optional fields that come with an archive.
@@ -77,6 +79,7 @@ func (s *Sequence) optionalFields(c *codec) {
 	optional(c, createdField, &s.createdIn, number)
 	optional(c, formerKindsField, &s.formerKinds, number)
 	optionalDefinitionFields(c, &s.Definition)
+	optional(c, seriesTotalsField, &s.series, seriesTotalsFields)
 }
 
 // Deleted reports whether s is a tombstone.

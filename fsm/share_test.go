@@ -192,7 +192,7 @@ func grantFor(owner Owner, name, key string) *Grant {
 func (m *machine) wantKeys(name string, kept bool, keys ...string) {
 	m.t.Helper()
 	for _, key := range keys {
-		if _, err := m.Lookup(name, key); (err == nil) != kept {
+		if _, _, err := m.Lookup(name, "", key); (err == nil) != kept {
 			m.t.Errorf("the lookup of key %q gives %v", key, err)
 		}
 	}

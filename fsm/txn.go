@@ -24,6 +24,11 @@ const (
 	// These come with SharesFeature.
 	tableOwnedOrder = 'p' // name, 0, owner, 0, position → keyAge
 	tableKeyCount   = 'c' // owner, 0, name or nothing → keyCount
+
+	// These come with SeriesFeature. Periods sort after sequences, and series after periods.
+	tablePeriod    = 'v' // name, 0, period → Period
+	tableSeries    = 'x' // name, 0, period, scope → seriesRecord
+	tableResetting = 'r' // name → nothing, for each sequence that resets
 )
 
 var (
@@ -50,6 +55,8 @@ type Meta struct {
 	Archive Archive
 	// Anonymous is the shares of all callers without a token together.
 	Anonymous Shares
+	// Series counts the series of all sequences.
+	Series int
 
 	// keys, workers and tokens count those records, for the limits.
 	keys    int
@@ -80,6 +87,7 @@ func (m *Meta) fields(c *codec) {
 func (m *Meta) optionalFields(c *codec) {
 	optional(c, ArchiveFeature, &m.Archive, archiveFields)
 	optional(c, SharesFeature, &m.Anonymous, sharesFields)
+	optional(c, SeriesFeature, &m.Series, number)
 }
 
 // txn is a transaction on typed records. The first storage fault is kept in

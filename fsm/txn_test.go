@@ -72,7 +72,7 @@ func TestFlippedBitInAKeyStopsTheFSM(t *testing.T) {
 func TestMarkPastTheCapacityStopsTheFSM(t *testing.T) {
 	m := newMachine(t)
 	s := m.commit(&Create{Definition: upTo(10)}).Sequence
-	if m.transact((*bbolt.DB).Update, func(t *txn) { t.take(s, 11) }) == nil {
+	if m.transact((*bbolt.DB).Update, func(t *txn) { t.take(counter{Sequence: s}, 11) }) == nil {
 		t.Error("the mark was stored")
 	}
 	m.wantStopped("past its capacity")

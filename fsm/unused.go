@@ -35,7 +35,7 @@ func (k kindSet) has(kind ids.Kind) bool     { return k&(1<<kind) != 0 }
 func (t *txn) neverIssued(s *Sequence) bool {
 	switch s.Kind {
 	case ids.Counter, ids.Scrambled:
-		return s.reach() == 0 && !s.imported && !s.Held
+		return s.reach() == 0 && s.series.serial == 0 && !s.imported && !s.Held
 	case ids.Snowflake:
 		for range t.workers(s.Name, 0) {
 			return false

@@ -59,7 +59,7 @@ func (u *usage) skip(count ids.Position) {
 // Rate returns how many values the sequence has lately reserved per second.
 func (s *Sequence) Rate(now time.Time) float64 {
 	span := max(now.Sub(s.usage.older.at.Time()), shortestSpan)
-	return float64(s.Mark-s.usage.older.mark) / span.Seconds()
+	return float64(s.reserved()-s.usage.older.mark) / span.Seconds()
 }
 
 // Used returns how full the column that holds the IDs is, from 0 to 1; for

@@ -33,6 +33,17 @@ type Definition struct {
 	ScrambleBits, ScrambleDigits int
 	// UUIDVersion is 4 or 7 for a UUID sequence.
 	UUIDVersion int
+	// Reset starts a counter again in each period, by the calendar of Zone, which is a name in
+	// the IANA time zone database. Scoped gives it a counter for each scope. See [Series].
+	Reset  Reset
+	Zone   string
+	Scoped bool
+	// TextFormat, unless empty, says how a number and its series become an ID; see [Formatter].
+	TextFormat string
+	// Ledger has a Gapless sequence record each number.
+	Ledger bool
+	// Shards, unless 0, lets a caller choose an ID's remainder modulo Shards; see [ShardKey].
+	Shards int64
 
 	Snowflake SnowflakeSettings
 
@@ -46,6 +57,12 @@ type Definition struct {
 	// KeyRetention is how long a Gapless sequence keeps a request key. A key goes
 	// sooner if the sequence has 1,000,000 newer ones.
 	KeyRetention time.Duration
+	// KeepPeriods is how many past periods stay open, for a sequence that resets.
+	KeepPeriods int
+	// MaxSeries is how many scopes a scoped sequence may have in one period.
+	MaxSeries int64
+	// MaxLedgerRows is how many rows the ledger may hold.
+	MaxLedgerRows int64
 	// Description is free text for people.
 	Description string
 }
@@ -87,8 +104,10 @@ func (d Definition) Validate() error {
 	case d.KeyRetention < time.Second:
 		return ErrInvalid.Errorf("key retention must be at least 1s, not %v", d.KeyRetention)
 	}
-	if err := d.validateKind(); err != nil {
-		return err
+	for _, validate := range []func() error{d.validateKind, d.validateSeries, d.validateLedger, d.validateShards, d.validateFormat} {
+		if err := validate(); err != nil {
+			return err
+		}
 	}
 	if err := checkText("the prefix", d.Prefix, MaxPrefixBytes); err != nil {
 		return err
@@ -134,14 +153,7 @@ func (d Definition) CheckCount(count int64) error {
 
 // CheckRoom returns [ErrExhausted] unless count values are left from p onwards.
 func (d Definition) CheckRoom(p Position, count int64) error {
-	switch capacity := d.Capacity(); {
-	case p >= capacity:
-		return ErrExhausted.Errorf("sequence %q is exhausted: it has reached its max, %d", d.Name, d.Max)
-	case Position(count) > capacity-p:
-		return ErrExhausted.Errorf("sequence %q is nearly exhausted: %d IDs were asked for and %d are left up to its max, %d",
-			d.Name, count, capacity-p, d.Max)
-	}
-	return nil
+	return d.CheckSeriesRoom(Series{}, p, count)
 }
 
 // Range is Count IDs, from First upwards in steps of Increment.
@@ -172,7 +184,9 @@ func (r Range) All() iter.Seq[int64] {
 const maxWidth = 19
 
 // HasText reports whether the sequence's IDs are more than plain numbers.
-func (d Definition) HasText() bool { return d.Kind == UUID || d.Prefix != "" || d.Width > 0 }
+func (d Definition) HasText() bool {
+	return d.Kind == UUID || d.Prefix != "" || d.Width > 0 || d.TextFormat != ""
+}
 
 // Format returns the text form of id: the prefix, then the number padded with
 // zeros to the width. A number that is wider keeps all its digits.

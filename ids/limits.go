@@ -15,6 +15,10 @@ const (
 	MaxDescriptionBytes = 1024
 	// MaxPrefixBytes bounds the prefix of a sequence's IDs.
 	MaxPrefixBytes = 64
+	// MaxScopeBytes bounds the scope of a series.
+	MaxScopeBytes = 128
+	// MaxNoteBytes bounds a note in a ledger, and the reason for which a number is void.
+	MaxNoteBytes = 256
 	// MaxListed bounds a reply that lists its IDs one by one.
 	MaxListed = 100_000
 	// MaxBatch bounds the range requests in one message.

@@ -151,7 +151,7 @@ func (s *idService) Lookup(ctx context.Context, req *idraftv1.LookupRequest) (*i
 			if err != nil {
 				return nil, err
 			}
-			r, err := state.Lookup(req.GetSequence(), req.GetKey())
+			r, _, err := state.Lookup(req.GetSequence(), "", req.GetKey())
 			return &idraftv1.LookupResponse{Range: idraftv1.NewRange(r)}, err
 		})
 }

@@ -30,7 +30,7 @@ func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 	case *idraftv1.RangeRequest:
 		return a.authorizeRanges(rights, req)
 	case *idraftv1.NextRequest:
-		return a.authorizeRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Count: new(max(1, req.GetCount()))})
+		return a.authorizeRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Series: req.GetSeries(), Count: new(max(1, req.GetCount()))})
 	case interface{ GetSequence() string }:
 		return rights.MayAllocate(req.GetSequence())
 	}
@@ -90,7 +90,7 @@ func (a *authorizer) authorizeEach(rights auth.Rights, requests []*idraftv1.Rang
 // the request itself, to at most half of available.
 func (a *authorizer) cost(req *idraftv1.RangeRequest, available int64) int64 {
 	if req.GetKey() != "" {
-		if _, err := a.node.State().Lookup(req.GetSequence(), req.GetKey()); err == nil {
+		if _, _, err := a.node.State().Lookup(req.GetSequence(), req.GetSeries().GetScope(), req.GetKey()); err == nil {
 			return 0 // a repeated key gets its earlier range again, and takes no new IDs
 		}
 	}

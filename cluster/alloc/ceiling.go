@@ -13,8 +13,8 @@ const ceilingWait = time.Second
 
 // ceilings is what a window needs of [archive.Keeper].
 type ceilings interface {
-	Ceiling(name string) ids.Position
-	Lift(name string, to ids.Position) context.Context
+	Ceiling(name string, period ids.Date) ids.Position
+	Lift(name string, period ids.Date, to ids.Position) context.Context
 }
 
 // ceiling is what a window knows of its sequence's ceiling. It only spares callers a wait and the
@@ -40,7 +40,7 @@ func (w *window) awaitRecord(to ids.Position) {
 		return
 	}
 	w.ceiling.awaited = true
-	record := w.archive.Lift(w.def.Name, to)
+	record := w.archive.Lift(w.def.Name, 0, to)
 	timer := time.AfterFunc(ceilingWait, func() {
 		w.update(func() {
 			if record.Err() == nil {

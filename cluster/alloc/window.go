@@ -178,7 +178,7 @@ func (w *window) extendIfLow() {
 	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
-	w.ceiling.position = w.archive.Ceiling(w.def.Name)
+	w.ceiling.position = w.archive.Ceiling(w.def.Name, 0)
 	needed := w.next
 	for i, wait := range w.waiters {
 		// Abandoned waiters need no values, but the first waiter always counts. It may

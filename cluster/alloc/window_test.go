@@ -56,9 +56,9 @@ func (r *fixture) failOver() {
 	}, r, func(err error) { r.onFail(err) })
 }
 
-func (r *fixture) Ceiling(string) ids.Position { return cmp.Or(r.limit, math.MaxUint64) }
+func (r *fixture) Ceiling(string, ids.Date) ids.Position { return cmp.Or(r.limit, math.MaxUint64) }
 
-func (r *fixture) Lift(_ string, to ids.Position) context.Context {
+func (r *fixture) Lift(_ string, _ ids.Date, to ids.Position) context.Context {
 	r.wanted = to
 	return r.record
 }
@@ -71,7 +71,7 @@ func (r *fixture) commit() {
 	}
 	from := r.state.Mark
 	r.state.Mark += min(r.proposed.Count, r.state.Capacity()-from)
-	if r.state.Mark > r.Ceiling("") {
+	if r.state.Mark > r.Ceiling("", 0) {
 		r.t.Fatalf("the window has asked for values up to %d, past the ceiling", r.state.Mark)
 	}
 	r.proposed = nil

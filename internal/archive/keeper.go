@@ -109,9 +109,15 @@ func (k *Keeper) wakeUp() {
 }
 
 // Ceiling returns the ceiling in force for a sequence, or the highest position if it has none.
-func (k *Keeper) Ceiling(name string) ids.Position {
+// The period is zero unless the sequence resets.
+func (k *Keeper) Ceiling(name string, period ids.Date) ids.Position {
 	if a := k.cfg.Log.Archive(); a.On() {
-		if s, err := k.cfg.State.Sequence(name); err == nil {
+		switch s, err := k.cfg.State.Sequence(name); {
+		case err != nil:
+		case s.HasSeries():
+			p := k.cfg.State.Period(name, period)
+			return a.PeriodCeiling(&s, &p)
+		default:
 			return a.Ceiling(&s)
 		}
 	}
@@ -119,7 +125,7 @@ func (k *Keeper) Ceiling(name string) ids.Position {
 }
 
 // Lift is nextRecord for a record that lifts the ceiling of a sequence to a position.
-func (k *Keeper) Lift(name string, to ids.Position) context.Context {
+func (k *Keeper) Lift(name string, _ ids.Date, to ids.Position) context.Context {
 	if p, a := k.planner.Load(), k.cfg.Log.Archive(); p != nil && a.On() {
 		p.want(a.ArchiveSettings, name, to)
 	}

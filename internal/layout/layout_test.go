@@ -34,7 +34,7 @@ var order = [][]string{
 	{"cluster"},
 	{"internal/archive"},
 	{"fsm"},
-	{"snapshot", "internal/store"},
+	{"snapshot", "internal/store", "internal/calendar"},
 	{"ids"},
 	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
 	{"internal/poll", "internal/release", "internal/throttle", "internal/turn"},

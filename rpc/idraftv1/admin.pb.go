@@ -104,7 +104,14 @@ type Sequence struct {
 	Ceiling *uint64 `protobuf:"varint,7,opt,name=ceiling,proto3,oneof" json:"ceiling,omitempty"`
 	// Whether it is gapless, and issues nothing until AdvanceSequence gives it the
 	// next ID from the books. A cluster with an archive holds it after a recovery.
-	Held          bool `protobuf:"varint,8,opt,name=held,proto3" json:"held,omitempty"`
+	Held bool `protobuf:"varint,8,opt,name=held,proto3" json:"held,omitempty"`
+	// How many series it has. With series, mark, used and exhaust_time are those of the
+	// fullest one, rate is that of all together, and each period has its own ceiling.
+	SeriesCount int64 `protobuf:"varint,9,opt,name=series_count,json=seriesCount,proto3" json:"series_count,omitempty"`
+	// The first day of its oldest open period, if it resets.
+	OldestPeriod string `protobuf:"bytes,10,opt,name=oldest_period,json=oldestPeriod,proto3" json:"oldest_period,omitempty"`
+	// How many rows its ledger holds.
+	LedgerRows    int64 `protobuf:"varint,11,opt,name=ledger_rows,json=ledgerRows,proto3" json:"ledger_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +202,338 @@ func (x *Sequence) GetHeld() bool {
 	return false
 }
 
+func (x *Sequence) GetSeriesCount() int64 {
+	if x != nil {
+		return x.SeriesCount
+	}
+	return 0
+}
+
+func (x *Sequence) GetOldestPeriod() string {
+	if x != nil {
+		return x.OldestPeriod
+	}
+	return ""
+}
+
+func (x *Sequence) GetLedgerRows() int64 {
+	if x != nil {
+		return x.LedgerRows
+	}
+	return 0
+}
+
+// Series is one counter of a sequence that resets or is scoped.
+type Series struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its scope; empty unless the sequence is scoped.
+	Scope string `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The first day of its period; empty unless the sequence resets.
+	Period string `protobuf:"bytes,2,opt,name=period,proto3" json:"period,omitempty"`
+	// As Sequence.mark.
+	Mark uint64 `protobuf:"varint,3,opt,name=mark,proto3" json:"mark,omitempty"`
+	// As Sequence.held.
+	Held bool `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
+	// As Sequence.ceiling. All the series of a period share it.
+	Ceiling       *uint64 `protobuf:"varint,5,opt,name=ceiling,proto3,oneof" json:"ceiling,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Series) Reset() {
+	*x = Series{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Series) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Series) ProtoMessage() {}
+
+func (x *Series) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Series.ProtoReflect.Descriptor instead.
+func (*Series) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Series) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *Series) GetPeriod() string {
+	if x != nil {
+		return x.Period
+	}
+	return ""
+}
+
+func (x *Series) GetMark() uint64 {
+	if x != nil {
+		return x.Mark
+	}
+	return 0
+}
+
+func (x *Series) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *Series) GetCeiling() uint64 {
+	if x != nil && x.Ceiling != nil {
+		return *x.Ceiling
+	}
+	return 0
+}
+
+// ListSeriesRequest selects a page.
+type ListSeriesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The most series to return. The default and the limit are 1000.
+	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before; empty for the first.
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Return only the series of this scope.
+	Scope string `protobuf:"bytes,4,opt,name=scope,proto3" json:"scope,omitempty"`
+	// Return only the series of the period in which this day lies.
+	Date          string `protobuf:"bytes,5,opt,name=date,proto3" json:"date,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSeriesRequest) Reset() {
+	*x = ListSeriesRequest{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSeriesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSeriesRequest) ProtoMessage() {}
+
+func (x *ListSeriesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSeriesRequest.ProtoReflect.Descriptor instead.
+func (*ListSeriesRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListSeriesRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListSeriesRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSeriesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListSeriesRequest) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *ListSeriesRequest) GetDate() string {
+	if x != nil {
+		return x.Date
+	}
+	return ""
+}
+
+// ListSeriesResponse is a page.
+type ListSeriesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The series.
+	Series []*Series `protobuf:"bytes,1,rep,name=series,proto3" json:"series,omitempty"`
+	// Asks for the next page; empty on the last.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSeriesResponse) Reset() {
+	*x = ListSeriesResponse{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSeriesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSeriesResponse) ProtoMessage() {}
+
+func (x *ListSeriesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSeriesResponse.ProtoReflect.Descriptor instead.
+func (*ListSeriesResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListSeriesResponse) GetSeries() []*Series {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *ListSeriesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// ReleaseSequenceRequest names a held sequence.
+type ReleaseSequenceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSequenceRequest) Reset() {
+	*x = ReleaseSequenceRequest{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSequenceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSequenceRequest) ProtoMessage() {}
+
+func (x *ReleaseSequenceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSequenceRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseSequenceRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ReleaseSequenceRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// ReleaseSequenceResponse holds the sequence.
+type ReleaseSequenceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sequence as it now stands.
+	Sequence      *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseSequenceResponse) Reset() {
+	*x = ReleaseSequenceResponse{}
+	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseSequenceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseSequenceResponse) ProtoMessage() {}
+
+func (x *ReleaseSequenceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseSequenceResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseSequenceResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReleaseSequenceResponse) GetSequence() *Sequence {
+	if x != nil {
+		return x.Sequence
+	}
+	return nil
+}
+
 // CreateSequenceRequest defines a sequence.
 type CreateSequenceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -212,7 +551,7 @@ type CreateSequenceRequest struct {
 
 func (x *CreateSequenceRequest) Reset() {
 	*x = CreateSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[1]
+	mi := &file_idraft_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -224,7 +563,7 @@ func (x *CreateSequenceRequest) String() string {
 func (*CreateSequenceRequest) ProtoMessage() {}
 
 func (x *CreateSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[1]
+	mi := &file_idraft_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -237,7 +576,7 @@ func (x *CreateSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSequenceRequest.ProtoReflect.Descriptor instead.
 func (*CreateSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CreateSequenceRequest) GetDefinition() *Definition {
@@ -277,7 +616,7 @@ type CreateSequenceResponse struct {
 
 func (x *CreateSequenceResponse) Reset() {
 	*x = CreateSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[2]
+	mi := &file_idraft_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -289,7 +628,7 @@ func (x *CreateSequenceResponse) String() string {
 func (*CreateSequenceResponse) ProtoMessage() {}
 
 func (x *CreateSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[2]
+	mi := &file_idraft_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -302,7 +641,7 @@ func (x *CreateSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSequenceResponse.ProtoReflect.Descriptor instead.
 func (*CreateSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateSequenceResponse) GetSequence() *Sequence {
@@ -337,7 +676,7 @@ type GetSequenceRequest struct {
 
 func (x *GetSequenceRequest) Reset() {
 	*x = GetSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[3]
+	mi := &file_idraft_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -349,7 +688,7 @@ func (x *GetSequenceRequest) String() string {
 func (*GetSequenceRequest) ProtoMessage() {}
 
 func (x *GetSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[3]
+	mi := &file_idraft_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -362,7 +701,7 @@ func (x *GetSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSequenceRequest.ProtoReflect.Descriptor instead.
 func (*GetSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetSequenceRequest) GetName() string {
@@ -385,7 +724,7 @@ type GetSequenceResponse struct {
 
 func (x *GetSequenceResponse) Reset() {
 	*x = GetSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[4]
+	mi := &file_idraft_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -397,7 +736,7 @@ func (x *GetSequenceResponse) String() string {
 func (*GetSequenceResponse) ProtoMessage() {}
 
 func (x *GetSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[4]
+	mi := &file_idraft_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -410,7 +749,7 @@ func (x *GetSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSequenceResponse.ProtoReflect.Descriptor instead.
 func (*GetSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetSequenceResponse) GetSequence() *Sequence {
@@ -447,7 +786,7 @@ type LeaseStatus struct {
 
 func (x *LeaseStatus) Reset() {
 	*x = LeaseStatus{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	mi := &file_idraft_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +798,7 @@ func (x *LeaseStatus) String() string {
 func (*LeaseStatus) ProtoMessage() {}
 
 func (x *LeaseStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[5]
+	mi := &file_idraft_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +811,7 @@ func (x *LeaseStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseStatus.ProtoReflect.Descriptor instead.
 func (*LeaseStatus) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LeaseStatus) GetWorker() int64 {
@@ -525,7 +864,7 @@ type ListSequencesRequest struct {
 
 func (x *ListSequencesRequest) Reset() {
 	*x = ListSequencesRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[6]
+	mi := &file_idraft_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +876,7 @@ func (x *ListSequencesRequest) String() string {
 func (*ListSequencesRequest) ProtoMessage() {}
 
 func (x *ListSequencesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[6]
+	mi := &file_idraft_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +889,7 @@ func (x *ListSequencesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSequencesRequest.ProtoReflect.Descriptor instead.
 func (*ListSequencesRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListSequencesRequest) GetPageSize() int32 {
@@ -587,7 +926,7 @@ type ListSequencesResponse struct {
 
 func (x *ListSequencesResponse) Reset() {
 	*x = ListSequencesResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[7]
+	mi := &file_idraft_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +938,7 @@ func (x *ListSequencesResponse) String() string {
 func (*ListSequencesResponse) ProtoMessage() {}
 
 func (x *ListSequencesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[7]
+	mi := &file_idraft_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +951,7 @@ func (x *ListSequencesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSequencesResponse.ProtoReflect.Descriptor instead.
 func (*ListSequencesResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListSequencesResponse) GetSequences() []*Sequence {
@@ -641,7 +980,7 @@ type UpdateSequenceRequest struct {
 
 func (x *UpdateSequenceRequest) Reset() {
 	*x = UpdateSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[8]
+	mi := &file_idraft_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +992,7 @@ func (x *UpdateSequenceRequest) String() string {
 func (*UpdateSequenceRequest) ProtoMessage() {}
 
 func (x *UpdateSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[8]
+	mi := &file_idraft_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +1005,7 @@ func (x *UpdateSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSequenceRequest.ProtoReflect.Descriptor instead.
 func (*UpdateSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateSequenceRequest) GetDefinition() *Definition {
@@ -689,7 +1028,7 @@ type UpdateSequenceResponse struct {
 
 func (x *UpdateSequenceResponse) Reset() {
 	*x = UpdateSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[9]
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +1040,7 @@ func (x *UpdateSequenceResponse) String() string {
 func (*UpdateSequenceResponse) ProtoMessage() {}
 
 func (x *UpdateSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[9]
+	mi := &file_idraft_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +1053,7 @@ func (x *UpdateSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSequenceResponse.ProtoReflect.Descriptor instead.
 func (*UpdateSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateSequenceResponse) GetSequence() *Sequence {
@@ -738,14 +1077,16 @@ type AdvanceSequenceRequest struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// The lowest ID that may be granted from now on. It is rounded up to a value
 	// of the sequence, and refused if there is none up to the max.
-	To            int64 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	To int64 `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	// Which series. With a format, to is the number within the ID.
+	Series        *SeriesChoice `protobuf:"bytes,3,opt,name=series,proto3" json:"series,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdvanceSequenceRequest) Reset() {
 	*x = AdvanceSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[10]
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +1098,7 @@ func (x *AdvanceSequenceRequest) String() string {
 func (*AdvanceSequenceRequest) ProtoMessage() {}
 
 func (x *AdvanceSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[10]
+	mi := &file_idraft_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +1111,7 @@ func (x *AdvanceSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceSequenceRequest.ProtoReflect.Descriptor instead.
 func (*AdvanceSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AdvanceSequenceRequest) GetName() string {
@@ -787,18 +1128,27 @@ func (x *AdvanceSequenceRequest) GetTo() int64 {
 	return 0
 }
 
+func (x *AdvanceSequenceRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
 // AdvanceSequenceResponse holds the sequence.
 type AdvanceSequenceResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The sequence as it now stands.
-	Sequence      *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence *Sequence `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The series as it now stands, if the sequence has series.
+	Series        *Series `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AdvanceSequenceResponse) Reset() {
 	*x = AdvanceSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[11]
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +1160,7 @@ func (x *AdvanceSequenceResponse) String() string {
 func (*AdvanceSequenceResponse) ProtoMessage() {}
 
 func (x *AdvanceSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[11]
+	mi := &file_idraft_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,12 +1173,19 @@ func (x *AdvanceSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceSequenceResponse.ProtoReflect.Descriptor instead.
 func (*AdvanceSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AdvanceSequenceResponse) GetSequence() *Sequence {
 	if x != nil {
 		return x.Sequence
+	}
+	return nil
+}
+
+func (x *AdvanceSequenceResponse) GetSeries() *Series {
+	if x != nil {
+		return x.Series
 	}
 	return nil
 }
@@ -846,7 +1203,7 @@ type DeleteSequenceRequest struct {
 
 func (x *DeleteSequenceRequest) Reset() {
 	*x = DeleteSequenceRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[12]
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1215,7 @@ func (x *DeleteSequenceRequest) String() string {
 func (*DeleteSequenceRequest) ProtoMessage() {}
 
 func (x *DeleteSequenceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[12]
+	mi := &file_idraft_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1228,7 @@ func (x *DeleteSequenceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSequenceRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSequenceRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DeleteSequenceRequest) GetName() string {
@@ -900,7 +1257,7 @@ type DeleteSequenceResponse struct {
 
 func (x *DeleteSequenceResponse) Reset() {
 	*x = DeleteSequenceResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[13]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1269,7 @@ func (x *DeleteSequenceResponse) String() string {
 func (*DeleteSequenceResponse) ProtoMessage() {}
 
 func (x *DeleteSequenceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[13]
+	mi := &file_idraft_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1282,7 @@ func (x *DeleteSequenceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSequenceResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSequenceResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DeleteSequenceResponse) GetNameFreed() bool {
@@ -950,7 +1307,7 @@ type ImportRequest struct {
 
 func (x *ImportRequest) Reset() {
 	*x = ImportRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -962,7 +1319,7 @@ func (x *ImportRequest) String() string {
 func (*ImportRequest) ProtoMessage() {}
 
 func (x *ImportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[14]
+	mi := &file_idraft_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -975,7 +1332,7 @@ func (x *ImportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportRequest.ProtoReflect.Descriptor instead.
 func (*ImportRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ImportRequest) GetCounters() []*ImportedCounter {
@@ -1015,7 +1372,7 @@ type ImportedCounter struct {
 
 func (x *ImportedCounter) Reset() {
 	*x = ImportedCounter{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1384,7 @@ func (x *ImportedCounter) String() string {
 func (*ImportedCounter) ProtoMessage() {}
 
 func (x *ImportedCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[15]
+	mi := &file_idraft_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1397,7 @@ func (x *ImportedCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportedCounter.ProtoReflect.Descriptor instead.
 func (*ImportedCounter) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ImportedCounter) GetDefinition() *Definition {
@@ -1081,7 +1438,7 @@ type ImportResponse struct {
 
 func (x *ImportResponse) Reset() {
 	*x = ImportResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1450,7 @@ func (x *ImportResponse) String() string {
 func (*ImportResponse) ProtoMessage() {}
 
 func (x *ImportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[16]
+	mi := &file_idraft_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1463,7 @@ func (x *ImportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResponse.ProtoReflect.Descriptor instead.
 func (*ImportResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ImportResponse) GetResults() []*ImportResult {
@@ -1148,7 +1505,7 @@ type ImportResult struct {
 
 func (x *ImportResult) Reset() {
 	*x = ImportResult{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	mi := &file_idraft_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1160,7 +1517,7 @@ func (x *ImportResult) String() string {
 func (*ImportResult) ProtoMessage() {}
 
 func (x *ImportResult) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[17]
+	mi := &file_idraft_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1173,7 +1530,7 @@ func (x *ImportResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportResult.ProtoReflect.Descriptor instead.
 func (*ImportResult) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ImportResult) GetAction() ImportAction {
@@ -1217,7 +1574,7 @@ type DecodeRequest struct {
 
 func (x *DecodeRequest) Reset() {
 	*x = DecodeRequest{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
+	mi := &file_idraft_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1586,7 @@ func (x *DecodeRequest) String() string {
 func (*DecodeRequest) ProtoMessage() {}
 
 func (x *DecodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[18]
+	mi := &file_idraft_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1599,7 @@ func (x *DecodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecodeRequest.ProtoReflect.Descriptor instead.
 func (*DecodeRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DecodeRequest) GetName() string {
@@ -1262,7 +1619,7 @@ func (x *DecodeRequest) GetId() string {
 // DecodeResponse is the content of an ID. It does not say that the ID was issued.
 type DecodeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The ID as a number.
+	// The ID as a number. For a format that is not digits alone, the number within it.
 	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// What it holds.
 	//
@@ -1270,14 +1627,22 @@ type DecodeResponse struct {
 	//
 	//	*DecodeResponse_Position
 	//	*DecodeResponse_Snowflake
-	Content       isDecodeResponse_Content `protobuf_oneof:"content"`
+	Content isDecodeResponse_Content `protobuf_oneof:"content"`
+	// The number within an ID that has a format.
+	Number *int64 `protobuf:"varint,4,opt,name=number,proto3,oneof" json:"number,omitempty"`
+	// The scope, if the format shows it.
+	Scope string `protobuf:"bytes,5,opt,name=scope,proto3" json:"scope,omitempty"`
+	// The first day of the period, if the format shows it.
+	Period string `protobuf:"bytes,6,opt,name=period,proto3" json:"period,omitempty"`
+	// The ID modulo the number of shards, if the sequence has shards.
+	Shard         *int64 `protobuf:"varint,7,opt,name=shard,proto3,oneof" json:"shard,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DecodeResponse) Reset() {
 	*x = DecodeResponse{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[19]
+	mi := &file_idraft_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1654,7 @@ func (x *DecodeResponse) String() string {
 func (*DecodeResponse) ProtoMessage() {}
 
 func (x *DecodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[19]
+	mi := &file_idraft_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1667,7 @@ func (x *DecodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecodeResponse.ProtoReflect.Descriptor instead.
 func (*DecodeResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DecodeResponse) GetId() int64 {
@@ -1335,6 +1700,34 @@ func (x *DecodeResponse) GetSnowflake() *SnowflakeParts {
 		}
 	}
 	return nil
+}
+
+func (x *DecodeResponse) GetNumber() int64 {
+	if x != nil && x.Number != nil {
+		return *x.Number
+	}
+	return 0
+}
+
+func (x *DecodeResponse) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *DecodeResponse) GetPeriod() string {
+	if x != nil {
+		return x.Period
+	}
+	return ""
+}
+
+func (x *DecodeResponse) GetShard() int64 {
+	if x != nil && x.Shard != nil {
+		return *x.Shard
+	}
+	return 0
 }
 
 type isDecodeResponse_Content interface {
@@ -1372,7 +1765,7 @@ type SnowflakeParts struct {
 
 func (x *SnowflakeParts) Reset() {
 	*x = SnowflakeParts{}
-	mi := &file_idraft_v1_admin_proto_msgTypes[20]
+	mi := &file_idraft_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1384,7 +1777,7 @@ func (x *SnowflakeParts) String() string {
 func (*SnowflakeParts) ProtoMessage() {}
 
 func (x *SnowflakeParts) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_admin_proto_msgTypes[20]
+	mi := &file_idraft_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1790,7 @@ func (x *SnowflakeParts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnowflakeParts.ProtoReflect.Descriptor instead.
 func (*SnowflakeParts) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_idraft_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *SnowflakeParts) GetTime() *timestamppb.Timestamp {
@@ -1432,7 +1825,7 @@ var File_idraft_v1_admin_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17idraft/v1/archive.proto\x1a\x16idraft/v1/backup.proto\x1a\x14idraft/v1/halt.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xb8\x02\n" +
+	"\x15idraft/v1/admin.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17idraft/v1/archive.proto\x1a\x16idraft/v1/backup.proto\x1a\x14idraft/v1/halt.proto\x1a\x16idraft/v1/ledger.proto\x1a\x16idraft/v1/member.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"\xa1\x03\n" +
 	"\bSequence\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1444,9 +1837,36 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\vcreate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12\x1d\n" +
 	"\aceiling\x18\a \x01(\x04H\x00R\aceiling\x88\x01\x01\x12\x12\n" +
-	"\x04held\x18\b \x01(\bR\x04heldB\n" +
+	"\x04held\x18\b \x01(\bR\x04held\x12!\n" +
+	"\fseries_count\x18\t \x01(\x03R\vseriesCount\x12#\n" +
+	"\roldest_period\x18\n" +
+	" \x01(\tR\foldestPeriod\x12\x1f\n" +
+	"\vledger_rows\x18\v \x01(\x03R\n" +
+	"ledgerRowsB\n" +
 	"\n" +
-	"\b_ceiling\"\x8c\x01\n" +
+	"\b_ceiling\"\x89\x01\n" +
+	"\x06Series\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06period\x18\x02 \x01(\tR\x06period\x12\x12\n" +
+	"\x04mark\x18\x03 \x01(\x04R\x04mark\x12\x12\n" +
+	"\x04held\x18\x04 \x01(\bR\x04held\x12\x1d\n" +
+	"\aceiling\x18\x05 \x01(\x04H\x00R\aceiling\x88\x01\x01B\n" +
+	"\n" +
+	"\b_ceiling\"\x8d\x01\n" +
+	"\x11ListSeriesRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05scope\x18\x04 \x01(\tR\x05scope\x12\x12\n" +
+	"\x04date\x18\x05 \x01(\tR\x04date\"g\n" +
+	"\x12ListSeriesResponse\x12)\n" +
+	"\x06series\x18\x01 \x03(\v2\x11.idraft.v1.SeriesR\x06series\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\",\n" +
+	"\x16ReleaseSequenceRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"J\n" +
+	"\x17ReleaseSequenceResponse\x12/\n" +
+	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"\x8c\x01\n" +
 	"\x15CreateSequenceRequest\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1485,12 +1905,14 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"definition\"e\n" +
 	"\x16UpdateSequenceResponse\x12/\n" +
 	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12\x1a\n" +
-	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"<\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"m\n" +
 	"\x16AdvanceSequenceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\x03R\x02to\"J\n" +
+	"\x02to\x18\x02 \x01(\x03R\x02to\x12/\n" +
+	"\x06series\x18\x03 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\"u\n" +
 	"\x17AdvanceSequenceResponse\x12/\n" +
-	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"J\n" +
+	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12)\n" +
+	"\x06series\x18\x02 \x01(\v2\x11.idraft.v1.SeriesR\x06series\"J\n" +
 	"\x15DeleteSequenceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -1520,12 +1942,18 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x05error\x18\x04 \x01(\v2\x10.idraft.v1.ErrorR\x05error\"3\n" +
 	"\rDecodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\x84\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xff\x01\n" +
 	"\x0eDecodeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1c\n" +
 	"\bposition\x18\x02 \x01(\x04H\x00R\bposition\x129\n" +
-	"\tsnowflake\x18\x03 \x01(\v2\x19.idraft.v1.SnowflakePartsH\x00R\tsnowflakeB\t\n" +
-	"\acontent\"\x90\x01\n" +
+	"\tsnowflake\x18\x03 \x01(\v2\x19.idraft.v1.SnowflakePartsH\x00R\tsnowflake\x12\x1b\n" +
+	"\x06number\x18\x04 \x01(\x03H\x01R\x06number\x88\x01\x01\x12\x14\n" +
+	"\x05scope\x18\x05 \x01(\tR\x05scope\x12\x16\n" +
+	"\x06period\x18\x06 \x01(\tR\x06period\x12\x19\n" +
+	"\x05shard\x18\a \x01(\x03H\x02R\x05shard\x88\x01\x01B\t\n" +
+	"\acontentB\t\n" +
+	"\a_numberB\b\n" +
+	"\x06_shard\"\x90\x01\n" +
 	"\x0eSnowflakeParts\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\x03R\x06worker\x12\x1a\n" +
@@ -1535,13 +1963,20 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x19IMPORT_ACTION_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14IMPORT_ACTION_CREATE\x10\x01\x12\x17\n" +
 	"\x13IMPORT_ACTION_RAISE\x10\x02\x12\x16\n" +
-	"\x12IMPORT_ACTION_KEEP\x10\x032\xfa\x12\n" +
+	"\x12IMPORT_ACTION_KEEP\x10\x032\xcb\x15\n" +
 	"\fAdminService\x12U\n" +
 	"\x0eCreateSequence\x12 .idraft.v1.CreateSequenceRequest\x1a!.idraft.v1.CreateSequenceResponse\x12Q\n" +
 	"\vGetSequence\x12\x1d.idraft.v1.GetSequenceRequest\x1a\x1e.idraft.v1.GetSequenceResponse\"\x03\x90\x02\x01\x12W\n" +
 	"\rListSequences\x12\x1f.idraft.v1.ListSequencesRequest\x1a .idraft.v1.ListSequencesResponse\"\x03\x90\x02\x01\x12Z\n" +
 	"\x0eUpdateSequence\x12 .idraft.v1.UpdateSequenceRequest\x1a!.idraft.v1.UpdateSequenceResponse\"\x03\x90\x02\x02\x12]\n" +
-	"\x0fAdvanceSequence\x12!.idraft.v1.AdvanceSequenceRequest\x1a\".idraft.v1.AdvanceSequenceResponse\"\x03\x90\x02\x02\x12U\n" +
+	"\x0fAdvanceSequence\x12!.idraft.v1.AdvanceSequenceRequest\x1a\".idraft.v1.AdvanceSequenceResponse\"\x03\x90\x02\x02\x12N\n" +
+	"\n" +
+	"ListSeries\x12\x1c.idraft.v1.ListSeriesRequest\x1a\x1d.idraft.v1.ListSeriesResponse\"\x03\x90\x02\x01\x12]\n" +
+	"\x0fReleaseSequence\x12!.idraft.v1.ReleaseSequenceRequest\x1a\".idraft.v1.ReleaseSequenceResponse\"\x03\x90\x02\x02\x12P\n" +
+	"\n" +
+	"ListLedger\x12\x1c.idraft.v1.ListLedgerRequest\x1a\x1d.idraft.v1.ListLedgerResponse\"\x03\x90\x02\x010\x01\x12N\n" +
+	"\n" +
+	"TrimLedger\x12\x1c.idraft.v1.TrimLedgerRequest\x1a\x1d.idraft.v1.TrimLedgerResponse\"\x03\x90\x02\x02\x12U\n" +
 	"\x0eDeleteSequence\x12 .idraft.v1.DeleteSequenceRequest\x1a!.idraft.v1.DeleteSequenceResponse\x12B\n" +
 	"\x06Import\x12\x18.idraft.v1.ImportRequest\x1a\x19.idraft.v1.ImportResponse\"\x03\x90\x02\x02\x12B\n" +
 	"\x06Decode\x12\x18.idraft.v1.DecodeRequest\x1a\x19.idraft.v1.DecodeResponse\"\x03\x90\x02\x01\x12B\n" +
@@ -1585,164 +2020,186 @@ func file_idraft_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_idraft_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_idraft_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_idraft_v1_admin_proto_goTypes = []any{
 	(ImportAction)(0),               // 0: idraft.v1.ImportAction
 	(*Sequence)(nil),                // 1: idraft.v1.Sequence
-	(*CreateSequenceRequest)(nil),   // 2: idraft.v1.CreateSequenceRequest
-	(*CreateSequenceResponse)(nil),  // 3: idraft.v1.CreateSequenceResponse
-	(*GetSequenceRequest)(nil),      // 4: idraft.v1.GetSequenceRequest
-	(*GetSequenceResponse)(nil),     // 5: idraft.v1.GetSequenceResponse
-	(*LeaseStatus)(nil),             // 6: idraft.v1.LeaseStatus
-	(*ListSequencesRequest)(nil),    // 7: idraft.v1.ListSequencesRequest
-	(*ListSequencesResponse)(nil),   // 8: idraft.v1.ListSequencesResponse
-	(*UpdateSequenceRequest)(nil),   // 9: idraft.v1.UpdateSequenceRequest
-	(*UpdateSequenceResponse)(nil),  // 10: idraft.v1.UpdateSequenceResponse
-	(*AdvanceSequenceRequest)(nil),  // 11: idraft.v1.AdvanceSequenceRequest
-	(*AdvanceSequenceResponse)(nil), // 12: idraft.v1.AdvanceSequenceResponse
-	(*DeleteSequenceRequest)(nil),   // 13: idraft.v1.DeleteSequenceRequest
-	(*DeleteSequenceResponse)(nil),  // 14: idraft.v1.DeleteSequenceResponse
-	(*ImportRequest)(nil),           // 15: idraft.v1.ImportRequest
-	(*ImportedCounter)(nil),         // 16: idraft.v1.ImportedCounter
-	(*ImportResponse)(nil),          // 17: idraft.v1.ImportResponse
-	(*ImportResult)(nil),            // 18: idraft.v1.ImportResult
-	(*DecodeRequest)(nil),           // 19: idraft.v1.DecodeRequest
-	(*DecodeResponse)(nil),          // 20: idraft.v1.DecodeResponse
-	(*SnowflakeParts)(nil),          // 21: idraft.v1.SnowflakeParts
-	(*Definition)(nil),              // 22: idraft.v1.Definition
-	(*timestamppb.Timestamp)(nil),   // 23: google.protobuf.Timestamp
-	(*Error)(nil),                   // 24: idraft.v1.Error
-	(*StatusRequest)(nil),           // 25: idraft.v1.StatusRequest
-	(*FoundRequest)(nil),            // 26: idraft.v1.FoundRequest
-	(*JoinRequest)(nil),             // 27: idraft.v1.JoinRequest
-	(*AddMemberRequest)(nil),        // 28: idraft.v1.AddMemberRequest
-	(*RemoveMemberRequest)(nil),     // 29: idraft.v1.RemoveMemberRequest
-	(*TransferLeaderRequest)(nil),   // 30: idraft.v1.TransferLeaderRequest
-	(*BackupRequest)(nil),           // 31: idraft.v1.BackupRequest
-	(*RestoreRequest)(nil),          // 32: idraft.v1.RestoreRequest
-	(*LiftGuardRequest)(nil),        // 33: idraft.v1.LiftGuardRequest
-	(*EnableArchiveRequest)(nil),    // 34: idraft.v1.EnableArchiveRequest
-	(*DisableArchiveRequest)(nil),   // 35: idraft.v1.DisableArchiveRequest
-	(*ProbeArchiveRequest)(nil),     // 36: idraft.v1.ProbeArchiveRequest
-	(*ReadArchiveRequest)(nil),      // 37: idraft.v1.ReadArchiveRequest
-	(*PrepareResumeRequest)(nil),    // 38: idraft.v1.PrepareResumeRequest
-	(*PrepareAdoptRequest)(nil),     // 39: idraft.v1.PrepareAdoptRequest
-	(*ResumeRequest)(nil),           // 40: idraft.v1.ResumeRequest
-	(*ClearAlarmRequest)(nil),       // 41: idraft.v1.ClearAlarmRequest
-	(*OpenClusterRequest)(nil),      // 42: idraft.v1.OpenClusterRequest
-	(*CreateTokenRequest)(nil),      // 43: idraft.v1.CreateTokenRequest
-	(*UpdateTokenRequest)(nil),      // 44: idraft.v1.UpdateTokenRequest
-	(*ListTokensRequest)(nil),       // 45: idraft.v1.ListTokensRequest
-	(*RevokeTokenRequest)(nil),      // 46: idraft.v1.RevokeTokenRequest
-	(*StatusResponse)(nil),          // 47: idraft.v1.StatusResponse
-	(*FoundResponse)(nil),           // 48: idraft.v1.FoundResponse
-	(*JoinResponse)(nil),            // 49: idraft.v1.JoinResponse
-	(*AddMemberResponse)(nil),       // 50: idraft.v1.AddMemberResponse
-	(*RemoveMemberResponse)(nil),    // 51: idraft.v1.RemoveMemberResponse
-	(*TransferLeaderResponse)(nil),  // 52: idraft.v1.TransferLeaderResponse
-	(*BackupResponse)(nil),          // 53: idraft.v1.BackupResponse
-	(*RestoreResponse)(nil),         // 54: idraft.v1.RestoreResponse
-	(*LiftGuardResponse)(nil),       // 55: idraft.v1.LiftGuardResponse
-	(*EnableArchiveResponse)(nil),   // 56: idraft.v1.EnableArchiveResponse
-	(*DisableArchiveResponse)(nil),  // 57: idraft.v1.DisableArchiveResponse
-	(*ProbeArchiveResponse)(nil),    // 58: idraft.v1.ProbeArchiveResponse
-	(*ReadArchiveResponse)(nil),     // 59: idraft.v1.ReadArchiveResponse
-	(*PrepareResumeResponse)(nil),   // 60: idraft.v1.PrepareResumeResponse
-	(*PrepareAdoptResponse)(nil),    // 61: idraft.v1.PrepareAdoptResponse
-	(*ResumeResponse)(nil),          // 62: idraft.v1.ResumeResponse
-	(*ClearAlarmResponse)(nil),      // 63: idraft.v1.ClearAlarmResponse
-	(*OpenClusterResponse)(nil),     // 64: idraft.v1.OpenClusterResponse
-	(*CreateTokenResponse)(nil),     // 65: idraft.v1.CreateTokenResponse
-	(*UpdateTokenResponse)(nil),     // 66: idraft.v1.UpdateTokenResponse
-	(*ListTokensResponse)(nil),      // 67: idraft.v1.ListTokensResponse
-	(*RevokeTokenResponse)(nil),     // 68: idraft.v1.RevokeTokenResponse
+	(*Series)(nil),                  // 2: idraft.v1.Series
+	(*ListSeriesRequest)(nil),       // 3: idraft.v1.ListSeriesRequest
+	(*ListSeriesResponse)(nil),      // 4: idraft.v1.ListSeriesResponse
+	(*ReleaseSequenceRequest)(nil),  // 5: idraft.v1.ReleaseSequenceRequest
+	(*ReleaseSequenceResponse)(nil), // 6: idraft.v1.ReleaseSequenceResponse
+	(*CreateSequenceRequest)(nil),   // 7: idraft.v1.CreateSequenceRequest
+	(*CreateSequenceResponse)(nil),  // 8: idraft.v1.CreateSequenceResponse
+	(*GetSequenceRequest)(nil),      // 9: idraft.v1.GetSequenceRequest
+	(*GetSequenceResponse)(nil),     // 10: idraft.v1.GetSequenceResponse
+	(*LeaseStatus)(nil),             // 11: idraft.v1.LeaseStatus
+	(*ListSequencesRequest)(nil),    // 12: idraft.v1.ListSequencesRequest
+	(*ListSequencesResponse)(nil),   // 13: idraft.v1.ListSequencesResponse
+	(*UpdateSequenceRequest)(nil),   // 14: idraft.v1.UpdateSequenceRequest
+	(*UpdateSequenceResponse)(nil),  // 15: idraft.v1.UpdateSequenceResponse
+	(*AdvanceSequenceRequest)(nil),  // 16: idraft.v1.AdvanceSequenceRequest
+	(*AdvanceSequenceResponse)(nil), // 17: idraft.v1.AdvanceSequenceResponse
+	(*DeleteSequenceRequest)(nil),   // 18: idraft.v1.DeleteSequenceRequest
+	(*DeleteSequenceResponse)(nil),  // 19: idraft.v1.DeleteSequenceResponse
+	(*ImportRequest)(nil),           // 20: idraft.v1.ImportRequest
+	(*ImportedCounter)(nil),         // 21: idraft.v1.ImportedCounter
+	(*ImportResponse)(nil),          // 22: idraft.v1.ImportResponse
+	(*ImportResult)(nil),            // 23: idraft.v1.ImportResult
+	(*DecodeRequest)(nil),           // 24: idraft.v1.DecodeRequest
+	(*DecodeResponse)(nil),          // 25: idraft.v1.DecodeResponse
+	(*SnowflakeParts)(nil),          // 26: idraft.v1.SnowflakeParts
+	(*Definition)(nil),              // 27: idraft.v1.Definition
+	(*timestamppb.Timestamp)(nil),   // 28: google.protobuf.Timestamp
+	(*SeriesChoice)(nil),            // 29: idraft.v1.SeriesChoice
+	(*Error)(nil),                   // 30: idraft.v1.Error
+	(*ListLedgerRequest)(nil),       // 31: idraft.v1.ListLedgerRequest
+	(*TrimLedgerRequest)(nil),       // 32: idraft.v1.TrimLedgerRequest
+	(*StatusRequest)(nil),           // 33: idraft.v1.StatusRequest
+	(*FoundRequest)(nil),            // 34: idraft.v1.FoundRequest
+	(*JoinRequest)(nil),             // 35: idraft.v1.JoinRequest
+	(*AddMemberRequest)(nil),        // 36: idraft.v1.AddMemberRequest
+	(*RemoveMemberRequest)(nil),     // 37: idraft.v1.RemoveMemberRequest
+	(*TransferLeaderRequest)(nil),   // 38: idraft.v1.TransferLeaderRequest
+	(*BackupRequest)(nil),           // 39: idraft.v1.BackupRequest
+	(*RestoreRequest)(nil),          // 40: idraft.v1.RestoreRequest
+	(*LiftGuardRequest)(nil),        // 41: idraft.v1.LiftGuardRequest
+	(*EnableArchiveRequest)(nil),    // 42: idraft.v1.EnableArchiveRequest
+	(*DisableArchiveRequest)(nil),   // 43: idraft.v1.DisableArchiveRequest
+	(*ProbeArchiveRequest)(nil),     // 44: idraft.v1.ProbeArchiveRequest
+	(*ReadArchiveRequest)(nil),      // 45: idraft.v1.ReadArchiveRequest
+	(*PrepareResumeRequest)(nil),    // 46: idraft.v1.PrepareResumeRequest
+	(*PrepareAdoptRequest)(nil),     // 47: idraft.v1.PrepareAdoptRequest
+	(*ResumeRequest)(nil),           // 48: idraft.v1.ResumeRequest
+	(*ClearAlarmRequest)(nil),       // 49: idraft.v1.ClearAlarmRequest
+	(*OpenClusterRequest)(nil),      // 50: idraft.v1.OpenClusterRequest
+	(*CreateTokenRequest)(nil),      // 51: idraft.v1.CreateTokenRequest
+	(*UpdateTokenRequest)(nil),      // 52: idraft.v1.UpdateTokenRequest
+	(*ListTokensRequest)(nil),       // 53: idraft.v1.ListTokensRequest
+	(*RevokeTokenRequest)(nil),      // 54: idraft.v1.RevokeTokenRequest
+	(*ListLedgerResponse)(nil),      // 55: idraft.v1.ListLedgerResponse
+	(*TrimLedgerResponse)(nil),      // 56: idraft.v1.TrimLedgerResponse
+	(*StatusResponse)(nil),          // 57: idraft.v1.StatusResponse
+	(*FoundResponse)(nil),           // 58: idraft.v1.FoundResponse
+	(*JoinResponse)(nil),            // 59: idraft.v1.JoinResponse
+	(*AddMemberResponse)(nil),       // 60: idraft.v1.AddMemberResponse
+	(*RemoveMemberResponse)(nil),    // 61: idraft.v1.RemoveMemberResponse
+	(*TransferLeaderResponse)(nil),  // 62: idraft.v1.TransferLeaderResponse
+	(*BackupResponse)(nil),          // 63: idraft.v1.BackupResponse
+	(*RestoreResponse)(nil),         // 64: idraft.v1.RestoreResponse
+	(*LiftGuardResponse)(nil),       // 65: idraft.v1.LiftGuardResponse
+	(*EnableArchiveResponse)(nil),   // 66: idraft.v1.EnableArchiveResponse
+	(*DisableArchiveResponse)(nil),  // 67: idraft.v1.DisableArchiveResponse
+	(*ProbeArchiveResponse)(nil),    // 68: idraft.v1.ProbeArchiveResponse
+	(*ReadArchiveResponse)(nil),     // 69: idraft.v1.ReadArchiveResponse
+	(*PrepareResumeResponse)(nil),   // 70: idraft.v1.PrepareResumeResponse
+	(*PrepareAdoptResponse)(nil),    // 71: idraft.v1.PrepareAdoptResponse
+	(*ResumeResponse)(nil),          // 72: idraft.v1.ResumeResponse
+	(*ClearAlarmResponse)(nil),      // 73: idraft.v1.ClearAlarmResponse
+	(*OpenClusterResponse)(nil),     // 74: idraft.v1.OpenClusterResponse
+	(*CreateTokenResponse)(nil),     // 75: idraft.v1.CreateTokenResponse
+	(*UpdateTokenResponse)(nil),     // 76: idraft.v1.UpdateTokenResponse
+	(*ListTokensResponse)(nil),      // 77: idraft.v1.ListTokensResponse
+	(*RevokeTokenResponse)(nil),     // 78: idraft.v1.RevokeTokenResponse
 }
 var file_idraft_v1_admin_proto_depIdxs = []int32{
-	22, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
-	23, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
-	23, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
-	22, // 3: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	1,  // 4: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 5: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	6,  // 6: idraft.v1.GetSequenceResponse.leases:type_name -> idraft.v1.LeaseStatus
-	23, // 7: idraft.v1.LeaseStatus.start_time:type_name -> google.protobuf.Timestamp
-	23, // 8: idraft.v1.LeaseStatus.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 9: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
-	22, // 10: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
-	1,  // 11: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	1,  // 12: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
-	16, // 13: idraft.v1.ImportRequest.counters:type_name -> idraft.v1.ImportedCounter
-	22, // 14: idraft.v1.ImportedCounter.definition:type_name -> idraft.v1.Definition
-	18, // 15: idraft.v1.ImportResponse.results:type_name -> idraft.v1.ImportResult
-	0,  // 16: idraft.v1.ImportResult.action:type_name -> idraft.v1.ImportAction
-	24, // 17: idraft.v1.ImportResult.error:type_name -> idraft.v1.Error
-	21, // 18: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
-	23, // 19: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
-	2,  // 20: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
-	4,  // 21: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
-	7,  // 22: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
-	9,  // 23: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
-	11, // 24: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
-	13, // 25: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
-	15, // 26: idraft.v1.AdminService.Import:input_type -> idraft.v1.ImportRequest
-	19, // 27: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
-	25, // 28: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
-	26, // 29: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
-	27, // 30: idraft.v1.AdminService.Join:input_type -> idraft.v1.JoinRequest
-	28, // 31: idraft.v1.AdminService.AddMember:input_type -> idraft.v1.AddMemberRequest
-	29, // 32: idraft.v1.AdminService.RemoveMember:input_type -> idraft.v1.RemoveMemberRequest
-	30, // 33: idraft.v1.AdminService.TransferLeader:input_type -> idraft.v1.TransferLeaderRequest
-	31, // 34: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
-	32, // 35: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
-	33, // 36: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
-	34, // 37: idraft.v1.AdminService.EnableArchive:input_type -> idraft.v1.EnableArchiveRequest
-	35, // 38: idraft.v1.AdminService.DisableArchive:input_type -> idraft.v1.DisableArchiveRequest
-	36, // 39: idraft.v1.AdminService.ProbeArchive:input_type -> idraft.v1.ProbeArchiveRequest
-	37, // 40: idraft.v1.AdminService.ReadArchive:input_type -> idraft.v1.ReadArchiveRequest
-	38, // 41: idraft.v1.AdminService.PrepareResume:input_type -> idraft.v1.PrepareResumeRequest
-	39, // 42: idraft.v1.AdminService.PrepareAdopt:input_type -> idraft.v1.PrepareAdoptRequest
-	40, // 43: idraft.v1.AdminService.Resume:input_type -> idraft.v1.ResumeRequest
-	41, // 44: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
-	42, // 45: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
-	43, // 46: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
-	44, // 47: idraft.v1.AdminService.UpdateToken:input_type -> idraft.v1.UpdateTokenRequest
-	45, // 48: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
-	46, // 49: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
-	3,  // 50: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
-	5,  // 51: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
-	8,  // 52: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
-	10, // 53: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
-	12, // 54: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
-	14, // 55: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
-	17, // 56: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
-	20, // 57: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
-	47, // 58: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
-	48, // 59: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
-	49, // 60: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
-	50, // 61: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
-	51, // 62: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
-	52, // 63: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
-	53, // 64: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
-	54, // 65: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
-	55, // 66: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
-	56, // 67: idraft.v1.AdminService.EnableArchive:output_type -> idraft.v1.EnableArchiveResponse
-	57, // 68: idraft.v1.AdminService.DisableArchive:output_type -> idraft.v1.DisableArchiveResponse
-	58, // 69: idraft.v1.AdminService.ProbeArchive:output_type -> idraft.v1.ProbeArchiveResponse
-	59, // 70: idraft.v1.AdminService.ReadArchive:output_type -> idraft.v1.ReadArchiveResponse
-	60, // 71: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
-	61, // 72: idraft.v1.AdminService.PrepareAdopt:output_type -> idraft.v1.PrepareAdoptResponse
-	62, // 73: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
-	63, // 74: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
-	64, // 75: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
-	65, // 76: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
-	66, // 77: idraft.v1.AdminService.UpdateToken:output_type -> idraft.v1.UpdateTokenResponse
-	67, // 78: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
-	68, // 79: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
-	50, // [50:80] is the sub-list for method output_type
-	20, // [20:50] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	27, // 0: idraft.v1.Sequence.definition:type_name -> idraft.v1.Definition
+	28, // 1: idraft.v1.Sequence.exhaust_time:type_name -> google.protobuf.Timestamp
+	28, // 2: idraft.v1.Sequence.create_time:type_name -> google.protobuf.Timestamp
+	2,  // 3: idraft.v1.ListSeriesResponse.series:type_name -> idraft.v1.Series
+	1,  // 4: idraft.v1.ReleaseSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	27, // 5: idraft.v1.CreateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	1,  // 6: idraft.v1.CreateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	1,  // 7: idraft.v1.GetSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	11, // 8: idraft.v1.GetSequenceResponse.leases:type_name -> idraft.v1.LeaseStatus
+	28, // 9: idraft.v1.LeaseStatus.start_time:type_name -> google.protobuf.Timestamp
+	28, // 10: idraft.v1.LeaseStatus.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 11: idraft.v1.ListSequencesResponse.sequences:type_name -> idraft.v1.Sequence
+	27, // 12: idraft.v1.UpdateSequenceRequest.definition:type_name -> idraft.v1.Definition
+	1,  // 13: idraft.v1.UpdateSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	29, // 14: idraft.v1.AdvanceSequenceRequest.series:type_name -> idraft.v1.SeriesChoice
+	1,  // 15: idraft.v1.AdvanceSequenceResponse.sequence:type_name -> idraft.v1.Sequence
+	2,  // 16: idraft.v1.AdvanceSequenceResponse.series:type_name -> idraft.v1.Series
+	21, // 17: idraft.v1.ImportRequest.counters:type_name -> idraft.v1.ImportedCounter
+	27, // 18: idraft.v1.ImportedCounter.definition:type_name -> idraft.v1.Definition
+	23, // 19: idraft.v1.ImportResponse.results:type_name -> idraft.v1.ImportResult
+	0,  // 20: idraft.v1.ImportResult.action:type_name -> idraft.v1.ImportAction
+	30, // 21: idraft.v1.ImportResult.error:type_name -> idraft.v1.Error
+	26, // 22: idraft.v1.DecodeResponse.snowflake:type_name -> idraft.v1.SnowflakeParts
+	28, // 23: idraft.v1.SnowflakeParts.time:type_name -> google.protobuf.Timestamp
+	7,  // 24: idraft.v1.AdminService.CreateSequence:input_type -> idraft.v1.CreateSequenceRequest
+	9,  // 25: idraft.v1.AdminService.GetSequence:input_type -> idraft.v1.GetSequenceRequest
+	12, // 26: idraft.v1.AdminService.ListSequences:input_type -> idraft.v1.ListSequencesRequest
+	14, // 27: idraft.v1.AdminService.UpdateSequence:input_type -> idraft.v1.UpdateSequenceRequest
+	16, // 28: idraft.v1.AdminService.AdvanceSequence:input_type -> idraft.v1.AdvanceSequenceRequest
+	3,  // 29: idraft.v1.AdminService.ListSeries:input_type -> idraft.v1.ListSeriesRequest
+	5,  // 30: idraft.v1.AdminService.ReleaseSequence:input_type -> idraft.v1.ReleaseSequenceRequest
+	31, // 31: idraft.v1.AdminService.ListLedger:input_type -> idraft.v1.ListLedgerRequest
+	32, // 32: idraft.v1.AdminService.TrimLedger:input_type -> idraft.v1.TrimLedgerRequest
+	18, // 33: idraft.v1.AdminService.DeleteSequence:input_type -> idraft.v1.DeleteSequenceRequest
+	20, // 34: idraft.v1.AdminService.Import:input_type -> idraft.v1.ImportRequest
+	24, // 35: idraft.v1.AdminService.Decode:input_type -> idraft.v1.DecodeRequest
+	33, // 36: idraft.v1.AdminService.Status:input_type -> idraft.v1.StatusRequest
+	34, // 37: idraft.v1.AdminService.Found:input_type -> idraft.v1.FoundRequest
+	35, // 38: idraft.v1.AdminService.Join:input_type -> idraft.v1.JoinRequest
+	36, // 39: idraft.v1.AdminService.AddMember:input_type -> idraft.v1.AddMemberRequest
+	37, // 40: idraft.v1.AdminService.RemoveMember:input_type -> idraft.v1.RemoveMemberRequest
+	38, // 41: idraft.v1.AdminService.TransferLeader:input_type -> idraft.v1.TransferLeaderRequest
+	39, // 42: idraft.v1.AdminService.Backup:input_type -> idraft.v1.BackupRequest
+	40, // 43: idraft.v1.AdminService.Restore:input_type -> idraft.v1.RestoreRequest
+	41, // 44: idraft.v1.AdminService.LiftGuard:input_type -> idraft.v1.LiftGuardRequest
+	42, // 45: idraft.v1.AdminService.EnableArchive:input_type -> idraft.v1.EnableArchiveRequest
+	43, // 46: idraft.v1.AdminService.DisableArchive:input_type -> idraft.v1.DisableArchiveRequest
+	44, // 47: idraft.v1.AdminService.ProbeArchive:input_type -> idraft.v1.ProbeArchiveRequest
+	45, // 48: idraft.v1.AdminService.ReadArchive:input_type -> idraft.v1.ReadArchiveRequest
+	46, // 49: idraft.v1.AdminService.PrepareResume:input_type -> idraft.v1.PrepareResumeRequest
+	47, // 50: idraft.v1.AdminService.PrepareAdopt:input_type -> idraft.v1.PrepareAdoptRequest
+	48, // 51: idraft.v1.AdminService.Resume:input_type -> idraft.v1.ResumeRequest
+	49, // 52: idraft.v1.AdminService.ClearAlarm:input_type -> idraft.v1.ClearAlarmRequest
+	50, // 53: idraft.v1.AdminService.OpenCluster:input_type -> idraft.v1.OpenClusterRequest
+	51, // 54: idraft.v1.AdminService.CreateToken:input_type -> idraft.v1.CreateTokenRequest
+	52, // 55: idraft.v1.AdminService.UpdateToken:input_type -> idraft.v1.UpdateTokenRequest
+	53, // 56: idraft.v1.AdminService.ListTokens:input_type -> idraft.v1.ListTokensRequest
+	54, // 57: idraft.v1.AdminService.RevokeToken:input_type -> idraft.v1.RevokeTokenRequest
+	8,  // 58: idraft.v1.AdminService.CreateSequence:output_type -> idraft.v1.CreateSequenceResponse
+	10, // 59: idraft.v1.AdminService.GetSequence:output_type -> idraft.v1.GetSequenceResponse
+	13, // 60: idraft.v1.AdminService.ListSequences:output_type -> idraft.v1.ListSequencesResponse
+	15, // 61: idraft.v1.AdminService.UpdateSequence:output_type -> idraft.v1.UpdateSequenceResponse
+	17, // 62: idraft.v1.AdminService.AdvanceSequence:output_type -> idraft.v1.AdvanceSequenceResponse
+	4,  // 63: idraft.v1.AdminService.ListSeries:output_type -> idraft.v1.ListSeriesResponse
+	6,  // 64: idraft.v1.AdminService.ReleaseSequence:output_type -> idraft.v1.ReleaseSequenceResponse
+	55, // 65: idraft.v1.AdminService.ListLedger:output_type -> idraft.v1.ListLedgerResponse
+	56, // 66: idraft.v1.AdminService.TrimLedger:output_type -> idraft.v1.TrimLedgerResponse
+	19, // 67: idraft.v1.AdminService.DeleteSequence:output_type -> idraft.v1.DeleteSequenceResponse
+	22, // 68: idraft.v1.AdminService.Import:output_type -> idraft.v1.ImportResponse
+	25, // 69: idraft.v1.AdminService.Decode:output_type -> idraft.v1.DecodeResponse
+	57, // 70: idraft.v1.AdminService.Status:output_type -> idraft.v1.StatusResponse
+	58, // 71: idraft.v1.AdminService.Found:output_type -> idraft.v1.FoundResponse
+	59, // 72: idraft.v1.AdminService.Join:output_type -> idraft.v1.JoinResponse
+	60, // 73: idraft.v1.AdminService.AddMember:output_type -> idraft.v1.AddMemberResponse
+	61, // 74: idraft.v1.AdminService.RemoveMember:output_type -> idraft.v1.RemoveMemberResponse
+	62, // 75: idraft.v1.AdminService.TransferLeader:output_type -> idraft.v1.TransferLeaderResponse
+	63, // 76: idraft.v1.AdminService.Backup:output_type -> idraft.v1.BackupResponse
+	64, // 77: idraft.v1.AdminService.Restore:output_type -> idraft.v1.RestoreResponse
+	65, // 78: idraft.v1.AdminService.LiftGuard:output_type -> idraft.v1.LiftGuardResponse
+	66, // 79: idraft.v1.AdminService.EnableArchive:output_type -> idraft.v1.EnableArchiveResponse
+	67, // 80: idraft.v1.AdminService.DisableArchive:output_type -> idraft.v1.DisableArchiveResponse
+	68, // 81: idraft.v1.AdminService.ProbeArchive:output_type -> idraft.v1.ProbeArchiveResponse
+	69, // 82: idraft.v1.AdminService.ReadArchive:output_type -> idraft.v1.ReadArchiveResponse
+	70, // 83: idraft.v1.AdminService.PrepareResume:output_type -> idraft.v1.PrepareResumeResponse
+	71, // 84: idraft.v1.AdminService.PrepareAdopt:output_type -> idraft.v1.PrepareAdoptResponse
+	72, // 85: idraft.v1.AdminService.Resume:output_type -> idraft.v1.ResumeResponse
+	73, // 86: idraft.v1.AdminService.ClearAlarm:output_type -> idraft.v1.ClearAlarmResponse
+	74, // 87: idraft.v1.AdminService.OpenCluster:output_type -> idraft.v1.OpenClusterResponse
+	75, // 88: idraft.v1.AdminService.CreateToken:output_type -> idraft.v1.CreateTokenResponse
+	76, // 89: idraft.v1.AdminService.UpdateToken:output_type -> idraft.v1.UpdateTokenResponse
+	77, // 90: idraft.v1.AdminService.ListTokens:output_type -> idraft.v1.ListTokensResponse
+	78, // 91: idraft.v1.AdminService.RevokeToken:output_type -> idraft.v1.RevokeTokenResponse
+	58, // [58:92] is the sub-list for method output_type
+	24, // [24:58] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_admin_proto_init() }
@@ -1753,12 +2210,14 @@ func file_idraft_v1_admin_proto_init() {
 	file_idraft_v1_archive_proto_init()
 	file_idraft_v1_backup_proto_init()
 	file_idraft_v1_halt_proto_init()
+	file_idraft_v1_ledger_proto_init()
 	file_idraft_v1_member_proto_init()
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_admin_proto_msgTypes[0].OneofWrappers = []any{}
-	file_idraft_v1_admin_proto_msgTypes[16].OneofWrappers = []any{}
-	file_idraft_v1_admin_proto_msgTypes[19].OneofWrappers = []any{
+	file_idraft_v1_admin_proto_msgTypes[1].OneofWrappers = []any{}
+	file_idraft_v1_admin_proto_msgTypes[21].OneofWrappers = []any{}
+	file_idraft_v1_admin_proto_msgTypes[24].OneofWrappers = []any{
 		(*DecodeResponse_Position)(nil),
 		(*DecodeResponse_Snowflake)(nil),
 	}
@@ -1768,7 +2227,7 @@ func file_idraft_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_admin_proto_rawDesc), len(file_idraft_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,10 @@ const (
 	AdminService_ListSequences_FullMethodName   = "/idraft.v1.AdminService/ListSequences"
 	AdminService_UpdateSequence_FullMethodName  = "/idraft.v1.AdminService/UpdateSequence"
 	AdminService_AdvanceSequence_FullMethodName = "/idraft.v1.AdminService/AdvanceSequence"
+	AdminService_ListSeries_FullMethodName      = "/idraft.v1.AdminService/ListSeries"
+	AdminService_ReleaseSequence_FullMethodName = "/idraft.v1.AdminService/ReleaseSequence"
+	AdminService_ListLedger_FullMethodName      = "/idraft.v1.AdminService/ListLedger"
+	AdminService_TrimLedger_FullMethodName      = "/idraft.v1.AdminService/TrimLedger"
 	AdminService_DeleteSequence_FullMethodName  = "/idraft.v1.AdminService/DeleteSequence"
 	AdminService_Import_FullMethodName          = "/idraft.v1.AdminService/Import"
 	AdminService_Decode_FullMethodName          = "/idraft.v1.AdminService/Decode"
@@ -72,6 +76,16 @@ type AdminServiceClient interface {
 	// AdvanceSequence makes the next value granted at least a given ID. Ranges
 	// that clients already hold stay valid.
 	AdvanceSequence(ctx context.Context, in *AdvanceSequenceRequest, opts ...grpc.CallOption) (*AdvanceSequenceResponse, error)
+	// ListSeries returns a page of a sequence's series in its open periods, ordered by
+	// period and then by the bytes of the scope.
+	ListSeries(ctx context.Context, in *ListSeriesRequest, opts ...grpc.CallOption) (*ListSeriesResponse, error)
+	// ReleaseSequence ends the hold on all the series of a gapless sequence that
+	// AdvanceSequence has not freed, those not yet born included.
+	ReleaseSequence(ctx context.Context, in *ReleaseSequenceRequest, opts ...grpc.CallOption) (*ReleaseSequenceResponse, error)
+	// ListLedger streams the rows of a ledger in the order of their issue.
+	ListLedger(ctx context.Context, in *ListLedgerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListLedgerResponse], error)
+	// TrimLedger drops the oldest rows of a ledger. Their numbers are never issued again.
+	TrimLedger(ctx context.Context, in *TrimLedgerRequest, opts ...grpc.CallOption) (*TrimLedgerResponse, error)
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(ctx context.Context, in *DeleteSequenceRequest, opts ...grpc.CallOption) (*DeleteSequenceResponse, error)
@@ -201,6 +215,55 @@ func (c *adminServiceClient) AdvanceSequence(ctx context.Context, in *AdvanceSeq
 	return out, nil
 }
 
+func (c *adminServiceClient) ListSeries(ctx context.Context, in *ListSeriesRequest, opts ...grpc.CallOption) (*ListSeriesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSeriesResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListSeries_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ReleaseSequence(ctx context.Context, in *ReleaseSequenceRequest, opts ...grpc.CallOption) (*ReleaseSequenceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseSequenceResponse)
+	err := c.cc.Invoke(ctx, AdminService_ReleaseSequence_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListLedger(ctx context.Context, in *ListLedgerRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListLedgerResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_ListLedger_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ListLedgerRequest, ListLedgerResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListLedgerClient = grpc.ServerStreamingClient[ListLedgerResponse]
+
+func (c *adminServiceClient) TrimLedger(ctx context.Context, in *TrimLedgerRequest, opts ...grpc.CallOption) (*TrimLedgerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(TrimLedgerResponse)
+	err := c.cc.Invoke(ctx, AdminService_TrimLedger_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) DeleteSequence(ctx context.Context, in *DeleteSequenceRequest, opts ...grpc.CallOption) (*DeleteSequenceResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteSequenceResponse)
@@ -293,7 +356,7 @@ func (c *adminServiceClient) TransferLeader(ctx context.Context, in *TransferLea
 
 func (c *adminServiceClient) Backup(ctx context.Context, in *BackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[BackupResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[0], AdminService_Backup_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[1], AdminService_Backup_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -312,7 +375,7 @@ type AdminService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 
 func (c *adminServiceClient) Restore(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RestoreRequest, RestoreResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[1], AdminService_Restore_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_Restore_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -365,7 +428,7 @@ func (c *adminServiceClient) ProbeArchive(ctx context.Context, in *ProbeArchiveR
 
 func (c *adminServiceClient) ReadArchive(ctx context.Context, in *ReadArchiveRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadArchiveResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[2], AdminService_ReadArchive_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_ReadArchive_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -384,7 +447,7 @@ type AdminService_ReadArchiveClient = grpc.ServerStreamingClient[ReadArchiveResp
 
 func (c *adminServiceClient) PrepareResume(ctx context.Context, in *PrepareResumeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareResumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[3], AdminService_PrepareResume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_PrepareResume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -403,7 +466,7 @@ type AdminService_PrepareResumeClient = grpc.ServerStreamingClient[PrepareResume
 
 func (c *adminServiceClient) PrepareAdopt(ctx context.Context, in *PrepareAdoptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PrepareAdoptResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[4], AdminService_PrepareAdopt_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_PrepareAdopt_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -422,7 +485,7 @@ type AdminService_PrepareAdoptClient = grpc.ServerStreamingClient[PrepareAdoptRe
 
 func (c *adminServiceClient) Resume(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ResumeRequest, ResumeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[5], AdminService_Resume_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AdminService_ServiceDesc.Streams[6], AdminService_Resume_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -514,6 +577,16 @@ type AdminServiceServer interface {
 	// AdvanceSequence makes the next value granted at least a given ID. Ranges
 	// that clients already hold stay valid.
 	AdvanceSequence(context.Context, *AdvanceSequenceRequest) (*AdvanceSequenceResponse, error)
+	// ListSeries returns a page of a sequence's series in its open periods, ordered by
+	// period and then by the bytes of the scope.
+	ListSeries(context.Context, *ListSeriesRequest) (*ListSeriesResponse, error)
+	// ReleaseSequence ends the hold on all the series of a gapless sequence that
+	// AdvanceSequence has not freed, those not yet born included.
+	ReleaseSequence(context.Context, *ReleaseSequenceRequest) (*ReleaseSequenceResponse, error)
+	// ListLedger streams the rows of a ledger in the order of their issue.
+	ListLedger(*ListLedgerRequest, grpc.ServerStreamingServer[ListLedgerResponse]) error
+	// TrimLedger drops the oldest rows of a ledger. Their numbers are never issued again.
+	TrimLedger(context.Context, *TrimLedgerRequest) (*TrimLedgerResponse, error)
 	// DeleteSequence stops a sequence. Its definition and mark are kept, so that
 	// its name can never issue an ID again that it issued before.
 	DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error)
@@ -607,6 +680,18 @@ func (UnimplementedAdminServiceServer) UpdateSequence(context.Context, *UpdateSe
 }
 func (UnimplementedAdminServiceServer) AdvanceSequence(context.Context, *AdvanceSequenceRequest) (*AdvanceSequenceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AdvanceSequence not implemented")
+}
+func (UnimplementedAdminServiceServer) ListSeries(context.Context, *ListSeriesRequest) (*ListSeriesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSeries not implemented")
+}
+func (UnimplementedAdminServiceServer) ReleaseSequence(context.Context, *ReleaseSequenceRequest) (*ReleaseSequenceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseSequence not implemented")
+}
+func (UnimplementedAdminServiceServer) ListLedger(*ListLedgerRequest, grpc.ServerStreamingServer[ListLedgerResponse]) error {
+	return status.Error(codes.Unimplemented, "method ListLedger not implemented")
+}
+func (UnimplementedAdminServiceServer) TrimLedger(context.Context, *TrimLedgerRequest) (*TrimLedgerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method TrimLedger not implemented")
 }
 func (UnimplementedAdminServiceServer) DeleteSequence(context.Context, *DeleteSequenceRequest) (*DeleteSequenceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSequence not implemented")
@@ -790,6 +875,71 @@ func _AdminService_AdvanceSequence_Handler(srv interface{}, ctx context.Context,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).AdvanceSequence(ctx, req.(*AdvanceSequenceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListSeries_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSeriesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListSeries(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListSeries_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListSeries(ctx, req.(*ListSeriesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ReleaseSequence_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseSequenceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ReleaseSequence(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ReleaseSequence_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ReleaseSequence(ctx, req.(*ReleaseSequenceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListLedger_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ListLedgerRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AdminServiceServer).ListLedger(m, &grpc.GenericServerStream[ListLedgerRequest, ListLedgerResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AdminService_ListLedgerServer = grpc.ServerStreamingServer[ListLedgerResponse]
+
+func _AdminService_TrimLedger_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TrimLedgerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).TrimLedger(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_TrimLedger_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).TrimLedger(ctx, req.(*TrimLedgerRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1222,6 +1372,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_AdvanceSequence_Handler,
 		},
 		{
+			MethodName: "ListSeries",
+			Handler:    _AdminService_ListSeries_Handler,
+		},
+		{
+			MethodName: "ReleaseSequence",
+			Handler:    _AdminService_ReleaseSequence_Handler,
+		},
+		{
+			MethodName: "TrimLedger",
+			Handler:    _AdminService_TrimLedger_Handler,
+		},
+		{
 			MethodName: "DeleteSequence",
 			Handler:    _AdminService_DeleteSequence_Handler,
 		},
@@ -1299,6 +1461,11 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "ListLedger",
+			Handler:       _AdminService_ListLedger_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Backup",
 			Handler:       _AdminService_Backup_Handler,

@@ -20,6 +20,11 @@ func (x *Range) AsRange() ids.Range {
 	return ids.Range{First: x.GetFirst(), Count: x.GetCount(), Increment: x.GetIncrement()}
 }
 
+// NewSeriesChoice returns the message that chooses a series. The zero date asks for the current period.
+func NewSeriesChoice(scope string, date ids.Date) *SeriesChoice {
+	return &SeriesChoice{Scope: scope, Date: date.String()}
+}
+
 // NewLease converts l to its message.
 func NewLease(l ids.Lease) *Lease {
 	return &Lease{Id: l.ID, Worker: int64(l.Worker), FromTick: int64(l.From), UntilTick: int64(l.Until), ClusterTime: timestamppb.New(l.Now)}

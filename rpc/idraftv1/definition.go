@@ -21,6 +21,16 @@ func NewDefinition(d ids.Definition) *Definition {
 		Description:  &d.Description,
 		Prefix:       &d.Prefix,
 		Width:        new(int32(d.Width)),
+
+		Reset_:        NewReset(d.Reset),
+		Zone:          unlessZero(d.Zone),
+		KeepPeriods:   unlessZero(int32(d.KeepPeriods)),
+		Scoped:        unlessZero(d.Scoped),
+		MaxSeries:     unlessZero(d.MaxSeries),
+		Format:        unlessZero(d.TextFormat),
+		Ledger:        unlessZero(d.Ledger),
+		MaxLedgerRows: unlessZero(d.MaxLedgerRows),
+		Shards:        unlessZero(d.Shards),
 	}
 	switch s := d.Snowflake; {
 	case d.Kind == ids.Counter:
@@ -44,6 +54,19 @@ func NewDefinition(d ids.Definition) *Definition {
 	}
 	return x
 }
+
+// unlessZero leaves out a feature that a sequence does not use, so that its message still suits a
+// node of the first release.
+func unlessZero[T comparable](v T) *T {
+	var zero T
+	if v == zero {
+		return nil
+	}
+	return &v
+}
+
+// NewReset converts r to its enum value.
+func NewReset(r ids.Reset) Reset { return Reset(r) }
 
 // NewMode converts m to its enum value.
 func NewMode(m ids.Mode) Mode { return Mode(m) + Mode_MODE_UNIQUE }
@@ -77,7 +100,8 @@ func (x *Definition) AsDefinition() (ids.Definition, error) {
 		d.RangeSize = min(d.RangeSize, x.GetMaxRange())
 	}
 	d.MaxRange = max(d.MaxRange, x.GetRangeSize())
-	return x.Overlay(d)
+	x.overlayFeatures(&d)
+	return x.Overlay(d.WithDefaults())
 }
 
 // Overlay returns d with the fields that are set in x, if the result is valid
@@ -88,6 +112,9 @@ func (x *Definition) Overlay(d ids.Definition) (ids.Definition, error) {
 	}
 	if _, known := Mode_name[int32(x.GetMode())]; !known {
 		return d, ids.ErrInvalid.Errorf("unknown mode %d: use unique, ordered or gapless", x.GetMode())
+	}
+	if _, known := Reset_name[int32(x.GetReset_())]; !known {
+		return d, ids.ErrInvalid.Errorf("unknown reset %d: use daily, monthly or yearly", x.GetReset_())
 	}
 	if d.Kind != ids.Counter && (x.Start != nil || x.Increment != nil || x.Max != nil) {
 		return d, ids.ErrInvalid.Errorf("a %v sequence has no start, increment or max to set", d.Kind)
@@ -106,10 +133,29 @@ func (x *Definition) Overlay(d ids.Definition) (ids.Definition, error) {
 	if x.Width != nil {
 		d.Width = int(x.GetWidth())
 	}
+	x.overlayFeatures(&d)
 	if err := x.overlayKind(&d); err != nil {
 		return d, err
 	}
 	return d, d.Validate()
+}
+
+// overlayFeatures sets the fields of series, formats, ledgers and shards.
+func (x *Definition) overlayFeatures(d *ids.Definition) {
+	if x == nil {
+		return
+	}
+	d.Reset = cmp.Or(ids.Reset(x.GetReset_()), d.Reset)
+	if x.KeepPeriods != nil {
+		d.KeepPeriods = int(x.GetKeepPeriods())
+	}
+	overlay(&d.Zone, x.Zone)
+	overlay(&d.Scoped, x.Scoped)
+	overlay(&d.MaxSeries, x.MaxSeries)
+	overlay(&d.TextFormat, x.Format)
+	overlay(&d.Ledger, x.Ledger)
+	overlay(&d.MaxLedgerRows, x.MaxLedgerRows)
+	overlay(&d.Shards, x.Shards)
 }
 
 func (x *Definition) overlayKind(d *ids.Definition) error {

@@ -125,11 +125,27 @@ func TestEveryAttributeIsConverted(t *testing.T) {
 	plain := ids.DefineCounter("s")
 	plain.Max = 1000
 	ofOtherKinds := []string{"Kind", "ScrambleBits", "ScrambleDigits", "UUIDVersion", "Snowflake"} // see TestEveryKindRoundTrips
+	// These are valid only beside others, or only with some values.
+	together := map[string]func(*ids.Definition){
+		"Reset Zone KeepPeriods": func(d *ids.Definition) { d.Reset, d.Zone, d.KeepPeriods = ids.Monthly, "Asia/Tokyo", 7 },
+		"Scoped MaxSeries":       func(d *ids.Definition) { d.Scoped, d.MaxSeries = true, 7 },
+		"Ledger MaxLedgerRows":   func(d *ids.Definition) { d.Mode, d.Ledger, d.MaxLedgerRows = ids.Gapless, true, 7 },
+		"TextFormat":             func(d *ids.Definition) { d.TextFormat = "A-{n}" },
+		"Shards":                 func(d *ids.Definition) { d.Shards = 8 },
+	}
+	setters := map[string]func(*ids.Definition){}
+	for names, set := range together {
+		for name := range strings.FieldsSeq(names) {
+			setters[name] = set
+		}
+	}
 	for _, attribute := range reflect.VisibleFields(reflect.TypeFor[ids.Definition]()) {
 		want := plain
 		switch v := reflect.ValueOf(&want).Elem().FieldByIndex(attribute.Index); {
 		case slices.Contains(ofOtherKinds, attribute.Name):
 			continue
+		case setters[attribute.Name] != nil:
+			setters[attribute.Name](&want)
 		case v.CanInt():
 			v.SetInt(v.Int() + 1)
 		case v.CanUint():

@@ -151,7 +151,13 @@ type NextRequest struct {
 	// How many IDs, from 1 to 100,000. The default is 1.
 	Count *int64 `protobuf:"varint,2,opt,name=count,proto3,oneof" json:"count,omitempty"`
 	// The request key; see RangeRequest.key.
-	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// Which series; see RangeRequest.series.
+	Series *SeriesChoice `protobuf:"bytes,4,opt,name=series,proto3" json:"series,omitempty"`
+	// For the ledger; see RangeRequest.note.
+	Note string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	// For a sequence with N shards: each ID equals this key modulo N. It is 0 or more.
+	ShardKey      *int64 `protobuf:"varint,6,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -207,16 +213,40 @@ func (x *NextRequest) GetKey() string {
 	return ""
 }
 
+func (x *NextRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *NextRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *NextRequest) GetShardKey() int64 {
+	if x != nil && x.ShardKey != nil {
+		return *x.ShardKey
+	}
+	return 0
+}
+
 // NextResponse lists IDs.
 type NextResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The IDs, as many as were asked for; empty for UUIDs.
+	// The IDs, as many as were asked for. Empty for UUIDs, and for a format that is not
+	// digits alone.
 	Ids []int64 `protobuf:"varint,1,rep,packed,name=ids,proto3" json:"ids,omitempty"`
 	// Who answered.
 	Route *Route `protobuf:"bytes,2,opt,name=route,proto3" json:"route,omitempty"`
-	// Their text forms, for UUIDs and for a sequence with a prefix or a width. A
-	// count whose reply would pass 4 MB is refused.
-	Texts         []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
+	// Their text forms, for UUIDs and for a sequence with a prefix, a width or a format.
+	// A count whose reply would pass 4 MB is refused.
+	Texts []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
+	// The period of the IDs, if the sequence resets.
+	Period        *Period `protobuf:"bytes,4,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -272,6 +302,13 @@ func (x *NextResponse) GetTexts() []string {
 	return nil
 }
 
+func (x *NextResponse) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
 // RangeRequest asks for one range.
 type RangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -295,7 +332,18 @@ type RangeRequest struct {
 	Refill bool `protobuf:"varint,5,opt,name=refill,proto3" json:"refill,omitempty"`
 	// Says that the caller will scramble each value with the key from Describe. A
 	// scrambled sequence demands it, since its ranges are not IDs; the others refuse it.
-	Scrambles     bool `protobuf:"varint,6,opt,name=scrambles,proto3" json:"scrambles,omitempty"`
+	Scrambles bool `protobuf:"varint,6,opt,name=scrambles,proto3" json:"scrambles,omitempty"`
+	// Which series. A sequence that resets or is scoped demands it. A request key
+	// belongs to its scope and to no period, so a retry gets its old range on any date.
+	Series *SeriesChoice `protobuf:"bytes,7,opt,name=series,proto3" json:"series,omitempty"`
+	// The first day of the period to which seen belongs, if the sequence resets. In any
+	// other period, seen is ignored.
+	SeenPeriod string `protobuf:"bytes,8,opt,name=seen_period,json=seenPeriod,proto3" json:"seen_period,omitempty"`
+	// Says that the caller will apply the sequence's format or shards to each value.
+	// A sequence that has either demands it, since its ranges are not IDs.
+	Finishes bool `protobuf:"varint,9,opt,name=finishes,proto3" json:"finishes,omitempty"`
+	// Printable text of up to 256 bytes for the ledger. A sequence without one refuses it.
+	Note          string `protobuf:"bytes,10,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +420,34 @@ func (x *RangeRequest) GetScrambles() bool {
 	return false
 }
 
+func (x *RangeRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *RangeRequest) GetSeenPeriod() string {
+	if x != nil {
+		return x.SeenPeriod
+	}
+	return ""
+}
+
+func (x *RangeRequest) GetFinishes() bool {
+	if x != nil {
+		return x.Finishes
+	}
+	return false
+}
+
+func (x *RangeRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 // RangeResponse grants one range.
 type RangeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -380,7 +456,9 @@ type RangeResponse struct {
 	// How many values the sequence has up to the end of this range.
 	Seen uint64 `protobuf:"varint,2,opt,name=seen,proto3" json:"seen,omitempty"`
 	// Who answered. Unset within a batch, which has its own.
-	Route         *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	Route *Route `protobuf:"bytes,3,opt,name=route,proto3" json:"route,omitempty"`
+	// The period of the range, if the sequence resets.
+	Period        *Period `protobuf:"bytes,4,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,6 +510,13 @@ func (x *RangeResponse) GetSeen() uint64 {
 func (x *RangeResponse) GetRoute() *Route {
 	if x != nil {
 		return x.Route
+	}
+	return nil
+}
+
+func (x *RangeResponse) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
 	}
 	return nil
 }
@@ -558,7 +643,9 @@ type RangeResult struct {
 	// As RangeResponse.seen.
 	Seen uint64 `protobuf:"varint,2,opt,name=seen,proto3" json:"seen,omitempty"`
 	// Why none were granted.
-	Error         *Error `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	Error *Error `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// As RangeResponse.period.
+	Period        *Period `protobuf:"bytes,4,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +697,13 @@ func (x *RangeResult) GetSeen() uint64 {
 func (x *RangeResult) GetError() *Error {
 	if x != nil {
 		return x.Error
+	}
+	return nil
+}
+
+func (x *RangeResult) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
 	}
 	return nil
 }
@@ -722,7 +816,11 @@ type LookupRequest struct {
 	// The name of a gapless sequence.
 	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// The request key.
-	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// The scope of the key; see RangeRequest.series. The date is not used.
+	Series *SeriesChoice `protobuf:"bytes,3,opt,name=series,proto3" json:"series,omitempty"`
+	// As RangeRequest.finishes.
+	Finishes      bool `protobuf:"varint,4,opt,name=finishes,proto3" json:"finishes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -771,11 +869,27 @@ func (x *LookupRequest) GetKey() string {
 	return ""
 }
 
+func (x *LookupRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *LookupRequest) GetFinishes() bool {
+	if x != nil {
+		return x.Finishes
+	}
+	return false
+}
+
 // LookupResponse holds what a request key was given.
 type LookupResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The range.
-	Range         *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
+	Range *Range `protobuf:"bytes,1,opt,name=range,proto3" json:"range,omitempty"`
+	// As RangeResponse.period.
+	Period        *Period `protobuf:"bytes,2,opt,name=period,proto3" json:"period,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +927,13 @@ func (*LookupResponse) Descriptor() ([]byte, []int) {
 func (x *LookupResponse) GetRange() *Range {
 	if x != nil {
 		return x.Range
+	}
+	return nil
+}
+
+func (x *LookupResponse) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
 	}
 	return nil
 }
@@ -942,7 +1063,11 @@ func (x *DescribeResponse) GetProvisional() bool {
 type PeekRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name of the sequence.
-	Sequence      string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// Which series; see RangeRequest.series.
+	Series *SeriesChoice `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
+	// As RangeRequest.finishes.
+	Finishes      bool `protobuf:"varint,3,opt,name=finishes,proto3" json:"finishes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -982,6 +1107,20 @@ func (x *PeekRequest) GetSequence() string {
 		return x.Sequence
 	}
 	return ""
+}
+
+func (x *PeekRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *PeekRequest) GetFinishes() bool {
+	if x != nil {
+		return x.Finishes
+	}
+	return false
 }
 
 // PeekResponse says how far a counter has come.
@@ -1559,55 +1698,72 @@ var File_idraft_v1_id_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_id_proto_rawDesc = "" +
 	"\n" +
-	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
+	"\x12idraft/v1/id.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16idraft/v1/ledger.proto\x1a\x15idraft/v1/token.proto\x1a\x15idraft/v1/types.proto\"Q\n" +
 	"\x05Range\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1c\n" +
 	"\tincrement\x18\x03 \x01(\x03R\tincrement\"9\n" +
 	"\x05Route\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
-	"\x06leader\x18\x02 \x01(\tR\x06leader\"`\n" +
+	"\x06leader\x18\x02 \x01(\tR\x06leader\"\xd5\x01\n" +
 	"\vNextRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\tR\x03keyB\b\n" +
-	"\x06_count\"^\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\x12/\n" +
+	"\x06series\x18\x04 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\x12 \n" +
+	"\tshard_key\x18\x06 \x01(\x03H\x01R\bshardKey\x88\x01\x01B\b\n" +
+	"\x06_countB\f\n" +
+	"\n" +
+	"_shard_key\"\x89\x01\n" +
 	"\fNextResponse\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\x03R\x03ids\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xab\x01\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\x12)\n" +
+	"\x06period\x18\x04 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"\xad\x02\n" +
 	"\fRangeRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x10\n" +
 	"\x03key\x18\x03 \x01(\tR\x03key\x12\x12\n" +
 	"\x04seen\x18\x04 \x01(\x04R\x04seen\x12\x16\n" +
 	"\x06refill\x18\x05 \x01(\bR\x06refill\x12\x1c\n" +
-	"\tscrambles\x18\x06 \x01(\bR\tscramblesB\b\n" +
-	"\x06_count\"s\n" +
+	"\tscrambles\x18\x06 \x01(\bR\tscrambles\x12/\n" +
+	"\x06series\x18\a \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x1f\n" +
+	"\vseen_period\x18\b \x01(\tR\n" +
+	"seenPeriod\x12\x1a\n" +
+	"\bfinishes\x18\t \x01(\bR\bfinishes\x12\x12\n" +
+	"\x04note\x18\n" +
+	" \x01(\tR\x04noteB\b\n" +
+	"\x06_count\"\x9e\x01\n" +
 	"\rRangeResponse\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12\x12\n" +
 	"\x04seen\x18\x02 \x01(\x04R\x04seen\x12&\n" +
-	"\x05route\x18\x03 \x01(\v2\x10.idraft.v1.RouteR\x05route\"t\n" +
+	"\x05route\x18\x03 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12)\n" +
+	"\x06period\x18\x04 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"t\n" +
 	"\fBatchRequest\x123\n" +
 	"\brequests\x18\x01 \x03(\v2\x17.idraft.v1.RangeRequestR\brequests\x12/\n" +
 	"\x13refuse_individually\x18\x02 \x01(\bR\x12refuseIndividually\"i\n" +
 	"\rBatchResponse\x120\n" +
 	"\aresults\x18\x01 \x03(\v2\x16.idraft.v1.RangeResultR\aresults\x12&\n" +
-	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"q\n" +
+	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\"\x9c\x01\n" +
 	"\vRangeResult\x12&\n" +
 	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12\x12\n" +
 	"\x04seen\x18\x02 \x01(\x04R\x04seen\x12&\n" +
-	"\x05error\x18\x03 \x01(\v2\x10.idraft.v1.ErrorR\x05error\"s\n" +
+	"\x05error\x18\x03 \x01(\v2\x10.idraft.v1.ErrorR\x05error\x12)\n" +
+	"\x06period\x18\x04 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"s\n" +
 	"\rStreamRequest\x12-\n" +
 	"\x05batch\x18\x01 \x01(\v2\x17.idraft.v1.BatchRequestR\x05batch\x123\n" +
 	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"@\n" +
 	"\x0eStreamResponse\x12.\n" +
-	"\x05batch\x18\x01 \x01(\v2\x18.idraft.v1.BatchResponseR\x05batch\"=\n" +
+	"\x05batch\x18\x01 \x01(\v2\x18.idraft.v1.BatchResponseR\x05batch\"\x8a\x01\n" +
 	"\rLookupRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"8\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12/\n" +
+	"\x06series\x18\x03 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x1a\n" +
+	"\bfinishes\x18\x04 \x01(\bR\bfinishes\"c\n" +
 	"\x0eLookupResponse\x12&\n" +
-	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\"-\n" +
+	"\x05range\x18\x01 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12)\n" +
+	"\x06period\x18\x02 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"-\n" +
 	"\x0fDescribeRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\"\xb6\x01\n" +
 	"\x10DescribeResponse\x125\n" +
@@ -1616,9 +1772,11 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"definition\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12!\n" +
 	"\fscramble_key\x18\x03 \x01(\fR\vscrambleKey\x12 \n" +
-	"\vprovisional\x18\x04 \x01(\bR\vprovisional\")\n" +
+	"\vprovisional\x18\x04 \x01(\bR\vprovisional\"v\n" +
 	"\vPeekRequest\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\tR\bsequence\"$\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12/\n" +
+	"\x06series\x18\x02 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x1a\n" +
+	"\bfinishes\x18\x03 \x01(\bR\bfinishes\"$\n" +
 	"\fPeekResponse\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x03R\x05value\"\x11\n" +
 	"\x0fIdentifyRequest\"X\n" +
@@ -1654,13 +1812,15 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\tlast_tick\x18\x04 \x01(\x03H\x00R\blastTick\x88\x01\x01B\f\n" +
 	"\n" +
 	"_last_tick\"\x16\n" +
-	"\x14ReleaseLeaseResponse2\x87\x06\n" +
+	"\x14ReleaseLeaseResponse2\x9b\a\n" +
 	"\tIDService\x127\n" +
 	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x12:\n" +
 	"\x05Range\x12\x17.idraft.v1.RangeRequest\x1a\x18.idraft.v1.RangeResponse\x12:\n" +
 	"\x05Batch\x12\x17.idraft.v1.BatchRequest\x1a\x18.idraft.v1.BatchResponse\x12A\n" +
 	"\x06Stream\x12\x18.idraft.v1.StreamRequest\x1a\x19.idraft.v1.StreamResponse(\x010\x01\x12B\n" +
-	"\x06Lookup\x12\x18.idraft.v1.LookupRequest\x1a\x19.idraft.v1.LookupResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\x06Lookup\x12\x18.idraft.v1.LookupRequest\x1a\x19.idraft.v1.LookupResponse\"\x03\x90\x02\x01\x12T\n" +
+	"\fLookupLedger\x12\x1e.idraft.v1.LookupLedgerRequest\x1a\x1f.idraft.v1.LookupLedgerResponse\"\x03\x90\x02\x01\x12<\n" +
+	"\x04Void\x12\x16.idraft.v1.VoidRequest\x1a\x17.idraft.v1.VoidResponse\"\x03\x90\x02\x02\x12H\n" +
 	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01\x12<\n" +
 	"\x04Peek\x12\x16.idraft.v1.PeekRequest\x1a\x17.idraft.v1.PeekResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bIdentify\x12\x1a.idraft.v1.IdentifyRequest\x1a\x1b.idraft.v1.IdentifyResponse\"\x03\x90\x02\x01\x12O\n" +
@@ -1710,60 +1870,78 @@ var file_idraft_v1_id_proto_goTypes = []any{
 	(*RenewLeaseResponse)(nil),    // 23: idraft.v1.RenewLeaseResponse
 	(*ReleaseLeaseRequest)(nil),   // 24: idraft.v1.ReleaseLeaseRequest
 	(*ReleaseLeaseResponse)(nil),  // 25: idraft.v1.ReleaseLeaseResponse
-	(*Error)(nil),                 // 26: idraft.v1.Error
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*Definition)(nil),            // 28: idraft.v1.Definition
-	(*Token)(nil),                 // 29: idraft.v1.Token
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*SeriesChoice)(nil),          // 26: idraft.v1.SeriesChoice
+	(*Period)(nil),                // 27: idraft.v1.Period
+	(*Error)(nil),                 // 28: idraft.v1.Error
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(*Definition)(nil),            // 30: idraft.v1.Definition
+	(*Token)(nil),                 // 31: idraft.v1.Token
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*LookupLedgerRequest)(nil),   // 33: idraft.v1.LookupLedgerRequest
+	(*VoidRequest)(nil),           // 34: idraft.v1.VoidRequest
+	(*LookupLedgerResponse)(nil),  // 35: idraft.v1.LookupLedgerResponse
+	(*VoidResponse)(nil),          // 36: idraft.v1.VoidResponse
 }
 var file_idraft_v1_id_proto_depIdxs = []int32{
-	1,  // 0: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
-	0,  // 1: idraft.v1.RangeResponse.range:type_name -> idraft.v1.Range
-	1,  // 2: idraft.v1.RangeResponse.route:type_name -> idraft.v1.Route
-	4,  // 3: idraft.v1.BatchRequest.requests:type_name -> idraft.v1.RangeRequest
-	8,  // 4: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
-	1,  // 5: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
-	0,  // 6: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
-	26, // 7: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
-	6,  // 8: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
-	27, // 9: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
-	7,  // 10: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
-	0,  // 11: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
-	28, // 12: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
-	1,  // 13: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
-	29, // 14: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
-	30, // 15: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
-	19, // 16: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 17: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
-	19, // 18: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 19: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
-	2,  // 20: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
-	4,  // 21: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
-	6,  // 22: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
-	9,  // 23: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
-	11, // 24: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
-	13, // 25: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
-	15, // 26: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
-	17, // 27: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
-	20, // 28: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
-	22, // 29: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
-	24, // 30: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
-	3,  // 31: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
-	5,  // 32: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
-	7,  // 33: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
-	10, // 34: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
-	12, // 35: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
-	14, // 36: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
-	16, // 37: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
-	18, // 38: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
-	21, // 39: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
-	23, // 40: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
-	25, // 41: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
-	31, // [31:42] is the sub-list for method output_type
-	20, // [20:31] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	26, // 0: idraft.v1.NextRequest.series:type_name -> idraft.v1.SeriesChoice
+	1,  // 1: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
+	27, // 2: idraft.v1.NextResponse.period:type_name -> idraft.v1.Period
+	26, // 3: idraft.v1.RangeRequest.series:type_name -> idraft.v1.SeriesChoice
+	0,  // 4: idraft.v1.RangeResponse.range:type_name -> idraft.v1.Range
+	1,  // 5: idraft.v1.RangeResponse.route:type_name -> idraft.v1.Route
+	27, // 6: idraft.v1.RangeResponse.period:type_name -> idraft.v1.Period
+	4,  // 7: idraft.v1.BatchRequest.requests:type_name -> idraft.v1.RangeRequest
+	8,  // 8: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
+	1,  // 9: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
+	0,  // 10: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
+	28, // 11: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
+	27, // 12: idraft.v1.RangeResult.period:type_name -> idraft.v1.Period
+	6,  // 13: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
+	29, // 14: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
+	7,  // 15: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
+	26, // 16: idraft.v1.LookupRequest.series:type_name -> idraft.v1.SeriesChoice
+	0,  // 17: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
+	27, // 18: idraft.v1.LookupResponse.period:type_name -> idraft.v1.Period
+	30, // 19: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
+	1,  // 20: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
+	26, // 21: idraft.v1.PeekRequest.series:type_name -> idraft.v1.SeriesChoice
+	31, // 22: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
+	32, // 23: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
+	19, // 24: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 25: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
+	19, // 26: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 27: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
+	2,  // 28: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
+	4,  // 29: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
+	6,  // 30: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
+	9,  // 31: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
+	11, // 32: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
+	33, // 33: idraft.v1.IDService.LookupLedger:input_type -> idraft.v1.LookupLedgerRequest
+	34, // 34: idraft.v1.IDService.Void:input_type -> idraft.v1.VoidRequest
+	13, // 35: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
+	15, // 36: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
+	17, // 37: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
+	20, // 38: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
+	22, // 39: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
+	24, // 40: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
+	3,  // 41: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
+	5,  // 42: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
+	7,  // 43: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
+	10, // 44: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
+	12, // 45: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
+	35, // 46: idraft.v1.IDService.LookupLedger:output_type -> idraft.v1.LookupLedgerResponse
+	36, // 47: idraft.v1.IDService.Void:output_type -> idraft.v1.VoidResponse
+	14, // 48: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
+	16, // 49: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
+	18, // 50: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
+	21, // 51: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
+	23, // 52: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
+	25, // 53: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
+	41, // [41:54] is the sub-list for method output_type
+	28, // [28:41] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_id_proto_init() }
@@ -1771,6 +1949,7 @@ func file_idraft_v1_id_proto_init() {
 	if File_idraft_v1_id_proto != nil {
 		return
 	}
+	file_idraft_v1_ledger_proto_init()
 	file_idraft_v1_token_proto_init()
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_id_proto_msgTypes[2].OneofWrappers = []any{}

@@ -24,6 +24,8 @@ const (
 	IDService_Batch_FullMethodName        = "/idraft.v1.IDService/Batch"
 	IDService_Stream_FullMethodName       = "/idraft.v1.IDService/Stream"
 	IDService_Lookup_FullMethodName       = "/idraft.v1.IDService/Lookup"
+	IDService_LookupLedger_FullMethodName = "/idraft.v1.IDService/LookupLedger"
+	IDService_Void_FullMethodName         = "/idraft.v1.IDService/Void"
 	IDService_Describe_FullMethodName     = "/idraft.v1.IDService/Describe"
 	IDService_Peek_FullMethodName         = "/idraft.v1.IDService/Peek"
 	IDService_Identify_FullMethodName     = "/idraft.v1.IDService/Identify"
@@ -57,6 +59,12 @@ type IDServiceClient interface {
 	// Lookup returns the range that a request key was given, and takes none.
 	// It fails with NOT_FOUND if the key is not kept.
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
+	// LookupLedger returns the ledger's rows for one ID or one request key. A caller
+	// that is no admin finds only the numbers that its own token took.
+	LookupLedger(ctx context.Context, in *LookupLedgerRequest, opts ...grpc.CallOption) (*LookupLedgerResponse, error)
+	// Void marks a number in the ledger as void. It is never issued again. A caller that
+	// is no admin may void only the numbers that its own token took.
+	Void(ctx context.Context, in *VoidRequest, opts ...grpc.CallOption) (*VoidResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// Peek tells how far a counter has come, and takes nothing.
@@ -129,6 +137,26 @@ func (c *iDServiceClient) Lookup(ctx context.Context, in *LookupRequest, opts ..
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LookupResponse)
 	err := c.cc.Invoke(ctx, IDService_Lookup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) LookupLedger(ctx context.Context, in *LookupLedgerRequest, opts ...grpc.CallOption) (*LookupLedgerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LookupLedgerResponse)
+	err := c.cc.Invoke(ctx, IDService_LookupLedger_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) Void(ctx context.Context, in *VoidRequest, opts ...grpc.CallOption) (*VoidResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VoidResponse)
+	err := c.cc.Invoke(ctx, IDService_Void_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -220,6 +248,12 @@ type IDServiceServer interface {
 	// Lookup returns the range that a request key was given, and takes none.
 	// It fails with NOT_FOUND if the key is not kept.
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
+	// LookupLedger returns the ledger's rows for one ID or one request key. A caller
+	// that is no admin finds only the numbers that its own token took.
+	LookupLedger(context.Context, *LookupLedgerRequest) (*LookupLedgerResponse, error)
+	// Void marks a number in the ledger as void. It is never issued again. A caller that
+	// is no admin may void only the numbers that its own token took.
+	Void(context.Context, *VoidRequest) (*VoidResponse, error)
 	// Describe tells a client how to use a sequence.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// Peek tells how far a counter has come, and takes nothing.
@@ -259,6 +293,12 @@ func (UnimplementedIDServiceServer) Stream(grpc.BidiStreamingServer[StreamReques
 }
 func (UnimplementedIDServiceServer) Lookup(context.Context, *LookupRequest) (*LookupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Lookup not implemented")
+}
+func (UnimplementedIDServiceServer) LookupLedger(context.Context, *LookupLedgerRequest) (*LookupLedgerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LookupLedger not implemented")
+}
+func (UnimplementedIDServiceServer) Void(context.Context, *VoidRequest) (*VoidResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Void not implemented")
 }
 func (UnimplementedIDServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
@@ -374,6 +414,42 @@ func _IDService_Lookup_Handler(srv interface{}, ctx context.Context, dec func(in
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(IDServiceServer).Lookup(ctx, req.(*LookupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_LookupLedger_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LookupLedgerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).LookupLedger(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_LookupLedger_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).LookupLedger(ctx, req.(*LookupLedgerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_Void_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VoidRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).Void(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_Void_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).Void(ctx, req.(*VoidRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -508,6 +584,14 @@ var IDService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Lookup",
 			Handler:    _IDService_Lookup_Handler,
+		},
+		{
+			MethodName: "LookupLedger",
+			Handler:    _IDService_LookupLedger_Handler,
+		},
+		{
+			MethodName: "Void",
+			Handler:    _IDService_Void_Handler,
 		},
 		{
 			MethodName: "Describe",

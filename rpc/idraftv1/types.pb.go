@@ -80,6 +80,63 @@ func (Mode) EnumDescriptor() ([]byte, []int) {
 	return file_idraft_v1_types_proto_rawDescGZIP(), []int{0}
 }
 
+// Reset is how often a counter starts again.
+type Reset int32
+
+const (
+	// Not stated: never for a new sequence, unchanged in an update.
+	Reset_RESET_UNSPECIFIED Reset = 0
+	// At each midnight.
+	Reset_RESET_DAILY Reset = 1
+	// On the first of each month.
+	Reset_RESET_MONTHLY Reset = 2
+	// On the first of January.
+	Reset_RESET_YEARLY Reset = 3
+)
+
+// Enum value maps for Reset.
+var (
+	Reset_name = map[int32]string{
+		0: "RESET_UNSPECIFIED",
+		1: "RESET_DAILY",
+		2: "RESET_MONTHLY",
+		3: "RESET_YEARLY",
+	}
+	Reset_value = map[string]int32{
+		"RESET_UNSPECIFIED": 0,
+		"RESET_DAILY":       1,
+		"RESET_MONTHLY":     2,
+		"RESET_YEARLY":      3,
+	}
+)
+
+func (x Reset) Enum() *Reset {
+	p := new(Reset)
+	*p = x
+	return p
+}
+
+func (x Reset) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Reset) Descriptor() protoreflect.EnumDescriptor {
+	return file_idraft_v1_types_proto_enumTypes[1].Descriptor()
+}
+
+func (Reset) Type() protoreflect.EnumType {
+	return &file_idraft_v1_types_proto_enumTypes[1]
+}
+
+func (x Reset) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Reset.Descriptor instead.
+func (Reset) EnumDescriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+}
+
 // ClockPolicy is what a Snowflake generator does when its local clock steps back.
 type ClockPolicy int32
 
@@ -121,11 +178,11 @@ func (x ClockPolicy) String() string {
 }
 
 func (ClockPolicy) Descriptor() protoreflect.EnumDescriptor {
-	return file_idraft_v1_types_proto_enumTypes[1].Descriptor()
+	return file_idraft_v1_types_proto_enumTypes[2].Descriptor()
 }
 
 func (ClockPolicy) Type() protoreflect.EnumType {
-	return &file_idraft_v1_types_proto_enumTypes[1]
+	return &file_idraft_v1_types_proto_enumTypes[2]
 }
 
 func (x ClockPolicy) Number() protoreflect.EnumNumber {
@@ -134,7 +191,7 @@ func (x ClockPolicy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ClockPolicy.Descriptor instead.
 func (ClockPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
 }
 
 // Reason is the kind of a failure, finer than its gRPC code.
@@ -214,11 +271,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_idraft_v1_types_proto_enumTypes[2].Descriptor()
+	return file_idraft_v1_types_proto_enumTypes[3].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_idraft_v1_types_proto_enumTypes[2]
+	return &file_idraft_v1_types_proto_enumTypes[3]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -227,7 +284,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 // Definition describes a sequence. An unset field takes its default in a new
@@ -266,7 +323,25 @@ type Definition struct {
 	//	*Definition_ScrambleDigits
 	//	*Definition_Snowflake
 	//	*Definition_UuidVersion
-	Kind          isDefinition_Kind `protobuf_oneof:"kind"`
+	Kind isDefinition_Kind `protobuf_oneof:"kind"`
+	// How often a counter starts again. Each period then has its own series. It never changes.
+	Reset_ Reset `protobuf:"varint,16,opt,name=reset,proto3,enum=idraft.v1.Reset" json:"reset,omitempty"`
+	// The IANA time zone in which periods begin; UTC by default. It never changes.
+	Zone *string `protobuf:"bytes,17,opt,name=zone,proto3,oneof" json:"zone,omitempty"`
+	// How many past periods stay open, from 1 to 1000; 3 by default.
+	KeepPeriods *int32 `protobuf:"varint,18,opt,name=keep_periods,json=keepPeriods,proto3,oneof" json:"keep_periods,omitempty"`
+	// Whether each request names a scope, which has its own series. It never changes.
+	Scoped *bool `protobuf:"varint,19,opt,name=scoped,proto3,oneof" json:"scoped,omitempty"`
+	// How many scopes one period may have; 100,000 by default.
+	MaxSeries *int64 `protobuf:"varint,20,opt,name=max_series,json=maxSeries,proto3,oneof" json:"max_series,omitempty"`
+	// How a number and its series become an ID, as in "INV-{yyyy}-{n:6}". It never changes.
+	Format *string `protobuf:"bytes,21,opt,name=format,proto3,oneof" json:"format,omitempty"`
+	// Whether a gapless sequence records each number. It never changes.
+	Ledger *bool `protobuf:"varint,22,opt,name=ledger,proto3,oneof" json:"ledger,omitempty"`
+	// How many rows the ledger may hold; 2,000,000 by default.
+	MaxLedgerRows *int64 `protobuf:"varint,23,opt,name=max_ledger_rows,json=maxLedgerRows,proto3,oneof" json:"max_ledger_rows,omitempty"`
+	// Lets a caller choose an ID's remainder modulo this number. It never changes.
+	Shards        *int64 `protobuf:"varint,24,opt,name=shards,proto3,oneof" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +496,69 @@ func (x *Definition) GetUuidVersion() int32 {
 	return 0
 }
 
+func (x *Definition) GetReset_() Reset {
+	if x != nil {
+		return x.Reset_
+	}
+	return Reset_RESET_UNSPECIFIED
+}
+
+func (x *Definition) GetZone() string {
+	if x != nil && x.Zone != nil {
+		return *x.Zone
+	}
+	return ""
+}
+
+func (x *Definition) GetKeepPeriods() int32 {
+	if x != nil && x.KeepPeriods != nil {
+		return *x.KeepPeriods
+	}
+	return 0
+}
+
+func (x *Definition) GetScoped() bool {
+	if x != nil && x.Scoped != nil {
+		return *x.Scoped
+	}
+	return false
+}
+
+func (x *Definition) GetMaxSeries() int64 {
+	if x != nil && x.MaxSeries != nil {
+		return *x.MaxSeries
+	}
+	return 0
+}
+
+func (x *Definition) GetFormat() string {
+	if x != nil && x.Format != nil {
+		return *x.Format
+	}
+	return ""
+}
+
+func (x *Definition) GetLedger() bool {
+	if x != nil && x.Ledger != nil {
+		return *x.Ledger
+	}
+	return false
+}
+
+func (x *Definition) GetMaxLedgerRows() int64 {
+	if x != nil && x.MaxLedgerRows != nil {
+		return *x.MaxLedgerRows
+	}
+	return 0
+}
+
+func (x *Definition) GetShards() int64 {
+	if x != nil && x.Shards != nil {
+		return *x.Shards
+	}
+	return 0
+}
+
 type isDefinition_Kind interface {
 	isDefinition_Kind()
 }
@@ -453,6 +591,118 @@ func (*Definition_Snowflake) isDefinition_Kind() {}
 
 func (*Definition_UuidVersion) isDefinition_Kind() {}
 
+// SeriesChoice chooses one series of a sequence that resets or is scoped. Such a sequence
+// refuses a request without this message, even where an empty one would do, so that a
+// caller that knows nothing of series never takes their numbers for unique ones.
+type SeriesChoice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Printable text of up to 128 bytes. A scoped sequence demands it and the others refuse it.
+	Scope string `protobuf:"bytes,1,opt,name=scope,proto3" json:"scope,omitempty"`
+	// A day in an open period, as in "2027-03-01". By default the cluster's time decides.
+	Date          string `protobuf:"bytes,2,opt,name=date,proto3" json:"date,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SeriesChoice) Reset() {
+	*x = SeriesChoice{}
+	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SeriesChoice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SeriesChoice) ProtoMessage() {}
+
+func (x *SeriesChoice) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SeriesChoice.ProtoReflect.Descriptor instead.
+func (*SeriesChoice) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *SeriesChoice) GetScope() string {
+	if x != nil {
+		return x.Scope
+	}
+	return ""
+}
+
+func (x *SeriesChoice) GetDate() string {
+	if x != nil {
+		return x.Date
+	}
+	return ""
+}
+
+// Period is a day, month or year of a sequence that resets.
+type Period struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its first day, as in "2027-03-01".
+	FirstDay string `protobuf:"bytes,1,opt,name=first_day,json=firstDay,proto3" json:"first_day,omitempty"`
+	// The first moment after it.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Period) Reset() {
+	*x = Period{}
+	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Period) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Period) ProtoMessage() {}
+
+func (x *Period) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Period.ProtoReflect.Descriptor instead.
+func (*Period) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Period) GetFirstDay() string {
+	if x != nil {
+		return x.FirstDay
+	}
+	return ""
+}
+
+func (x *Period) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 // Snowflake describes a Snowflake sequence. Only workers and horizon can be updated.
 type Snowflake struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -477,7 +727,7 @@ type Snowflake struct {
 
 func (x *Snowflake) Reset() {
 	*x = Snowflake{}
-	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	mi := &file_idraft_v1_types_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +739,7 @@ func (x *Snowflake) String() string {
 func (*Snowflake) ProtoMessage() {}
 
 func (x *Snowflake) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_types_proto_msgTypes[1]
+	mi := &file_idraft_v1_types_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +752,7 @@ func (x *Snowflake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snowflake.ProtoReflect.Descriptor instead.
 func (*Snowflake) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Snowflake) GetLayout() string {
@@ -568,7 +818,7 @@ type WorkerRange struct {
 
 func (x *WorkerRange) Reset() {
 	*x = WorkerRange{}
-	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	mi := &file_idraft_v1_types_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +830,7 @@ func (x *WorkerRange) String() string {
 func (*WorkerRange) ProtoMessage() {}
 
 func (x *WorkerRange) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_types_proto_msgTypes[2]
+	mi := &file_idraft_v1_types_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +843,7 @@ func (x *WorkerRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerRange.ProtoReflect.Descriptor instead.
 func (*WorkerRange) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WorkerRange) GetFirst() int64 {
@@ -623,7 +873,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_idraft_v1_types_proto_msgTypes[3]
+	mi := &file_idraft_v1_types_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +885,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_types_proto_msgTypes[3]
+	mi := &file_idraft_v1_types_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +898,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_types_proto_rawDescGZIP(), []int{3}
+	return file_idraft_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Error) GetReason() Reason {
@@ -669,7 +919,7 @@ var File_idraft_v1_types_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_types_proto_rawDesc = "" +
 	"\n" +
-	"\x15idraft/v1/types.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x05\n" +
+	"\x15idraft/v1/types.proto\x12\tidraft.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xad\b\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
@@ -688,7 +938,18 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\rscramble_bits\x18\f \x01(\x05H\x00R\fscrambleBits\x12)\n" +
 	"\x0fscramble_digits\x18\r \x01(\x05H\x00R\x0escrambleDigits\x124\n" +
 	"\tsnowflake\x18\x0e \x01(\v2\x14.idraft.v1.SnowflakeH\x00R\tsnowflake\x12#\n" +
-	"\fuuid_version\x18\x0f \x01(\x05H\x00R\vuuidVersionB\x06\n" +
+	"\fuuid_version\x18\x0f \x01(\x05H\x00R\vuuidVersion\x12&\n" +
+	"\x05reset\x18\x10 \x01(\x0e2\x10.idraft.v1.ResetR\x05reset\x12\x17\n" +
+	"\x04zone\x18\x11 \x01(\tH\tR\x04zone\x88\x01\x01\x12&\n" +
+	"\fkeep_periods\x18\x12 \x01(\x05H\n" +
+	"R\vkeepPeriods\x88\x01\x01\x12\x1b\n" +
+	"\x06scoped\x18\x13 \x01(\bH\vR\x06scoped\x88\x01\x01\x12\"\n" +
+	"\n" +
+	"max_series\x18\x14 \x01(\x03H\fR\tmaxSeries\x88\x01\x01\x12\x1b\n" +
+	"\x06format\x18\x15 \x01(\tH\rR\x06format\x88\x01\x01\x12\x1b\n" +
+	"\x06ledger\x18\x16 \x01(\bH\x0eR\x06ledger\x88\x01\x01\x12+\n" +
+	"\x0fmax_ledger_rows\x18\x17 \x01(\x03H\x0fR\rmaxLedgerRows\x88\x01\x01\x12\x1b\n" +
+	"\x06shards\x18\x18 \x01(\x03H\x10R\x06shards\x88\x01\x01B\x06\n" +
 	"\x04kindB\b\n" +
 	"\x06_startB\f\n" +
 	"\n" +
@@ -699,7 +960,21 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"_max_rangeB\x0e\n" +
 	"\f_descriptionB\t\n" +
 	"\a_prefixB\b\n" +
-	"\x06_width\"\xdc\x02\n" +
+	"\x06_widthB\a\n" +
+	"\x05_zoneB\x0f\n" +
+	"\r_keep_periodsB\t\n" +
+	"\a_scopedB\r\n" +
+	"\v_max_seriesB\t\n" +
+	"\a_formatB\t\n" +
+	"\a_ledgerB\x12\n" +
+	"\x10_max_ledger_rowsB\t\n" +
+	"\a_shards\"8\n" +
+	"\fSeriesChoice\x12\x14\n" +
+	"\x05scope\x18\x01 \x01(\tR\x05scope\x12\x12\n" +
+	"\x04date\x18\x02 \x01(\tR\x04date\"\\\n" +
+	"\x06Period\x12\x1b\n" +
+	"\tfirst_day\x18\x01 \x01(\tR\bfirstDay\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xdc\x02\n" +
 	"\tSnowflake\x12\x16\n" +
 	"\x06layout\x18\x01 \x01(\tR\x06layout\x12-\n" +
 	"\x04tick\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x04tick\x120\n" +
@@ -718,7 +993,12 @@ const file_idraft_v1_types_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vMODE_UNIQUE\x10\x01\x12\x10\n" +
 	"\fMODE_ORDERED\x10\x02\x12\x10\n" +
-	"\fMODE_GAPLESS\x10\x03*r\n" +
+	"\fMODE_GAPLESS\x10\x03*T\n" +
+	"\x05Reset\x12\x15\n" +
+	"\x11RESET_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vRESET_DAILY\x10\x01\x12\x11\n" +
+	"\rRESET_MONTHLY\x10\x02\x12\x10\n" +
+	"\fRESET_YEARLY\x10\x03*r\n" +
 	"\vClockPolicy\x12\x1c\n" +
 	"\x18CLOCK_POLICY_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CLOCK_POLICY_STEADY\x10\x01\x12\x15\n" +
@@ -754,35 +1034,40 @@ func file_idraft_v1_types_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_types_proto_rawDescData
 }
 
-var file_idraft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_idraft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_idraft_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_idraft_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_idraft_v1_types_proto_goTypes = []any{
 	(Mode)(0),                     // 0: idraft.v1.Mode
-	(ClockPolicy)(0),              // 1: idraft.v1.ClockPolicy
-	(Reason)(0),                   // 2: idraft.v1.Reason
-	(*Definition)(nil),            // 3: idraft.v1.Definition
-	(*Snowflake)(nil),             // 4: idraft.v1.Snowflake
-	(*WorkerRange)(nil),           // 5: idraft.v1.WorkerRange
-	(*Error)(nil),                 // 6: idraft.v1.Error
-	(*durationpb.Duration)(nil),   // 7: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(Reset)(0),                    // 1: idraft.v1.Reset
+	(ClockPolicy)(0),              // 2: idraft.v1.ClockPolicy
+	(Reason)(0),                   // 3: idraft.v1.Reason
+	(*Definition)(nil),            // 4: idraft.v1.Definition
+	(*SeriesChoice)(nil),          // 5: idraft.v1.SeriesChoice
+	(*Period)(nil),                // 6: idraft.v1.Period
+	(*Snowflake)(nil),             // 7: idraft.v1.Snowflake
+	(*WorkerRange)(nil),           // 8: idraft.v1.WorkerRange
+	(*Error)(nil),                 // 9: idraft.v1.Error
+	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_idraft_v1_types_proto_depIdxs = []int32{
 	0,  // 0: idraft.v1.Definition.mode:type_name -> idraft.v1.Mode
-	7,  // 1: idraft.v1.Definition.key_retention:type_name -> google.protobuf.Duration
-	4,  // 2: idraft.v1.Definition.snowflake:type_name -> idraft.v1.Snowflake
-	7,  // 3: idraft.v1.Snowflake.tick:type_name -> google.protobuf.Duration
-	8,  // 4: idraft.v1.Snowflake.epoch:type_name -> google.protobuf.Timestamp
-	5,  // 5: idraft.v1.Snowflake.workers:type_name -> idraft.v1.WorkerRange
-	7,  // 6: idraft.v1.Snowflake.horizon:type_name -> google.protobuf.Duration
-	1,  // 7: idraft.v1.Snowflake.clock_policy:type_name -> idraft.v1.ClockPolicy
-	7,  // 8: idraft.v1.Snowflake.max_wait:type_name -> google.protobuf.Duration
-	2,  // 9: idraft.v1.Error.reason:type_name -> idraft.v1.Reason
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	10, // 1: idraft.v1.Definition.key_retention:type_name -> google.protobuf.Duration
+	7,  // 2: idraft.v1.Definition.snowflake:type_name -> idraft.v1.Snowflake
+	1,  // 3: idraft.v1.Definition.reset:type_name -> idraft.v1.Reset
+	11, // 4: idraft.v1.Period.end_time:type_name -> google.protobuf.Timestamp
+	10, // 5: idraft.v1.Snowflake.tick:type_name -> google.protobuf.Duration
+	11, // 6: idraft.v1.Snowflake.epoch:type_name -> google.protobuf.Timestamp
+	8,  // 7: idraft.v1.Snowflake.workers:type_name -> idraft.v1.WorkerRange
+	10, // 8: idraft.v1.Snowflake.horizon:type_name -> google.protobuf.Duration
+	2,  // 9: idraft.v1.Snowflake.clock_policy:type_name -> idraft.v1.ClockPolicy
+	10, // 10: idraft.v1.Snowflake.max_wait:type_name -> google.protobuf.Duration
+	3,  // 11: idraft.v1.Error.reason:type_name -> idraft.v1.Reason
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_types_proto_init() }
@@ -801,8 +1086,8 @@ func file_idraft_v1_types_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_types_proto_rawDesc), len(file_idraft_v1_types_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   4,
+			NumEnums:      4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

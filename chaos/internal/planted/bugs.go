@@ -36,7 +36,7 @@ type window struct {
 func (w *window) answerEarly(l *Leader, grant *fsm.Grant) (Result, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, err := l.leadership.State().Lookup(grant.Name, grant.Key); err == nil || w.def.Increment != 1 || w.early[grant.Key] {
+	if _, _, err := l.leadership.State().Lookup(grant.Name, grant.Series.Scope, grant.Key); err == nil || w.def.Increment != 1 || w.early[grant.Key] {
 		return Result{}, false
 	}
 	if w.early == nil {
@@ -142,8 +142,8 @@ type Allocator struct {
 		name: "reserve-past-ceiling",
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
 		edits: []overlay.Edit{
-			{File: "fsm/mark.go", Old: "max(t.meta.Archive.Ceiling(&s), s.Mark) - s.Mark", New: "cmd.Count"},
-			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name)", New: "w.def.Capacity()"},
+			{File: "fsm/mark.go", Old: "max(c.ceiling(t.meta.Archive), c.mark) - c.mark", New: "cmd.Count"},
+			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name, 0)", New: "w.def.Capacity()"},
 		},
 	},
 	{
@@ -154,7 +154,7 @@ type Allocator struct {
 	{
 		name: "gapless-not-held",
 		pkg:  "./chaos/sim", test: "TestRandomArchiveAdoption",
-		edits: []overlay.Edit{{File: "fsm/gapless.go", Old: "if s.Held {", New: "if false {"}},
+		edits: []overlay.Edit{{File: "fsm/gapless.go", Old: "if c.held() {", New: "if false {"}},
 	},
 	{
 		name: "histories-not-compared",

@@ -1,0 +1,54 @@
+package ids
+
+import "time"
+
+const (
+	// DefaultMaxLedgerRows is the default of [Definition.MaxLedgerRows].
+	DefaultMaxLedgerRows = 2_000_000
+
+	maxMaxLedgerRows = 10_000_000
+)
+
+// LedgerRow is what a ledger holds of one number.
+type LedgerRow struct {
+	// ID is the number in its text form.
+	ID     string
+	Series Series
+	Number int64
+	// Time is the cluster's time when the number was issued.
+	Time time.Time
+	// Key is the request key, Token the name of the caller's token, and Note what the caller said.
+	Key, Token, Note string
+	// Void is nil while the number stands.
+	Void *Void
+}
+
+// Void says why a number was withdrawn, when, and with which token.
+type Void struct {
+	Reason string
+	Time   time.Time
+	Token  string
+}
+
+// CheckNote reports why note cannot go into a ledger.
+func CheckNote(note string) error { return checkText("the note", note, MaxNoteBytes) }
+
+// CheckReason reports why reason cannot explain a void number.
+func CheckReason(reason string) error {
+	if reason == "" {
+		return ErrInvalid.Errorf("the reason is empty: say why the number is void")
+	}
+	return checkText("the reason", reason, MaxNoteBytes)
+}
+
+func (d Definition) validateLedger() error {
+	switch {
+	case d.Ledger && d.Mode != Gapless:
+		return ErrInvalid.Errorf("only a gapless sequence keeps a ledger, and this one is %v", d.Mode)
+	case !d.Ledger && d.MaxLedgerRows != 0:
+		return ErrInvalid.Errorf("max ledger rows limits a ledger, and the sequence keeps none")
+	case d.Ledger && (d.MaxLedgerRows < 1 || d.MaxLedgerRows > maxMaxLedgerRows):
+		return ErrInvalid.Errorf("max ledger rows must be from 1 to %d, not %d", maxMaxLedgerRows, d.MaxLedgerRows)
+	}
+	return nil
+}
