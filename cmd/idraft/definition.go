@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -48,6 +49,14 @@ func (f *definitionFlags) add(name string, value pflag.Value, usage string, stor
 	return f.cmd.Flags().VarPF(storing{value, store}, name, "", usage)
 }
 
+// addFeature is add for a setting of series, formats, ledgers or shards. Its variable names the
+// command, so that an IDRAFT_FORMAT or IDRAFT_ZONE that is meant for something else shapes no sequence.
+func (f *definitionFlags) addFeature(name string, value pflag.Value, usage string, store func()) *pflag.Flag {
+	flag := f.add(name, value, usage, store)
+	setScope(flag, oneCommand)
+	return flag
+}
+
 // storing is a flag value that calls store after it is set.
 type storing struct {
 	pflag.Value
@@ -65,6 +74,7 @@ func addChangeable(cmd *cobra.Command) *definitionFlags {
 	f := &definitionFlags{cmd: cmd, message: m, snowflake: s}
 	d, horizon := ids.DefineCounter(""), ids.DefineSnowflake("", ids.Layout{}).Snowflake.Horizon
 	var workers workerRange
+	keepPeriods, maxSeries, maxLedgerRows := int64(ids.DefaultKeepPeriods), int64(ids.DefaultMaxSeries), int64(ids.DefaultMaxLedgerRows)
 
 	f.add("max", number(&d.Max, 0), "the highest ID that may be issued",
 		func() { m.Max = &d.Max })
@@ -80,6 +90,12 @@ func addChangeable(cmd *cobra.Command) *definitionFlags {
 		func() { s.Workers = &idraftv1.WorkerRange{First: workers.first, Last: workers.last} }).DefValue = ""
 	f.add("horizon", duration(&horizon), "the longest Snowflake lease, and so the longest outage that a client can work through",
 		func() { s.Horizon = durationpb.New(horizon) })
+	f.addFeature("keep-periods", numberIn(&keepPeriods, 1, math.MaxInt32), "how many past periods of a sequence that resets stay open",
+		func() { m.KeepPeriods = new(int32(keepPeriods)) })
+	f.addFeature("max-series", number(&maxSeries, 1), "how many scopes a scoped sequence may have in one period",
+		func() { m.MaxSeries = &maxSeries })
+	f.addFeature("max-ledger-rows", number(&maxLedgerRows, 1), "how many rows the ledger may hold; when it is full, new numbers are refused",
+		func() { m.MaxLedgerRows = &maxLedgerRows })
 	cmd.Flags().Var(number(&f.datacenter, 0), "datacenter", "lease only the Snowflake workers of datacenter `N`")
 	return f
 }
@@ -98,11 +114,32 @@ func (f *definitionFlags) addCounting() []*pflag.Flag {
 	}
 }
 
+// addFixedFeatures adds the settings of series, formats, ledgers and shards that never change.
+func (f *definitionFlags) addFixedFeatures() []*pflag.Flag {
+	m, d := f.message, ids.Definition{Zone: ids.DefaultZone}
+	defer completeWords(f.cmd, "reset", "daily", "monthly", "yearly")
+	return []*pflag.Flag{
+		f.addFeature("reset", parsed[ids.Reset]{&d.Reset, "daily|monthly|yearly", ids.ParseReset}, "start again in each period; it never changes",
+			func() { m.Reset_ = idraftv1.NewReset(d.Reset) }),
+		f.addFeature("zone", nonEmptyText(&d.Zone), "the time `ZONE` in which periods begin, such as Asia/Shanghai; it never changes",
+			func() { m.Zone = &d.Zone }),
+		asSwitch(f.addFeature("scoped", boolean(&d.Scoped), "count apart for each scope that callers name, such as a tenant; it never changes",
+			func() { m.Scoped = &d.Scoped })),
+		f.addFeature("format", nonEmptyText(&d.TextFormat), "how a number becomes an ID (see Formats above); it never changes",
+			func() { m.Format = &d.TextFormat }),
+		asSwitch(f.addFeature("ledger", boolean(&d.Ledger), "record each number of a gapless sequence; it never changes",
+			func() { m.Ledger = &d.Ledger })),
+		f.addFeature("shards", number(&d.Shards, 1), "let callers choose each ID's remainder modulo `N`; it never changes",
+			func() { m.Shards = &d.Shards }),
+	}
+}
+
 // addCreateFlags adds every attribute to sequence create. It leaves most bounds for
 // ids.Definition to check.
 func addCreateFlags(cmd *cobra.Command) *definitionFlags {
 	f := addChangeable(cmd)
 	f.addCounting()
+	f.addFixedFeatures()
 	f.layout = addLayout(cmd)
 	m, s, d := f.message, f.snowflake, ids.DefineSnowflake("", ids.Layout{})
 	var width, bits, digits int64
@@ -138,7 +175,7 @@ func addCreateFlags(cmd *cobra.Command) *definitionFlags {
 func addUpdateFlags(cmd *cobra.Command) *definitionFlags {
 	f := addChangeable(cmd)
 	// These are accepted only so that the cluster can explain why they never change.
-	for _, flag := range f.addCounting() {
+	for _, flag := range slices.Concat(f.addCounting(), f.addFixedFeatures()) {
 		flag.Hidden = true
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {

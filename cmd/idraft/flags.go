@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -90,6 +91,37 @@ func parseDuration(text string) (d time.Duration, ok bool) {
 	}
 	d, err := time.ParseDuration(text)
 	return d, err == nil && d >= 0
+}
+
+// boolean is a flag value for true or false. Its flag needs [asSwitch].
+func boolean(into *bool) pflag.Value {
+	return parsed[bool]{into, "bool", func(text string) (bool, error) {
+		on, err := strconv.ParseBool(text)
+		if err != nil {
+			return false, errors.New("must be true or false")
+		}
+		return on, nil
+	}}
+}
+
+// asSwitch lets a flag be given without a value.
+func asSwitch(flag *pflag.Flag) *pflag.Flag {
+	flag.NoOptDefVal, flag.DefValue = "true", ""
+	return flag
+}
+
+// nonEmptyText is a flag value for a user's text. An empty one usually comes from an unset
+// shell variable, and a protobuf message cannot carry invalid UTF-8 to the cluster.
+func nonEmptyText(into *string) pflag.Value {
+	return parsed[string]{into, "TEXT", func(text string) (string, error) {
+		switch {
+		case text == "":
+			return "", errors.New("must not be empty")
+		case !utf8.ValidString(text):
+			return "", errors.New("must be valid UTF-8")
+		}
+		return text, nil
+	}}
 }
 
 // choice is a flag value that must be one of words.

@@ -53,14 +53,28 @@ from the high bits to the low, such as time:41,datacenter:5,worker:5,sequence:12
 Modes of a counter (the other kinds are always unique):
   unique   no ID is issued twice; this is the fastest, and a failover leaves a gap
   ordered  as unique, and a call gets higher IDs than all calls that ended before it
-  gapless  as ordered, with no gaps; repeating a request key returns the same IDs`,
+  gapless  as ordered, with no gaps; repeating a request key returns the same IDs
+
+Series: a counter that has --reset, --scoped or both counts apart for each period and
+each scope. A series begins at its first use, for which an allocate token is enough.
+
+Formats of a counter or scrambled sequence:
+  {n}, {n:6}               the number, padded with zeros to a width
+  {n:base32}, {n:base62}   the number in base 32 or 62; a width may follow: {n:base32:8}
+  {yyyy} {yy} {mm} {dd}    the period
+  {scope}                  the scope
+  {check}                  a check character over what precedes it`,
 		Example: `  idraft sequence create orders
   idraft sequence create invoices --mode gapless --start 1000
   idraft sequence create users --start 2 --increment 3 --max 2147483647
   idraft sequence create tickets --mode ordered --prefix ticket- --width 10
   idraft sequence create receipts --scramble-digits 12
   idraft sequence create events --snowflake twitter --datacenter 3
-  idraft sequence create sessions --uuid v7`,
+  idraft sequence create sessions --uuid v7
+  idraft sequence create bills --mode gapless --ledger --scoped --reset yearly --format 'INV-{yyyy}-{n:6}'
+  idraft sequence create parcels --reset daily --zone Asia/Shanghai --format '{yyyy}{mm}{dd}{n:6}'
+  idraft sequence create coupons --scramble-bits 40 --format '{n:base32:8}{check}'
+  idraft sequence create payments --shards 16`,
 		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
@@ -100,10 +114,13 @@ func newSequenceUpdate(p *process) *cobra.Command {
 		Short: "Change the limits, workers or description of a sequence",
 		Long: `Change the fields that are given, and leave the others as they are.
 
-Kind, mode, start, increment, prefix and width never change, and max cannot go
-below a reserved ID. A Snowflake sequence can change its workers and horizon.`,
+Kind, mode, start, increment, prefix, width, format, reset, zone and shards never
+change, nor does whether a sequence is scoped or keeps a ledger. Max cannot go below
+a reserved ID. A Snowflake sequence can change its workers and horizon. A higher
+--keep-periods opens no period that has been closed.`,
 		Example: `  idraft sequence update orders --range-size 5000 --description "Web shop orders"
-  idraft sequence update events --workers 0-511`,
+  idraft sequence update events --workers 0-511
+  idraft sequence update bills --max-series 500000 --keep-periods 10`,
 		Args: sequenceArguments(),
 	}
 	fields := addUpdateFlags(cmd)
