@@ -35,9 +35,29 @@ func (cmd *Reserve) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
+	if c.mark > s.Capacity() { // a restore has left the series there
+		return Result{Sequence: s, Series: c.id, From: s.Capacity(), To: s.Capacity()}
+	}
 	allowed := max(c.ceiling(t.meta.Archive), c.mark) - c.mark
 	c.usage.window = min(cmd.Count, c.left(), allowed)
 	return t.take(c, c.usage.window)
+}
+
+// Mark returns a sequence and the position from which a [Reserve] for one of its series would
+// take values, or the reason why it would be refused.
+func (f *FSM) Mark(name string, id ids.Series) (s Sequence, mark ids.Position, err error) {
+	fault := f.view(func(t *txn) {
+		if s, err = t.sequence(name); err != nil {
+			return
+		}
+		var c counter
+		c, err = t.counter(s, id)
+		mark = min(c.mark, s.Capacity())
+	})
+	if fault != nil {
+		return Sequence{}, 0, fault
+	}
+	return s, mark, err
 }
 
 // take raises the mark by count, and returns the positions between the old mark and

@@ -33,9 +33,9 @@ func floorFields(c *codec, f *floor) {
 func (s *Sequence) Floor() ids.Date { return s.series.floor.period }
 
 // ErrClosed is the refusal of a period below the floor.
-func (s *Sequence) ErrClosed(period ids.Date) error {
+func ErrClosed(def ids.Definition, period, floor ids.Date) error {
 	return ids.ErrConflict.Errorf("period %s of sequence %q is closed for good: the oldest open one is %s",
-		s.Reset.Label(period), s.Name, s.Reset.Label(s.Floor()))
+		def.Reset.Label(period), def.Name, def.Reset.Label(floor))
 }
 
 // FloorMayRise reports whether the oldest open period may be closed at that uptime.

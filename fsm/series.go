@@ -120,7 +120,7 @@ func (t *txn) findCounter(s Sequence, id ids.Series) (counter, error) {
 		c.mark = s.Mark
 		return c, nil
 	case id.Period < s.Floor():
-		return c, s.ErrClosed(id.Period)
+		return c, ErrClosed(s.Definition, id.Period, s.Floor())
 	}
 	c.period = t.period(&s, id.Period)
 	if c.born = t.get(seriesKey(s.Name, id), &c.seriesRecord); !c.born {

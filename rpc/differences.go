@@ -26,6 +26,9 @@ func differences(stored ids.Definition, stated *idraftv1.Definition, requested i
 	compare("range size", stated.RangeSize != nil, func(d ids.Definition) any { return d.RangeSize })
 	compare("max range", stated.MaxRange != nil, func(d ids.Definition) any { return d.MaxRange })
 	compare("key retention", stated.GetKeyRetention() != nil, func(d ids.Definition) any { return d.KeyRetention })
+	compare("keep periods", stated.KeepPeriods != nil, func(d ids.Definition) any { return d.KeepPeriods })
+	compare("max series", stated.MaxSeries != nil, func(d ids.Definition) any { return d.MaxSeries })
+	compare("max ledger rows", stated.MaxLedgerRows != nil, func(d ids.Definition) any { return d.MaxLedgerRows })
 	compare("description", stated.Description != nil, func(d ids.Definition) any { return strconv.Quote(d.Description) })
 	compare("horizon", stated.GetSnowflake().GetHorizon() != nil, func(d ids.Definition) any { return d.Snowflake.Horizon })
 	compare("workers", stated.GetSnowflake().GetWorkers() != nil, func(d ids.Definition) any {

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -31,10 +33,16 @@ func (s *idService) Next(ctx context.Context, req *idraftv1.NextRequest) (*idraf
 	if count < 1 {
 		return nil, errCount(count)
 	}
+	choice, err := parseChoice(req.GetSeries())
+	if err := cmp.Or(err, s.requireSeries(req.GetSeries()), s.requireIf(req.GetNote() != "", fsm.LedgerFeature), s.requireIf(req.ShardKey != nil, fsm.ShardsFeature)); err != nil {
+		return nil, err
+	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Next_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.NextResponse, error) {
-			list, err := leader.List(ctx, req.GetSequence(), count, req.GetKey())
-			return &idraftv1.NextResponse{Ids: list.Numbers, Texts: list.Texts, Route: s.route()}, err
+			list, err := leader.List(ctx, alloc.ListRequest{
+				Sequence: req.GetSequence(), Series: choice, Count: count, Key: req.GetKey(), Note: req.GetNote(), ShardKey: req.ShardKey,
+			})
+			return &idraftv1.NextResponse{Ids: list.Numbers, Texts: list.Texts, Period: formatPeriod(list.Period), Route: s.route()}, err
 		})
 }
 
@@ -51,7 +59,7 @@ func (s *idService) Range(ctx context.Context, req *idraftv1.RangeRequest) (*idr
 	if err := result.GetError().AsError(); err != nil {
 		return nil, err
 	}
-	return &idraftv1.RangeResponse{Range: result.GetRange(), Seen: result.GetSeen(), Route: batch.GetRoute()}, nil
+	return &idraftv1.RangeResponse{Range: result.GetRange(), Seen: result.GetSeen(), Period: result.GetPeriod(), Route: batch.GetRoute()}, nil
 }
 
 // Stream answers each message as a Batch, one at a time and in order. A batch that fails
@@ -90,6 +98,11 @@ func (s *idService) serveMessage(ctx context.Context, req *idraftv1.StreamReques
 }
 
 func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idraftv1.BatchResponse, error) {
+	for _, r := range req.GetRequests() {
+		if err := cmp.Or(s.requireSeries(r.GetSeries()), s.requireIf(r.GetNote() != "", fsm.LedgerFeature)); err != nil {
+			return nil, err
+		}
+	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Batch_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.BatchResponse, error) {
 			results, err := leader.Ranges(ctx, parseRequests(req.GetRequests()))
@@ -100,7 +113,7 @@ func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idr
 		})
 }
 
-// parseRequests converts the requests of a batch. An invalid count becomes the error of
+// parseRequests converts the requests of a batch. An invalid count or date becomes the error of
 // its own request, so that it does not fail the others.
 func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 	requests := make([]alloc.Request, len(messages))
@@ -112,6 +125,13 @@ func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 			Seen:      ids.Position(m.GetSeen()),
 			Refill:    m.GetRefill(),
 			Scrambles: m.GetScrambles(),
+			Finishes:  m.GetFinishes(),
+			Note:      m.GetNote(),
+		}
+		if r := &requests[i]; m.Series != nil {
+			if r.Series, r.Err = parseChoice(m.GetSeries()); r.Err == nil {
+				r.SeenPeriod, r.Err = ids.ParseDate(m.GetSeenPeriod())
+			}
 		}
 		if m.Count != nil && m.GetCount() < 1 {
 			requests[i].Err = errCount(m.GetCount())
@@ -128,6 +148,8 @@ func formatResults(results []alloc.Result) []*idraftv1.RangeResult {
 		result idraftv1.RangeResult
 		ids    idraftv1.Range
 	}, len(results))
+	var period alloc.Period // most results of a batch have the same, and share its message
+	var periodMessage *idraftv1.Period
 	for i, r := range results {
 		m := &backing[i]
 		messages[i] = &m.result
@@ -136,23 +158,23 @@ func formatResults(results []alloc.Result) []*idraftv1.RangeResult {
 			continue
 		}
 		m.ids.First, m.ids.Count, m.ids.Increment = r.Range.First, r.Range.Count, r.Range.Increment
-		m.result.Range, m.result.Seen = &m.ids, uint64(r.Seen)
+		if r.Period != period {
+			period, periodMessage = r.Period, formatPeriod(r.Period)
+		}
+		m.result.Range, m.result.Seen, m.result.Period = &m.ids, uint64(r.Seen), periodMessage
 	}
 	return messages
 }
 
 func (s *idService) Lookup(ctx context.Context, req *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {
-	if err := errors.Join(ids.CheckName(req.GetSequence()), ids.CheckKey(req.GetKey())); err != nil {
+	choice, err := parseChoice(req.GetSeries())
+	if err := errors.Join(ids.CheckName(req.GetSequence()), ids.CheckKey(req.GetKey()), err, s.requireSeries(req.GetSeries())); err != nil {
 		return nil, err
 	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Lookup_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.LookupResponse, error) {
-			state, err := leader.Read(ctx)
-			if err != nil {
-				return nil, err
-			}
-			r, _, err := state.Lookup(req.GetSequence(), "", req.GetKey())
-			return &idraftv1.LookupResponse{Range: idraftv1.NewRange(r)}, err
+			found, err := leader.Lookup(ctx, alloc.Request{Sequence: req.GetSequence(), Series: choice, Key: req.GetKey(), Finishes: req.GetFinishes()})
+			return &idraftv1.LookupResponse{Range: idraftv1.NewRange(found.Range), Period: formatPeriod(found.Period)}, err
 		})
 }
 
@@ -171,12 +193,13 @@ func (s *idService) Describe(ctx context.Context, req *idraftv1.DescribeRequest)
 }
 
 func (s *idService) Peek(ctx context.Context, req *idraftv1.PeekRequest) (*idraftv1.PeekResponse, error) {
-	if err := ids.CheckName(req.GetSequence()); err != nil {
+	choice, err := parseChoice(req.GetSeries())
+	if err := cmp.Or(ids.CheckName(req.GetSequence()), err, s.requireSeries(req.GetSeries())); err != nil {
 		return nil, err
 	}
 	return onLeader(ctx, s.router, idraftv1.IDService_Peek_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.PeekResponse, error) {
-			value, err := leader.Peek(ctx, req.GetSequence())
+			value, err := leader.Peek(ctx, req.GetSequence(), choice, req.GetFinishes())
 			return &idraftv1.PeekResponse{Value: value}, err
 		})
 }

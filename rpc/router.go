@@ -19,6 +19,7 @@ import (
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -101,6 +102,17 @@ func waitLimit(ctx context.Context) time.Duration {
 	}
 	left := time.Until(deadline)
 	return min(maxWait, left-min(left/10, 100*time.Millisecond))
+}
+
+// requireIf refuses a request that uses a feature which some member does not know. The node that
+// takes the call checks this before it forwards, because a leader of the first release would drop
+// the field and go on.
+func (r *router) requireIf(used bool, feature fsm.Feature) error {
+	// Once the log has used a version, every member knows it.
+	if !used || r.node.State().Meta().Version >= feature.Since {
+		return nil
+	}
+	return r.node.Require(feature)
 }
 
 func (r *router) route() *idraftv1.Route { return &idraftv1.Route{Cluster: r.node.ClusterID()} }

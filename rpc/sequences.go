@@ -190,13 +190,22 @@ func (s *adminService) AdvanceSequence(ctx context.Context, req *idraftv1.Advanc
 	if req.GetTo() < 0 {
 		return nil, ids.ErrInvalid.Errorf("%d is negative, and IDs never are", req.GetTo())
 	}
+	choice, err := parseChoice(req.GetSeries())
+	if err := cmp.Or(err, s.requireSeries(req.GetSeries())); err != nil {
+		return nil, err
+	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_AdvanceSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.AdvanceSequenceResponse, error) {
-			result, err := leader.Raise(ctx, req.GetName(), req.GetTo())
+			result, err := leader.Raise(ctx, req.GetName(), choice, req.GetTo())
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.AdvanceSequenceResponse{Sequence: s.format(result.Sequence)}, nil
+			resp := &idraftv1.AdvanceSequenceResponse{Sequence: s.format(result.Sequence)}
+			// The raise stands even if the period has closed since.
+			if _, series, err := s.node.State().Series(req.GetName(), result.Series); err == nil && result.Sequence.HasSeries() {
+				resp.Series = s.formatSeries(&result.Sequence, series)
+			}
+			return resp, nil
 		})
 }
 
@@ -226,6 +235,9 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 		Rate:       sequence.Rate(now),
 		CreateTime: timestamppb.New(sequence.Created.Time()),
 		Held:       sequence.Held,
+
+		SeriesCount:  int64(sequence.SeriesCount()),
+		OldestPeriod: sequence.Floor().String(),
 	}
 	if a := s.node.State().Archive(); a.On() && sequence.HasCeiling() {
 		message.Ceiling = new(uint64(min(a.Ceiling(&sequence), sequence.Capacity())))

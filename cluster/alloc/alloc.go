@@ -51,12 +51,14 @@ func (a *Allocator) Lead(leadership *cluster.Leadership) {
 		queue:      newQueue(leadership),
 		updating:   turn.New(),
 		windows:    make(map[string]*window),
+		series:     seriesWindows{limit: maxSeriesWindows, windows: make(map[seriesKey]*window)},
 	}
 	a.leader.Store(l)
 	defer a.leader.Store(nil)
 
 	var background sync.WaitGroup
 	background.Go(l.expireKeys)
+	background.Go(l.closePeriods)
 	l.queue.run()
 	background.Wait()
 }
@@ -75,6 +77,7 @@ type Leader struct {
 	// back.
 	updating    turn.Lock
 	undescribed undescribed
+	series      seriesWindows
 
 	mu sync.RWMutex
 	// windows has at most one entry for each sequence, so the limit on sequences bounds
@@ -106,6 +109,11 @@ func (l *Leader) window(name string) (*window, error) {
 		return nil, err
 	}
 	w := newWindow(s, l.queue.pushExtension, l.leadership.Archive(), l.leadership.Fail)
+	if s.Reset != ids.Never {
+		if w.periods, err = newPeriods(&s); err != nil {
+			return nil, err
+		}
+	}
 	l.windows[s.Name] = w
 	return w, nil
 }

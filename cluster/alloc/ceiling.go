@@ -40,7 +40,7 @@ func (w *window) awaitRecord(to ids.Position) {
 		return
 	}
 	w.ceiling.awaited = true
-	record := w.archive.Lift(w.def.Name, 0, to)
+	record := w.archive.Lift(w.def.Name, w.series.Period, to)
 	timer := time.AfterFunc(ceilingWait, func() {
 		w.update(func() {
 			if record.Err() == nil {

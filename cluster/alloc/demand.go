@@ -44,7 +44,12 @@ type demand struct {
 // once the waiting requests' needs are reserved, and headroom how many below its ceiling.
 func (d *demand) plan(now time.Time, def ids.Definition, left, headroom ids.Position) ids.Position {
 	growth := min(maxGrowth, float64(lookAhead)/float64(now.Sub(d.since)+1))
-	want := max(float64(d.taken)*growth, float64(def.RangeSize), minAhead)
+	want := float64(d.taken) * growth
+	// Most series are quiet, and people read their numbers. So a series reserves nothing ahead until
+	// it shows demand, and a failover or an eviction leaves no gap in it.
+	if !def.HasSeries() {
+		want = max(want, float64(def.RangeSize), minAhead)
+	}
 	*d = demand{since: now, ahead: ids.Position(min(want, float64(left/windowShareDivisor), float64(headroom/headroomShareDivisor)))}
 	return d.ahead
 }

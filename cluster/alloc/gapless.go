@@ -18,11 +18,12 @@ func (b *batch) grantGapless(ctx context.Context) error {
 	var indexes []int
 	var owner fsm.Owner
 	for i, w := range b.windows {
-		if req := b.requests[i]; w != nil && w.mode == ids.Gapless {
+		if w != nil && w.mode == ids.Gapless {
+			req, series := b.request(i)
 			if grants == nil {
 				owner = b.keyOwner(ctx)
 			}
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
 			indexes = append(indexes, i)
 		}
 	}
@@ -44,6 +45,9 @@ func (b *batch) grantGapless(ctx context.Context) error {
 	b.confirmed = true
 	for n, result := range results {
 		b.results[indexes[n]] = grantResult(result)
+		if b.periods != nil && result.Err == nil {
+			b.periods[indexes[n]] = result.Series.Period // a kept key has its own
+		}
 	}
 	return nil
 }

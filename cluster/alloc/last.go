@@ -15,29 +15,32 @@ func (b *batch) grantLastRanges(ctx context.Context) error {
 		// Another caller may take values between the read and the commit, so it can take
 		// several rounds. Fewer values are left after each.
 		for w != nil && w.mode == ids.Gapless && b.requests[i].Count == 0 && errors.Is(b.results[i].Err, ids.ErrExhausted) {
-			s, err := b.leadership.State().Sequence(b.requests[i].Sequence)
-			if err != nil || s.Mark == s.Capacity() || b.isOvertaken(i) {
+			_, id := b.request(i)
+			s, series, err := b.leadership.State().Series(b.requests[i].Sequence, id)
+			if err != nil || series.Mark == s.Capacity() || b.isOvertaken(i) {
 				break
 			}
 			// The answer is that to the original request, which follows in the same entry. It
 			// finds the key's range even if a retry has meanwhile been given another count.
 			rest := b.requests[i]
-			rest.Count = int64(min(ids.Position(s.RangeSize), s.Capacity()-s.Mark))
-			pair := batch{Leader: b.Leader, requests: []Request{rest, b.requests[i]}, results: make([]Result, 2), windows: []*window{w, w}}
+			rest.Count = int64(min(ids.Position(s.RangeSize), s.Capacity()-series.Mark))
+			pair := batch{Leader: b.Leader, requests: []Request{rest, b.requests[i]}, results: make([]Result, 2), windows: []*window{w, w}, periods: []ids.Date{id.Period, id.Period}}
 			if err := pair.grantGapless(ctx); err != nil {
 				return err
 			}
-			b.results[i] = pair.results[1]
+			if b.results[i] = pair.results[1]; b.periods != nil {
+				b.periods[i] = pair.periods[1]
+			}
 		}
 	}
 	return nil
 }
 
-// isOvertaken reports whether a request after number i has a range of the same sequence. The
+// isOvertaken reports whether a request after number i has a range of the same sequence and scope. The
 // ranges of a batch must rise, so request i can then get none.
 func (b *batch) isOvertaken(i int) bool {
 	for later := i + 1; later < len(b.requests); later++ {
-		if b.results[later].Err == nil && b.requests[later].Sequence == b.requests[i].Sequence {
+		if a, z := &b.requests[i], &b.requests[later]; b.results[later].Err == nil && z.Sequence == a.Sequence && z.Series.Scope == a.Series.Scope {
 			return true
 		}
 	}

@@ -29,10 +29,10 @@ func TestACallThatStallsAcrossAReplacementMakesNoIDs(t *testing.T) {
 			_, err = l.Delete(t.Context(), fsm.Delete{Name: old.Name, Request: "r"})
 			must.Succeed(t, err)
 			l.create(pair[1])
-			if numbers, err := l.numbers(t.Context(), w, old, 1, ""); !errors.Is(err, ids.ErrUnavailable) {
+			if numbers, err := l.numbers(t.Context(), w, old, ListRequest{Count: 1}); !errors.Is(err, ids.ErrUnavailable) {
 				t.Errorf("the old definition of %q gave %v, %v", old.Name, numbers, err)
 			}
-			_, err = l.List(t.Context(), old.Name, 1, "")
+			_, err = l.List(t.Context(), ListRequest{Sequence: old.Name, Count: 1})
 			must.Succeed(t, err)
 		}
 	})

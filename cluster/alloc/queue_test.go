@@ -43,7 +43,7 @@ func TestARaiseReachesTheWindowAfterItsCallerHasTimedOut(t *testing.T) {
 		l.wantNext("unique", 1)
 		ctx, cancel := context.WithTimeout(t.Context(), syncTime/2)
 		defer cancel()
-		if _, err := l.Raise(ctx, "unique", 100); err == nil {
+		if _, err := l.Raise(ctx, "unique", Choice{}, 100); err == nil {
 			t.Fatal("the raise was answered before it was written")
 		}
 		time.Sleep(time.Second)

@@ -3,6 +3,7 @@ package alloc
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/idraft/idraft/cluster"
 	"github.com/idraft/idraft/fsm"
@@ -12,6 +13,7 @@ import (
 // Request asks for one range.
 type Request struct {
 	Sequence string
+	Series   Choice
 	// Count is the number of values, or 0 for the sequence's range size, or for all that is
 	// left if that is less.
 	Count int64
@@ -20,11 +22,17 @@ type Request struct {
 	// Seen is the highest Result.Seen that the client has received for the sequence. The
 	// request is refused with [ids.ErrBackwards] if a new range would start below it.
 	Seen ids.Position
+	// SeenPeriod is the period to which Seen belongs. In any other, Seen says nothing.
+	SeenPeriod ids.Date
 	// Refill marks a request that fills a client's runway. Its range may be shorter than
 	// Count.
 	Refill bool
 	// Scrambles says that the caller will scramble the values with the sequence's key.
 	Scrambles bool
+	// Finishes says that the caller will apply the sequence's format or shards to the values.
+	Finishes bool
+	// Note is for the ledger.
+	Note string
 	// Err is set if the caller has already found the request malformed. It is returned as
 	// the request's result, so that results line up with requests.
 	Err error
@@ -34,16 +42,19 @@ type Request struct {
 type Result struct {
 	Range ids.Range
 	// Seen is the position just past the range.
-	Seen ids.Position
-	Err  error
+	Seen   ids.Position
+	Period Period
+	Err    error
 }
 
-// batch is the state of one call to Ranges. Its three slices share their indexes.
+// batch is the state of one call to Ranges. Its slices share their indexes.
 type batch struct {
 	*Leader
 	requests []Request
 	results  []Result
 	windows  []*window // nil for a request that is already refused
+	// periods is nil unless some request is for a sequence with series.
+	periods []ids.Date
 	// confirmed is set once the leadership has been checked for this batch, so that a
 	// batch costs at most one quorum round.
 	confirmed bool
@@ -62,6 +73,9 @@ func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, erro
 	}
 	b := batch{Leader: l, requests: requests, results: make([]Result, len(requests)), windows: make([]*window, len(requests))}
 	b.findWindows()
+	if err := b.choosePeriods(ctx); err != nil {
+		return nil, err
+	}
 	if l.leadership.OutOfTouch() {
 		if err := b.confirm(ctx); err != nil {
 			return nil, err
@@ -82,12 +96,13 @@ func (l *Leader) Ranges(ctx context.Context, requests []Request) ([]Result, erro
 	if err := b.confirmRefusals(ctx); err != nil {
 		return nil, err
 	}
+	b.describePeriods()
 	b.recordMetrics()
 	return b.results, nil
 }
 
 // findWindows looks up the window for each request, and refuses the requests that do not
-// suit their sequence's kind or mode.
+// suit their sequence.
 func (b *batch) findWindows() {
 	for i, req := range b.requests {
 		var w *window
@@ -96,7 +111,7 @@ func (b *batch) findWindows() {
 			w, err = b.window(req.Sequence)
 		}
 		if err == nil {
-			err = cmp.Or(checkKind(req, w.kind), checkMode(req, w.mode))
+			err = cmp.Or(req.Series.check(w.fixed), checkKind(req, w.kind), checkFinishes(req.Finishes, w.fixed), checkMode(req, w.mode), checkNote(req.Note, w.fixed))
 		}
 		if b.results[i].Err = err; err == nil {
 			b.windows[i] = w
@@ -117,6 +132,26 @@ func checkKind(req Request, kind ids.Kind) error {
 	return ids.ErrInvalid.Errorf("sequence %q is a %v sequence, whose IDs form no range: ask for the next IDs instead", req.Sequence, kind)
 }
 
+// checkFinishes is like checkKind, for the values of a sequence with a format or shards.
+func checkFinishes(finishes bool, def *ids.Definition) error {
+	if !finishes && def.NeedsFinishing() {
+		return ids.ErrInvalid.Errorf("sequence %q has a format or shards, so its counter's values are not its IDs: "+
+			"ask for the next IDs instead, or use a client that knows formats and shards", def.Name)
+	}
+	return nil
+}
+
+// checkNote refuses a note that would be lost.
+func checkNote(note string, def *ids.Definition) error {
+	switch {
+	case note == "":
+		return nil
+	case !def.Ledger:
+		return ids.ErrInvalid.Errorf("sequence %q keeps no ledger: leave the note out", def.Name)
+	}
+	return ids.CheckNote(note)
+}
+
 // checkMode allows a refill only in unique mode, and requires a key in gapless mode and no
 // other.
 func checkMode(req Request, mode ids.Mode) error {
@@ -131,6 +166,58 @@ func checkMode(req Request, mode ids.Mode) error {
 		return ids.CheckKey(req.Key)
 	}
 	return nil
+}
+
+// choosePeriods gives a period to each request for a sequence that resets. It reads cluster time
+// once, and only if there is such a request.
+func (b *batch) choosePeriods(ctx context.Context) (err error) {
+	var now time.Time
+	for i, w := range b.windows {
+		if w == nil || !w.fixed.HasSeries() {
+			continue
+		}
+		if b.periods == nil {
+			b.periods = make([]ids.Date, len(b.requests))
+		}
+		if w.periods != nil && now.IsZero() {
+			if now, err = b.Now(ctx); err != nil {
+				return err
+			}
+		}
+		req := &b.requests[i]
+		id, refusal := w.choose(req.Series, now)
+		// A kept key is answered whatever its date, since its caller has no other way to learn its number.
+		if refusal != nil && req.Key != "" {
+			if _, period, err := b.leadership.State().Lookup(req.Sequence, req.Series.Scope, req.Key); err == nil {
+				id.Period, refusal = period, nil
+			}
+		}
+		if b.periods[i] = id.Period; refusal != nil {
+			b.results[i].Err, b.windows[i] = refusal, nil
+		}
+	}
+	return nil
+}
+
+// request returns request number i and its series, with Seen only if it belongs to that series.
+func (b *batch) request(i int) (Request, ids.Series) {
+	req := b.requests[i]
+	if b.periods == nil {
+		return req, ids.Series{}
+	}
+	if b.windows[i].periods != nil && req.SeenPeriod != b.periods[i] {
+		req.Seen = 0
+	}
+	return req, ids.Series{Scope: req.Series.Scope, Period: b.periods[i]}
+}
+
+// describePeriods puts the period of each range into its result.
+func (b *batch) describePeriods() {
+	for i, period := range b.periods {
+		if b.results[i].Err == nil {
+			b.results[i].Period = b.windows[i].periods.describe(period)
+		}
+	}
 }
 
 // confirmOrdered runs a quorum round if any request is for an ordered sequence.
@@ -182,7 +269,7 @@ func (b *batch) cutFromWindows(ctx context.Context) error {
 			continue
 		}
 		var wait *waiter
-		if b.results[i], wait = w.take(b.requests[i]); wait != nil {
+		if b.results[i], wait = b.take(i); wait != nil {
 			if waiters == nil {
 				waiters = make(map[int]*waiter)
 			}
@@ -194,6 +281,15 @@ func (b *batch) cutFromWindows(ctx context.Context) error {
 		return nil
 	}
 	return b.await(ctx, waiters)
+}
+
+// take offers request number i to the window of its sequence or series.
+func (b *batch) take(i int) (Result, *waiter) {
+	req, id := b.request(i)
+	if id == (ids.Series{}) {
+		return b.windows[i].take(req)
+	}
+	return b.takeFromSeries(seriesKey{sequence: b.windows[i], id: id}, req)
 }
 
 // await collects the answers of waiters, which are keyed by the index of their request.

@@ -75,7 +75,7 @@ func TestListScramblesWithTheKeyOfTheSequence(t *testing.T) {
 		must.Succeed(t, err)
 		scrambler, err := s.Scrambler()
 		must.Succeed(t, err)
-		list, err := l.List(t.Context(), "scrambled", 3, "")
+		list, err := l.List(t.Context(), ListRequest{Sequence: "scrambled", Count: 3})
 		must.Succeed(t, err)
 		for position := range ids.Position(3) {
 			if got, want := list.Numbers[position], scrambler.Scramble(s.Value(position)); got != want {

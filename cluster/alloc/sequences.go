@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -29,33 +30,63 @@ func (l *Leader) Sequence(ctx context.Context, name string) (fsm.Sequence, error
 	return state.Sequence(name)
 }
 
-// Peek returns a counter's current value: at or above every ID granted before the call,
-// and below every ID granted after it.
-func (l *Leader) Peek(ctx context.Context, name string) (int64, error) {
-	s, err := l.Sequence(ctx, name)
+// Peek returns the current value of a counter or of one of its series: at or above every value
+// granted before the call, and below every one granted after it. finishes is as in [Request].
+func (l *Leader) Peek(ctx context.Context, name string, choice Choice, finishes bool) (int64, error) {
+	w, id, err := l.choose(ctx, name, choice)
 	if err != nil {
 		return 0, err
 	}
-	if s.Kind != ids.Counter {
-		return 0, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has a current value", name, s.Kind)
+	if w.kind != ids.Counter {
+		return 0, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has a current value", name, w.kind)
 	}
-	next := s.Mark
+	s, series, err := l.leadership.State().Series(name, id)
+	if err := cmp.Or(err, checkFinishes(finishes, w.fixed)); err != nil {
+		return 0, err
+	}
+	next := series.Mark
 	// The mark includes the unused part of the window, whose values are yet to be granted.
-	if s.Mode != ids.Gapless {
-		w, err := l.window(name)
-		if err != nil {
-			return 0, err
-		}
+	if w := l.windowOf(w, id); w != nil && s.Mode != ids.Gapless {
 		next = w.position()
 	}
 	if next == 0 {
 		return s.Start - 1, nil
 	}
-	return s.Value(next - 1), nil
+	return s.Value(next-1) + max(s.Shards-1, 0), nil
 }
 
-// Create creates a sequence, or revives or replaces a deleted one. It fills in cmd.ScrambleKey,
-// because the FSM must be deterministic and cannot draw a random key.
+// windowOf returns the window that holds the values of a series, or nil if it has none. w is the
+// sequence's own window, which holds those of the zero series.
+func (l *Leader) windowOf(w *window, id ids.Series) *window {
+	if id == (ids.Series{}) {
+		return w
+	}
+	return l.series.find(seriesKey{sequence: w, id: id})
+}
+
+// Lookup returns the range that a request key was given. It uses the request's Sequence, Series,
+// Key and Finishes.
+func (l *Leader) Lookup(ctx context.Context, req Request) (Result, error) {
+	state, err := l.Read(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	w, err := l.window(req.Sequence)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := cmp.Or(req.Series.check(w.fixed), checkFinishes(req.Finishes, w.fixed)); err != nil {
+		return Result{}, err
+	}
+	r, period, err := state.Lookup(req.Sequence, req.Series.Scope, req.Key)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Range: r, Period: w.periods.describe(period)}, nil
+}
+
+// Create creates a sequence, or revives or replaces a deleted one. It fills in cmd.ScrambleKey
+// and cmd.Floor, because the FSM must be deterministic and has neither randomness nor a clock.
 //
 // Create, Raise, Import and RevokeToken return only once a restore from the archive would keep
 // their effect. If the archive is slow they fail with [ids.ErrUnavailable], and a retry waits again.
@@ -74,6 +105,12 @@ func (l *Leader) Create(ctx context.Context, cmd fsm.Create) (fsm.Result, error)
 			return fsm.Result{}, ids.ErrInvalid.Errorf("%v", err)
 		}
 	default:
+	}
+	if cmd.Definition.Reset != ids.Never {
+		var err error
+		if cmd.Floor, err = l.firstFloor(ctx, cmd.Definition); err != nil {
+			return fsm.Result{}, err
+		}
 	}
 	l.undescribed.prepare(l.leadership.State(), &cmd)
 	// Replace is set only where the command would fail without it, since a cluster that has used
@@ -100,17 +137,33 @@ func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definiti
 	if err != nil {
 		return fsm.Result{}, err
 	}
-	return l.commitOne(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) { w.redefine(r.Sequence.Definition) })
+	return l.commitOne(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) {
+		def := new(r.Sequence.Definition)
+		w.redefine(def)
+		l.series.each(w, func(series *window) { series.redefine(def) })
+	})
 }
 
-// Raise makes every value granted from now on at least id.
+// Raise makes every value that a counter or a series grants from now on at least id.
 //
 // Invariant: a raise is committed even if id is below the mark, and the window discards
 // what lies below id before Raise returns. If a raise only trimmed the window, a deposed
 // leader could report success while its successor went on granting lower values.
-func (l *Leader) Raise(ctx context.Context, name string, id int64) (fsm.Result, error) {
-	result, err := l.commitOne(ctx, &fsm.Raise{Name: name, To: id}, func(w *window, r fsm.Result) { w.raise(r.From) })
-	if err == nil && result.From >= l.leadership.State().Archive().Ceiling(&result.Sequence) {
+func (l *Leader) Raise(ctx context.Context, name string, choice Choice, id int64) (fsm.Result, error) {
+	cmd := &fsm.Raise{Name: name, To: id}
+	// The FSM refuses the zero series if this look at the state has missed a sequence with series.
+	if s, _ := l.leadership.State().Sequence(name); s.HasSeries() || choice.Scope != "" || choice.Date != 0 {
+		var err error
+		if _, cmd.Series, err = l.choose(ctx, name, choice); err != nil {
+			return fsm.Result{}, err
+		}
+	}
+	result, err := l.commitOne(ctx, cmd, func(w *window, r fsm.Result) {
+		if w := l.windowOf(w, r.Series); w != nil {
+			w.raise(r.From)
+		}
+	})
+	if err == nil && result.From >= l.leadership.Archive().Ceiling(name, cmd.Series.Period) {
 		err = l.leadership.Archive().AwaitRecord(ctx, fmt.Sprintf("sequence %q is advanced", name))
 	}
 	return result, err
@@ -158,6 +211,7 @@ func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error)
 		delete(l.windows, cmd.Name)
 		l.mu.Unlock()
 		w.close(fsm.ErrDeleted(cmd.Name))
+		l.series.each(w, func(series *window) { series.close(fsm.ErrDeleted(cmd.Name)) })
 	})
 }
 

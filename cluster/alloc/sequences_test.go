@@ -11,7 +11,7 @@ import (
 func TestARaiseDiscardsTheWindowBelowIt(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.wantNext("unique", 1)
-		_, err := l.Raise(t.Context(), "unique", 100)
+		_, err := l.Raise(t.Context(), "unique", Choice{}, 100)
 		must.Succeed(t, err)
 		l.wantNext("unique", 100)
 	})
@@ -81,7 +81,7 @@ func TestPeekGivesTheLastIDGrantedAndNotTheMark(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		for name, key := range map[string]string{"unique": "", "ordered": "", "gapless": "a"} {
 			must.Succeed(t, l.ask(Request{Sequence: name, Key: key, Count: 3})[0].Err)
-			if got, err := l.Peek(t.Context(), name); err != nil || got != 3 {
+			if got, err := l.Peek(t.Context(), name, Choice{}, false); err != nil || got != 3 {
 				t.Errorf("%s gave %d, %v, want 3", name, got, err)
 			}
 		}

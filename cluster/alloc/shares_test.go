@@ -24,7 +24,7 @@ func TestSharesRaiseTheVersionOnlyWhenWorkersRunShort(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		l.createSnowflake(64)
 		ctx := WithOwner(t.Context(), fsm.Anonymous)
-		_, err := l.List(ctx, "gapless", 1, "key")
+		_, err := l.List(ctx, ListRequest{Sequence: "gapless", Count: 1, Key: "key"})
 		must.Succeed(t, err)
 		for range 56 {
 			_, err := l.Acquire(ctx, "snowflake", "", "")
@@ -37,7 +37,7 @@ func TestSharesRaiseTheVersionOnlyWhenWorkersRunShort(t *testing.T) {
 			t.Errorf("a lease beyond the default share gives %v", err)
 		}
 		// The leader's own lease is not the caller's.
-		_, err = l.List(ctx, "snowflake", 1, "")
+		_, err = l.List(ctx, ListRequest{Sequence: "snowflake", Count: 1})
 		must.Succeed(t, err)
 	})
 }

@@ -83,19 +83,19 @@ func TestTheLastGaplessRangeKeepsABatchRising(t *testing.T) {
 
 func TestAKeptKeyOutlivesLoweredLimits(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
-		first, err := l.List(t.Context(), "gapless", 50, "kept")
+		first, err := l.List(t.Context(), ListRequest{Sequence: "gapless", Count: 50, Key: "kept"})
 		must.Succeed(t, err)
 		l.updateGapless(func(d *ids.Definition) { d.RangeSize, d.MaxRange = 5, 10 })
-		if _, err := l.List(t.Context(), "gapless", 50, "new"); !errors.Is(err, ids.ErrInvalid) {
+		if _, err := l.List(t.Context(), ListRequest{Sequence: "gapless", Count: 50, Key: "new"}); !errors.Is(err, ids.ErrInvalid) {
 			t.Errorf("a new key above the max range got %v", err)
 		}
 		l.updateGapless(func(d *ids.Definition) { d.Max = 50 })
-		again, err := l.List(t.Context(), "gapless", 50, "kept")
+		again, err := l.List(t.Context(), ListRequest{Sequence: "gapless", Count: 50, Key: "kept"})
 		if err != nil || !slices.Equal(again.Numbers, first.Numbers) {
 			t.Errorf("the kept key got %v, %v", again.Numbers, err)
 		}
 		for count, want := range map[int64]ids.Reason{49: ids.ErrKeyReused, 0: ids.ErrInvalid} {
-			if _, err := l.List(t.Context(), "gapless", count, "kept"); !errors.Is(err, want) {
+			if _, err := l.List(t.Context(), ListRequest{Sequence: "gapless", Count: count, Key: "kept"}); !errors.Is(err, want) {
 				t.Errorf("the kept key with count %d got %v, want %q", count, err, want)
 			}
 		}

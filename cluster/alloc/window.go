@@ -12,7 +12,7 @@ import (
 
 var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, and is stopping")
 
-// window holds the positions of one sequence that this leader has reserved and not yet
+// window holds the positions of one sequence or series that this leader has reserved and not yet
 // handed out: from next up to, but not including, end.
 //
 //	0               next           end
@@ -30,12 +30,20 @@ var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, a
 // positions left in it are skipped for good: the next leader starts at the sequence's
 // mark, which is at or above end and never falls (fsm/mark.go).
 //
-// Sequences that reserve nothing ahead (gapless, Snowflake and UUID) have a window too. It
-// stays empty, and only caches what the leader needs to know of the sequence.
+// Sequences that reserve nothing themselves (gapless, Snowflake, UUID, and those with series) have
+// a window too. It stays empty, and only caches what the leader needs to know of the sequence.
 type window struct {
 	// kind and mode never change, so they are read without the lock.
 	kind ids.Kind
 	mode ids.Mode
+	// fixed is the definition as the window first saw it, for the attributes that never change.
+	fixed *ids.Definition
+	// series is zero in a sequence's own window.
+	series ids.Series
+	// periods is set only in the own window of a sequence that resets, and formatter only in that
+	// of one with a format.
+	periods   *periods
+	formatter *ids.Formatter
 	// scrambler is set only for a scrambled sequence, and generator only for a Snowflake
 	// sequence.
 	scrambler func() (*ids.Scrambler, error)
@@ -48,8 +56,9 @@ type window struct {
 	// failNode stops the node after an invariant has been broken.
 	failNode func(error)
 
-	mu        sync.Mutex
-	def       ids.Definition
+	mu sync.Mutex
+	// def is replaced and never changed, since the windows of a sequence share it.
+	def       *ids.Definition
 	next, end ids.Position
 	// closed, once set, is the error that every request gets.
 	closed error
@@ -74,7 +83,14 @@ type waiter struct {
 // newWindow returns an empty window at the sequence's mark. The positions below the mark
 // may have been issued by an earlier leader, so none of them is ever served.
 func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), archive ceilings, failNode func(error)) *window {
-	w := &window{kind: s.Kind, mode: s.Mode, reserve: reserve, archive: archive, failNode: failNode, def: s.Definition, next: s.Mark, end: s.Mark}
+	def := new(s.Definition)
+	w := &window{kind: s.Kind, mode: s.Mode, fixed: def, reserve: reserve, archive: archive, failNode: failNode, def: def}
+	if !s.HasSeries() {
+		w.next, w.end = s.Mark, s.Mark
+	}
+	if s.TextFormat != "" {
+		w.formatter = s.Formatter()
+	}
 	switch s.Kind {
 	case ids.Scrambled:
 		w.scrambler = sync.OnceValues(s.Scrambler)
@@ -89,7 +105,14 @@ func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), arc
 func (w *window) definition() (ids.Definition, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.def, w.closed
+	return *w.def, w.closed
+}
+
+// current returns the sequence's definition, which the caller must not change.
+func (w *window) current() *ids.Definition {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.def
 }
 
 // position returns the position of the next value to be handed out.
@@ -104,6 +127,22 @@ func (w *window) position() ids.Position {
 func (w *window) take(req Request) (Result, *waiter) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	return w.offer(req)
+}
+
+// takeIfOpen is take, unless the window is closed.
+func (w *window) takeIfOpen(req Request) (result Result, wait *waiter, open bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed != nil {
+		return Result{}, nil, false
+	}
+	result, wait = w.offer(req)
+	return result, wait, true
+}
+
+// offer is take for a caller that holds w.mu.
+func (w *window) offer(req Request) (Result, *waiter) {
 	defer w.extendIfLow()
 	if len(w.waiters) == 0 {
 		if result, ok := w.cut(req); ok {
@@ -147,13 +186,13 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 	count, left := req.Count, w.def.Capacity()-from
 	switch {
 	case count == 0 && req.Refill:
-		count = leastBuffer(w.def, left)
+		count = leastBuffer(*w.def, left)
 	case count == 0:
 		// The last range is short. With nothing left, CheckRoom refuses a count of 1.
 		count = max(1, int64(min(ids.Position(w.def.RangeSize), left)))
 	}
 	if req.Refill && count > 0 {
-		count = shortenRefill(w.def, count, left)
+		count = shortenRefill(*w.def, count, left)
 		// One client's buffer must not take the last of the headroom from all the others.
 		if headroom := w.headroom(from); ids.Position(count) > headroom && headroom > 0 {
 			count = int64(headroom+1) / 2
@@ -167,7 +206,7 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 	if from < req.Seen {
 		return 0, fsm.ErrBackwards(w.def.Name, from, req.Seen)
 	}
-	return ids.Position(count), w.def.CheckRoom(from, count)
+	return ids.Position(count), w.def.CheckSeriesRoom(w.series, from, count)
 }
 
 // extendIfLow proposes a Reserve if a request is waiting, or if less than half of what was
@@ -178,7 +217,7 @@ func (w *window) extendIfLow() {
 	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
-	w.ceiling.position = w.archive.Ceiling(w.def.Name, 0)
+	w.ceiling.position = w.archive.Ceiling(w.def.Name, w.series.Period)
 	needed := w.next
 	for i, wait := range w.waiters {
 		// Abandoned waiters need no values, but the first waiter always counts. It may
@@ -197,10 +236,10 @@ func (w *window) extendIfLow() {
 		needed += count
 	}
 	needed = max(needed, w.end)
-	count := needed - w.end + w.demand.plan(time.Now(), w.def, w.def.Capacity()-needed, w.headroom(needed))
+	count := needed - w.end + w.demand.plan(time.Now(), *w.def, w.def.Capacity()-needed, w.headroom(needed))
 	if count > 0 {
 		w.extending = true
-		w.reserve(&fsm.Reserve{Name: w.def.Name, Count: count}, w.applyExtension)
+		w.reserve(&fsm.Reserve{Name: w.def.Name, Series: w.series, Count: count}, w.applyExtension)
 	}
 }
 
@@ -219,8 +258,8 @@ func (w *window) applyExtension(result fsm.Result) {
 		}
 		if result.From < w.end {
 			w.closed = errMarkFell
-			w.failNode(fmt.Errorf("the mark of sequence %q has fallen from %d to %d, so the state file has lost a write; "+
-				"check the disk, then restart the node, which rebuilds that file", w.def.Name, w.end, result.From))
+			w.failNode(fmt.Errorf("the mark of %s has fallen from %d to %d, so the state file has lost a write; "+
+				"check the disk, then restart the node, which rebuilds that file", w.def.SeriesName(w.series), w.end, result.From))
 			return
 		}
 		// If the mark has moved since the last extension, the positions between end and
@@ -242,7 +281,7 @@ func (w *window) raise(floor ids.Position) {
 // redefine adopts a definition that has been committed. It ignores a definition whose max
 // is below the end of the window: a later update in the same log entry has replaced it,
 // and the window was created after the FSM had applied both.
-func (w *window) redefine(def ids.Definition) {
+func (w *window) redefine(def *ids.Definition) {
 	w.update(func() {
 		if def.Capacity() >= w.end {
 			w.def = def

@@ -85,7 +85,7 @@ func (r *fixture) commitRaise(floor ids.Position) {
 
 func (r *fixture) commitMax(last int64) {
 	r.state.Max = last
-	r.redefine(r.state.Definition)
+	r.redefine(new(r.state.Definition))
 }
 
 // ask returns a waiter even for a request that is answered at once.

@@ -30,7 +30,7 @@ func Cost(req any) int64 {
 		if count := int64(len(req.GetRequests())); count <= ids.MaxBatch {
 			return count * bytesPerRequest
 		}
-	case *idraftv1.ListSequencesRequest, *idraftv1.GetSequenceRequest:
+	case *idraftv1.ListSequencesRequest, *idraftv1.GetSequenceRequest, *idraftv1.ListSeriesRequest:
 		return bytesPerListing
 	}
 	return 0

@@ -5,6 +5,9 @@
 package calendar
 
 import (
+	"cmp"
+	"regexp"
+	"sync"
 	"time"
 	_ "time/tzdata" // a container image need not have zone files
 
@@ -17,13 +20,24 @@ type Calendar struct {
 	zone  *time.Location
 }
 
+// zoneName leaves out the files that only some systems have, such as localtime and right/UTC, so
+// that every member finds the zone.
+var zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
+
+// zones holds each zone that has been loaded, since one takes kilobytes. There are about 600.
+var zones sync.Map
+
 // For returns the calendar of a sequence. If the sequence does not reset, every period is zero.
 func For(def ids.Definition) (Calendar, error) {
-	zone, err := time.LoadLocation(def.Zone)
-	// These two name a setting of the node, on which members may differ.
-	if err != nil || def.Zone == "Local" || def.Zone == "localtime" {
-		return Calendar{}, ids.ErrInvalid.Errorf("unknown zone %q: use a name of the IANA time zone database, such as UTC, Asia/Shanghai or Europe/Berlin", def.Zone)
+	name := cmp.Or(def.Zone, ids.DefaultZone)
+	if zone, loaded := zones.Load(name); loaded {
+		return Calendar{reset: def.Reset, zone: zone.(*time.Location)}, nil
 	}
+	zone, err := time.LoadLocation(name)
+	if err != nil || !zoneName.MatchString(name) || zone == time.Local {
+		return Calendar{}, ids.ErrInvalid.Errorf("unknown zone %q: use a name of the IANA time zone database, such as UTC, Asia/Shanghai or Europe/Berlin", name)
+	}
+	zones.Store(name, zone)
 	return Calendar{reset: def.Reset, zone: zone}, nil
 }
 

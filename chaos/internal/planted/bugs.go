@@ -22,9 +22,9 @@ var bugs = []bug{
 		rules:  []string{"no-overlap", "same-answer"},
 		// A new key is answered from the leader's own count while its grant is on its way.
 		edits: []overlay.Edit{{File: "cluster/alloc/gapless.go", Old: `
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
 `, New: `
-			grant := &fsm.Grant{Name: req.Sequence, Key: req.Key, Count: req.Count, Owner: owner}
+			grant := &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Owner: owner}
 			if early, ok := w.answerEarly(b.Leader, grant); ok {
 				b.results[i] = early
 				continue
@@ -143,7 +143,7 @@ type Allocator struct {
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
 		edits: []overlay.Edit{
 			{File: "fsm/mark.go", Old: "max(c.ceiling(t.meta.Archive), c.mark) - c.mark", New: "cmd.Count"},
-			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name, 0)", New: "w.def.Capacity()"},
+			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name, w.series.Period)", New: "w.def.Capacity()"},
 		},
 	},
 	{
