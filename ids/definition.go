@@ -11,7 +11,7 @@ import (
 )
 
 // Position counts the values of a sequence: the value at position k is
-// Start + k × Increment. A sequence's mark is the position of its first value
+// [Definition.First] + k × [Definition.Step]. A sequence's mark is the position of its first value
 // that has not been reserved. It is unsigned because a sequence that starts at
 // 0 has 2^63 values.
 type Position uint64
@@ -93,8 +93,6 @@ func (d Definition) Validate() error {
 		return ErrInvalid.Errorf("start %d is negative, and IDs never are", d.Start)
 	case d.Increment < 1:
 		return ErrInvalid.Errorf("increment must be at least 1, not %d", d.Increment)
-	case d.Start > d.Max:
-		return ErrInvalid.Errorf("start %d is above max %d", d.Start, d.Max)
 	case d.RangeSize < 1:
 		return ErrInvalid.Errorf("range size must be at least 1, not %d", d.RangeSize)
 	case d.RangeSize > d.MaxRange:
@@ -109,34 +107,57 @@ func (d Definition) Validate() error {
 			return err
 		}
 	}
+	if d.Start > d.Max { // after the format, whose width may be the cause
+		return ErrInvalid.Errorf("start %d is above max %d", d.Start, d.Max)
+	}
 	if err := checkText("the prefix", d.Prefix, MaxPrefixBytes); err != nil {
 		return err
 	}
 	return checkText("the description", d.Description, MaxDescriptionBytes)
 }
 
-// Capacity returns how many values the sequence has in all.
-func (d Definition) Capacity() Position {
-	return Position((d.Max-d.Start)/d.Increment) + 1
+// First returns the value at position 0. That is the start, rounded up to a multiple of the
+// shards if there are any.
+func (d Definition) First() int64 {
+	if d.Shards == 0 {
+		return d.Start
+	}
+	return d.Start + (d.Shards-d.Start%d.Shards)%d.Shards
 }
 
-// Value returns the ID at p, which must be below the capacity.
+// Step returns the distance from one value to the next: the increment, or the number of shards.
+func (d Definition) Step() int64 { return max(d.Increment, d.Shards) }
+
+// Capacity returns how many values the sequence has in all.
+func (d Definition) Capacity() Position {
+	if d.Shards == 0 {
+		return Position((d.Max-d.Start)/d.Increment) + 1
+	}
+	// Count the whole blocks of IDs from start to max. Positions are unsigned, so neither sum overflows.
+	size := Position(d.Shards)
+	first, end := (Position(d.Start)+size-1)/size, (Position(d.Max)+1)/size
+	return max(first, end) - first
+}
+
+// Value returns the value at p, which must be below the capacity. It is an ID, unless the sequence
+// is scrambled or [Definition.NeedsFinishing].
 func (d Definition) Value(p Position) int64 {
-	return d.Start + int64(p)*d.Increment
+	return d.First() + int64(p)*d.Step()
 }
 
 // PositionFrom returns the position of the lowest value that is at least id. It
 // is at or past the capacity if there is none.
 func (d Definition) PositionFrom(id int64) Position {
-	if id <= d.Start {
+	first := d.First()
+	if id <= first {
 		return 0
 	}
-	return Position((id-d.Start-1)/d.Increment) + 1
+	return Position((id-first-1)/d.Step()) + 1
 }
 
-// Range returns the IDs at the positions from, up to but not including to.
+// Range returns the values at the positions from, up to but not including to.
 func (d Definition) Range(from, to Position) Range {
-	return Range{First: d.Value(from), Count: int64(to - from), Increment: d.Increment}
+	return Range{First: d.Value(from), Count: int64(to - from), Increment: d.Step()}
 }
 
 // CheckCount reports why one request cannot take count IDs.

@@ -52,6 +52,8 @@ type Minter struct {
 	// use. All policies but ClockBits stay in lane 0.
 	lanes []lane
 	lane  int
+	// turn, modulo the number of shards, is the shard of the next ID that has no key.
+	turn uint64
 }
 
 // lane is how far minting has come under one value of the rollback field.
@@ -65,7 +67,7 @@ type lane struct {
 
 // NewMinter returns a minter that has no lease yet.
 func NewMinter(settings SnowflakeSettings, clock Clock) *Minter {
-	m := &Minter{settings: settings, clock: clock, borrow: max(1, Tick(borrowLimit/settings.Layout.tick))}
+	m := &Minter{settings: settings, clock: clock, borrow: max(1, Tick(borrowLimit/settings.Layout.tick)), turn: uint64(rand.Uint32())}
 	m.lanes = make([]lane, settings.Layout.rollback.size())
 	if settings.ClockPolicy != ClockBits {
 		m.lanes = m.lanes[:1]
@@ -145,7 +147,27 @@ func (m *Minter) RenewIn() time.Duration {
 
 // Mint returns an ID; or how long to wait before trying again; or an error,
 // which is [ErrNoLease] or matches [ErrClock].
-func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
+func (m *Minter) Mint() (id int64, wait time.Duration, err error) { return m.mint(0, 0) }
+
+// MintSharded is [Minter.Mint] for a sequence whose [Definition.Shards] is shards: the ID equals
+// key modulo shards. With 0 shards it ignores the key.
+//
+// It skips to the next sequence value that gives the remainder, so it uses up to shards values.
+func (m *Minter) MintSharded(shards int64, key ShardKey) (id int64, wait time.Duration, err error) {
+	switch {
+	case shards == 0:
+		return m.Mint()
+	case key >= 0:
+		return m.mint(int64(key)%shards, shards)
+	}
+	if id, wait, err = m.mint(int64(m.turn%uint64(shards)), shards); wait == 0 && err == nil {
+		m.turn++
+	}
+	return id, wait, err
+}
+
+// mint returns an ID in one of so many shards, or any ID if shards is 0.
+func (m *Minter) mint(shard, shards int64) (id int64, wait time.Duration, err error) {
 	if m.lease.ID == "" {
 		return 0, 0, ErrNoLease
 	}
@@ -157,8 +179,16 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	}
 	l := &m.lanes[m.lane]
 
-	tick := l.tick
-	if l.next == layout.sequence.size() {
+	// next returns the parts of the lane's next ID in its tick. The sequence may lie past its field.
+	next := func() Parts {
+		p := Parts{Tick: l.tick, Worker: m.lease.Worker, Sequence: l.next, Rollback: int64(m.lane)}
+		if shards != 0 {
+			p.Sequence = layout.sequenceFor(p, shard, shards)
+		}
+		return p
+	}
+	parts, tick := next(), l.tick
+	if parts.Sequence >= layout.sequence.size() {
 		tick++
 		l.starved = l.starved || now <= l.tick && l.next > l.first
 	}
@@ -171,10 +201,14 @@ func (m *Minter) Mint() (id int64, wait time.Duration, err error) {
 	case tick > now+borrow:
 		return 0, m.timeUntil(tick-borrow, millis), nil
 	case tick > l.tick:
-		m.begin(l, tick)
+		m.begin(l, tick, shards != 0)
+		parts = next()
 	}
-	l.next++
-	return layout.Encode(Parts{Tick: tick, Worker: m.lease.Worker, Sequence: l.next - 1, Rollback: int64(m.lane)}), 0, nil
+	if parts.Sequence >= layout.sequence.size() {
+		return 0, 0, ErrInvalid.Errorf("the layout %s cannot have %d shards", layout.fields, shards)
+	}
+	l.next = parts.Sequence + 1
+	return layout.Encode(parts), 0, nil
 }
 
 // read returns the time by the policy's clock, and how many ticks may be borrowed.
@@ -212,12 +246,13 @@ func (m *Minter) earliestLane() int {
 
 // begin moves the lane to a new tick. If the sequence is the lowest field, it starts at
 // a random value, since otherwise most IDs of a quiet generator would end in 0. After a
-// busy tick it starts at 0, so that a busy generator loses no capacity.
-func (m *Minter) begin(l *lane, tick Tick) {
+// busy tick it starts at 0, so that a busy generator loses no capacity. So it does with
+// shards, since every shard must find a value in the tick.
+func (m *Minter) begin(l *lane, tick Tick, sharded bool) {
 	sequence := m.settings.Layout.sequence
 	busy := tick == l.tick+1 && (l.starved || l.next-l.first > sequence.size()/2)
 	*l = lane{tick: tick}
-	if sequence.shift == 0 && !busy {
+	if sequence.shift == 0 && !busy && !sharded {
 		l.first = rand.Int64N(min(spread, sequence.size()))
 		l.next = l.first
 	}

@@ -3,6 +3,7 @@ package ids
 import (
 	"cmp"
 	"fmt"
+	"math"
 )
 
 // Defaults and bounds of a sequence that has series.
@@ -34,7 +35,8 @@ type Series struct {
 func (d Definition) HasSeries() bool { return d.Reset != Never || d.Scoped }
 
 // WithDefaults fills in the settings that a reset, a scope or a ledger calls for, where they
-// are zero. Call it on a new definition, after those are set.
+// are zero, and lowers a counter's default max to what a numeric format holds. Call it on a new
+// definition, after those are set.
 func (d Definition) WithDefaults() Definition {
 	if d.Reset != Never {
 		d.Zone, d.KeepPeriods = cmp.Or(d.Zone, DefaultZone), cmp.Or(d.KeepPeriods, DefaultKeepPeriods)
@@ -44,6 +46,9 @@ func (d Definition) WithDefaults() Definition {
 	}
 	if d.Ledger {
 		d.MaxLedgerRows = cmp.Or(d.MaxLedgerRows, DefaultMaxLedgerRows)
+	}
+	if d.Kind == Counter && d.TextFormat != "" && d.Max == math.MaxInt64 {
+		d.Max = d.defaultMax()
 	}
 	return d
 }

@@ -72,6 +72,7 @@ func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *id
 	case revives:
 		warnings = resetWarnings(old.Definition, stated, def)
 	}
+	warnings = append(warnings, definitionWarnings(result.Sequence.Definition)...)
 	return &idraftv1.CreateSequenceResponse{
 		Sequence: s.format(result.Sequence), Created: result.Created,
 		Warnings: append(warnings, overlapWarnings(s.node.State(), result.Sequence)...),
@@ -318,59 +319,4 @@ func formatImport(r fsm.Result) *idraftv1.ImportResult {
 		result.Action = idraftv1.ImportAction_IMPORT_ACTION_RAISE
 	}
 	return result
-}
-
-func (s *adminService) Decode(ctx context.Context, req *idraftv1.DecodeRequest) (*idraftv1.DecodeResponse, error) {
-	if err := ids.CheckName(req.GetName()); err != nil {
-		return nil, err
-	}
-	return onLeader(ctx, s.router, idraftv1.AdminService_Decode_FullMethodName, req,
-		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.DecodeResponse, error) {
-			sequence, err := leader.Sequence(ctx, req.GetName())
-			if err != nil {
-				return nil, err
-			}
-			return decode(sequence, req.GetId())
-		})
-}
-
-// decode returns what an ID of s holds: the fields of a Snowflake ID, or the position of
-// a counter's or a scrambled sequence's.
-func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
-	if s.Kind == ids.UUID {
-		return nil, ids.ErrInvalid.Errorf("sequence %q issues UUIDs, which need no cluster to be read", s.Name)
-	}
-	id, err := s.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	if s.Kind == ids.Snowflake {
-		parts, err := snowflakeParts(s.Snowflake.Layout, id)
-		return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Snowflake{Snowflake: parts}}, err
-	}
-	value := id
-	if s.Kind == ids.Scrambled {
-		scrambler, err := s.Scrambler()
-		if err == nil {
-			value, err = scrambler.Unscramble(id)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	position := s.PositionFrom(value)
-	if position >= s.Capacity() || s.Value(position) != value {
-		return nil, ids.ErrInvalid.Errorf("%d is no value of sequence %q", id, s.Name)
-	}
-	return &idraftv1.DecodeResponse{Id: id, Content: &idraftv1.DecodeResponse_Position{Position: uint64(position)}}, nil
-}
-
-func snowflakeParts(layout ids.Layout, id int64) (*idraftv1.SnowflakeParts, error) {
-	parts, err := layout.Decode(id)
-	if err != nil {
-		return nil, err
-	}
-	return &idraftv1.SnowflakeParts{
-		Time: timestamppb.New(layout.Time(parts.Tick)), Worker: int64(parts.Worker), Sequence: parts.Sequence, Rollback: parts.Rollback,
-	}, nil
 }

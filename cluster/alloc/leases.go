@@ -74,9 +74,9 @@ type generator struct {
 	requestedAt time.Time
 }
 
-// mint fills out with new IDs. It renews the lease when that is due, and waits whenever
-// the minter has used up its current tick.
-func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out []int64) error {
+// mint fills out with new IDs in the shard of key. It renews the lease when that is due, and waits
+// whenever the minter has used up its current tick.
+func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out []int64, key ids.ShardKey) error {
 	select {
 	case g.lock <- struct{}{}:
 		defer func() { <-g.lock }()
@@ -89,7 +89,7 @@ func (g *generator) mint(ctx context.Context, l *Leader, def ids.Definition, out
 		}
 	}
 	for i := 0; i < len(out); {
-		id, wait, err := g.minter.Mint()
+		id, wait, err := g.minter.MintSharded(def.Shards, key)
 		if errors.Is(err, ids.ErrNoLease) {
 			wait, err = time.Millisecond, g.renewOrAcquire(ctx, l, def)
 		}

@@ -18,7 +18,7 @@ func TestTwoGeneratorsOfOneNodeShareNoLease(t *testing.T) {
 		l.create(def)
 		lease := func() ids.Lease {
 			g := generator{lock: make(chan struct{}, 1)}
-			must.Succeed(t, g.mint(t.Context(), l.Leader, def, make([]int64, 1)))
+			must.Succeed(t, g.mint(t.Context(), l.Leader, def, make([]int64, 1), ids.NoShardKey))
 			return g.minter.Lease()
 		}
 		if first, second := lease(), lease(); first.Worker == second.Worker && second.From < first.Until {

@@ -2,8 +2,10 @@ package idraftv1
 
 import (
 	"cmp"
+	"math"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -101,7 +103,13 @@ func (x *Definition) AsDefinition() (ids.Definition, error) {
 	}
 	d.MaxRange = max(d.MaxRange, x.GetRangeSize())
 	x.overlayFeatures(&d)
-	return x.Overlay(d.WithDefaults())
+	d = d.WithDefaults()
+	if d.Kind == ids.Counter && d.Max < x.GetMax() && x.GetMax() == math.MaxInt64 {
+		// That is the max of [ids.DefineCounter], and asks for no limit beyond the format's own.
+		x = proto.CloneOf(x)
+		x.Max = nil
+	}
+	return x.Overlay(d)
 }
 
 // Overlay returns d with the fields that are set in x, if the result is valid
