@@ -198,6 +198,9 @@ func (cmd *Create) apply(t *txn) Result {
 		if err := cmp.Or(t.checkRoom(), t.checkRestoreGuard(cmd)); err != nil {
 			return Result{Err: err}
 		}
+		if err := t.checkNotDated(def.Name); err != nil && cmd.IfMissing {
+			return Result{Err: err}
+		}
 		t.meta.Sequences++
 		s = cmd.newSequence(t)
 	case cmd.Replace && t.replaces(&s, cmd):

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/idraft/idraft/ids"
@@ -75,7 +76,7 @@ func (cmd *Import) plan(t *txn) (result Result, isNew bool) {
 	old := cmd.Definition
 	var s Sequence
 	if isNew = !t.get(sequenceKey(old.Name), &s); isNew {
-		if err := t.checkRoom(); err != nil {
+		if err := cmp.Or(t.checkRoom(), t.checkNotDated(old.Name)); err != nil {
 			return Result{Err: err}, isNew
 		}
 		if t.meta.Guarded && !cmd.Force {

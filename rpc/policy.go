@@ -26,6 +26,8 @@ var policies = map[string]policy{
 	idraftv1.IDService_ReleaseLease_FullMethodName: {sequenceUsers, unaudited},
 	idraftv1.IDService_Identify_FullMethodName:     {anyCaller, unaudited},
 
+	idraftv1.IDService_ResolveDatedKey_FullMethodName: {anyCaller, unaudited}, // it checks the rights to its answer
+
 	idraftv1.AdminService_GetSequence_FullMethodName:     {admins, unaudited},
 	idraftv1.AdminService_ListSequences_FullMethodName:   {admins, unaudited},
 	idraftv1.AdminService_ListSeries_FullMethodName:      {admins, unaudited},

@@ -34,7 +34,7 @@ var order = [][]string{
 	{"cluster"},
 	{"internal/archive"},
 	{"fsm"},
-	{"snapshot", "internal/store", "internal/calendar"},
+	{"snapshot", "internal/store", "internal/calendar", "internal/datedkey"},
 	{"ids"},
 	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
 	{"internal/poll", "internal/release", "internal/throttle", "internal/turn"},

@@ -1170,6 +1170,108 @@ func (x *PeekResponse) GetValue() int64 {
 	return 0
 }
 
+// ResolveDatedKeyRequest names a Redis key.
+type ResolveDatedKeyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The key.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveDatedKeyRequest) Reset() {
+	*x = ResolveDatedKeyRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveDatedKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveDatedKeyRequest) ProtoMessage() {}
+
+func (x *ResolveDatedKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveDatedKeyRequest.ProtoReflect.Descriptor instead.
+func (*ResolveDatedKeyRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ResolveDatedKeyRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// ResolveDatedKeyResponse names a series. It is empty if the key belongs to no sequence
+// that the caller may use, or if a sequence has that very name, even a deleted one.
+type ResolveDatedKeyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of a sequence that resets.
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The series, by the first day of its period. The period may be closed, or too far ahead.
+	Series        *SeriesChoice `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResolveDatedKeyResponse) Reset() {
+	*x = ResolveDatedKeyResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResolveDatedKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResolveDatedKeyResponse) ProtoMessage() {}
+
+func (x *ResolveDatedKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResolveDatedKeyResponse.ProtoReflect.Descriptor instead.
+func (*ResolveDatedKeyResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ResolveDatedKeyResponse) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+func (x *ResolveDatedKeyResponse) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
 // IdentifyRequest asks for the caller's rights.
 type IdentifyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1179,7 +1281,7 @@ type IdentifyRequest struct {
 
 func (x *IdentifyRequest) Reset() {
 	*x = IdentifyRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1293,7 @@ func (x *IdentifyRequest) String() string {
 func (*IdentifyRequest) ProtoMessage() {}
 
 func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1306,7 @@ func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
 }
 
 // IdentifyResponse is the caller's rights.
@@ -1220,7 +1322,7 @@ type IdentifyResponse struct {
 
 func (x *IdentifyResponse) Reset() {
 	*x = IdentifyResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1334,7 @@ func (x *IdentifyResponse) String() string {
 func (*IdentifyResponse) ProtoMessage() {}
 
 func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1347,7 @@ func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *IdentifyResponse) GetToken() *Token {
@@ -1281,7 +1383,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1395,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1408,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Lease) GetId() string {
@@ -1360,7 +1462,7 @@ type AcquireLeaseRequest struct {
 
 func (x *AcquireLeaseRequest) Reset() {
 	*x = AcquireLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1372,7 +1474,7 @@ func (x *AcquireLeaseRequest) String() string {
 func (*AcquireLeaseRequest) ProtoMessage() {}
 
 func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1385,7 +1487,7 @@ func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseRequest.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AcquireLeaseRequest) GetSequence() string {
@@ -1422,7 +1524,7 @@ type AcquireLeaseResponse struct {
 
 func (x *AcquireLeaseResponse) Reset() {
 	*x = AcquireLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1536,7 @@ func (x *AcquireLeaseResponse) String() string {
 func (*AcquireLeaseResponse) ProtoMessage() {}
 
 func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1549,7 @@ func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseResponse.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AcquireLeaseResponse) GetLease() *Lease {
@@ -1479,7 +1581,7 @@ type RenewLeaseRequest struct {
 
 func (x *RenewLeaseRequest) Reset() {
 	*x = RenewLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[22]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1593,7 @@ func (x *RenewLeaseRequest) String() string {
 func (*RenewLeaseRequest) ProtoMessage() {}
 
 func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[22]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1606,7 @@ func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseRequest.ProtoReflect.Descriptor instead.
 func (*RenewLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{22}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RenewLeaseRequest) GetSequence() string {
@@ -1541,7 +1643,7 @@ type RenewLeaseResponse struct {
 
 func (x *RenewLeaseResponse) Reset() {
 	*x = RenewLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[23]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1655,7 @@ func (x *RenewLeaseResponse) String() string {
 func (*RenewLeaseResponse) ProtoMessage() {}
 
 func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[23]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1668,7 @@ func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseResponse.ProtoReflect.Descriptor instead.
 func (*RenewLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{23}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RenewLeaseResponse) GetLease() *Lease {
@@ -1601,7 +1703,7 @@ type ReleaseLeaseRequest struct {
 
 func (x *ReleaseLeaseRequest) Reset() {
 	*x = ReleaseLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[24]
+	mi := &file_idraft_v1_id_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1715,7 @@ func (x *ReleaseLeaseRequest) String() string {
 func (*ReleaseLeaseRequest) ProtoMessage() {}
 
 func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[24]
+	mi := &file_idraft_v1_id_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1728,7 @@ func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{24}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReleaseLeaseRequest) GetSequence() string {
@@ -1666,7 +1768,7 @@ type ReleaseLeaseResponse struct {
 
 func (x *ReleaseLeaseResponse) Reset() {
 	*x = ReleaseLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[25]
+	mi := &file_idraft_v1_id_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1780,7 @@ func (x *ReleaseLeaseResponse) String() string {
 func (*ReleaseLeaseResponse) ProtoMessage() {}
 
 func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[25]
+	mi := &file_idraft_v1_id_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1793,7 @@ func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{25}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{27}
 }
 
 var File_idraft_v1_id_proto protoreflect.FileDescriptor
@@ -1778,7 +1880,12 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\x06series\x18\x02 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x1a\n" +
 	"\bfinishes\x18\x03 \x01(\bR\bfinishes\"$\n" +
 	"\fPeekResponse\x12\x14\n" +
-	"\x05value\x18\x01 \x01(\x03R\x05value\"\x11\n" +
+	"\x05value\x18\x01 \x01(\x03R\x05value\",\n" +
+	"\x16ResolveDatedKeyRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"f\n" +
+	"\x17ResolveDatedKeyResponse\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12/\n" +
+	"\x06series\x18\x02 \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\"\x11\n" +
 	"\x0fIdentifyRequest\"X\n" +
 	"\x10IdentifyResponse\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\x12\x1c\n" +
@@ -1812,7 +1919,7 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\tlast_tick\x18\x04 \x01(\x03H\x00R\blastTick\x88\x01\x01B\f\n" +
 	"\n" +
 	"_last_tick\"\x16\n" +
-	"\x14ReleaseLeaseResponse2\x9b\a\n" +
+	"\x14ReleaseLeaseResponse2\xfa\a\n" +
 	"\tIDService\x127\n" +
 	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x12:\n" +
 	"\x05Range\x12\x17.idraft.v1.RangeRequest\x1a\x18.idraft.v1.RangeResponse\x12:\n" +
@@ -1822,7 +1929,8 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\fLookupLedger\x12\x1e.idraft.v1.LookupLedgerRequest\x1a\x1f.idraft.v1.LookupLedgerResponse\"\x03\x90\x02\x01\x12<\n" +
 	"\x04Void\x12\x16.idraft.v1.VoidRequest\x1a\x17.idraft.v1.VoidResponse\"\x03\x90\x02\x02\x12H\n" +
 	"\bDescribe\x12\x1a.idraft.v1.DescribeRequest\x1a\x1b.idraft.v1.DescribeResponse\"\x03\x90\x02\x01\x12<\n" +
-	"\x04Peek\x12\x16.idraft.v1.PeekRequest\x1a\x17.idraft.v1.PeekResponse\"\x03\x90\x02\x01\x12H\n" +
+	"\x04Peek\x12\x16.idraft.v1.PeekRequest\x1a\x17.idraft.v1.PeekResponse\"\x03\x90\x02\x01\x12]\n" +
+	"\x0fResolveDatedKey\x12!.idraft.v1.ResolveDatedKeyRequest\x1a\".idraft.v1.ResolveDatedKeyResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bIdentify\x12\x1a.idraft.v1.IdentifyRequest\x1a\x1b.idraft.v1.IdentifyResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\fAcquireLease\x12\x1e.idraft.v1.AcquireLeaseRequest\x1a\x1f.idraft.v1.AcquireLeaseResponse\x12I\n" +
 	"\n" +
@@ -1842,106 +1950,111 @@ func file_idraft_v1_id_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_id_proto_rawDescData
 }
 
-var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_idraft_v1_id_proto_goTypes = []any{
-	(*Range)(nil),                 // 0: idraft.v1.Range
-	(*Route)(nil),                 // 1: idraft.v1.Route
-	(*NextRequest)(nil),           // 2: idraft.v1.NextRequest
-	(*NextResponse)(nil),          // 3: idraft.v1.NextResponse
-	(*RangeRequest)(nil),          // 4: idraft.v1.RangeRequest
-	(*RangeResponse)(nil),         // 5: idraft.v1.RangeResponse
-	(*BatchRequest)(nil),          // 6: idraft.v1.BatchRequest
-	(*BatchResponse)(nil),         // 7: idraft.v1.BatchResponse
-	(*RangeResult)(nil),           // 8: idraft.v1.RangeResult
-	(*StreamRequest)(nil),         // 9: idraft.v1.StreamRequest
-	(*StreamResponse)(nil),        // 10: idraft.v1.StreamResponse
-	(*LookupRequest)(nil),         // 11: idraft.v1.LookupRequest
-	(*LookupResponse)(nil),        // 12: idraft.v1.LookupResponse
-	(*DescribeRequest)(nil),       // 13: idraft.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 14: idraft.v1.DescribeResponse
-	(*PeekRequest)(nil),           // 15: idraft.v1.PeekRequest
-	(*PeekResponse)(nil),          // 16: idraft.v1.PeekResponse
-	(*IdentifyRequest)(nil),       // 17: idraft.v1.IdentifyRequest
-	(*IdentifyResponse)(nil),      // 18: idraft.v1.IdentifyResponse
-	(*Lease)(nil),                 // 19: idraft.v1.Lease
-	(*AcquireLeaseRequest)(nil),   // 20: idraft.v1.AcquireLeaseRequest
-	(*AcquireLeaseResponse)(nil),  // 21: idraft.v1.AcquireLeaseResponse
-	(*RenewLeaseRequest)(nil),     // 22: idraft.v1.RenewLeaseRequest
-	(*RenewLeaseResponse)(nil),    // 23: idraft.v1.RenewLeaseResponse
-	(*ReleaseLeaseRequest)(nil),   // 24: idraft.v1.ReleaseLeaseRequest
-	(*ReleaseLeaseResponse)(nil),  // 25: idraft.v1.ReleaseLeaseResponse
-	(*SeriesChoice)(nil),          // 26: idraft.v1.SeriesChoice
-	(*Period)(nil),                // 27: idraft.v1.Period
-	(*Error)(nil),                 // 28: idraft.v1.Error
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(*Definition)(nil),            // 30: idraft.v1.Definition
-	(*Token)(nil),                 // 31: idraft.v1.Token
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*LookupLedgerRequest)(nil),   // 33: idraft.v1.LookupLedgerRequest
-	(*VoidRequest)(nil),           // 34: idraft.v1.VoidRequest
-	(*LookupLedgerResponse)(nil),  // 35: idraft.v1.LookupLedgerResponse
-	(*VoidResponse)(nil),          // 36: idraft.v1.VoidResponse
+	(*Range)(nil),                   // 0: idraft.v1.Range
+	(*Route)(nil),                   // 1: idraft.v1.Route
+	(*NextRequest)(nil),             // 2: idraft.v1.NextRequest
+	(*NextResponse)(nil),            // 3: idraft.v1.NextResponse
+	(*RangeRequest)(nil),            // 4: idraft.v1.RangeRequest
+	(*RangeResponse)(nil),           // 5: idraft.v1.RangeResponse
+	(*BatchRequest)(nil),            // 6: idraft.v1.BatchRequest
+	(*BatchResponse)(nil),           // 7: idraft.v1.BatchResponse
+	(*RangeResult)(nil),             // 8: idraft.v1.RangeResult
+	(*StreamRequest)(nil),           // 9: idraft.v1.StreamRequest
+	(*StreamResponse)(nil),          // 10: idraft.v1.StreamResponse
+	(*LookupRequest)(nil),           // 11: idraft.v1.LookupRequest
+	(*LookupResponse)(nil),          // 12: idraft.v1.LookupResponse
+	(*DescribeRequest)(nil),         // 13: idraft.v1.DescribeRequest
+	(*DescribeResponse)(nil),        // 14: idraft.v1.DescribeResponse
+	(*PeekRequest)(nil),             // 15: idraft.v1.PeekRequest
+	(*PeekResponse)(nil),            // 16: idraft.v1.PeekResponse
+	(*ResolveDatedKeyRequest)(nil),  // 17: idraft.v1.ResolveDatedKeyRequest
+	(*ResolveDatedKeyResponse)(nil), // 18: idraft.v1.ResolveDatedKeyResponse
+	(*IdentifyRequest)(nil),         // 19: idraft.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),        // 20: idraft.v1.IdentifyResponse
+	(*Lease)(nil),                   // 21: idraft.v1.Lease
+	(*AcquireLeaseRequest)(nil),     // 22: idraft.v1.AcquireLeaseRequest
+	(*AcquireLeaseResponse)(nil),    // 23: idraft.v1.AcquireLeaseResponse
+	(*RenewLeaseRequest)(nil),       // 24: idraft.v1.RenewLeaseRequest
+	(*RenewLeaseResponse)(nil),      // 25: idraft.v1.RenewLeaseResponse
+	(*ReleaseLeaseRequest)(nil),     // 26: idraft.v1.ReleaseLeaseRequest
+	(*ReleaseLeaseResponse)(nil),    // 27: idraft.v1.ReleaseLeaseResponse
+	(*SeriesChoice)(nil),            // 28: idraft.v1.SeriesChoice
+	(*Period)(nil),                  // 29: idraft.v1.Period
+	(*Error)(nil),                   // 30: idraft.v1.Error
+	(*durationpb.Duration)(nil),     // 31: google.protobuf.Duration
+	(*Definition)(nil),              // 32: idraft.v1.Definition
+	(*Token)(nil),                   // 33: idraft.v1.Token
+	(*timestamppb.Timestamp)(nil),   // 34: google.protobuf.Timestamp
+	(*LookupLedgerRequest)(nil),     // 35: idraft.v1.LookupLedgerRequest
+	(*VoidRequest)(nil),             // 36: idraft.v1.VoidRequest
+	(*LookupLedgerResponse)(nil),    // 37: idraft.v1.LookupLedgerResponse
+	(*VoidResponse)(nil),            // 38: idraft.v1.VoidResponse
 }
 var file_idraft_v1_id_proto_depIdxs = []int32{
-	26, // 0: idraft.v1.NextRequest.series:type_name -> idraft.v1.SeriesChoice
+	28, // 0: idraft.v1.NextRequest.series:type_name -> idraft.v1.SeriesChoice
 	1,  // 1: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
-	27, // 2: idraft.v1.NextResponse.period:type_name -> idraft.v1.Period
-	26, // 3: idraft.v1.RangeRequest.series:type_name -> idraft.v1.SeriesChoice
+	29, // 2: idraft.v1.NextResponse.period:type_name -> idraft.v1.Period
+	28, // 3: idraft.v1.RangeRequest.series:type_name -> idraft.v1.SeriesChoice
 	0,  // 4: idraft.v1.RangeResponse.range:type_name -> idraft.v1.Range
 	1,  // 5: idraft.v1.RangeResponse.route:type_name -> idraft.v1.Route
-	27, // 6: idraft.v1.RangeResponse.period:type_name -> idraft.v1.Period
+	29, // 6: idraft.v1.RangeResponse.period:type_name -> idraft.v1.Period
 	4,  // 7: idraft.v1.BatchRequest.requests:type_name -> idraft.v1.RangeRequest
 	8,  // 8: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
 	1,  // 9: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
 	0,  // 10: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
-	28, // 11: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
-	27, // 12: idraft.v1.RangeResult.period:type_name -> idraft.v1.Period
+	30, // 11: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
+	29, // 12: idraft.v1.RangeResult.period:type_name -> idraft.v1.Period
 	6,  // 13: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
-	29, // 14: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
+	31, // 14: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
 	7,  // 15: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
-	26, // 16: idraft.v1.LookupRequest.series:type_name -> idraft.v1.SeriesChoice
+	28, // 16: idraft.v1.LookupRequest.series:type_name -> idraft.v1.SeriesChoice
 	0,  // 17: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
-	27, // 18: idraft.v1.LookupResponse.period:type_name -> idraft.v1.Period
-	30, // 19: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
+	29, // 18: idraft.v1.LookupResponse.period:type_name -> idraft.v1.Period
+	32, // 19: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
 	1,  // 20: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
-	26, // 21: idraft.v1.PeekRequest.series:type_name -> idraft.v1.SeriesChoice
-	31, // 22: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
-	32, // 23: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
-	19, // 24: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 25: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
-	19, // 26: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 27: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
-	2,  // 28: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
-	4,  // 29: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
-	6,  // 30: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
-	9,  // 31: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
-	11, // 32: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
-	33, // 33: idraft.v1.IDService.LookupLedger:input_type -> idraft.v1.LookupLedgerRequest
-	34, // 34: idraft.v1.IDService.Void:input_type -> idraft.v1.VoidRequest
-	13, // 35: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
-	15, // 36: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
-	17, // 37: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
-	20, // 38: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
-	22, // 39: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
-	24, // 40: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
-	3,  // 41: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
-	5,  // 42: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
-	7,  // 43: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
-	10, // 44: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
-	12, // 45: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
-	35, // 46: idraft.v1.IDService.LookupLedger:output_type -> idraft.v1.LookupLedgerResponse
-	36, // 47: idraft.v1.IDService.Void:output_type -> idraft.v1.VoidResponse
-	14, // 48: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
-	16, // 49: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
-	18, // 50: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
-	21, // 51: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
-	23, // 52: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
-	25, // 53: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
-	41, // [41:54] is the sub-list for method output_type
-	28, // [28:41] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	28, // 21: idraft.v1.PeekRequest.series:type_name -> idraft.v1.SeriesChoice
+	28, // 22: idraft.v1.ResolveDatedKeyResponse.series:type_name -> idraft.v1.SeriesChoice
+	33, // 23: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
+	34, // 24: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
+	21, // 25: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 26: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
+	21, // 27: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 28: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
+	2,  // 29: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
+	4,  // 30: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
+	6,  // 31: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
+	9,  // 32: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
+	11, // 33: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
+	35, // 34: idraft.v1.IDService.LookupLedger:input_type -> idraft.v1.LookupLedgerRequest
+	36, // 35: idraft.v1.IDService.Void:input_type -> idraft.v1.VoidRequest
+	13, // 36: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
+	15, // 37: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
+	17, // 38: idraft.v1.IDService.ResolveDatedKey:input_type -> idraft.v1.ResolveDatedKeyRequest
+	19, // 39: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
+	22, // 40: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
+	24, // 41: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
+	26, // 42: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
+	3,  // 43: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
+	5,  // 44: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
+	7,  // 45: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
+	10, // 46: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
+	12, // 47: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
+	37, // 48: idraft.v1.IDService.LookupLedger:output_type -> idraft.v1.LookupLedgerResponse
+	38, // 49: idraft.v1.IDService.Void:output_type -> idraft.v1.VoidResponse
+	14, // 50: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
+	16, // 51: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
+	18, // 52: idraft.v1.IDService.ResolveDatedKey:output_type -> idraft.v1.ResolveDatedKeyResponse
+	20, // 53: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
+	23, // 54: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
+	25, // 55: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
+	27, // 56: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
+	43, // [43:57] is the sub-list for method output_type
+	29, // [29:43] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_id_proto_init() }
@@ -1954,14 +2067,14 @@ func file_idraft_v1_id_proto_init() {
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_id_proto_msgTypes[2].OneofWrappers = []any{}
 	file_idraft_v1_id_proto_msgTypes[4].OneofWrappers = []any{}
-	file_idraft_v1_id_proto_msgTypes[24].OneofWrappers = []any{}
+	file_idraft_v1_id_proto_msgTypes[26].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_id_proto_rawDesc), len(file_idraft_v1_id_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,19 +19,20 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	IDService_Next_FullMethodName         = "/idraft.v1.IDService/Next"
-	IDService_Range_FullMethodName        = "/idraft.v1.IDService/Range"
-	IDService_Batch_FullMethodName        = "/idraft.v1.IDService/Batch"
-	IDService_Stream_FullMethodName       = "/idraft.v1.IDService/Stream"
-	IDService_Lookup_FullMethodName       = "/idraft.v1.IDService/Lookup"
-	IDService_LookupLedger_FullMethodName = "/idraft.v1.IDService/LookupLedger"
-	IDService_Void_FullMethodName         = "/idraft.v1.IDService/Void"
-	IDService_Describe_FullMethodName     = "/idraft.v1.IDService/Describe"
-	IDService_Peek_FullMethodName         = "/idraft.v1.IDService/Peek"
-	IDService_Identify_FullMethodName     = "/idraft.v1.IDService/Identify"
-	IDService_AcquireLease_FullMethodName = "/idraft.v1.IDService/AcquireLease"
-	IDService_RenewLease_FullMethodName   = "/idraft.v1.IDService/RenewLease"
-	IDService_ReleaseLease_FullMethodName = "/idraft.v1.IDService/ReleaseLease"
+	IDService_Next_FullMethodName            = "/idraft.v1.IDService/Next"
+	IDService_Range_FullMethodName           = "/idraft.v1.IDService/Range"
+	IDService_Batch_FullMethodName           = "/idraft.v1.IDService/Batch"
+	IDService_Stream_FullMethodName          = "/idraft.v1.IDService/Stream"
+	IDService_Lookup_FullMethodName          = "/idraft.v1.IDService/Lookup"
+	IDService_LookupLedger_FullMethodName    = "/idraft.v1.IDService/LookupLedger"
+	IDService_Void_FullMethodName            = "/idraft.v1.IDService/Void"
+	IDService_Describe_FullMethodName        = "/idraft.v1.IDService/Describe"
+	IDService_Peek_FullMethodName            = "/idraft.v1.IDService/Peek"
+	IDService_ResolveDatedKey_FullMethodName = "/idraft.v1.IDService/ResolveDatedKey"
+	IDService_Identify_FullMethodName        = "/idraft.v1.IDService/Identify"
+	IDService_AcquireLease_FullMethodName    = "/idraft.v1.IDService/AcquireLease"
+	IDService_RenewLease_FullMethodName      = "/idraft.v1.IDService/RenewLease"
+	IDService_ReleaseLease_FullMethodName    = "/idraft.v1.IDService/ReleaseLease"
 )
 
 // IDServiceClient is the client API for IDService service.
@@ -69,6 +70,10 @@ type IDServiceClient interface {
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// Peek tells how far a counter has come, and takes nothing.
 	Peek(ctx context.Context, in *PeekRequest, opts ...grpc.CallOption) (*PeekResponse, error)
+	// ResolveDatedKey tells which series a Redis key such as "order:20270301" stands for.
+	// It fails with INVALID_ARGUMENT if the key belongs to a sequence but its date is
+	// impossible or of the wrong form. The answer may be a few seconds old.
+	ResolveDatedKey(ctx context.Context, in *ResolveDatedKeyRequest, opts ...grpc.CallOption) (*ResolveDatedKeyResponse, error)
 	// Identify tells the caller its own rights.
 	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
 	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
@@ -183,6 +188,16 @@ func (c *iDServiceClient) Peek(ctx context.Context, in *PeekRequest, opts ...grp
 	return out, nil
 }
 
+func (c *iDServiceClient) ResolveDatedKey(ctx context.Context, in *ResolveDatedKeyRequest, opts ...grpc.CallOption) (*ResolveDatedKeyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResolveDatedKeyResponse)
+	err := c.cc.Invoke(ctx, IDService_ResolveDatedKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *iDServiceClient) Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(IdentifyResponse)
@@ -258,6 +273,10 @@ type IDServiceServer interface {
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// Peek tells how far a counter has come, and takes nothing.
 	Peek(context.Context, *PeekRequest) (*PeekResponse, error)
+	// ResolveDatedKey tells which series a Redis key such as "order:20270301" stands for.
+	// It fails with INVALID_ARGUMENT if the key belongs to a sequence but its date is
+	// impossible or of the wrong form. The answer may be a few seconds old.
+	ResolveDatedKey(context.Context, *ResolveDatedKeyRequest) (*ResolveDatedKeyResponse, error)
 	// Identify tells the caller its own rights.
 	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
 	// AcquireLease leases a worker of a Snowflake sequence, for a caller that
@@ -305,6 +324,9 @@ func (UnimplementedIDServiceServer) Describe(context.Context, *DescribeRequest) 
 }
 func (UnimplementedIDServiceServer) Peek(context.Context, *PeekRequest) (*PeekResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Peek not implemented")
+}
+func (UnimplementedIDServiceServer) ResolveDatedKey(context.Context, *ResolveDatedKeyRequest) (*ResolveDatedKeyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResolveDatedKey not implemented")
 }
 func (UnimplementedIDServiceServer) Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Identify not implemented")
@@ -490,6 +512,24 @@ func _IDService_Peek_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _IDService_ResolveDatedKey_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResolveDatedKeyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).ResolveDatedKey(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_ResolveDatedKey_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).ResolveDatedKey(ctx, req.(*ResolveDatedKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _IDService_Identify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(IdentifyRequest)
 	if err := dec(in); err != nil {
@@ -600,6 +640,10 @@ var IDService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Peek",
 			Handler:    _IDService_Peek_Handler,
+		},
+		{
+			MethodName: "ResolveDatedKey",
+			Handler:    _IDService_ResolveDatedKey_Handler,
 		},
 		{
 			MethodName: "Identify",
