@@ -16,7 +16,7 @@ import (
 )
 
 // smallLimits are low enough for a short run to reach each of them.
-var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSequence: 3, workers: 4, tokens: 2}
+var smallLimits = limits{sequences: 4, keysPerSequence: 4, keys: 6, workersPerSequence: 3, workers: 4, tokens: 2, series: 12}
 
 // generator draws from few names, keys and numbers, so that they collide.
 type generator struct {
@@ -65,6 +65,8 @@ var generators = map[opcode]struct {
 	opUpdate:     {3, func(g generator) Command { return &Update{Definition: g.definition()} }},
 	opDelete:     {2, func(g generator) Command { return &Delete{Name: g.name(), Request: g.request()} }},
 	opExpireKeys: {1, func(g generator) Command { return &ExpireKeys{Name: g.name()} }},
+	// No sequence of this model resets. TestNoSeriesRepeatsAPosition has those that do.
+	opClosePeriods: {1, func(g generator) Command { return &ClosePeriods{Name: g.name(), Current: 2027_03_01} }},
 	opRaise: {2, func(g generator) Command {
 		return &Raise{Name: g.name(), To: oneOf(g, math.MinInt64, g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60))}
 	}},
@@ -192,7 +194,7 @@ func sameFixedFields(a, b ids.Definition) bool {
 
 func (m *model) apply(cmd Command) outcome {
 	switch cmd := cmd.(type) {
-	case *Open, *LiftGuard, *BeginShares:
+	case *Open, *LiftGuard, *BeginShares, *ClosePeriods:
 		return outcome{}
 	case *PutToken:
 		return m.putToken(cmd.Token)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -33,6 +34,8 @@ func (steadyDisk) Write(write func() error) error {
 type testLeader struct {
 	*Leader
 	t *testing.T
+	// skew is how far the node's wall clock is ahead.
+	skew *atomic.Int64
 }
 
 // lead runs test in virtual time, on a new cluster with a counter named after each mode.
@@ -46,7 +49,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		dir, err := cluster.Lock(t.TempDir())
 		must.Succeed(t, err)
 		log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-		allocator := New(metrics)
+		allocator, skew := New(metrics), new(atomic.Int64)
 		node, err := cluster.Open(cluster.Config{
 			Name:            "n1",
 			Dir:             dir,
@@ -57,7 +60,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 			Device:          steadyDisk{},
 			ElectionTimeout: 500 * time.Millisecond,
 			SnapshotEvery:   1000,
-			Now:             time.Now,
+			Now:             func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
 			Logger:          log,
 			Metrics:         metrics,
 			Lead:            allocator.Lead,
@@ -68,7 +71,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		must.Succeed(t, err)
 		time.Sleep(2 * time.Second)
 
-		l := testLeader{Leader: allocator.Leader(), t: t}
+		l := testLeader{Leader: allocator.Leader(), t: t, skew: skew}
 		if l.Leader == nil {
 			t.Fatal("the node does not lead")
 		}
@@ -114,6 +117,16 @@ func (l testLeader) wantRefused(req Request, reason ids.Reason) {
 	if got := l.ask(req)[0]; !errors.Is(got.Err, reason) {
 		l.t.Fatalf("%+v got %+v, want %q", req, got, reason)
 	}
+}
+
+// setClock sets the node's wall clock, and waits until cluster time has followed.
+func (l testLeader) setClock(text string) {
+	l.t.Helper()
+	const settle = 2 * time.Second
+	at, err := time.Parse(time.RFC3339, text)
+	must.Succeed(l.t, err)
+	l.skew.Store(int64(time.Until(at) - settle))
+	time.Sleep(settle)
 }
 
 // fillQueue makes the queue count as full for the rest of the test.

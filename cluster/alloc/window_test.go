@@ -273,7 +273,7 @@ func TestChangedMaxReachesWaiters(t *testing.T) {
 
 	replaced := r.state.Definition
 	replaced.Max = 49
-	r.redefine(replaced)
+	r.redefine(&replaced)
 	r.wantRange(r.serve(Request{Count: 1}), 100, 1)
 }
 
