@@ -52,7 +52,7 @@ func (l *Leader) Peek(ctx context.Context, name string, choice Choice, finishes 
 	if next == 0 {
 		return s.Start - 1, nil
 	}
-	return s.Value(next-1) + max(s.Shards-1, 0), nil
+	return s.LastID(next - 1), nil
 }
 
 // windowOf returns the window that holds the values of a series, or nil if it has none. w is the
