@@ -131,7 +131,7 @@ func (w *window) checkList(def *ids.Definition, req ListRequest) error {
 func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, req ListRequest) (Listed, error) {
 	if def.Kind == ids.Snowflake {
 		numbers := make([]int64, req.Count)
-		if err := w.generator.mint(ctx, l, def, numbers, ids.NoShardKey); err != nil {
+		if err := w.generator.mint(ctx, l, def, numbers, req.shardKey()); err != nil {
 			return Listed{}, err
 		}
 		return Listed{Numbers: numbers}, checkStillOpen(w)
