@@ -48,10 +48,11 @@ type Leadership struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
 
-	// began is when the Leadership began, and baseUptime the cluster's uptime at that moment.
-	began      time.Time
-	baseUptime time.Duration
-	rounds     rounds
+	// began is when the Leadership began, and uptimeBegan the same moment by uptimeClock.
+	// baseUptime is the cluster's uptime then.
+	began, uptimeBegan time.Time
+	baseUptime         time.Duration
+	rounds             rounds
 	// committing is held while an entry with commands is in flight, and guards lastCommit.
 	committing turn.Lock
 	lastCommit time.Time
@@ -112,7 +113,7 @@ func (l *Leadership) run() {
 	if err != nil {
 		return
 	}
-	l.number, l.baseUptime, l.began = first.Term, first.Uptime, time.Now()
+	l.number, l.baseUptime, l.began, l.uptimeBegan = first.Term, first.Uptime, time.Now(), l.uptimeClock()
 	l.startRounds()
 	if !l.node.state.Meta().Open && l.finishBootstrap() != nil {
 		return
@@ -233,5 +234,13 @@ func (l *Leadership) Self() Member { return l.node.self }
 func (l *Leadership) State() *fsm.FSM { return l.node.state }
 
 // Uptime returns how long the cluster has had a leader, summed over all Leaderships; see
-// [fsm.Entry].
-func (l *Leadership) Uptime() time.Duration { return l.baseUptime + time.Since(l.began) }
+// [fsm.Entry]. Request keys age by it, and it limits how fast periods close.
+func (l *Leadership) Uptime() time.Duration { return l.baseUptime + l.uptimeClock().Sub(l.uptimeBegan) }
+
+// uptimeClock reads the monotonic clock, or the one with which a test lets days pass at once.
+func (l *Leadership) uptimeClock() time.Time {
+	if read := l.node.cfg.UptimeClock; read != nil {
+		return read()
+	}
+	return time.Now()
+}

@@ -62,9 +62,11 @@ type Config struct {
 	// SnapshotEvery is the number of log entries between snapshots.
 	SnapshotEvery uint64
 	// Now is the wall clock.
-	Now     func() time.Time
-	Logger  *slog.Logger
-	Metrics prometheus.Registerer
+	Now func() time.Time
+	// UptimeClock is nil outside tests; see [Leadership.Uptime].
+	UptimeClock func() time.Time
+	Logger      *slog.Logger
+	Metrics     prometheus.Registerer
 	// Lead is called once for each Leadership, after the cluster has been bootstrapped. It
 	// should serve until the Leadership ends, and must return soon after: the next Leadership
 	// waits for it.

@@ -76,6 +76,10 @@ type Config struct {
 
 	// Now is the wall clock; the default is the machine's.
 	Now func() time.Time
+	// UptimeClock lets a test make days of the cluster's uptime pass at once. It must never go
+	// back. No flag sets it, since uptime is what keeps a wrong wall clock from closing periods
+	// and expiring request keys. The default is the machine's monotonic clock.
+	UptimeClock func() time.Time
 	// Logger defaults to none.
 	Logger *slog.Logger
 	// Network defaults to the machine's.

@@ -86,6 +86,7 @@ func Start(cfg Config) (*Node, error) {
 		ElectionTimeout: cfg.ElectionTimeout,
 		SnapshotEvery:   cfg.SnapshotEvery,
 		Now:             cfg.Now,
+		UptimeClock:     cfg.UptimeClock,
 		Logger:          cfg.Logger,
 		Metrics:         metrics,
 		Lead:            allocator.Lead,
