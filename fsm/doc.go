@@ -17,6 +17,12 @@
 //   - [Delete] leaves a tombstone with the definition and the mark, so that a sequence
 //     which is created again goes on where it stopped.
 //
+// # Series
+//
+// A sequence that resets or is scoped has a mark for each series, and those commands then name
+// one. A series gets its record at its first use. [ClosePeriods] raises the sequence's floor, and
+// drops the records below it; no command is accepted for such a period again.
+//
 // # Leases
 //
 // A Snowflake sequence has a mark for each worker, counted in ticks of time. [Acquire]
@@ -66,7 +72,8 @@
 //
 // fsm.go applies entries, entry.go defines them, and txn.go reads and writes records.
 // codec.go has the encoding and version.go the versions. sequence.go is the record of a
-// sequence, and usage.go its rate. The commands are in mark.go, gapless.go, lease.go,
+// sequence, and usage.go its rate. series.go has the marks of series, and period.go the floor.
+// The commands are in mark.go, gapless.go, lease.go,
 // definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
 // makes backups, restore.go turns a backup into a new cluster's state, and merge.go joins
 // the states of a halted cluster's members. archive.go has the steps of a record, ceiling.go

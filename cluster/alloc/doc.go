@@ -31,6 +31,14 @@
 // deposed leader may still serve from its window, but the new leader's windows lie above
 // it.
 //
+// # Series
+//
+// A sequence that resets or is scoped has a mark for each series, and a window for each that is
+// in use. The leader picks a request's period from cluster time or from the caller's date. The
+// windows of series are bounded in number and may be evicted, which skips their values as a
+// failover would. They reserve ahead only for demand that they have seen, so a quiet series
+// loses nothing. In the background, the leader has the FSM close old periods.
+//
 // # Group commit
 //
 // The leader has one log entry in flight at a time. Commands that arrive meanwhile, from
@@ -78,6 +86,8 @@
 //
 //	alloc.go      the Allocator, and the Leader that it makes for each Leadership
 //	window.go     the window of one sequence
+//	series.go     the choice of a series, and the windows of series
+//	periods.go    the choice of a period, and closing old ones
 //	demand.go     how many values a window reserves ahead, and how many a refill gets
 //	describe.go   the definition as a client should use it
 //	last.go       the short last range of a gapless sequence
