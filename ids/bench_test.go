@@ -54,3 +54,15 @@ func BenchmarkMint(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkText(b *testing.B) {
+	for _, format := range []string{"{yyyy}{mm}{dd}{n:6}", "{scope}-{yy}{mm}{dd}-{n:4}{check}", "{n:base32:8}{check}"} {
+		b.Run(format, func(b *testing.B) {
+			f, series := formatted(format).Formatter(), Series{Scope: "acme", Period: 2027_03_01}
+			b.ReportAllocs()
+			for i := int64(0); b.Loop(); i++ {
+				f.Text(series, i%1_000_000)
+			}
+		})
+	}
+}

@@ -210,10 +210,11 @@ func (d Definition) HasText() bool {
 }
 
 // Format returns the text form of id: the prefix, then the number padded with
-// zeros to the width. A number that is wider keeps all its digits.
+// zeros to the width. A number that is wider keeps all its digits. Format
+// ignores [Definition.TextFormat]; a [Formatter] serves every sequence.
 func (d Definition) Format(id int64) string {
-	digits := strconv.FormatInt(id, 10)
-	return d.Prefix + strings.Repeat("0", max(0, d.Width-len(digits))) + digits
+	var buffer [MaxPrefixBytes + maxWidth]byte
+	return string(decimal.append(append(buffer[:0], d.Prefix...), id, d.Width))
 }
 
 // Parse is the inverse of [Definition.Format]. It also takes a bare number.

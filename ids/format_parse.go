@@ -26,7 +26,9 @@ func (f *Formatter) Parse(text string) (Series, int64, error) {
 // ParseTextOrNumber is [Formatter.Parse] for an ID that may also be the result of
 // [Formatter.Number], which lacks the leading zeros of the text.
 func (f *Formatter) ParseTextOrNumber(id string) (Series, int64, error) {
-	if missing := f.parts.size() - len(id); f.numeric && f.number.size > 0 && missing > 0 && (id == "0" || id > "0" && id[0] != '0') {
+	shortest := f.parts.size() - f.number.size + max(1, f.number.size)
+	isNumber := id == "0" || id != "" && id[0] != '0'
+	if missing := shortest - len(id); f.numeric && isNumber && missing > 0 {
 		if series, number, fault := f.parse(strings.Repeat("0", missing) + id); fault == "" {
 			return series, number, nil
 		}

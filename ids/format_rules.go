@@ -194,6 +194,15 @@ func (f *Formatter) fitNumeric(d Definition) {
 	}
 }
 
+// describeMax returns the max for a message, and says so if no update can raise it.
+func (d Definition) describeMax() string {
+	text := strconv.FormatInt(d.Max, 10)
+	if d.TextFormat != "" && d.Max < math.MaxInt64 && d.Formatter().limit == d.Max {
+		text += ", which is all that the width of its format " + strconv.Quote(d.TextFormat) + " holds"
+	}
+	return text
+}
+
 // defaultMax returns the max of a counter that is given none: what the width of a numeric format
 // holds, and otherwise the highest ID.
 func (d Definition) defaultMax() int64 {

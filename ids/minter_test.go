@@ -66,8 +66,9 @@ func (r *rig) next() (p Parts, waited time.Duration) {
 
 func TestMinterIsSafeUnderAnyClocksAndLeases(t *testing.T) {
 	layouts := []string{"time:41,rollback:2,worker:2,sequence:3", "time:41,sequence:2,worker:2,rollback:1"}
-	for seed := range uint64(120) {
-		random, policy := rand.New(rand.NewPCG(seed, 3)), ClockPolicy(seed%3)
+	shardsOf := [][]int64{{0, 0, 2, 7, 8}, {0, 0, 0, 3, 3}} // what each layout allows
+	for seed := range uint64(180) {
+		random, policy, shards := rand.New(rand.NewPCG(seed, 3)), ClockPolicy(seed%3), shardsOf[seed%2][seed%5]
 		r := newRig(t, layouts[seed%2], policy, 5*ms)
 		step := func() time.Duration {
 			scale := []time.Duration{3 * ms, 20 * ms, time.Second, 9000 * time.Hour}[random.IntN(4)]
@@ -93,7 +94,11 @@ func TestMinterIsSafeUnderAnyClocksAndLeases(t *testing.T) {
 			case n < 28 && r.Lease().ID != "":
 				r.renew(100 * ms)
 			}
-			id, wait, err := r.Mint()
+			key := max(NoShardKey, ShardKey(random.Int64()-math.MaxInt64/4))
+			id, wait, err := r.MintSharded(shards, key)
+			if errors.Is(err, ErrInvalid) {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
 			if err != nil || wait > 0 {
 				r.pass(min(wait, 10*ms))
 				continue
@@ -104,6 +109,8 @@ func TestMinterIsSafeUnderAnyClocksAndLeases(t *testing.T) {
 				t.Fatalf("seed %d: %+v is outside %+v: %v", seed, p, lease, err)
 			case seen[id], id <= last && policy != ClockBits:
 				t.Fatalf("seed %d: %d repeats, or falls from %d", seed, id, last)
+			case shards != 0 && key != NoShardKey && id%shards != int64(key)%shards:
+				t.Fatalf("seed %d: %d is not in the shard of %d, of %d", seed, id, key, shards)
 			}
 			seen[id], last = true, id
 		}
