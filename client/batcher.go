@@ -67,11 +67,11 @@ func newBatcher(tasks *taskGroup, router *router, timeout time.Duration) *batche
 }
 
 // do queues req and waits for its range, for a refusal, or until ctx or the default
-// timeout ends. The name and key in req must have been validated, because one that
+// timeout ends. The texts in req must have been validated, because one that
 // cannot be marshalled would fail every call in its batch.
-func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
+func (b *batcher) do(ctx context.Context, req rangeRequest) (grant, error) {
 	if err := ctx.Err(); err != nil {
-		return ids.Range{}, gaveUp(err, nil)
+		return grant{}, gaveUp(err, nil)
 	}
 	c, _ := b.calls.Get().(*call)
 	c.rangeRequest, c.inDoubt, c.noMerge, c.alone = req, false, false, false
@@ -83,7 +83,7 @@ func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 		timedOut = c.timer.C
 	}
 	if err := b.enqueue(c); err != nil {
-		return ids.Range{}, err
+		return grant{}, err
 	}
 
 	var ctxErr error
@@ -103,7 +103,7 @@ func (b *batcher) do(ctx context.Context, req rangeRequest) (ids.Range, error) {
 	}
 	// The batcher may still write to c, so c does not go back to the pool.
 	c.abandoned.Store(true)
-	return ids.Range{}, gaveUp(ctxErr, b.router.cause.Load())
+	return grant{}, gaveUp(ctxErr, b.router.cause.Load())
 }
 
 func (b *batcher) enqueue(c *call) error {
@@ -148,7 +148,7 @@ func (b *batcher) run() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, c := range append(batch, b.queue...) {
-		c.finish(ids.Range{}, ErrClosed)
+		c.finish(grant{}, ErrClosed)
 	}
 	b.queue, b.closed = nil, true
 }
@@ -205,7 +205,7 @@ func (b *batcher) attempt(batch []*call) []*call {
 	batch = slices.DeleteFunc(batch, func(c *call) bool {
 		left := c.deadline.Sub(began)
 		if left <= 0 {
-			c.finish(ids.Range{}, gaveUp(context.DeadlineExceeded, b.router.cause.Load()))
+			c.finish(grant{}, gaveUp(context.DeadlineExceeded, b.router.cause.Load()))
 			return true
 		}
 		longestWait = max(longestWait, left)
@@ -281,7 +281,7 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 			requestErr = results[i].GetError().AsError()
 		}
 		if requestErr == nil {
-			g.distribute(results[i].GetRange().AsRange())
+			g.distribute(results[i])
 			continue
 		}
 		for _, c := range g.calls {
@@ -302,7 +302,7 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 				// refused, and would add to the load of a node that has too much.
 				c.noMerge, retry = true, append(retry, c)
 			default:
-				c.finish(ids.Range{}, requestErr)
+				c.finish(grant{}, requestErr)
 			}
 		}
 	}

@@ -19,15 +19,27 @@ const blocksPerRunway = 8
 // without a lock.
 type block struct {
 	ids.Range
-	// scrambler is a copy of the sequence's pointer, which saves Next from reading
-	// another cache line.
-	scrambler *ids.Scrambler
-	_         [32]byte // keeps the contended counter on a cache line of its own
+	// bare says that the values are IDs as they stand, and stay good at any time.
+	bare bool
+	// expires says that the values must not be handed out once period has ended.
+	expires    bool
+	period     period
+	definition *definition
+	_          [56]byte // keeps the contended counter on a cache line of its own
 	// taken counts the IDs claimed. Next adds to it before comparing it with Count,
 	// so it can exceed Count, but by at most one for each goroutine: a caller that
 	// finds the block used up goes on to seal it. So it cannot overflow.
 	taken atomic.Int64
 	_     [56]byte
+}
+
+// claim claims one value and returns its number, unless the block is used up.
+func (b *block) claim(key ids.ShardKey) (number int64, ok bool) {
+	taken := b.taken.Add(1)
+	if taken > b.Count {
+		return 0, false
+	}
+	return b.definition.number(b.At(taken-1), key), true
 }
 
 // take claims len(out) IDs and writes them to out. If the block has too few left,
@@ -49,8 +61,11 @@ func (b *block) take(out []int64) bool {
 // granted and no caller has taken yet. They leave it in rising order, because the
 // open block is sealed before any ID above that block is handed out.
 //
-// For a scrambled sequence it holds counter values, which whoever takes them must
-// scramble.
+// It holds the values of ranges. Whoever takes them must apply the sequence's
+// scrambling, shards or format.
+//
+// All its values belong to one period. They are dropped when a refill brings another
+// and, unless the handle has a date, when that period ends by the client's clock.
 type buffer struct {
 	// open is the block from which Next claims IDs, or nil.
 	open     atomic.Pointer[block]
@@ -59,11 +74,14 @@ type buffer struct {
 	mu sync.Mutex
 	// queue holds the buffered IDs. Those claimed from the open block stay in it
 	// until the block is sealed.
-	queue  rangeQueue
+	queue rangeQueue
+	// period is that of the values in the queue, if the sequence resets.
+	period period
 	demand demand
 	// wanted is the total number of IDs that blocked callers are waiting for.
 	wanted int64
-	// refillEnd is the position just past the last refill, or 0 before the first.
+	// refillEnd is the position just past the last refill, or 0 before the first of
+	// the period.
 	refillEnd ids.Position
 	// floor is the lowest ID that may be handed out. [Sequence.DiscardBelow] raises
 	// it.
@@ -71,8 +89,12 @@ type buffer struct {
 
 	// limitsDoubted means that the sequence's max may have changed since it was
 	// fetched. It changes only when a refill completes.
-	limitsDoubted      bool
-	limitsTrustedUntil time.Time
+	limitsDoubted bool
+	// ahead means that the cluster's current period, as of the last refill, had ended
+	// by the client's clock.
+	ahead bool
+	// clockRefusal is set if it was so far ahead that the last refill failed.
+	clockRefusal *clockRefusal
 
 	// refilling is the refill in flight, or nil. There is at most one.
 	refilling *future
@@ -85,22 +107,46 @@ type buffer struct {
 	backwardsErr error
 }
 
-// take fills out with the lowest buffered IDs. If there are too few, it waits for
-// refills until there are enough, the cluster refuses, or ctx ends.
-func (b *buffer) take(ctx context.Context, out []int64) error {
-	c, n := b.sequence.client, int64(len(out))
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.tryTake(out) {
+// current returns the open block, or nil if there is none or its period has ended.
+//
+// It reads the clock each time. A timer would be cheaper, but it stands still while
+// the machine is suspended, and does not notice a clock that is stepped.
+func (b *buffer) current() *block {
+	open := b.open.Load()
+	if open != nil && open.expires && open.period.endedAt(b.sequence.client.config.Now()) {
 		return nil
 	}
+	return open
+}
 
+// take fills out with the lowest buffered values, and returns their period.
+func (b *buffer) take(ctx context.Context, out []int64) (period, error) {
+	if open := b.current(); open != nil && open.take(out) {
+		return open.period, nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.tryTake(out) {
+		if err := b.awaitTake(ctx, out); err != nil {
+			return period{}, err
+		}
+	}
+	return b.period, nil
+}
+
+// awaitTake waits for refills until it can fill out, the cluster refuses, or ctx ends.
+// The caller holds mu, which is released while it waits.
+func (b *buffer) awaitTake(ctx context.Context, out []int64) error {
+	c, n := b.sequence.client, int64(len(out))
 	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	// A refill that is already in flight was sent before this caller arrived, so
 	// its refusal does not apply to this caller. See future.
-	for sentEarlier, fetched := b.refilling, false; ; {
+	sentEarlier := b.refilling
+	// Only a refill can show that the cluster has begun another period, with new room.
+	fetched, mayHaveTurned := false, b.expires()
+	for {
 		// Refills for a call that cannot be served would move the rest of the sequence
 		// into this buffer. A call for one ID leaves it to the cluster to refuse.
 		exhausted := b.checkRoom(n)
@@ -111,6 +157,10 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 			return backwardsErr
 		case ctx.Err() != nil:
 			return gaveUp(ctx.Err(), c.router.cause.Load())
+		case b.clockRefusal.stands(c.config.Now):
+			return b.clockRefusal.err
+		case exhausted != nil && n > 1 && fetched && mayHaveTurned:
+			mayHaveTurned = false
 		case exhausted != nil && n > 1 && fetched:
 			return exhausted
 		case exhausted != nil && n > 1:
@@ -152,31 +202,50 @@ func (b *buffer) take(ctx context.Context, out []int64) error {
 // and records the demand. If that succeeds, it opens the next block and starts a
 // background refill if one is due. The caller holds mu.
 func (b *buffer) tryTake(out []int64) bool {
-	if open := b.open.Load(); open != nil && open.take(out) {
+	if open := b.current(); open != nil && open.take(out) {
 		return true
 	}
+	now, config := time.Now(), &b.sequence.client.config
+	wall, expires := config.Now(), b.expires()
 	used := b.seal()
+	if expires && b.period.endedAt(wall) {
+		b.begin(period{})
+	}
 	b.queue.dropBelow(b.floor)
 	enough := b.queue.count >= int64(len(out))
 	if enough {
 		b.queue.pop(out)
 		used += int64(len(out))
 	}
-	now, config := time.Now(), &b.sequence.client.config
 	if used > 0 {
-		b.demand.record(config.Now(), used, config.Runway)
+		b.demand.record(wall, used, config.Runway)
 	}
 	if !enough {
 		return false
 	}
 
 	if b.queue.count > 0 {
-		b.open.Store(&block{Range: b.queue.peek(max(b.runway()/blocksPerRunway, 1)), scrambler: b.sequence.scrambler})
+		d := b.sequence.definition.Load()
+		b.open.Store(&block{
+			Range:   b.queue.peek(max(b.runway()/blocksPerRunway, 1)),
+			bare:    !expires && d.scrambler == nil && !d.NeedsFinishing(),
+			expires: expires, period: b.period, definition: d,
+		})
 	}
-	if b.refilling == nil && b.backwardsErr == nil && !now.Before(b.cooldownUntil) && b.shortfall() > 0 {
+	if b.refilling == nil && b.backwardsErr == nil && !now.Before(b.cooldownUntil) && b.shortfall() > 0 && b.mayRefillAhead() {
 		b.startRefill(now.Add(config.Timeout))
 	}
 	return true
+}
+
+// expires reports whether the values must be dropped when their period ends.
+func (b *buffer) expires() bool { return b.period.first != 0 && b.sequence.date == 0 }
+
+// begin drops the values of the buffer's period, and makes p its period. The caller
+// holds mu.
+func (b *buffer) begin(p period) {
+	b.seal()
+	b.queue, b.refillEnd, b.period = rangeQueue{}, 0, p
 }
 
 // seal closes the open block, removes the IDs claimed from it from the queue, and
@@ -194,7 +263,8 @@ func (b *buffer) seal() (used int64) {
 }
 
 // raiseFloor makes sure that no ID below floor is handed out any more. The floor is
-// applied when IDs are taken, so it also covers a refill that is in flight.
+// applied when IDs are taken, so it also covers a refill that is in flight. In a
+// sequence that resets, it lasts only until the next refill starts.
 func (b *buffer) raiseFloor(floor int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

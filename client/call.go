@@ -14,16 +14,26 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// rangeRequest asks for one range of a sequence, whose definition must already have
+// rangeRequest asks for one range of a handle's series, whose definition must already have
 // been fetched.
 type rangeRequest struct {
 	sequence *Sequence
 	count    int64 // 0 for the sequence's range size
-	// key is the request key, which only gapless sequences take.
-	key string
+	// date is the handle's, except in a refill for a period that the cluster has not begun.
+	date ids.Date
+	// key is the request key, which only gapless sequences take, and note is for their ledger.
+	key, note string
+	// finishes says that the caller applies the sequence's format or shards.
+	finishes bool
 	// refill marks a request for a buffer, which may be granted fewer than count
 	// IDs.
 	refill bool
+}
+
+// grant is a checked range, with its period if the sequence resets.
+type grant struct {
+	ids.Range
+	period period
 }
 
 // call is a rangeRequest with the state of its retries and its result. The
@@ -46,7 +56,7 @@ type call struct {
 	// From then on the call has a message of its own.
 	alone bool
 
-	granted ids.Range
+	granted grant
 	err     error
 	done    chan struct{}
 	// timer enforces the default timeout when the caller's context has no deadline.
@@ -71,7 +81,7 @@ func (c *call) retriesAfter(err error) bool {
 }
 
 // finish hands the result to the caller, who may reuse c at once.
-func (c *call) finish(granted ids.Range, err error) {
+func (c *call) finish(granted grant, err error) {
 	c.granted, c.err = granted, err
 	c.done <- struct{}{}
 }
@@ -115,6 +125,7 @@ type group struct {
 	// total is the calls' common request, with the sum of their counts.
 	total   rangeRequest
 	request idraftv1.RangeRequest
+	series  idraftv1.SeriesChoice
 }
 
 // mergeable reports whether c may share a request. A call with a key may not,
@@ -125,10 +136,11 @@ func (c *call) mergeable() bool {
 	return c.key == "" && !c.refill && !c.noMerge && c.count > 0 && c.count <= maxMergedCount
 }
 
-// canAdd reports whether c can join g without taking the total over the sequence's
-// max range.
+// canAdd reports whether c is of the same handle, and so of the same series, and can
+// join g without taking the total over the sequence's max range.
 func (g *group) canAdd(c *call) bool {
-	return c.mergeable() && c.sequence == g.total.sequence && g.total.count+c.count <= c.sequence.definition.Load().MaxRange
+	return c.mergeable() && c.sequence == g.total.sequence && c.finishes == g.total.finishes &&
+		g.total.count+c.count <= c.sequence.definition.Load().MaxRange
 }
 
 // merge divides batch into groups, keeping the order of the calls. It reuses the
@@ -156,9 +168,18 @@ func merge(groups []*group, batch []*call) []*group {
 // is valid until the next merge.
 func (g *group) toProto() *idraftv1.RangeRequest {
 	req, r := &g.total, &g.request
-	r.Sequence, r.Key, r.Refill, r.Seen = req.sequence.name, req.key, req.refill, uint64(req.sequence.seen)
-	r.Scrambles = req.sequence.scrambler != nil
-	r.Count = nil
+	s, d := req.sequence, req.sequence.definition.Load()
+	seen := s.seen.toSend(d.Reset.Period(req.date))
+	r.Sequence, r.Key, r.Note, r.Refill = s.name, req.key, req.note, req.refill
+	r.Seen, r.SeenPeriod = uint64(seen.position), seen.firstDay
+	r.Scrambles, r.Finishes = d.scrambler != nil, req.finishes
+	r.Count, r.Series = nil, nil
+	// A scope or a date is sent even if the definition has just been replaced by one without
+	// series, so that the cluster refuses it.
+	if d.HasSeries() || s.scope != "" || req.date != 0 {
+		g.series.Scope, g.series.Date = s.scope, req.date.String()
+		r.Series = &g.series
+	}
 	if req.count != 0 {
 		r.Count = &req.count
 	}
@@ -167,8 +188,8 @@ func (g *group) toProto() *idraftv1.RangeRequest {
 
 // distribute checks the range that the group was granted, and finishes each call
 // with its part of it. If the check fails, every call gets the error.
-func (g *group) distribute(granted ids.Range) {
-	rest, err := g.total.checkGrant(granted)
+func (g *group) distribute(result *idraftv1.RangeResult) {
+	rest, err := g.total.checkGrant(result)
 	last := len(g.calls) - 1
 	for _, c := range g.calls[:last] {
 		part := rest
@@ -180,29 +201,40 @@ func (g *group) distribute(granted ids.Range) {
 	g.calls[last].finish(rest, err)
 }
 
-// checkGrant returns r if it is a valid answer to req, and advances the sequence's
-// seen position past it. A range that begins below that position means that the
-// cluster has gone backwards, unless the request had a key: a repeated key rightly
-// gets its old range. Only the batcher's goroutine may call it.
-func (req rangeRequest) checkGrant(r ids.Range) (ids.Range, error) {
-	s := req.sequence
-	from, err := positionOf(s.definition.Load(), r)
+// checkGrant returns the range of result if it is a valid answer to req, and advances
+// the handle's seen position in its period past it. A range that begins below that
+// position means that the cluster has gone backwards, unless the request had a key: a
+// repeated key rightly gets its old range, in its old period. Only the batcher's
+// goroutine may call it.
+func (req rangeRequest) checkGrant(result *idraftv1.RangeResult) (grant, error) {
+	s, d, r := req.sequence, req.sequence.definition.Load(), result.GetRange().AsRange()
+	from, err := positionOf(&d.Definition, r)
+	if err != nil {
+		return grant{}, err
+	}
+	seen, err := s.seenIn(d, result.GetPeriod())
 	switch {
 	case err != nil:
-		return ids.Range{}, err
+		return grant{}, err
 	case req.count != 0 && (r.Count > req.count || r.Count < req.count && !req.refill):
-		return ids.Range{}, badReply("%d IDs of sequence %q came where %d were asked for", r.Count, s.name, req.count)
-	case s.scrambler != nil && from < s.seen:
+		return grant{}, badReply("%d IDs of sequence %q came where %d were asked for", r.Count, s.name, req.count)
+	case req.date != 0 && req.key == "" && seen.period.first != d.Reset.Period(req.date):
+		return grant{}, badReply("a range of %s came where the date %v was asked for", d.SeriesName(s.series(seen.period)), req.date)
+	case r.Last() > d.Max && !d.canWrite(s.series(seen.period), r.Last()):
+		return grant{}, badReply("%d does not fit the format of sequence %q", r.Last(), s.name)
+	case d.scrambler != nil && from < seen.position:
 		// The counter values of a scrambled sequence are secret, so this error
 		// shows none.
-		return ids.Range{}, ids.ErrBackwards.Errorf("the cluster has gone backwards: it offered a part of sequence %q that this client has passed", s.name)
-	case from < s.seen && req.key == "":
-		return ids.Range{}, ids.ErrBackwards.Errorf(
-			"the cluster has gone backwards: it offered ID %d of sequence %q, and this client has already seen %d",
-			r.First, s.name, s.definition.Load().Value(s.seen-1))
+		return grant{}, ids.ErrBackwards.Errorf("the cluster has gone backwards: it offered a part of sequence %q that this client has passed", s.name)
+	case from < seen.position && req.key == "":
+		return grant{}, ids.ErrBackwards.Errorf(
+			"the cluster has gone backwards: it offered ID %d of %s, and this client has already seen %d",
+			r.First, d.SeriesName(s.series(seen.period)), d.Value(seen.position-1))
 	}
-	s.seen = max(s.seen, from+ids.Position(r.Count))
-	return r, nil
+	seen.position = max(seen.position, from+ids.Position(r.Count))
+	s.seen.record(seen, req.key != "", s.client.config.Now)
+	s.client.handles.accept(s)
+	return grant{Range: r, period: seen.period}, nil
 }
 
 // positionOf returns the position of the first ID of r, or an error if r is not a

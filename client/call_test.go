@@ -12,8 +12,8 @@ import (
 )
 
 func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
-	def := ids.DefineCounter("any")
-	a, b := new(Sequence), new(Sequence)
+	def := definition{Definition: ids.DefineCounter("any")}
+	a, b := newSequence(nil, "a"), newSequence(nil, "b")
 	a.definition.Store(&def)
 	b.definition.Store(&def)
 	plain := rangeRequest{sequence: a, count: 1}
@@ -23,6 +23,7 @@ func TestOnlyPlainCallsOnOneSequenceShareARequest(t *testing.T) {
 	}{
 		"plain":            {rangeRequest{sequence: a, count: 5}, []int64{7}},
 		"another sequence": {rangeRequest{sequence: b, count: 5}, []int64{1, 5, 1}},
+		"another scope":    {rangeRequest{sequence: &Sequence{shared: a.shared, scope: "acme"}, count: 5}, []int64{1, 5, 1}},
 		"request key":      {rangeRequest{sequence: a, count: 5, key: "k"}, []int64{1, 5, 1}},
 		"refill":           {rangeRequest{sequence: a, count: 5, refill: true}, []int64{1, 5, 1}},
 		"range size":       {rangeRequest{sequence: a}, []int64{1, 0, 1}},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -30,6 +31,8 @@ type Client struct {
 	handles *handleCache
 
 	generators generatorTable
+	// scopeRefills counts the refills in flight for handles that have a scope.
+	scopeRefills atomic.Int64
 }
 
 // New returns a client without waiting for the network. It connects on first use.
@@ -76,7 +79,7 @@ func (c *Client) Close() error {
 // invalid or unknown is reported when the handle is used. Hot paths should keep the
 // handle.
 func (c *Client) Sequence(name string) *Sequence {
-	if s := c.handles.find(name); s != nil {
+	if s := c.handles.find(handleKey{name: name}); s != nil {
 		return s
 	}
 	return c.handles.add(newSequence(c, name))
@@ -87,6 +90,11 @@ func (c *Client) Sequence(name string) *Sequence {
 // with [ids.DefineCounter], or the Define function of another kind.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	if err := definition.Validate(); err != nil {
+		return err
+	}
+	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
+	defer cancel()
+	if err := c.checkUnderstood(ctx, definition); err != nil {
 		return err
 	}
 	_, err := idraftv1.NewAdminServiceClient(c.conn).CreateSequence(ctx, &idraftv1.CreateSequenceRequest{
@@ -126,8 +134,9 @@ type Config struct {
 	// connects to a leader that is not listed, when a node's reply names one.
 	PinEndpoints bool
 	// Now replaces the machine's clock, for tests of wrong clocks. The client uses
-	// it to measure the demand that sizes the runway, and as the clock of
-	// Snowflake's wait and bits policies. Deadlines do not use it.
+	// it to measure the demand that sizes the runway, to tell when a period has
+	// ended, and as the clock of Snowflake's wait and bits policies. Deadlines do
+	// not use it.
 	Now func() time.Time
 	// Dial opens the connections to nodes, on the network "tcp" or "unix". The
 	// default is that of a zero [net.Dialer].

@@ -98,7 +98,7 @@ func TestHandleCacheIsBounded(t *testing.T) {
 			runtime.GC()
 			c.handles.mu.RLock()
 			defer c.handles.mu.RUnlock()
-			return len(c.handles.byName) == 3
+			return len(c.handles.byKey) == 3
 		}))
 		equal(t, "ID of a retained handle", next(t, c.Sequence("19")), 2)
 		equal(t, "held handle", c.Sequence("unique"), held)

@@ -41,3 +41,37 @@ func (c *failoverConn) invokeEach(ctx context.Context, batch *idraftv1.BatchRequ
 		}
 	}
 }
+
+// firstCommandVersion is the command version of the first release.
+const firstCommandVersion = 1
+
+// checkUnderstood refuses a definition with a feature that the first release lacks, while a
+// member runs that release. Later nodes check this themselves, but such a member would drop the
+// feature and create a plain sequence.
+func (c *Client) checkUnderstood(ctx context.Context, d ids.Definition) error {
+	var feature string
+	switch {
+	case d.HasSeries():
+		feature = "series"
+	case d.TextFormat != "":
+		feature = "format"
+	case d.Ledger:
+		feature = "ledger"
+	case d.Shards != 0:
+		feature = "shards"
+	default:
+		return nil
+	}
+	status, err := idraftv1.NewAdminServiceClient(c.conn).Status(ctx, new(idraftv1.StatusRequest))
+	var behind []string
+	for _, m := range status.GetMembers() {
+		if m.GetMember().GetCommandVersion() <= firstCommandVersion {
+			behind = append(behind, m.GetMember().GetName())
+		}
+	}
+	if behind != nil {
+		return ids.ErrConflict.Errorf("%q needs command version %d, which has not yet been seen on %s: upgrade first, and try again",
+			feature, firstCommandVersion+1, strings.Join(behind, ", "))
+	}
+	return err
+}

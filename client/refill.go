@@ -20,6 +20,13 @@ const (
 	runwayShareDivisor = 128
 	// idleShareDivisor likewise limits the runway of a client that shows no demand.
 	idleShareDivisor = 1024
+	// leastScopeRunway takes the place of the range size as the runway of a scope that
+	// shows no demand. Most scopes are quiet, and people read their numbers.
+	leastScopeRunway = 16
+	// maxScopeRefills bounds the refills, each a goroutine, that a client makes for
+	// scopes while no caller waits. In an outage they would otherwise pile up, and fill
+	// the batcher's queue.
+	maxScopeRefills = 1024
 	// limitsMaxAge is how long after a fetch of the sequence's limits a short refill
 	// casts no doubt on them. A token's rate shortens refills too, again and again.
 	limitsMaxAge = 10 * time.Second
@@ -37,7 +44,11 @@ func (b *buffer) left() ids.Position {
 // leastRunway returns how many IDs the buffer should hold whatever the demand: the
 // range size, limited to a share of what the sequence has left. The caller holds mu.
 func (b *buffer) leastRunway() int64 {
-	return min(b.sequence.definition.Load().RangeSize, maxForecast, int64(b.left()/idleShareDivisor))
+	limit := int64(maxForecast)
+	if b.sequence.scope != "" {
+		limit = leastScopeRunway
+	}
+	return min(b.sequence.definition.Load().RangeSize, limit, int64(b.left()/idleShareDivisor))
 }
 
 // runway returns how many IDs the buffer should hold: the forecast demand, limited
@@ -51,7 +62,7 @@ func (b *buffer) runway() int64 {
 // IDs, if the max is still the one that was fetched. IDs claimed from the open block
 // count as buffered. The caller holds mu.
 func (b *buffer) checkRoom(n int64) error {
-	return b.sequence.definition.Load().CheckRoom(b.refillEnd-ids.Position(b.queue.count), n)
+	return b.sequence.definition.Load().CheckSeriesRoom(b.sequence.series(b.period), b.refillEnd-ids.Position(b.queue.count), n)
 }
 
 // shortfall returns how many IDs a refill should ask for, or 0 if none is due. One
@@ -67,6 +78,20 @@ func (b *buffer) shortfall() int64 {
 	return max(b.wanted+runway+runway/4-b.queue.count, b.leastRunway())
 }
 
+// mayRefillAhead reports whether a refill may start for which no caller waits.
+func (b *buffer) mayRefillAhead() bool {
+	return b.sequence.scope == "" || b.sequence.client.scopeRefills.Load() < maxScopeRefills
+}
+
+// refill is one refill of a buffer, with its outcome.
+type refill struct {
+	count int64
+	// ahead is [buffer.ahead], first as it was before the refill and then after it.
+	ahead   bool
+	granted grant
+	err     error
+}
+
 // startRefill sends one refill request in the background; completeRefill starts the
 // next if more is needed. The request gives up at deadline, so that a caller who
 // waits for it learns the cause of a failure within its own deadline. The caller
@@ -76,66 +101,85 @@ func (b *buffer) shortfall() int64 {
 func (b *buffer) startRefill(deadline time.Time) {
 	c := b.sequence.client
 	b.refilling = newFuture()
-	count, doubted := b.shortfall(), b.limitsDoubted
+	r, doubted := refill{count: b.shortfall(), ahead: b.ahead}, b.limitsDoubted
 	// The first refill is small, since only its answer shows how much is left.
 	if b.refillEnd == 0 {
-		count = max(1, b.leastRunway())
+		r.count = max(1, b.leastRunway())
+	}
+	if b.floor != 0 && b.sequence.definition.Load().Reset != ids.Never {
+		// This refill comes after the advance, and may be of a period that was not advanced.
+		// An open block already lies above the floor.
+		b.queue.dropBelow(b.floor)
+		b.floor = 0
+	}
+	if b.sequence.scope != "" {
+		c.scopeRefills.Add(1)
 	}
 	c.tasks.spawn(func() {
 		ctx, cancel := context.WithDeadline(c.tasks.ctx, deadline)
 		defer cancel()
-		var granted ids.Range
-		var err error
 		if doubted {
-			err = b.sequence.fetchLimits(ctx)
+			r.err = b.sequence.fetchLimits(ctx)
 		} else {
-			granted, err = c.batcher.do(ctx, rangeRequest{sequence: b.sequence, count: count, refill: true})
+			r.granted, r.err = r.fetch(ctx, b.sequence)
 		}
 		// completeRefill retries at once, so pause here to keep that loop from
 		// spinning.
-		if errors.Is(err, ids.ErrUnavailable) {
+		if errors.Is(r.err, ids.ErrUnavailable) {
 			c.tasks.sleep(c.tasks.ctx, minBackoff)
 		}
-		b.completeRefill(granted, err)
+		if b.sequence.scope != "" {
+			c.scopeRefills.Add(-1)
+		}
+		b.completeRefill(r)
 	})
 }
 
 // completeRefill records the outcome of a refill and wakes the callers that wait
 // for it. Unless the refill was refused, it starts another if one is still due. So
 // during an outage the buffer keeps trying, even with no caller waiting.
-func (b *buffer) completeRefill(granted ids.Range, err error) {
-	c := b.sequence.client
+func (b *buffer) completeRefill(r refill) {
+	c, granted, err := b.sequence.client, r.granted, r.err
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	f := b.refilling
 	b.refilling = nil
 	defer close(f.done)
+	probed := b.ahead
+	b.ahead = r.ahead
 
 	switch {
 	case c.tasks.stopped():
 		f.refusal = ErrClosed
 	case err == nil && b.limitsDoubted:
-		b.limitsDoubted, b.limitsTrustedUntil = false, time.Now().Add(limitsMaxAge)
+		b.limitsDoubted = false
 	case err == nil:
 		d := b.sequence.definition.Load()
 		// The buffer must serve through an outage, when no definition can be fetched.
 		b.sequence.provisional.Store(false)
-		b.queue.push(granted)
+		if granted.period.first != b.period.first {
+			b.begin(granted.period)
+		}
+		b.queue.push(granted.Range)
 		b.refillEnd = d.PositionFrom(granted.Last()) + 1
-		b.cooldownUntil = time.Time{}
+		b.cooldownUntil, b.clockRefusal = time.Time{}, nil
 		// A refill beyond the capacity shows that the max has been raised. One that is
 		// shorter than any that the buffer asks for suggests that it has been lowered.
-		b.limitsDoubted = b.refillEnd > d.Capacity() || granted.Count < b.leastRunway() && !time.Now().Before(b.limitsTrustedUntil)
+		short := granted.Count < min(r.count, b.leastRunway()) && !probed
+		b.limitsDoubted = b.refillEnd > d.Capacity() || short && !b.sequence.limitsAreFresh()
 	case !errors.Is(err, ids.ErrUnavailable):
 		f.refusal = err
 		b.cooldownUntil = time.Now().Add(cooldownAfterRefusal)
 		if errors.Is(err, ids.ErrBackwards) {
 			b.backwardsErr = err
 		}
+		if errors.Is(err, ids.ErrClock) {
+			b.clockRefusal = b.clockRefusal.next(err, c.config.Now())
+		}
 	}
 	// If the callers that wait want more than is left, those that can still be served
 	// start the next refill themselves.
-	if f.refusal == nil && b.shortfall() > 0 && (b.wanted == 0 || b.checkRoom(b.wanted) == nil) {
+	if f.refusal == nil && b.shortfall() > 0 && (b.wanted == 0 && b.mayRefillAhead() || b.wanted > 0 && b.checkRoom(b.wanted) == nil) {
 		b.startRefill(time.Now().Add(c.config.Timeout))
 	}
 }

@@ -16,28 +16,36 @@ const maxMintedPerCall = 1 << 15
 // fillSnowflake fills out with Snowflake IDs. Unless the client is unbuffered, it
 // attaches the sequence's generator to the handle, and later calls go straight to
 // that.
-func (s *Sequence) fillSnowflake(ctx context.Context, d *ids.Definition, out []int64) error {
+func (s *Sequence) fillSnowflake(ctx context.Context, d *ids.Definition, key ids.ShardKey, out []int64) error {
 	if s.client.config.Unbuffered {
-		return s.mintOnNode(ctx, d.Snowflake.Layout, out)
+		return s.mintOnNode(ctx, d, key, out)
+	}
+	if g := s.generator.Load(); g != nil {
+		return g.fill(ctx, key, out)
 	}
 	g, err := s.client.generators.get(s.client, d)
 	if err != nil {
 		return err
 	}
 	s.generator.Store(g)
-	return g.fill(ctx, out)
+	return g.fill(ctx, key, out)
 }
 
 // mintOnNode has a node mint the IDs, so that this client holds no worker.
-func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int64) error {
+func (s *Sequence) mintOnNode(ctx context.Context, d *ids.Definition, key ids.ShardKey, out []int64) error {
 	ctx, cancel := withDefaultTimeout(ctx, s.client.config.Timeout)
 	defer cancel()
 	// Ask for no more than the layout can mint in a quarter of the attempt timeout.
 	// A call that needed most of that time would make the node look paused.
-	perCall := int(min(max(layout.Rate()*baseAttemptTimeout.Seconds()/4, 1), maxMintedPerCall))
+	layout, rate := d.Snowflake.Layout, d.Snowflake.Layout.Rate()
+	var shardKey *int64
+	if key != ids.NoShardKey {
+		shardKey, rate = new(int64(key)), rate/float64(d.Shards)
+	}
+	perCall := int(min(max(rate*baseAttemptTimeout.Seconds()/4, 1), maxMintedPerCall))
 	for len(out) > 0 {
 		count := min(len(out), perCall)
-		reply, err := idraftv1.NewIDServiceClient(s.client.conn).Next(ctx, &idraftv1.NextRequest{Sequence: s.name, Count: new(int64(count))})
+		reply, err := idraftv1.NewIDServiceClient(s.client.conn).Next(ctx, &idraftv1.NextRequest{Sequence: s.name, Count: new(int64(count)), ShardKey: shardKey})
 		if err != nil {
 			return err
 		}
@@ -48,6 +56,9 @@ func (s *Sequence) mintOnNode(ctx context.Context, layout ids.Layout, out []int6
 		for _, id := range minted {
 			if id < 0 || id > layout.Max() {
 				return badReply("%d is no ID of sequence %q", id, s.name)
+			}
+			if shardKey != nil && id%d.Shards != *shardKey%d.Shards {
+				return badReply("ID %d of sequence %q is not in the shard of key %d", id, s.name, key)
 			}
 		}
 		out = out[copy(out, minted):]
@@ -107,7 +118,7 @@ func newGenerator(c *Client, d *ids.Definition) *generator {
 // sleeps. When no lease covers the present tick, it waits for the renewer's next
 // attempt and tries again. It returns that attempt's refusal only if there is still
 // no lease.
-func (g *generator) fill(ctx context.Context, out []int64) error {
+func (g *generator) fill(ctx context.Context, key ids.ShardKey, out []int64) error {
 	var (
 		deadline time.Time
 		// refusal is that of the attempt which this caller has just waited for.
@@ -116,7 +127,7 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 	)
 	for {
 		g.mu.Lock()
-		n, wait, err := g.mint(out)
+		n, wait, err := g.mint(key, out)
 		if out = out[n:]; len(out) == 0 {
 			g.mu.Unlock()
 			return nil
@@ -164,7 +175,7 @@ func (g *generator) fill(ctx context.Context, out []int64) error {
 
 // mint mints into out until it is full, and returns the number of IDs. If it stops
 // early, it also returns how long to wait or an error. The caller holds mu.
-func (g *generator) mint(out []int64) (n int, wait time.Duration, err error) {
+func (g *generator) mint(_ ids.ShardKey, out []int64) (n int, wait time.Duration, err error) {
 	if g.closed {
 		return 0, 0, ErrClosed
 	}
