@@ -244,13 +244,15 @@ func positionOf(d *ids.Definition, r ids.Range) (ids.Position, error) {
 	if d.Kind == ids.Scrambled && (r.Increment != d.Increment || r.First < d.Start || r.Count < 1 || r.Count-1 > d.Max-r.First) {
 		return 0, badReply("a range lies outside scrambled sequence %q", d.Name)
 	}
-	if r.Increment == d.Increment && r.First >= d.Start && r.Count >= 1 {
-		offset := r.First - d.Start
-		if offset%d.Increment == 0 && r.Count-1 <= (math.MaxInt64-r.First)/d.Increment {
-			return ids.Position(offset / d.Increment), nil
+	first, step := d.First(), d.Step()
+	if r.Increment == step && r.First >= first && r.Count >= 1 {
+		// A value of a sharded counter also stands for the IDs up to the next one.
+		offset, highest := r.First-first, math.MaxInt64-max(d.Shards-1, 0)
+		if offset%step == 0 && r.First <= highest && r.Count-1 <= (highest-r.First)/step {
+			return ids.Position(offset / step), nil
 		}
 	}
-	return 0, badReply("%+v is no range of sequence %q, which has start %d and increment %d", r, d.Name, d.Start, d.Increment)
+	return 0, badReply("%+v is no range of sequence %q, which has start %d and increment %d", r, d.Name, first, step)
 }
 
 func badReply(format string, args ...any) error {

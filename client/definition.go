@@ -51,6 +51,12 @@ func (d *definition) toIDs(series ids.Series, numbers []int64) {
 	}
 }
 
+// sameIDs reports whether two definitions give the same number the same numeric or formatted ID.
+func (d *definition) sameIDs(other *definition) bool {
+	return d.Kind == other.Kind && d.Start == other.Start && d.Increment == other.Increment && d.Shards == other.Shards &&
+		d.Reset == other.Reset && d.Scoped == other.Scoped && d.TextFormat == other.TextFormat
+}
+
 // canWrite reports whether a number has an ID that reads back as that number. In a format of
 // digits alone, one that is too wide would run into the date, and repeat another period's ID.
 func (d *definition) canWrite(series ids.Series, number int64) bool {
@@ -176,6 +182,21 @@ func (s *shared) replaceProvisional(ctx context.Context) (*definition, error) {
 	return s.definition.Load(), nil
 }
 
+// settle is called after a refill, since a sequence that has issued an ID keeps its definition. A
+// provisional one may have been replaced just before the refill, so it is fetched a last time. If that
+// fails, it stands: the buffer must serve through an outage, when no definition can be fetched.
+func (s *shared) settle(ctx context.Context) {
+	if !s.provisional.Load() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, baseAttemptTimeout)
+	defer cancel()
+	if latest, _, err := s.describe(ctx); err == nil && latest.scrambler == nil {
+		s.definition.Store(latest)
+	}
+	s.provisional.Store(false)
+}
+
 // fetchLimits brings the max and the range sizes of a fetched definition up to date.
 func (s *shared) fetchLimits(ctx context.Context) error {
 	latest, _, err := s.describe(ctx)
@@ -183,8 +204,8 @@ func (s *shared) fetchLimits(ctx context.Context) error {
 		return err
 	}
 	d := *s.definition.Load()
-	if latest.Kind != d.Kind || latest.Start != d.Start || latest.Increment != d.Increment || latest.TextFormat != d.TextFormat {
-		return badReply("sequence %q has changed its kind, start, increment or format", s.name)
+	if !d.sameIDs(latest) {
+		return badReply("sequence %q has changed a setting that shapes its IDs", s.name)
 	}
 	d.Max, d.RangeSize, d.MaxRange, d.formatter = latest.Max, latest.RangeSize, latest.MaxRange, latest.formatter
 	s.definition.Store(&d)

@@ -234,6 +234,9 @@ func (s *Sequence) draw(ctx context.Context, d *definition, opts options, out []
 		if p, err = s.buffer.take(ctx, out); err != nil {
 			return period{}, err
 		}
+		if latest := s.definition.Load(); latest != d && !d.sameIDs(latest) {
+			return period{}, ids.ErrConflict.Errorf("sequence %q was created again, in another way, during this call: try again", s.name)
+		}
 	default:
 		granted, err := s.request(ctx, d, rangeRequest{count: int64(len(out)), key: opts.key, note: opts.note})
 		if err != nil {

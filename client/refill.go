@@ -120,8 +120,8 @@ func (b *buffer) startRefill(deadline time.Time) {
 		defer cancel()
 		if doubted {
 			r.err = b.sequence.fetchLimits(ctx)
-		} else {
-			r.granted, r.err = r.fetch(ctx, b.sequence)
+		} else if r.granted, r.err = r.fetch(ctx, b.sequence); r.err == nil {
+			b.sequence.settle(ctx)
 		}
 		// completeRefill retries at once, so pause here to keep that loop from
 		// spinning.
@@ -155,8 +155,6 @@ func (b *buffer) completeRefill(r refill) {
 		b.limitsDoubted = false
 	case err == nil:
 		d := b.sequence.definition.Load()
-		// The buffer must serve through an outage, when no definition can be fetched.
-		b.sequence.provisional.Store(false)
 		if granted.period.first != b.period.first {
 			b.begin(granted.period)
 		}

@@ -73,6 +73,7 @@ type generator struct {
 	// horizon is the sequence's longest lease. A generator that has had no call for
 	// this long releases its lease.
 	horizon time.Duration
+	shards  int64
 	leases  leaseClient
 	// wake tells the renewer that a caller has begun to wait for a lease.
 	wake chan struct{}
@@ -104,6 +105,7 @@ func newGenerator(c *Client, d *ids.Definition) *generator {
 	return &generator{
 		client:  c,
 		horizon: d.Snowflake.Horizon,
+		shards:  d.Shards,
 		leases:  leaseClient{service: idraftv1.NewIDServiceClient(c.conn), sequence: d.Name, layout: d.Snowflake.Layout},
 		wake:    make(chan struct{}, 1),
 		timers:  sync.Pool{New: func() any { return time.NewTimer(time.Hour) }},
@@ -175,13 +177,13 @@ func (g *generator) fill(ctx context.Context, key ids.ShardKey, out []int64) err
 
 // mint mints into out until it is full, and returns the number of IDs. If it stops
 // early, it also returns how long to wait or an error. The caller holds mu.
-func (g *generator) mint(_ ids.ShardKey, out []int64) (n int, wait time.Duration, err error) {
+func (g *generator) mint(key ids.ShardKey, out []int64) (n int, wait time.Duration, err error) {
 	if g.closed {
 		return 0, 0, ErrClosed
 	}
 	g.used = true
 	for ; n < len(out); n++ {
-		if out[n], wait, err = g.minter.Mint(); wait > 0 || err != nil {
+		if out[n], wait, err = g.minter.MintSharded(g.shards, key); wait > 0 || err != nil {
 			break
 		}
 	}
