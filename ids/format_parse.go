@@ -52,8 +52,9 @@ func (f *Formatter) parse(text string) (s Series, number int64, fault string) {
 			size = numberSize
 		case scopePart:
 			size = scopeSize
+		default:
 		}
-		field, ok := text[len(read):][:size], true
+		field := text[len(read):][:size]
 		switch p.kind {
 		case literalPart:
 			if field != p.literal && (f.number.digits != base32 || !strings.EqualFold(field, p.literal)) {
@@ -70,13 +71,14 @@ func (f *Formatter) parse(text string) (s Series, number int64, fault string) {
 			}
 		case numberPart:
 			field = p.digits.respell(field)
+			var ok bool
 			if number, ok = p.digits.parse(field); !ok || number > f.limit {
 				return s, 0, "its number has a wrong character, or is too long"
 			}
 		default:
 			field = f.number.digits.respell(field)
-			var value int64
-			if value, ok = decimal.parse(field); !ok {
+			value, ok := decimal.parse(field)
+			if !ok {
 				return s, 0, "its date is not in digits"
 			}
 			switch {
