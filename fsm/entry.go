@@ -55,6 +55,8 @@ type Result struct {
 	Raised bool
 	// Lease is the lease that was acquired or renewed.
 	Lease ids.Lease
+	// Trimmed is what a TrimLedger did.
+	Trimmed Trimmed
 }
 
 // Applied is the outcome of an entry.
@@ -99,6 +101,8 @@ const (
 	opBeginShares
 	opUpdateToken
 	opClosePeriods
+	opVoid
+	opTrimLedger
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -135,6 +139,9 @@ var commands = map[opcode]struct {
 	opUpdateToken: {UpdateTokenFeature, func() Command { return new(UpdateToken) }},
 
 	opClosePeriods: {SeriesFeature, func() Command { return new(ClosePeriods) }},
+
+	opVoid:       {LedgerFeature, func() Command { return new(Void) }},
+	opTrimLedger: {LedgerFeature, func() Command { return new(TrimLedger) }},
 }
 
 // HasCommands reports whether a log entry has commands that this release can read, and was

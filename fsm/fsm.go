@@ -33,6 +33,7 @@ type limits struct {
 	workers            int
 	tokens             int
 	series             int
+	ledgerBytes        int64
 }
 
 // FSM holds the state. It implements [raft.BatchingFSM], and may be read from
@@ -70,7 +71,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 	}
 	f := &FSM{
 		path:      path,
-		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: MaxTokens, series: MaxSeries},
+		limits:    limits{sequences: 1_000_000, keysPerSequence: 1_000_000, keys: 10_000_000, workersPerSequence: 65_536, workers: 1_000_000, tokens: MaxTokens, series: MaxSeries, ledgerBytes: MaxLedgerBytes},
 		onFail:    onFail,
 		db:        db,
 		snapshots: new(sync.WaitGroup),

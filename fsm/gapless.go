@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -20,6 +21,7 @@ const (
 type grantedRange struct {
 	from, to ids.Position
 	period   ids.Date
+	ledger   keyInLedger
 }
 
 func (r *grantedRange) fields(c *codec) {
@@ -27,7 +29,10 @@ func (r *grantedRange) fields(c *codec) {
 	number(c, &r.to)
 }
 
-func (r *grantedRange) optionalFields(c *codec) { optional(c, SeriesFeature, &r.period, number) }
+func (r *grantedRange) optionalFields(c *codec) {
+	optional(c, SeriesFeature, &r.period, number)
+	optional(c, LedgerFeature, &r.ledger, keyInLedgerFields)
+}
 
 // keyAge records when a request key was first used. It is stored under the
 // [Sequence.serial] of its grant, so a scan meets the oldest keys first.
@@ -67,7 +72,8 @@ type Grant struct {
 	Name string
 	// Series is the series for a new key. A kept key keeps its period, even a closed one.
 	Series ids.Series
-	// Key is empty only under [FSM.ReplayUncommitted], and is then not kept.
+	// Key is empty only under [FSM.ReplayUncommitted], and is then not kept. A ledger records
+	// the numbers all the same.
 	Key string
 	// Count 0 means the sequence's range size for a new key, and any count for a kept one.
 	Count int64
@@ -76,6 +82,8 @@ type Grant struct {
 	Seen ids.Position
 	// Owner is whose share a new key counts against.
 	Owner Owner
+	// Remark is zero unless the sequence keeps a ledger.
+	Remark Remark
 }
 
 func (*Grant) opcode() opcode { return opGrant }
@@ -90,6 +98,7 @@ func (cmd *Grant) fields(c *codec) {
 func (cmd *Grant) optionalFields(c *codec) {
 	optional(c, SharesFeature, &cmd.Owner, ownerFields)
 	optional(c, SeriesFeature, &cmd.Series, seriesFields)
+	optional(c, LedgerFeature, &cmd.Remark, remarkFields)
 }
 
 func (cmd *Grant) apply(t *txn) Result {
@@ -100,6 +109,9 @@ func (cmd *Grant) apply(t *txn) Result {
 	key := scopedKey(cmd.Series.Scope, cmd.Key)
 	var kept grantedRange
 	if t.get(rangeKey(s.Name, key), &kept) {
+		if kept.ledger.void {
+			return Result{Err: errVoidKey(&s, cmd.Series.Scope, cmd.Key)}
+		}
 		if had := int64(kept.to - kept.from); cmd.Count != 0 && cmd.Count != had {
 			return Result{Err: ids.ErrKeyReused.Errorf("request key %q was first used with count %d, not %d: use a new key for a new request",
 				cmd.Key, had, cmd.Count)}
@@ -118,10 +130,11 @@ func (cmd *Grant) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
+	inLedger := keyInLedger{serial: t.recordGrant(&c, count, cmd.Key, cmd.Remark)}
 	if cmd.Key == "" {
 		return t.take(c, ids.Position(count))
 	}
-	t.put(rangeKey(s.Name, key), &grantedRange{from: c.mark, to: c.mark + ids.Position(count), period: c.id.Period})
+	t.put(rangeKey(s.Name, key), &grantedRange{from: c.mark, to: c.mark + ids.Position(count), period: c.id.Period, ledger: inLedger})
 	t.put(binary.BigEndian.AppendUint64(queuePrefix(s.Name, cmd.Owner), s.serial()), &keyAge{key: key, uptime: t.meta.uptime})
 	t.countKeys(&c.Sequence, cmd.Owner, 1)
 	t.dropKeys(&c.Sequence, cmd.Owner, dropPerGrant)
@@ -155,7 +168,7 @@ func (t *txn) checkGrant(c *counter, count int64, seen ids.Position, owner Owner
 	if err := t.checkKeyRoom(s, owner); err != nil {
 		return err
 	}
-	return s.CheckSeriesRoom(c.id, c.mark, count)
+	return cmp.Or(s.CheckSeriesRoom(c.id, c.mark, count), t.checkLedgerRoom(c, count))
 }
 
 // ErrNoKeys is the refusal of a request key on a sequence that would not honour it.
@@ -172,18 +185,19 @@ func ErrBackwards(name string, next, seen ids.Position) error {
 // dropKeys drops up to limit of an owner's oldest keys in s, and returns how many. It stops at
 // the first that is within the retention, unless the queue is longer than it may be.
 func (t *txn) dropKeys(s *Sequence, owner Owner, limit int) (dropped int) {
-	var expired [][]byte
+	var ages, ranges [][]byte
 	prefix, excess := queuePrefix(s.Name, owner), t.queueLength(s, owner)-t.limits.keysPerSequence
 	for key, stored := range t.scan(prefix, prefix) {
 		var kept keyAge
 		if dropped == limit || !t.decodeRecord(key, stored, &kept) || dropped >= excess && !kept.expired(s, t.meta.uptime) {
 			break
 		}
-		expired = append(expired, bytes.Clone(key), rangeKey(s.Name, kept.key))
+		ages, ranges = append(ages, bytes.Clone(key)), append(ranges, rangeKey(s.Name, kept.key))
 		dropped++
 	}
-	for _, key := range expired {
-		t.delete(key)
+	for i := range ages {
+		t.delete(ages[i])
+		t.expireKey(s, ranges[i])
 	}
 	t.countKeys(s, owner, -dropped)
 	return dropped
@@ -242,7 +256,7 @@ func (t *txn) expiredIn(table byte, uptime time.Duration, from string, limit int
 }
 
 // Lookup returns the range that a request key of a scope was given and the period of that range,
-// or [ids.ErrNotFound].
+// or [ids.ErrNotFound]. Like a [Grant], it refuses a key that has a void number.
 func (f *FSM) Lookup(name, scope, key string) (r ids.Range, period ids.Date, err error) {
 	fault := f.view(func(t *txn) {
 		var s Sequence
@@ -252,6 +266,10 @@ func (f *FSM) Lookup(name, scope, key string) (r ids.Range, period ids.Date, err
 		var kept grantedRange
 		if !t.get(rangeKey(name, scopedKey(scope, key)), &kept) {
 			err = ids.ErrNotFound.Errorf("%s has no request key %q: it was never used, or is no longer kept", s.SeriesName(ids.Series{Scope: scope}), key)
+			return
+		}
+		if kept.ledger.void {
+			err = errVoidKey(&s, scope, key)
 			return
 		}
 		r, period = s.Range(kept.from, kept.to), kept.period

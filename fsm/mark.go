@@ -83,6 +83,8 @@ type Raise struct {
 	Name   string
 	Series ids.Series
 	To     int64
+	// Stamp is zero unless the sequence keeps a ledger.
+	Stamp Stamp
 }
 
 func (*Raise) opcode() opcode { return opRaise }
@@ -92,7 +94,10 @@ func (cmd *Raise) fields(c *codec) {
 	number(c, &cmd.To)
 }
 
-func (cmd *Raise) optionalFields(c *codec) { optional(c, SeriesFeature, &cmd.Series, seriesFields) }
+func (cmd *Raise) optionalFields(c *codec) {
+	optional(c, SeriesFeature, &cmd.Series, seriesFields)
+	optional(c, LedgerFeature, &cmd.Stamp, stampFields)
+}
 
 func (cmd *Raise) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Name)
@@ -113,6 +118,9 @@ func (cmd *Raise) apply(t *txn) Result {
 	if c.held() && floor < c.mark {
 		return Result{Err: ids.ErrConflict.Errorf("%s cannot go on from %d: the cluster has issued its IDs up to %d, so check the books again",
 			s.SeriesName(c.id), cmd.To, s.Value(min(c.mark, s.Capacity())-1))}
+	}
+	if err := t.recordAdvance(&c, floor, cmd.Stamp); err != nil {
+		return Result{Err: err}
 	}
 	c.release()
 	c.usage.skip(max(floor, c.mark) - c.mark)

@@ -48,6 +48,7 @@ type Sequence struct {
 	// formerKinds holds the kinds of the unused sequences that had this name before; see whyKept.
 	formerKinds kindSet
 	series      seriesTotals
+	ledger      ledgerTotals
 }
 
 // The optional fields that come with an archive.
@@ -80,6 +81,7 @@ func (s *Sequence) optionalFields(c *codec) {
 	optional(c, formerKindsField, &s.formerKinds, number)
 	optionalDefinitionFields(c, &s.Definition)
 	optional(c, seriesTotalsField, &s.series, seriesTotalsFields)
+	optional(c, ledgerTotalsField, &s.ledger, ledgerTotalsFields)
 }
 
 // Deleted reports whether s is a tombstone.

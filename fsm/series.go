@@ -58,12 +58,16 @@ type seriesRecord struct {
 	mark ids.Position
 	// released exempts the series from the hold on its sequence.
 	released bool
+	// ledgerEnd is the series' [ledgerTotals.end].
+	ledgerEnd ids.Position
 }
 
 func (r *seriesRecord) fields(c *codec) {
 	number(c, &r.mark)
 	flag(c, &r.released)
 }
+
+func (r *seriesRecord) optionalFields(c *codec) { optional(c, LedgerFeature, &r.ledgerEnd, number) }
 
 func seriesKey(name string, id ids.Series) []byte {
 	return append(periodPrefix(tableSeries, name, id.Period), id.Scope...)

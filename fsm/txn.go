@@ -29,6 +29,10 @@ const (
 	tablePeriod    = 'v' // name, 0, period → Period
 	tableSeries    = 'x' // name, 0, period, scope → seriesRecord
 	tableResetting = 'r' // name → nothing, for each sequence that resets
+
+	// These come with LedgerFeature.
+	tableLedger       = 'l' // name, 0, serial → span; name, 0, serial, position → voidRecord
+	tableLedgerNumber = 'n' // name, 0, scope, 0, period, layer, position → spanRef
 )
 
 var (
@@ -57,6 +61,8 @@ type Meta struct {
 	Anonymous Shares
 	// Series counts the series of all sequences.
 	Series int
+	// LedgerBytes is about the size of all ledgers.
+	LedgerBytes int64
 
 	// keys, workers and tokens count those records, for the limits.
 	keys    int
@@ -88,6 +94,7 @@ func (m *Meta) optionalFields(c *codec) {
 	optional(c, ArchiveFeature, &m.Archive, archiveFields)
 	optional(c, SharesFeature, &m.Anonymous, sharesFields)
 	optional(c, SeriesFeature, &m.Series, number)
+	optional(c, LedgerFeature, &m.LedgerBytes, number)
 }
 
 // txn is a transaction on typed records. The first storage fault is kept in

@@ -21,6 +21,9 @@ type LedgerRow struct {
 	Key, Token, Note string
 	// Void is nil while the number stands.
 	Void *Void
+	// Skipped is zero for a number that was issued. Otherwise the row stands for that many
+	// consecutive numbers that an advance or a recovery passed over, and is void.
+	Skipped int64
 }
 
 // Void says why a number was withdrawn, when, and with which token.

@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"context"
-	"slices"
 
 	"google.golang.org/grpc/metadata"
 
@@ -12,13 +11,24 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// ownerHeader tells the leader against whose share a forwarded call counts. Only the peer port
-// reads it, and a client's metadata is never forwarded, so a client cannot choose it.
-const ownerHeader = "idraft-owner"
+// These headers tell the leader whose a forwarded call is. Only the peer port reads them, and a
+// client's metadata is never forwarded, so a client cannot choose them.
+const (
+	// ownerHeader says against whose share the call counts.
+	ownerHeader = "idraft-owner"
+	// callerHeader has the name of the token for a ledger. It is binary, since a name need not be ASCII.
+	callerHeader = "idraft-caller-bin"
+	// adminHeader is present if that token is an admin's.
+	adminHeader = "idraft-caller-admin"
+)
 
 // withOwner names the caller to the allocator, on this node or on the leader, if req can take a
-// worker or a request key. Other requests keep their context, and so allocate nothing here.
+// worker or a request key, or use a ledger. Other requests keep their context, and so allocate
+// nothing here.
 func withOwner(ctx context.Context, rights auth.Rights, req any) context.Context {
+	if mayUseLedger(req) {
+		ctx = withCaller(ctx, rights)
+	}
 	if rights.Hash == "" && !rights.Anonymous || !usesShare(req) {
 		return ctx
 	}
@@ -29,20 +39,33 @@ func withOwner(ctx context.Context, rights auth.Rights, req any) context.Context
 	return alloc.WithOwner(metadata.AppendToOutgoingContext(ctx, ownerHeader, string(owner)), owner)
 }
 
-func usesShare(req any) bool {
-	switch req := req.(type) {
-	case *idraftv1.AcquireLeaseRequest:
-		return true
-	case *idraftv1.BatchRequest:
-		return slices.ContainsFunc(req.GetRequests(), func(r *idraftv1.RangeRequest) bool { return r.GetKey() != "" })
-	case interface{ GetKey() string }:
-		return req.GetKey() != ""
+func withCaller(ctx context.Context, rights auth.Rights) context.Context {
+	headers := []string{callerHeader, rights.Name}
+	if rights.Admin {
+		headers = append(headers, adminHeader, "1")
 	}
-	return false
+	return alloc.WithCaller(metadata.AppendToOutgoingContext(ctx, headers...), fsm.Viewer{Token: rights.Name, Admin: rights.Admin})
+}
+
+func usesShare(req any) bool {
+	_, leases := req.(*idraftv1.AcquireLeaseRequest)
+	return leases || hasKey(req)
+}
+
+// mayUseLedger goes by the request alone, since this node may not yet know its sequence.
+func mayUseLedger(req any) bool {
+	switch req.(type) {
+	case *idraftv1.LookupLedgerRequest, *idraftv1.VoidRequest, *idraftv1.AdvanceSequenceRequest:
+		return true
+	}
+	return hasKey(req)
 }
 
 // withForwardedOwner takes over what withOwner found on the member that forwarded the call.
 func withForwardedOwner(ctx context.Context) context.Context {
+	if values := metadata.ValueFromIncomingContext(ctx, callerHeader); len(values) > 0 {
+		ctx = alloc.WithCaller(ctx, fsm.Viewer{Token: values[0], Admin: metadata.ValueFromIncomingContext(ctx, adminHeader) != nil})
+	}
 	if values := metadata.ValueFromIncomingContext(ctx, ownerHeader); len(values) > 0 {
 		return alloc.WithOwner(ctx, fsm.Owner(values[0]))
 	}

@@ -29,6 +29,8 @@ type adminService struct {
 	now func() time.Time
 	// backups counts the backups in progress.
 	backups atomic.Int32
+	// ledgerScans counts the ledgers that are being read.
+	ledgerScans atomic.Int64
 }
 
 // clock returns this node's time, for a reply.
@@ -239,6 +241,7 @@ func (s *adminService) format(sequence fsm.Sequence) *idraftv1.Sequence {
 
 		SeriesCount:  int64(sequence.SeriesCount()),
 		OldestPeriod: sequence.Floor().String(),
+		LedgerRows:   sequence.LedgerRows(),
 	}
 	if a := s.node.State().Archive(); a.On() && sequence.HasCeiling() {
 		message.Ceiling = new(uint64(min(a.Ceiling(&sequence), sequence.Capacity())))

@@ -23,7 +23,11 @@ func (b *batch) grantGapless(ctx context.Context) error {
 			if grants == nil {
 				owner = b.keyOwner(ctx)
 			}
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
+			remark, err := b.remark(ctx, w, req.Note)
+			if err != nil {
+				return err
+			}
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner, Remark: remark})
 			indexes = append(indexes, i)
 		}
 	}

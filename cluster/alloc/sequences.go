@@ -158,6 +158,9 @@ func (l *Leader) Raise(ctx context.Context, name string, choice Choice, id int64
 			return fsm.Result{}, err
 		}
 	}
+	if err := l.stampRaise(ctx, cmd); err != nil {
+		return fsm.Result{}, err
+	}
 	result, err := l.commitOne(ctx, cmd, func(w *window, r fsm.Result) {
 		if w := l.windowOf(w, r.Series); w != nil {
 			w.raise(r.From)

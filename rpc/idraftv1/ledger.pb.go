@@ -42,7 +42,10 @@ type LedgerRow struct {
 	// What the caller said of it.
 	Note string `protobuf:"bytes,8,opt,name=note,proto3" json:"note,omitempty"`
 	// Unset while the number stands.
-	Void          *Void `protobuf:"bytes,9,opt,name=void,proto3" json:"void,omitempty"`
+	Void *Void `protobuf:"bytes,9,opt,name=void,proto3" json:"void,omitempty"`
+	// Zero for a number that was issued. Otherwise the row stands for that many consecutive
+	// numbers that an advance or a recovery passed over, and is void.
+	Skipped       int64 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -138,6 +141,13 @@ func (x *LedgerRow) GetVoid() *Void {
 		return x.Void
 	}
 	return nil
+}
+
+func (x *LedgerRow) GetSkipped() int64 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
 }
 
 // Void says why a number was withdrawn.
@@ -313,7 +323,7 @@ func (*LookupLedgerRequest_Key) isLookupLedgerRequest_By() {}
 // LookupLedgerResponse holds what was found. A search that finds nothing fails with NOT_FOUND.
 type LookupLedgerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The rows, oldest first.
+	// The rows, oldest first. A search that would find more than 1,000 is refused.
 	Rows          []*LedgerRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -551,7 +561,7 @@ func (x *ListLedgerRequest) GetTo() string {
 // ListLedgerResponse is a part of the list.
 type ListLedgerResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Some rows.
+	// Some rows. A message without any shows that a long search goes on.
 	Rows          []*LedgerRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -717,7 +727,7 @@ var File_idraft_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16idraft/v1/ledger.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\xf2\x01\n" +
+	"\x16idraft/v1/ledger.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\x8c\x02\n" +
 	"\tLedgerRow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x16\n" +
@@ -727,7 +737,9 @@ const file_idraft_v1_ledger_proto_rawDesc = "" +
 	"\x03key\x18\x06 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\a \x01(\tR\x05token\x12\x12\n" +
 	"\x04note\x18\b \x01(\tR\x04note\x12#\n" +
-	"\x04void\x18\t \x01(\v2\x0f.idraft.v1.VoidR\x04void\"d\n" +
+	"\x04void\x18\t \x01(\v2\x0f.idraft.v1.VoidR\x04void\x12\x18\n" +
+	"\askipped\x18\n" +
+	" \x01(\x03R\askipped\"d\n" +
 	"\x04Void\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +

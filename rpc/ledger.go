@@ -1,0 +1,239 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/idraft/idraft/cluster/alloc"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/budget"
+	"github.com/idraft/idraft/internal/calendar"
+	"github.com/idraft/idraft/rpc/auth"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+const (
+	// rowsPerMessage bounds a message of ListLedger, and the transaction that reads it.
+	rowsPerMessage = 256
+	// bytesPerRow is the memory that a row with the longest texts takes until it is sent.
+	bytesPerRow = 4 << 10
+	// maxScans bounds the ledgers that a node lists or counts at once.
+	maxScans = 16
+	// maxIDBytes is longer than any ID.
+	maxIDBytes = 1024
+)
+
+// errNotOwn refuses what would let one caller without a token read or void the numbers of another.
+// They cannot be told apart, and gapless IDs are easy to guess.
+var errNotOwn = ids.ErrDenied.Errorf("a caller without a token may only look a number up by its request key: to void one, or to look it up by its ID, use a token")
+
+func checkID(id string) error {
+	if id == "" || len(id) > maxIDBytes {
+		return ids.ErrInvalid.Errorf("an ID is from 1 to %d bytes long, not %d", maxIDBytes, len(id))
+	}
+	return nil
+}
+
+// checkCaller refuses a caller that may not name a number by its ID, if byID is set. It runs on
+// the leader, which has the last word on whether tokens are required; see uncheckedHeader.
+func (r *router) checkCaller(ctx context.Context, byID bool) error {
+	switch token := alloc.CallerOf(ctx).Token; {
+	case token == auth.Anyone && r.node.TokensRequired():
+		return errAdminTokenMissing
+	case token == fsm.AnonymousName && byID:
+		return errNotOwn
+	}
+	return nil
+}
+
+func (s *idService) LookupLedger(ctx context.Context, req *idraftv1.LookupLedgerRequest) (*idraftv1.LookupLedgerResponse, error) {
+	choice, choiceErr := parseChoice(req.GetSeries())
+	find, what, whatErr := (*alloc.Leader).RowsOfID, req.GetId(), checkID(req.GetId())
+	switch req.GetBy().(type) {
+	case *idraftv1.LookupLedgerRequest_Key:
+		find, what, whatErr = (*alloc.Leader).RowsOfKey, req.GetKey(), ids.CheckKey(req.GetKey())
+	case nil:
+		whatErr = ids.ErrInvalid.Errorf("give the ID or the request key to look for")
+	}
+	if err := cmp.Or(ids.CheckName(req.GetSequence()), choiceErr, whatErr, s.requireIf(true, fsm.LedgerFeature)); err != nil {
+		return nil, err
+	}
+	resp, err := onLeader(ctx, s.router, idraftv1.IDService_LookupLedger_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.LookupLedgerResponse, error) {
+			if err := s.checkCaller(ctx, req.GetId() != ""); err != nil {
+				return nil, err
+			}
+			rows, err := find(leader, ctx, req.GetSequence(), choice, what)
+			return &idraftv1.LookupLedgerResponse{Rows: formatRows(rows)}, err
+		})
+	// How many rows there are is known only now. A lookup takes no ID, so a late refusal loses nothing.
+	if claim := budget.ClaimOf(ctx); err == nil && claim != nil {
+		err = claim.Cover(ctx, int64(len(resp.GetRows()))*bytesPerRow, budget.TokenHolder)
+	}
+	return resp, err
+}
+
+func formatRows(rows []ids.LedgerRow) []*idraftv1.LedgerRow {
+	messages := make([]*idraftv1.LedgerRow, len(rows))
+	for i, row := range rows {
+		messages[i] = idraftv1.NewLedgerRow(row)
+	}
+	return messages
+}
+
+func (s *idService) Void(ctx context.Context, req *idraftv1.VoidRequest) (*idraftv1.VoidResponse, error) {
+	choice, choiceErr := parseChoice(req.GetSeries())
+	err := cmp.Or(ids.CheckName(req.GetSequence()), choiceErr, checkID(req.GetId()), ids.CheckReason(req.GetReason()), s.requireIf(true, fsm.LedgerFeature))
+	if err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.IDService_Void_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.VoidResponse, error) {
+			if err := s.checkCaller(ctx, true); err != nil {
+				return nil, err
+			}
+			row, err := leader.Void(ctx, req.GetSequence(), choice, req.GetId(), req.GetReason())
+			return &idraftv1.VoidResponse{Row: idraftv1.NewLedgerRow(row)}, err
+		})
+}
+
+// days is the days of issue from one date, up to but not including another. A zero date sets no
+// bound. Lists and trims both select by it, so a trim drops only what the list of its days shows.
+type days struct{ from, before ids.Date }
+
+// in returns the days as times, by the zone of a sequence.
+func (d days) in(l *fsm.Ledger) (fsm.Interval, error) {
+	zone, err := calendar.For(l.Definition)
+	if err != nil {
+		return fsm.Interval{}, err
+	}
+	interval := fsm.Always
+	if d.from != 0 {
+		interval.From = fsm.Millis(zone.Start(d.from).UnixMilli())
+	}
+	if d.before != 0 {
+		interval.To = fsm.Millis(zone.Start(d.before).UnixMilli())
+	}
+	return interval, nil
+}
+
+// parseDays reads the first and the last day of a list.
+func parseDays(first, last string) (days, error) {
+	from, fromErr := ids.ParseDate(first)
+	to, toErr := ids.ParseDate(last)
+	switch next := ids.Daily.Add(to, 1); {
+	case fromErr != nil || toErr != nil:
+		return days{}, cmp.Or(fromErr, toErr)
+	case to == 0 || next == to: // the last date that exists has no day after it
+		return days{from: from}, nil
+	case to < from:
+		return days{}, ids.ErrInvalid.Errorf("the first day to list, %v, is after the last, %v", from, to)
+	default:
+		return days{from: from, before: next}, nil
+	}
+}
+
+// scanLedger calls step until a scan is done.
+//
+// It scans this node's own state, once that holds all that the leader had applied at the call.
+// From then on it needs no leader, so a change of leader can neither end a list nor shorten it.
+func (s *adminService) scanLedger(ctx context.Context, name, scope string, d days, step func(*fsm.LedgerScan) error) error {
+	defer s.ledgerScans.Add(-1)
+	if s.ledgerScans.Add(1) > maxScans {
+		return ids.ErrLimit.Errorf("the node is reading %d ledgers already: try again later, or ask another node", maxScans)
+	}
+	scan, err := s.beginScan(ctx, name, scope, d)
+	for err == nil && !scan.Done() {
+		if ctx.Err() != nil {
+			return ids.ErrUnavailable.Errorf("the call ended before the ledger of %q was read to its end", name)
+		}
+		err = step(scan)
+	}
+	return err
+}
+
+func (s *adminService) beginScan(ctx context.Context, name, scope string, d days) (*fsm.LedgerScan, error) {
+	ctx, cancel := context.WithTimeout(ctx, waitLimit(ctx))
+	defer cancel()
+	if err := s.node.Sync(ctx); err != nil {
+		return nil, err
+	}
+	ledger, err := s.node.State().Ledger(name)
+	if err != nil {
+		return nil, err
+	}
+	interval, err := d.in(ledger)
+	if err := cmp.Or(err, checkSeriesFilter(ledger.Definition, scope, 0)); err != nil {
+		return nil, err
+	}
+	return s.node.State().ScanLedger(ledger, interval)
+}
+
+func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraftv1.AdminService_ListLedgerServer) error {
+	ctx := stream.Context()
+	d, err := parseDays(req.GetFrom(), req.GetTo())
+	if err := cmp.Or(ids.CheckName(req.GetName()), err, s.requireIf(true, fsm.LedgerFeature)); err != nil {
+		return err
+	}
+	return s.scanLedger(ctx, req.GetName(), req.GetScope(), d, func(scan *fsm.LedgerScan) error {
+		if err := coverMessage(ctx); err != nil {
+			return err
+		}
+		rows, err := scan.Rows(req.GetScope(), rowsPerMessage)
+		if err != nil {
+			return err
+		}
+		// Even a message without rows is sent, to show the client that the search goes on.
+		return stream.Send(&idraftv1.ListLedgerResponse{Rows: formatRows(rows)})
+	})
+}
+
+// coverMessage claims the memory for the next message of a list, and lets other calls go first.
+// A gRPC stream releases the claim as it sends the message.
+func coverMessage(ctx context.Context) error {
+	claim := budget.ClaimOf(ctx)
+	if claim == nil {
+		return nil
+	}
+	if claim.Conn != nil {
+		claim.Conn.TakeTurn()
+	}
+	return claim.Cover(ctx, rowsPerMessage*bytesPerRow, budget.Admin)
+}
+
+func (s *adminService) TrimLedger(ctx context.Context, req *idraftv1.TrimLedgerRequest) (*idraftv1.TrimLedgerResponse, error) {
+	before, err := ids.ParseDate(req.GetBefore())
+	if err == nil && before == 0 {
+		err = ids.ErrInvalid.Errorf("give the first day to keep, as in 2027-03-01")
+	}
+	if err := cmp.Or(ids.CheckName(req.GetName()), err, s.requireIf(true, fsm.LedgerFeature)); err != nil {
+		return nil, err
+	}
+	if req.GetDryRun() {
+		rows, err := s.countRows(ctx, req.GetName(), days{before: before})
+		return &idraftv1.TrimLedgerResponse{Rows: rows}, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_TrimLedger_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.TrimLedgerResponse, error) {
+			ledger, err := leader.Ledger(ctx, req.GetName())
+			if err != nil {
+				return nil, err
+			}
+			interval, err := days{before: before}.in(ledger)
+			if err != nil {
+				return nil, err
+			}
+			rows, more, err := leader.TrimLedger(ctx, ledger.Trim(interval.To))
+			return &idraftv1.TrimLedgerResponse{Rows: rows, More: more}, err
+		})
+}
+
+func (s *adminService) countRows(ctx context.Context, name string, d days) (total int64, err error) {
+	err = s.scanLedger(ctx, name, "", d, func(scan *fsm.LedgerScan) error {
+		rows, err := scan.Count()
+		total += rows
+		return err
+	})
+	return total, err
+}
