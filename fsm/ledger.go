@@ -120,6 +120,8 @@ func (p *span) fields(c *codec) {
 	number(c, &p.layer)
 }
 
+func (h *spanHead) holds(at ids.Position) bool { return h.from <= at && at < h.to }
+
 // rows returns how many rows the span has. Skipped numbers share one, since there may be billions.
 func (h *spanHead) rows() int64 {
 	if h.skipped != notSkipped {
@@ -136,7 +138,7 @@ func (p *span) size(name string) int64 {
 	return int64(3*(recordOverhead+len(name)+len(p.series.Scope)) + 2*len(p.key) + len(p.token) + len(p.note))
 }
 
-const serialBytes = 8
+const serialBytes, positionBytes = 8, 8
 
 func spanKey(name string, serial uint64) []byte {
 	return binary.BigEndian.AppendUint64(keyPrefix(tableLedger, name), serial)

@@ -75,7 +75,7 @@ func (t *txn) spansAt(name string, id ids.Series, at ids.Position) iter.Seq[span
 				return
 			}
 			layer := key[:layerSize]
-			if p, found := t.firstPast(name, layer, at); found && p.from <= at && !yield(p) {
+			if p, found := t.firstPast(name, layer, at); found && p.holds(at) && !yield(p) {
 				return
 			}
 			key, stored = cursor.Seek(endKey(layer, math.MaxUint64))

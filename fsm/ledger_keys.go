@@ -27,13 +27,9 @@ func errVoidKey(s *Sequence, scope, key string) error {
 		key, s.SeriesName(ids.Series{Scope: scope}))
 }
 
-// keyOf returns the record of a span's request key, and where it is stored. A span has none if it
-// was skipped, or if another history has used the key too.
-func (t *txn) keyOf(name string, p *span) (key []byte, kept grantedRange, found bool) {
-	key = rangeKey(name, scopedKey(p.series.Scope, p.key))
-	found = p.key != "" && t.get(key, &kept) && kept.ledger.serial == p.serial
-	return key, kept, found
-}
+// rangeKey returns where the record of the span's request key is stored. After a merge that record
+// may be of another span, to which another history gave the same key.
+func (p *span) rangeKey(name string) []byte { return rangeKey(name, scopedKey(p.series.Scope, p.key)) }
 
 // expireKey drops the record of a request key that has left its queue, unless a span holds it.
 func (t *txn) expireKey(s *Sequence, key []byte) {
@@ -48,8 +44,9 @@ func (t *txn) expireKey(s *Sequence, key []byte) {
 
 // trimKey drops the record of a trimmed span's request key, unless its queue holds it.
 func (t *txn) trimKey(name string, p *span) {
-	switch key, kept, found := t.keyOf(name, p); {
-	case !found:
+	var kept grantedRange
+	switch key := p.rangeKey(name); {
+	case !t.get(key, &kept) || kept.ledger.serial != p.serial:
 	case kept.ledger.expired:
 		t.delete(key)
 	default:

@@ -53,7 +53,8 @@ func (t *txn) stands(name string, p *span, at ids.Position) bool {
 func (t *txn) putVoid(name string, p *span, at ids.Position, void voidRecord) {
 	t.put(voidKey(name, p.serial, at), &void)
 	t.meta.LedgerBytes += void.size(name)
-	if key, kept, found := t.keyOf(name, p); found {
+	var kept grantedRange
+	if key := p.rangeKey(name); t.get(key, &kept) && kept.period == p.series.Period && kept.from <= at && at < kept.to {
 		kept.ledger.void = true
 		t.put(key, &kept)
 	}
