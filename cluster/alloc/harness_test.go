@@ -36,6 +36,8 @@ type testLeader struct {
 	t *testing.T
 	// skew is how far the node's wall clock is ahead.
 	skew *atomic.Int64
+	// leapt is how far its uptime is ahead.
+	leapt *atomic.Int64
 }
 
 // lead runs test in virtual time, on a new cluster with a counter named after each mode.
@@ -49,7 +51,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		dir, err := cluster.Lock(t.TempDir())
 		must.Succeed(t, err)
 		log, metrics := slog.New(slog.DiscardHandler), prometheus.NewRegistry()
-		allocator, skew := New(metrics), new(atomic.Int64)
+		allocator, skew, leapt := New(metrics), new(atomic.Int64), new(atomic.Int64)
 		node, err := cluster.Open(cluster.Config{
 			Name:            "n1",
 			Dir:             dir,
@@ -61,6 +63,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 			ElectionTimeout: 500 * time.Millisecond,
 			SnapshotEvery:   1000,
 			Now:             func() time.Time { return time.Now().Add(time.Duration(skew.Load())) },
+			UptimeClock:     func() time.Time { return time.Now().Add(time.Duration(leapt.Load())) },
 			Logger:          log,
 			Metrics:         metrics,
 			Lead:            allocator.Lead,
@@ -71,7 +74,7 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		must.Succeed(t, err)
 		time.Sleep(2 * time.Second)
 
-		l := testLeader{Leader: allocator.Leader(), t: t, skew: skew}
+		l := testLeader{Leader: allocator.Leader(), t: t, skew: skew, leapt: leapt}
 		if l.Leader == nil {
 			t.Fatal("the node does not lead")
 		}
@@ -127,6 +130,14 @@ func (l testLeader) setClock(text string) {
 	must.Succeed(l.t, err)
 	l.skew.Store(int64(time.Until(at) - settle))
 	time.Sleep(settle)
+}
+
+// leap lets time pass at once, by the wall clock and in uptime, and waits until the leader has
+// looked for periods to close.
+func (l testLeader) leap(d time.Duration) {
+	l.skew.Add(int64(d))
+	l.leapt.Add(int64(d))
+	time.Sleep(3 * closeInterval)
 }
 
 // fillQueue makes the queue count as full for the rest of the test.

@@ -37,3 +37,33 @@ func TestACallThatStallsAcrossAReplacementMakesNoIDs(t *testing.T) {
 		}
 	})
 }
+
+func TestAListedIDEqualsItsShardKey(t *testing.T) {
+	const shards = 16
+	layout, err := ids.NewLayout("twitter", 0, time.Unix(0, 0))
+	must.Succeed(t, err)
+	lead(t, func(t *testing.T, l testLeader) {
+		for _, def := range []ids.Definition{ids.DefineCounter("orders"), ids.DefineSnowflake("events", layout)} {
+			def.Shards = shards
+			l.create(def)
+			issued := map[int64]bool{}
+			for _, key := range []int64{0, 5, 5, 15, 16, 1<<63 - 1, 3} {
+				list, err := l.List(t.Context(), ListRequest{Sequence: def.Name, Count: 300, ShardKey: &key})
+				must.Succeed(t, err)
+				for _, id := range list.Numbers {
+					if id%shards != key%shards || issued[id] {
+						t.Fatalf("%s gave %d for key %d; issued before: %v", def.Name, id, key, issued[id])
+					}
+					issued[id] = true
+				}
+			}
+			if len(issued) != 7*300 {
+				t.Errorf("%s gave %d IDs", def.Name, len(issued))
+			}
+		}
+		l.wantRefused(Request{Sequence: "orders", Count: 1}, ids.ErrInvalid)
+		if list, err := l.List(t.Context(), ListRequest{Sequence: "unique", Count: 1, ShardKey: new(int64(1))}); !errors.Is(err, ids.ErrInvalid) {
+			t.Errorf("a sequence without shards gave %v, %v", list, err)
+		}
+	})
+}
