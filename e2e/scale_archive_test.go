@@ -20,25 +20,12 @@ import (
 //
 // The interval is far below the default, so that each turn pays for a record.
 func BenchmarkArchiveRates(b *testing.B) {
-	const turns, turn = 31, time.Second
 	for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
 		b.Run(mode.String(), func(b *testing.B) {
 			plain, archived := startCluster(b, 3), startCluster(b, 3)
 			archived.cli("archive", "enable", "file://"+b.TempDir(), "--interval", "1s").succeeds()
 			options := bench.Options{Mode: mode, Sequences: 1, Count: 1}
-			targets := []bench.Target{plain.target(options), archived.target(options)}
-			var ratios []float64
-			for i := range turns {
-				var rates [2]float64
-				for _, side := range []int{i % 2, 1 - i%2} {
-					target := targets[side]
-					target.Close = func() {}
-					rates[side] = runLoad(b, target, turn/5, turn).Rate
-				}
-				ratios = append(ratios, rates[1]/rates[0])
-			}
-			slices.Sort(ratios)
-			b.ReportMetric(ratios[turns/2], "with/without")
+			b.ReportMetric(medianRatio(b, 31, plain.target(options), archived.target(options)), "with/without")
 			b.ReportMetric(0, "ns/op")
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -31,6 +32,21 @@ func runLoad(b *testing.B, target bench.Target, warmup, duration time.Duration) 
 		b.Errorf("%v: %+v", err, result)
 	}
 	return result
+}
+
+// medianRatio loads two targets in turns of a second, and returns the median ratio of the second's
+// rate to the first's.
+func medianRatio(b *testing.B, turns int, targets ...bench.Target) float64 {
+	var ratios []float64
+	for i := range turns {
+		var rates [2]float64
+		for _, side := range []int{i % 2, 1 - i%2} {
+			rates[side] = runLoad(b, targets[side], time.Second/5, time.Second).Rate
+		}
+		ratios = append(ratios, rates[1]/rates[0])
+	}
+	slices.Sort(ratios)
+	return ratios[turns/2]
 }
 
 // largest returns the highest value of a metric among the nodes.

@@ -45,7 +45,7 @@ type target struct {
 	dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-func startTarget(t *testing.T, start func(*testing.T, int, node.Config, ...ids.Definition) testcluster.Cluster, cfg node.Config) target {
+func startTarget(t *testing.T, start func(testing.TB, int, node.Config, ...ids.Definition) testcluster.Cluster, cfg node.Config) target {
 	bulk := ids.DefineCounter("bulk")
 	bulk.Prefix = "order_"
 	cfg.AdminToken, cfg.MemoryBudget = overloadAdmin, budget.MinBytes

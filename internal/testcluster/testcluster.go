@@ -40,13 +40,14 @@ type Cluster struct {
 // Node is a running node with every front open.
 type Node struct {
 	*node.Node
+	DataDir string
 	// Stop returns when the node has stopped. It may be called twice.
 	Stop func()
 }
 
 // Start forms a cluster on loopback ports that the system picks, and creates the given
 // sequences. It fills in the names, directories and addresses of cfg.
-func Start(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
+func Start(t testing.TB, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
 	t.Helper()
 	cfg.Listen, cfg.PeerListen, cfg.HTTPListen, cfg.RedisListen = anyPort, anyPort, anyPort, anyPort
 	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, time.Duration(size)*timeoutPerNode)
@@ -55,13 +56,13 @@ func Start(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition)
 
 // Simulate is Start on a network in memory, for a test that runs in virtual time under
 // synctest. It first moves the clock past the epochs of the Snowflake presets.
-func Simulate(t *testing.T, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
+func Simulate(t testing.TB, size int, cfg node.Config, sequences ...ids.Definition) Cluster {
 	t.Helper()
 	time.Sleep(time.Until(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)))
 	return form(t, simnet.New(1, nil), size, cfg, sequences)
 }
 
-func form(t *testing.T, network *simnet.Network, size int, cfg node.Config, sequences []ids.Definition) Cluster {
+func form(t testing.TB, network *simnet.Network, size int, cfg node.Config, sequences []ids.Definition) Cluster {
 	t.Helper()
 	c := Cluster{Network: network}
 	config := client.Config{Token: cfg.AdminToken, Unbuffered: true}
@@ -77,7 +78,7 @@ func form(t *testing.T, network *simnet.Network, size int, cfg node.Config, sequ
 		}
 		n, err := node.Start(cfg)
 		must.Succeed(t, err)
-		c.Nodes = append(c.Nodes, Node{Node: n, Stop: Run(t, n.Run)})
+		c.Nodes = append(c.Nodes, Node{Node: n, DataDir: cfg.DataDir, Stop: Run(t, n.Run)})
 		config.Endpoints = append(config.Endpoints, n.Endpoint())
 	}
 	_, err := operate.Init(t.Context(), config)
@@ -104,7 +105,7 @@ func (c Cluster) CreateToken(t *testing.T, name string, rate int64, patterns ...
 
 // Run serves in the background until stop is called or the test ends. An error
 // fails the test.
-func Run(t *testing.T, serve func(context.Context) error) (stop func()) {
+func Run(t testing.TB, serve func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() {
