@@ -23,6 +23,11 @@
 // one. A series gets its record at its first use. [ClosePeriods] raises the sequence's floor, and
 // drops the records below it; no command is accepted for such a period again.
 //
+// # Ledgers
+//
+// A gapless sequence may keep a ledger. The [Grant] that takes a number also writes its row, so
+// there is never one without the other. No row is evicted: a full ledger refuses new grants.
+//
 // # Leases
 //
 // A Snowflake sequence has a mark for each worker, counted in ticks of time. [Acquire]
@@ -70,13 +75,19 @@
 //
 // # Files
 //
-// fsm.go applies entries, entry.go defines them, and txn.go reads and writes records.
-// codec.go has the encoding and version.go the versions. sequence.go is the record of a
-// sequence, and usage.go its rate. series.go has the marks of series, and period.go the floor.
-// The commands are in mark.go, gapless.go, lease.go,
-// definition.go, import.go and token.go. snapshot.go serves Raft's snapshots, backup.go
-// makes backups, restore.go turns a backup into a new cluster's state, and merge.go joins
-// the states of a halted cluster's members. archive.go has the steps of a record, ceiling.go
-// the ceilings, and changes.go what a record holds. share.go has owners and their shares, which
-// share_workers.go and share_keys.go count.
+//	fsm.go, entry.go, txn.go       apply entries, define them, and read and write records
+//	codec.go, version.go           the encoding and the versions
+//	sequence.go, usage.go          the record of a sequence, and its rate
+//	definition.go, import.go       the commands that create and change sequences
+//	mark.go, gapless.go, lease.go  the commands that give values away
+//	series.go, period.go           the marks of series, and the floor
+//	dated.go                       which series a Redis key stands for
+//	ledger*.go                     the rows of a ledger
+//	token.go, share*.go            tokens, and the shares of their owners
+//	snapshot.go, backup.go         Raft's snapshots, and backups
+//	restore*.go                    turn a backup into a new cluster's state
+//	merge*.go                      join the states of a halted cluster's members
+//	books.go, hold.go              the next numbers of gapless sequences after a recovery
+//	archive.go, changes.go         the steps of a record, and what it holds
+//	ceiling.go                     the ceilings
 package fsm

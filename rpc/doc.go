@@ -80,7 +80,6 @@
 //	local.go            the in-memory connection for the other fronts
 //	transfer.go         streams that carry a whole state
 //
-// The handlers are in ids.go, snowflake.go, sequences.go, members.go, backups.go,
-// resume.go and tokens.go. To add a method, write its handler and give it a row in
-// policies.
+// The other files hold the handlers, by subject. To add a method, write its handler and
+// give it a row in policies.
 package rpc
