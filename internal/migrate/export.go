@@ -33,6 +33,9 @@ func Export(ctx context.Context, admin idraftv1.AdminServiceClient, w io.Writer,
 		if row.Max != math.MaxInt64 || row.Mode != ids.Unique || row.Prefix != "" || row.Width != 0 {
 			notef("Only the counter of %q is exported: the table has no mode, max, prefix or width.", row.Name)
 		}
+		if row.Ledger {
+			notef("The ledger of %q is not exported: use `idraft ledger list -o csv`.", row.Name)
+		}
 		rows = append(rows, row)
 	})
 	if err != nil {
@@ -64,6 +67,10 @@ func newLeafRow(s *idraftv1.Sequence, sql bool) (leafRow, error) {
 		return leafRow{}, err
 	case d.Kind != ids.Counter:
 		return leafRow{}, fmt.Errorf("it is a %v sequence, and the table holds plain counters", d.Kind)
+	case d.HasSeries():
+		return leafRow{}, errors.New("it has a counter for each scope or period, and the table holds one")
+	case d.NeedsFinishing():
+		return leafRow{}, errors.New("it has a format or shards, and Leaf would issue its bare numbers")
 	case d.Increment != 1:
 		return leafRow{}, fmt.Errorf("its increment is %d, and Leaf counts by 1", d.Increment)
 	case sql && utf8.RuneCountInString(d.Name) > leafNameLength:
