@@ -20,15 +20,13 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
-	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// This file holds all that the command line knows about the attributes of a
-// sequence's definition. A new attribute needs a call of add, which declares its
-// flag and its field in the message, and a row in sequenceTable or a function that
-// it calls. Put the call in addChangeable if update may change the attribute, and
-// otherwise in addCreateFlags.
+// This file holds the flags for the attributes of a sequence's definition. A new
+// attribute needs a call of add, which declares its flag and its field in the message,
+// and a row in sequence_table.go. Put the call in addChangeable if update may change
+// the attribute, and otherwise in addCreateFlags.
 
 // definitionFlags are the flags of sequence create or update. Each flag stores its
 // value in the message when it is set, so the message holds only what the user gave.
@@ -334,90 +332,4 @@ func parseEpoch(text string) (time.Time, error) {
 		return epoch, errors.New("must not be before 1970")
 	}
 	return epoch, nil
-}
-
-// sequenceTable prints a sequence for create, update, advance and show.
-func sequenceTable(t table, s view.Sequence) {
-	t.row("Name:", s.Name)
-	if s.Description != "" {
-		t.row("Description:", s.Description)
-	}
-	t.row("Kind:", describeKind(s))
-	t.row("Mode:", s.Mode)
-	if s.Prefix != "" {
-		t.row("Prefix:", s.Prefix)
-	}
-	if s.Width != 0 {
-		t.row("Width:", s.Width)
-	}
-	if s.CreateTime != nil {
-		t.row("Created:", s.CreateTime.Format(time.RFC3339))
-	}
-	switch {
-	case s.Mark != nil:
-		countingRows(t, s)
-	case s.Snowflake != nil:
-		snowflakeRows(t, s)
-		leaseRows(t, s.Leases)
-	}
-}
-
-func describeKind(s view.Sequence) string {
-	switch {
-	case s.ScrambleBits != 0:
-		return fmt.Sprintf("%s, %d bits", s.Kind, s.ScrambleBits)
-	case s.ScrambleDigits != 0:
-		return fmt.Sprintf("%s, %d digits", s.Kind, s.ScrambleDigits)
-	case s.UUIDVersion != 0:
-		return fmt.Sprintf("%s v%d", s.Kind, s.UUIDVersion)
-	}
-	return s.Kind
-}
-
-func countingRows(t table, s view.Sequence) {
-	if s.Start != nil {
-		t.row("Start:", *s.Start)
-		t.row("Increment:", s.Increment)
-		t.row("Max:", *s.Max)
-	}
-	t.row("Range size:", s.RangeSize)
-	t.row("Max range:", s.MaxRange)
-	if s.Mode == ids.Gapless.String() {
-		t.row("Key retention:", s.KeyRetention)
-	}
-	switch {
-	case *s.Mark == 0:
-		t.row("Mark:", "0 (nothing reserved)")
-	case s.LastReserved == nil:
-		t.row("Mark:", fmt.Sprintf("%d (how many IDs are reserved)", *s.Mark))
-	default:
-		t.row("Mark:", fmt.Sprintf("%d (reserved up to ID %d)", *s.Mark, *s.LastReserved))
-	}
-	if id, ok := s.CeilingID(); ok {
-		t.row("Ceiling:", fmt.Sprintf("%d (up to ID %d before the archive must store another record)", *s.Ceiling, id))
-	} else if s.Ceiling != nil {
-		t.row("Ceiling:", fmt.Sprintf("%d (how many IDs may be reserved before the archive must store another record)", *s.Ceiling))
-	}
-	if s.Held {
-		t.row("Held:", "yes, until it is given the next ID from your books: "+releaseAdvice)
-	}
-	t.row("Used:", percent(*s.Used))
-	t.row("Rate:", fmt.Sprintf("%.2f/s", *s.Rate))
-	t.row("Exhaustion:", exhaustion(s, "not in sight at this rate"))
-}
-
-func snowflakeRows(t table, s view.Sequence) {
-	f := s.Snowflake
-	t.row("Layout:", f.Layout)
-	t.row("Tick:", f.Tick)
-	t.row("Epoch:", f.Epoch)
-	t.row("Ends:", f.EndTime.Format(time.DateOnly))
-	t.row("Used:", percent(*s.Used)+" of the layout's time")
-	t.row("Rate per worker:", strconv.FormatFloat(math.Round(f.WorkerRate*100)/100, 'f', -1, 64)+" IDs/s")
-	t.row("Workers:", fmt.Sprintf("%d-%d", f.FirstWorker, f.LastWorker))
-	t.row("Horizon:", f.Horizon)
-	t.row("Clock policy:", f.ClockPolicy)
-	if f.MaxWait != "" {
-		t.row("Max wait:", f.MaxWait)
-	}
 }

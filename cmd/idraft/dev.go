@@ -20,6 +20,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/node"
 	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/view"
 )
 
 const demoSequence = "demo"
@@ -100,7 +101,7 @@ func demonstrate(ctx context.Context, p *process, cluster devCluster) error {
 		p.notef("Cannot take a range from the sequence %s: %v", demoSequence, err)
 	} else {
 		p.notef("A range from the sequence %s:", demoSequence)
-		if err := (&output{stdout: p.stdout}).printRange(taken); err != nil {
+		if err := (&output{stdout: p.stdout}).printRange(view.NewRange(taken, nil), ids.Never); err != nil {
 			return err
 		}
 	}

@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"strings"
-	"time"
+	"slices"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -24,7 +21,8 @@ func newNext(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "next NAME",
 		Short: "Take IDs and print them one per line",
-		Long: `Take IDs and print them one per line, with the sequence's prefix and width.
+		Long: `Take IDs and print them one per line, in the sequence's format, or with its prefix
+and width. With -o json, a sequence that resets also gives their period.
 
 The command buffers nothing, so two runs on a new counter print 1 and then 2.
 To take more IDs from a counter than -n allows, use 'idraft range'.
@@ -33,21 +31,42 @@ For a gapless sequence with no --key, it makes one up and shows it on standard e
 If the call fails, repeat it with that key, and no ID is lost.`,
 		Example: `  idraft next orders
   idraft next orders -n 5
-  idraft next invoices --key order-1042`,
+  idraft next invoices --key order-1042
+  idraft next bills --scope acme --key draft-17 --note "order 1042"
+  idraft next parcels --date 2027-03-01
+  idraft next payments --shard-key 90210`,
 		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
 	count := int64(1)
 	cmd.Flags().VarP(numberIn(&count, 1, ids.MaxListed), "count", "n", "how many IDs to take")
-	key := addKey(cmd)
+	key, series, note := addKey(cmd), addSeriesFlags(cmd), addNote(cmd)
+	var shardKey int64
+	setScope(cmd.Flags().VarPF(number(&shardKey, 0), "shard-key", "", "with shards, make each ID equal `N` modulo their number, as a user's ID"), oneCommand)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		taken, err := take(ctx, p, c.Sequence(args[0]), count, *key)
+		// Read the definition first, so that a failure cannot come after IDs were taken.
+		d, err := c.Sequence(args[0]).Definition(ctx)
 		if err != nil {
 			return err
 		}
-		return r.print(view.IDs{IDs: taken}, func(t table) {
-			for _, id := range taken {
+		scope, date, err := series.resolve(d)
+		if err != nil {
+			return err
+		}
+		request := client.Request{Count: int(count), Note: *note}
+		if cmd.Flags().Changed("shard-key") {
+			request.ShardKey = &shardKey
+		}
+		taken, err := withKey(p, d, *key, func(key string) (client.Issued, error) {
+			request.Key = key
+			return c.Sequence(d.Name).Scope(scope).On(date).Issue(ctx, request)
+		})
+		if err != nil {
+			return err
+		}
+		return r.print(view.IDs{IDs: taken.Texts, Period: taken.Period}, func(t table) {
+			for _, id := range taken.Texts {
 				t.row(id)
 			}
 		})
@@ -55,44 +74,31 @@ If the call fails, repeat it with that key, and no ID is lost.`,
 	return cmd
 }
 
-// take returns IDs in their text form.
-func take(ctx context.Context, p *process, s *client.Sequence, count int64, key string) ([]string, error) {
-	// Read the definition first, so that a failure cannot come after IDs were taken.
-	definition, err := s.Definition(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if key == "" && definition.Mode != ids.Gapless {
-		return s.NextTextN(ctx, int(count))
-	}
-	taken, err := takeWithKey(ctx, p, s, count, key)
-	if err != nil {
-		return nil, err
-	}
-	texts := make([]string, 0, taken.Count)
-	for id := range taken.All() {
-		texts = append(texts, definition.Format(id))
-	}
-	return texts, nil
-}
-
-// takeWithKey takes a range under key. If that is empty, it makes one up and shows it, since
-// without it nobody could get back the IDs of a call whose reply was lost.
-func takeWithKey(ctx context.Context, p *process, s *client.Sequence, count int64, key string) (ids.Range, error) {
-	if key != "" {
-		return s.RangeWithKey(ctx, key, count)
+// withKey calls take with key. If that is empty and the sequence is gapless, it makes one up and
+// shows it, since without it nobody could get back the IDs of a call whose reply was lost.
+func withKey[T any](p *process, d ids.Definition, key string, take func(key string) (T, error)) (T, error) {
+	if key != "" || d.Mode != ids.Gapless {
+		return take(key)
 	}
 	key = rand.Text()
 	p.notef("Request key: %s", key) // before the call, in case the process is killed
-	taken, err := s.RangeWithKey(ctx, key, count)
+	taken, err := take(key)
 	// No call that was granted ends in these: the client retries ErrLimit while in doubt, and
-	// the cluster answers a key that it has kept before it checks the count.
-	if err == nil || errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrExhausted) || errors.Is(err, ids.ErrInvalid) {
+	// the cluster answers a key that it has kept before it checks the count or the period.
+	refusals := []error{ids.ErrLimit, ids.ErrExhausted, ids.ErrInvalid, ids.ErrConflict}
+	if err == nil || slices.ContainsFunc(refusals, func(refusal error) bool { return errors.Is(err, refusal) }) {
 		return taken, err
 	}
 	// Any other error, even a revoked token, may have followed an attempt whose reply was lost.
 	// The cause is not wrapped, or run might add that it is safe to try again as it is.
 	return taken, fmt.Errorf("%s\nThe IDs may have been issued all the same. To leave no gap, run the command again with --key %s", err.Error(), key)
+}
+
+// addNote adds --note, and returns a value that stays empty unless it is given.
+func addNote(cmd *cobra.Command) *string {
+	note := new(string)
+	setScope(cmd.Flags().VarPF(nonEmptyText(note), "note", "", "what the ledger is to say of these IDs"), oneCommand)
+	return note
 }
 
 // addKey adds --key, and returns a value that stays empty unless it is given.
@@ -114,14 +120,16 @@ to the sequence's range size, or what is left if that is less. For a gapless seq
 that default brings a warning, and at a terminal a question, since the IDs that you do
 not use are a gap.
 
-Only counters have ranges. The IDs are printed as plain numbers, without prefix or width.`,
+Only counters have ranges. The IDs are printed as plain numbers, without prefix or width.
+A sequence with a format or shards has none: use 'idraft next'.`,
 		Example: `  idraft range orders
   idraft range orders 50000 -o json
-  idraft range invoices 10 --key batch-7`,
+  idraft range invoices 10 --key batch-7
+  idraft range seats 100 --scope hall-2 --date 2027-03-01`,
 		Args: sequenceArguments("[COUNT]"),
 	}
 	r := addRemote(p, cmd)
-	key := addKey(cmd)
+	key, series, note := addKey(cmd), addSeriesFlags(cmd), addNote(cmd)
 	caution := addCaution(p, cmd)
 	cmd.SetFlagErrorFunc(explainNegativeCount)
 
@@ -132,29 +140,63 @@ Only counters have ranges. The IDs are printed as plain numbers, without prefix 
 				return err
 			}
 		}
-		s := c.Sequence(args[0])
-		d, err := s.Definition(ctx)
+		d, err := c.Sequence(args[0]).Definition(ctx)
 		if err != nil {
 			return err
 		}
+		if d.NeedsFinishing() {
+			return fmt.Errorf("sequence %q has a format or shards, so a range of its numbers is no range of IDs: use `idraft next -n COUNT`", d.Name)
+		}
+		scope, date, err := series.resolve(d)
+		if err != nil {
+			return err
+		}
+		if *note != "" && !d.Ledger {
+			return fmt.Errorf("sequence %q keeps no ledger: leave the note out", d.Name)
+		}
+		s := c.Sequence(d.Name).Scope(scope).On(date)
 		if d.Mode == ids.Gapless && count == 0 && d.RangeSize > 1 && !isKept(ctx, s, *key) {
 			warning := fmt.Sprintf("sequence %q is gapless, and with no COUNT this takes up to %d IDs: those that you do not use are a gap for good.", d.Name, d.RangeSize)
 			if err := caution(ctx, fmt.Sprintf("take up to %d IDs", d.RangeSize), warning); err != nil {
 				return err
 			}
 		}
-		var taken ids.Range
-		if *key == "" && d.Mode != ids.Gapless {
-			taken, err = s.Range(ctx, count)
-		} else {
-			taken, err = takeWithKey(ctx, p, s, count, *key)
-		}
+		taken, err := withKey(p, d, *key, func(key string) (view.Range, error) {
+			if d.Reset == ids.Never && *note == "" {
+				return takeRange(ctx, s, key, count)
+			}
+			request := &idraftv1.RangeRequest{Sequence: d.Name, Key: key, Series: idraftv1.NewSeriesChoice(scope, date), Note: *note}
+			if count != 0 {
+				request.Count = &count
+			}
+			return requestRange(ctx, c, request)
+		})
 		if err != nil {
 			return err
 		}
-		return r.printRange(taken)
+		return r.printRange(taken, d.Reset)
 	})
 	return cmd
+}
+
+func takeRange(ctx context.Context, s *client.Sequence, key string, count int64) (_ view.Range, err error) {
+	var taken ids.Range
+	if key == "" {
+		taken, err = s.Range(ctx, count)
+	} else {
+		taken, err = s.RangeWithKey(ctx, key, count)
+	}
+	return view.NewRange(taken, nil), err
+}
+
+// requestRange is takeRange with a note or a period, which the ranges of package client lack.
+func requestRange(ctx context.Context, c *client.Client, request *idraftv1.RangeRequest) (view.Range, error) {
+	reply, err := idraftv1.NewIDServiceClient(c.Conn()).Range(ctx, request)
+	if errors.Is(err, ids.ErrLimit) {
+		// A stub does not retry it while in doubt, so withKey must not take it for a refusal.
+		err = errors.New(err.Error())
+	}
+	return view.NewRange(reply.GetRange().AsRange(), reply.GetPeriod()), err
 }
 
 // isKept reports whether key is known to have its range already, so that using it takes no IDs.
@@ -182,148 +224,60 @@ func explainNegativeCount(_ *cobra.Command, err error) error {
 	return err
 }
 
-func (o *output) printRange(r ids.Range) error {
-	return o.print(view.NewRange(r), func(t table) {
-		t.row("FIRST", "LAST", "COUNT", "INCREMENT")
-		t.row(r.First, r.Last(), r.Count, r.Increment)
+func (o *output) printRange(r view.Range, reset ids.Reset) error {
+	return o.print(r, func(t table) {
+		t.row("FIRST", "LAST", "COUNT", "INCREMENT", onlyIf(r.Period != 0, "PERIOD"))
+		t.row(r.First, r.Last, r.Count, r.Increment, onlyIf(r.Period != 0, reset.Label(r.Period)))
 	})
 }
 
 func newLookup(p *process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "lookup NAME KEY",
-		Short:   "Print the IDs that were issued for a request key",
-		Long:    "Print the range that a gapless sequence issued for a request key. It takes no new IDs.",
-		Example: "  idraft lookup invoices order-1042",
-		Args:    sequenceArguments("KEY"),
+		Use:   "lookup NAME KEY",
+		Short: "Print the IDs that were issued for a request key",
+		Long: `Print the range that a gapless sequence issued for a request key, in the sequence's
+format if it has one. It takes no new IDs.
+
+A key belongs to its scope and to no period, so it needs no date.`,
+		Example: `  idraft lookup invoices order-1042
+  idraft lookup bills draft-17 --scope acme`,
+		Args: sequenceArguments("KEY"),
 	}
 	r := addRemote(p, cmd)
+	scope := addScope(cmd, "the `SCOPE` in which the key was used")
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		if err := ids.CheckKey(args[1]); err != nil {
 			return usageError{err}
 		}
-		found, err := c.Sequence(args[0]).Lookup(ctx, args[1])
+		d, err := c.Sequence(args[0]).Definition(ctx)
 		if err != nil {
 			return err
 		}
-		return r.printRange(found)
+		found, err := lookUp(ctx, c, d, *scope, args[1])
+		if err != nil {
+			return err
+		}
+		return r.printRange(found, d.Reset)
 	})
 	return cmd
 }
 
-func newDecode(p *process) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "decode {NAME | --snowflake LAYOUT} ID",
-		Short: "Show what an ID contains",
-		Long: `Show what an ID contains: the time, worker and sequence number of a Snowflake ID,
-the time of a UUID v7, or the position of a counter or scrambled ID in its sequence.
-It does not check whether the ID was ever issued.
-
-With --snowflake in place of a sequence's name, it needs no cluster. It then also reads
-layouts that idraft cannot issue: the fields may come in any order, and only time is
-required.`,
-		Example: `  idraft decode events 1050118621198921728
-  idraft decode --snowflake twitter 1050118621198921728 -o json
-  idraft decode --snowflake time:48,sequence:16 --epoch 0 109382902484245238`,
+// lookUp returns the range of a key, with its first and last ID in the sequence's format.
+func lookUp(ctx context.Context, c *client.Client, d ids.Definition, scope, key string) (view.Range, error) {
+	if err := d.CheckChoice(scope, 0); err != nil {
+		return view.Range{}, err
 	}
-	r := addRemote(p, cmd)
-	layout := addLayout(cmd)
-
-	inCluster := r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		decoded, err := decodeInCluster(ctx, c, args[0], args[1])
-		if err != nil {
-			return err
-		}
-		return r.printDecoded(decoded)
+	reply, err := idraftv1.NewIDServiceClient(c.Conn()).Lookup(ctx, &idraftv1.LookupRequest{
+		Sequence: d.Name, Key: key, Series: idraftv1.NewSeriesChoice(scope, 0), Finishes: d.TextFormat != "",
 	})
-	// The arguments depend on --snowflake, which may come from its variable. cobra runs
-	// cmd.Args before the variables are applied, so the arguments are checked here.
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := dependsOn(cmd, "snowflake", "epoch", "tick"); err != nil {
-			return err
-		}
-		if !cmd.Flags().Changed("snowflake") {
-			if err := sequenceArguments("ID")(cmd, args); err != nil {
-				return usagef("%w: give NAME ID, or --snowflake LAYOUT ID", err)
-			}
-			return inCluster(cmd, args)
-		}
-		if len(args) != 1 {
-			return usagef("with --snowflake, give one ID and no NAME")
-		}
-		decoded, err := decodeSnowflake(layout, args[0])
-		if err != nil {
-			return usageError{err}
-		}
-		return r.printDecoded(decoded)
-	}
-	return cmd
-}
-
-func decodeInCluster(ctx context.Context, c *client.Client, name, id string) (view.Decoded, error) {
-	d, err := definitionOf(ctx, c, name)
 	if err != nil {
-		return view.Decoded{}, err
+		return view.Range{}, err
 	}
-	if d.Kind == ids.UUID {
-		return decodeUUID(d, id)
+	numbers := reply.GetRange().AsRange()
+	found := view.NewRange(numbers, reply.GetPeriod())
+	if d.TextFormat != "" {
+		f, series := d.Formatter(), ids.Series{Scope: scope, Period: found.Period}
+		found.First, found.Last = f.Text(series, numbers.First), f.Text(series, numbers.Last())
 	}
-	if _, err := d.Parse(id); err != nil {
-		return view.Decoded{}, usageError{err}
-	}
-	reply, err := admin(c).Decode(ctx, &idraftv1.DecodeRequest{Name: name, Id: id})
-	return view.NewDecoded(reply), err
-}
-
-func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
-	layout, err := ids.NewForeignLayout(flags.name, flags.tick, flags.epoch)
-	if err != nil {
-		return view.Decoded{}, err
-	}
-	id, err := ids.Definition{}.Parse(text)
-	if err != nil {
-		return view.Decoded{}, err
-	}
-	parts, err := layout.Decode(id)
-	decoded := view.NewDecodedSnowflake(id, layout.Time(parts.Tick), parts)
-	if layout.Workers() == 1 {
-		decoded.Worker = nil
-	}
-	if !strings.Contains(layout.Fields(), "sequence:") {
-		decoded.Sequence = nil
-	}
-	return decoded, err
-}
-
-func decodeUUID(d ids.Definition, text string) (view.Decoded, error) {
-	if d.UUIDVersion != 7 {
-		return view.Decoded{}, fmt.Errorf("sequence %q issues UUIDs of version %d, which are random and hold nothing to decode", d.Name, d.UUIDVersion)
-	}
-	id, err := uuid.Parse(strings.TrimPrefix(text, d.Prefix))
-	if err != nil || id.Version() != 7 {
-		return view.Decoded{}, usagef("%q is no UUID of version 7", text)
-	}
-	millis := binary.BigEndian.Uint64(id[:]) >> 16 // the first 48 bits
-	return view.NewDecodedUUID(id.String(), time.UnixMilli(int64(millis))), nil
-}
-
-func (o *output) printDecoded(d view.Decoded) error {
-	return o.print(d, func(t table) {
-		t.row("ID:", d.ID)
-		if d.Position != nil {
-			t.row("Position:", fmt.Sprintf("%d (how many values come before it)", *d.Position))
-		}
-		if d.Time != "" {
-			t.row("Time:", d.Time)
-		}
-		if d.Worker != nil {
-			t.row("Worker:", *d.Worker)
-		}
-		if d.Sequence != nil {
-			t.row("Sequence:", *d.Sequence)
-		}
-		if d.Rollback != 0 {
-			t.row("Rollback:", d.Rollback)
-		}
-	})
+	return found, nil
 }

@@ -43,11 +43,32 @@ func (o *output) print(value any, fill func(table)) error {
 type table struct{ w io.Writer }
 
 func (t table) row(cells ...any) {
-	texts := make([]string, len(cells))
-	for i, cell := range cells {
-		texts[i] = fmt.Sprint(cell)
+	texts := make([]string, 0, len(cells))
+	for _, cell := range cells {
+		if _, skip := cell.(omitted); !skip {
+			texts = append(texts, fmt.Sprint(cell))
+		}
 	}
 	fmt.Fprintln(t.w, strings.TrimRight(strings.Join(texts, "\t"), "\t"))
+}
+
+// omitted is the cell of a column that a table leaves out.
+type omitted struct{}
+
+// onlyIf returns the cell of a column that a table has only if it is needed.
+func onlyIf(needed bool, cell any) any {
+	if !needed {
+		return omitted{}
+	}
+	return cell
+}
+
+// orDash returns the cell for a value that may be absent.
+func orDash[T any](value *T) any {
+	if value == nil {
+		return "-"
+	}
+	return *value
 }
 
 func printTable(w io.Writer, fill func(table)) error {

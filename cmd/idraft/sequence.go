@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -151,79 +148,6 @@ func definitionOf(ctx context.Context, c *client.Client, name string) (ids.Defin
 	return reply.GetSequence().GetDefinition().AsDefinition()
 }
 
-func newSequenceAdvance(p *process) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "advance NAME --to ID",
-		Short: "Skip ahead to a given ID",
-		Long: `Skip ahead, so that the next ID that the cluster grants is at least --to.
-
-It cannot be undone. A sequence that is already past that ID stays where it is.
-If it would leave a gap in a gapless sequence, it warns, and at a terminal asks first.
-
-It also releases a gapless sequence that a recovery has held. Give the exact next ID
-from your books then; one below the IDs that the cluster remembers is refused.`,
-		Example: "  idraft sequence advance orders --to 5000000",
-		Args:    sequenceArguments(),
-	}
-	r := addRemote(p, cmd)
-	var to int64
-	setScope(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
-	require(cmd, "to")
-	caution := addCaution(p, cmd)
-
-	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		name := args[0]
-		before, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
-		if err != nil {
-			return err
-		}
-		if gap, ok := gapBelow(before.GetSequence(), to); ok {
-			warning := fmt.Sprintf("sequence %q is gapless, and this leaves a gap for good: %s will never be issued.", name, describeRange(gap))
-			if err := caution(ctx, fmt.Sprintf("advance sequence %q", name), warning); err != nil {
-				return err
-			}
-		}
-		// The mark cannot tell whether the sequence is past the ID, since the leader's window lies
-		// below it. An error costs only the more exact note.
-		current, peekErr := idraftv1.NewIDServiceClient(c.Conn()).Peek(ctx, &idraftv1.PeekRequest{Sequence: name})
-		reply, err := admin(c).AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: name, To: to})
-		if err != nil {
-			return err
-		}
-		if peekErr == nil && to <= current.GetValue() {
-			p.notef("Sequence %q is already past %d, and never goes back: it goes on above %d.", name, to, current.GetValue())
-		} else {
-			p.notef("The next ID granted from %q will be at least %d.", name, to)
-		}
-		if reply.GetSequence().GetDefinition().GetMode() == idraftv1.Mode_MODE_UNIQUE {
-			p.notef("Ranges that clients already hold stay valid: they may use lower IDs until those run out or they restart.")
-		}
-		return r.printSequence(reply.GetSequence())
-	})
-	return cmd
-}
-
-// gapBelow returns the IDs that a gapless sequence would skip if it were advanced to an ID. Those
-// that a held one passes over are no gap: the books have them.
-func gapBelow(s *idraftv1.Sequence, to int64) (gap ids.Range, ok bool) {
-	d, err := s.GetDefinition().AsDefinition()
-	if err != nil || d.Mode != ids.Gapless || s.GetHeld() {
-		return ids.Range{}, false
-	}
-	mark, floor := ids.Position(s.GetMark()), d.PositionFrom(to)
-	if floor <= mark || floor >= d.Capacity() { // the cluster refuses the second
-		return ids.Range{}, false
-	}
-	return d.Range(mark, floor), true
-}
-
-func describeRange(r ids.Range) string {
-	if r.Count == 1 {
-		return fmt.Sprintf("the ID %d", r.First)
-	}
-	return fmt.Sprintf("the %d IDs from %d to %d", r.Count, r.First, r.Last())
-}
-
 func newSequenceDelete(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete NAME",
@@ -261,8 +185,12 @@ cluster has an archive or its restore guard is on.`,
 
 func newSequenceList(p *process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List all sequences",
+		Use:   "list",
+		Short: "List all sequences",
+		Long: `List all sequences. MARK is how many values have been reserved.
+
+For a sequence that resets or is scoped, SERIES is how many series it has, and MARK,
+USED and EXHAUSTION are those of the fullest. 'idraft sequence show' lists them.`,
 		Example: "  idraft sequence list -o json",
 		Args:    arguments(),
 	}
@@ -281,34 +209,6 @@ func newSequenceList(p *process) *cobra.Command {
 	return cmd
 }
 
-// sequenceListTable has the column CEILING only if some sequence has a ceiling or is held.
-func sequenceListTable(t table, all []view.Sequence) {
-	withCeilings := slices.ContainsFunc(all, func(s view.Sequence) bool { return s.Ceiling != nil || s.Held })
-	row := func(cells ...any) {
-		const ceilingColumn = 4
-		if !withCeilings {
-			cells = slices.Delete(cells, ceilingColumn, ceilingColumn+1)
-		}
-		t.row(cells...)
-	}
-	row("NAME", "MODE", "KIND", "MARK", "CEILING", "USED", "EXHAUSTION", "DESCRIPTION")
-	for _, s := range all {
-		mark, ceiling, used := any("-"), any("-"), "-"
-		if s.Mark != nil {
-			mark = *s.Mark
-		}
-		if s.Held {
-			ceiling = "held"
-		} else if s.Ceiling != nil {
-			ceiling = *s.Ceiling
-		}
-		if s.Used != nil {
-			used = percent(*s.Used)
-		}
-		row(s.Name, s.Mode, s.Kind, mark, ceiling, used, exhaustion(s, "-"), cmp.Or(s.Description, "-"))
-	}
-}
-
 func newSequenceShow(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show NAME",
@@ -319,51 +219,34 @@ The mark is how many values have been reserved. It is ahead of the IDs in use,
 because the leader reserves values in advance and clients hold unused ranges.
 With an archive, the ceiling is how far the mark may rise until the next record.
 
-For a Snowflake sequence, it also lists which client holds each leased worker.`,
-		Example: "  idraft sequence show orders",
-		Args:    sequenceArguments(),
+For a Snowflake sequence, it also lists which client holds each leased worker.
+
+For a sequence that resets or is scoped, it also lists the series of the open periods,
+the oldest period first. --scope and --date narrow that list.`,
+		Example: `  idraft sequence show orders
+  idraft sequence show bills --scope acme
+  idraft sequence show bills --date 2027 --all -o json`,
+		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
+	filter := addSeriesFlags(cmd)
+	all := cmd.Flags().Bool("all", false, fmt.Sprintf("list every series, and not only the first %d", maxShownSeries))
+	setScope(cmd.Flag("all"), oneCommand)
+
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		reply, err := admin(c).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: args[0]})
 		if err != nil {
 			return err
 		}
-		s := view.NewSequenceInFull(reply)
-		return r.print(s, func(t table) { sequenceTable(t, s) })
+		s, err := withSeries(ctx, c, view.NewSequenceInFull(reply), filter, *all)
+		if err != nil {
+			return err
+		}
+		err = r.print(s, func(t table) { sequenceTable(t, s) })
+		if s.MoreSeries {
+			p.notef("Only the first %d series are listed. Narrow the list with --scope or --date, or give --all.", maxShownSeries)
+		}
+		return err
 	})
 	return cmd
-}
-
-func (o *output) printSequence(sequence *idraftv1.Sequence) error {
-	s := view.NewSequence(sequence)
-	return o.print(s, func(t table) { sequenceTable(t, s) })
-}
-
-func leaseRows(t table, leases []view.Lease) {
-	if leases == nil {
-		return
-	}
-	t.row()
-	if len(leases) == 0 {
-		t.row("No worker is held.")
-		return
-	}
-	t.row("WORKER", "HOLDER", "SINCE", "UNTIL", "TOKEN")
-	for _, h := range leases {
-		t.row(h.Worker, cmp.Or(h.Holder, "-"), h.StartTime.Format(time.RFC3339), h.EndTime.Format(time.RFC3339), cmp.Or(h.Token, "-"))
-	}
-}
-
-// exhaustion returns the day on which s will run out, or the text never if no such day
-// is in sight.
-func exhaustion(s view.Sequence, never string) string {
-	switch {
-	case s.LastReserved != nil && *s.Max-*s.LastReserved < s.Increment,
-		s.Kind == ids.Scrambled.String() && *s.Used >= 1:
-		return "all reserved"
-	case s.ExhaustTime == nil:
-		return never
-	}
-	return s.ExhaustTime.Format(time.DateOnly)
 }

@@ -2,6 +2,9 @@ package operate
 
 import (
 	"context"
+	"math"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -47,6 +50,21 @@ func EachSequence(ctx context.Context, admin idraftv1.AdminServiceClient, visit 
 			return nil
 		}
 	}
+}
+
+// ListSeries returns the series that a request selects, reading page by page, but no more than
+// limit of them. more reports whether it left some out.
+func ListSeries(ctx context.Context, admin idraftv1.AdminServiceClient, request *idraftv1.ListSeriesRequest, limit int) (list []*idraftv1.Series, more bool, err error) {
+	request = proto.CloneOf(request)
+	for more = true; more && len(list) < limit; more = request.GetPageToken() != "" {
+		request.PageSize = int32(min(limit-len(list), math.MaxInt32))
+		page, err := admin.ListSeries(ctx, request)
+		if err != nil {
+			return nil, false, err
+		}
+		list, request.PageToken = append(list, page.GetSeries()...), page.GetNextPageToken()
+	}
+	return list, more, nil
 }
 
 // EachToken calls visit for every token of the cluster, reading page by page.

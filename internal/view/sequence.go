@@ -12,6 +12,9 @@ import (
 
 // Sequence is a definition and how far it has been used. Settings that its kind
 // does not have are left out.
+//
+// With a format, Start, Max and LastReserved are numbers within IDs. With series, Mark,
+// LastReserved, Used and ExhaustTime are those of the fullest one.
 type Sequence struct {
 	Name string `json:"name"`
 	// Kind is counter, scrambled, snowflake or uuid.
@@ -26,6 +29,24 @@ type Sequence struct {
 	Description  string `json:"description"`
 	Prefix       string `json:"prefix,omitempty"`
 	Width        int32  `json:"width,omitempty"`
+	Format       string `json:"format,omitempty"`
+	Shards       int64  `json:"shards,omitempty"`
+
+	Reset        ids.Reset `json:"reset,omitempty"`
+	Zone         string    `json:"zone,omitempty"`
+	KeepPeriods  int32     `json:"keep_periods,omitempty"`
+	OldestPeriod ids.Date  `json:"oldest_period,omitempty"`
+	Scoped       bool      `json:"scoped,omitempty"`
+	MaxSeries    int64     `json:"max_series,omitempty"`
+	// SeriesCount is nil unless the sequence resets or is scoped.
+	SeriesCount *int64 `json:"series_count,omitempty"`
+	// Series is nil unless they were asked for. MoreSeries is whether it leaves some out.
+	Series     []Series `json:"series,omitzero"`
+	MoreSeries bool     `json:"more_series,omitempty"`
+
+	Ledger        bool   `json:"ledger,omitempty"`
+	MaxLedgerRows int64  `json:"max_ledger_rows,omitempty"`
+	LedgerRows    *int64 `json:"ledger_rows,omitempty"`
 
 	ScrambleBits   int32      `json:"scramble_bits,omitempty"`
 	ScrambleDigits int32      `json:"scramble_digits,omitempty"`
@@ -37,7 +58,7 @@ type Sequence struct {
 	// Mark is how many values have been reserved, for the kinds that count.
 	Mark *uint64 `json:"mark,string,omitempty"`
 	// Ceiling is how far the mark may rise before the archive must store another record. It
-	// is nil without an archive, and for a gapless sequence.
+	// is nil without an archive, for a gapless sequence, and where each period has its own.
 	Ceiling *uint64 `json:"ceiling,string,omitempty"`
 	// Held is whether a gapless sequence issues nothing until it is given its next ID.
 	Held bool `json:"held,omitempty"`
@@ -63,6 +84,16 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 		Description:    d.GetDescription(),
 		Prefix:         d.GetPrefix(),
 		Width:          d.GetWidth(),
+		Format:         d.GetFormat(),
+		Shards:         d.GetShards(),
+		Reset:          ids.Reset(d.GetReset_()),
+		Zone:           d.GetZone(),
+		KeepPeriods:    d.GetKeepPeriods(),
+		OldestPeriod:   date(s.GetOldestPeriod()),
+		Scoped:         d.GetScoped(),
+		MaxSeries:      d.GetMaxSeries(),
+		Ledger:         d.GetLedger(),
+		MaxLedgerRows:  d.GetMaxLedgerRows(),
 		ScrambleBits:   d.GetScrambleBits(),
 		ScrambleDigits: d.GetScrambleDigits(),
 		UUIDVersion:    d.GetUuidVersion(),
@@ -81,21 +112,55 @@ func NewSequence(s *idraftv1.Sequence) Sequence {
 	if kind == ids.Counter {
 		v.Start, v.Increment, v.Max = new(d.GetStart()), d.GetIncrement(), new(d.GetMax())
 		v.KeyRetention = d.GetKeyRetention().AsDuration().String()
-		if mark := s.GetMark(); mark > 0 {
-			v.LastReserved = new(d.GetStart() + int64(mark-1)*v.Increment)
-		}
+		v.LastReserved = v.lastBelow(s.GetMark())
+	}
+	if v.HasSeries() {
+		v.SeriesCount, v.Ceiling = new(s.GetSeriesCount()), nil
+	}
+	if v.Ledger {
+		v.LedgerRows = new(s.GetLedgerRows())
 	}
 	return v
 }
 
+// counting returns the part of a counter's definition that maps positions to IDs.
+func (s Sequence) counting() ids.Definition {
+	return ids.Definition{Start: *s.Start, Increment: max(1, s.Increment), Max: *s.Max, Shards: s.Shards}
+}
+
+// lastBelow returns the highest ID of a counter below a mark or a ceiling, or nil if there is none.
+func (s Sequence) lastBelow(position uint64) *int64 {
+	if s.Start == nil || position == 0 {
+		return nil
+	}
+	// A ceiling stays where it is when the max is lowered below it. With shards, a position owns
+	// one ID for each of them.
+	d := s.counting()
+	return new(d.Value(min(ids.Position(position), d.Capacity())-1) + max(s.Shards-1, 0))
+}
+
 // CeilingID returns the highest ID of a counter that its ceiling allows, if there is one.
 func (s Sequence) CeilingID() (id int64, ok bool) {
-	if s.Start == nil || s.Ceiling == nil || *s.Ceiling == 0 {
+	if s.Ceiling == nil {
 		return 0, false
 	}
-	// A ceiling stays where it is when the max is lowered below it.
-	last := min(*s.Ceiling-1, uint64((*s.Max-*s.Start)/max(1, s.Increment)))
-	return *s.Start + int64(last)*s.Increment, true
+	if last := s.lastBelow(*s.Ceiling); last != nil {
+		return *last, true
+	}
+	return 0, false
+}
+
+// Exhausted says that the sequence, or one of its series, has nothing left to reserve. Otherwise
+// it returns the empty text.
+func (s Sequence) Exhausted() string {
+	full := s.Start != nil && ids.Position(*s.Mark) >= s.counting().Capacity() || s.Kind == ids.Scrambled.String() && *s.Used >= 1
+	switch {
+	case !full:
+		return ""
+	case s.HasSeries():
+		return "a series is all reserved"
+	}
+	return "all reserved"
 }
 
 // NewSequenceInFull is [NewSequence] with who holds which worker.

@@ -21,8 +21,8 @@ func TestJSON(t *testing.T) {
 		value any
 		want  string
 	}{
-		{view.NewRange(ids.Range{First: 2, Count: 3, Increment: 3}), `{"first":"2","last":"8","count":3,"increment":3}`},
-		{view.NewIDs([]int64{0, math.MaxInt64}), `{"ids":["0","9223372036854775807"]}`},
+		{view.NewRange(ids.Range{First: 2, Count: 3, Increment: 3}, nil), `{"first":"2","last":"8","count":3,"increment":3}`},
+		{view.NewIDs(&idraftv1.NextResponse{Ids: []int64{0, math.MaxInt64}}), `{"ids":["0","9223372036854775807"]}`},
 		{view.NewStatus(&idraftv1.StatusResponse{}), `{"cluster":"","node":"","members":[]}`},
 		{
 			view.NewSequence(&idraftv1.Sequence{Definition: idraftv1.NewDefinition(full), Mark: 1 << 63, Used: 1, CreateTime: noon}),

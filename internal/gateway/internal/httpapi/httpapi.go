@@ -19,6 +19,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
@@ -142,6 +143,16 @@ func singleValue(values map[string][]string, name string) (string, error) {
 		return given[0], nil
 	}
 	return "", ids.ErrInvalid.Errorf("%s is given more than once", name)
+}
+
+// singleText is singleValue for text that goes into a protobuf message, which cannot carry
+// invalid UTF-8.
+func singleText(query url.Values, name string) (string, error) {
+	text, err := singleValue(query, name)
+	if !utf8.ValidString(text) {
+		return "", ids.ErrInvalid.Errorf("%s must be valid UTF-8", name)
+	}
+	return text, err
 }
 
 // optionalCount parses a parameter as a count, and returns nil if it is absent.

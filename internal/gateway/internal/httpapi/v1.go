@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
@@ -117,33 +116,62 @@ const keyHeader = "Idempotency-Key"
 
 func (a v1) next(ctx context.Context, c call) (reply, error) {
 	count, key, err := c.parseAllocation()
+	o, optionsErr := c.parseOptions(scopeOption, dateOption, noteOption, shardKeyOption)
+	if err := cmp.Or(err, optionsErr); err != nil {
+		return reply{}, err
+	}
+	granted, err := a.IDs.Next(ctx, &idraftv1.NextRequest{
+		Sequence: c.name, Count: count, Key: key, Series: o.series, Note: o.note, ShardKey: o.shardKey,
+	})
 	if err != nil {
 		return reply{}, err
 	}
-	granted, err := a.IDs.Next(ctx, &idraftv1.NextRequest{Sequence: c.name, Count: count, Key: key})
-	if err != nil {
-		return reply{}, err
-	}
-	list := view.IDs{IDs: granted.GetTexts()}
-	if len(list.IDs) == 0 {
-		list = view.NewIDs(granted.GetIds())
-	}
+	list := view.NewIDs(granted)
 	if prefersText(c.Request) {
 		return textReply(strings.Join(list.IDs, "\n") + "\n"), nil
 	}
 	return jsonLine(list)
 }
 
+// takeRange gives bare numbers. So it never says that it finishes them, and it chooses a series
+// only for a caller that has named one, and so knows that the numbers repeat in others.
 func (a v1) takeRange(ctx context.Context, c call) (reply, error) {
 	count, key, err := c.parseAllocation()
-	if err != nil {
+	o, optionsErr := c.parseOptions(scopeOption, dateOption, noteOption)
+	if err := cmp.Or(err, optionsErr); err != nil {
 		return reply{}, err
 	}
-	granted, err := a.IDs.Range(ctx, &idraftv1.RangeRequest{Sequence: c.name, Count: count, Key: key})
-	if err != nil {
-		return reply{}, err
+	request := &idraftv1.RangeRequest{Sequence: c.name, Count: count, Key: key, Note: o.note}
+	if o.namesSeries() {
+		request.Series = o.series
 	}
-	return jsonLine(view.NewRange(granted.GetRange().AsRange()))
+	granted, err := a.IDs.Range(ctx, request)
+	if err != nil {
+		return reply{}, a.explainRangeRefusal(ctx, request, err)
+	}
+	return jsonLine(view.NewRange(granted.GetRange().AsRange(), granted.GetPeriod()))
+}
+
+// explainRangeRefusal puts the refusal of bare numbers in the terms of this API. The cluster's
+// own words are for the author of a gRPC client.
+func (a v1) explainRangeRefusal(ctx context.Context, request *idraftv1.RangeRequest, refusal error) error {
+	if !errors.Is(refusal, ids.ErrInvalid) {
+		return refusal
+	}
+	described, err := a.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: request.GetSequence()})
+	if err != nil {
+		return refusal
+	}
+	switch d, err := described.GetDefinition().AsDefinition(); {
+	case err != nil:
+	case d.NeedsFinishing():
+		return ids.ErrInvalid.Errorf("sequence %q has a format or shards, so a range of its numbers is no range of IDs: use the route next", d.Name)
+	case d.Scoped && request.Series == nil:
+		return d.CheckChoice("", 0)
+	case d.HasSeries() && request.Series == nil:
+		return ids.ErrInvalid.Errorf("sequence %q resets %v, so its numbers repeat: give the parameter date, or use the route next", d.Name, d.Reset)
+	}
+	return refusal
 }
 
 // parseAllocation checks a request for IDs, and returns its count and its request key.
@@ -162,31 +190,57 @@ type sequencePage struct {
 	NextPageToken string `json:"next_page_token,omitempty"`
 }
 
+// seriesPage is a sequence with one page of its series, if it has any.
+type seriesPage struct {
+	view.Sequence
+	NextPageToken string `json:"next_page_token,omitempty"`
+}
+
+// show pages through the series too. A route of their own, such as {name}/series, would hide the
+// sequence whose name ends that way.
 func (a v1) show(ctx context.Context, c call) (reply, error) {
-	if err := ids.CheckName(c.name); err != nil {
+	o, optionsErr := c.parseOptions(scopeOption, dateOption)
+	size, token, pageErr := c.parsePage()
+	if err := cmp.Or(ids.CheckName(c.name), optionsErr, pageErr); err != nil {
 		return reply{}, err
 	}
 	found, err := a.Admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: c.name})
 	if err != nil {
 		return reply{}, err
 	}
-	return jsonLine(view.NewSequenceInFull(found))
+	s := view.NewSequenceInFull(found)
+	if !s.HasSeries() {
+		if o.namesSeries() {
+			return reply{}, ids.ErrInvalid.Errorf("sequence %q has no series: leave scope and date out", c.name)
+		}
+		return jsonLine(s)
+	}
+	page, err := a.Admin.ListSeries(ctx, &idraftv1.ListSeriesRequest{
+		Name: c.name, Scope: o.series.GetScope(), Date: o.series.GetDate(), PageSize: size, PageToken: token,
+	})
+	if err != nil {
+		return reply{}, err
+	}
+	return jsonLine(seriesPage{s.WithSeries(page.GetSeries(), page.GetNextPageToken() != ""), page.GetNextPageToken()})
+}
+
+// parsePage returns the page that a request asks for. The size is 0 if it gives none.
+func (c call) parsePage() (size int32, token string, err error) {
+	count, sizeErr := optionalCount(c.query, "page_size")
+	token, tokenErr := singleText(c.query, "page_token")
+	if count != nil {
+		size = int32(min(*count, math.MaxInt32))
+	}
+	return size, token, cmp.Or(sizeErr, tokenErr)
 }
 
 func (a v1) list(ctx context.Context, c call) (reply, error) {
-	size, sizeErr := optionalCount(c.query, "page_size")
-	token, tokenErr := singleValue(c.query, "page_token")
-	search, searchErr := singleValue(c.query, "search")
-	if err := cmp.Or(sizeErr, tokenErr, searchErr); err != nil {
+	size, token, pageErr := c.parsePage()
+	search, searchErr := singleText(c.query, "search")
+	if err := cmp.Or(pageErr, searchErr, refuseOptions(c.query)); err != nil {
 		return reply{}, err
 	}
-	if !utf8.ValidString(token) || !utf8.ValidString(search) {
-		return reply{}, ids.ErrInvalid.Errorf("search and page_token must be valid UTF-8")
-	}
-	request := &idraftv1.ListSequencesRequest{PageToken: token, Search: search}
-	if size != nil {
-		request.PageSize = int32(min(*size, math.MaxInt32))
-	}
+	request := &idraftv1.ListSequencesRequest{PageSize: size, PageToken: token, Search: search}
 	found, err := a.Admin.ListSequences(ctx, request)
 	if err != nil {
 		return reply{}, err

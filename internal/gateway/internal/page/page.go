@@ -149,5 +149,5 @@ func (h handler) decode(ctx context.Context, q query) (*view.Decoded, error) {
 	if err != nil {
 		return nil, err
 	}
-	return new(view.NewDecoded(decoded)), nil
+	return new(view.NewDecoded(q.ID, decoded)), nil
 }

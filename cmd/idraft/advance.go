@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+func newSequenceAdvance(p *process) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "advance NAME --to ID",
+		Short: "Skip ahead to a given ID",
+		Long: `Skip ahead, so that the next ID that the cluster grants is at least --to.
+
+It cannot be undone. A sequence that is already past that ID stays where it is.
+If it would leave a gap in a gapless sequence, it warns, and at a terminal asks first.
+
+It also releases a gapless sequence that a recovery has held. Give the exact next ID
+from your books then; one below the IDs that the cluster remembers is refused.
+
+If the sequence resets or is scoped, it moves one series: that of --scope, in the period
+of --date or else the current one. With a format, --to is the number within the ID.`,
+		Example: `  idraft sequence advance orders --to 5000000
+  idraft sequence advance bills --scope acme --date 2027 --to 1043`,
+		Args: sequenceArguments(),
+	}
+	r := addRemote(p, cmd)
+	var to int64
+	setScope(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
+	require(cmd, "to")
+	series := addSeriesFlags(cmd)
+	caution := addCaution(p, cmd)
+
+	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		before, err := findCounter(ctx, c, args[0], series)
+		if err != nil {
+			return err
+		}
+		if gap, ok := before.gapBelow(to); ok {
+			warning := fmt.Sprintf("%s is gapless, and this leaves a gap for good: %s will never be issued.", before, describeRange(gap))
+			if err := caution(ctx, fmt.Sprint("advance ", before), warning); err != nil {
+				return err
+			}
+		}
+		// The mark cannot tell whether the sequence is past the ID, since the leader's window lies
+		// below it. An error costs only the more exact note.
+		current, peekErr := before.peek(ctx, c)
+		reply, err := admin(c).AdvanceSequence(ctx, &idraftv1.AdvanceSequenceRequest{Name: before.Name, To: to, Series: before.choice()})
+		if err != nil {
+			return err
+		}
+		s := view.NewSequence(reply.GetSequence())
+		if reply.Series != nil {
+			s = s.WithSeries([]*idraftv1.Series{reply.GetSeries()}, false)
+			before.series.Period = s.Series[0].Period
+		}
+		switch past := peekErr == nil && to <= current; {
+		case past && s.HasSeries():
+			p.notef("The series of %s is already past %d, and never goes back: it goes on above %d.", before, to, current)
+		case past:
+			p.notef("Sequence %q is already past %d, and never goes back: it goes on above %d.", s.Name, to, current)
+		case s.HasSeries() || s.Format != "":
+			p.notef("The next number granted from %s will be at least %d.", before, to)
+		default:
+			p.notef("The next ID granted from %q will be at least %d.", s.Name, to)
+		}
+		if before.Mode == ids.Unique {
+			p.notef("Ranges that clients already hold stay valid: they may use lower IDs until those run out or they restart.")
+		}
+		return r.print(s, func(t table) { sequenceTable(t, s) })
+	})
+	return cmd
+}
+
+// counter is what advance moves: a sequence, or one of its series.
+type counter struct {
+	ids.Definition
+	// series has no period if the leader is to choose the current one.
+	series ids.Series
+	// mark and held are known only if the sequence is gapless.
+	mark ids.Position
+	held bool
+}
+
+func (c counter) String() string { return c.SeriesName(c.series) }
+
+func (c counter) choice() *idraftv1.SeriesChoice {
+	return idraftv1.NewSeriesChoice(c.series.Scope, c.series.Period)
+}
+
+// findCounter returns the counter that a name and the flags choose.
+func findCounter(ctx context.Context, cl *client.Client, name string, flags *seriesFlags) (c counter, err error) {
+	reply, err := admin(cl).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
+	if err != nil {
+		return c, err
+	}
+	s := reply.GetSequence()
+	if c.Definition, err = s.GetDefinition().AsDefinition(); err != nil {
+		return c, err
+	}
+	if flags.given() && !c.HasSeries() {
+		// resolve refuses this anyway, but an unfinished upgrade is the cause to mend first.
+		if err := operate.CheckFeature(ctx, admin(cl), fsm.SeriesFeature); err != nil {
+			return c, err
+		}
+	}
+	if c.series.Scope, c.series.Period, err = flags.resolve(c.Definition); err != nil {
+		return c, err
+	}
+	c.mark, c.held = ids.Position(s.GetMark()), s.GetHeld()
+	if c.HasSeries() && c.Mode == ids.Gapless {
+		err = c.readSeries(ctx, cl)
+	}
+	return c, err
+}
+
+// readSeries replaces the mark and the hold of a gapless sequence with those of the series.
+func (c *counter) readSeries(ctx context.Context, cl *client.Client) error {
+	last, err := c.peek(ctx, cl)
+	if err != nil {
+		return err
+	}
+	if c.mark = c.Capacity(); last < c.Max {
+		c.mark = c.PositionFrom(last + 1)
+	}
+	if !c.held {
+		return nil
+	}
+	// The hold covers every series that has not been freed. Without a date the list has the scope's
+	// other periods too, which the mark tells apart well enough for a warning.
+	page, err := admin(cl).ListSeries(ctx, &idraftv1.ListSeriesRequest{Name: c.Name, Scope: c.series.Scope, Date: c.series.Period.String()})
+	c.held = !slices.ContainsFunc(page.GetSeries(), func(s *idraftv1.Series) bool { return ids.Position(s.GetMark()) == c.mark && !s.GetHeld() })
+	return err
+}
+
+// peek returns the highest number that the counter has granted.
+func (c counter) peek(ctx context.Context, cl *client.Client) (int64, error) {
+	reply, err := idraftv1.NewIDServiceClient(cl.Conn()).Peek(ctx, &idraftv1.PeekRequest{Sequence: c.Name, Series: c.choice(), Finishes: c.NeedsFinishing()})
+	return reply.GetValue(), err
+}
+
+// gapBelow returns the IDs that a gapless counter would skip if it were advanced to an ID. Those
+// that a held one passes over are no gap: the books have them.
+func (c counter) gapBelow(to int64) (gap ids.Range, ok bool) {
+	if c.Mode != ids.Gapless || c.held {
+		return ids.Range{}, false
+	}
+	floor := c.PositionFrom(to)
+	if floor <= c.mark || floor >= c.Capacity() { // the cluster refuses the second
+		return ids.Range{}, false
+	}
+	return c.Range(c.mark, floor), true
+}
+
+func describeRange(r ids.Range) string {
+	if r.Count == 1 {
+		return fmt.Sprintf("the ID %d", r.First)
+	}
+	return fmt.Sprintf("the %d IDs from %d to %d", r.Count, r.First, r.Last())
+}

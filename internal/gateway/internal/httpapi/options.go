@@ -1,0 +1,94 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// option is a parameter that decides which IDs a request gets, or what is recorded of them. To
+// ignore one would hand out a wrong ID, so every route either honours it or refuses it.
+type option string
+
+const (
+	scopeOption    option = "scope"
+	dateOption     option = "date"
+	noteOption     option = "note"
+	shardKeyOption option = "shard_key"
+)
+
+var allOptions = []option{scopeOption, dateOption, noteOption, shardKeyOption}
+
+// options holds the values of a request's options. None is empty unless it is absent.
+type options struct {
+	// series is never nil.
+	series   *idraftv1.SeriesChoice
+	note     string
+	shardKey *int64
+}
+
+func (o options) namesSeries() bool { return o.series.GetScope() != "" || o.series.GetDate() != "" }
+
+// parseOptions returns the options that a route takes, and refuses the others.
+func (c call) parseOptions(taken ...option) (options, error) {
+	if err := refuseOptions(c.query, taken...); err != nil {
+		return options{}, err
+	}
+	scope, scopeErr := scopeOption.value(c.query)
+	date, dateErr := dateOption.value(c.query)
+	note, noteErr := noteOption.value(c.query)
+	shardKey, shardKeyErr := parseShardKey(c.query)
+	_, syntaxErr := ids.ParseDate(date)
+	o := options{series: &idraftv1.SeriesChoice{Scope: scope, Date: date}, note: note, shardKey: shardKey}
+	return o, cmp.Or(scopeErr, dateErr, syntaxErr, noteErr, shardKeyErr)
+}
+
+// refuseOptions refuses every option but the given ones. It also refuses other spellings, such as
+// shard-key or shardKey, since unknown parameters are otherwise ignored.
+func refuseOptions(parameters url.Values, except ...option) error {
+	for name := range parameters {
+		i := slices.IndexFunc(allOptions, func(o option) bool { return o.isSpelt(name) })
+		switch {
+		case i < 0:
+		case !slices.Contains(except, allOptions[i]):
+			return ids.ErrInvalid.Errorf("this route takes no parameter %s: leave it out", allOptions[i])
+		case name != string(allOptions[i]):
+			return ids.ErrInvalid.Errorf("unknown parameter %.40q: write %s", name, allOptions[i])
+		}
+	}
+	return nil
+}
+
+var dropSeparators = strings.NewReplacer("_", "", "-", "")
+
+// isSpelt reports whether name is the option's, apart from case and separators.
+func (o option) isSpelt(name string) bool {
+	return strings.EqualFold(dropSeparators.Replace(name), dropSeparators.Replace(string(o)))
+}
+
+// value returns the option's value, or "" if it is absent. An empty one usually comes from a
+// variable that the caller has not set.
+func (o option) value(query url.Values) (string, error) {
+	text, err := singleText(query, string(o))
+	if err == nil && text == "" && query.Has(string(o)) {
+		err = ids.ErrInvalid.Errorf("%s is empty: give it a value, or leave it out", o)
+	}
+	return text, err
+}
+
+func parseShardKey(query url.Values) (*int64, error) {
+	text, err := shardKeyOption.value(query)
+	if err != nil || text == "" {
+		return nil, err
+	}
+	key, err := strconv.ParseUint(text, 10, 63)
+	if err != nil {
+		return nil, ids.ErrInvalid.Errorf("%s must be a decimal number from 0 to 2^63-1, not %.40q", shardKeyOption, text)
+	}
+	return new(int64(key)), nil
+}
