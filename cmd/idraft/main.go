@@ -64,7 +64,7 @@ command's help shows. A flag overrides its variable. An empty variable is ignore
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(p, cmd) },
 	})
 	section(root, "Run", newDev(p), newServe(p), newAgent(p))
-	section(root, "Use IDs", newSequence(p), newNext(p), newRange(p), newLookup(p), newDecode(p))
+	section(root, "Use IDs", newSequence(p), newNext(p), newRange(p), newLookup(p), newLedger(p), newDecode(p))
 	section(root, "Operate", newStatus(p), newCluster(p), newMember(p), newArchive(p), newSnapshot(p), newCert(p), newToken(p))
 	section(root, "Move in and out", newImport(p), newExport(p))
 	section(root, "Test", newChaos(p), newBench(p))

@@ -1,0 +1,187 @@
+package view
+
+import (
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
+)
+
+// LedgerRow is what a ledger holds of one number.
+type LedgerRow struct {
+	ID    string `json:"id"`
+	Time  string `json:"time"`
+	Key   string `json:"key"`
+	Token string `json:"token"`
+	Note  string `json:"note"`
+	// State is "issued" or "void".
+	State     string   `json:"state"`
+	Reason    string   `json:"reason"`
+	Scope     string   `json:"scope,omitempty"`
+	Period    ids.Date `json:"period,omitempty"`
+	Number    int64    `json:"number,string"`
+	VoidTime  string   `json:"void_time,omitempty"`
+	VoidToken string   `json:"void_token,omitempty"`
+	// Skipped is the length of a span that was never issued. ID is then the span's first.
+	Skipped int64 `json:"skipped,string,omitempty"`
+}
+
+// NewLedgerRow returns the JSON form of r.
+func NewLedgerRow(r ids.LedgerRow) LedgerRow {
+	row := LedgerRow{
+		ID: r.ID, Time: millisecondTime(r.Time), Key: r.Key, Token: r.Token, Note: r.Note, State: "issued",
+		Scope: r.Series.Scope, Period: r.Series.Period, Number: r.Number, Skipped: r.Skipped,
+	}
+	if void := r.Void; void != nil {
+		row.State, row.Reason, row.VoidTime, row.VoidToken = "void", void.Reason, millisecondTime(void.Time), void.Token
+	}
+	return row
+}
+
+// NewLedgerRows returns the JSON form of each of rows.
+func NewLedgerRows(rows []*idraftv1.LedgerRow) []LedgerRow {
+	list := make([]LedgerRow, len(rows))
+	for i, row := range rows {
+		list[i] = NewLedgerRow(row.AsLedgerRow())
+	}
+	return list
+}
+
+// LedgerWriter writes a listing of any length, a batch of rows at a time. It writes nothing
+// before the first call, and each call makes one write.
+type LedgerWriter interface {
+	Write(rows []LedgerRow) error
+	// End completes the listing, which may have no rows.
+	End() error
+	// Abort ends a listing that has begun, so that no reader takes it for complete.
+	Abort()
+}
+
+// Incomplete is the last line of a listing that was aborted.
+const Incomplete = "ERROR: the export is incomplete"
+
+// NewLedgerJSON returns a writer of {"rows": […]}, with a row on each line.
+func NewLedgerJSON(w io.Writer) LedgerWriter { return &ledgerJSON{w: w} }
+
+type ledgerJSON struct {
+	w     io.Writer
+	begun bool
+}
+
+func (l *ledgerJSON) Write(rows []LedgerRow) error {
+	var batch bytes.Buffer
+	encoder := json.NewEncoder(&batch)
+	encoder.SetEscapeHTML(false)
+	for _, row := range rows {
+		if l.begun {
+			batch.WriteString(",\n")
+		} else {
+			batch.WriteString("{\"rows\": [\n")
+		}
+		l.begun = true
+		if err := encoder.Encode(row); err != nil {
+			return err
+		}
+		batch.Truncate(batch.Len() - len("\n"))
+	}
+	_, err := batch.WriteTo(l.w)
+	return err
+}
+
+func (l *ledgerJSON) End() error {
+	end := "\n]}\n"
+	if !l.begun {
+		end = "{\"rows\": []}\n"
+	}
+	_, err := io.WriteString(l.w, end)
+	return err
+}
+
+func (l *ledgerJSON) Abort() { fmt.Fprint(l.w, "\n"+Incomplete+"\n") }
+
+// NewLedgerCSV returns a writer of CSV with a header, which is safe to open in a spreadsheet.
+func NewLedgerCSV(w io.Writer) LedgerWriter { return &ledgerCSV{w: w} }
+
+type ledgerCSV struct {
+	w     io.Writer
+	begun bool
+}
+
+func (l *ledgerCSV) Write(rows []LedgerRow) error {
+	var batch bytes.Buffer
+	if !l.begun {
+		batch.WriteString("id,time,key,token,note,state,reason,scope,period,number,void_time,void_token,skipped\n")
+	}
+	l.begun = true
+	records := make([][]string, len(rows))
+	for i, r := range rows {
+		var skipped string
+		if r.Skipped != 0 {
+			skipped = strconv.FormatInt(r.Skipped, 10)
+		}
+		records[i] = []string{
+			asText(r.ID), r.Time, asText(r.Key), asText(r.Token), asText(r.Note), r.State, asText(r.Reason),
+			asText(r.Scope), r.Period.String(), asText(strconv.FormatInt(r.Number, 10)), r.VoidTime, asText(r.VoidToken), asText(skipped),
+		}
+	}
+	if err := csv.NewWriter(&batch).WriteAll(records); err != nil {
+		return err
+	}
+	_, err := batch.WriteTo(l.w)
+	return err
+}
+
+func (l *ledgerCSV) End() error { return l.Write(nil) }
+
+func (l *ledgerCSV) Abort() { fmt.Fprintln(l.w, Incomplete) }
+
+var (
+	// formula matches what a spreadsheet may run. It matches a leading apostrophe too, so
+	// that the one which asText adds can always be told from the user's own.
+	formula = regexp.MustCompile(`^('|[\pZ\s"]*[-=+@＝＋－＠])`)
+	// figure matches what a spreadsheet may read as a number, a date or a time.
+	figure = regexp.MustCompile(`^[\pZ\p{Sc}(.,]*\pN[-\pN\pZ\p{Sc}().,/:%]*([eE][-+]?\d+)?\pZ*$`)
+	// monthDate matches a date with an English month, such as the ID MAR-0001.
+	monthDate = regexp.MustCompile(`(?i)^(\d+[-/ ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[-/ ]?\d[-/, \d]*$`)
+)
+
+// spreadsheetDigits is how many digits of a number a spreadsheet keeps.
+const spreadsheetDigits = 15
+
+// asText puts an apostrophe before text that a spreadsheet would run or alter. A tab would
+// be less visible, but some spreadsheets drop it and then run the rest.
+//
+// Where the decimal mark is a comma, spreadsheets split a line at semicolons, even inside
+// quotes. What follows a semicolon is therefore guarded against formulas too.
+func asText(text string) string {
+	if text == "" || isExactNumber(text) {
+		return text
+	}
+	first, rest, split := strings.Cut(text, ";")
+	if formula.MatchString(first) || figure.MatchString(text) || monthDate.MatchString(text) {
+		first = "'" + first
+	}
+	if !split {
+		return first
+	}
+	cells := []string{first}
+	for cell := range strings.SplitSeq(rest, ";") {
+		if formula.MatchString(cell) {
+			cell = "'" + cell
+		}
+		cells = append(cells, cell)
+	}
+	return strings.Join(cells, ";")
+}
+
+// isExactNumber reports whether text is a whole number that a spreadsheet keeps as it is.
+func isExactNumber(text string) bool {
+	return len(text) <= spreadsheetDigits && (text == "0" || text[0] != '0') && strings.Trim(text, "0123456789") == ""
+}
