@@ -96,7 +96,7 @@ func NewServer(cfg Config) *Server {
 		security = credentials.NewTLS(cfg.TLS)
 	}
 	toLeader := &forwarder{node: cfg.Node}
-	s.local = &localConn{intercept: clients.unary, methods: make(map[string]localMethod)}
+	s.local = newLocalConn(clients)
 	register(s.local, toLeader, clients.unary)
 	s.public = newGRPCServer(clients.unary, grpc.StreamInterceptor(clients.stream),
 		grpc.Creds(meteredCredentials{security}), grpc.InTapHandle(openStream), grpc.ReadBufferSize(0), grpc.ForceServerCodecV2(rawCodec{}),

@@ -72,3 +72,11 @@ func (b budgeted) Invoke(ctx context.Context, method string, req, reply any, opt
 	}
 	return b.ClientConnInterface.Invoke(ctx, method, req, reply, options...)
 }
+
+// NewStream claims nothing: the node bounds its listings, and a batch is held while it is written.
+func (b budgeted) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	if err := budget.ClaimOf(ctx).Conn.Admit(budget.Guest); err != nil {
+		return nil, err
+	}
+	return b.ClientConnInterface.NewStream(ctx, desc, method, options...)
+}
