@@ -35,6 +35,8 @@ func Routes(service *backend.Client, leafSnowflake string) map[string]http.Handl
 		"/v1/": api,
 		// Under /v1, only POST allocates.
 		"POST /v1/": refuseOtherOrigins(service, headerToken, api),
+		// A ledger's notes are the application's data, which a page could read by rebinding.
+		"GET /v1/ledgers/": refuseOtherOrigins(service, headerToken, api),
 
 		"/api/segment/get/{key...}":   refuseOtherOrigins(service, headerToken, leafRoute(leaf.segment)),
 		"/api/snowflake/get/{key...}": refuseOtherOrigins(service, headerToken, leafRoute(leaf.snowflake)),
@@ -175,10 +177,10 @@ func parseCount(name, text string) (int64, error) {
 	return count, nil
 }
 
-// prefersText reports whether the Accept header ranks plain text above JSON. If they
+// prefers reports whether the Accept header ranks a type of text above JSON. If they
 // rank the same, the first wins, since HTTP libraries send "application/json,
 // text/plain" by default.
-func prefersText(r *http.Request) bool {
+func prefers(r *http.Request, textType string) bool {
 	text, best := false, 0.0
 	for entry := range strings.SplitSeq(strings.Join(r.Header.Values("Accept"), ","), ",") {
 		media, options, _ := mime.ParseMediaType(entry)
@@ -186,8 +188,8 @@ func prefersText(r *http.Request) bool {
 		if err != nil {
 			quality = 1
 		}
-		if (media == "text/plain" || media == "application/json") && quality > best {
-			text, best = media == "text/plain", quality
+		if (media == textType || media == "application/json") && quality > best {
+			text, best = media == textType, quality
 		}
 	}
 	return text
@@ -202,13 +204,16 @@ const (
 type reply struct {
 	contentType string
 	body        []byte
+	// stream, if set, writes a response that is too long to hold. It returns an error only
+	// if it has written nothing.
+	stream func(http.ResponseWriter) error
 }
 
-func textReply(text string) reply { return reply{typeText, []byte(text)} }
+func textReply(text string) reply { return reply{contentType: typeText, body: []byte(text)} }
 
 func jsonReply(value any) (reply, error) {
 	body, err := json.Marshal(value)
-	return reply{typeJSON, body}, err
+	return reply{contentType: typeJSON, body: body}, err
 }
 
 // write sends the response. It forbids caching, since a cache would hand out the same

@@ -41,6 +41,8 @@ var operations = []operation{
 	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange},
 	{http.MethodGet, "/v1/sequences/{name}", v1.show},
 	{http.MethodGet, "/v1/sequences", v1.list},
+	{http.MethodPost, "/v1/ledgers/{name}/void", v1.void},
+	{http.MethodGet, "/v1/ledgers/{name}", v1.ledger},
 	{http.MethodGet, "/v1/openapi.json", v1.serveOpenAPI},
 }
 
@@ -71,11 +73,15 @@ func (o operation) wrongMethod() error {
 
 func (a v1) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := a.handle(w, r)
+	switch {
+	case err == nil && body.stream != nil:
+		err = body.stream(w)
+	case err == nil:
+		body.write(w, http.StatusOK)
+	}
 	if err != nil {
 		writeError(w, err)
-		return
 	}
-	body.write(w, http.StatusOK)
 }
 
 // handle runs the first operation that matches the request's path and method.
@@ -127,7 +133,7 @@ func (a v1) next(ctx context.Context, c call) (reply, error) {
 		return reply{}, err
 	}
 	list := view.NewIDs(granted)
-	if prefersText(c.Request) {
+	if prefers(c.Request, "text/plain") {
 		return textReply(strings.Join(list.IDs, "\n") + "\n"), nil
 	}
 	return jsonLine(list)
@@ -255,7 +261,9 @@ func (a v1) list(ctx context.Context, c call) (reply, error) {
 //go:embed openapi.json
 var openAPI []byte
 
-func (v1) serveOpenAPI(context.Context, call) (reply, error) { return reply{typeJSON, openAPI}, nil }
+func (v1) serveOpenAPI(context.Context, call) (reply, error) {
+	return reply{contentType: typeJSON, body: openAPI}, nil
+}
 
 // errorBody is the JSON form of every error under /v1.
 type errorBody struct {
