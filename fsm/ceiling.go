@@ -12,8 +12,11 @@ import (
 // restore skips all that lies below the ceiling.
 const ceilingShareDivisor = 64
 
-// ceiling limits the mark of a sequence, or the leases of a worker, while the cluster has an
-// archive.
+// provenShareDivisor takes its place for a proven demand; see [Sequence.PeriodHeadroom].
+const provenShareDivisor = 4
+
+// ceiling limits the mark of a sequence, the marks of all the series of a period, or the leases
+// of a worker, while the cluster has an archive.
 //
 // Invariant: planned never falls, and comes into force only once a record that holds it is
 // stored. So the planned ceilings in the newest record lie at or above all that is issued.
@@ -51,6 +54,21 @@ func (s *Sequence) Headroom(count ids.Position) ids.Position {
 	return min(max(count, ids.Position(s.MaxRange)), max(left/ceilingShareDivisor, 1), left)
 }
 
+// PeriodHeadroom is [Sequence.Headroom] above the highest mark of a period. proven is the most that
+// one series has used in any period.
+//
+// A sequence that resets may be meant to use much of its values in each period, as with four
+// digits for a day's orders. What a restore skips is lost only to that period, so the share may
+// grow to meet a demand that has been proven.
+func (s *Sequence) PeriodHeadroom(p *Period, count, proven ids.Position) ids.Position {
+	left := s.Capacity() - min(p.Highest, s.Capacity())
+	headroom := min(max(count, ids.Position(s.MaxRange)), max(left/ceilingShareDivisor, 1), left)
+	if s.Reset == ids.Never {
+		return headroom
+	}
+	return max(headroom, min(count, proven, left/provenShareDivisor))
+}
+
 // ceilingOrDefault returns the ceiling of a sequence that has one. One that has not been
 // saved since the archive's first plan has none stored, and has the least headroom by that plan.
 // This spares a cluster a write for each of its sequences when it enables or restores an archive.
@@ -66,6 +84,9 @@ func (s *Sequence) HasCeiling() bool {
 	return s.Kind.Counts() && s.Mode != ids.Gapless && !s.HasSeries()
 }
 
+// HasPeriodCeilings reports whether an archive limits the marks of the series of s.
+func (s *Sequence) HasPeriodCeilings() bool { return s.Mode != ids.Gapless && s.HasSeries() }
+
 // Ceiling returns the position up to which the values of s may be reserved. It may lie above
 // the capacity, or after a raise below the mark. It is 0 until a record holds s.
 func (a Archive) Ceiling(s *Sequence) ids.Position {
@@ -75,7 +96,8 @@ func (a Archive) Ceiling(s *Sequence) ids.Position {
 	return s.ceilingOrDefault().inForce(a)
 }
 
-// PeriodCeiling is [Archive.Ceiling] for all the series of one period, born or not.
+// PeriodCeiling is [Archive.Ceiling] for all the series of one period, born or not. It has no
+// default, and is 0 until it is lifted.
 func (a Archive) PeriodCeiling(s *Sequence, p *Period) ids.Position {
 	if !a.On() || s.Mode == ids.Gapless {
 		return math.MaxUint64
@@ -85,6 +107,9 @@ func (a Archive) PeriodCeiling(s *Sequence, p *Period) ids.Position {
 
 // PlannedCeiling returns the ceiling of s that is in force once the next record is stored.
 func (s *Sequence) PlannedCeiling() ids.Position { return s.ceilingOrDefault().planned }
+
+// PlannedCeiling returns the ceiling of p that is in force once the next record is stored.
+func (p *Period) PlannedCeiling() ids.Position { return p.ceiling.planned }
 
 // fixCeiling gives s the ceiling with which it is to be saved. A default ceiling follows from
 // the mark, so it is taken from the stored sequence before that changes.
@@ -106,10 +131,12 @@ func ErrAtCeiling(name string) error {
 	return ids.ErrUnavailable.Errorf("sequence %q has reached its ceiling, and goes on when the archive has stored the next record: see `idraft archive status`", name)
 }
 
-// LiftCeiling raises the ceiling of a sequence with the next plan.
+// LiftCeiling raises the ceiling of a sequence, or of one of its periods, with the next plan.
 type LiftCeiling struct {
 	Name string
-	To   ids.Position
+	// Period is zero unless the sequence resets.
+	Period ids.Date
+	To     ids.Position
 }
 
 func (*LiftCeiling) opcode() opcode { return opLiftCeiling }
@@ -119,6 +146,8 @@ func (cmd *LiftCeiling) fields(c *codec) {
 	number(c, &cmd.To)
 }
 
+func (cmd *LiftCeiling) optionalFields(c *codec) { optional(c, SeriesFeature, &cmd.Period, number) }
+
 func (cmd *LiftCeiling) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Name)
 	switch {
@@ -126,11 +155,30 @@ func (cmd *LiftCeiling) apply(t *txn) Result {
 		return Result{Err: err}
 	case !t.meta.Archive.On():
 		return Result{Err: ErrNoArchive}
-	case !s.HasCeiling():
+	case (s.Reset != ids.Never) != (cmd.Period != 0) || s.Reset.Period(cmd.Period) != cmd.Period:
+		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no period %q", s.Name, cmd.Period)}
+	case s.HasPeriodCeilings():
+		t.liftPeriod(&s, cmd.Period, min(cmd.To, s.Capacity()))
+	case s.HasCeiling():
+		s.ceiling = s.ceilingOrDefault().lifted(t.meta.Archive, min(cmd.To, s.Capacity()))
+	default:
 		return Result{Err: ids.ErrConflict.Errorf("sequence %q has no ceiling", s.Name)}
 	}
-	s.ceiling = s.ceilingOrDefault().lifted(t.meta.Archive, min(cmd.To, s.Capacity()))
 	return t.save(s)
+}
+
+// liftPeriod raises the ceiling of a period, unless that has been closed since the leader chose it.
+//
+// A ceiling is dropped with its closed period. That is safe, since every state without it has the
+// floor that refuses the period.
+func (t *txn) liftPeriod(s *Sequence, first ids.Date, to ids.Position) {
+	if first < s.Floor() {
+		return
+	}
+	p := t.period(s, first)
+	p.ceiling = p.ceiling.lifted(t.meta.Archive, to)
+	s.series.covered = max(s.series.covered, p.ceiling.planned)
+	t.put(periodKey(s.Name, first), &p)
 }
 
 // CoverWorkers raises the ceilings of some workers of a Snowflake sequence with the next plan.
@@ -204,7 +252,7 @@ type Takeover struct {
 type AtCeilings struct {
 	out      *snapshot.Writer
 	takeover Takeover
-	// archive is the one in the state, whose record comes before those of sequences and workers.
+	// archive is the one in the state, whose record comes before those of sequences, periods and workers.
 	archive Archive
 }
 
@@ -228,6 +276,8 @@ func (w *AtCeilings) Write(key, value []byte) (err error) {
 	case w.archive == Archive{}:
 	case key[0] == tableSequence:
 		value, err = rewrite(value, w.moveSequence)
+	case key[0] == tablePeriod:
+		value, err = rewrite(value, w.movePeriod)
 	case key[0] == tableWorker:
 		value, err = rewrite(value, w.moveWorker)
 	}
@@ -256,11 +306,25 @@ func (w *AtCeilings) moveSequence(s *Sequence) {
 	if w.archive.promises() && s.HasCeiling() {
 		s.skipTo(s.PlannedCeiling())
 	}
+	if covered := s.series.covered; w.archive.promises() && covered > 0 {
+		s.Mark = max(s.Mark, min(covered, s.Capacity()))
+		s.series.serial++
+	}
 	s.forgetPlans()
 }
 
+// movePeriod moves all the series of a period, since none lies below its base.
+func (w *AtCeilings) movePeriod(p *Period) {
+	if w.archive.promises() {
+		p.raiseBase(p.ceiling.planned)
+	}
+	p.ceiling = ceiling[ids.Position]{}
+}
+
 // forgetPlans drops what refers to the archive's plans, whose count starts again after a recovery.
-func (s *Sequence) forgetPlans() { s.ceiling, s.createdIn = ceiling[ids.Position]{}, 0 }
+func (s *Sequence) forgetPlans() {
+	s.ceiling, s.series.covered, s.createdIn = ceiling[ids.Position]{}, 0, 0
+}
 
 func (w *AtCeilings) moveWorker(worker *worker) {
 	if w.archive.promises() {

@@ -71,6 +71,7 @@ var pinnedArchiveCommands = map[string]Command{
 	"\x19\x01n\x01\x01a\x01\x02\x00\x01\x01\x03": &UpdateToken{Name: "n", Patterns: []string{"a"}, Rate: new(int64(2)), Keys: &Share{Set: true, Max: 3}},
 
 	"\x1a\x01s\x02": &ClosePeriods{Name: "s", Current: 2},
+	"\x1d\x01s":     &ReleaseHold{Name: "s"},
 }
 
 // pinnedEntries returns each pinned command by the bytes of an entry that holds only it.

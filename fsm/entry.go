@@ -103,6 +103,7 @@ const (
 	opClosePeriods
 	opVoid
 	opTrimLedger
+	opReleaseHold
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -139,6 +140,7 @@ var commands = map[opcode]struct {
 	opUpdateToken: {UpdateTokenFeature, func() Command { return new(UpdateToken) }},
 
 	opClosePeriods: {SeriesFeature, func() Command { return new(ClosePeriods) }},
+	opReleaseHold:  {SeriesFeature, func() Command { return new(ReleaseHold) }},
 
 	opVoid:       {LedgerFeature, func() Command { return new(Void) }},
 	opTrimLedger: {LedgerFeature, func() Command { return new(TrimLedger) }},

@@ -155,8 +155,7 @@ func (t *txn) checkGrant(c *counter, count int64, seen ids.Position, owner Owner
 		return err
 	}
 	if c.held() {
-		return ids.ErrConflict.Errorf("gapless %s is held, because the cluster was recovered and may have forgotten its last IDs: "+
-			"an admin must give the next ID from the books with `idraft sequence advance`", s.SeriesName(c.id))
+		return c.errHeld()
 	}
 	// A recovered cluster has no right to issue until it has stored a record of its own.
 	if a := t.meta.Archive; !a.Holds(s) || a.On() && a.applied == 0 {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"go.etcd.io/bbolt"
@@ -92,8 +93,9 @@ func sortReplicas(replicas []Replica) error {
 // histories that contradict each other.
 //
 // The replica with the latest entry gives the definitions, the tokens and the request keys,
-// since callers have dealt with it last. Every other one can only add sequences, raise marks
-// and take tokens away. The archive's state comes first unless that replica goes on from it.
+// since callers have dealt with it last. Every other one can only add sequences, series and
+// ledger rows, raise marks and floors, and take tokens away. The archive's state comes first
+// unless that replica goes on from it.
 func (f *FSM) Merge(replicas []Replica) (Merged, error) {
 	if err := sortReplicas(replicas); err != nil {
 		return Merged{}, err
@@ -229,6 +231,12 @@ func (m *merger) add(r Replica) error {
 	if err != nil {
 		return err
 	}
+	if err := m.addSeries(r, clashes); err != nil {
+		return err
+	}
+	if err := m.addLedgers(r, clashes); err != nil {
+		return err
+	}
 	return m.dropDisputedTokens(r)
 }
 
@@ -238,6 +246,8 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 	var s Sequence
 	if !t.get(sequenceKey(other.Name), &s) {
 		other.keys = 0
+		other.forgetLedger()
+		t.adoptSeries(&other)
 		t.meta.Sequences++
 		t.save(other)
 		return true
@@ -251,24 +261,32 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		}
 		floor, s.Held = other.reach(), s.Held || other.Held
 		s.OldCeiling, s.imported = max(s.OldCeiling, other.OldCeiling), s.imported || other.imported
+		s.ledger.end = max(s.ledger.end, other.ledger.end) // rows that the other has trimmed are no skip
 	case m.complete:
 		floor = 0
 		m.notef("Sequence %q was created again after history was lost, in another way, and issued nothing so. The definition on %s stays.", s.Name, m.base)
-	case other.Kind.Counts() && other.Mark == 0, other.Kind == ids.UUID:
+	case other.Kind.Counts() && other.Mark == 0 && other.series.serial == 0, other.Kind == ids.UUID:
 		// The other has issued nothing that s could issue again.
 	case s.Kind == ids.Counter && other.Kind == ids.Counter:
-		floor = 0
-		if highest := other.Value(other.Mark - 1); highest >= s.Start {
-			floor = ids.Position((highest-s.Start)/s.Increment) + 1
+		floor = s.positionAbove(&other)
+		if s.HasSeries() || other.HasSeries() || s.TextFormat != other.TextFormat {
+			m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the numbers of both: "+
+				"check that its IDs cannot equal those of the other.", s.Name, m.base)
+		} else {
+			m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the IDs of both.", s.Name, m.base)
 		}
-		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the IDs of both.", s.Name, m.base)
 	case s.Kind.Counts():
 		floor = s.Capacity()
 		m.notef("Sequence %q was created twice, in different ways, and cannot avoid the IDs of the other. It is now exhausted.", s.Name)
 	default:
 		m.notef("Sequence %q was created twice, in different ways. The definition on %s stays: check that its IDs cannot equal those of the other.", s.Name, m.base)
 	}
-	if s.Kind.Counts() {
+	switch {
+	case s.HasSeries() && same:
+		t.mergeTotals(&s, &other)
+	case s.HasSeries() && floor > 0:
+		t.raiseAllSeries(&s, floor)
+	case s.Kind.Counts():
 		s.skipTo(floor)
 	}
 	s.longestHorizon, s.leaseFloor = max(s.longestHorizon, other.longestHorizon), max(s.leaseFloor, other.leaseFloor)
@@ -276,6 +294,19 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		t.save(s)
 	}
 	return same
+}
+
+// positionAbove returns the first position of s whose IDs lie above all that another counter has
+// reserved.
+func (s *Sequence) positionAbove(other *Sequence) ids.Position {
+	if other.Mark == 0 {
+		return 0
+	}
+	highest := other.LastID(other.Mark - 1)
+	if highest == math.MaxInt64 {
+		return beyondAnyMax
+	}
+	return s.PositionFrom(highest + 1)
 }
 
 // raiseWorker moves a worker's mark past all that other can have used. [Recover] then ends

@@ -67,6 +67,7 @@ var generators = map[opcode]struct {
 	opExpireKeys: {1, func(g generator) Command { return &ExpireKeys{Name: g.name()} }},
 	// No sequence of this model resets. TestNoSeriesRepeatsAPosition has those that do.
 	opClosePeriods: {1, func(g generator) Command { return &ClosePeriods{Name: g.name(), Current: 2027_03_01} }},
+	opReleaseHold:  {1, func(g generator) Command { return &ReleaseHold{Name: g.name()} }},
 	opRaise: {2, func(g generator) Command {
 		return &Raise{Name: g.name(), To: oneOf(g, math.MinInt64, g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60))}
 	}},
@@ -196,6 +197,11 @@ func (m *model) apply(cmd Command) outcome {
 	switch cmd := cmd.(type) {
 	case *Open, *LiftGuard, *BeginShares, *ClosePeriods:
 		return outcome{}
+	case *ReleaseHold:
+		if s := m.sequences[cmd.Name]; s == nil || s.deleted {
+			return outcome{refused: ids.ErrNotFound}
+		}
+		return outcome{refused: ids.ErrConflict}
 	case *PutToken:
 		return m.putToken(cmd.Token)
 	case *UpdateToken:

@@ -2,8 +2,10 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -54,15 +56,26 @@ func (s *Sequence) FloorMayRise(uptime time.Duration) bool {
 type Period struct {
 	// First is its first day. It is stored in the key.
 	First ids.Date
-	// Count is how many series it has, and Highest the highest of their marks.
+	// Count is how many series it has, and Highest the highest mark of any series, born or not.
 	Count   int
 	Highest ids.Position
 
-	// base is where a new series starts. A restore raises it, since the lost history may have had
-	// any series.
+	// base is the lowest mark of any series, and so where a new one starts. A restore raises it,
+	// since the lost history may have had any series.
 	base    ids.Position
 	ceiling ceiling[ids.Position]
 }
+
+// newPeriod returns a period of s that has no record.
+func (s *Sequence) newPeriod(first ids.Date) Period {
+	base := s.series.skipped.baseOf(first)
+	return Period{First: first, Highest: base, base: base}
+}
+
+func (p *Period) raiseBase(to ids.Position) { p.base, p.Highest = max(p.base, to), max(p.Highest, to) }
+
+// Used returns how far the fullest series has come from the period's base.
+func (p *Period) Used() ids.Position { return p.Highest - p.base }
 
 func (p *Period) fields(c *codec) {
 	number(c, &p.Count)
@@ -83,7 +96,7 @@ func periodKey(name string, period ids.Date) []byte { return periodPrefix(tableP
 
 // period returns a period of s, whether or not it has a record.
 func (t *txn) period(s *Sequence, first ids.Date) Period {
-	p := Period{First: first}
+	p := s.newPeriod(first)
 	t.get(periodKey(s.Name, first), &p)
 	return p
 }
@@ -96,6 +109,26 @@ func (f *FSM) Period(name string, first ids.Date) (p Period) {
 		}
 	})
 	return p
+}
+
+// Periods returns a sequence, and its open periods that have a record, as of the same moment. It
+// adds those of also that are open and have none. The result is in order.
+func (f *FSM) Periods(name string, also func(*Sequence) []ids.Date) (s Sequence, periods []Period, err error) {
+	fault := f.view(func(t *txn) {
+		if s, err = t.sequence(name); err == nil {
+			periods = slices.Collect(t.periods(name, s.Floor()))
+		}
+	})
+	if err = cmp.Or(fault, err); err != nil {
+		return Sequence{}, nil, err
+	}
+	for _, first := range also(&s) {
+		i, stored := slices.BinarySearchFunc(periods, first, func(p Period, first ids.Date) int { return cmp.Compare(p.First, first) })
+		if !stored && first >= s.Floor() {
+			periods = slices.Insert(periods, i, s.newPeriod(first))
+		}
+	}
+	return s, periods, nil
 }
 
 // periods yields the periods of a sequence that have a record, from the given one on.
@@ -122,14 +155,18 @@ func (*resetting) fields(*codec) {}
 
 func resettingKey(name string) []byte { return append([]byte{tableResetting}, name...) }
 
-// openPeriods gives a new sequence its floor.
+// openPeriods gives a sequence its floor, when it is created or merged.
 func (t *txn) openPeriods(s *Sequence, oldest ids.Date) {
 	s.series.floor = floor{period: oldest, uptime: t.meta.uptime}
 	t.put(resettingKey(s.Name), new(resetting))
 }
 
-// forgetPeriods undoes openPeriods for a sequence that is replaced, and so never had a series.
+// forgetPeriods undoes openPeriods for a sequence that is replaced, and so never had a series. It
+// may have had ceilings.
 func (t *txn) forgetPeriods(s *Sequence) {
+	for _, p := range slices.Collect(t.periods(s.Name, 0)) {
+		t.delete(periodKey(s.Name, p.First))
+	}
 	if s.Reset != ids.Never {
 		t.delete(resettingKey(s.Name))
 	}
@@ -157,16 +194,24 @@ func (cmd *ClosePeriods) apply(t *txn) Result {
 	}
 	if s.FloorIsDue(cmd.Current, t.meta.uptime) {
 		s.series.floor = floor{period: s.Reset.Add(s.Floor(), 1), uptime: t.meta.uptime}
-		s.Mark = 0
-		for p := range t.periods(s.Name, s.Floor()) {
-			s.Mark = max(s.Mark, min(p.Highest, s.Capacity()))
-		}
+		t.sumUpPeriods(&s)
 	}
 	dropped := t.dropClosed(&s, tableSeries, dropPerClose)
 	s.series.count -= dropped
 	t.meta.Series -= dropped
 	t.dropClosed(&s, tablePeriod, dropPerClose-dropped)
 	return t.save(s)
+}
+
+// sumUpPeriods works out what s holds of its open periods.
+func (t *txn) sumUpPeriods(s *Sequence) {
+	highest := s.newPeriod(s.Floor()).Highest
+	s.series.covered = 0
+	for p := range t.periods(s.Name, s.Floor()) {
+		highest = max(highest, p.Highest)
+		s.series.covered = max(s.series.covered, p.ceiling.planned)
+	}
+	s.Mark = min(highest, s.Capacity())
 }
 
 // FloorIsDue reports whether s has more past periods open than it keeps, and may close one.

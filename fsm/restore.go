@@ -14,7 +14,7 @@ import (
 type Recovery struct {
 	// Time is when the restore happens. The old cluster must have stopped by then.
 	Time time.Time
-	// Skip returns how far to raise a sequence's mark.
+	// Skip returns how far to raise a sequence's mark, or that of each of its series.
 	Skip func(Sequence) ids.Position
 	// KeepArchive has the cluster go on with the archive that the backup names, if any, and
 	// holds its gapless sequences. The backup must have its marks at their ceilings, as those
@@ -22,42 +22,78 @@ type Recovery struct {
 	KeepArchive bool
 	// Complete says that the backup lies past all that the old cluster can issue, as one read
 	// from an archive does unless it needs a skip. The restore guard then stays as it is,
-	// leases do not wait, and Time is not used.
+	// leases do not wait, and Time only says which periods a skip applies to.
 	Complete bool
 	// Stated, unless nil, reports whether the admin has said where a gapless sequence goes
 	// on. It is then not held.
 	Stated func(Sequence) bool
+	// Books frees single series of the sequences that are held.
+	Books Books
+}
+
+// Holds reports whether the recovery holds s.
+//
+// Without an archive, a plain gapless sequence takes its skip like any other. One with series
+// does not, since one figure would leave a gap in the books of every scope.
+func (r Recovery) Holds(s *Sequence, hasArchive bool) bool {
+	return s.Mode == ids.Gapless && (s.Held || hasArchive || s.HasSeries()) && (r.Stated == nil || !r.Stated(*s))
 }
 
 // Recover turns a backup into the first state of a new cluster.
 func Recover(backup io.Reader, state io.Writer, r Recovery) error {
-	w := snapshot.NewWriter(state)
-	var archive Archive // its record comes before those of the sequences
+	w, recoverer := snapshot.NewWriter(state), recoverer{Recovery: r, skips: make(seriesSkips)}
 	err := eachRecord(backup, func(key, value []byte) (err error) {
-		switch {
-		case bytes.Equal(key, labelKey):
+		if bytes.Equal(key, labelKey) {
 			return nil
-		case key[0] == tableMeta:
-			value, err = rewrite(value, func(m *Meta) { m.recover(r); archive = m.Archive })
-			if archive.promises() {
-				return ids.ErrInvalid.Errorf("the marks of this backup are not at their ceilings, so it cannot go on with its archive")
-			}
-		case key[0] == tableSequence:
-			value, err = rewrite(value, func(s *Sequence) { s.recover(r, archive.On()) })
-		case key[0] == tableWorker:
-			// End the lease. The old cluster may have leased the worker to others since
-			// the backup, so this holder must not renew.
-			value, err = rewrite(value, func(w *worker) { *w = worker{number: w.number, mark: w.firstUnused()} })
 		}
-		if err != nil {
+		if value, err = recoverer.record(key, value); err != nil {
 			return err
 		}
 		return w.Write(key, value)
 	})
+	if err == nil {
+		err = r.Books.writeUnborn(w)
+	}
 	if err != nil {
 		return err
 	}
 	return w.Close()
+}
+
+// recoverer rewrites the records of a backup, in the order of their keys.
+type recoverer struct {
+	Recovery
+	// meta is that of the new cluster. Its record comes before those of the sequences.
+	meta  Meta
+	skips seriesSkips
+}
+
+func (r *recoverer) record(key, value []byte) (_ []byte, err error) {
+	var skip ids.Position
+	if key[0] == tablePeriod || key[0] == tableSeries {
+		if skip, err = r.skips.of(key); err != nil {
+			return nil, err
+		}
+	}
+	switch key[0] {
+	case tableMeta:
+		value, err = rewrite(value, func(m *Meta) { m.recover(r.Recovery); r.meta = *m })
+		if r.meta.Archive.promises() {
+			return nil, ids.ErrInvalid.Errorf("the marks of this backup are not at their ceilings, so it cannot go on with its archive")
+		}
+		return value, err
+	case tableSequence:
+		return rewrite(value, r.sequence)
+	case tablePeriod:
+		return rewrite(value, func(p *Period) { p.recover(skip); r.Books.applyToPeriod(key, p) })
+	case tableSeries:
+		return rewrite(value, func(series *seriesRecord) { series.recover(skip); r.Books.applyToSeries(key, series) })
+	case tableWorker:
+		// End the lease. The old cluster may have leased the worker to others since
+		// the backup, so this holder must not renew.
+		return rewrite(value, func(w *worker) { *w = worker{number: w.number, mark: w.firstUnused()} })
+	}
+	return value, nil
 }
 
 // rewrite decodes a record, edits it and encodes it again.
@@ -75,6 +111,7 @@ func rewrite[T any, P interface {
 
 func (m *Meta) recover(r Recovery) {
 	m.Index, m.Open = 0, false
+	m.Series += r.Books.unborn
 	if !r.Complete {
 		m.Guarded, m.restored = true, Millis(r.Time.UnixMilli())
 	}
@@ -83,17 +120,29 @@ func (m *Meta) recover(r Recovery) {
 	}
 }
 
-// recover moves s past everything that the old cluster may have issued since the backup. If
-// hold is set, it holds a gapless sequence for which the admin has stated nothing.
-func (s *Sequence) recover(r Recovery, hold bool) {
+// lostUntil returns when the history ended that a recovery at a given time has lost. The state's
+// own clock counts too, since the one that dates the recovery may be behind.
+func (m *Meta) lostUntil(recovered time.Time) time.Time {
+	return max(m.Time, Millis(recovered.UnixMilli())).Time()
+}
+
+// sequence moves s past everything that the old cluster may have issued since the backup, or
+// holds it.
+func (r *recoverer) sequence(s *Sequence) {
 	if s.Kind == ids.Snowflake && !r.Complete {
 		s.leaseFloor = Millis(s.LeaseFloor(r.Time).UnixMilli())
 	}
-	if s.Mode == ids.Gapless {
-		s.Held = (s.Held || hold) && (r.Stated == nil || !r.Stated(*s))
-	}
+	s.Held = r.Holds(s, r.meta.Archive.On())
 	s.forgetPlans()
-	if s.Kind.Counts() {
+	switch {
+	case s.HasSeries():
+		r.skips[s.Name] = r.Skip(*s)
+		s.skipSeries(r.skips[s.Name], s.latestPeriod(r.meta.lostUntil(r.Time)))
+		if s.Held {
+			s.series.serial++ // it may have issued numbers, and so must never pass for unused
+		}
+		r.Books.applyToSequence(s)
+	case s.Kind.Counts():
 		skip := r.Skip(*s)
 		// The part of the skip that does not fit below the max is kept for when the max is raised.
 		room := min(skip, s.Capacity()-s.Mark)
@@ -134,6 +183,8 @@ func (t *txn) checkRestoreGuard(cmd *Create) error {
 		problem = "only an admin's `idraft sequence create` makes it, and nothing is created automatically"
 	case kind == ids.Scrambled:
 		problem = "a scrambled one cannot avoid its old IDs"
+	case cmd.Definition.HasSeries() && !cmd.StartStated:
+		problem = "it needs an explicit --start, where each of its series begins, above the old numbers of every scope and period"
 	case kind == ids.Counter && !cmd.StartStated:
 		problem = "a counter needs an explicit --start above its old IDs"
 	default:

@@ -18,6 +18,10 @@ type seriesTotals struct {
 	// reserved is the sum of all that their marks have risen. It serves only for the rate, which
 	// takes differences, so it may wrap around.
 	reserved ids.Position
+	// covered is the highest planned ceiling of an open period.
+	covered ids.Position
+	// skipped stands in for the periods that have no record; see [Sequence.newPeriod].
+	skipped skipped
 }
 
 func seriesTotalsFields(c *codec, t *seriesTotals) {
@@ -25,6 +29,9 @@ func seriesTotalsFields(c *codec, t *seriesTotals) {
 	number(c, &t.count)
 	number(c, &t.serial)
 	number(c, &t.reserved)
+	number(c, &t.covered)
+	number(c, &t.skipped.base)
+	number(c, &t.skipped.through)
 }
 
 func seriesFields(c *codec, s *ids.Series) {
@@ -53,8 +60,9 @@ func (s *Sequence) serial() uint64 {
 
 // seriesRecord is the stored state of one series.
 type seriesRecord struct {
-	// mark never falls. After a restore it may lie above the capacity, and the series is then
-	// exhausted until the max is raised past it.
+	// mark never falls. The series goes on from it or from its period's base, whichever is higher.
+	// After a restore that may lie above the capacity, and the series is then exhausted until the
+	// max is raised past it.
 	mark ids.Position
 	// released exempts the series from the hold on its sequence.
 	released bool
@@ -127,9 +135,8 @@ func (t *txn) findCounter(s Sequence, id ids.Series) (counter, error) {
 		return c, ErrClosed(s.Definition, id.Period, s.Floor())
 	}
 	c.period = t.period(&s, id.Period)
-	if c.born = t.get(seriesKey(s.Name, id), &c.seriesRecord); !c.born {
-		c.mark = c.period.base
-	}
+	c.born = t.get(seriesKey(s.Name, id), &c.seriesRecord)
+	c.mark = max(c.mark, c.period.base)
 	return c, nil
 }
 
@@ -142,18 +149,6 @@ func (c *counter) ceiling(a Archive) ids.Position {
 		return a.PeriodCeiling(&c.Sequence, &c.period)
 	}
 	return a.Ceiling(&c.Sequence)
-}
-
-// held reports whether the counter waits for its next ID from the books.
-func (c *counter) held() bool { return c.Held && !c.released }
-
-// release ends the hold on this counter, and on no other series.
-func (c *counter) release() {
-	if c.HasSeries() {
-		c.released = c.Held
-	} else {
-		c.Held = false
-	}
 }
 
 // saveMark stores the counter with its mark at a position that is not below the old one.
@@ -224,7 +219,7 @@ func (f *FSM) ListSeries(name string, filter SeriesFilter, limit int) (page []Se
 			if len(page) == limit || filter.Period != 0 && p.First != filter.Period {
 				return
 			}
-			page = t.appendSeries(page, &s, p.First, filter, limit)
+			page = t.appendSeries(page, &s, p, filter, limit)
 		}
 	})
 	if fault != nil {
@@ -234,18 +229,20 @@ func (f *FSM) ListSeries(name string, filter SeriesFilter, limit int) (page []Se
 }
 
 // appendSeries appends the selected series of one period, until page has limit of them.
-func (t *txn) appendSeries(page []Series, s *Sequence, period ids.Date, filter SeriesFilter, limit int) []Series {
+func (t *txn) appendSeries(page []Series, s *Sequence, p Period, filter SeriesFilter, limit int) []Series {
+	period := p.First
 	prefix := periodPrefix(tableSeries, s.Name, period)
 	start := seriesKey(s.Name, ids.Series{Period: period, Scope: filter.Scope})
 	if after := append(seriesKey(s.Name, filter.After), 0); filter.After != (ids.Series{}) && bytes.Compare(after, start) > 0 {
 		start = after
 	}
-	c := counter{Sequence: *s}
+	c := counter{Sequence: *s, period: p}
 	for key, stored := range t.scan(prefix, start) {
 		c.id = ids.Series{Period: period, Scope: string(key[len(prefix):])}
 		if len(page) == limit || filter.Scope != "" && c.id.Scope != filter.Scope || !t.decodeRecord(key, stored, &c.seriesRecord) {
 			break
 		}
+		c.mark = max(c.mark, p.base)
 		page = append(page, c.describe())
 	}
 	return page

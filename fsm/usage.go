@@ -62,6 +62,31 @@ func (s *Sequence) Rate(now time.Time) float64 {
 	return float64(s.reserved()-s.usage.older.mark) / span.Seconds()
 }
 
+// SeriesRate is at least the [Sequence.Rate] of the busiest series, and at most that of all
+// together. No series can have reserved more than the highest mark, in one period.
+func (s *Sequence) SeriesRate(now time.Time) float64 {
+	if !s.HasSeries() {
+		return s.Rate(now)
+	}
+	span := max(s.withinPeriod(now.Sub(s.usage.older.at.Time())), shortestSpan)
+	return min(s.Rate(now), float64(s.Mark)/span.Seconds())
+}
+
+// withinPeriod cuts a duration to the longest that one period of s lasts.
+func (s *Sequence) withinPeriod(d time.Duration) time.Duration {
+	const day = 24 * time.Hour
+	switch s.Reset {
+	case ids.Daily:
+		return min(d, day)
+	case ids.Monthly:
+		return min(d, 31*day)
+	case ids.Yearly:
+		return min(d, 366*day)
+	default:
+		return d
+	}
+}
+
 // Used returns how full the column that holds the IDs is, from 0 to 1; for
 // Snowflake, the share of the layout's time that has passed.
 //
@@ -72,7 +97,7 @@ func (s *Sequence) Used(now time.Time) float64 {
 	if layout := s.Snowflake.Layout; s.Kind == ids.Snowflake {
 		return min(1, max(0, float64(layout.TickAt(now))/float64(max(1, layout.Ticks()))))
 	}
-	below := ids.Position(max(0, s.Start-columnStart(s.Start, s.Max)) / s.Increment)
+	below := ids.Position(max(0, s.First()-columnStart(s.Start, s.Max)) / s.Step())
 	return float64(below+s.Mark) / float64(below+s.Capacity())
 }
 
@@ -125,14 +150,16 @@ func (s *Sequence) ExhaustTime(now time.Time) (time.Time, bool) {
 // The backup knows nothing of a later burst, so in every mode the estimate is at least
 // burstSkip. A gapless sequence is no exception: any skip leaves a gap in it, and only one
 // that is too low repeats IDs.
+//
+// With series, the estimate is for the busiest one, which is in use for one period at most.
 func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 	if !s.Kind.Counts() {
 		return 0
 	}
 	const windowSeconds = 3
 	window := float64(max(s.usage.window, ids.Position(s.RangeSize)))
-	rate := max(10*s.Rate(backup), 2*float64(s.usage.window)/windowSeconds)
-	skip := ids.Position(min(rate*max(0, now.Sub(backup).Seconds())+2*window, 1<<62))
+	rate := max(10*s.SeriesRate(backup), 2*float64(s.usage.window)/windowSeconds)
+	skip := ids.Position(min(rate*max(0, s.withinPeriod(now.Sub(backup)).Seconds())+2*window, 1<<62))
 	return max(skip, s.burstSkip())
 }
 
@@ -141,5 +168,9 @@ func (s *Sequence) SuggestSkip(backup, now time.Time) ids.Position {
 func (s *Sequence) burstSkip() ids.Position {
 	const ranges = 100
 	largest := min(ids.Position(s.MaxRange), math.MaxInt64/ranges)
-	return min(max(1e9, ranges*largest), (s.Capacity()-s.Mark)/1000)
+	left := s.Capacity()
+	if !s.HasSeries() { // or else the other series have more left than the fullest
+		left -= s.Mark
+	}
+	return min(max(1e9, ranges*largest), left/1000)
 }
