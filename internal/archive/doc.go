@@ -4,7 +4,8 @@
 // An archive is a store with numbered records. A full record holds the whole state, and a
 // record of changes what differs from the one before. Unlike a backup, a record also bounds
 // the future: it holds a ceiling for every mark, and the FSM issues nothing past a ceiling
-// until a record with a higher one is stored.
+// until a record with a higher one is stored. The series of one period share a ceiling, which
+// also covers those that are not born yet.
 //
 // # Storing a record
 //
@@ -36,5 +37,5 @@
 // record.go has the format, writer.go the three steps, reader.go the takeover and the reading
 // of a state, and prune.go the retention. keeper.go is the leader's handle on the archive,
 // and settings.go turns it on and off. schedule.go decides when to store a record, with the
-// ceilings that planner.go and workers.go choose.
+// ceilings that planner.go, periods.go and workers.go choose.
 package archive

@@ -124,10 +124,11 @@ func (k *Keeper) Ceiling(name string, period ids.Date) ids.Position {
 	return math.MaxUint64
 }
 
-// Lift is nextRecord for a record that lifts the ceiling of a sequence to a position.
-func (k *Keeper) Lift(name string, _ ids.Date, to ids.Position) context.Context {
+// Lift is nextRecord for a record that lifts the ceiling of a sequence, or of one of its
+// periods, to a position.
+func (k *Keeper) Lift(name string, period ids.Date, to ids.Position) context.Context {
 	if p, a := k.planner.Load(), k.cfg.Log.Archive(); p != nil && a.On() {
-		p.want(a.ArchiveSettings, name, to)
+		p.want(a.ArchiveSettings, name, period, to)
 	}
 	return k.nextRecord()
 }

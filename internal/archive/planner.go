@@ -37,6 +37,8 @@ type planner struct {
 
 	mu       sync.Mutex
 	counters map[string]*counter
+	// families holds every sequence that has a ceiling for each period.
+	families map[string]*family
 	// snowflakes holds every Snowflake sequence, with whether it has been asked for a lease since
 	// it was last reviewed.
 	snowflakes map[string]bool
@@ -46,23 +48,43 @@ type planner struct {
 }
 
 func newPlanner(state *fsm.FSM, now func() time.Time) *planner {
-	return &planner{state: state, now: now, counters: make(map[string]*counter), snowflakes: make(map[string]bool), held: make(map[string]struct{})}
+	return &planner{
+		state: state, now: now,
+		counters: make(map[string]*counter), families: make(map[string]*family), snowflakes: make(map[string]bool), held: make(map[string]struct{}),
+	}
 }
 
 // counter is a sequence with a ceiling, and the demand for its values.
 type counter struct {
 	fsm.Sequence
-	// recent is how many values had lately been reserved at the time at. It fades with time.
-	recent float64
-	at     time.Time
+	burst
 	// wanted is the highest position that a request has had to wait for.
 	wanted ids.Position
 }
 
 func rateSpan(s fsm.ArchiveSettings) time.Duration { return min(maxRateSpan, s.Headroom/slackDivisor) }
 
-func (c *counter) fade(s fsm.ArchiveSettings) {
-	c.recent, c.at = c.recent*math.Exp(-float64(time.Since(c.at))/float64(rateSpan(s))), time.Now()
+// burst is the demand of the last moments.
+type burst struct {
+	// recent is how many values had lately been reserved at the time at. It fades with time.
+	recent float64
+	at     time.Time
+}
+
+func (b burst) faded(s fsm.ArchiveSettings) float64 {
+	return b.recent * math.Exp(-float64(time.Since(b.at))/float64(rateSpan(s)))
+}
+
+func (b *burst) add(s fsm.ArchiveSettings, reserved ids.Position) {
+	b.recent, b.at = b.faded(s)+float64(reserved), time.Now()
+}
+
+// rate is in values per second.
+func (b burst) rate(s fsm.ArchiveSettings) float64 { return b.faded(s) / rateSpan(s).Seconds() }
+
+// valuesFor returns how many values a ceiling should leave for a rate.
+func valuesFor(s fsm.ArchiveSettings, rate float64) ids.Position {
+	return ids.Position(min(rate*(s.Headroom+s.Interval).Seconds(), 1<<62))
 }
 
 // outlook is how a counter stands to its ceiling.
@@ -76,28 +98,33 @@ type outlook struct {
 }
 
 func (c *counter) outlook(s fsm.ArchiveSettings, now time.Time) outlook {
-	c.fade(s)
-	o := outlook{rate: max(c.Rate(now), c.recent/rateSpan(s).Seconds())}
-	need := c.Headroom(ids.Position(min(o.rate*(s.Headroom+s.Interval).Seconds(), 1<<62)))
-	if ceiling := c.PlannedCeiling(); ceiling < c.Mark+need || ceiling < c.wanted {
-		o.lift = max(c.Mark, c.wanted) + need + need/slackDivisor
-		o.urgent = ceiling <= c.Mark+need/2 || ceiling < c.wanted
+	rate := max(c.Rate(now), c.rate(s))
+	o := liftFor(c.Mark, c.PlannedCeiling(), c.wanted, c.Headroom(valuesFor(s, rate)))
+	o.rate = rate
+	return o
+}
+
+// liftFor returns the outlook of a ceiling that should lie need above a mark, and reach wanted.
+func liftFor(mark, ceiling, wanted, need ids.Position) (o outlook) {
+	if ceiling < mark+need || ceiling < wanted {
+		o.lift = max(mark, wanted) + need + need/slackDivisor
+		o.urgent = ceiling <= mark+need/2 || ceiling < wanted
 	}
 	return o
 }
 
-// timeUntil returns how long c takes to reach a ceiling, at a rate.
-func (c *counter) timeUntil(ceiling ids.Position, rate float64) time.Duration {
-	if rate == 0 || ceiling >= c.Capacity() {
+// timeUntil returns how long a mark of s takes to reach a ceiling, at a rate.
+func timeUntil(s *fsm.Sequence, mark, ceiling ids.Position, rate float64) time.Duration {
+	if rate == 0 || ceiling >= s.Capacity() {
 		return forever
 	}
-	return time.Duration(min(float64(max(ceiling, c.Mark)-c.Mark)/rate*float64(time.Second), float64(forever)))
+	return time.Duration(min(float64(max(ceiling, mark)-mark)/rate*float64(time.Second), float64(forever)))
 }
 
 // isWorthWatching reports whether a counter must be looked at again, even if nobody uses it.
 // The caller holds p.mu.
 func (p *planner) isWorthWatching(s fsm.ArchiveSettings, c *counter, o outlook) bool {
-	lasts := c.timeUntil(c.PlannedCeiling(), o.rate)
+	lasts := timeUntil(&c.Sequence, c.Mark, c.PlannedCeiling(), o.rate)
 	return o.lift != 0 || lasts < 2*s.Headroom || lasts < forever && len(p.counters) <= maxRelaxed
 }
 
@@ -107,7 +134,7 @@ func (p *planner) scan(s fsm.ArchiveSettings, stop func() bool) {
 		if stop() {
 			return
 		}
-		if sequence.Kind == ids.Snowflake || sequence.Held || sequence.HasCeiling() && sequence.Mark > 0 {
+		if sequence.Kind == ids.Snowflake || sequence.Held || sequence.HasPeriodCeilings() || sequence.HasCeiling() && sequence.Mark > 0 {
 			p.scanOne(s, sequence)
 		}
 	}
@@ -125,11 +152,15 @@ func (p *planner) scanOne(s fsm.ArchiveSettings, sequence fsm.Sequence) {
 	}
 }
 
-// want notes that a request waits for the ceiling of a sequence to reach a position.
-func (p *planner) want(s fsm.ArchiveSettings, name string, to ids.Position) {
+// want notes that a request waits for the ceiling of a sequence or a period to reach a position.
+func (p *planner) want(s fsm.ArchiveSettings, name string, period ids.Date, to ids.Position) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if sequence, err := p.state.Sequence(name); err == nil {
+	switch sequence, err := p.state.Sequence(name); {
+	case err != nil:
+	case sequence.HasPeriodCeilings():
+		p.wantPeriod(name, period, to)
+	default:
 		p.watch(s, sequence, 0, to)
 	}
 }
@@ -146,9 +177,17 @@ func (p *planner) observe(s fsm.ArchiveSettings, commands []fsm.Command, results
 			if _, known := p.snowflakes[cmd.Name]; known {
 				p.snowflakes[cmd.Name], wake = true, true
 			}
-		case *fsm.Reserve:
-			if r.Err == nil {
+		case *fsm.Reserve, *fsm.Raise:
+			switch {
+			case r.Err != nil:
+			case r.Sequence.HasPeriodCeilings():
+				p.watchMark(s, r)
+			default:
 				p.watch(s, r.Sequence, r.To-r.From, 0)
+			}
+		case *fsm.ChangeArchive:
+			for _, f := range p.families {
+				f.stale = true
 			}
 		case *fsm.Update:
 			if r.Err == nil {
@@ -172,18 +211,21 @@ func (p *planner) watch(s fsm.ArchiveSettings, sequence fsm.Sequence, reserved, 
 	switch {
 	case sequence.Deleted():
 		delete(p.counters, name)
+		delete(p.families, name)
 		delete(p.snowflakes, name)
 	case sequence.Held:
 		p.held[name] = struct{}{}
 	case sequence.Kind == ids.Snowflake:
 		p.snowflakes[name] = true
+	case sequence.HasPeriodCeilings():
+		p.watchFamily(name)
 	case sequence.HasCeiling():
 		c := p.counters[name]
 		if c == nil {
 			c = new(counter)
 		}
-		c.fade(s)
-		c.Sequence, c.recent, c.wanted = sequence, c.recent+float64(reserved), min(max(c.wanted, wanted), sequence.Capacity())
+		c.add(s, reserved)
+		c.Sequence, c.wanted = sequence, min(max(c.wanted, wanted), sequence.Capacity())
 		o := c.outlook(s, p.now())
 		if p.counters[name] = c; !p.isWorthWatching(s, c, o) {
 			delete(p.counters, name)
@@ -210,9 +252,15 @@ func (r *review) noteHeadroom(name string, headroom time.Duration) {
 	}
 }
 
-// review looks at all the sequences that are watched. clusterTime is what leases go by.
+// review looks at all the sequences that are watched. clusterTime is what leases and periods go by.
 func (p *planner) review(a fsm.Archive, clusterTime time.Time) review {
 	r := p.reviewSnowflakes(a.ArchiveSettings, clusterTime, true)
+	p.reviewCounters(&r, a)
+	p.reviewFamilies(&r, a, clusterTime)
+	return r
+}
+
+func (p *planner) reviewCounters(r *review, a fsm.Archive) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.urgent, r.held = false, len(p.held)
@@ -222,7 +270,7 @@ func (p *planner) review(a fsm.Archive, clusterTime time.Time) review {
 		if o.lift != 0 {
 			r.lifts, r.urgent = append(r.lifts, &fsm.LiftCeiling{Name: name, To: o.lift}), r.urgent || o.urgent
 		}
-		r.noteHeadroom(name, c.timeUntil(a.Ceiling(&c.Sequence), o.rate))
+		r.noteHeadroom(name, timeUntil(&c.Sequence, c.Mark, a.Ceiling(&c.Sequence), o.rate))
 		if !p.isWorthWatching(a.ArchiveSettings, c, o) {
 			delete(p.counters, name)
 		}
@@ -230,7 +278,6 @@ func (p *planner) review(a fsm.Archive, clusterTime time.Time) review {
 			p.letCommitsIn()
 		}
 	}
-	return r
 }
 
 // letCommitsIn releases p.mu for a moment, since every commit waits for it in observe.
