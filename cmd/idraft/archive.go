@@ -167,6 +167,7 @@ func archiveTrouble(t table, status view.Status) {
 		advise(t, fmt.Sprintf("HELD: %d of the gapless sequences issue nothing since a recovery.", a.Held), []string{
 			"See which with: idraft sequence list",
 			"Give each the next ID from your books: " + releaseAdvice,
+			"With series, add --scope and --date, and then free the rest: idraft sequence release NAME",
 		})
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,9 +68,21 @@ func (o *output) printRecovery(result interface{ rows(table) }) error {
 }
 
 // noteHeld names the gapless sequences that a recovery holds. verb is "are" in some tense.
-func noteHeld(p *process, verb string, names []string) {
-	if len(names) > 0 {
-		p.notef("- These gapless sequences %s held, and issue nothing: %s.\n  Give each the next ID from your books: %s", verb, listNames(names), releaseAdvice)
+func noteHeld(p *process, verb string, r operate.Restored) {
+	plain := slices.DeleteFunc(slices.Clone(r.Held), func(name string) bool {
+		_, hasSeries := slices.BinarySearch(r.HeldWithSeries, name)
+		return hasSeries
+	})
+	if len(plain) > 0 {
+		p.notef("- These gapless sequences %s held, and issue nothing: %s.\n  Give each the next ID from your books: %s", verb, listNames(plain), releaseAdvice)
+	}
+	if r.FreedSeries > 0 {
+		p.notef("- %d series go on from their next numbers. The saved state lacks %d of them: if that is more than\n"+
+			"  you expect, check how the file spells their scopes.", r.FreedSeries, r.NewSeries)
+	}
+	if len(r.HeldWithSeries) > 0 {
+		p.notef("- In these gapless sequences, all series without a next number %s held, new ones too: %s.\n"+
+			"  Give each series in your books its next number, and free the rest:\n  %s", verb, listNames(r.HeldWithSeries), releaseSeriesAdvice)
 	}
 }
 

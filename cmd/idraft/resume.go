@@ -22,7 +22,8 @@ func newClusterResume(p *process) *cobra.Command {
 Each sequence goes on from the highest mark on any member, plus the skip. The skip
 must cover the IDs that no member remembers. Run this without --skip to get a
 suggested number. For a gapless sequence, give its exact next ID instead: with
---next, or as a row of --next-file.
+--next, or as a row of --next-file. One with series is held, but for the series that
+the file names.
 
 With an archive, sequences go on from their ceilings plus the skip, and a gapless
 one that is not named is held. A halt that the archive has caused is ended by
@@ -75,7 +76,7 @@ func describeResume(p *process, plan operate.ResumePlan) {
 		p.notef("- The skip leaves a gap in %d of the gapless sequences, for good. To avoid it, give the next ID\n"+
 			"  of each in --next or --next-file.", gapped)
 	}
-	noteHeld(p, "will be", plan.Effects.Held)
+	noteHeld(p, "will be", plan.Effects)
 	if plan.HasArchive {
 		noteExhaustedByJump(p, plan.Effects)
 	} else {
@@ -104,7 +105,7 @@ func adviseAfterResume(p *process, r operate.Resumed) {
 	p.notef("The cluster is resumed, and serves.")
 	p.notef("- Look for duplicates in your data: IDs may have been repeated before the halt.")
 	p.notef("- Restart every Go client and agent: its buffer may hold IDs that another has too.")
-	noteHeld(p, "are", r.Held)
+	noteHeld(p, "are", r.Restored)
 	if r.Gapless > 0 {
 		p.notef("- Request keys of the lost history are forgotten, and a retry of one gets new IDs.")
 	}

@@ -39,10 +39,11 @@ func TestMain(m *testing.M) {
 //	await FILE REGEXP   waits until the file matches
 //	signal NAME SIGNAL  sends that process HUP, INT or TERM
 //	halt NAME SIGNAL    does so too, and the process must exit with 0
+//	expand FILE         replaces the variables in a file
 //	cluster             starts and forms a cluster of one at $N1
 //
 // $N1 to $N5 are free addresses for gRPC, with $PEERn and $HTTPn beside them,
-// laid out from $PORT as dev does it.
+// laid out from $PORT as dev does it. $YEAR and $NEXT_YEAR go by UTC.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata",
@@ -55,6 +56,9 @@ func TestScripts(t *testing.T) {
 			"await":  command((*script).await),
 			"signal": command(func(s *script, args []string) { s.Check(s.processes[args[0]].Signal(signals[args[1]])) }),
 			"halt":   command((*script).halt),
+			"expand": command(func(s *script, args []string) {
+				s.Check(os.WriteFile(s.MkAbs(args[0]), []byte(os.Expand(s.ReadFile(args[0]), s.Getenv)), 0o600))
+			}),
 			"cluster": command(func(s *script, _ []string) {
 				s.start([]string{"n1", "serve", "--name", "n1", "--data", "n1", "--election-timeout", "300ms"})
 				s.run(exitSuccess, []string{"cluster", "init"})
@@ -103,6 +107,9 @@ func setUp(env *testscript.Env) error {
 	} {
 		env.Setenv("IDRAFT_"+variable, env.Getenv(from))
 	}
+	year := time.Now().UTC().Year()
+	env.Setenv("YEAR", fmt.Sprint(year))
+	env.Setenv("NEXT_YEAR", fmt.Sprint(year+1))
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
 	return nil
 }

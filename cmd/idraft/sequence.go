@@ -25,6 +25,7 @@ func newSequence(p *process) *cobra.Command {
 		newSequenceCreate(p),
 		newSequenceDelete(p),
 		newSequenceList(p),
+		newSequenceRelease(p),
 		newSequenceShow(p),
 		newSequenceUpdate(p),
 	)

@@ -19,13 +19,13 @@ import (
 // and gives all three as skips. The flags have no environment variables, because a number
 // that was right for one recovery is too low for the next.
 func addSkips(cmd *cobra.Command) func() (operate.Skips, error) {
-	skips := operate.Skips{Named: map[string]int64{}, Next: map[string]int64{}, Origins: map[string]string{}}
+	skips := operate.Skips{Named: map[string]int64{}, Next: map[string]int64{}, Origins: map[string]string{}, Series: map[string][]operate.NextInSeries{}}
 	setScope(cmd.Flags().VarPF(numbersByName{&skips.All, skips.Named}, "skip", "",
 		"how many IDs to skip, in every sequence or in the named one; may be repeated"), noVariable)
 	setScope(cmd.Flags().VarPF(numbersByName{nil, skips.Next}, "next", "",
 		"the exact next ID of a gapless sequence; may be repeated"), noVariable)
 	// A second file must not replace the first, whose sequences would then get a gap.
-	paths := cmd.Flags().StringArray("next-file", nil, "CSV `FILE` with the columns name and next: a --next for each row; may be repeated")
+	paths := cmd.Flags().StringArray("next-file", nil, "CSV `FILE` with the columns name and next, and for series scope and period: a --next for each row; may be repeated")
 	setScope(cmd.Flag("next-file"), noVariable)
 	complete(cmd, "next-file", cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
 
@@ -55,12 +55,16 @@ func addNextFile(cmd *cobra.Command, skips operate.Skips, path string) error {
 	}
 	for _, row := range rows {
 		origin := fmt.Sprintf("%s, line %d", path, row.Line)
+		if row.Unterminated {
+			cmd.PrintErrf("Warning: %s ends without a line break. Check that the file is not cut off, and that %q goes on from %d.\n", origin, row.Name, row.Next)
+		}
+		if row.Scope != "" || row.Period != "" {
+			skips.Series[row.Name] = append(skips.Series[row.Name], operate.NextInSeries{Scope: row.Scope, Period: row.Period, Next: row.Next, Origin: origin})
+			continue
+		}
 		if other, twice := skips.Next[row.Name]; twice && other != row.Next {
 			return fmt.Errorf("%s: %q goes on from %d here, and from %d in %s: give one",
 				origin, row.Name, row.Next, other, cmp.Or(skips.Origins[row.Name], "--next"))
-		}
-		if row.Unterminated {
-			cmd.PrintErrf("Warning: %s ends without a line break. Check that the file is not cut off, and that %q goes on from %d.\n", origin, row.Name, row.Next)
 		}
 		skips.Next[row.Name], skips.Origins[row.Name] = row.Next, origin
 	}
@@ -78,12 +82,10 @@ func suggestSkips(path string, now time.Time, holdsGapless bool) (string, error)
 }
 
 // suggestSkipsFor is suggestSkips for the sequences of a backup. If holdsGapless is set, the
-// recovery will hold the gapless ones, which then need no skip.
+// recovery will hold all the gapless ones, which then need no skip. It always holds those with series.
 func suggestSkipsFor(sequences []operate.SavedSequence, holdsGapless bool) string {
 	isGapless := func(s operate.SavedSequence) bool { return s.Mode == ids.Gapless.String() }
-	if holdsGapless {
-		sequences = slices.DeleteFunc(slices.Clone(sequences), isGapless)
-	}
+	sequences = slices.DeleteFunc(slices.Clone(sequences), func(s operate.SavedSequence) bool { return isGapless(s) && (holdsGapless || s.Series != nil) })
 	ranked, tooSmall := operate.RankSkips(sequences)
 	if len(ranked) == 0 {
 		return "No sequence has a mark to skip from, so --skip 0 will do."
@@ -98,6 +100,9 @@ func suggestSkipsFor(sequences []operate.SavedSequence, holdsGapless bool) strin
 	b.WriteString(`
 These are estimates: go higher if demand has grown. Your own data shows too little,
 since Go clients and agents hold IDs far above those in use. Stop them all first.`)
+	if slices.ContainsFunc(ranked, func(s operate.SavedSequence) bool { return s.Series != nil }) {
+		b.WriteString("\nA skip applies to each series of a sequence, in every period up to the next, so it\nneed cover only the busiest. Later periods start anew.")
+	}
 	if slices.ContainsFunc(ranked, isGapless) {
 		b.WriteString("\nAny skip leaves a gap in a gapless sequence, for good: give each its next ID from\nyour books instead, with --next NAME=ID or --next-file FILE.")
 	}

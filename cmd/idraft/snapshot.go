@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -128,7 +129,8 @@ Log indexes of different clusters do not compare, and a restore makes a new clus
 
 SUGGESTED SKIP is how many IDs a restore should skip if you ran it now. It is
 estimated from the backup's age and the demand recorded in it. To allow for a later
-burst it is at least a billion, or a thousandth of the IDs left if that is less.`,
+burst it is at least a billion, or a thousandth of the IDs left if that is less.
+With series, MARK is that of the fullest one, and the skip is for each.`,
 		Example: "  idraft snapshot inspect idraft.backup",
 		Args:    arguments("FILE"),
 	}
@@ -169,6 +171,9 @@ func savedSequenceRow(t table, s operate.SavedSequence) {
 	if s.HasMark {
 		kind = s.Mode + " " + kind
 	}
+	if s.Series != nil {
+		kind += fmt.Sprintf(", %d series", *s.Series)
+	}
 	if s.Deleted {
 		kind += ", deleted"
 	}
@@ -194,6 +199,9 @@ clients and agents too, because they buffer IDs far above those in use.
 The old cluster may have issued IDs after the backup, so each sequence must skip
 past them. Run this without --skip to get a suggested number. For a gapless
 sequence, give its exact next ID instead: with --next, or as a row of --next-file.
+
+A skip applies to every series, born or not, in all periods up to the next. A gapless
+sequence with series is held instead, but for the series that --next-file names.
 
 Before it changes anything, the restore warns if the old cluster still answers at an
 address that the backup records, or if this machine's clock is far from the nodes'.
@@ -264,7 +272,7 @@ func adviseAfterRestore(p *process, r operate.Restored) {
 			"  one will not halt. Give it an archive of its own with: idraft archive enable URL\n"+
 			"  If it replaces the old cluster, never restore that archive: it would repeat this cluster's IDs.", printable(url))
 	}
-	noteHeld(p, "are", r.Held)
+	noteHeld(p, "are", r)
 	if r.Gapless > 0 {
 		p.notef("- Request keys first used after the backup are forgotten, and a retry of one gets new IDs.")
 	}

@@ -29,6 +29,7 @@ warns, and at a terminal it asks whether to go on.
 
 A gapless sequence has no ceiling. It is held until it is given the next ID from your
 books: here with --next or --next-file, or later with 'idraft sequence advance'.
+With series, that frees one series, and 'idraft sequence release' all the others.
 
 An archive that was disabled needs --skip, and so does --record. Run this without
 --skip to get a suggested number.
@@ -94,7 +95,7 @@ func describeRecord(r operate.Restored) string {
 func adviseAfterArchiveRestore(p *process, r operate.Restored) {
 	if r.Already {
 		p.notef("These nodes were already restored from this archive; nothing changed. It is at %s.", describeRecord(r))
-		noteHeld(p, "are", r.Held)
+		noteHeld(p, "are", r)
 		return
 	}
 	p.notef("The cluster is restored from %s, and serves.", describeRecord(r))
@@ -110,7 +111,7 @@ func adviseAfterArchiveRestore(p *process, r operate.Restored) {
 
 // adviseAfterTakeover says what holds after a restore from an archive and an adoption alike.
 func adviseAfterTakeover(p *process, r operate.Restored) {
-	noteHeld(p, "are", r.Held)
+	noteHeld(p, "are", r)
 	if r.Gapless > 0 {
 		p.notef("- Request keys first used after that record may be forgotten, and a retry of one gets new IDs.")
 	}
@@ -148,6 +149,7 @@ on a cluster that a restore has replaced for good.
 
 A gapless sequence has no ceiling. It is held until it is given the next ID from your
 books: here with --next or --next-file, or later with 'idraft sequence advance'.
+With series, that frees one series, and 'idraft sequence release' all the others.
 
 First start every member that still has its disk; a majority must answer.
 If the cluster requires tokens, use that of --admin-token-file.`,
@@ -184,7 +186,7 @@ func describeAdoption(p *process, plan operate.ResumePlan) {
 	p.notef("Each sequence goes on from its highest ceiling on %s or in the archive's %s.", strings.Join(plan.Merged, ", "), describeRecord(effects))
 	p.notef("- Any other cluster that uses %s halts.", printable(effects.Contents.GetUrl()))
 	p.notef("- The members will be %s.", strings.Join(plan.Members, ", "))
-	noteHeld(p, "will be", effects.Held)
+	noteHeld(p, "will be", effects)
 	noteGapped(p, effects)
 	noteExhaustedByJump(p, effects)
 	if len(plan.Missing) > 0 {

@@ -3,18 +3,22 @@ package migrate
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 
 	"github.com/idraft/idraft/ids"
 )
 
-// NextID is one row of a next-file: the ID from which a gapless sequence goes on.
+// NextID is one row of a next-file: the ID from which a gapless sequence goes on, or one of
+// its series.
 type NextID struct {
 	Line int
 	Name string
-	Next int64
-	// Unterminated is set if the file ends in the number with no line break. Many
-	// editors save files that way, but so would a copy that was cut off.
+	// Scope and Period may be empty. Period is a year, a month or a day, as in 2027-03.
+	Scope, Period string
+	Next          int64
+	// Unterminated is set if the file ends in the number, the scope or the period with no line
+	// break. Many editors save files that way, but so would a copy that was cut off.
 	Unterminated bool
 }
 
@@ -22,8 +26,9 @@ type NextID struct {
 var nextSchema = &schema{mark: "next"}
 
 // ReadNext returns the rows of a next-file, which is delimited text with the columns name
-// and next. It reads all of them, or else returns an [ids.ErrInvalid] that gives the line
-// and cause of the first few problems. A row that merely repeats another is left out.
+// and next, and optionally scope and period. It reads all of them, or else returns an
+// [ids.ErrInvalid] that gives the line and cause of the first few problems. A row that merely
+// repeats another is left out.
 func ReadNext(in io.Reader) ([]NextID, error) {
 	text, err := readText(in)
 	if err != nil {
@@ -35,7 +40,7 @@ func ReadNext(in io.Reader) ([]NextID, error) {
 	}
 	var rows []NextID
 	var problems problems
-	seen := map[string]NextID{}
+	seen := map[[3]string]NextID{}
 	for _, t := range tables {
 		reader, err := newNextReader(&t)
 		if err != nil {
@@ -43,11 +48,12 @@ func ReadNext(in io.Reader) ([]NextID, error) {
 		}
 		for _, r := range t.rows {
 			id, err := reader.nextID(r)
-			switch first, twice := seen[id.Name]; {
+			series := [3]string{id.Name, id.Scope, id.Period}
+			switch first, twice := seen[series]; {
 			case err != nil:
 				problems.add(errorAt(r.line, "%w", err))
 			case !twice:
-				seen[id.Name], rows = id, append(rows, id)
+				seen[series], rows = id, append(rows, id)
 			case first.Next != id.Next:
 				problems.add(errorAt(r.line, "%q goes on from %d here, and from %d on line %d: keep one row", id.Name, id.Next, first.Next, first.Line))
 			}
@@ -101,7 +107,12 @@ func newNextReader(t *table) (rowReader, error) {
 }
 
 func (rr rowReader) nextID(r row) (NextID, error) {
-	id := NextID{Line: r.line, Unterminated: r.unterminated && rr.layout["next"] == len(r.cells)-1}
+	id := NextID{Line: r.line}
+	for _, role := range []string{"next", "scope", "period"} {
+		if i, has := rr.layout[role]; has && r.unterminated && i == len(r.cells)-1 {
+			id.Unterminated = true
+		}
+	}
 	r.unterminated = false
 	var err error
 	if id.Name, err = rr.required(r, "name"); err != nil {
@@ -110,10 +121,9 @@ func (rr rowReader) nextID(r row) (NextID, error) {
 	if err := ids.CheckName(id.Name); err != nil {
 		return NextID{}, err
 	}
-	for _, role := range []string{"scope", "period"} {
-		if text := rr.cell(r, role).text; text != "" {
-			return NextID{}, fmt.Errorf("%s is %.40q, but this release has one counter for each sequence: leave %[1]s empty", role, text)
-		}
+	id.Scope = rr.cell(r, "scope").text
+	if id.Period, err = parsePeriod(rr.cell(r, "period").text); err != nil {
+		return NextID{}, err
 	}
 	if id.Next, err = rr.number(r, "next"); err != nil {
 		return NextID{}, err
@@ -123,4 +133,32 @@ func (rr rowReader) nextID(r row) (NextID, error) {
 			"write the file without a spreadsheet, or give this sequence with --next if the number is right", id.Next, spreadsheetDigits)
 	}
 	return id, nil
+}
+
+// These match a period that begins with its year. A database or a spreadsheet may add a time of
+// midnight, and a program that took a year for a number may add decimals.
+var (
+	separatedPeriod = regexp.MustCompile(`^(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?)(?:[ T]0?0:00(?::00(?:\.0+)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?)?)?$`)
+	compactPeriod   = regexp.MustCompile(`^(\d{4})(\d\d)?(\d\d)?(?:[.,]0+)?$`)
+)
+
+// parsePeriod returns a period in the form 2027, 2027-03 or 2027-03-01. The empty text stays empty.
+func parsePeriod(text string) (string, error) {
+	parts := compactPeriod.FindStringSubmatch(text)
+	if parts == nil {
+		parts = separatedPeriod.FindStringSubmatch(text)
+	}
+	switch {
+	case text == "":
+		return "", nil
+	case parts == nil:
+		return "", fmt.Errorf("period %.40q is not understood: write the year first and no time of day, as in 2027, 2027-03 or 2027-03-01", text)
+	}
+	period := parts[1]
+	for _, part := range parts[2:] {
+		if part != "" {
+			period += fmt.Sprintf("-%02s", part)
+		}
+	}
+	return period, nil
 }

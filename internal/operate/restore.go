@@ -26,15 +26,25 @@ type Restored struct {
 	// attempt had already sent the state.
 	LeasesWaitUntil time.Time
 	// Exhausted names the sequences that their skip, or the jump to their ceiling, leaves
-	// with no values.
+	// with no values, in one series at least.
 	Exhausted []string
 	// Gapless counts the gapless sequences, and Gapped those that got a skip and no next ID.
 	Gapless, Gapped int
 	// Held names the gapless sequences that issue nothing until they are given a next ID.
-	Held []string
+	// HeldWithSeries names those of them that have series.
+	Held, HeldWithSeries []string
+	// FreedSeries counts the series that were given a next number, and NewSeries those of them that
+	// the saved state lacks.
+	FreedSeries, NewSeries int
 	// Contents describes the records that were read. It is nil unless the state came from an
 	// archive.
 	Contents *idraftv1.ArchiveContents
+}
+
+func (r *Restored) hold(name string, hasSeries bool) {
+	if r.Held = append(r.Held, name); hasSeries {
+		r.HeldWithSeries = append(r.HeldWithSeries, name)
+	}
 }
 
 // Complete reports whether the state lay past all that the old cluster can issue, so that

@@ -29,6 +29,9 @@ type Skips struct {
 	// Origins holds where a next ID came from, such as "books.csv, line 7", if that was
 	// a file. An error about the sequence begins with it.
 	Origins map[string]string
+	// Series holds the exact next numbers of single series, by the name of their gapless sequence.
+	// Its other series stay held.
+	Series map[string][]NextInSeries
 }
 
 // Given reports whether any skip is set. A restore without one is refused.
@@ -36,7 +39,7 @@ func (k Skips) Given() bool { return k.All != nil || len(k.Named) > 0 }
 
 // names lists the sequences that k names, in order.
 func (k Skips) names() []string {
-	return slices.Concat(slices.Sorted(maps.Keys(k.Named)), slices.Sorted(maps.Keys(k.Next)))
+	return slices.Concat(slices.Sorted(maps.Keys(k.Named)), slices.Sorted(maps.Keys(k.Next)), slices.Sorted(maps.Keys(k.Series)))
 }
 
 // states reports whether k says where the named sequence goes on, and not just where all do.
@@ -48,7 +51,11 @@ func (k Skips) states(name string) bool {
 
 // locate puts the origin of a sequence's next ID in front of an error about it.
 func (k Skips) locate(name string, err error) error {
-	if origin := k.Origins[name]; origin != "" {
+	origin := k.Origins[name]
+	if rows := k.Series[name]; origin == "" && len(rows) > 0 {
+		origin = rows[0].Origin
+	}
+	if origin != "" {
 		return fmt.Errorf("%s: %w", origin, err)
 	}
 	return err
@@ -64,7 +71,7 @@ func (k Skips) of(s *fsm.Sequence) (ids.Position, error) {
 	case !s.Kind.Counts():
 		return 0, nil
 	case named && exact:
-		return 0, ids.ErrInvalid.Errorf("%q has both a skip and a next ID: give one", s.Name)
+		return 0, errSkipAndNext(s.Name)
 	case exact:
 		return skipTo(s, next)
 	case !named && k.All == nil:
@@ -78,21 +85,41 @@ func (k Skips) of(s *fsm.Sequence) (ids.Position, error) {
 	return ids.Position(skip), nil
 }
 
-// skipTo returns the skip after which s issues next. Only a gapless counter may be
-// restored to an exact ID. In the other modes, clients may hold ranges whose IDs do
-// not appear in anybody's records yet.
+func errSkipAndNext(name string) error {
+	return ids.ErrInvalid.Errorf("%q has both a skip and a next ID: give one", name)
+}
+
+// skipTo returns the skip after which s issues next.
 func skipTo(s *fsm.Sequence, next int64) (ids.Position, error) {
-	if s.Kind != ids.Counter || s.Mode != ids.Gapless {
-		return 0, ids.ErrInvalid.Errorf("only a gapless counter takes an exact next ID: give %q a skip", s.Name)
+	p, err := positionOfNext(s, next)
+	if err == nil {
+		_, err = NextInSeries{}.series(s) // this next ID names none
 	}
-	p := s.PositionFrom(next)
 	switch {
-	case p >= s.Capacity() || s.Value(p) != next:
-		return 0, ids.ErrInvalid.Errorf("%d is not a value of %q, which goes from %d to %d in steps of %d", next, s.Name, s.Start, s.Max, s.Increment)
+	case err != nil:
+		return 0, err
 	case p < s.Mark:
 		return 0, ids.ErrInvalid.Errorf("%q cannot go on from %d: the saved state shows IDs up to %d as issued", s.Name, next, s.Value(s.Mark-1))
 	}
 	return p - s.Mark, nil
+}
+
+// positionOfNext returns the position of an exact next ID. Only a gapless counter may be
+// restored to one. In the other modes, clients may hold ranges whose IDs do not appear in
+// anybody's records yet.
+func positionOfNext(s *fsm.Sequence, next int64) (ids.Position, error) {
+	if s.Kind != ids.Counter || s.Mode != ids.Gapless {
+		return 0, ids.ErrInvalid.Errorf("only a gapless counter takes an exact next ID: give %q a skip", s.Name)
+	}
+	p := s.PositionFrom(next)
+	if p < s.Capacity() && s.Value(p) == next {
+		return p, nil
+	}
+	var hint string
+	if s.TextFormat != "" {
+		hint = ": give the number within the ID, without the rest of its format"
+	}
+	return 0, ids.ErrInvalid.Errorf("%d is not a value of %q, which goes from %d to %d in steps of %d%s", next, s.Name, s.First(), s.Max, s.Step(), hint)
 }
 
 // source says what kind of state a recovery starts from.
@@ -113,6 +140,7 @@ const (
 type restorePlan struct {
 	file   *os.File
 	skips  Skips
+	books  fsm.Books
 	source source
 	time   time.Time
 	// id is a digest of the backup and its skips. It becomes part of the cluster's
@@ -132,6 +160,7 @@ func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error
 	}
 	digest := sha256.New()
 	var misfits []error
+	keeper := bookkeeper{rows: make(map[namedSeries]NextInSeries)}
 	backup, err := readBackup(file, func(s fsm.Sequence) {
 		delete(unknown, s.Name)
 		skip, err := plan.skipOf(&s)
@@ -140,7 +169,11 @@ func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error
 		}
 		fmt.Fprintln(digest, skip)
 		plan.summarize(&s, skip)
+		keeper.add(&s, skips)
 	})
+	if err == nil {
+		err = keeper.check(plan)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -149,9 +182,11 @@ func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error
 		missing = append(missing, skips.locate(name, ids.ErrNotFound.Errorf(
 			"the saved state has no sequence %q: correct the name, or leave it out and create the sequence afterwards with --start", name)))
 	}
-	if err := joinFirst(append(missing, misfits...)); err != nil {
+	if err := joinFirst(slices.Concat(missing, misfits, keeper.misfits)); err != nil {
 		return nil, err
 	}
+	plan.books, plan.result.FreedSeries, plan.result.NewSeries = keeper.books, len(keeper.rows), keeper.books.Unborn()
+	skips.digestSeries(digest)
 	fmt.Fprintln(digest, backup.Digest)
 	plan.id, plan.result.Backup = hex.EncodeToString(digest.Sum(nil)), backup
 	return plan, nil
@@ -159,7 +194,7 @@ func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error
 
 // holds reports whether s will issue nothing until an admin gives its next ID.
 func (p *restorePlan) holds(s *fsm.Sequence) bool {
-	return (s.Held || p.source != plainState && s.Mode == ids.Gapless) && !p.skips.states(s.Name)
+	return p.recovery().Holds(s, p.source != plainState)
 }
 
 // skipOf returns how many values to skip in s. A sequence that will be held skips none:
@@ -201,7 +236,7 @@ func (p *restorePlan) summarize(s *fsm.Sequence, skip ids.Position) {
 		}
 	}
 	if p.holds(s) {
-		r.Held = append(r.Held, s.Name)
+		r.hold(s.Name, s.HasSeries())
 	}
 	// A mark that is at its ceiling does not show whether values were left before that jump.
 	jumped := p.source != plainState && s.Mode != ids.Gapless
@@ -220,6 +255,7 @@ func (p *restorePlan) recovery() fsm.Recovery {
 		KeepArchive: p.source != plainState,
 		Complete:    p.source == completeState,
 		Stated:      func(s fsm.Sequence) bool { return p.skips.states(s.Name) },
+		Books:       p.books,
 	}
 }
 
@@ -230,7 +266,10 @@ type SavedSequence struct {
 	Mode    string `json:"mode"`
 	Deleted bool   `json:"deleted"`
 	Mark    uint64 `json:"mark,string"`
-	// Next is the ID at the mark. It is set only for a counter that is not exhausted.
+	// Series counts the series of a sequence that has them. Mark is then that of the fullest.
+	Series *int `json:"series,omitempty"`
+	// Next is the ID at the mark. It is set only for a counter that has no series and is not
+	// exhausted. With a format it is the number within the ID.
 	Next string `json:"next,omitempty"`
 	// Skip is the skip that is suggested for a restore.
 	Skip int64 `json:"suggested_skip,string"`
@@ -265,7 +304,9 @@ func InspectBackupFrom(in io.Reader, name string, now time.Time) (fsm.Backup, []
 			saved.Mark, saved.left = uint64(s.Mark), s.Capacity()-s.Mark
 			saved.Skip = int64(min(s.SuggestSkip(backup.Time, now), math.MaxInt64))
 		}
-		if s.Kind == ids.Counter && saved.left > 0 {
+		if s.HasSeries() {
+			saved.Series = new(s.SeriesCount())
+		} else if s.Kind == ids.Counter && saved.left > 0 {
 			saved.Next = strconv.FormatInt(s.Value(s.Mark), 10)
 		}
 		all = append(all, saved)

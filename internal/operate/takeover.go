@@ -68,6 +68,7 @@ func (o ArchiveRecovery) plan(state *os.File, contents *idraftv1.ArchiveContents
 func (o ArchiveRecovery) restoreID(archiveID string) string {
 	digest := sha256.New()
 	fmt.Fprintf(digest, "%q %d %q %q", archiveID, o.Record, fmt.Sprint(o.Skips.Named), fmt.Sprint(o.Skips.Next)) // fmt sorts a map's keys
+	o.Skips.digestSeries(digest)
 	if o.Skips.All != nil {
 		fmt.Fprintln(digest, *o.Skips.All)
 	}
@@ -121,10 +122,12 @@ func RestoreArchive(ctx context.Context, cfg client.Config, url string, options 
 		return Restored{}, err
 	}
 	if result.Already && len(result.Held) > 0 {
-		result.Held = nil // some may have been released since
+		withSeries := result.HeldWithSeries
+		result.Held, result.HeldWithSeries = nil, nil // some may have been released since
 		err = EachSequence(ctx, ns[0].admin, func(s *idraftv1.Sequence) {
-			if s.GetHeld() {
-				result.Held = append(result.Held, s.GetDefinition().GetName())
+			if name := s.GetDefinition().GetName(); s.GetHeld() {
+				_, hasSeries := slices.BinarySearch(withSeries, name)
+				result.hold(name, hasSeries)
 			}
 		})
 	}
@@ -227,6 +230,7 @@ func (r archiveRestore) describe(ctx context.Context) (*restorePlan, error) {
 	}
 	plan.result.Contents = contents
 	plan.result.Held = slices.DeleteFunc(plan.result.Held, r.options.Skips.states)
+	plan.result.HeldWithSeries = slices.DeleteFunc(plan.result.HeldWithSeries, r.options.Skips.states)
 	return plan, nil
 }
 
