@@ -70,6 +70,8 @@ const (
 	pageSize = 50
 	// maxLeases bounds the leases shown for each Snowflake sequence.
 	maxLeases = 100
+	// maxSeries bounds the series shown for each sequence.
+	maxSeries = 20
 	// leaderlessWait bounds the calls that need a leader while there is none. It is
 	// short, because the visitor then mostly wants the list of members, which needs no
 	// leader.
@@ -90,6 +92,7 @@ type content struct {
 	NextPageToken string
 	ListError     error
 	Workers       []*workers
+	Series        []*seriesList
 
 	Decoded     *view.Decoded
 	DecodeError error
@@ -101,6 +104,12 @@ type workers struct {
 	Leases   []view.Lease
 	Omitted  int
 	Error    error
+}
+
+// seriesList is a sequence with the first of its series.
+type seriesList struct {
+	view.Sequence
+	Error error
 }
 
 // load fetches the rest of the page's content, with concurrent calls.
@@ -128,6 +137,11 @@ func (h handler) load(ctx context.Context, status view.Status, q query) content 
 			c.Workers = append(c.Workers, l)
 			calls.Go(func() { h.loadLeases(ctx, l) })
 		}
+		if s.HasSeries() {
+			l := &seriesList{Sequence: s}
+			c.Series = append(c.Series, l)
+			calls.Go(func() { h.loadSeries(ctx, l) })
+		}
 	}
 	calls.Wait()
 	return c
@@ -142,6 +156,11 @@ func (h handler) loadLeases(ctx context.Context, l *workers) {
 	all := view.NewSequenceInFull(found).Leases
 	l.Leases = all[:min(len(all), maxLeases)]
 	l.Omitted = len(all) - len(l.Leases)
+}
+
+func (h handler) loadSeries(ctx context.Context, l *seriesList) {
+	page, err := h.Admin.ListSeries(ctx, &idraftv1.ListSeriesRequest{Name: l.Name, PageSize: maxSeries})
+	l.Sequence, l.Error = l.WithSeries(page.GetSeries(), page.GetNextPageToken() != ""), err
 }
 
 func (h handler) decode(ctx context.Context, q query) (*view.Decoded, error) {

@@ -54,6 +54,28 @@ func TestShowsEveryKind(t *testing.T) {
 	wantAll(t, c.get(t, "?name=small&id=%ff", "").body, "is no ID", "all reserved")
 }
 
+func TestListsSeries(t *testing.T) {
+	bills, busy, unused, sharded := scoped("bills"), scoped("busy"), scoped("unused"), ids.DefineCounter("sharded")
+	bills.Reset, bills.Zone, bills.KeepPeriods, bills.TextFormat = ids.Yearly, "Asia/Shanghai", 3, "INV-{scope}-{yyyy}-{n:4}"
+	bills.Max, sharded.Shards = 7, 16
+	c := start(t, "", bills, busy, unused, sharded)
+	issued := c.next(t, "bills", "acme", 7)
+	for i := range 21 {
+		c.next(t, "busy", fmt.Sprintf("shop%02d", i), 1)
+	}
+
+	body := c.get(t, "", "").body
+	first := issued.GetPeriod().GetFirstDay()
+	row := regexp.MustCompile(`<b>bills</b></td>\s*<td class="date">` + first[:4] + `</td>\s*<td class="text">acme</td>\s*<td class="number">7</td>`)
+	if !row.MatchString(body) || strings.Contains(body, "shop20") {
+		t.Error("the page should list the series of bills, and only 20 of busy")
+	}
+	wantAll(t, body, "resets yearly in Asia/Shanghai · scoped · 1 series", bills.TextFormat, "a series is all reserved",
+		"21 series", "shop00", "shop19", "and more", "None yet", "16 shards")
+	wantAll(t, c.get(t, "?name=bills&id="+issued.GetTexts()[6], "").body, "<dd>"+first+"</dd>", ">acme</dd>", "<dt>Number</dt><dd>7</dd>")
+	wantAll(t, c.get(t, "?name=sharded&id=32", "").body, "<dt>Shard</dt><dd>0</dd>")
+}
+
 func TestSearchLastsThroughPaging(t *testing.T) {
 	definitions := []ids.Definition{ids.DefineCounter("other")}
 	for i := range 51 {
@@ -133,13 +155,17 @@ func TestMarkupStaysTextInABrowser(t *testing.T) {
 	const text = `"'></td><img src=x><script>document.title=1</script>订单`
 	def := snowflake(t, "name"+text)
 	def.Description = "description" + text
-	c := start(t, "", def)
+	tenants := scoped("tenants" + text)
+	tenants.TextFormat = "<img src=x>{scope}-{n}"
+	c := start(t, "", def, tenants)
+	c.next(t, tenants.Name, "scope"+text, 1)
 	_, err := c.ids().AcquireLease(t.Context(), &idraftv1.AcquireLeaseRequest{Sequence: def.Name, Holder: "holder" + text})
 	must.Succeed(t, err)
 
 	dom, log := browse(t, c.url+"?"+url.Values{"search": {text}, "name": {def.Name}, "id": {text}}.Encode())
 	escaped := strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(text)
-	wantAll(t, dom, "<title>idraft · n1</title>", ">name"+escaped+"<", ">description"+escaped+"<", "is no ID")
+	wantAll(t, dom, "<title>idraft · n1</title>", ">name"+escaped+"<", ">description"+escaped+"<", "is no ID",
+		">scope"+escaped+"<", "&lt;img src=x&gt;{scope}")
 	// The browser may start after the lease has ended.
 	if !strings.Contains(dom, "No worker is held.") {
 		wantAll(t, dom, ">holder"+escaped+"<")
@@ -177,6 +203,13 @@ func simulate(t *testing.T, size int) cluster {
 
 func (c cluster) ids() idraftv1.IDServiceClient { return idraftv1.NewIDServiceClient(c.Client.Conn()) }
 
+func (c cluster) next(t *testing.T, name, scope string, count int64) *idraftv1.NextResponse {
+	t.Helper()
+	reply, err := c.ids().Next(t.Context(), &idraftv1.NextRequest{Sequence: name, Count: &count, Series: &idraftv1.SeriesChoice{Scope: scope}})
+	must.Succeed(t, err)
+	return reply
+}
+
 type response struct {
 	status int
 	header http.Header
@@ -194,6 +227,12 @@ func (c cluster) get(t *testing.T, query, authorization string) response {
 	body, err := io.ReadAll(reply.Body)
 	must.Succeed(t, err)
 	return response{reply.StatusCode, reply.Header, string(body)}
+}
+
+func scoped(name string) ids.Definition {
+	d := ids.DefineCounter(name)
+	d.Scoped, d.MaxSeries = true, ids.DefaultMaxSeries
+	return d
 }
 
 func snowflake(t *testing.T, name string) ids.Definition {

@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -29,6 +30,7 @@ var (
 		"moment":     moment,
 		"ceiling":    ceiling,
 		"exhaustion": exhaustion,
+		"features":   features,
 	}).Parse(markup))
 
 	// securityPolicy lets the browser use the page's own style sheet, which it names by
@@ -89,6 +91,27 @@ func offset(millis *float64) string {
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) }
 
+// features says what a sequence has of series, shards and a ledger.
+func features(s view.Sequence) string {
+	var list []string
+	if s.Reset != ids.Never {
+		list = append(list, fmt.Sprintf("resets %v in %s", s.Reset, s.Zone))
+	}
+	if s.Scoped {
+		list = append(list, "scoped")
+	}
+	if s.SeriesCount != nil {
+		list = append(list, fmt.Sprint(*s.SeriesCount, " series"))
+	}
+	if s.Shards != 0 {
+		list = append(list, fmt.Sprint(s.Shards, " shards"))
+	}
+	if s.LedgerRows != nil {
+		list = append(list, fmt.Sprintf("ledger with %d of at most %d rows", *s.LedgerRows, s.MaxLedgerRows))
+	}
+	return strings.Join(list, " · ")
+}
+
 // ceiling gives a counter's ceiling as an ID, like the column beside it. Scrambled IDs have no
 // order, so theirs is a count.
 func ceiling(s view.Sequence) string {
@@ -104,9 +127,8 @@ func ceiling(s view.Sequence) string {
 // exhaustion says when a sequence is expected to run out of IDs.
 func exhaustion(s view.Sequence) string {
 	switch {
-	case s.LastReserved != nil && *s.Max-*s.LastReserved < s.Increment,
-		s.Kind == ids.Scrambled.String() && *s.Used >= 1:
-		return "all reserved"
+	case s.Exhausted() != "":
+		return s.Exhausted()
 	case s.ExhaustTime != nil:
 		return s.ExhaustTime.UTC().Format(time.DateOnly)
 	case s.Used == nil:
