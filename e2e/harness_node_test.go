@@ -203,14 +203,20 @@ func (n *node) status() *idraftv1.StatusResponse {
 // get returns the status code and the body of an HTTP reply.
 func (n *node) get(path string) (int, string) {
 	n.t.Helper()
-	req, err := http.NewRequestWithContext(callContext(n.t), http.MethodGet, "http://"+n.http+path, nil)
-	must.Succeed(n.t, err)
+	return sendHTTP(n.t, http.MethodGet, n.http, path)
+}
+
+// sendHTTP returns the status code and the body of the reply.
+func sendHTTP(t testing.TB, method, address, path string) (int, string) {
+	t.Helper()
+	req, err := http.NewRequestWithContext(callContext(t), method, "http://"+address+path, nil)
+	must.Succeed(t, err)
 	req.Close = true
 	resp, err := http.DefaultClient.Do(req)
-	must.Succeed(n.t, err)
+	must.Succeed(t, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	must.Succeed(n.t, err)
+	must.Succeed(t, err)
 	return resp.StatusCode, string(body)
 }
 

@@ -43,7 +43,8 @@ func TestMain(m *testing.M) {
 //	cluster             starts and forms a cluster of one at $N1
 //
 // $N1 to $N5 are free addresses for gRPC, with $PEERn and $HTTPn beside them,
-// laid out from $PORT as dev does it. $YEAR and $NEXT_YEAR go by UTC.
+// laid out from $PORT as dev does it. $TODAY, $YESTERDAY, $YEAR and $NEXT_YEAR are in
+// UTC, as of the start: a transcript that names its periods passes across midnight too.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata",
@@ -107,9 +108,11 @@ func setUp(env *testscript.Env) error {
 	} {
 		env.Setenv("IDRAFT_"+variable, env.Getenv(from))
 	}
-	year := time.Now().UTC().Year()
-	env.Setenv("YEAR", fmt.Sprint(year))
-	env.Setenv("NEXT_YEAR", fmt.Sprint(year+1))
+	now := time.Now().UTC()
+	env.Setenv("TODAY", now.Format(time.DateOnly))
+	env.Setenv("YESTERDAY", now.AddDate(0, 0, -1).Format(time.DateOnly))
+	env.Setenv("YEAR", fmt.Sprint(now.Year()))
+	env.Setenv("NEXT_YEAR", fmt.Sprint(now.Year()+1))
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
 	return nil
 }
