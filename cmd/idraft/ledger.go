@@ -159,7 +159,11 @@ It counts the rows and asks. Without a terminal, it needs --yes.`,
 		describe := func(rows int64) string {
 			return fmt.Sprintf("%s from before %v in the ledger of %q", rowCount(rows), before, name)
 		}
-		counted, err := admin(c).TrimLedger(ctx, &idraftv1.TrimLedgerRequest{Name: name, Before: before.String(), DryRun: true})
+		trim := func(dryRun bool) (*idraftv1.TrimLedgerResponse, error) {
+			request := &idraftv1.TrimLedgerRequest{Name: name, Before: before.String(), DryRun: dryRun}
+			return operate.TrimLedger(ctx, admin(c), request, r.config.Timeout)
+		}
+		counted, err := trim(true)
 		if err != nil {
 			return explainOldNode(err)
 		}
@@ -168,7 +172,7 @@ It counts the rows and asks. Without a terminal, it needs --yes.`,
 		}
 		var dropped int64
 		for more := true; more; {
-			reply, err := admin(c).TrimLedger(ctx, &idraftv1.TrimLedgerRequest{Name: name, Before: before.String()})
+			reply, err := trim(false)
 			if err != nil {
 				return fmt.Errorf("stopped after dropping at least %s: %w", describe(dropped), err)
 			}

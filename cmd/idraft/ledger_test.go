@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"net"
 	"strings"
 	"testing"
@@ -28,16 +29,21 @@ func (n ledgerNode) ListLedger(_ *idraftv1.ListLedgerRequest, stream idraftv1.Ad
 // listFrom runs ledger list against a ledgerNode.
 func listFrom(t *testing.T, list func(idraftv1.AdminService_ListLedgerServer) error, flags ...string) (code int, stdout, stderr string) {
 	t.Helper()
+	return runLedger(t, ledgerNode{list: list}, "list", flags...)
+}
+
+func runLedger(t *testing.T, node idraftv1.AdminServiceServer, command string, flags ...string) (code int, stdout, stderr string) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must.Succeed(t, err)
 	server := grpc.NewServer()
-	idraftv1.RegisterAdminServiceServer(server, ledgerNode{list: list})
+	idraftv1.RegisterAdminServiceServer(server, node)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
 	var out, notes strings.Builder
 	p := quietProcess()
-	p.args = append([]string{"idraft", "ledger", "list", "invoices", "--endpoints", listener.Addr().String()}, flags...)
+	p.args = append([]string{"idraft", "ledger", command, "invoices", "--endpoints", listener.Addr().String()}, flags...)
 	p.stdout, p.stderr = &out, &notes
 	code = run(t.Context(), p)
 	return code, out.String(), notes.String()
@@ -97,5 +103,30 @@ func TestALedgerListNamesWhatAnOldNodeLacks(t *testing.T) {
 	}, "-o", "csv")
 	if code != exitFailure || stdout != "" || !strings.Contains(stderr, `"ledger": upgrade`) {
 		t.Errorf("exit code %d with %q and %q", code, stdout, stderr)
+	}
+}
+
+// largeLedger drops one row with each call.
+type largeLedger struct {
+	idraftv1.UnimplementedAdminServiceServer
+	rows chan struct{}
+}
+
+func (l largeLedger) TrimLedger(_ context.Context, req *idraftv1.TrimLedgerRequest) (*idraftv1.TrimLedgerResponse, error) {
+	if req.GetDryRun() {
+		return &idraftv1.TrimLedgerResponse{Rows: int64(len(l.rows))}, nil
+	}
+	<-l.rows
+	return &idraftv1.TrimLedgerResponse{Rows: 1, More: len(l.rows) > 0}, nil
+}
+
+func TestATrimGoesOnWhileThereIsMore(t *testing.T) {
+	node := largeLedger{rows: make(chan struct{}, 3)}
+	for range cap(node.rows) {
+		node.rows <- struct{}{}
+	}
+	code, _, stderr := runLedger(t, node, "trim", "--before", "2027-01-01", "--yes")
+	if code != exitSuccess || len(node.rows) != 0 || !strings.Contains(stderr, "Dropped 3 rows") {
+		t.Errorf("exit code %d with %q, and %d rows are left", code, stderr, len(node.rows))
 	}
 }

@@ -43,7 +43,7 @@
 //	nodes.go    connections to single nodes, and Init
 //	status.go   asking one node, or all, for the cluster's status
 //	query.go    other calls that only read, such as the lists of sequences and tokens
-//	ledger.go   listing a ledger
+//	ledger.go   listing and trimming a ledger
 //	member.go   adding, replacing and removing members, and leadership transfer
 //	notices.go  clearing the alarm, and opening a cluster that requires tokens
 //	backup.go   saving and reading a backup file

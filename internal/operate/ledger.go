@@ -19,9 +19,8 @@ func ListLedger(ctx context.Context, admin idraftv1.AdminServiceClient, request 
 	search, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
-		// A stream does not fail over, so a unary call finds a node that answers. Any answer
-		// will do, since even a deleted sequence has its ledger.
-		if _, err := admin.GetSequence(search, &idraftv1.GetSequenceRequest{Name: request.GetName()}); errors.Is(err, ids.ErrUnavailable) {
+		// A stream does not fail over by itself.
+		if err := findLedgerNode(search, admin, request.GetName()); err != nil {
 			return err
 		}
 		begun := false
@@ -38,6 +37,32 @@ func ListLedger(ctx context.Context, admin idraftv1.AdminServiceClient, request 
 			return err
 		}
 	}
+}
+
+// findLedgerNode moves the client to a node that answers. Any answer will do, since even a
+// deleted sequence has its ledger.
+func findLedgerNode(ctx context.Context, admin idraftv1.AdminServiceClient, name string) error {
+	if _, err := admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name}); errors.Is(err, ids.ErrUnavailable) {
+		return err
+	}
+	return nil
+}
+
+// ledgerScanTime is long enough for the client's attempts to grow to the seconds that a node
+// takes to read the largest ledger.
+const ledgerScanTime = time.Minute
+
+// TrimLedger makes one call of a trim or of its count. timeout bounds the search for a node
+// that answers. The call gets longer, since it may read the whole ledger.
+func TrimLedger(ctx context.Context, admin idraftv1.AdminServiceClient, request *idraftv1.TrimLedgerRequest, timeout time.Duration) (*idraftv1.TrimLedgerResponse, error) {
+	search, cancelSearch := context.WithTimeout(ctx, timeout)
+	defer cancelSearch()
+	if err := findLedgerNode(search, admin, request.GetName()); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(timeout, ledgerScanTime))
+	defer cancel()
+	return admin.TrimLedger(ctx, request)
 }
 
 func streamLedger(ctx context.Context, admin idraftv1.AdminServiceClient, request *idraftv1.ListLedgerRequest, idleTimeout time.Duration,
