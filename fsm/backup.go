@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/snapshot"
 )
 
@@ -167,7 +168,7 @@ func (f *FSM) ReplayUncommitted(logs iter.Seq[*raft.Log]) {
 		})
 		for _, cmd := range entry.Commands {
 			if grant, ok := cmd.(*Grant); ok {
-				if _, _, err := f.Lookup(grant.Name, grant.Series.Scope, grant.Key); err != nil {
+				if _, _, err := f.Lookup(grant.Name, grant.Series.Scope, grant.Key); errors.Is(err, ids.ErrNotFound) {
 					grant.Key = ""
 				}
 			}
