@@ -68,7 +68,7 @@ func RestoreWith(ctx context.Context, cfg client.Config, path string, skips Skip
 		return Restored{}, err
 	}
 	defer file.Close()
-	plan, err := planRestore(file, skips, plainState)
+	plan, err := planRestore(file, skips, plainState, recoveryTime(cfg))
 	if err != nil {
 		return Restored{}, err
 	}

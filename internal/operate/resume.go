@@ -61,7 +61,7 @@ func Resume(ctx context.Context, cfg client.Config, skips Skips, confirm func(Re
 		if merged.HasArchive {
 			source = stateAtCeilings
 		}
-		plan, err := planRestore(merged.file, skips, source)
+		plan, err := planRestore(merged.file, skips, source, recoveryTime(cfg))
 		if err != nil {
 			return err
 		}

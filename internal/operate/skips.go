@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
@@ -149,11 +150,19 @@ type restorePlan struct {
 	result Restored
 }
 
-func planRestore(file *os.File, skips Skips, source source) (*restorePlan, error) {
+// recoveryTime returns the present by the operator's clock.
+func recoveryTime(cfg client.Config) time.Time {
+	if cfg.Now != nil {
+		return cfg.Now()
+	}
+	return time.Now()
+}
+
+func planRestore(file *os.File, skips Skips, source source, now time.Time) (*restorePlan, error) {
 	if source == completeState && skips.All == nil {
 		skips.All = new(int64(0))
 	}
-	plan := &restorePlan{file: file, skips: skips, source: source, time: time.Now()}
+	plan := &restorePlan{file: file, skips: skips, source: source, time: now}
 	unknown := make(map[string]bool)
 	for _, name := range skips.names() {
 		unknown[name] = true

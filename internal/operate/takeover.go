@@ -44,18 +44,18 @@ func (e *SkipNeededError) Error() string { return "a skip is needed: " + e.Reaso
 func (e *SkipNeededError) Unwrap() error { return ids.ErrInvalid }
 
 // plan checks the options against a state that was read from the records in contents.
-func (o ArchiveRecovery) plan(state *os.File, contents *idraftv1.ArchiveContents) (*restorePlan, error) {
+func (o ArchiveRecovery) plan(state *os.File, contents *idraftv1.ArchiveContents, now time.Time) (*restorePlan, error) {
 	source := completeState
 	if reason := contents.GetNeedsSkip(); reason != "" {
 		if source = stateAtCeilings; !o.Skips.Given() {
-			_, sequences, err := InspectBackup(state.Name(), time.Now())
+			_, sequences, err := InspectBackup(state.Name(), now)
 			if err != nil {
 				return nil, err
 			}
 			return nil, &SkipNeededError{Reason: reason, Sequences: sequences}
 		}
 	}
-	plan, err := planRestore(state, o.Skips, source)
+	plan, err := planRestore(state, o.Skips, source, now)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (r archiveRestore) takeOver(ctx context.Context) (*restorePlan, uint64, err
 	if err != nil {
 		return nil, 0, err
 	}
-	plan, err := r.options.plan(r.state, contents)
+	plan, err := r.options.plan(r.state, contents, recoveryTime(r.cfg))
 	if err != nil {
 		return nil, 0, err
 	}
@@ -193,7 +193,7 @@ func (r archiveRestore) takeOver(ctx context.Context) (*restorePlan, uint64, err
 	if contents, err = r.read(ctx, r.cluster); err != nil {
 		return nil, 0, fmt.Errorf("the restore is unfinished and may have halted the old cluster; the same command resumes it: %w", err)
 	}
-	if plan, err = r.options.plan(r.state, contents); err != nil {
+	if plan, err = r.options.plan(r.state, contents, recoveryTime(r.cfg)); err != nil {
 		return nil, 0, errChangedBeforeTakeover(err)
 	}
 	return plan, contents.GetTakeover(), nil
@@ -224,7 +224,7 @@ func (r archiveRestore) describe(ctx context.Context) (*restorePlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan, err := planRestore(r.state, Skips{}, completeState)
+	plan, err := planRestore(r.state, Skips{}, completeState, recoveryTime(r.cfg))
 	if err != nil {
 		return nil, err
 	}
@@ -269,7 +269,7 @@ func errChangedBeforeTakeover(cause error) error {
 func AdoptArchive(ctx context.Context, cfg client.Config, options ArchiveRecovery, confirm func(ResumePlan) error) (resumed Resumed, err error) {
 	cfg.Timeout = cmp.Or(cfg.Timeout, readTimeout)
 	err = withMerged(ctx, cfg, options.prepareAdopt(false), func(merged ResumePlan) error {
-		plan, err := options.plan(merged.file, merged.Effects.Contents)
+		plan, err := options.plan(merged.file, merged.Effects.Contents, recoveryTime(cfg))
 		if err != nil {
 			return err
 		}
@@ -281,7 +281,7 @@ func AdoptArchive(ctx context.Context, cfg client.Config, options ArchiveRecover
 		if err := merged.download(ctx, cfg, options.prepareAdopt(true)); err != nil {
 			return fmt.Errorf("the adoption is unfinished and may have left the cluster halted; run it again: %w", err)
 		}
-		if plan, err = options.plan(merged.file, merged.Effects.Contents); err != nil {
+		if plan, err = options.plan(merged.file, merged.Effects.Contents, recoveryTime(cfg)); err != nil {
 			return errChangedBeforeTakeover(err)
 		}
 		resumed, err = merged.carryOut(ctx, cfg, plan)
