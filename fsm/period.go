@@ -151,7 +151,8 @@ func (t *txn) periods(name string, from ids.Date) iter.Seq[Period] {
 // leader finds the periods to close without reading a million sequences.
 type resetting struct{}
 
-func (*resetting) fields(*codec) {}
+// fields writes one byte, because in the archive's records an empty value is a deletion.
+func (*resetting) fields(c *codec) { flag(c, new(true)) }
 
 func resettingKey(name string) []byte { return append([]byte{tableResetting}, name...) }
 
