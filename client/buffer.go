@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,6 +16,12 @@ import (
 // end of each block a caller takes the buffer's lock, records the demand and starts
 // a refill if one is due.
 const blocksPerRunway = 8
+
+// errNotBuffered tells a caller of [buffer.take] to ask the cluster itself, and then to call
+// [buffer.follow]. A handle with a date gets it until the cluster has said when that period
+// ends, and again after that end. So a past period loses no numbers to a runway, and a closed
+// one is refused.
+var errNotBuffered = errors.New("the period is not buffered")
 
 // block is a run of the lowest IDs in a buffer, from which callers claim IDs
 // without a lock.
@@ -64,8 +72,8 @@ func (b *block) take(out []int64) bool {
 // It holds the values of ranges. Whoever takes them must apply the sequence's
 // scrambling, shards or format.
 //
-// All its values belong to one period. They are dropped when a refill brings another
-// and, unless the handle has a date, when that period ends by the client's clock.
+// All its values belong to one period. They are dropped when that period ends by the
+// client's clock, or when a refill brings another.
 type buffer struct {
 	// open is the block from which Next claims IDs, or nil.
 	open     atomic.Pointer[block]
@@ -145,7 +153,7 @@ func (b *buffer) awaitTake(ctx context.Context, out []int64) error {
 	// its refusal does not apply to this caller. See future.
 	sentEarlier := b.refilling
 	// Only a refill can show that the cluster has begun another period, with new room.
-	fetched, mayHaveTurned := false, b.expires()
+	fetched, mayHaveTurned := false, b.expires() && b.sequence.date == 0
 	for {
 		// Refills for a call that cannot be served would move the rest of the sequence
 		// into this buffer. A call for one ID leaves it to the cluster to refuse.
@@ -157,6 +165,8 @@ func (b *buffer) awaitTake(ctx context.Context, out []int64) error {
 			return backwardsErr
 		case ctx.Err() != nil:
 			return gaveUp(ctx.Err(), c.router.cause.Load())
+		case b.sequence.date != 0 && b.period.first == 0:
+			return errNotBuffered
 		case b.clockRefusal.stands(c.config.Now):
 			return b.clockRefusal.err
 		case exhausted != nil && n > 1 && fetched && mayHaveTurned:
@@ -205,7 +215,7 @@ func (b *buffer) tryTake(out []int64) bool {
 	if open := b.current(); open != nil && open.take(out) {
 		return true
 	}
-	now, config := time.Now(), &b.sequence.client.config
+	config := &b.sequence.client.config
 	wall, expires := config.Now(), b.expires()
 	used := b.seal()
 	if expires && b.period.endedAt(wall) {
@@ -232,14 +242,26 @@ func (b *buffer) tryTake(out []int64) bool {
 			expires: expires, period: b.period, definition: d,
 		})
 	}
-	if b.refilling == nil && b.backwardsErr == nil && !now.Before(b.cooldownUntil) && b.shortfall() > 0 && b.mayRefillAhead() {
-		b.startRefill(now.Add(config.Timeout))
-	}
+	b.refillIfDue()
 	return true
 }
 
+// follow takes note of a range that a caller got after errNotBuffered. Later IDs must lie above
+// it, and the runway is filled if its period has not ended.
+func (b *buffer) follow(d *definition, granted grant) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.seal()
+	b.floor = max(b.floor, min(granted.Last(), math.MaxInt64-1)+1)
+	if b.period.first == 0 && !granted.period.endedAt(b.sequence.client.config.Now()) {
+		b.begin(granted.period)
+		b.refillEnd = d.PositionFrom(granted.Last()) + 1
+		b.refillIfDue()
+	}
+}
+
 // expires reports whether the values must be dropped when their period ends.
-func (b *buffer) expires() bool { return b.period.first != 0 && b.sequence.date == 0 }
+func (b *buffer) expires() bool { return b.period.first != 0 }
 
 // begin drops the values of the buffer's period, and makes p its period. The caller
 // holds mu.

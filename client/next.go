@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -231,7 +232,7 @@ func (s *Sequence) draw(ctx context.Context, d *definition, opts options, out []
 	case d.Kind == ids.Snowflake:
 		return period{}, s.fillSnowflake(ctx, &d.Definition, opts.shardKey, out)
 	case d.Mode == ids.Unique && !s.client.config.Unbuffered:
-		if p, err = s.buffer.take(ctx, out); err != nil {
+		if p, err = s.drawUnique(ctx, d, out); err != nil {
 			return period{}, err
 		}
 		if latest := s.definition.Load(); latest != d && !d.sameIDs(latest) {
@@ -251,6 +252,20 @@ func (s *Sequence) draw(ctx context.Context, d *definition, opts options, out []
 		}
 	}
 	return p, nil
+}
+
+// drawUnique fills out with values from the buffer or, for a period that it does not hold, from the cluster.
+func (s *Sequence) drawUnique(ctx context.Context, d *definition, out []int64) (period, error) {
+	if p, err := s.buffer.take(ctx, out); !errors.Is(err, errNotBuffered) {
+		return p, err
+	}
+	granted, err := s.request(ctx, d, rangeRequest{count: int64(len(out))})
+	if err != nil {
+		return period{}, err
+	}
+	s.buffer.follow(d, granted)
+	writeIDs(out, granted.Range)
+	return granted.period, nil
 }
 
 // writeIDs fills out with the first IDs of r.

@@ -83,6 +83,14 @@ func (b *buffer) mayRefillAhead() bool {
 	return b.sequence.scope == "" || b.sequence.client.scopeRefills.Load() < maxScopeRefills
 }
 
+// refillIfDue starts a background refill if the buffer needs one and may have it. The caller
+// holds mu.
+func (b *buffer) refillIfDue() {
+	if now := time.Now(); b.refilling == nil && b.backwardsErr == nil && !now.Before(b.cooldownUntil) && b.shortfall() > 0 && b.mayRefillAhead() {
+		b.startRefill(now.Add(b.sequence.client.config.Timeout))
+	}
+}
+
 // refill is one refill of a buffer, with its outcome.
 type refill struct {
 	count int64
@@ -107,7 +115,7 @@ func (b *buffer) startRefill(deadline time.Time) {
 		r.count = max(1, b.leastRunway())
 	}
 	if b.floor != 0 && b.sequence.definition.Load().Reset != ids.Never {
-		// This refill comes after the advance, and may be of a period that was not advanced.
+		// This refill comes after whatever raised the floor, and may be of another period.
 		// An open block already lies above the floor.
 		b.queue.dropBelow(b.floor)
 		b.floor = 0

@@ -41,6 +41,9 @@ func (s *Sequence) Scope(scope string) *Sequence { return s.sibling(scope, s.dat
 
 // On returns the handle for the period in which date lies, without I/O. It keeps the
 // scope of s. The zero date stands for the current period, as it does until On is called.
+//
+// Each date has a handle and a runway of its own, so name a month or a year by its first day.
+// A period that has ended has no runway: each call for it goes to the cluster.
 func (s *Sequence) On(date ids.Date) *Sequence { return s.sibling(s.scope, date) }
 
 func (s *Sequence) sibling(scope string, date ids.Date) *Sequence {
