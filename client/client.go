@@ -87,8 +87,13 @@ func (c *Client) Sequence(name string) *Sequence {
 
 // Ensure creates the sequence unless it exists with the same fixed settings (kind,
 // mode, start and so on), in which case it changes nothing. Build the definition
-// with [ids.DefineCounter], or the Define function of another kind.
+// with [ids.DefineCounter], or the Define function of another kind. Ensure applies
+// [ids.Definition.WithDefaults] to it.
+//
+// Series, a format, a ledger and shards are refused with [ids.ErrConflict] until every member
+// runs a release that knows them.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
+	definition = definition.WithDefaults()
 	if err := definition.Validate(); err != nil {
 		return err
 	}

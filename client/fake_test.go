@@ -49,6 +49,8 @@ func (n *fakeNetwork) silence() { n.silenced.Store(n.dials.Load()) }
 // for each mode, named after it.
 type fakeCluster struct {
 	network *fakeNetwork
+	// oldestVersion is the command version of the member that is furthest behind.
+	oldestVersion atomic.Uint32
 
 	mu          sync.Mutex
 	identity    string

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -73,5 +74,47 @@ func TestBatchThroughConnOnTheFirstRelease(t *testing.T) {
 		must.Succeed(t, err)
 		wantErrorText(t, reply.GetResults()[2].GetError().AsError(), "busy")
 		equal(t, "calls", len(n.received())-sent, 3)
+	})
+}
+
+// Status names two members, of which n2 has the cluster's oldest command version.
+func (n *fakeNode) Status(context.Context, *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
+	return &idraftv1.StatusResponse{Members: []*idraftv1.MemberStatus{
+		{Member: &idraftv1.Member{Name: "n1", CommandVersion: firstCommandVersion + 1}},
+		{Member: &idraftv1.Member{Name: "n2", CommandVersion: n.cluster.oldestVersion.Load()}},
+	}}, nil
+}
+
+// The fake node creates whatever it is sent, as a node of the first release would after dropping the feature.
+func TestEnsureRefusesByNameWhatAMemberWouldDrop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := newFakeCluster()
+		c := connect(t, Config{}, cluster.start(t))
+		for i, test := range []struct {
+			feature string
+			edit    func(*ids.Definition)
+		}{
+			{"series", func(d *ids.Definition) { d.Reset = ids.Daily }},
+			{"series", func(d *ids.Definition) { d.Scoped = true }},
+			{"format", func(d *ids.Definition) { d.TextFormat = "A{n}" }},
+			{"ledger", func(d *ids.Definition) { d.Mode, d.Ledger = ids.Gapless, true }},
+			{"shards", func(d *ids.Definition) { d.Shards = 4 }},
+		} {
+			d := ids.DefineCounter(fmt.Sprint("s", i))
+			test.edit(&d)
+			for _, version := range []uint32{0, firstCommandVersion} {
+				cluster.oldestVersion.Store(version)
+				err := c.Ensure(t.Context(), d)
+				wantError(t, err, ids.ErrConflict)
+				wantErrorText(t, err, fmt.Sprintf("%q needs command version 2, which has not yet been seen on n2:", test.feature))
+				wantError(t, nextError(t.Context(), c.Sequence(d.Name)), ids.ErrNotFound)
+				must.Succeed(t, c.Ensure(t.Context(), ids.DefineCounter("plain")))
+			}
+			cluster.oldestVersion.Store(firstCommandVersion + 1)
+			must.Succeed(t, c.Ensure(t.Context(), d))
+			created, err := c.Sequence(d.Name).Definition(t.Context())
+			must.Succeed(t, err)
+			equal(t, "definition", created, d.WithDefaults())
+		}
 	})
 }
