@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/idraft/idraft/client"
@@ -116,6 +117,56 @@ func ExampleSequence_NextText() {
 	check(err)
 	fmt.Println(order, len(session))
 	// Output: order-0000000001 36
+}
+
+// Each tenant counts from 1 in each year, and a repeated key gets its old number.
+func ExampleSequence_Issue() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	check(err)
+	defer c.Close()
+	definition := ids.DefineCounter("invoices")
+	definition.Mode, definition.Reset, definition.Scoped = ids.Gapless, ids.Yearly, true
+	definition.TextFormat = "{scope}-{yyyy}-{n:4}"
+	check(c.Ensure(ctx, definition))
+
+	for _, draft := range []struct{ tenant, id string }{{"acme", "17"}, {"zeta", "18"}, {"acme", "19"}, {"acme", "17"}} {
+		issued, err := c.Sequence("invoices").Scope(draft.tenant).Issue(ctx, client.Request{Key: draft.id})
+		check(err)
+		fmt.Println(draft.id, strings.Replace(issued.Texts[0], fmt.Sprint(issued.Period.Year()), "YEAR", 1))
+	}
+	// Output:
+	// 17 acme-YEAR-0001
+	// 18 zeta-YEAR-0001
+	// 19 acme-YEAR-0002
+	// 17 acme-YEAR-0001
+}
+
+// An order's ID finds the same one of 16 tables as its user's ID.
+func ExampleSequence_NextSharded() {
+	endpoint, stop := startCluster()
+	defer stop()
+	ctx := context.Background()
+
+	c, err := client.New(client.Config{Endpoints: []string{endpoint}})
+	check(err)
+	defer c.Close()
+	definition := ids.DefineCounter("orders")
+	definition.Shards = 16
+	check(c.Ensure(ctx, definition))
+
+	for _, user := range []int64{1005, 7, 1005} {
+		order, err := c.Sequence("orders").NextSharded(ctx, user)
+		check(err)
+		fmt.Println(order, order%16, user%16)
+	}
+	// Output:
+	// 29 13 13
+	// 39 7 7
+	// 61 13 13
 }
 
 // check stands in for the error handling of a real program.
