@@ -8,6 +8,9 @@
 //
 // With each request for a counter that it passes on, the proxy says how far it has seen
 // that counter get, so that a cluster that has gone backwards refuses the request.
+//
+// The proxy knows series, formats and shards, but its caller may not. It never adds a choice of
+// series to a request, and gives a range that needs finishing only to a caller that will finish it.
 package proxy
 
 import (
@@ -21,14 +24,9 @@ import (
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
-
-// runwayRangeDivisor limits a range from a runway to this share of its sequence. The runway
-// of a small sequence comes in short pieces, and IDs that span two of them are discarded.
-const runwayRangeDivisor = 1024
 
 // Proxy is a [grpc.ClientConnInterface]. Each call is made for the token in its outgoing
 // metadata. Throughout this package, an empty token stands for a caller that gave none,
@@ -42,7 +40,8 @@ type Proxy struct {
 
 	tokens  tokenCache
 	limiter auth.Limiter
-	seen    seenTable
+	// Series have a table of their own, so that many scopes do not crowd out the other sequences.
+	seen, seenSeries seenTable
 }
 
 // New returns a Proxy without waiting for the cluster.
@@ -82,11 +81,22 @@ func (p *Proxy) Invoke(ctx context.Context, method string, req, reply any, _ ...
 	}
 	err := p.conn(token).Invoke(ctx, method, req, reply)
 	if raise, ok := req.(*idraftv1.AdvanceSequenceRequest); ok && err == nil {
-		// A caller that raises a counter through this agent expects the agent's next ID to
-		// respect that, so the lower IDs in the runway must go.
-		p.agent.Sequence(raise.GetName()).DiscardBelow(raise.GetTo())
+		p.discardBelow(raise, reply.(*idraftv1.AdvanceSequenceResponse).GetSeries())
 	}
 	return err
+}
+
+// discardBelow drops the buffered IDs that an advance has passed. A caller that raises a counter
+// through this agent expects the agent's next ID to respect that.
+//
+// A series may have two runways: one for its date, and one for the current period. If the latter
+// holds another period, it loses some numbers in vain.
+func (p *Proxy) discardBelow(raise *idraftv1.AdvanceSequenceRequest, raised *idraftv1.Series) {
+	current := p.agent.Sequence(raise.GetName()).Scope(raised.GetScope())
+	current.DiscardBelow(raise.GetTo())
+	if period, err := ids.ParseDate(raised.GetPeriod()); err == nil && period != 0 {
+		current.On(period).DiscardBelow(raise.GetTo())
+	}
 }
 
 // NewStream opens a stream to the cluster.
@@ -171,116 +181,6 @@ func (p *Proxy) mayAllocate(ctx context.Context, token, name string) error {
 		return err
 	}
 	return asRights(identity).MayAllocate(name)
-}
-
-// next serves a Next from a runway or a lease, or for a counter from a range that it asks
-// the cluster for. Its results are those of serve.
-func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextRequest, reply *idraftv1.NextResponse) (bool, error) {
-	count := int64(1)
-	if req.Count != nil {
-		count = req.GetCount()
-	}
-	def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
-	if err == nil && def.Name == "" {
-		def, err = p.describeFor(ctx, token, req.GetSequence())
-	}
-	switch {
-	case err != nil || count > ids.MaxListed:
-		return false, err
-	case buffered && req.GetKey() == "" && def.CheckCount(count) == nil:
-		if err := p.spend(ctx, token, count); err != nil {
-			return true, err
-		}
-		if def.Kind == ids.UUID {
-			reply.Texts, err = p.agent.Sequence(def.Name).NextTextN(ctx, int(count))
-			return true, err
-		}
-		reply.Ids, err = p.agent.Sequence(def.Name).NextN(ctx, int(count))
-	case def.Kind == ids.Counter:
-		reply.Ids, err = p.passNext(ctx, token, def, count, req.GetKey())
-	default:
-		return false, nil // the cluster will answer, or say what is wrong
-	}
-	if def.HasText() {
-		for _, id := range reply.GetIds() {
-			reply.Texts = append(reply.Texts, def.Format(id))
-		}
-	}
-	return true, err
-}
-
-// batch serves what it can from the runways, and sends the rest to the cluster as one
-// batch. The results keep the order of the requests, and each is refused individually.
-func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequest, reply *idraftv1.BatchResponse) error {
-	// A token that is refused is not cached, so each request would ask about it again.
-	if _, err := p.tokens.identify(ctx, token); err != nil {
-		return err
-	}
-	reply.Results = make([]*idraftv1.RangeResult, len(req.GetRequests()))
-	var rest []*idraftv1.RangeRequest
-	var indexes []int
-	// A refusal may have come from the cluster. It stands for the later requests on that
-	// sequence that ask for as much, so that they do not each call an overloaded node.
-	refused := make(map[string]int)
-	for i, one := range req.GetRequests() {
-		if j, ok := refused[one.GetSequence()]; ok && one.GetCount() >= req.GetRequests()[j].GetCount() {
-			reply.Results[i] = reply.GetResults()[j]
-			continue
-		}
-		switch granted, err := p.rangeFromRunway(ctx, token, one); {
-		case err != nil:
-			reply.Results[i], refused[one.GetSequence()] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}, i
-		case granted != nil:
-			reply.Results[i] = &idraftv1.RangeResult{Range: granted}
-		default:
-			rest, indexes = append(rest, one), append(indexes, i)
-		}
-	}
-	if indexes == nil {
-		return nil
-	}
-	fromCluster, err := p.passBatch(ctx, token, rest)
-	if err != nil && len(indexes) == len(reply.GetResults()) {
-		// No runway has served a request, so the call can fail as a whole, as on a node. The
-		// Redis front may then try again for the connections that have time left.
-		return err
-	}
-	for n, i := range indexes {
-		if err != nil {
-			reply.Results[i] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}
-		} else {
-			reply.Results[i] = fromCluster[n]
-		}
-	}
-	return nil
-}
-
-// rangeFromRunway returns a range from a counter's runway, or nil if the cluster must
-// answer.
-func (p *Proxy) rangeFromRunway(ctx context.Context, token string, req *idraftv1.RangeRequest) (*idraftv1.Range, error) {
-	def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
-	count := req.GetCount()
-	if !buffered || def.Kind != ids.Counter || req.GetKey() != "" || count > backend.MaxRunwayRange || def.CheckCount(count) != nil {
-		return nil, err
-	}
-	if count > 1 && ids.Position(count) > def.Capacity()/runwayRangeDivisor {
-		return nil, nil
-	}
-	if err := p.spend(ctx, token, count); err != nil {
-		return nil, err
-	}
-	// IDs that come from two refills may have a gap between them, and then do not form a
-	// range. Discard them and try once more, before leaving the request to the cluster.
-	for range 2 {
-		taken, err := p.agent.Sequence(def.Name).NextN(ctx, int(count))
-		if err != nil {
-			return nil, err
-		}
-		if granted := (ids.Range{First: taken[0], Count: count, Increment: def.Increment}); granted.Last() == taken[count-1] {
-			return idraftv1.NewRange(granted), nil
-		}
-	}
-	return nil, nil
 }
 
 // spend charges IDs that the agent serves to the rate of the caller's token. A caller

@@ -3,10 +3,9 @@ package proxy
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-// maxRemembered bounds the sequences in a seenTable. Each takes about a kilobyte at most.
+// maxRemembered bounds the counters in a seenTable. Each takes about a kilobyte at most.
 const maxRemembered = 100_000
 
 // seenTable remembers how far each counter has got in the ranges that the proxy has passed
@@ -24,51 +23,83 @@ const maxRemembered = 100_000
 // Invariant: a position comes only from a reply of the cluster. No caller of the agent can
 // make one up.
 type seenTable struct {
-	mu     sync.RWMutex
-	byName map[string]remembered
+	mu       sync.RWMutex
+	counters map[counter]remembered
+}
+
+// counter names a sequence, or one of its series, in the words of a request.
+type counter struct{ sequence, scope, date string }
+
+func counterOf(req *idraftv1.RangeRequest) counter {
+	return counter{req.GetSequence(), req.GetSeries().GetScope(), req.GetSeries().GetDate()}
 }
 
 type remembered struct {
-	seen uint64
+	// seen is a position within period, which is empty unless the sequence resets.
+	seen   uint64
+	period string
 	// definition is set only for a sequence that the agent's own token may not describe.
 	definition *ids.Definition
 }
 
-func (t *seenTable) get(name string) remembered {
+func (t *seenTable) get(c counter) remembered {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return t.byName[name]
+	return t.counters[c]
 }
 
-// merge adds what a reply has shown of a sequence. If the table is full, it forgets an
+// merge adds what a reply has shown of a counter. If the table is full, it forgets an
 // arbitrary other one.
-func (t *seenTable) merge(name string, latest remembered) {
+func (t *seenTable) merge(c counter, latest remembered) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r, known := t.byName[name]
+	r, known := t.counters[c]
 	if !known {
-		if t.byName == nil {
-			t.byName = make(map[string]remembered)
+		if t.counters == nil {
+			t.counters = make(map[counter]remembered)
 		}
-		for other := range t.byName {
-			if len(t.byName) < maxRemembered {
+		for other := range t.counters {
+			if len(t.counters) < maxRemembered {
 				break
 			}
-			delete(t.byName, other)
+			delete(t.counters, other)
 		}
 	}
-	// Replies may arrive out of order, and a repeated key gets its old range.
-	r.seen = max(r.seen, latest.seen)
-	if latest.definition != nil {
+	switch {
+	case latest.definition != nil:
 		r.definition = latest.definition
+	case latest.period != r.period:
+		r.seen, r.period = latest.seen, latest.period
+	default: // replies may arrive out of order, and a repeated key gets its old range
+		r.seen = max(r.seen, latest.seen)
 	}
-	t.byName[strings.Clone(name)] = r // name may be a slice of a whole request
+	// The names may be slices of a whole request.
+	t.counters[counter{strings.Clone(c.sequence), strings.Clone(c.scope), strings.Clone(c.date)}] = r
 }
 
-// withSeen returns a copy of req that says what the agent has seen of its sequence.
+func (p *Proxy) tableOf(c counter) *seenTable {
+	if c.scope != "" || c.date != "" {
+		return &p.seenSeries
+	}
+	return &p.seen
+}
+
+// remember records the reply to req. A repeated key may have got its range in a period that has
+// ended, which does not take the place of a later one.
+func (p *Proxy) remember(req *idraftv1.RangeRequest, seen uint64, period *idraftv1.Period) {
+	c := counterOf(req)
+	table := p.tableOf(c)
+	if req.GetKey() != "" && period != nil && period.GetFirstDay() < table.get(c).period && time.Now().After(period.GetEndTime().AsTime()) {
+		return
+	}
+	table.merge(c, remembered{seen: seen, period: period.GetFirstDay()})
+}
+
+// withSeen returns a copy of req that says what the agent has seen of its counter.
 func (p *Proxy) withSeen(req *idraftv1.RangeRequest) *idraftv1.RangeRequest {
-	sent := proto.CloneOf(req)
-	sent.Seen = p.seen.get(req.GetSequence()).seen
+	c, sent := counterOf(req), proto.CloneOf(req)
+	known := p.tableOf(c).get(c)
+	sent.Seen, sent.SeenPeriod = known.seen, known.period
 	return sent
 }
 
@@ -76,7 +107,7 @@ func (p *Proxy) withSeen(req *idraftv1.RangeRequest) *idraftv1.RangeRequest {
 func (p *Proxy) passRange(ctx context.Context, token string, req *idraftv1.RangeRequest, reply *idraftv1.RangeResponse) error {
 	err := p.conn(token).Invoke(ctx, idraftv1.IDService_Range_FullMethodName, p.withSeen(req), reply)
 	if err == nil {
-		p.seen.merge(req.GetSequence(), remembered{seen: reply.GetSeen()})
+		p.remember(req, reply.GetSeen(), reply.GetPeriod())
 	}
 	return err
 }
@@ -96,31 +127,17 @@ func (p *Proxy) passBatch(ctx context.Context, token string, requests []*idraftv
 	}
 	for i, result := range reply.GetResults() {
 		if result.GetError() == nil {
-			p.seen.merge(requests[i].GetSequence(), remembered{seen: result.GetSeen()})
+			p.remember(requests[i], result.GetSeen(), result.GetPeriod())
 		}
 	}
 	return reply.GetResults(), nil
-}
-
-// passNext gets listed IDs of a counter from the cluster. It asks for them as a range,
-// since a NextRequest cannot say what its caller has seen.
-func (p *Proxy) passNext(ctx context.Context, token string, def ids.Definition, count int64, key string) ([]int64, error) {
-	var reply idraftv1.RangeResponse
-	if err := p.passRange(ctx, token, &idraftv1.RangeRequest{Sequence: def.Name, Count: &count, Key: key}, &reply); err != nil {
-		return nil, err
-	}
-	granted := reply.GetRange().AsRange()
-	if granted.Count != count {
-		return nil, fmt.Errorf("bad reply from the cluster: %d IDs came where %d were asked for", granted.Count, count)
-	}
-	return slices.AppendSeq(make([]int64, 0, count), granted.All()), nil
 }
 
 // describeFor returns the definition of a sequence that the caller may allocate from, and
 // the agent's own token may not. Once a sequence has issued an ID, the settings that shape
 // its IDs never change, so from then on it asks the cluster only once.
 func (p *Proxy) describeFor(ctx context.Context, token, name string) (ids.Definition, error) {
-	if def := p.seen.get(name).definition; def != nil {
+	if def := p.seen.get(counter{sequence: name}).definition; def != nil {
 		return *def, nil
 	}
 	reply, err := idraftv1.NewIDServiceClient(p.conn(token)).Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
@@ -130,7 +147,7 @@ func (p *Proxy) describeFor(ctx context.Context, token, name string) (ids.Defini
 	def, err := reply.GetDefinition().AsDefinition()
 	if err == nil && !reply.GetProvisional() {
 		def.Description = ""
-		p.seen.merge(name, remembered{definition: &def})
+		p.seen.merge(counter{sequence: name}, remembered{definition: &def})
 	}
 	return def, err
 }
