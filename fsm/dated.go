@@ -74,6 +74,6 @@ func (t *txn) checkNotDated(name string) error {
 		return nil
 	}
 	return ids.ErrConflict.Errorf("%q is a dated key of sequence %q, and a sequence of that name would be a second counter for it: "+
-		"raise the series with `idraft sequence advance`, or if a separate sequence is meant, make it first with a plain `idraft sequence create`",
-		name, dated.Sequence)
+		"raise the series with `idraft sequence advance --date` or a Redis SET of the key; "+
+		"if a separate sequence is meant, make it first with a plain `idraft sequence create`", name, dated.Sequence)
 }
