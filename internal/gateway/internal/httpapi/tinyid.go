@@ -67,7 +67,7 @@ func (t tinyid) list(ctx context.Context, method, name string, parameters url.Va
 }
 
 func (t tinyid) segment(ctx context.Context, method, name string, _ url.Values) (fmt.Stringer, error) {
-	if allocate, err := shouldAllocate(ctx, t.Client, method, name, checkSegmented); !allocate {
+	if _, allocate, err := shouldAllocate(ctx, t.Client, method, name, checkSegmented); !allocate {
 		return idList(nil), err
 	}
 	granted, err := t.IDs.Range(ctx, &idraftv1.RangeRequest{Sequence: name})
@@ -123,6 +123,9 @@ func checkSegmented(name string, info backend.SequenceInfo) error {
 	switch {
 	case info.Kind != ids.Counter:
 		return ids.ErrInvalid.Errorf("sequence %q is of the kind %s, and only a plain counter has segments", name, info.Kind)
+	case !info.RangesAreIDs():
+		return cmp.Or(checkNumeric(name, info),
+			ids.ErrInvalid.Errorf("sequence %q has a format or shards, which Tinyid's client cannot apply to a segment: use nextId", name))
 	case info.Increment > math.MaxInt32:
 		return ids.ErrInvalid.Errorf("the increment of sequence %q does not fit in the 32 bits of Tinyid's delta", name)
 	}

@@ -44,15 +44,25 @@ type result struct {
 }
 
 // queueKey is what pipelines must have in common to share a call. A call has only one
-// token. The sequence is part of the key so that one which is denied, or which an agent
-// must fetch from the cluster, delays no other.
-type queueKey struct{ token, sequence string }
+// token. The sequence and its series are part of the key so that one which is denied, or
+// which an agent must fetch from the cluster, delays no other.
+type queueKey struct {
+	token string
+	counterID
+}
+
+// counterID names a sequence, or one of its series. All spellings of a dated key have the same.
+type counterID struct{ sequence, scope, date string }
+
+func counterOf(req *idraftv1.RangeRequest) counterID {
+	return counterID{req.GetSequence(), req.GetSeries().GetScope(), req.GetSeries().GetDate()}
+}
 
 // excludes reports whether req keeps its pipeline out of the key's queue. That is so for
-// another sequence, and also for a range too long for an agent's runway: during an
+// another counter, and also for a range too long for an agent's runway: during an
 // outage it would block the requests that the runway can serve.
 func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
-	return req.GetSequence() != key.sequence || req.GetCount() > backend.MaxRunwayRange
+	return counterOf(req) != key.counterID || req.GetCount() > backend.MaxRunwayRange
 }
 
 // batcher sends the pipelines of different connections in shared Batch calls, with a
@@ -76,7 +86,7 @@ type batcher struct {
 // submit runs the requests of p, and returns when p.results is filled in.
 func (b *batcher) submit(p *pipeline) {
 	p.results = slices.Grow(p.results[:0], len(p.requests))[:len(p.requests)]
-	key := queueKey{p.token, p.requests[0].GetSequence()}
+	key := queueKey{p.token, counterOf(p.requests[0])}
 	if slices.ContainsFunc(p.requests, key.excludes) {
 		b.callAlone(p, p.requests, p.results)
 		return

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
@@ -16,13 +17,17 @@ type command struct {
 	handle           func(c *conn, args [][]byte) error
 }
 
-// commands lists all commands but INCR and INCRBY, which dispatch handles without a
-// lookup.
+// commands lists all commands but INCR, INCRBY, and EXPIRE and its kin, which join the
+// pending pipeline.
 var commands = map[string]command{
 	"GET":     {1, 1, (*conn).get},
 	"EXISTS":  {1, maxArguments, (*conn).exists},
 	"SET":     {2, maxArguments, (*conn).set},
 	"SETNX":   {2, 2, (*conn).setNX},
+	"SETEX":   {3, 3, (*conn).setEX},
+	"PSETEX":  {3, 3, (*conn).setEX},
+	"TTL":     {1, 1, (*conn).ttl},
+	"PTTL":    {1, 1, (*conn).ttl},
 	"AUTH":    {1, 2, (*conn).auth},
 	"HELLO":   {0, 6, (*conn).hello},
 	"PING":    {0, 1, (*conn).ping},
@@ -40,11 +45,14 @@ var commands = map[string]command{
 	"UNWATCH": {0, 0, (*conn).unwatch},
 }
 
+// keyCommands lists the commands that take a key, but EXPIRE and its kin.
+var keyCommands = []string{"INCR", "INCRBY", "GET", "EXISTS", "SET", "SETNX", "SETEX", "PSETEX", "TTL", "PTTL"}
+
 func takesKey(name []byte) bool {
-	return isWord(name, "INCR") || isWord(name, "INCRBY") || isWord(name, "GET") || isWord(name, "EXISTS") || isWord(name, "SET") || isWord(name, "SETNX")
+	return slices.ContainsFunc(keyCommands, func(word string) bool { return isWord(name, word) }) || isExpire(name)
 }
 
-// dispatch runs one command. An INCR may only join the pending pipeline. Before any
+// dispatch runs one command. An INCR or an EXPIRE may only join the pending pipeline. Before any
 // other command or error, the pending INCRs are answered, which keeps the replies in
 // order.
 func (c *conn) dispatch(name []byte, args [][]byte) {
@@ -59,6 +67,8 @@ func (c *conn) dispatch(name []byte, args [][]byte) {
 		err = c.incr(args[0], 1)
 	case isWord(name, "INCRBY") && len(args) == 2:
 		err = c.incrBy(args[0], args[1])
+	case isExpire(name) && len(args) >= 2:
+		err = c.expire(args)
 	default:
 		c.flushIncrs()
 		err = c.dispatchFromTable(string(bytes.ToUpper(name)), args)
@@ -84,7 +94,7 @@ func findCommand(name string, count int) (command, error) {
 	switch {
 	case known && cmd.minArgs <= count && count <= cmd.maxArgs:
 		return cmd, nil
-	case known || name == "INCR" || name == "INCRBY":
+	case known || name == "INCR" || name == "INCRBY" || isExpire([]byte(name)):
 		return command{}, fmt.Errorf("wrong number of arguments for %s", name)
 	}
 	if reason := whyRefused(name); reason != "" {
@@ -101,8 +111,8 @@ func whyRefused(name string) string {
 		return "could lower a counter, which would repeat IDs: use INCR, INCRBY or a SET that raises"
 	case "DEL", "UNLINK", "GETDEL", "FLUSHALL", "FLUSHDB", "MIGRATE":
 		return "would drop a counter, which would repeat IDs: retire one with `idraft sequence delete`"
-	case "EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT", "SETEX", "PSETEX", "GETEX":
-		return "would let a counter expire, which would repeat IDs: use a new key for each period"
+	case "GETEX":
+		return "could let a counter expire, which would repeat IDs: use GET, and on a dated key EXPIRE"
 	case "RENAME", "RENAMENX", "COPY", "MOVE", "SWAPDB":
 		return "would give a counter's IDs out under a second name: create a new sequence"
 	case "EVAL", "EVALSHA", "FCALL", "SCRIPT", "FUNCTION":
@@ -145,8 +155,7 @@ func (c *conn) authenticate(token []byte) error {
 	if bytes.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return errWrongToken
 	}
-	caller := c.callerWith(string(token))
-	ctx, cancel := c.callAs(caller)
+	ctx, cancel := c.callAs(c.callerWith(string(token)))
 	defer cancel()
 	_, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
 	if errors.Is(err, ids.ErrUnauthenticated) {
@@ -156,9 +165,16 @@ func (c *conn) authenticate(token []byte) error {
 	// Keep the token even if it could not be checked just now. Some clients send AUTH
 	// once, while connecting, and never read its reply.
 	if err == nil || errors.Is(err, ids.ErrUnavailable) || errors.Is(err, ids.ErrLimit) {
-		c.pending.token, c.pending.caller = string(token), caller
+		c.setToken(string(token))
 	}
 	return err
+}
+
+// setToken changes the connection's token. What a dated key stands for depends on the token's
+// rights, so the connection forgets its keys.
+func (c *conn) setToken(token string) {
+	c.pending.token, c.pending.caller = token, c.callerWith(token)
+	clear(c.sequences)
 }
 
 func (c *conn) hello(args [][]byte) error {
@@ -216,7 +232,7 @@ func (c *conn) quit([][]byte) error {
 }
 
 func (c *conn) reset([][]byte) error {
-	c.pending.token, c.pending.caller = "", c.callerWith("")
+	c.setToken("")
 	c.name, c.usedKeys, c.otherDatabase, c.out.resp3 = "", false, false, false
 	c.endTransaction()
 	c.out.line("+RESET")

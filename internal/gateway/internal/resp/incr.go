@@ -8,6 +8,7 @@ import (
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/budget"
+	"github.com/idraft/idraft/internal/datedkey"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -15,21 +16,39 @@ import (
 // maxCachedSequences bounds each connection's cache, which is emptied when it is full.
 const maxCachedSequences = 64
 
-// cachedSequence is what a connection remembers about a sequence, so that an INCR can
-// join the pipeline without a lock or an allocation.
+// cachedSequence is what a connection remembers about a key, so that an INCR can join the
+// pipeline without a lock or an allocation.
 type cachedSequence struct {
 	backend.SequenceInfo
 	name string
-	// one is the request for a single ID, which all INCRs on the sequence share.
+	// series and due are set for a dated key; see [backend.DatedKey].
+	series *idraftv1.SeriesChoice
+	due    time.Time
+	// one is the request for a single ID, which all INCRs on the key share.
 	one *idraftv1.RangeRequest
 }
 
-// request returns the request for count IDs of a counter.
+func newCachedSequence(name string, info backend.SequenceInfo, series *idraftv1.SeriesChoice) *cachedSequence {
+	s := &cachedSequence{SequenceInfo: info, name: name, series: series}
+	s.one = s.newRequest(1)
+	return s
+}
+
+// takesRanges reports whether the key's increments are answered from ranges, and so can be batched.
+// Those of a dated key are, even with a format: the application knows the period, and makes its own
+// text of the number.
+func (s *cachedSequence) takesRanges() bool { return s.series != nil || s.RangesAreIDs() }
+
+// request returns the request for count IDs of a key that takes ranges.
 func (s *cachedSequence) request(count int64) *idraftv1.RangeRequest {
 	if count == 1 {
 		return s.one
 	}
-	return &idraftv1.RangeRequest{Sequence: s.name, Count: new(count)}
+	return s.newRequest(count)
+}
+
+func (s *cachedSequence) newRequest(count int64) *idraftv1.RangeRequest {
+	return &idraftv1.RangeRequest{Sequence: s.name, Count: &count, Series: s.series, Finishes: s.series != nil && s.Formatted}
 }
 
 // incrBy implements INCRBY. An amount of 0 takes no ID, and returns the current value.
@@ -42,7 +61,7 @@ func (c *conn) incrBy(name, amount []byte) error {
 		return c.incr(name, count)
 	}
 	c.flushIncrs()
-	value, err := c.current(string(name))
+	value, err := c.current(name)
 	if err == nil {
 		c.out.integer(value)
 	}
@@ -58,9 +77,17 @@ func parseAmount(arg []byte) (int64, error) {
 }
 
 // current returns a counter's value. Like an increment, it may create a missing one.
-func (c *conn) current(name string) (int64, error) {
+func (c *conn) current(key []byte) (int64, error) {
+	s, err := c.dated(key)
+	if err != nil {
+		return 0, err
+	}
 	ctx, cancel := c.callContext()
 	defer cancel()
+	if s != nil {
+		return c.peekSeries(ctx, s)
+	}
+	name := string(key)
 	value, err := c.peek(ctx, name)
 	if errors.Is(err, ids.ErrNotFound) {
 		if err = c.createMissing(ctx, name); err == nil {
@@ -70,17 +97,17 @@ func (c *conn) current(name string) (int64, error) {
 	return value, err
 }
 
-// incr takes count IDs, and replies with the last. For a counter it only adds a request
-// to the pending pipeline, and flushIncrs writes the reply. Other kinds are answered at
+// incr takes count IDs, and replies with the last. For a key that takes ranges it only adds a
+// request to the pending pipeline, and flushIncrs writes the reply. Others are answered at
 // once.
 func (c *conn) incr(name []byte, count int64) error {
 	s, err := c.resolve(name, count)
 	if err != nil {
 		return err
 	}
-	if s.Kind != ids.Counter {
+	if !s.takesRanges() {
 		c.flushIncrs()
-		id, err := c.next(s.name)
+		id, err := c.next(s)
 		if err == nil {
 			c.out.integer(id)
 		}
@@ -124,28 +151,62 @@ func (s *cachedSequence) check(count int64) error {
 	switch {
 	case s.Mode == ids.Gapless:
 		return fmt.Errorf("sequence %q is gapless and needs a request key, which INCR cannot carry: use HTTP or gRPC", s.name)
-	case s.Kind == ids.UUID:
-		return fmt.Errorf("sequence %q issues UUIDs, which are not integers: use HTTP or gRPC", s.name)
-	case count > 1 && (s.Kind != ids.Counter || s.Increment != 1):
+	case !s.takesRanges() && s.WhyNotNumbers() != "":
+		return fmt.Errorf("sequence %q %s: use %s", s.name, s.WhyNotNumbers(), otherWays(s.name, s.SequenceInfo))
+	case count > 1 && (!s.takesRanges() || s.Increment != 1):
 		return fmt.Errorf("the IDs of sequence %q are not contiguous, so INCRBY cannot take several: pipeline INCR", s.name)
 	}
 	return nil
 }
 
-// lookUp returns a sequence from the connection's cache, and fetches or creates it if it
+// otherWays says what to use where a sequence's name will not do as a key.
+func otherWays(name string, info backend.SequenceInfo) string {
+	if info.Reset == ids.Never {
+		return "HTTP or gRPC"
+	}
+	return "a dated key, " + datedkey.Pattern(name, info.Reset, info.Scoped)
+}
+
+// cached returns what the connection remembers about a key, or nil.
+func (c *conn) cached(key []byte) *cachedSequence {
+	if s := c.sequences[string(key)]; s != nil && !s.isDue() {
+		return s
+	}
+	return nil
+}
+
+func (c *conn) remember(key string, s *cachedSequence) {
+	if len(c.sequences) == maxCachedSequences {
+		clear(c.sequences)
+	}
+	if !s.Provisional {
+		c.sequences[key] = s
+	}
+}
+
+// admit makes a call of the connection's own, if none has admitted it to the budget yet. INCRs go
+// in calls that connections share, which cannot.
+func (c *conn) admit(ctx context.Context) (err error) {
+	if c.memory.Rank() == budget.Stranger {
+		_, err = c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest))
+	}
+	return err
+}
+
+// lookUp returns a key's sequence from the connection's cache, and fetches or creates it if it
 // is not there.
-func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
-	if s := c.sequences[string(arg)]; s != nil {
+func (c *conn) lookUp(key []byte) (*cachedSequence, error) {
+	if s := c.cached(key); s != nil {
 		return s, nil
 	}
-	name := string(arg)
+	if s, err := c.dated(key); s != nil || err != nil {
+		return s, err
+	}
+	name := string(key)
 	ctx, cancel := c.callContext()
 	defer cancel()
-	if c.memory.Rank() == budget.Stranger {
-		// INCRs go in calls that connections share, so a call of its own must admit this one.
-		if _, err := c.server.backend.IDs.Identify(ctx, new(idraftv1.IdentifyRequest)); err != nil {
-			return nil, err
-		}
+	if err := c.admit(ctx); err != nil {
+		return nil, err
 	}
 	info, err := c.server.backend.CachedInfo(ctx, name)
 	if errors.Is(err, ids.ErrNotFound) {
@@ -156,35 +217,39 @@ func (c *conn) lookUp(arg []byte) (*cachedSequence, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(c.sequences) == maxCachedSequences {
-		clear(c.sequences)
-	}
-	s := &cachedSequence{SequenceInfo: info, name: name, one: &idraftv1.RangeRequest{Sequence: name, Count: new(int64(1))}}
-	if !s.Provisional {
-		c.sequences[name] = s
-	}
+	s := newCachedSequence(name, info, nil)
+	c.remember(name, s)
 	return s, nil
 }
 
-// next takes an ID of a sequence that is not a plain counter, with a call of its own.
-func (c *conn) next(name string) (int64, error) {
+// next takes a finished ID, with a call of its own.
+func (c *conn) next(s *cachedSequence) (int64, error) {
 	ctx, cancel := c.callContext()
 	defer cancel()
-	reply, err := c.server.backend.IDs.Next(ctx, &idraftv1.NextRequest{Sequence: name})
+	numbers, err := c.server.backend.NextNumbers(ctx, s.name, s.SequenceInfo, 1)
 	if err != nil {
 		return 0, err
 	}
-	if len(reply.GetIds()) != 1 {
-		return 0, errIncomplete
-	}
-	return reply.GetIds()[0], nil
+	return numbers[0], nil
 }
 
-// flushIncrs runs the pending INCRs and writes their replies. It must come before any
-// other reply is written or any other command takes effect.
+// flushIncrs runs the pending INCRs and writes their replies, with those of the EXPIREs
+// among them. It must come before any other reply is written or any other command takes
+// effect.
 func (c *conn) flushIncrs() {
-	for _, result := range c.runIncrs() {
-		c.writeResult(result)
+	results, written := c.runIncrs(), 0
+	for _, after := range c.expiries {
+		c.writeResults(results[written:after])
+		c.out.integer(1)
+		written = after
+	}
+	c.writeResults(results[written:])
+	c.expiries = c.expiries[:0]
+}
+
+func (c *conn) writeResults(results []result) {
+	for _, r := range results {
+		c.writeResult(r)
 	}
 }
 
@@ -214,13 +279,13 @@ func (c *conn) writeResult(r result) {
 
 // retryDeleted handles the pending INCRs that failed because their sequence was deleted
 // after lookUp had cached it. It creates each such sequence again, and repeats the INCRs
-// on it in order. INCRs on other sequences keep their results.
+// on it in order. INCRs on other sequences, and on dated keys, keep their results.
 func (c *conn) retryDeleted() {
 	p := &c.pending
 	var tried map[string]bool
 	for i, request := range p.requests {
 		name := request.GetSequence()
-		if !errors.Is(p.results[i].err, ids.ErrNotFound) || tried[name] {
+		if !errors.Is(p.results[i].err, ids.ErrNotFound) || request.GetSeries() != nil || tried[name] {
 			continue
 		}
 		if tried == nil {
@@ -232,7 +297,7 @@ func (c *conn) retryDeleted() {
 		cancel()
 		for j := i; j < len(p.requests); j++ {
 			switch {
-			case p.requests[j].GetSequence() != name:
+			case counterOf(p.requests[j]) != counterOf(request):
 			case err != nil:
 				p.results[j].err = err
 			default:

@@ -1,5 +1,6 @@
 // Package resp is the Redis front. It speaks RESP2 and RESP3, and serves each sequence
-// as a key. It refuses every command that would lower or drop a counter.
+// as a key, and each series of a sequence that resets as a dated key, such as
+// order:20270301. It refuses every command that would lower or drop a counter.
 //
 // Each connection has one goroutine, which runs its commands in order, so each command
 // sees the effects of those before it. Consecutive INCRs are not run one by one. They
@@ -14,6 +15,8 @@
 //	commands.go     the table of commands, and those that concern the connection
 //	keys.go         GET, EXISTS, SET and SETNX
 //	incr.go         INCR and INCRBY
+//	dated.go        the series of a dated key, and how it is read and set
+//	expiry.go       EXPIRE, TTL and their kin
 //	transaction.go  MULTI, EXEC and DISCARD
 //	batcher.go      merges pipelines into calls, and retries a failed call in parts
 package resp
@@ -41,6 +44,7 @@ type Server struct {
 	backend *backend.Client
 	create  bool
 	batcher batcher
+	zeroed  zeroedSeries
 	// lastID numbers the connections, for CLIENT ID.
 	lastID atomic.Int64
 
@@ -127,7 +131,9 @@ type conn struct {
 	name string
 	// pending holds the caller's identity, and the INCRs that were read and are not yet
 	// answered.
-	pending   pipeline
+	pending pipeline
+	// expiries holds, for each EXPIRE that is not yet answered, how many pending INCRs precede it.
+	expiries  []int
 	sequences map[string]*cachedSequence
 	// transaction is nil except from MULTI until EXEC or DISCARD. queuedBytes is the
 	// memory that its commands take.

@@ -39,7 +39,22 @@ type step struct {
 	args [][]byte
 	// count is how many IDs an increment takes.
 	count int64
+	// dated is the series of a dated key, once a step that has a value has run.
+	dated *cachedSequence
 	result
+}
+
+// hasValue reports whether the step's reply is the value of a counter.
+func (s *step) hasValue() bool {
+	return s.kind == stepIncrement || s.kind == stepCurrent || s.kind == stepGet
+}
+
+// counter names the counter of a step that has a value.
+func (s *step) counter() counterID {
+	if s.dated != nil {
+		return counterOf(s.dated.one)
+	}
+	return counterID{sequence: string(s.args[0])}
 }
 
 type stepKind uint8
@@ -49,6 +64,10 @@ const (
 	stepCurrent                   // INCRBY of 0
 	stepGet
 	stepExists
+	stepTTL
+	stepExpire // EXPIRE and its kin
+	stepSet    // SET with NX
+	stepSetNX
 	stepPing // PING or ECHO
 )
 
@@ -121,9 +140,11 @@ func newStep(name string, args [][]byte) (s step, err error) {
 		if s.count, err = parseAmount(args[1]); s.count == 0 {
 			s.kind = stepCurrent
 		}
+	case isExpire([]byte(name)) && len(args) >= 2:
+		s.kind, err = stepExpire, checkExpire(args[1:])
 	default:
 		if _, err = findCommand(name, len(args)); err == nil {
-			s.kind, err = readKind(name)
+			s.kind, err = kindOf(name)
 		}
 	}
 	// The arguments are slices of the input buffer, which the next read overwrites.
@@ -131,19 +152,60 @@ func newStep(name string, args [][]byte) (s step, err error) {
 	for i, arg := range args {
 		s.args[i] = bytes.Clone(arg)
 	}
+	if err == nil && (s.kind == stepSet || s.kind == stepSetNX) {
+		var a assignment
+		if a, err = s.assignment(); err == nil && a.mayRaise {
+			err = errNotInTransaction(name)
+		}
+	}
 	return s, err
 }
 
-func readKind(name string) (stepKind, error) {
+func (s *step) assignment() (assignment, error) {
+	if s.kind == stepSetNX {
+		return parseAssignment(s.args[1], []byte("NX"))
+	}
+	return parseAssignment(s.args[1], s.args[2:]...)
+}
+
+func kindOf(name string) (stepKind, error) {
 	switch name {
 	case "GET":
 		return stepGet, nil
 	case "EXISTS":
 		return stepExists, nil
+	case "TTL", "PTTL":
+		return stepTTL, nil
+	case "SET":
+		return stepSet, nil
+	case "SETNX":
+		return stepSetNX, nil
 	case "PING", "ECHO":
 		return stepPing, nil
 	}
-	return 0, fmt.Errorf("a transaction may hold only increments and reads: send %s outside it", name)
+	return 0, errNotInTransaction(name)
+}
+
+func errNotInTransaction(name string) error {
+	return fmt.Errorf("a transaction may hold only increments and reads, and on a dated key EXPIRE and SETNX: send %s outside it", name)
+}
+
+// checkDated refuses the steps that need a dated key and have another, before any step runs.
+func (c *conn) checkDated(steps []step) error {
+	for _, s := range steps {
+		if s.kind != stepExpire && s.kind != stepSet && s.kind != stepSetNX {
+			continue
+		}
+		switch series, err := c.dated(s.args[0]); {
+		case err != nil:
+			return err
+		case series == nil && s.kind == stepExpire:
+			return errExpiry("EXPIRE", s.args[0])
+		case series == nil:
+			return errNotInTransaction("SET")
+		}
+	}
+	return nil
 }
 
 func (c *conn) exec([][]byte) error {
@@ -152,6 +214,9 @@ func (c *conn) exec([][]byte) error {
 		return errors.New("EXEC without MULTI")
 	}
 	defer c.endTransaction()
+	if t.refusal == nil {
+		t.refusal = c.checkDated(t.steps)
+	}
 	if t.refusal == nil {
 		c.runSteps(t.steps)
 		alignReads(t.steps)
@@ -192,28 +257,40 @@ func (c *conn) runSteps(steps []step) {
 	}
 	for i := range steps {
 		s := &steps[i]
-		if s.kind != stepIncrement {
+		if s.kind != stepIncrement && s.kind != stepExpire {
 			runPending()
+		}
+		if s.hasValue() {
+			if s.dated, s.err = c.dated(s.args[0]); s.err != nil {
+				continue
+			}
 		}
 		switch s.kind {
 		case stepIncrement:
 			switch sequence, err := c.resolve(s.args[0], s.count); {
 			case err != nil:
 				s.err = err
-			case sequence.Kind == ids.Counter:
+			case sequence.takesRanges():
 				if pending = append(pending, s); c.addIncr(sequence, s.count) {
 					runPending()
 				}
 			default:
 				runPending()
-				s.last, s.err = c.next(sequence.name)
+				s.last, s.err = c.next(sequence)
 			}
 		case stepCurrent:
-			s.last, s.err = c.current(string(s.args[0]))
+			s.last, s.err = c.current(s.args[0])
 		case stepGet:
-			s.last, s.err = c.value(string(s.args[0]))
+			s.last, s.err = c.value(s.args[0])
 		case stepExists:
 			s.last, s.err = c.countExisting(s.args)
+		case stepTTL:
+			s.result = c.timeToLive(s.args[0])
+		case stepExpire:
+			s.last = 1
+		case stepSet, stepSetNX:
+			a, _ := s.assignment() // newStep has checked it
+			s.result = c.assign(s.args[0], a)
 		case stepPing:
 		}
 	}
@@ -226,19 +303,24 @@ func (c *conn) runSteps(steps []step) {
 // the read gets the result of the increment before it or, if there is none, the value
 // just below the IDs of the increment after it.
 func alignReads(steps []step) {
-	values := make(map[string]result)
+	values := make(map[counterID]result)
 	for _, s := range slices.Backward(steps) {
 		if s.kind == stepIncrement {
-			values[string(s.args[0])] = result{last: s.last - s.count, err: s.err}
+			values[s.counter()] = result{last: s.last - s.count, err: s.err}
 		}
 	}
 	for i, s := range steps {
-		if s.kind == stepIncrement {
-			values[string(s.args[0])] = s.result
-		} else if (s.kind == stepGet || s.kind == stepCurrent) && s.err == nil {
-			if value, incremented := values[string(s.args[0])]; incremented {
-				steps[i].result = value
-			}
+		if !s.hasValue() {
+			continue
+		}
+		switch value, incremented := values[s.counter()]; {
+		case s.kind == stepIncrement:
+			values[s.counter()] = s.result
+		case !incremented:
+		case s.err == nil:
+			steps[i].result = value
+		case errors.Is(s.err, errNoNumber) && (value.err != nil || value.last >= s.dated.Start):
+			steps[i].result = value // the increment did not get the series' first number after all
 		}
 	}
 }
@@ -247,6 +329,8 @@ func (c *conn) writeStep(s step) {
 	switch {
 	case s.kind == stepPing:
 		_ = c.ping(s.args) // it never fails
+	case s.kind == stepSet:
+		c.writeSet(s.result)
 	case s.kind == stepGet && errors.Is(s.err, ids.ErrNotFound):
 		c.out.null()
 	case s.kind == stepGet && s.err == nil:

@@ -51,7 +51,7 @@ func TestTransactionCreatesACounterInOrder(t *testing.T) {
 
 func TestAnyOtherCommandAbortsATransaction(t *testing.T) {
 	s := start(t, node.Config{}, ids.DefineCounter("a")).dial()
-	const aborted = " -EXECABORT Transaction discarded, and no ID was taken: a transaction may hold only increments and reads: send SET outside it"
+	const aborted = " -EXECABORT Transaction discarded, and no ID was taken: a transaction may hold only increments and reads, and on a dated key EXPIRE and SETNX: send SET outside it"
 	s.play(`
 		MULTI => +OK
 		INCR a => +QUEUED
@@ -60,9 +60,9 @@ func TestAnyOtherCommandAbortsATransaction(t *testing.T) {
 		EXEC => *3` + strings.Repeat(aborted, 3) + `
 		HELLO 3 => %7 …`)
 	for command, cause := range map[string]string{
-		"EXPIRE a 60": "EXPIRE would let a counter expire",
-		"SET a 100":   "a transaction may hold only increments and reads: send SET outside it",
-		"AUTH other":  "a transaction may hold only increments and reads: send AUTH outside it",
+		"EXPIRE a x":  `"x" is not an integer`,
+		"SET a 100":   "a transaction may hold only increments and reads, and on a dated key EXPIRE and SETNX: send SET outside it",
+		"AUTH other":  "a transaction may hold only increments and reads, and on a dated key EXPIRE and SETNX: send AUTH outside it",
 		"INCRBY a -1": "a negative INCRBY",
 		"INCRBY a x":  `"x" is not an integer`,
 		"INCR":        "wrong number of arguments for INCR",
