@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ type Config struct {
 	Routes map[string]http.Handler
 	// RedisCreate lets INCR create a sequence that is missing.
 	RedisCreate bool
+	// RedisRecheck, unless 0, replaces [backend.DefaultRecheck]. A node can afford a shorter one,
+	// since it answers from its own state.
+	RedisRecheck time.Duration
 	// LeafSnowflake names the sequence behind Leaf's Snowflake route, if any.
 	LeafSnowflake string
 	Logger        *slog.Logger
@@ -50,6 +54,7 @@ type Gateway struct {
 // Start begins to serve.
 func Start(cfg Config) *Gateway {
 	api := backend.New(cfg.Conn)
+	api.Recheck = cmp.Or(cfg.RedisRecheck, api.Recheck)
 	g := &Gateway{Routes: httpapi.Routes(api, cfg.LeafSnowflake), cfg: cfg, redis: resp.NewServer(api, cfg.RedisCreate), failed: make(chan error, 2)}
 	maps.Copy(g.Routes, page.Routes(api))
 	maps.Copy(g.Routes, cfg.Routes)

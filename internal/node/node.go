@@ -116,7 +116,7 @@ func Start(cfg Config) (*Node, error) {
 	go func() { n.failed <- n.rpc.Serve(ports.client) }()
 	n.fronts = gateway.Start(gateway.Config{
 		Conn: n.rpc.Local(), HTTP: ports.http, Redis: ports.redis, Routes: n.routes(metrics),
-		RedisCreate: cfg.RedisCreate, LeafSnowflake: cfg.LeafSnowflake, Logger: cfg.Logger,
+		RedisCreate: cfg.RedisCreate, RedisRecheck: 20 * time.Millisecond, LeafSnowflake: cfg.LeafSnowflake, Logger: cfg.Logger,
 	})
 	cfg.Logger.Info("started", "name", cfg.Name, "endpoint", n.Endpoint(), "peer", peerAddress, "release", release.Version())
 	return n, nil
