@@ -44,12 +44,12 @@ func (serve leafRoute) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body.write(w, http.StatusOK)
 }
 
-func (l *leaf) segment(ctx context.Context, r *http.Request, _ url.Values) (reply, error) {
+func (l *leaf) segment(ctx context.Context, r *http.Request, parameters url.Values) (reply, error) {
 	name := r.PathValue("key")
 	if strings.HasSuffix(r.URL.EscapedPath(), "/") { // %2F is always part of the name
 		name = l.resolveSlash(ctx, name)
 	}
-	return l.nextID(ctx, r.Method, name)
+	return l.nextID(ctx, r.Method, name, parameters)
 }
 
 // resolveSlash returns the sequence for a key with a trailing slash. Leaf ignores the slash.
@@ -73,15 +73,15 @@ func (l *leaf) resolveSlash(ctx context.Context, key string) string {
 	return key
 }
 
-func (l *leaf) snowflake(ctx context.Context, r *http.Request, _ url.Values) (reply, error) {
+func (l *leaf) snowflake(ctx context.Context, r *http.Request, parameters url.Values) (reply, error) {
 	if l.snowflakeName == "" {
 		return reply{}, ids.ErrNotFound.Errorf("no sequence is behind this route: name one with --leaf-snowflake")
 	}
-	return l.nextID(ctx, r.Method, l.snowflakeName)
+	return l.nextID(ctx, r.Method, l.snowflakeName, parameters)
 }
 
-func (l *leaf) nextID(ctx context.Context, method, name string) (reply, error) {
-	numbers, err := takeNumbers(ctx, l.Client, method, name, 1)
+func (l *leaf) nextID(ctx context.Context, method, name string, parameters url.Values) (reply, error) {
+	numbers, err := takeNumbers(ctx, l.Client, method, name, 1, parameters)
 	return textReply(idList(numbers).String()), err
 }
 

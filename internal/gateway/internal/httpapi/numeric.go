@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/url"
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
@@ -21,6 +22,15 @@ func checkNumeric(name string, info backend.SequenceInfo) error {
 		return ids.ErrInvalid.Errorf("sequence %q %s; this route carries only a name and numbers: use /v1", name, why)
 	}
 	return nil
+}
+
+// checkNoOptions refuses a date, a shard key and the like where to ignore one would give a wrong ID.
+// On other sequences a parameter of such a name is ignored, as Leaf and Tinyid ignore it.
+func checkNoOptions(info backend.SequenceInfo, parameters url.Values) error {
+	if info.Reset == ids.Never && !info.Sharded {
+		return nil
+	}
+	return refuseOptions(parameters)
 }
 
 // shouldAllocate reports whether a request may go on to take IDs. It may not if check
@@ -42,8 +52,10 @@ func shouldAllocate(
 }
 
 // takeNumbers returns count IDs without their text form, or none for HEAD.
-func takeNumbers(ctx context.Context, api *backend.Client, method, name string, count int64) ([]int64, error) {
-	info, allocate, err := shouldAllocate(ctx, api, method, name, checkNumeric)
+func takeNumbers(ctx context.Context, api *backend.Client, method, name string, count int64, parameters url.Values) ([]int64, error) {
+	info, allocate, err := shouldAllocate(ctx, api, method, name, func(name string, info backend.SequenceInfo) error {
+		return cmp.Or(checkNumeric(name, info), checkNoOptions(info, parameters))
+	})
 	if !allocate {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func (t tinyid) list(ctx context.Context, method, name string, parameters url.Va
 	if err != nil {
 		return nil, err
 	}
-	numbers, err := takeNumbers(ctx, t.Client, method, name, min(count, ids.MaxListed))
+	numbers, err := takeNumbers(ctx, t.Client, method, name, min(count, ids.MaxListed), parameters)
 	return idList(numbers), err
 }
 
