@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
@@ -30,6 +31,10 @@ var redisSteps = regexp.MustCompile("^" + strings.Join([]string{
 	"NOTFOUND .*",                        // INCR on an unknown key
 	"16",                                 // INCR
 }, "\n") + "\n$")
+
+// datedSteps is the output of a program that is given a dated key, and -dated after its other arguments.
+// It has a line each for INCR and EXPIRE alone, in a pipeline and in a transaction, and one for GET.
+const datedSteps = "1 true\n2 true\n3 true\n3"
 
 // Each program is given a host, a port, a key and a token, and changes no other setting.
 func TestRedisLibraries(t *testing.T) {
@@ -73,6 +78,11 @@ func TestRedisLibraries(t *testing.T) {
 						t.Errorf("it ended with %v, and printed:\n%s", err, &out)
 					}
 				})
+			}
+			for _, name := range []string{"go-redis", "redis-py"} {
+				c.create("daily-"+name, ids.Ordered, append(admin, "--reset", "daily")...)
+				key := "daily-" + name + time.Now().UTC().Format(":20060102")
+				slices.Concat(libraries[name], program{host, port, key, token, "-dated"}).prints(t, datedSteps)
 			}
 		})
 	}

@@ -16,6 +16,10 @@ func main() {
 	ctx, key := context.Background(), os.Args[3]
 	r := redis.NewClient(&redis.Options{Addr: net.JoinHostPort(os.Args[1], os.Args[2]), Password: os.Args[4]})
 	defer r.Close()
+	if len(os.Args) > 5 {
+		dated(ctx, r, key)
+		return
+	}
 
 	fmt.Println(must(r.Incr(ctx, key).Result()), must(r.IncrBy(ctx, key, 10).Result()), must(r.Get(ctx, key).Result()))
 
@@ -43,6 +47,16 @@ func main() {
 
 	fmt.Println(r.Incr(ctx, "unknown").Err())
 	fmt.Println(must(r.Incr(ctx, key).Result()))
+}
+
+func dated(ctx context.Context, r *redis.Client, key string) {
+	fmt.Println(must(r.Incr(ctx, key).Result()), must(r.Expire(ctx, key, 24*time.Hour).Result()))
+	for _, p := range []redis.Pipeliner{r.Pipeline(), r.TxPipeline()} {
+		number, expires := p.Incr(ctx, key), p.ExpireNX(ctx, key, 24*time.Hour)
+		must(p.Exec(ctx))
+		fmt.Println(number.Val(), expires.Val())
+	}
+	fmt.Println(must(r.Get(ctx, key).Result()))
 }
 
 func must[T any](value T, err error) T {

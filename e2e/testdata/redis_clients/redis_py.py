@@ -4,7 +4,7 @@ import sys
 
 import redis
 
-host, port, key, token = sys.argv[1:]
+host, port, key, token, *dated = sys.argv[1:]
 
 
 def show(call):
@@ -17,6 +17,16 @@ def show(call):
 
 
 r = redis.Redis(host, int(port), password=token or None)
+if dated:
+    for number, expires in (
+        (r.incr(key), r.expire(key, 86400)),
+        r.pipeline(transaction=False).incr(key).expire(key, 86400, nx=True).execute(),
+        r.pipeline().incr(key).expireat(key, 1).execute(),
+    ):
+        print(number, str(expires).lower())
+    print(int(r.get(key)))
+    sys.exit()
+
 print(r.incr(key), r.incrby(key, 10), int(r.get(key)))
 print(*r.pipeline(transaction=False).incr(key).incr(key).execute())
 print(*map(int, r.pipeline().incr(key).get(key).execute()))
