@@ -211,6 +211,9 @@ func (t *txn) recordGrant(c *counter, count int64, key string, r Remark) (serial
 
 // recordAdvance records the numbers of c that a [Raise] to a position skips, or refuses it if the
 // ledger is full.
+//
+// The advance that ends a hold passes over numbers that are in the books. Their row must not tell
+// an auditor that nobody had them.
 func (t *txn) recordAdvance(c *counter, to ids.Position, by Stamp) error {
 	var rows int64
 	if to > c.mark {
@@ -219,7 +222,11 @@ func (t *txn) recordAdvance(c *counter, to ids.Position, by Stamp) error {
 	if err := t.checkLedgerRoom(c, rows); err != nil {
 		return err
 	}
-	t.record(c, span{spanHead: spanHead{time: by.Time, to: to, skipped: skippedByAdvance}, token: by.Token})
+	cause := skippedByAdvance
+	if c.held() {
+		cause = skippedByRecovery
+	}
+	t.record(c, span{spanHead: spanHead{time: by.Time, to: to, skipped: cause}, token: by.Token})
 	return nil
 }
 
