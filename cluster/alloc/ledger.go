@@ -9,9 +9,9 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// trimTime is how long one call goes on trimming. It is well within the time for which a node
-// waits for the leader's answer.
-const trimTime = 2 * time.Second
+// trimTime is the longest that one call goes on trimming. It is well within the second for which a client
+// waits before it tries another node.
+const trimTime = 300 * time.Millisecond
 
 type callerKey struct{}
 
@@ -122,9 +122,13 @@ func (l *Leader) Void(ctx context.Context, name string, choice Choice, id, reaso
 // TrimLedger carries out a trim, one bounded command after another, so that other callers take
 // turns with it. It returns how many rows it dropped, and whether it stopped before the end.
 func (l *Leader) TrimLedger(ctx context.Context, trim fsm.TrimLedger) (rows int64, more bool, err error) {
+	limit := trimTime
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/2)
+	}
 	for began := time.Now(); !trim.Done(); {
 		// A call that has dropped nothing goes on, since its repetition would search the same rows.
-		if rows > 0 && time.Since(began) > trimTime {
+		if rows > 0 && time.Since(began) > limit {
 			return rows, true, nil
 		}
 		if ctx.Err() != nil {
