@@ -137,7 +137,7 @@ func parseDays(first, last string) (days, error) {
 // scanLedger calls step until a scan is done.
 //
 // It scans this node's own state, once that holds all that the leader had applied at the call.
-// From then on it needs no leader, so a change of leader can neither end a list nor shorten it.
+// From then on it reads nothing from a leader, so a change of leader cannot shorten a list.
 func (s *adminService) scanLedger(ctx context.Context, name, scope string, d days, step func(*fsm.LedgerScan) error) error {
 	defer s.ledgerScans.Add(-1)
 	if s.ledgerScans.Add(1) > maxScans {
@@ -178,6 +178,10 @@ func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraft
 	}
 	return s.scanLedger(ctx, req.GetName(), req.GetScope(), d, func(scan *fsm.LedgerScan) error {
 		if err := coverMessage(ctx); err != nil {
+			return err
+		}
+		// A list lasts as long as its reader likes, so its token may be revoked meanwhile.
+		if _, err := s.authorizer.authorize(ctx, admins); err != nil {
 			return err
 		}
 		rows, err := scan.Rows(req.GetScope(), rowsPerMessage)

@@ -26,7 +26,8 @@ const maxSequencePage = 1000
 type adminService struct {
 	idraftv1.UnimplementedAdminServiceServer
 	*router
-	now func() time.Time
+	authorizer *authorizer
+	now        func() time.Time
 	// backups counts the backups in progress.
 	backups atomic.Int32
 	// ledgerScans counts the ledgers that are being read.

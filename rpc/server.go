@@ -84,7 +84,7 @@ func NewServer(cfg Config) *Server {
 	register := func(to grpc.ServiceRegistrar, forwarder *forwarder, intercept grpc.UnaryServerInterceptor) {
 		r := &router{node: cfg.Node, allocator: cfg.Allocator, forwarder: forwarder}
 		idraftv1.RegisterIDServiceServer(to, &idService{router: r, authorizer: s.authorizer, intercept: intercept, draining: draining})
-		idraftv1.RegisterAdminServiceServer(to, statusService{&adminService{router: r, now: cfg.Now}, s.Ready})
+		idraftv1.RegisterAdminServiceServer(to, statusService{&adminService{router: r, authorizer: s.authorizer, now: cfg.Now}, s.Ready})
 	}
 
 	clients := &interceptor{
