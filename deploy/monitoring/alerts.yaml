@@ -114,6 +114,27 @@ groups:
         annotations:
           summary: The sequence or its Snowflake layout is over 80% used.
 
+      # For the cluster's own limits, this alert and the next two have no label "sequence".
+      - alert: IdraftSeriesNearLimit
+        expr: max by (job, sequence) (idraft_series_used_ratio or idraft_cluster_series_used_ratio) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The sequence, or else the cluster, has over 80% of the series that it may have. At the limit new ones are refused.
+
+      - alert: IdraftLedgerNearlyFull
+        expr: max by (job, sequence) (idraft_ledger_used_ratio or idraft_cluster_ledger_used_ratio) > 0.8 < 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The sequence's ledger, or else all ledgers together, are over 80% full. Export old rows and trim them.
+
+      - alert: IdraftLedgerFull
+        expr: max by (job, sequence) (idraft_ledger_used_ratio or idraft_cluster_ledger_used_ratio) >= 1
+        labels: {severity: critical}
+        annotations:
+          summary: The sequence's ledger, or else all ledgers together, are full, so new numbers are refused.
+
       - alert: IdraftSequencesUnwatched
         expr: idraft_ready == 1 unless on (job, instance) idraft_sequences
         for: 15m

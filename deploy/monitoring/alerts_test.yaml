@@ -393,3 +393,72 @@ tests:
           - exp_labels: {severity: warning, job: idraft, instance: n1}
             exp_annotations:
               summary: The node keeps refusing calls for lack of memory or connections.
+
+  - name: a ledger warns when it is nearly full, is critical at once when it is full, and is quiet after a trim
+    interval: 1m
+    input_series:
+      - {series: 'idraft_ledger_used_ratio{job="idraft", instance="n1", sequence="invoices"}', values: 0.9x9 1x9 0.1x9}
+      - {series: 'idraft_ledger_used_ratio{job="idraft", instance="n2", sequence="invoices"}', values: 0.9x19 0.1x9}
+      - {series: 'idraft_ledger_used_ratio{job="idraft", instance="n1", sequence="receipts"}', values: 0.8x30}
+      - {series: 'idraft_cluster_ledger_used_ratio{job="idraft", instance="n1"}', values: 0.1x30}
+    alert_rule_test:
+      - {alertname: IdraftLedgerNearlyFull, eval_time: 3m, exp_alerts: []}
+      - alertname: IdraftLedgerNearlyFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, sequence: invoices}
+            exp_annotations:
+              summary: The sequence's ledger, or else all ledgers together, are over 80% full. Export old rows and trim them.
+      - {alertname: IdraftLedgerFull, eval_time: 8m, exp_alerts: []}
+      - alertname: IdraftLedgerFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft, sequence: invoices}
+            exp_annotations:
+              summary: The sequence's ledger, or else all ledgers together, are full, so new numbers are refused.
+      - {alertname: IdraftLedgerNearlyFull, eval_time: 18m, exp_alerts: []}
+      - {alertname: IdraftLedgerFull, eval_time: 28m, exp_alerts: []}
+      - {alertname: IdraftLedgerNearlyFull, eval_time: 28m, exp_alerts: []}
+
+  - name: all ledgers together fire without a sequence
+    interval: 1m
+    input_series:
+      - {series: 'idraft_ledger_used_ratio{job="idraft", instance="n1", sequence="invoices"}', values: 0.5x20}
+      - {series: 'idraft_cluster_ledger_used_ratio{job="idraft", instance="n1"}', values: 0.9x9 1.01x9}
+    alert_rule_test:
+      - alertname: IdraftLedgerNearlyFull
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft}
+            exp_annotations:
+              summary: The sequence's ledger, or else all ledgers together, are over 80% full. Export old rows and trim them.
+      - alertname: IdraftLedgerFull
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: idraft}
+            exp_annotations:
+              summary: The sequence's ledger, or else all ledgers together, are full, so new numbers are refused.
+
+  - name: a sequence and the cluster fire near their limits of series, and at them
+    interval: 1m
+    input_series:
+      - {series: 'idraft_series_used_ratio{job="idraft", instance="n1", sequence="invoices"}', values: 0.9x9 1x9}
+      - {series: 'idraft_series_used_ratio{job="idraft", instance="n1", sequence="receipts"}', values: 0.8x20}
+      - {series: 'idraft_cluster_series_used_ratio{job="idraft", instance="n1"}', values: 0.5x9 0.9x9}
+    alert_rule_test:
+      - {alertname: IdraftSeriesNearLimit, eval_time: 3m, exp_alerts: []}
+      - alertname: IdraftSeriesNearLimit
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, sequence: invoices}
+            exp_annotations:
+              summary: The sequence, or else the cluster, has over 80% of the series that it may have. At the limit new ones are refused.
+      - alertname: IdraftSeriesNearLimit
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: idraft, sequence: invoices}
+            exp_annotations:
+              summary: The sequence, or else the cluster, has over 80% of the series that it may have. At the limit new ones are refused.
+          - exp_labels: {severity: warning, job: idraft}
+            exp_annotations:
+              summary: The sequence, or else the cluster, has over 80% of the series that it may have. At the limit new ones are refused.

@@ -1,11 +1,11 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -33,7 +33,7 @@ func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
 // alerts matter most.
 func (n *Node) metricsHandler(public prometheus.Gatherer) http.HandlerFunc {
 	perSequence := prometheus.NewRegistry()
-	perSequence.MustRegister(newSequenceCollector(n.cluster.State(), n.cfg.Now))
+	perSequence.MustRegister(&sequenceCollector{state: n.cluster.State(), now: n.cfg.Now})
 	some, all := gateway.Metrics(public), gateway.Metrics(prometheus.Gatherers{public, perSequence})
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
@@ -51,7 +51,7 @@ func (n *Node) metricsHandler(public prometheus.Gatherer) http.HandlerFunc {
 }
 
 const (
-	// maxLabelled is how many sequences get metrics under their own names.
+	// maxLabelled is how many sequences each metric shows under their own names.
 	maxLabelled = 100
 	// smallTable is the number of sequences up to which every scrape scans them all.
 	smallTable = 1000
@@ -60,35 +60,35 @@ const (
 	scanReuseFactor = 100
 )
 
-// sequenceCollector exports the sequences that have used the largest share of
-// their values.
-type sequenceCollector struct {
-	state                *fsm.FSM
-	now                  func() time.Time
-	count, used, exhaust *prometheus.Desc
+// fullest keeps the maxLabelled sequences that have used the largest share of something.
+type fullest []usedShare
 
-	mu         sync.Mutex
-	fullest    []fsm.Sequence
-	live       int
-	validUntil time.Time
+type usedShare struct {
+	fsm.Sequence
+	share float64
 }
 
-func newSequenceCollector(state *fsm.FSM, now func() time.Time) *sequenceCollector {
-	label := []string{"sequence"}
-	return &sequenceCollector{
-		state:   state,
-		now:     now,
-		count:   prometheus.NewDesc("idraft_sequences", "Sequences that exist.", nil, nil),
-		used:    prometheus.NewDesc("idraft_sequence_used_ratio", "Share of its values that a sequence has used, for the 100 fullest.", label, nil),
-		exhaust: prometheus.NewDesc("idraft_sequence_exhaust_timestamp_seconds", "When one of those will run out at its recent rate.", label, nil),
+// offer puts s in its place, after those with an equal share, unless it falls off the end.
+func (f *fullest) offer(s *fsm.Sequence, share float64) {
+	if at := sort.Search(len(*f), func(i int) bool { return (*f)[i].share < share }); at < maxLabelled {
+		*f = slices.Insert((*f)[:min(len(*f), maxLabelled-1)], at, usedShare{*s, share})
 	}
 }
 
-func (c *sequenceCollector) Describe(out chan<- *prometheus.Desc) {
-	out <- c.count
-	out <- c.used
-	out <- c.exhaust
+// sequenceCollector exports how near the sequences are to their limits: of values, of series
+// and of ledger rows.
+type sequenceCollector struct {
+	state *fsm.FSM
+	now   func() time.Time
+
+	mu                      sync.Mutex
+	values, series, ledgers fullest
+	live                    int
+	validUntil              time.Time
 }
+
+// Describe describes nothing, which lets the metrics come and go.
+func (*sequenceCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
@@ -99,31 +99,50 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 			c.validUntil = start.Add(scanReuseFactor * time.Since(start))
 		}
 	}
-	out <- prometheus.MustNewConstMetric(c.count, prometheus.GaugeValue, float64(c.live))
-	for _, s := range c.fullest {
-		out <- prometheus.MustNewConstMetric(c.used, prometheus.GaugeValue, s.Used(c.now()), s.Name)
-		if at, ok := s.ExhaustTime(c.now()); ok {
-			out <- prometheus.MustNewConstMetric(c.exhaust, prometheus.GaugeValue, float64(at.Unix()), s.Name)
+	gauge := func(name, help string, value float64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, value)
+	}
+	meta := c.state.Meta()
+	gauge("idraft_sequences", "Sequences that exist.", float64(c.live))
+	gauge("idraft_cluster_series_used_ratio", "Share of the cluster's limit of series that is in use.", float64(meta.Series)/fsm.MaxSeries)
+	gauge("idraft_cluster_ledger_used_ratio", "Share of the cluster's limit of bytes that all ledgers hold.", float64(meta.LedgerBytes)/fsm.MaxLedgerBytes)
+
+	bySequence := func(name, help string) func(sequence string, value float64) {
+		desc := prometheus.NewDesc(name, help, []string{"sequence"}, nil)
+		return func(sequence string, value float64) {
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, sequence)
 		}
+	}
+	used := bySequence("idraft_sequence_used_ratio", "Share of its values that a sequence has used, for the 100 fullest.")
+	exhaust := bySequence("idraft_sequence_exhaust_timestamp_seconds", "When one of those will run out at its recent rate.")
+	for _, s := range c.values {
+		used(s.Name, s.Used(c.now()))
+		if at, ok := s.ExhaustTime(c.now()); ok {
+			exhaust(s.Name, float64(at.Unix()))
+		}
+	}
+	series := bySequence("idraft_series_used_ratio", "Share of its max series that a scoped sequence has in its fullest open period, for the 100 fullest.")
+	for _, s := range c.series {
+		series(s.Name, s.share)
+	}
+	ledger := bySequence("idraft_ledger_used_ratio", "Share of its max rows that a ledger holds, for the 100 fullest.")
+	for _, s := range c.ledgers {
+		ledger(s.Name, s.share)
 	}
 }
 
-// scan counts the sequences and finds the maxLabelled fullest. The caller holds c.mu.
+// scan counts the sequences and finds the fullest. The caller holds c.mu.
 func (c *sequenceCollector) scan() {
 	now := c.now()
-	trim := func() {
-		slices.SortStableFunc(c.fullest, func(a, b fsm.Sequence) int { return cmp.Compare(b.Used(now), a.Used(now)) })
-		c.fullest = c.fullest[:min(len(c.fullest), maxLabelled)]
-	}
-	c.fullest, c.live = nil, 0
+	c.values, c.series, c.ledgers, c.live = nil, nil, nil, 0
 	for s := range c.state.All() {
 		c.live++
-		if len(c.fullest) >= maxLabelled && s.Used(now) <= c.fullest[maxLabelled-1].Used(now) {
-			continue
+		c.values.offer(&s, s.Used(now))
+		if s.Scoped {
+			c.series.offer(&s, float64(c.state.MostScopes(&s))/float64(s.MaxSeries))
 		}
-		if c.fullest = append(c.fullest, s); len(c.fullest)%maxLabelled == 0 {
-			trim()
+		if s.Ledger {
+			c.ledgers.offer(&s, float64(s.LedgerRows())/float64(s.MaxLedgerRows))
 		}
 	}
-	trim()
 }
