@@ -215,7 +215,8 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 
 	must.Eventually(t, "the node to answer", func() error { return exports() })
 	for _, words := range []string{
-		"cluster init", "sequence create events --snowflake twitter", "sequence create orders", "next orders", "archive enable " + newDirectory(t).url,
+		"cluster init", "sequence create events --snowflake twitter", "sequence create orders", "next orders",
+		"sequence create invoices --mode gapless --scoped --ledger", "archive enable " + newDirectory(t).url,
 	} {
 		runCLI(t, append(strings.Fields(words), "--endpoints", a[0], "--tls-ca", ca, "--token-file", tokenFile)...).succeeds()
 	}
@@ -225,4 +226,43 @@ func TestAlertsAndDashboardNameOnlyExportedMetrics(t *testing.T) {
 	token = ""
 	must.Succeed(t, exports("idraft_ready"))
 	wantText(t, fmt.Sprint(exports("idraft_sequences")), "not exported")
+}
+
+func TestMetricsShowTheFullestLedgersAndSeries(t *testing.T) {
+	t.Parallel()
+	const labelled = 100
+	c := startCluster(t, 1)
+	ctx, cl := callContext(t), c.client(client.Config{})
+	var all sync.WaitGroup
+	for i := range labelled + 20 {
+		all.Go(func() {
+			def := ids.DefineCounter(fmt.Sprint("empty-", i))
+			def.Mode, def.Scoped, def.Ledger = ids.Gapless, true, true
+			if err := cl.Ensure(ctx, def.WithDefaults()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	all.Wait()
+	c.create("invoices", ids.Gapless, "--scoped", "--max-series", "4", "--ledger", "--max-ledger-rows", "3")
+	for i, scope := range []string{"x", "y", "x"} {
+		must.Succeed(t, c.takeInvoice(scope, fmt.Sprint(i)))
+	}
+	wantText(t, fmt.Sprint(c.takeInvoice("x", "one too many")), "is full")
+
+	m := c.nodes[0].metrics()
+	for name, want := range map[string]float64{"idraft_ledger_used_ratio": 1, "idraft_series_used_ratio": 0.5} {
+		count := 0
+		for series := range m {
+			if strings.HasPrefix(series, name+"{") {
+				count++
+			}
+		}
+		if got := m[name+`{sequence="invoices"}`]; got != want || count != labelled {
+			t.Errorf("%s is %v, want %v, and names %d sequences", name, got, want, count)
+		}
+	}
+	if series, bytes := m["idraft_cluster_series_used_ratio"], m["idraft_cluster_ledger_used_ratio"]*(4<<30); series != 2e-7 || bytes < 400 || bytes > 700 {
+		t.Errorf("the cluster has used %v of its series, and %v bytes", series, bytes)
+	}
 }

@@ -104,6 +104,9 @@ func Run(cmd *exec.Cmd) error {
 	return p.Wait().Err
 }
 
+// PID returns the child's process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Done is closed once the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
