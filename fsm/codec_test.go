@@ -72,6 +72,9 @@ var pinnedArchiveCommands = map[string]Command{
 
 	"\x1a\x01s\x02": &ClosePeriods{Name: "s", Current: 2},
 	"\x1d\x01s":     &ReleaseHold{Name: "s"},
+
+	"\x1b\x01s\x01x\x02\x03\x01r\x04\x01t\x01": &Void{Name: "s", Number: Number{in("x", 2), 3}, Reason: "r", Stamp: Stamp{4, "t"}, Admin: true},
+	"\x1c\x01s\x02\x03\x04":                    &TrimLedger{Name: "s", Before: 2, First: 3, Last: 4},
 }
 
 // pinnedEntries returns each pinned command by the bytes of an entry that holds only it.

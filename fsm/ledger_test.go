@@ -374,3 +374,25 @@ func TestMostScopesCountsTheFullestOpenPeriod(t *testing.T) {
 		t.Errorf("got %d, and %d once March 1 is closed", before, after)
 	}
 }
+
+func TestTheRecordsOfALedgerArePinned(t *testing.T) {
+	m := newMachine(t)
+	cmd := sale("k", 2, 5)
+	cmd.Remark.Note = "n"
+	m.commit(createLedger("a"), cmd, cancel(2, "r"))
+	const one, two = "\x00\x00\x00\x00\x00\x00\x00\x01", "\x00\x00\x00\x00\x00\x00\x00\x02"
+	records := m.records()
+	for key, want := range map[string]string{
+		"la\x00" + one:       "\x05\x00\x02\x00\x00\x00\x01k\x04shop\x01n\x00",
+		"la\x00" + one + one: "\x63\x04shop\x01r",
+		"na\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00" + two: "\x01",
+		"ka\x00k": "\x00\x02\x00\x06ledger\x01\x00\x01",
+	} {
+		if records[key] != want {
+			t.Errorf("%q holds %q, want %q", key, records[key], want)
+		}
+	}
+	if totals := "\x00\x0dledger totals\x02\x01\x00\x02"; !strings.Contains(records["sa"], totals) {
+		t.Errorf("the sequence is %q, without %q", records["sa"], totals)
+	}
+}

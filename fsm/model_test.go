@@ -68,6 +68,9 @@ var generators = map[opcode]struct {
 	// No sequence of this model resets. TestNoSeriesRepeatsAPosition has those that do.
 	opClosePeriods: {1, func(g generator) Command { return &ClosePeriods{Name: g.name(), Current: 2027_03_01} }},
 	opReleaseHold:  {1, func(g generator) Command { return &ReleaseHold{Name: g.name()} }},
+	// Nor does any keep a ledger. TestTheLedgerAgreesWithItsModel has one that does.
+	opVoid:       {1, func(g generator) Command { return &Void{Name: g.name(), Admin: true} }},
+	opTrimLedger: {1, func(g generator) Command { return &TrimLedger{Name: g.name()} }},
 	opRaise: {2, func(g generator) Command {
 		return &Raise{Name: g.name(), To: oneOf(g, math.MinInt64, g.Int64N(20), g.Int64N(200), math.MaxInt64-g.Int64N(60))}
 	}},
@@ -202,6 +205,10 @@ func (m *model) apply(cmd Command) outcome {
 			return outcome{refused: ids.ErrNotFound}
 		}
 		return outcome{refused: ids.ErrConflict}
+	case *Void:
+		return m.on(cmd.Name, func(*modelSequence) outcome { return outcome{refused: ids.ErrInvalid} })
+	case *TrimLedger:
+		return m.on(cmd.Name, func(*modelSequence) outcome { return outcome{refused: ids.ErrInvalid} })
 	case *PutToken:
 		return m.putToken(cmd.Token)
 	case *UpdateToken:
