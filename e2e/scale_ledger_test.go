@@ -39,8 +39,10 @@ func BenchmarkLedgerExport(b *testing.B) {
 	c := startSteadyCluster(b)
 	leader := c.nodes[0]
 	c.create("invoices", ids.Gapless, "--ledger", "--scoped", "--reset", "yearly", "--format", "INV-{yyyy}-{n:7}")
+	start := time.Now()
 	c.fillLedger(*ledgerRows)
 	c.awaitLedgerEverywhere()
+	b.ReportMetric(time.Since(start).Seconds(), "s/fill")
 
 	var calls int
 	// call takes numbers one at a time, 200 a second at most, and returns their latencies in order.
@@ -61,12 +63,12 @@ func BenchmarkLedgerExport(b *testing.B) {
 	before := call(contextWithTimeout(b, 3*time.Second).Done())
 
 	// The export may also have a few of the rows that the caller adds from now on.
-	wantRows, nodeBefore := *ledgerRows+calls, leader.metrics()["process_resident_memory_bytes"]
+	wantRows, nodeBefore := *ledgerRows+calls, leader.metrics()
 	var lines lineCounter
 	var stderr strings.Builder
 	export := idraft(b.Context(), "ledger", "list", "invoices", "-o", "csv", "--endpoints", leader.endpoint)
 	export.Stdout, export.Stderr = &lines, &stderr
-	start := time.Now()
+	start = time.Now()
 	command, err := process.Start(export, process.Options{})
 	must.Succeed(b, err)
 	var took time.Duration
@@ -85,13 +87,16 @@ func BenchmarkLedgerExport(b *testing.B) {
 	})
 	during := call(command.Done())
 	watching.Wait()
-	if state := command.Wait().State; !state.Success() || int(lines) <= wantRows {
+	state := command.Wait().State
+	if !state.Success() || int(lines) <= wantRows {
 		b.Fatalf("the export gave %d lines for %d rows, and ended with %v: %s", lines, wantRows, state, &stderr)
 	}
 
 	b.ReportMetric(took.Seconds(), "s/export")
 	b.ReportMetric(commandPeak/megabyte, "MB/command")
-	b.ReportMetric((nodePeak-nodeBefore)/megabyte, "MB-rise/node")
+	b.ReportMetric((nodePeak-nodeBefore["process_resident_memory_bytes"])/megabyte, "MB-rise/node")
+	b.ReportMetric((state.UserTime() + state.SystemTime()).Seconds(), "cpu-s/command")
+	b.ReportMetric(leader.metrics()["process_cpu_seconds_total"]-nodeBefore["process_cpu_seconds_total"], "cpu-s/node")
 	for _, percent := range []int{50, 99} {
 		was, is := before[len(before)*percent/100], during[len(during)*percent/100]
 		b.ReportMetric(is.Seconds()*1000, fmt.Sprintf("p%d-ms", percent))
