@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -271,4 +272,48 @@ func TestAgentListsNoMoreTextThanANode(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}, dailyTickets("tickets", ids.Unique))
+}
+
+// The fronts cache a definition that is not provisional, and would go on applying its format.
+func TestAgentCallsADefinitionProvisionalUntilItHasServedAnID(t *testing.T) {
+	simulateProxy(t, func(t *testing.T, p proxied) {
+		for name, take := range map[string]func(){
+			"next": func() { p.wantText("a-291231-1", nextOf("next", "a", 0)) },
+			"incr": func() { p.batch(&idraftv1.RangeRequest{Sequence: "incr", Count: new(int64(1))}) },
+		} {
+			for _, want := range []bool{true, false} {
+				if reply, err := p.ids.Describe(t.Context(), &idraftv1.DescribeRequest{Sequence: name}); err != nil || reply.GetProvisional() != want {
+					t.Fatalf("%s: provisional is %v, error %v", name, reply.GetProvisional(), err)
+				}
+				if want {
+					take()
+				}
+			}
+		}
+	}, dailyTickets("next", ids.Unique), ids.DefineCounter("incr"))
+}
+
+func TestSeriesAndShardKeysOverAnAgentsHTTP(t *testing.T) {
+	t.Parallel()
+	tickets, orders := ids.DefineCounter("tickets"), ids.DefineCounter("orders")
+	tickets.Scoped, tickets.TextFormat, orders.Shards = true, "{scope}-{n:3}", 16
+	synctest.Test(t, func(t *testing.T) {
+		c := simulateCluster(t, tickets, orders, dailyTickets("daily", ids.Ordered))
+		c.CreateToken(t, "agent", 0, "tickets", "orders")
+		a := c.simulateAgent("agent")
+		for _, step := range [][3]string{
+			{"", "tickets/next?scope=a&count=2", "a-001\na-002"},
+			{"", "tickets/next?scope=b", "b-001"},
+			{"", "orders/next?shard_key=1005", "29"},
+			{adminToken, "daily/next?scope=a&date=2029-12-31", "a-291231-1"}, // beyond the agent's own token
+			{adminToken, "daily/next?scope=a", "a-300101-1"},
+		} {
+			if got := a.want(http.StatusOK, step[0], step[1]); got != step[2] {
+				t.Errorf("%s: got %q, want %q", step[1], got, step[2])
+			}
+		}
+		for _, path := range []string{"tickets/next", "tickets/range?scope=a", "orders/range", "orders/next?scope=a", "orders/next?note=n"} {
+			a.want(http.StatusBadRequest, "", path)
+		}
+	})
 }

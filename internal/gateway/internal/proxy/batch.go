@@ -82,6 +82,7 @@ func (p *Proxy) rangeFromRunway(ctx context.Context, token string, req *idraftv1
 		if err != nil {
 			return nil, err
 		}
+		p.markServed(def.Name)
 		if granted := (ids.Range{First: first, Count: count, Increment: def.Step()}); granted.Last() == last {
 			return &idraftv1.RangeResult{Range: idraftv1.NewRange(granted), Period: period}, nil
 		}

@@ -40,11 +40,15 @@ func (p *Proxy) next(ctx context.Context, token string, req *idraftv1.NextReques
 			return true, err
 		}
 		issued, err := p.handle(&def, series).Issue(ctx, client.Request{Count: int(count), ShardKey: req.ShardKey})
+		if err != nil {
+			return true, err
+		}
+		p.markServed(def.Name)
 		reply.Ids, reply.Period = issued.Numbers, periodOf(issued)
 		if def.HasText() {
 			reply.Texts = issued.Texts
 		}
-		return true, err
+		return true, nil
 	case def.Kind == ids.Counter:
 		return true, p.passNext(ctx, token, &def, count, req, reply)
 	}

@@ -139,9 +139,12 @@ func (p *Proxy) serve(ctx context.Context, token string, req, reply any) (served
 		}
 		return true, err
 	case *idraftv1.DescribeRequest:
+		// The definition is final only if the agent had served an ID before it was read.
+		final := p.hasServed(req.GetSequence())
 		def, buffered, err := p.isBuffered(ctx, token, req.GetSequence())
 		if buffered {
-			reply.(*idraftv1.DescribeResponse).Definition = idraftv1.NewDefinition(def)
+			described := reply.(*idraftv1.DescribeResponse)
+			described.Definition, described.Provisional = idraftv1.NewDefinition(def), !final
 		}
 		return buffered, err
 	case *idraftv1.NextRequest:

@@ -40,6 +40,8 @@ type remembered struct {
 	period string
 	// definition is set only for a sequence that the agent's own token may not describe.
 	definition *ids.Definition
+	// served says that the agent has served an ID of the sequence by itself.
+	served bool
 }
 
 func (t *seenTable) get(c counter) remembered {
@@ -68,6 +70,8 @@ func (t *seenTable) merge(c counter, latest remembered) {
 	switch {
 	case latest.definition != nil:
 		r.definition = latest.definition
+	case latest.served:
+		r.served = true
 	case latest.period != r.period:
 		r.seen, r.period = latest.seen, latest.period
 	default: // replies may arrive out of order, and a repeated key gets its old range
@@ -93,6 +97,16 @@ func (p *Proxy) remember(req *idraftv1.RangeRequest, seen uint64, period *idraft
 		return
 	}
 	table.merge(c, remembered{seen: seen, period: period.GetFirstDay()})
+}
+
+// hasServed reports whether the agent remembers serving an ID of a sequence by itself. Until a
+// sequence has issued one, it may be created again in another way.
+func (p *Proxy) hasServed(name string) bool { return p.seen.get(counter{sequence: name}).served }
+
+func (p *Proxy) markServed(name string) {
+	if !p.hasServed(name) {
+		p.seen.merge(counter{sequence: name}, remembered{served: true})
+	}
 }
 
 // withSeen returns a copy of req that says what the agent has seen of its counter.
