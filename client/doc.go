@@ -16,6 +16,14 @@
 // in this process, on a worker that the client leases, renews and releases by
 // itself. UUIDs, and IDs with their prefix and width, come from [Sequence.NextText].
 //
+// # Series, formats and shards
+//
+// [Sequence.Scope] and [Sequence.On] choose one series of a sequence that is scoped or
+// resets. Each such handle has its own buffer, which is dropped when its period ends by
+// the client's clock. Formats and shard keys are applied in this process, so all the keys
+// of [Sequence.NextSharded] share one buffer or lease. [Sequence.Issue] takes every
+// option, and also returns the period.
+//
 // # Failures
 //
 // The client finds the leader, and moves on from a dead or paused node until
@@ -61,6 +69,15 @@
 // up. A refill that fails is repeated until the cluster answers, and callers notice
 // nothing until the buffer has too few IDs for them.
 //
+// # Periods
+//
+// A reply names its period and the moment at which that ends. A buffer holds one period,
+// and compares that moment with the clock on every call. If a refill brings a period that
+// has ended by the client's clock, the client asks for the next one by date. A handle with
+// a date buffers only while its period lasts, and otherwise asks the cluster for each call.
+//
+// Without demand, the runway of a scope is 16 IDs instead of the range size.
+//
 // # Batches
 //
 // Every request for a range, refills included, goes through the batcher. It has one
@@ -100,8 +117,8 @@
 // the cluster answers a repeated key with the range that it granted the first time.
 //
 // Each request also tells the cluster the position just past the highest range that the
-// handle has received. The cluster and the client both check new ranges against it, and
-// report one that begins below it as [ids.ErrBackwards].
+// handle has received, and its period. The cluster and the client both check new ranges of
+// that period against it, and report one that begins below it as [ids.ErrBackwards].
 //
 // # Failover
 //
@@ -156,8 +173,12 @@
 // # Files
 //
 //   - client.go: Client and Config.
-//   - sequence.go: the methods of Sequence, which choose the source of the IDs.
-//   - handles.go: one handle for each name, and the fetch of its definition.
+//   - sequence.go: the handle, its scope and date, and ranges.
+//   - next.go: the methods that list IDs, and the choice of their source.
+//   - ledger.go: voiding and looking up numbers.
+//   - handles.go: one handle for each name, scope and date.
+//   - definition.go: the fetch of a definition, which a sequence's handles share.
+//   - period.go: refills at the turn of a period, and what a handle has seen of each.
 //   - buffer.go: the buffered IDs and the open block.
 //   - refill.go: the size of the runway, and the refills.
 //   - batcher.go: the loop that sends batches and decides what to retry.
@@ -168,5 +189,6 @@
 //   - node.go: the connection and the stream to one node.
 //   - snowflake.go: the generator.
 //   - lease.go: the renewer and the lease RPCs.
+//   - firstrelease.go: what nodes of the first release need.
 //   - tasks.go: background goroutines, and waiting for a request that callers share.
 package client
