@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -262,6 +263,23 @@ func TestExhaustedScopeFailsAloneInABatch(t *testing.T) {
 			t.Errorf("got %v", results)
 		}
 	}, small)
+}
+
+func TestPipelineOnAPastPeriodIsNotSentOneByOne(t *testing.T) {
+	simulateProxy(t, func(t *testing.T, p proxied) {
+		one := &idraftv1.RangeRequest{Sequence: "tickets", Series: idraftv1.NewSeriesChoice("a", 2029_12_30), Count: new(int64(1)), Finishes: true}
+		began := time.Now()
+		p.batch(one)
+		single := time.Since(began)
+		for i, result := range p.batch(slices.Repeat([]*idraftv1.RangeRequest{one}, 500)...) {
+			if result.GetRange().GetFirst() != int64(i+2) {
+				t.Fatalf("request %d got %v", i, result)
+			}
+		}
+		if took := time.Since(began); took > 10*single {
+			t.Errorf("500 requests took %v of virtual time, and one %v", took, single)
+		}
+	}, dailyTickets("tickets", ids.Unique))
 }
 
 func TestAgentListsNoMoreTextThanANode(t *testing.T) {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"time"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -26,7 +27,14 @@ func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 	// A refusal may have come from the cluster. It stands for the later requests on that
 	// counter that ask for as much, so that they do not each call an overloaded node.
 	refused := make(map[counter]int)
+	// A period that has ended has no runway. Once one request has shown that, the later
+	// ones go to the cluster together instead of one by one.
+	ended := make(map[counter]bool)
 	for i, one := range req.GetRequests() {
+		if ended[counterOf(one)] {
+			rest, indexes = append(rest, one), append(indexes, i)
+			continue
+		}
 		if j, ok := refused[counterOf(one)]; ok && one.GetCount() >= req.GetRequests()[j].GetCount() {
 			reply.Results[i] = reply.GetResults()[j]
 			continue
@@ -36,6 +44,9 @@ func (p *Proxy) batch(ctx context.Context, token string, req *idraftv1.BatchRequ
 			reply.Results[i], refused[counterOf(one)] = &idraftv1.RangeResult{Error: idraftv1.NewError(err)}, i
 		case result != nil:
 			reply.Results[i] = result
+			if period := result.GetPeriod(); period != nil && time.Now().After(period.GetEndTime().AsTime()) {
+				ended[counterOf(one)] = true
+			}
 		default:
 			rest, indexes = append(rest, one), append(indexes, i)
 		}
