@@ -180,7 +180,8 @@ func TestNoSeriesRepeatsAfterAMerge(t *testing.T) {
 			for id, issued := range other.issued {
 				h.issued[id] = max(h.issued[id], issued)
 			}
-			h.now, h.uptime = max(h.now, other.now), max(h.uptime, other.uptime)
+			h.now, h.uptime = max(h.now, other.now)+1, max(h.uptime, other.uptime)
+			h.commit() // so the history with the latest entry may be the one with the lower floor
 			h.resume(other.machine)
 			h.wantRecovered(floor)
 		}
