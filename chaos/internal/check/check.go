@@ -33,6 +33,7 @@ func History(h *history.History) Result {
 	workersReused(h, &r)
 	faultsTookEffect(&h.Run, &r)
 	takeoverShown(h, &r)
+	periodsTurned(h, &r)
 	if !h.Complete {
 		r.inconclusive("the run was interrupted")
 	}
@@ -49,20 +50,49 @@ func History(h *history.History) Result {
 }
 
 func rulesFor(def ids.Definition) []func(*sequence) {
-	rules := []func(*sequence){wellFormed, noOverlap, rising, neverBackwards, haltHolds, archiveHalts}
+	rules := []func(*sequence){wellFormed, eachSeries(noOverlap, rising), neverBackwards, haltHolds, archiveHalts}
 	if def.Mode == ids.Ordered || def.Mode == ids.Gapless {
-		rules = append(rules, realTimeOrder, advanceHolds)
+		rules = append(rules, eachSeries(realTimeOrder, advanceHolds))
 	}
 	if def.Kind == ids.Snowflake {
 		rules = append(rules, oneHolder)
 	}
 	if def.Mode == ids.Gapless {
-		rules = append(rules, sameAnswer, noHole, heldUntilTheBooks)
+		rules = append(rules, sameAnswer, eachSeries(noHole), heldUntilTheBooks)
+	}
+	if def.Mode == ids.Gapless && def.HasSeries() {
+		rules = append(rules, heldUntilReleased)
+	}
+	if def.Reset != ids.Never {
+		rules = append(rules, rightPeriod, periodEnds, todayStaysOpen)
+	}
+	if def.Reset != ids.Never && def.Mode != ids.Unique {
+		rules = append(rules, staysClosed)
+	}
+	if def.TextFormat != "" {
+		rules = append(rules, distinctTexts)
+	}
+	if def.Ledger {
+		rules = append(rules, ledgerMatches, voidHolds)
+	}
+	if def.Shards != 0 {
+		rules = append(rules, rightShard)
 	}
 	return rules
 }
 
-// byRequest orders operations by sequence, key, range received and end. The calls of
+// eachSeries returns a rule that holds each series of a sequence to the given ones.
+func eachSeries(rules ...func(*counter)) func(*sequence) {
+	return func(s *sequence) {
+		for c := range s.counters() {
+			for _, rule := range rules {
+				rule(c)
+			}
+		}
+	}
+}
+
+// byRequest orders operations by sequence, key, period and range received, and end. The calls of
 // one request are then adjacent, and so are its equal answers, the earliest first.
 func byRequest(a, b history.Op) int {
 	switch {
@@ -70,6 +100,8 @@ func byRequest(a, b history.Op) int {
 		return cmp.Compare(a.Sequence, b.Sequence)
 	case a.Key != b.Key:
 		return cmp.Compare(a.Key, b.Key)
+	case a.Period != b.Period:
+		return cmp.Compare(a.Period, b.Period)
 	case a.First != b.First:
 		return cmp.Compare(a.First, b.First)
 	case a.Count != b.Count:
@@ -90,7 +122,7 @@ func countFigures(h *history.History) Result {
 		switch h.Ops[i].Outcome {
 		case history.OK:
 			r.OK++
-		case history.Failed, history.Backwards, history.Wrong, history.Held:
+		case history.Failed, history.Backwards, history.Wrong, history.Held, history.Closed, history.Voided:
 			r.Failed++
 		default:
 			r.Unknown++

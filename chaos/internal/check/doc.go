@@ -62,6 +62,27 @@
 // resume may lose what happened after the copies that were put back. These two rules
 // excuse exactly that loss. No rule excuses a repeated ID.
 //
+// # Rules for series and shards (series.go)
+//
+// The rules above hold within each series: one scope in one period.
+//
+//   - right-period: a request with a date gets the period of that date.
+//   - stays-closed: once a period has been refused as closed, no new ordered or gapless
+//     request gets it or an earlier one. Its marks are dropped, so it would start again.
+//   - today-open: no clock makes the cluster close the period of the true date.
+//   - period-ended: a buffering client hands out no number of a period that has ended by
+//     its own clock.
+//   - distinct-text: no two grants begin with the same formatted ID, whatever their series.
+//   - shard: an ID equals its shard key modulo the shards, and each block of a sharded
+//     counter gives one ID.
+//
+// # Rules for a ledger (ledger.go)
+//
+//   - ledger: at the end it holds every granted number with its key and note, void where
+//     it was voided. The rows of a series leave out no number, and a skipped span needs
+//     an advance or a recovery.
+//   - void: a key whose number was voided gets it no more, and no other is refused as void.
+//
 // # Rules for the nodes (nodes.go)
 //
 // A connected majority with working disks must serve, and the FSM is deterministic.
@@ -92,7 +113,8 @@
 //   - halted: it then issues nothing. One whose disks were all put back issues nothing
 //     from its start to its adoption.
 //   - held: a recovered cluster grants no new gapless request until it is given the next
-//     ID from the books, and holds a sequence at no other time.
+//     ID from the books, and holds a sequence at no other time. With series, that is so
+//     after a restore or a resume too.
 //   - backwards excuses a client that may have seen a gapless range which the books lack,
 //     because its caller had given up.
 //
@@ -100,6 +122,7 @@
 //
 // A cluster that issues nothing breaks no rule about IDs, and one that meets no fault
 // proves little. So a valid run also needs enough successes of each mode and kind,
-// faults that took effect, a failover, a snapshot transfer, and a Snowflake worker that
-// changed hands. result.go has the verdict and its JSON form.
+// faults that took effect, a failover, a snapshot transfer, a Snowflake worker that changed
+// hands, and a period that turned and one that closed.
+// result.go has the verdict and its JSON form.
 package check

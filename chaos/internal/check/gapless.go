@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -9,15 +10,24 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// sameAnswer checks that a request key gets one range, however often it is sent. Each
-// restore or resume may excuse one more.
+// sameAnswer checks that a request key gets one range of one period, however often it is
+// sent. Each restore or resume may excuse one more.
 func sameAnswer(s *sequence) {
 	restores := s.run.Restores()
 	for calls := range s.requests() {
+		if s.Reset != ids.Never && len(calls) > 1 {
+			// The answer after a restore need not be the higher one, if it is of another period.
+			calls = slices.SortedFunc(slices.Values(calls), func(a, b history.Op) int { return cmp.Compare(a.Start, b.Start) })
+		}
 		var previous *history.Op
 		unused := restores
 		for i := range calls {
 			op := &calls[i]
+			if op.Outcome == history.Closed && previous != nil && previous.End < op.Start && !forgotten(restores, previous, op) && !mayBeVoid(calls, op) {
+				s.violation("same-answer", func() string {
+					return fmt.Sprintf("request key %d was refused as closed after %s", op.Key, s.got(previous))
+				}, previous, op)
+			}
 			if !gotIDs(op) {
 				continue
 			}
@@ -35,16 +45,21 @@ func sameAnswer(s *sequence) {
 	}
 }
 
+// forgotten reports whether a restore may have lost answer before later was sent.
+func forgotten(restores []history.Restore, answer, later *history.Op) bool {
+	return slices.ContainsFunc(restores, func(r history.Restore) bool {
+		return answer.End >= r.Backup && answer.Start < r.At && later.End >= r.Backup
+	})
+}
+
 // noHole checks that every value below the highest grant was granted, or skipped by an
 // advance, a restore or a resume.
-func noHole(s *sequence) {
+func noHole(s *counter) {
 	// An advance excuses a hole that ends at its target. It counts whatever its
 	// outcome, since an earlier attempt within a failed call may have taken effect.
 	advancedTo := map[ids.Position]bool{}
-	for i := range s.ops {
-		if op := &s.ops[i]; op.Call == history.Advance {
-			advancedTo[s.PositionFrom(op.First)] = true
-		}
+	for _, op := range s.advances {
+		advancedTo[s.PositionFrom(op.First)] = true
 	}
 
 	var (
@@ -94,7 +109,7 @@ func lastAdvance(advancedTo map[ids.Position]bool, next, from ids.Position) ids.
 }
 
 // forgotKey reports whether r explains why one key got two ranges: that of before, and
-// the higher one of after. calls are all the calls with the key.
+// the later one of after. calls are all the calls with the key.
 //
 // The restored cluster does not know a key that was first answered after the backup,
 // and rightly grants it a new range. So the first range must have been given only by the
@@ -122,7 +137,7 @@ type restoreLoss struct {
 // restoreLosses are in order of time.
 type restoreLosses []restoreLoss
 
-func newRestoreLosses(s *sequence) (losses restoreLosses) {
+func newRestoreLosses(s *counter) (losses restoreLosses) {
 	var since time.Duration
 	for _, r := range s.run.Restores() {
 		losses, since = append(losses, newRestoreLoss(s, r, since)), r.At
@@ -132,16 +147,22 @@ func newRestoreLosses(s *sequence) (losses restoreLosses) {
 
 // newRestoreLoss returns what r may lose. since is the time of the restore before it:
 // answers from before then say nothing, since that restore may have forgotten them.
-func newRestoreLoss(s *sequence, r history.Restore, since time.Duration) restoreLoss {
+func newRestoreLoss(s *counter, r history.Restore, since time.Duration) restoreLoss {
 	l := restoreLoss{Restore: r}
+	for _, op := range s.advances {
+		if op.Start < r.At {
+			l.advanced = max(l.advanced, s.PositionFrom(op.First))
+		}
+	}
+	// A call without an answer does not tell its period, so all the requests of the scope count.
 	for calls := range s.requests() {
+		if calls[0].Scope != s.grants[0].op.Scope {
+			continue
+		}
 		var asked, answered bool
 		var count int64
 		for i := range calls {
 			op := &calls[i]
-			if op.Call == history.Advance && op.Start < r.At {
-				l.advanced = max(l.advanced, s.PositionFrom(op.First))
-			}
 			asked = asked || asksForIDs(op) && op.Start < r.At && op.End >= since
 			answered = answered || gotIDs(op) && op.End < r.At && op.End >= since
 			count = max(count, op.Count)

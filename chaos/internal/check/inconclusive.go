@@ -31,12 +31,18 @@ func enoughSuccesses(h *history.History, r *Result) {
 		late      bool
 		successes int
 	}
-	// Counters are classed by their mode, and the others by their kind.
+	// Counters with series or shards are classed by that, other counters by their mode, and the
+	// rest by their kind.
 	var classes []class
 	classOf := make([]int, len(h.Sequences))
 	for i, def := range h.Sequences {
 		name := def.Kind.String()
-		if def.Kind == ids.Counter {
+		switch {
+		case def.HasSeries():
+			name = def.Mode.String() + " series"
+		case def.Shards != 0 && def.Kind == ids.Counter:
+			name = "sharded"
+		case def.Kind == ids.Counter:
 			name = def.Mode.String()
 		}
 		if classOf[i] = slices.IndexFunc(classes, func(c class) bool { return c.name == name }); classOf[i] < 0 {
@@ -69,9 +75,9 @@ func enoughSuccesses(h *history.History, r *Result) {
 // never succeeded, since the rules then had nothing of that path to check.
 func everyClientSucceeded(h *history.History, r *Result) {
 	type part struct{ tries, successes int }
-	parts := make([][history.Delete + 1]part, len(h.Clients))
+	parts := make([][history.Release + 1]part, len(h.Clients))
 	for i := range h.Ops {
-		if op := &h.Ops[i]; op.Call <= history.Delete {
+		if op := &h.Ops[i]; op.Call <= history.Release {
 			p := &parts[op.Client][op.Call]
 			if p.tries++; op.Outcome == history.OK {
 				p.successes++
@@ -105,7 +111,7 @@ func faultsTookEffect(run *history.Run, r *Result) {
 		}
 		return
 	}
-	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "delay" }) {
+	if r.Terms < 2 && slices.ContainsFunc(run.Kinds, func(kind string) bool { return kind != "clock" && kind != "date" && kind != "delay" }) {
 		r.tooShort("the leader never changed")
 	}
 	if run.Snapshots == 0 || run.Transfers == 0 {

@@ -12,7 +12,7 @@ import (
 // realTimeOrder checks that a request which starts after another has returned gets
 // higher IDs. A replaced site knows nothing of its standby, so its grants are compared only
 // with each other. Those of the standby are compared with all.
-func realTimeOrder(s *sequence) {
+func realTimeOrder(s *counter) {
 	var all, old orderScan
 	for i := range slices.Backward(s.grants) {
 		if g := &s.grants[i]; replaced(s.run, g.op) {
@@ -29,7 +29,7 @@ func realTimeOrder(s *sequence) {
 // enough: if any higher grant ended before it began, the earliest did.
 type orderScan struct{ earliest *grant }
 
-func (w *orderScan) visit(s *sequence, rule string, g *grant) {
+func (w *orderScan) visit(s *counter, rule string, g *grant) {
 	higher := w.earliest
 	// Equal times do not say which call came first, and equal IDs are left to
 	// noOverlap.
@@ -50,11 +50,13 @@ func (w *orderScan) note(g *grant) {
 
 // rising checks real-time order among the Next calls of each client that promises
 // rising IDs.
-func rising(s *sequence) {
-	scans := make([]orderScan, len(s.run.Clients))
+func rising(s *counter) {
+	scans := map[uint16]orderScan{}
 	for i, g := range slices.Backward(s.grants) {
 		if g.op.Call == history.Next && s.risesFor(s.run.Clients[g.op.Client]) {
-			scans[g.op.Client].visit(s, "rising", &s.grants[i])
+			scan := scans[g.op.Client]
+			scan.visit(s, "rising", &s.grants[i])
+			scans[g.op.Client] = scan
 		}
 	}
 }
@@ -71,13 +73,8 @@ func (s *sequence) risesFor(c history.Client) bool {
 
 // advanceHolds checks that a request which starts after an advance has succeeded gets
 // no ID below the advance's target. An advance on a standby does not bind the replaced site.
-func advanceHolds(s *sequence) {
-	var advances []*history.Op
-	for i := range s.ops {
-		if op := &s.ops[i]; op.Call == history.Advance && op.Outcome == history.OK {
-			advances = append(advances, op)
-		}
-	}
+func advanceHolds(s *counter) {
+	advances := slices.DeleteFunc(slices.Clone(s.advances), func(op *history.Op) bool { return op.Outcome != history.OK })
 	slices.SortFunc(advances, func(a, b *history.Op) int { return cmp.Compare(b.First, a.First) })
 
 	// Grants and advances are visited from the highest down. Of the advances whose

@@ -11,8 +11,8 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// counter models sequence 0 of validHistory: it may skip values, and remembers keys.
-type counter struct {
+// simulatedCounter models sequence 0 of validHistory: it may skip values, and remembers keys.
+type simulatedCounter struct {
 	mark   int64
 	answer [8]int64
 }
@@ -22,9 +22,9 @@ type counter struct {
 // and either takes that range or does nothing.
 func counterModel() porcupine.Model {
 	model := porcupine.NondeterministicModel{
-		Init: func() []any { return []any{counter{}} },
+		Init: func() []any { return []any{simulatedCounter{}} },
 		Step: func(state, input, _ any) []any {
-			c, op := state.(counter), input.(history.Op)
+			c, op := state.(simulatedCounter), input.(history.Op)
 			var after []any
 			if op.Outcome != history.OK || c.answer[op.Key] == op.First {
 				after = append(after, c)

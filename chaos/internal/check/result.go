@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/ids"
 )
 
 // Verdict is the outcome of checking a run.
@@ -42,7 +43,7 @@ type Result struct {
 
 	Operations int64 `json:"operations"`
 	OK         int64 `json:"ok"`
-	// Failed includes the outcomes Backwards, Wrong and Held. Unknown counts the
+	// Failed includes the outcomes Backwards, Wrong, Held, Closed and Voided. Unknown counts the
 	// indeterminate operations.
 	Failed  int64 `json:"failed"`
 	Unknown int64 `json:"unknown"`
@@ -104,6 +105,9 @@ type opJSON struct {
 	End      time.Duration `json:"end_ns"`
 	Client   uint16        `json:"client"`
 	Sequence uint16        `json:"sequence"`
+	Scope    history.Scope `json:"scope,omitempty"`
+	Date     ids.Date      `json:"date,omitempty"`
+	Period   ids.Date      `json:"period,omitempty"`
 }
 
 // plainViolation is Violation without its JSON methods, which would otherwise recurse.
@@ -122,6 +126,7 @@ func (v Violation) MarshalJSON() ([]byte, error) {
 			Call: op.Call.String(), Outcome: op.Outcome.String(),
 			First: op.First, Count: op.Count, Key: op.Key,
 			Start: op.Start, End: op.End, Client: op.Client, Sequence: op.Sequence,
+			Scope: op.Scope, Date: op.Date, Period: op.Period,
 		})
 	}
 	return json.Marshal(out)
@@ -142,6 +147,7 @@ func (v *Violation) UnmarshalJSON(data []byte) error {
 		v.Evidence = append(v.Evidence, history.Op{
 			Call: call, Outcome: outcome, First: op.First, Count: op.Count, Key: op.Key,
 			Start: op.Start, End: op.End, Client: op.Client, Sequence: op.Sequence,
+			Scope: op.Scope, Date: op.Date, Period: op.Period,
 		})
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
@@ -31,7 +32,7 @@ type sequence struct {
 
 	// ops are sorted by byRequest.
 	ops []history.Op
-	// grants are the well-formed ranges, sorted by their first ID.
+	// grants are the well-formed ranges, sorted by their series and then by their first ID.
 	grants []grant
 	// unanswered counts the requests that never got an answer. Each may have been
 	// granted a range that nobody saw.
@@ -46,7 +47,12 @@ func newSequence(run *history.Run, ops []history.Op, result *Result) *sequence {
 	for calls := range s.requests() {
 		s.addGrants(calls)
 	}
-	slices.SortFunc(s.grants, func(a, b grant) int { return cmp.Compare(a.first, b.first) })
+	slices.SortFunc(s.grants, func(a, b grant) int {
+		if s.HasSeries() {
+			return cmp.Or(cmp.Compare(a.op.Scope, b.op.Scope), cmp.Compare(a.op.Period, b.op.Period), cmp.Compare(a.first, b.first))
+		}
+		return cmp.Compare(a.first, b.first)
+	})
 	return s
 }
 
@@ -101,7 +107,11 @@ func (s *sequence) client(op *history.Op) string { return s.run.Clients[op.Clien
 
 // got describes an answer, as in "c1 got 5..9".
 func (s *sequence) got(op *history.Op) string {
-	return s.client(op) + " got " + formatRange(op.First, s.last(op))
+	text := s.client(op) + " got " + formatRange(op.First, s.last(op))
+	if s.HasSeries() {
+		text += " of " + strings.TrimSpace(op.Scope.String()+" "+s.Reset.Label(op.Period))
+	}
+	return text
 }
 
 func formatRange(first, last int64) string {
@@ -117,16 +127,18 @@ func asksForIDs(op *history.Op) bool { return op.Call == history.Take || op.Call
 
 func gotIDs(op *history.Op) bool { return asksForIDs(op) && op.Outcome == history.OK }
 
-func sameRange(a, b *history.Op) bool { return a.First == b.First && a.Count == b.Count }
+func sameRange(a, b *history.Op) bool {
+	return a.Period == b.Period && a.First == b.First && a.Count == b.Count
+}
 
-// groupBy yields each maximal run of adjacent ops that have the same value of field.
-func groupBy[T comparable](ops []history.Op, field func(*history.Op) T) iter.Seq[[]history.Op] {
-	return func(yield func([]history.Op) bool) {
-		for from, to := 0, 0; from < len(ops); from = to {
-			for to < len(ops) && field(&ops[to]) == field(&ops[from]) {
+// groupBy yields each maximal run of adjacent items that have the same value of field.
+func groupBy[E any, T comparable](items []E, field func(*E) T) iter.Seq[[]E] {
+	return func(yield func([]E) bool) {
+		for from, to := 0, 0; from < len(items); from = to {
+			for to < len(items) && field(&items[to]) == field(&items[from]) {
 				to++
 			}
-			if !yield(ops[from:to]) {
+			if !yield(items[from:to]) {
 				return
 			}
 		}

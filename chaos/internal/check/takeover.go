@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/ids"
@@ -78,29 +79,62 @@ func heldUntilTheBooks(s *sequence) {
 			switch {
 			case gotIDs(op) && recovered && isNew && (t.Books == 0 || op.End < t.Books):
 				s.violation("held", func() string { return s.got(op) + " from a recovered cluster, before the books were read" }, op)
-			case op.Outcome == history.Held && (!recovered || t.Released > 0 && op.Start > t.Released):
+			case op.Outcome == history.Held && (!recovered || t.Released > 0 && op.Start > t.Released) && !awaitsRelease(s, op):
 				s.violation("held", func() string { return s.client(op) + " found the sequence held, and no recovery explains that" }, op)
 			}
 		}
 	}
 }
 
+// heldUntilReleased checks that after a restore or a resume, a gapless series grants no new request
+// until it is advanced or its sequence released. A takeover is left to heldUntilTheBooks.
+func heldUntilReleased(s *sequence) {
+	if s.run.Takeover != nil {
+		return
+	}
+	for _, r := range s.run.Restores() {
+		freed := never
+		for i := range s.ops {
+			if op := &s.ops[i]; (op.Call == history.Advance || op.Call == history.Release) && op.End >= r.At {
+				freed = min(freed, op.Start)
+			}
+		}
+		for _, g := range s.grants {
+			if g.start > r.At && g.end < freed {
+				s.violation("held", func() string { return s.got(g.op) + " from a recovered cluster, before the books were read" }, g.op)
+			}
+		}
+	}
+}
+
+// awaitsRelease reports whether op met the hold that a restore or a resume, even without an
+// archive, puts on a gapless sequence with series.
+func awaitsRelease(s *sequence, op *history.Op) bool {
+	return s.HasSeries() && slices.ContainsFunc(s.run.Restores(), func(r history.Restore) bool {
+		return r.At <= op.End && !slices.ContainsFunc(s.ops, func(release history.Op) bool {
+			return release.Call == history.Release && release.Outcome == history.OK && release.Start >= r.At && release.End < op.Start
+		})
+	})
+}
+
 // aheadOfTheBooks reports whether the client of op may rightly be ahead of a gapless sequence
 // that goes on from the books. A Go client notes an answer even if its caller has given up, and
 // the books then lack that range.
 func aheadOfTheBooks(s *sequence, op *history.Op) bool {
-	t := s.run.Takeover
-	if t == nil || !t.InPlace() || s.Mode != ids.Gapless || t.Books == 0 || op.End < t.Books {
-		return false
+	gaveUpBefore := func(loss time.Duration) bool {
+		return s.Mode == ids.Gapless && slices.ContainsFunc(s.ops, func(earlier history.Op) bool {
+			return earlier.Client == op.Client && earlier.Scope == op.Scope && earlier.Outcome == history.Unknown && earlier.Start < loss
+		})
 	}
-	return slices.ContainsFunc(s.ops, func(earlier history.Op) bool {
-		return earlier.Client == op.Client && earlier.Outcome == history.Unknown && earlier.Start < t.Lost
-	})
+	if t := s.run.Takeover; t != nil {
+		return t.InPlace() && t.Books > 0 && op.End >= t.Books && gaveUpBefore(t.Lost)
+	}
+	return s.HasSeries() && slices.ContainsFunc(s.run.Restores(), func(r history.Restore) bool { return op.End >= r.At && gaveUpBefore(r.At) })
 }
 
 // Sources names the ways in which a cluster issues IDs without a hold, each of which rests
 // on ceilings in a way of its own.
-var Sources = []string{"unique", "ordered", "scrambled", "leased Snowflake", "node-minted Snowflake"}
+var Sources = []string{"unique", "ordered", "scrambled", "leased Snowflake", "node-minted Snowflake", "unique series", "ordered series"}
 
 // sourceOf returns the one of Sources from which op got its IDs. It returns "" if op shows
 // nothing of the cluster, since its client may have taken the IDs long before.
@@ -116,6 +150,8 @@ func sourceOf(run *history.Run, op *history.Op) string {
 		return ""
 	case def.Kind == ids.Scrambled:
 		return "scrambled"
+	case def.HasSeries():
+		return def.Mode.String() + " series"
 	default:
 		return def.Mode.String()
 	}
@@ -127,7 +163,7 @@ type Sightings struct {
 	// Beside counts those on the standby before the old site could know of it.
 	Old, Beside map[string]int
 	// Held counts the refusals by held sequences, and After the successes once none was held,
-	// by source and for "gapless".
+	// by source and for "gapless" and "gapless series".
 	Held  int
 	After map[string]int
 }
@@ -172,7 +208,7 @@ func takeoverShown(h *history.History, r *Result) {
 	if seen.Held == 0 {
 		r.tooShort("no gapless sequence was seen to be held")
 	}
-	for _, source := range append([]string{ids.Gapless.String()}, Sources...) {
+	for _, source := range append([]string{"gapless", "gapless series"}, Sources...) {
 		if seen.After[source] == 0 {
 			r.tooShort("the recovered cluster was not seen to go on with %s IDs", source)
 		}

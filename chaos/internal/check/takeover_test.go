@@ -117,7 +117,7 @@ func TestATakeoverMustShowBothSitesIssuing(t *testing.T) {
 		"the old one before the move": {ops{take(390, 411, 10, 1), beside}, false},
 	} {
 		why := History(withTakeover(ids.Unique, false, c.ops)).WhyInconclusive
-		if missing := slices.ContainsFunc(why, func(s string) bool { return strings.Contains(s, "both seen to issue unique") }); missing == c.shown {
+		if missing := slices.ContainsFunc(why, func(s string) bool { return strings.Contains(s, "both seen to issue unique IDs") }); missing == c.shown {
 			t.Errorf("%s: the run is inconclusive because of %q", name, why)
 		}
 	}

@@ -33,6 +33,8 @@ func (s *sequence) malformed(op *history.Op) string {
 	switch {
 	case op.Count < 1:
 		return "is empty"
+	case (op.Period != 0) != (s.Reset != ids.Never) || s.Reset.Period(op.Period) != op.Period:
+		return "is of no period of the sequence"
 	case s.Kind == ids.Snowflake:
 		if _, err := s.Snowflake.Layout.Decode(op.First); err != nil || op.Count > 1 {
 			return "is not one ID of the layout"
@@ -49,7 +51,7 @@ func (s *sequence) malformed(op *history.Op) string {
 
 // noOverlap checks that no ID is in two grants. The grants are sorted by their first
 // ID, so it is enough to compare each with the earlier grant that reaches highest.
-func noOverlap(s *sequence) {
+func noOverlap(s *counter) {
 	var highest *grant
 	for i := range s.grants {
 		g := &s.grants[i]

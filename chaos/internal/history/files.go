@@ -22,11 +22,13 @@ import (
 
 const (
 	runFile = "history.json"
-	// opsFile is one record of opSize bytes for each Op: its fields in their
-	// order, little-endian.
+	// opsFile is one record for each Op, little-endian.
 	opsFile = "history.ops"
-	opSize  = 5*8 + 2*2 + 2
-	format  = 2
+	format  = 3
+	// plainFormat is that of the first release, whose records end before the fields of series.
+	plainFormat = 2
+	plainSize   = 5*8 + 2*2 + 2
+	opSize      = plainSize + 8 + 3*4 + 2
 )
 
 // manifest is the content of runFile. It has the length and checksum of opsFile, so
@@ -79,7 +81,11 @@ func (r *Recorder) Record(op Op) {
 		record = le.AppendUint64(record, field)
 	}
 	record = le.AppendUint16(le.AppendUint16(record, op.Client), op.Sequence)
-	_, _ = r.out.Write(append(record, byte(op.Call), byte(op.Outcome)))
+	record = le.AppendUint64(append(record, byte(op.Call), byte(op.Outcome)), uint64(op.Text))
+	for _, date := range [...]ids.Date{op.Date, op.Period, op.Today} {
+		record = le.AppendUint32(record, uint32(date))
+	}
+	_, _ = r.out.Write(append(record, byte(op.Scope), byte(op.ShardKey)))
 	r.counts.Ops++
 	if op.Outcome == OK {
 		r.counts.OK++
@@ -116,26 +122,28 @@ func Load(dir string) (*History, error) {
 	}
 	var m manifest
 	// The format comes first in the file, so it is known even if the rest cannot be read.
-	if err := json.Unmarshal(data, &m); err != nil && (m.Format == 0 || m.Format == format) {
+	err = json.Unmarshal(data, &m)
+	size, known := map[int]int64{plainFormat: plainSize, format: opSize}[m.Format]
+	if err != nil && (m.Format == 0 || known) {
 		return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, runFile), err)
 	}
-	if m.Format != format {
+	if !known {
 		return nil, fmt.Errorf("the history in %s has format %d and this release reads %d", dir, m.Format, format)
 	}
-	ops, err := loadOps(filepath.Join(dir, opsFile), &m)
+	ops, err := loadOps(filepath.Join(dir, opsFile), &m, size)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dir, opsFile), err)
 	}
 	return &History{Run: m.Run, Ops: ops}, nil
 }
 
-func loadOps(path string, m *manifest) ([]Op, error) {
+func loadOps(path string, m *manifest, size int64) ([]Op, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || info.Size()/opSize != m.Ops {
+	if info, err := file.Stat(); err != nil || info.Size()/size != m.Ops {
 		return nil, errors.Join(err, fmt.Errorf("it does not hold the %d operations that were recorded", m.Ops))
 	}
 	checksum := crc32.NewIEEE()
@@ -143,14 +151,16 @@ func loadOps(path string, m *manifest) ([]Op, error) {
 	ops := make([]Op, m.Ops)
 	le, record := binary.LittleEndian, make([]byte, opSize)
 	for i := range ops {
-		if _, err := io.ReadFull(in, record); err != nil {
+		if _, err := io.ReadFull(in, record[:size]); err != nil {
 			return nil, err
 		}
 		ops[i] = Op{
 			Start: time.Duration(le.Uint64(record)), End: time.Duration(le.Uint64(record[8:])),
 			First: int64(le.Uint64(record[16:])), Count: int64(le.Uint64(record[24:])), Key: le.Uint64(record[32:]),
 			Client: le.Uint16(record[40:]), Sequence: le.Uint16(record[42:]),
-			Call: Call(record[44]), Outcome: Outcome(record[45]),
+			Call: Call(record[44]), Outcome: Outcome(record[45]), Text: Digest(le.Uint64(record[46:])),
+			Date: ids.Date(le.Uint32(record[54:])), Period: ids.Date(le.Uint32(record[58:])), Today: ids.Date(le.Uint32(record[62:])),
+			Scope: Scope(record[66]), ShardKey: ShardKey(record[67]),
 		}
 		if int(ops[i].Client) >= len(m.Clients) || int(ops[i].Sequence) >= len(m.Sequences) {
 			return nil, fmt.Errorf("operation %d names an unknown client or sequence", i)

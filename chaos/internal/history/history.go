@@ -7,7 +7,15 @@
 // history.json has the rest.
 package history
 
-import "time"
+import (
+	"fmt"
+	"hash/fnv"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
 
 // Call is the kind of an operation.
 type Call uint8
@@ -26,11 +34,15 @@ const (
 	Create
 	// Delete deletes the sequence.
 	Delete
+	// Void voids the number in Op.First, which the request key in Op.Key was given.
+	Void
+	// Release ends the hold on all the series of a sequence.
+	Release
 )
 
 // String returns the name that result.json and the report use, or "" for no valid Call.
 func (c Call) String() string {
-	return map[Call]string{Take: "take", Next: "next", Advance: "advance", Create: "create", Delete: "delete"}[c]
+	return map[Call]string{Take: "take", Next: "next", Advance: "advance", Create: "create", Delete: "delete", Void: "void", Release: "release"}[c]
 }
 
 // Outcome is what the caller learned about an operation. As in Jepsen, an operation is
@@ -53,14 +65,19 @@ const (
 	// Wrong means an answer that a correct cluster never gives to this call, such as
 	// "not found" for a sequence that was never deleted.
 	Wrong
-	// Held is the refusal of a gapless sequence that waits for its next ID after a recovery
-	// from the archive.
+	// Held is the refusal of a gapless sequence that waits for its next ID after a recovery.
 	Held
+	// Closed is the refusal of the period in which Op.Date lies.
+	Closed
+	// Voided is the refusal of a request key whose number is void.
+	Voided
 )
 
 // String returns the name that result.json uses, or "" for no valid Outcome.
 func (o Outcome) String() string {
-	return map[Outcome]string{OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong", Held: "held"}[o]
+	return map[Outcome]string{
+		OK: "ok", Failed: "failed", Unknown: "unknown", Backwards: "backwards", Wrong: "wrong", Held: "held", Closed: "closed", Voided: "voided",
+	}[o]
 }
 
 // Op is one operation: a call and its outcome. It holds no pointer, so that the garbage
@@ -72,10 +89,55 @@ type Op struct {
 	// Key stands for the request key, and is 0 if there is none. Two requests on one
 	// sequence never share a key.
 	Key uint64
+	// Text stands for the finished form of First, if the call received one that has a format.
+	Text Digest
+	// Date is the date that the call named, if any, and Period the period that it received or changed.
+	Date, Period ids.Date
+	// Today is a date that the clock of a buffering client had reached throughout a call that it
+	// served for the current period. For a Closed call it is the true date at its end, or 0.
+	Today ids.Date
 	// Client and Sequence are indexes into Run.Clients and Run.Sequences.
 	Client, Sequence uint16
 	Call             Call
 	Outcome          Outcome
+	Scope            Scope
+	ShardKey         ShardKey
+}
+
+// Series returns the series that op received or changed.
+func (op *Op) Series() ids.Series { return ids.Series{Scope: op.Scope.String(), Period: op.Period} }
+
+// Scope numbers the scopes of a sequence from 1. It is 0 unless the sequence is scoped.
+type Scope uint8
+
+// String returns the scope as it is sent.
+func (s Scope) String() string {
+	if s == 0 {
+		return ""
+	}
+	return fmt.Sprint("shop", uint8(s))
+}
+
+// ScopeNamed is the inverse of [Scope.String].
+func ScopeNamed(name string) Scope {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(name, "shop"), 10, 8) // "" gives 0
+	return Scope(number)
+}
+
+// ShardKey is a shard key plus one, so that 0 stands for none.
+type ShardKey uint8
+
+// Get returns the key as it is sent, if there is one.
+func (k ShardKey) Get() (key int64, ok bool) { return int64(k) - 1, k != 0 }
+
+// Digest is a hash that stands for a text, since an Op holds no pointer.
+type Digest uint64
+
+// DigestOf returns the Digest of text.
+func DigestOf(text string) Digest {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(text)) // a hash never fails
+	return Digest(hash.Sum64())
 }
 
 // Client is one connection to the cluster, which several goroutines may share.
@@ -155,6 +217,8 @@ type Run struct {
 	// Complete is false if the run was interrupted. Request keys may then lack an
 	// answer, and FinalStates is empty.
 	Complete bool `json:"complete"`
+	// Days counts the days that the run made pass on all clocks.
+	Days int `json:"days,omitempty"`
 
 	Sequences Definitions `json:"sequences"`
 	Clients   []Client    `json:"clients"`
@@ -171,6 +235,8 @@ type Run struct {
 	// Rewinds are in order of time, and never overlap.
 	Rewinds []Rewind `json:"rewinds,omitempty"`
 	Alarms  []Alarm  `json:"alarms,omitempty"`
+	// Ledgers lacks those that could not be listed.
+	Ledgers []Ledger `json:"ledgers,omitempty"`
 	// Snapshots counts the snapshots that nodes took, and Transfers those that they
 	// installed from a leader.
 	Snapshots int `json:"snapshots"`

@@ -75,7 +75,8 @@ func measure(h *history.History) *measurements {
 	n := min(max(span/minBucket, 1), maxBuckets)
 	m := &measurements{span: span, width: span/n + 1, successes: newSuccessLog(span, h.Duration)}
 	for _, op := range h.Ops {
-		if op.Call != history.Take && op.Call != history.Next {
+		// The load asks for closed periods and void keys on purpose, and their refusal is no outage.
+		if op.Call != history.Take && op.Call != history.Next || op.Outcome == history.Closed || op.Outcome == history.Voided {
 			continue
 		}
 		s, end := seriesOf(h, op), max(op.End, 0)

@@ -8,6 +8,7 @@
 package report
 
 import (
+	"cmp"
 	_ "embed" // for the template
 	"fmt"
 	"hash/crc32"
@@ -82,7 +83,7 @@ func describe(h *history.History, op history.Op) evidence {
 		Call: op.Call.String(),
 		Outcome: map[history.Outcome]string{
 			history.OK: "ok", history.Failed: "failed", history.Unknown: "unknown", history.Backwards: "gone backwards",
-			history.Wrong: "wrong answer", history.Held: "held",
+			history.Wrong: "wrong answer", history.Held: "held", history.Closed: "period closed", history.Voided: "key void",
 		}[op.Outcome],
 	}
 	if int(op.Client) < len(h.Clients) {
@@ -98,6 +99,8 @@ func describe(h *history.History, op history.Op) evidence {
 	switch {
 	case op.Call == history.Advance:
 		e.IDs = fmt.Sprint("to ", op.First)
+	case op.Call == history.Void:
+		e.IDs = fmt.Sprint(op.First)
 	case op.Outcome != history.OK:
 	case op.Count == 1:
 		e.IDs = fmt.Sprint(op.First)
@@ -106,6 +109,9 @@ func describe(h *history.History, op history.Op) evidence {
 		if step != 1 {
 			e.IDs += fmt.Sprint(" by ", step)
 		}
+	}
+	if series := strings.TrimSpace(op.Scope.String() + " " + cmp.Or(op.Period, op.Date).String()); series != "" {
+		e.IDs += " (" + series + ")"
 	}
 	return e
 }
