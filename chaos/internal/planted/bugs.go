@@ -22,9 +22,9 @@ var bugs = []bug{
 		rules:  []string{"no-overlap", "same-answer"},
 		// A new key is answered from the leader's own count while its grant is on its way.
 		edits: []overlay.Edit{{File: "cluster/alloc/gapless.go", Old: `
-			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner})
+			grants = append(grants, &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Seen: req.Seen, Owner: owner, Remark: remark})
 `, New: `
-			grant := &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Owner: owner}
+			grant := &fsm.Grant{Name: req.Sequence, Series: series, Key: req.Key, Count: req.Count, Owner: owner, Remark: remark}
 			if early, ok := w.answerEarly(b.Leader, grant); ok {
 				b.results[i] = early
 				continue
@@ -36,7 +36,7 @@ type window struct {
 func (w *window) answerEarly(l *Leader, grant *fsm.Grant) (Result, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if _, _, err := l.leadership.State().Lookup(grant.Name, grant.Series.Scope, grant.Key); err == nil || w.def.Increment != 1 || w.early[grant.Key] {
+	if _, _, err := l.leadership.State().Lookup(grant.Name, grant.Series.Scope, grant.Key); err == nil || w.def.Increment != 1 || w.def.HasSeries() || w.early[grant.Key] {
 		return Result{}, false
 	}
 	if w.early == nil {
@@ -132,6 +132,24 @@ type Allocator struct {
 		drill: "standby",
 		rules: []string{"no-overlap"},
 		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "w.archive.promises() && s.HasCeiling()", New: "false"}},
+	},
+	{
+		name:   "period-reopened",
+		faults: "date",
+		rules:  []string{"stays-closed", "no-overlap"},
+		// The floor follows a clock that steps back.
+		edits: []overlay.Edit{
+			{File: "fsm/period.go", Old: "return s.Floor() < s.Reset.Add(current, -s.KeepPeriods) && s.FloorMayRise(uptime)",
+				New: "return s.Floor() < s.Reset.Add(current, -s.KeepPeriods) && s.FloorMayRise(uptime) || current != 0 && s.Floor() > s.Reset.Add(current, -s.KeepPeriods)"},
+			{File: "fsm/period.go", Old: "period: s.Reset.Add(s.Floor(), 1),", New: "period: min(s.Reset.Add(s.Floor(), 1), s.Reset.Add(cmd.Current, -s.KeepPeriods)),"},
+			{File: "cluster/alloc/periods.go", Old: "; s.FloorMayRise(uptime) {", New: "; true {"},
+			{File: "cluster/alloc/periods.go", Old: "max(p.floor.Load(), uint32(floor))", New: "uint32(floor)"},
+		},
+	},
+	{
+		name: "floor-follows-the-clock",
+		pkg:  "./chaos/sim", test: "TestAWildClockCannotCloseToday",
+		edits: []overlay.Edit{{File: "fsm/period.go", Old: "uptime-f.uptime >= length/2", New: "uptime >= f.uptime"}},
 	},
 	{
 		name: "archive-unread-at-start",
