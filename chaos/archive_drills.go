@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/clock"
@@ -82,6 +83,10 @@ func (r *runner) archiveDrill(ctx context.Context, mon *monitor) error {
 // back, and must halt.
 func (r *runner) moveToStandby(ctx context.Context, t *history.Takeover, mon *monitor) error {
 	old, standby := r.sites[0], r.sites[1]
+	// The next day lies past the ceilings of all Snowflake workers, so it waits until the old site has
+	// had time to lease some beside its standby.
+	letDaysPass := sync.OnceFunc(r.calendar.Hold())
+	defer letDaysPass()
 	if err := r.moveOnInArchive(ctx, t, mon); err != nil {
 		return err
 	}
@@ -106,7 +111,10 @@ func (r *runner) moveToStandby(ctx context.Context, t *history.Takeover, mon *mo
 	}
 	r.serving = standby
 	r.setActivity("loading both sites")
-	clock.Sleep(ctx, max(r.cfg.Duration/2, 2*drillArchive.Headroom))
+	half := max(r.cfg.Duration/4, drillArchive.Headroom)
+	clock.Sleep(ctx, half)
+	letDaysPass()
+	clock.Sleep(ctx, half)
 
 	defer old.load.Abandon()
 	t.Reachable = r.recorder.Now()

@@ -40,6 +40,8 @@ type runner struct {
 	run      history.Run
 	// cluster is nil if the cluster is external.
 	cluster *rig.Cluster
+	// calendar is nil too then, and otherwise shared by all nodes and clients.
+	calendar *clock.Calendar
 	// sites has one site, and in a StandbyDrill a second. serving is the one that must serve
 	// at the end.
 	sites   []*site
@@ -54,14 +56,15 @@ type runner struct {
 type site struct {
 	nodes  []string
 	client client.Config
-	// fronts is nil if the cluster is external, and load until the load has begun.
-	fronts []workload.Fronts
-	load   *workload.Workload
+	// cluster and fronts are nil if the cluster is external, and load until the load has begun.
+	cluster *rig.Cluster
+	fronts  []workload.Fronts
+	load    *workload.Workload
 }
 
 // addSite makes the nodes of a cluster part of the run.
 func (r *runner) addSite(cluster *rig.Cluster) {
-	s := &site{client: r.cfg.Client}
+	s := &site{client: r.cfg.Client, cluster: cluster}
 	for _, m := range cluster.Members() {
 		s.nodes = append(s.nodes, m.Name)
 		s.client.Endpoints = append(s.client.Endpoints, m.Endpoint)
@@ -93,7 +96,10 @@ func (r *runner) onOwnCluster(ctx context.Context) (err error) {
 	}
 	// The archive holds scrambling keys, and goes with the nodes' data.
 	defer func() { err = errors.Join(err, os.RemoveAll(r.archiveDir())) }()
-	cfg := rig.Config{Dir: dir, Nodes: r.cfg.Nodes, Seed: r.cfg.Seed, Command: r.cfg.Command, Disks: disks, Now: r.recorder.Now}
+	r.calendar = new(clock.Calendar)
+	r.calendar.SkipToYearEnd()
+	r.cfg.Client.Now = r.calendar.Now
+	cfg := rig.Config{Dir: dir, Nodes: r.cfg.Nodes, Seed: r.cfg.Seed, Command: r.cfg.Command, Disks: disks, Now: r.recorder.Now, Calendar: r.calendar}
 	if r.cluster, err = rig.Start(ctx, cfg); err != nil {
 		return fmt.Errorf("start the cluster: %w", err)
 	}
@@ -141,7 +147,7 @@ func (r *runner) execute(ctx context.Context) error {
 	isDrill := r.cfg.Drill != ""
 	loadConfig := workload.Config{
 		Client: r.serving.client, Fronts: r.serving.fronts, Seed: r.cfg.Seed, Duration: r.cfg.Duration, Recorder: r.recorder,
-		Drill: isDrill, Halts: !isDrill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External,
+		Drill: isDrill, Halts: !isDrill && slices.ContainsFunc(r.run.Kinds, nemesis.Halts), External: r.run.External, Calendar: r.calendar,
 	}
 	if r.cfg.Drill.hasArchive() {
 		if loadConfig.Archive, err = r.enableArchive(ctx); err != nil {
@@ -205,6 +211,7 @@ func (r *runner) injectFaults(ctx context.Context, mon *monitor) {
 		clock.Sleep(ctx, r.cfg.Duration)
 		return
 	}
+	defer r.passDays(ctx)()
 	if r.cfg.Drill != "" {
 		r.drill(ctx, mon)
 		return
@@ -223,6 +230,16 @@ func (r *runner) injectFaults(ctx context.Context, mon *monitor) {
 			r.setActivity(f.Kind + ": " + f.Detail)
 		},
 	})
+}
+
+// passDays turns the calendar of all nodes and clients until stop is called.
+func (r *runner) passDays(ctx context.Context) (stop func()) {
+	stopTurning := r.calendar.Turn(ctx, r.cfg.Duration, func() {
+		for _, s := range r.sites {
+			s.cluster.FollowCalendar()
+		}
+	})
+	return func() { r.run.Days = stopTurning() }
 }
 
 // ensureSnapshotTransfer makes the leader send a snapshot, if no fault has caused one.
@@ -255,6 +272,7 @@ func (r *runner) ensureSnapshotTransfer(ctx context.Context, mon *monitor) {
 // It asks for hashes until they agree or recoveryTimeout has passed.
 func (r *runner) recordFinalStates(ctx context.Context, load *workload.Workload, mon *monitor) {
 	r.run.FinalStates = load.Finish(ctx, mon.nodes)
+	r.run.Ledgers = load.ListLedgers(ctx)
 	if r.run.External {
 		return // Other users may keep changing the state, so the hashes need not agree.
 	}

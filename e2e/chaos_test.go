@@ -48,7 +48,7 @@ func TestChaosShortRun(t *testing.T) {
 	onlyInCI(t)
 	must.Succeed(t, watchSources())
 	dir := filepath.Join(t.TempDir(), "run")
-	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,disk-stall,restart,kill,power").succeeds()
+	summary := runChaos(t, dir, 12*time.Second, "--faults", "clock,delay,partition,pause,date,disk-stall,restart,kill,power").succeeds()
 	result := readResult(t, dir)
 	if result.Verdict != "valid" || result.FaultsTook == 0 || result.Terms < 2 {
 		t.Errorf("a run with nothing to show: %+v", result)

@@ -106,7 +106,7 @@ func remove(n *node) func(context.Context, client.Config) error {
 
 // config returns the settings of an unbuffered client on host that calls only the given nodes.
 func (sim *simulation) config(host string, nodes ...*node) client.Config {
-	cfg := client.Config{Dial: sim.network.Start(host).Dial, Unbuffered: true, PinEndpoints: true, Timeout: must.Timeout, Token: sim.token}
+	cfg := client.Config{Dial: sim.network.Start(host).Dial, Unbuffered: true, PinEndpoints: true, Timeout: must.Timeout, Token: sim.token, Now: sim.calendar.Now}
 	for _, n := range nodes {
 		cfg.Endpoints = append(cfg.Endpoints, n.endpoint())
 	}

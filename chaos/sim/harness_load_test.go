@@ -18,6 +18,7 @@ type loadRun struct {
 	dir      string
 	recorder *history.Recorder
 	load     *workload.Workload
+	stopDays func() (passed int)
 }
 
 // startLoad starts the load on the nodes. cfg needs only the fields that a test chooses.
@@ -28,9 +29,11 @@ func (sim *simulation) startLoad(nodes []*node, cfg workload.Config) *loadRun {
 	r.recorder, err = history.NewRecorder(r.dir)
 	must.Succeed(sim, err)
 	cfg.Client, cfg.Seed, cfg.Duration, cfg.Recorder, cfg.Simulated = sim.roaming(nodes), sim.seed, faultTime, r.recorder, true
+	cfg.Calendar = &sim.calendar
 	r.load, err = workload.New(context.Background(), cfg)
 	must.Succeed(sim, err)
 	sim.Cleanup(r.load.Close)
+	r.stopDays = sim.calendar.Turn(sim.Context(), faultTime, func() { sim.trace.add("a day passes") })
 	return r
 }
 
@@ -48,12 +51,14 @@ func (r *loadRun) now() time.Duration { return r.recorder.Now() }
 func (r *loadRun) finish(nodes []*node) (*history.History, check.Result) {
 	sim := r.sim
 	sim.Helper()
+	r.Days = r.stopDays()
 	r.load.Stop()
 	sim.awaitCaughtUp(recoveryBound, nodes)
 
 	r.load.Describe(&r.Run)
 	r.Nodes = names(nodes)
 	r.FinalStates = r.load.Finish(sim.Context(), r.Nodes)
+	r.Ledgers = r.load.ListLedgers(sim.Context())
 	hash := sim.awaitCaughtUp(recoveryBound, nodes)
 	for i := range r.FinalStates {
 		r.FinalStates[i].StateHash = hash
@@ -62,6 +67,9 @@ func (r *loadRun) finish(nodes []*node) (*history.History, check.Result) {
 	h, err := history.Load(r.dir)
 	must.Succeed(sim, err)
 	result := check.History(h)
+	if len(h.Ledgers) == 0 {
+		sim.Error("the ledger could not be listed")
+	}
 	for _, v := range result.Violations {
 		sim.Errorf("%s is broken on %s, %d times: %s %+v", v.Rule, v.Sequence, v.Count, v.Summary, v.Evidence)
 	}

@@ -42,7 +42,7 @@ type fault func(nem *nemesis, targets []*node, lasts time.Duration) func()
 // faults lists a kind more than once to make it likelier.
 var faults = []fault{
 	crash, crash, powerCut, gracefulRestart, pause, stallDisk, slowDisk,
-	partition, partition, skewClocks, transferLead, changeMember,
+	partition, partition, skewClocks, jumpDate, transferLead, changeMember,
 }
 
 func newNemesis(sim *simulation, members []*node, random *rand.Rand, clocks []*clock.Clock) *nemesis {
@@ -178,6 +178,17 @@ func partition(nem *nemesis, targets []*node, lasts time.Duration) func() {
 func skewClocks(nem *nemesis, targets []*node, lasts time.Duration) func() {
 	size := time.Duration(nem.random.IntN(41)-20) * anyOf(nem.random, time.Millisecond, time.Second, time.Hour, 365*24*time.Hour)
 	skew := anyOf(nem.random, clock.Skew{Offset: size}, clock.Skew{Strobe: size, Period: 20 * time.Millisecond}, clock.Skew{Drift: anyOf(nem.random, -2.0, -1, 100)})
+	return nem.skew(targets, skew, lasts)
+}
+
+// jumpDate moves the clocks of a majority, and so cluster time, by days or years.
+func jumpDate(nem *nemesis, _ []*node, lasts time.Duration) func() {
+	by := anyOf[time.Duration](nem.random, -2, -1, 1, 2, 3) * anyOf(nem.random, clock.Day, 365*clock.Day)
+	return nem.skew(nem.pick(len(nem.members)/2+1), clock.Skew{Offset: by}, lasts)
+}
+
+// skew sets the clocks of the targets, and of about half the clients.
+func (nem *nemesis) skew(targets []*node, skew clock.Skew, lasts time.Duration) func() {
 	clocks := slices.DeleteFunc(slices.Clone(nem.clocks), func(*clock.Clock) bool { return nem.random.IntN(2) == 0 })
 	for _, n := range targets {
 		clocks = append(clocks, &n.clock)

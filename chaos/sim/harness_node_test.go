@@ -74,6 +74,7 @@ func (sim *simulation) newNode() *node {
 	number := len(sim.nodes) + 1
 	n := &node{sim: sim, name: fmt.Sprint("n", number), disk: newDisk(sim.random(uint64(number)))}
 	n.config.DataDir, n.config.Insecure, n.config.AdminToken = sim.TempDir(), true, sim.token
+	n.clock.Calendar, n.config.UptimeClock = &sim.calendar, sim.calendar.Now
 	sim.nodes = append(sim.nodes, n)
 	sim.Cleanup(func() {
 		n.terminate()

@@ -104,28 +104,53 @@ func resume(skip int64) func(context.Context, client.Config) error {
 // ledger takes IDs as applications do that remember nothing, and notes those that repeat.
 type ledger struct {
 	sim *simulation
+	// scopes is {""} unless the sequences have series.
+	scopes []string
 
 	mu    sync.Mutex
 	stubs map[*node]idraftv1.IDServiceClient
 	keys  int
-	// taken holds the IDs of each sequence.
-	taken   map[string][]int64
+	// taken holds the IDs of each sequence and scope.
+	taken   map[book][]int64
 	repeats []string
 }
 
-func (sim *simulation) newLedger() *ledger {
-	return &ledger{sim: sim, stubs: map[*node]idraftv1.IDServiceClient{}, taken: map[string][]int64{}}
+// book names the IDs that must not repeat among themselves.
+type book struct {
+	mode  ids.Mode
+	scope string
 }
 
-// try asks one node for an ID of one sequence.
+func (sim *simulation) newLedger() *ledger {
+	return &ledger{sim: sim, scopes: []string{""}, stubs: map[*node]idraftv1.IDServiceClient{}, taken: map[book][]int64{}}
+}
+
+// books returns a book for each mode and scope.
+func (l *ledger) books() (books []book) {
+	for _, mode := range modes {
+		for _, scope := range l.scopes {
+			books = append(books, book{mode, scope})
+		}
+	}
+	return books
+}
+
+// try asks one node for an ID of one sequence that has no series.
 func (l *ledger) try(n *node, mode ids.Mode, timeout time.Duration) (int64, error) {
-	request := &idraftv1.NextRequest{Sequence: mode.String()}
+	return l.tryBook(n, book{mode: mode}, timeout)
+}
+
+func (l *ledger) tryBook(n *node, b book, timeout time.Duration) (int64, error) {
+	request := &idraftv1.NextRequest{Sequence: b.mode.String()}
+	if b.scope != "" {
+		request.Series = &idraftv1.SeriesChoice{Scope: b.scope}
+	}
 	l.mu.Lock()
 	if l.stubs[n] == nil {
 		l.stubs[n] = n.stub()
 	}
 	stub := l.stubs[n]
-	if l.keys++; mode == ids.Gapless {
+	if l.keys++; b.mode == ids.Gapless {
 		request.Key = fmt.Sprint("key ", l.keys)
 	}
 	l.mu.Unlock()
@@ -139,10 +164,10 @@ func (l *ledger) try(n *node, mode ids.Mode, timeout time.Duration) (int64, erro
 	id := reply.GetIds()[0]
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if slices.Contains(l.taken[mode.String()], id) {
-		l.repeats = append(l.repeats, fmt.Sprintf("%v %d from %s at %v", mode, id, n.name, time.Since(l.sim.trace.began)))
+	if slices.Contains(l.taken[b], id) {
+		l.repeats = append(l.repeats, fmt.Sprintf("%v %d from %s at %v", b, id, n.name, time.Since(l.sim.trace.began)))
 	}
-	l.taken[mode.String()] = append(l.taken[mode.String()], id)
+	l.taken[b] = append(l.taken[b], id)
 	return id, nil
 }
 
@@ -150,8 +175,8 @@ func (l *ledger) try(n *node, mode ids.Mode, timeout time.Duration) (int64, erro
 func (l *ledger) take(n *node, count int) {
 	l.sim.Helper()
 	for range count {
-		for _, mode := range modes {
-			_, err := l.try(n, mode, must.Timeout)
+		for _, b := range l.books() {
+			_, err := l.tryBook(n, b, must.Timeout)
 			must.Succeed(l.sim, err)
 		}
 	}
@@ -169,10 +194,10 @@ func (l *ledger) takeAndSettle(n *node, count int) {
 func (l *ledger) wantNothing(nodes []*node, within time.Duration, parts ...string) {
 	var calls sync.WaitGroup
 	for _, n := range nodes {
-		for _, mode := range modes {
+		for _, b := range l.books() {
 			calls.Go(func() {
-				if id, err := l.try(n, mode, within); !errors.Is(err, ids.ErrUnavailable) {
-					l.sim.Errorf("%s has issued %v %d (%v)", n.name, mode, id, err)
+				if id, err := l.tryBook(n, b, within); !errors.Is(err, ids.ErrUnavailable) {
+					l.sim.Errorf("%s has issued %v %d (%v)", n.name, b, id, err)
 				} else {
 					l.sim.wantText(err.Error(), parts...)
 				}
@@ -182,16 +207,20 @@ func (l *ledger) wantNothing(nodes []*node, within time.Duration, parts ...strin
 	calls.Wait()
 }
 
+func (l *ledger) highest(b book) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Max(l.taken[b])
+}
+
 // wantAboveAll checks that the node's next IDs lie above all that were taken.
 func (l *ledger) wantAboveAll(n *node) {
 	l.sim.Helper()
-	for _, mode := range modes {
-		l.mu.Lock()
-		highest := slices.Max(l.taken[mode.String()])
-		l.mu.Unlock()
-		id, err := l.try(n, mode, must.Timeout)
+	for _, b := range l.books() {
+		highest := l.highest(b)
+		id, err := l.tryBook(n, b, must.Timeout)
 		if must.Succeed(l.sim, err); id <= highest {
-			l.sim.Errorf("%v goes on with %d, and has issued %d", mode, id, highest)
+			l.sim.Errorf("%v goes on with %d, and has issued %d", b, id, highest)
 		}
 	}
 }
@@ -216,10 +245,10 @@ func (l *ledger) keepAsking(nodes []*node) (stop func()) {
 	ctx, cancel := context.WithCancel(l.sim.Context())
 	var callers sync.WaitGroup
 	for _, n := range nodes {
-		for _, mode := range modes {
+		for _, b := range l.books() {
 			callers.Go(func() {
 				for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-					_, _ = l.try(n, mode, time.Second)
+					_, _ = l.tryBook(n, b, time.Second)
 				}
 			})
 		}

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/simnet"
@@ -60,6 +61,8 @@ type simulation struct {
 	token string
 	// store holds the archive, whatever its URL.
 	store *store.Memory
+	// calendar is that of all nodes and clients. Days pass only under a load.
+	calendar clock.Calendar
 	// fate, unless nil, decides what becomes of each message.
 	fate atomic.Pointer[func(message) simnet.Fate]
 

@@ -36,6 +36,7 @@ func startArchiveRun(sim *simulation, recovers bool) archiveRun {
 	if sim.seed%4 == 0 {
 		size = 5
 	}
+	sim.calendar.SkipToYearEnd()
 	nodes := sim.start(size, randomSettings(random))
 	sim.init(nodes)
 	r := archiveRun{archive: workload.Archive{MaxRange: anyOf[int64](random, 300, 1000, 3000), Headroom: between(random, time.Second, 3*time.Second)}}
@@ -58,7 +59,7 @@ func TestRandomArchiveFaults(t *testing.T) {
 
 		sim.awaitReady(r.members)
 		sim.awaitRecords(r.members)
-		_, result := r.finish(r.members)
+		h, result := r.finish(r.members)
 		for _, n := range r.members {
 			for _, line := range falseAlarm.FindAllString(n.logged(), -1) {
 				// Other members quote the rewound one, in their warnings and in the audit log.
@@ -67,7 +68,7 @@ func TestRandomArchiveFaults(t *testing.T) {
 				}
 			}
 		}
-		sum.add(result, r.nemesis)
+		sum.add(h, result, r.nemesis)
 	})
 }
 
@@ -98,7 +99,7 @@ func (r archiveRun) moveOnInArchive() *history.Takeover {
 
 // goOnFromTheBooks ends the holds on the members of nem, lets them serve under its faults, and
 // checks the history.
-func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) check.Result {
+func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) (*history.History, check.Result) {
 	r.Takeover.Books = r.now()
 	r.operate("sequence advance", nil, func(ctx context.Context, _ client.Config) error { return r.load.ReleaseHolds(ctx) })
 	r.Takeover.Released = r.now()
@@ -107,22 +108,17 @@ func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) check.Result
 	r.Duration = r.now()
 	h, result := r.finish(nem.members)
 	seen.add(check.Sight(h))
-	return result
+	return h, result
 }
 
 // sightings counts the seeds that have shown each thing. With faults, no one seed need show all.
 type sightings struct{ seeds, bothSites, held, wentOn atomic.Int64 }
 
 func (s *sightings) add(seen check.Sightings) {
-	count := func(total *atomic.Int64, shown bool) {
-		if shown {
-			total.Add(1)
-		}
-	}
 	s.seeds.Add(1)
-	count(&s.bothSites, len(seen.Old) > 0 && len(seen.Beside) > 0)
-	count(&s.held, seen.Held > 0)
-	count(&s.wentOn, len(seen.After) > len(check.Sources))
+	countIf(&s.bothSites, len(seen.Old) > 0 && len(seen.Beside) > 0)
+	countIf(&s.held, seen.Held > 0)
+	countIf(&s.wentOn, len(seen.After) > len(check.Sources))
 }
 
 // expectSightings fails the test in the end unless a third of the seeds have shown each thing.
@@ -189,7 +185,8 @@ func TestRandomArchiveStandby(t *testing.T) {
 		each(old, (*node).kill)
 
 		r.load, standby.wiped = load, false
-		sum.add(r.goOnFromTheBooks(standby, seen), r.nemesis, standby)
+		h, result := r.goOnFromTheBooks(standby, seen)
+		sum.add(h, result, r.nemesis, standby)
 		for _, n := range standby.members {
 			if line := falseAlarm.FindString(n.logged()); line != "" {
 				sim.Errorf("a false alarm on %s: %s", n.name, line)
@@ -250,6 +247,7 @@ func TestRandomArchiveAdoption(t *testing.T) {
 		// No answer from before the disks were put back is under way after this.
 		time.Sleep(max(500*time.Millisecond, takeover.Lost+3*time.Second-r.now()))
 
-		sum.add(r.goOnFromTheBooks(r.nemesis, seen), r.nemesis)
+		h, result := r.goOnFromTheBooks(r.nemesis, seen)
+		sum.add(h, result, r.nemesis)
 	})
 }

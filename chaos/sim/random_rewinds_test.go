@@ -6,10 +6,15 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // TestRandomRewinds puts back random members, three times in a row, while callers that remember
-// nothing ask every node, and messages are lost at random.
+// nothing ask every node, and messages are lost at random. In half the seeds the sequences have
+// series, and the gapless one a ledger.
 func TestRandomRewinds(t *testing.T) {
 	t.Parallel()
 	for i := range cmp.Or(*seedCount, fewSeeds) {
@@ -18,8 +23,14 @@ func TestRandomRewinds(t *testing.T) {
 			t.Parallel()
 			simulateSeed(t, seed, func(sim *simulation) {
 				random := sim.random(0)
-				nodes := sim.form(5-2*int(seed%2), func(n *node) { n.config.SnapshotEvery = 4 + random.Uint64N(200) })
+				nodes := sim.start(5-2*int(seed%2), func(n *node) { n.config.SnapshotEvery = 4 + random.Uint64N(200) })
 				r := rewinder{nemesis: newNemesis(sim, nodes, random, nil), nodes: nodes, books: sim.newLedger()}
+				sim.init(nodes)
+				if seed%4 < 2 {
+					sim.createCounters(nodes)
+				} else {
+					r.createSeries()
+				}
 				for range 3 {
 					anyOf(random, r.minority, r.majorityBesideAWitness, r.majorityBehindAWitness, r.all, r.copies)()
 					r.books.wantAboveAll(nodes[0])
@@ -36,6 +47,39 @@ type rewinder struct {
 	*nemesis
 	nodes []*node
 	books *ledger
+}
+
+// createSeries is createCounters with two scopes that reset daily.
+func (r rewinder) createSeries() {
+	r.books.scopes = []string{"north", "south"}
+	c := r.client(observer, r.nodes...)
+	for _, mode := range modes {
+		def := ids.DefineCounter(mode.String())
+		def.Mode, def.Reset, def.Scoped, def.Ledger = mode, ids.Daily, true, mode == ids.Gapless
+		must.Succeed(r, c.Ensure(r.Context(), def.WithDefaults()))
+	}
+}
+
+// resume resumes the cluster, and ends the hold on gapless series. Only if history is lost, and
+// so there is a skip, do they need their next numbers from the books.
+func (r rewinder) resume(skip int64) {
+	finishResume(r.simulation, r.nodes, skip)
+	if r.books.scopes[0] == "" {
+		return
+	}
+	admin, name := r.nodes[0].admin(), ids.Gapless.String()
+	for _, scope := range r.books.scopes {
+		b := book{ids.Gapless, scope}
+		_, err := r.books.tryBook(r.nodes[0], b, must.Timeout)
+		if r.wantError(err, ids.ErrConflict, "held"); skip > 0 {
+			_, err = admin.AdvanceSequence(r.Context(), &idraftv1.AdvanceSequenceRequest{
+				Name: name, To: r.books.highest(b) + 1, Series: &idraftv1.SeriesChoice{Scope: scope},
+			})
+			must.Succeed(r, err)
+		}
+	}
+	_, err := admin.ReleaseSequence(r.Context(), &idraftv1.ReleaseSequenceRequest{Name: name})
+	must.Succeed(r, err)
 }
 
 // split returns count random members, and the others.
@@ -88,7 +132,7 @@ func (r rewinder) majorityBesideAWitness() {
 	old := r.age(some)
 	r.underLoad(func() { r.putBack(old) })
 	r.awaitHalt(recoveryBound, r.nodes)
-	finishResume(r.simulation, r.nodes, 0)
+	r.resume(0)
 }
 
 func (r rewinder) majorityBehindAWitness() {
@@ -106,7 +150,7 @@ func (r rewinder) majorityBehindAWitness() {
 	}
 	r.awaitHalt(recoveryBound, r.nodes)
 	r.books.wantNothing(r.nodes, time.Second)
-	finishResume(r.simulation, r.nodes, 0)
+	r.resume(0)
 }
 
 // The copy of one member is newer than those of the others, and IDs were issued after it too.
@@ -116,7 +160,7 @@ func (r rewinder) all() {
 	old[newest[0]] = r.age(newest)[newest[0]]
 	r.underLoad(func() { r.putBack(old) })
 	r.awaitHalt(recoveryBound, r.nodes)
-	finishResume(r.simulation, r.nodes, 1_000_000)
+	r.resume(1_000_000)
 }
 
 func (r rewinder) copies() {

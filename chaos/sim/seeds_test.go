@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
+	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/internal/budget"
 )
@@ -31,11 +32,14 @@ const (
 )
 
 // totals is what all seeds have done.
-type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids atomic.Int64 }
+type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids, turned, closed atomic.Int64 }
 
 // add counts one seed.
-func (sum *totals) add(result check.Result, nemeses ...*nemesis) {
+func (sum *totals) add(h *history.History, result check.Result, nemeses ...*nemesis) {
 	sum.seeds.Add(1)
+	turned, closed := check.SightPeriods(h)
+	countIf(&sum.turned, turned)
+	countIf(&sum.closed, closed)
 	sum.operations.Add(result.Operations)
 	sum.ids.Add(result.IDs)
 	for _, nem := range nemeses {
@@ -47,6 +51,12 @@ func (sum *totals) add(result check.Result, nemeses ...*nemesis) {
 	}
 }
 
+func countIf(total *atomic.Int64, shown bool) {
+	if shown {
+		total.Add(1)
+	}
+}
+
 // runSeeds runs test for each seed that the flags ask for, or else for a few.
 func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 	t.Parallel()
@@ -54,6 +64,10 @@ func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 	t.Cleanup(func() {
 		t.Logf("%d seeds: %d faults on messages, %d other faults, %d terms, %d snapshots sent, %d operations, %d IDs",
 			sum.seeds.Load(), sum.messageFaults.Load(), sum.otherFaults.Load(), sum.terms.Load(), sum.snapshots.Load(), sum.operations.Load(), sum.ids.Load())
+		t.Logf("a period turned in %d seeds, and one that was used closed in %d", sum.turned.Load(), sum.closed.Load())
+		if seeds := sum.seeds.Load(); seeds >= fewSeeds && fewSeeds*min(sum.turned.Load(), sum.closed.Load()) < seeds {
+			t.Error("too few periods turned and closed for a pass to mean anything")
+		}
 		if seeds := sum.seeds.Load(); seeds >= fewSeeds && (sum.messageFaults.Load() < 10*seeds || sum.otherFaults.Load() < seeds || sum.terms.Load() < 2*seeds) {
 			t.Error("the faults did too little for a pass to mean anything")
 		}
@@ -81,6 +95,7 @@ func runSeed(sim *simulation, sum *totals) {
 	if sim.seed%4 < 2 {
 		sim.token = adminSecret
 	}
+	sim.calendar.SkipToYearEnd()
 	nodes := sim.start(5-2*int(sim.seed%2), randomSettings(random))
 	sim.init(nodes)
 	sim.createCounters(nodes)
@@ -100,9 +115,9 @@ func runSeed(sim *simulation, sum *totals) {
 	for _, undo := range undos {
 		undo()
 	}
-	_, result := run.finish(nodes)
+	h, result := run.finish(nodes)
 	sim.wantNoFalseAlarm()
-	sum.add(result, nem)
+	sum.add(h, result, nem)
 }
 
 // randomSettings chooses the nodes' settings. In half the seeds the first leader's

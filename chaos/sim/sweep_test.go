@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/simnet"
@@ -119,7 +120,7 @@ var procedures = map[string]procedure{
 		haltByPuttingBack(sim, nodes, books)
 		return func() ([]*node, int64) {
 			finishResume(sim, nodes, 0)
-			return nodes, slices.Max(books.taken["gapless"]) + 1
+			return nodes, slices.Max(books.taken[book{mode: ids.Gapless}]) + 1
 		}
 	},
 	"restoring": func(sim *simulation) func() ([]*node, int64) {

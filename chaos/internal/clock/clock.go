@@ -1,10 +1,11 @@
-// Package clock is a wall clock that a fault can skew. Go reads the machine's clock
-// without libc, so tools such as libfaketime have no effect, and a wrong clock has to
-// be injected.
+// Package clock is a wall clock that a fault can skew, and a calendar on which days pass
+// in seconds. Go reads the machine's clock without libc, so tools such as libfaketime have
+// no effect, and a wrong clock has to be injected.
 package clock
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -33,16 +34,37 @@ func (s Skew) at(now time.Time) time.Time {
 }
 
 // Clock is safe for concurrent use. The zero Clock tells true time.
-type Clock struct{ skew atomic.Pointer[Skew] }
+type Clock struct {
+	// Calendar, which may be nil, must be set before the first use.
+	Calendar *Calendar
+	skew     atomic.Pointer[Skew]
+}
 
 // Now returns the skewed time. It strips the monotonic reading, since comparisons would
 // use that reading and miss a jump.
 func (c *Clock) Now() time.Time {
 	now := time.Now().Round(0)
 	if skew := c.skew.Load(); skew != nil {
-		return skew.at(now)
+		now = skew.at(now)
 	}
-	return now
+	return now.Add(time.Duration(c.Calendar.Days()) * Day)
+}
+
+// Watch starts to watch the clock. earliest returns a time that it has not shown less than since
+// then, or the zero time if its skew was replaced meanwhile.
+func (c *Clock) Watch() (earliest func() time.Time) {
+	skew, began, days := c.skew.Load(), time.Now().Round(0), time.Duration(c.Calendar.Days())*Day
+	return func() time.Time {
+		switch {
+		case c.skew.Load() != skew:
+			return time.Time{}
+		case skew == nil:
+			return began.Add(days)
+		}
+		// Without its strobe the clock runs one way, so it was lowest at the start or is so now.
+		steady := Skew{Offset: skew.Offset + min(skew.Strobe, 0) + days, Drift: skew.Drift, Since: skew.Since}
+		return slices.MinFunc([]time.Time{steady.at(began), steady.at(time.Now().Round(0))}, time.Time.Compare)
+	}
 }
 
 // Set replaces the clock's skew.

@@ -33,3 +33,39 @@ func TestNoMonotonicReading(t *testing.T) {
 		t.Errorf("%v has a monotonic reading", now)
 	}
 }
+
+func TestAHeldDayPassesLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, turns := Clock{Calendar: new(Calendar)}, 0
+		c.Calendar.SkipToYearEnd()
+		release := c.Calendar.Hold()
+		stop := c.Calendar.Turn(t.Context(), time.Second, func() { turns++ })
+		time.Sleep(time.Minute)
+		release()
+		time.Sleep(3 * time.Second)
+		if days, today := stop(), c.Now().UTC().Format(time.DateOnly); days != 2 || turns != 2 || today != "2001-01-01" {
+			t.Errorf("%d days and %d turns led to %s", days, turns, today)
+		}
+	})
+}
+
+func TestWatchGivesTheEarliestReading(t *testing.T) {
+	for _, skew := range []Skew{{}, {Offset: Day}, {Drift: -2}, {Strobe: -Day, Period: time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			var c Clock
+			c.Set(skew)
+			earliest, want := c.Watch(), c.Now()
+			for range 2 {
+				if time.Sleep(time.Second); c.Now().Before(want) {
+					want = c.Now()
+				}
+			}
+			if got := earliest(); !got.Equal(want) {
+				t.Errorf("%+v: got %v, want %v", skew, got, want)
+			}
+			if c.Set(skew); !earliest().IsZero() {
+				t.Errorf("%+v: a new skew went unnoticed", skew)
+			}
+		})
+	}
+}

@@ -17,7 +17,23 @@ const (
 
 // skewClocks skews the clocks of the targets, and of about half the clients.
 func skewClocks(in injection) (string, func() bool) {
-	skew, detail := randomSkew(in.random)
+	return in.skew(randomSkew(in.random))
+}
+
+// jumpDate moves the clocks of a majority or more, and so cluster time, to another period. The first
+// such fault jumps ahead by years, which must not close the present.
+func jumpDate(in injection) (string, func() bool) {
+	count, size, unit := pick(in.random, -1, 1)*(1+in.random.IntN(3)), day, "d"
+	if in.random.IntN(2) == 0 || in.firstOfKind {
+		size, unit = year, "y"
+	}
+	if in.firstOfKind {
+		count = max(count, -count)
+	}
+	return in.skew(clock.Skew{Offset: time.Duration(count) * size}, fmt.Sprintf("jump %+d %s", count, unit))
+}
+
+func (in injection) skew(skew clock.Skew, detail string) (string, func() bool) {
 	skew.Since = time.Now().Round(0)
 	var undo []func()
 	var acknowledged []func() bool

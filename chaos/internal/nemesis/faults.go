@@ -29,7 +29,8 @@ type kind struct {
 }
 
 // kinds lists the faults in the order of their first use. The order and the weights are
-// part of what a seed means, so a new kind goes at the end.
+// part of what a seed means, so a new kind must leave the others in their order. A mild
+// kind needs one after it that is not, whose time it shares.
 //
 // The rig gives the first leader longer timers than the other nodes. Faults that leave
 // its process alive come first, so that it is deposed while it still has the windows of
@@ -41,6 +42,7 @@ func kinds() []kind {
 		{name: "delay", start: delay, scopes: mostlyLeader, weight: 1, mild: true},
 		{name: "partition", start: partition, scopes: mostlyLeader, weight: 3},
 		{name: "pause", start: pause, scopes: mostlyLeader, weight: 2},
+		{name: "date", start: jumpDate, scopes: []scope{majority, everyone}, weight: 2, mild: true},
 		{name: "disk-stall", start: stallDisk, scopes: mostlyLeader, weight: 1},
 		{name: "restart", start: restart, scopes: mostlyLeader, weight: 1},
 		{name: "kill", start: kill, scopes: mostlyLeader, weight: 1},

@@ -72,14 +72,16 @@ func (in injection) resume(r *history.Rewind, spare []*rig.Node) bool {
 	ctx, cancel := context.WithTimeout(in.runCtx, repairTimeout)
 	defer cancel()
 	present := slices.DeleteFunc(slices.Clone(nodes), func(n *rig.Node) bool { return slices.Contains(absent, n) })
-	_, err := operate.Resume(ctx, clientOf(present), operate.Skips{All: &r.Skip}, nil)
+	operator := clientOf(present)
+	operator.Now = in.cluster.Calendar().Now
+	_, err := operate.Resume(ctx, operator, operate.Skips{All: &r.Skip}, nil)
 	startAbsent()
 	if err != nil {
 		in.giveUp(fmt.Sprint("could not be resumed: ", err))
 		return false
 	}
-	if !in.retry("rid of the restore guard", in.load.LiftGuard) || !in.retry("used after the resume", in.load.TakeFromBranches) ||
-		!in.awaitProgress("resumed on", nodes) {
+	if !in.retry("rid of the restore guard", in.load.LiftGuard) || !in.retry("rid of the hold on its series", in.load.ReleaseSeries) ||
+		!in.retry("used after the resume", in.load.TakeFromBranches) || !in.awaitProgress("resumed on", nodes) {
 		return false
 	}
 	if hashes := in.quietStateHashes(); in.runCtx.Err() == nil {

@@ -198,7 +198,7 @@ func formatTime(d time.Duration) string { return strconv.FormatFloat(d.Seconds()
 func kindColor(kind string) string {
 	if c, ok := map[string]string{
 		"kill": "#dc4b4b", "pause": "#8f6bd6", "partition": "#ee9a2e",
-		"delay": "#3aa9c4", "clock": "#7fae3c", "power": "#7a5240",
+		"delay": "#3aa9c4", "clock": "#7fae3c", "date": "#2f8f2f", "power": "#7a5240",
 		"disk-full": "#c9b400", "disk-stall": "#6b8e23", "member": "#3450b5", "wipe": "#7d8794", "corrupt": "#8c1d5b",
 		"copy": "#1f7a5c", "rewind": "#d96fb0", "rewind-majority": "#a23fa8", "rewind-all": "#4a1d6e", "fork": "#1d2430",
 	}[kind]; ok {

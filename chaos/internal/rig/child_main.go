@@ -39,6 +39,8 @@ type spec struct {
 type command struct {
 	Spec *spec `json:",omitempty"`
 	Skew clock.Skew
+	// Days, unless 0, moves the node's calendar to that many days ahead.
+	Days int64 `json:",omitempty"`
 	// FillDisk makes all writes to files fail for the rest of the process's life.
 	FillDisk bool `json:",omitempty"`
 	// StallUntil, unless zero, makes all writes wait until then.
@@ -77,8 +79,9 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		defer mu.Unlock()
 		fmt.Fprintln(stdout, e)
 	}
-	var wall clock.Clock
+	wall := clock.Clock{Calendar: new(clock.Calendar)}
 	wall.Set(first.Skew)
+	wall.Calendar.SetDays(first.Days)
 	device := &stallingDisk{stopping: ctx}
 	var link storelink.Link
 	liftStoreFault := func() {}
@@ -106,6 +109,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 		AdminToken:      Token,
 		Anonymous:       []string{"*"},
 		Now:             wall.Now,
+		UptimeClock:     wall.Calendar.Now,
 		Device:          device,
 		OpenStore:       link.To(store.Open),
 		Logger:          slog.New(snapshotWatcher{slog.NewTextHandler(stderr, nil), emit}),
@@ -125,6 +129,7 @@ func RunNode(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) err
 				return
 			}
 			wall.Set(next.Skew)
+			wall.Calendar.SetDays(max(next.Days, wall.Calendar.Days()))
 			setStoreFault(next.StoreFault)
 			if !next.StallUntil.IsZero() {
 				device.until.Store(&next.StallUntil)

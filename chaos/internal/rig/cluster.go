@@ -25,6 +25,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/history"
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/internal/operate"
@@ -54,6 +55,8 @@ type Config struct {
 	Standby bool
 	// Now is the history's clock.
 	Now func() time.Duration
+	// Calendar, which may be nil, gives the nodes their day; see [Cluster.FollowCalendar].
+	Calendar *clock.Calendar
 }
 
 // Member is a node as clients see it. Its addresses are stable and have no proxy.

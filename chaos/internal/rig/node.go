@@ -113,7 +113,7 @@ func (n *Node) launch(expectedFailure *regexp.Regexp) error {
 		return err
 	}
 	n.child = p
-	p.send(command{Spec: &n.spec, Skew: n.skew, StoreFault: &n.storeFault})
+	p.send(command{Spec: &n.spec, Skew: n.skew, Days: n.cluster.cfg.Calendar.Days(), StoreFault: &n.storeFault})
 	select {
 	case <-p.ready:
 		return nil
@@ -147,6 +147,21 @@ func (n *Node) SetClock(skew clock.Skew) (acknowledged func() bool) {
 		startedWithIt := n.child != p && n.skew == skew && n.child.hasServed()
 		return startedWithIt || number > 0 && p.acked.Load() >= number
 	}
+}
+
+// Calendar returns [Config.Calendar].
+func (c *Cluster) Calendar() *clock.Calendar { return c.cfg.Calendar }
+
+// FollowCalendar moves the running nodes to the day of [Config.Calendar]. A node that starts does
+// so by itself, and a paused one when it resumes.
+func (c *Cluster) FollowCalendar() {
+	each(c.Nodes(), func(n *Node) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.child.alive() {
+			n.child.send(command{Skew: n.skew, Days: c.cfg.Calendar.Days()})
+		}
+	})
 }
 
 func (n *Node) close() error {

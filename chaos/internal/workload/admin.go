@@ -28,14 +28,11 @@ func (w *Workload) churn(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		mode := anyOf(random, modes)
-		if mode == ids.Gapless {
-			select {
-			case w.changingGapless <- struct{}{}:
-				defer func() { <-w.changingGapless }()
-			default:
-				return
-			}
+		unlock, ok := w.tryChange(mode)
+		if !ok {
+			return
 		}
+		defer unlock()
 		s := w.find(mode, churned)
 		if lateSequence := w.find(mode, late); !w.cfg.Drill && !lateSequence.created.Load() && w.cfg.Recorder.Now() > w.cfg.Duration/4 {
 			_ = w.create(ctx, lateSequence)
@@ -50,6 +47,19 @@ func (w *Workload) churn(ctx context.Context) {
 		}
 		_ = w.create(ctx, s)
 	})
+}
+
+// tryChange takes the lock for a change to a sequence of that mode, if it needs one.
+func (w *Workload) tryChange(mode ids.Mode) (unlock func(), ok bool) {
+	if mode != ids.Gapless {
+		return func() {}, true
+	}
+	select {
+	case w.changingGapless <- struct{}{}:
+		return func() { <-w.changingGapless }, true
+	default:
+		return nil, false
+	}
 }
 
 // change makes one admin call and records it. id is the target of an advance.
@@ -147,7 +157,7 @@ func (w *Workload) LiftGuard(ctx context.Context) error {
 
 // RedoAfterRestore repeats the changes that the restored backup lacks, as a careful
 // operator would. It creates the late sequences again and advances them by skip, lifts
-// the restore guard, and repeats the highest advance of each churned sequence.
+// the restore guard, repeats the highest advance of each churned sequence, and releases the series.
 func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 	for _, mode := range modes {
 		// The sequence is advanced instead of being given a higher start, because
@@ -178,5 +188,5 @@ func (w *Workload) RedoAfterRestore(ctx context.Context, skip int64) error {
 			return fmt.Errorf("advance %q again: %w", s.Name, err)
 		}
 	}
-	return nil
+	return w.ReleaseSeries(ctx)
 }

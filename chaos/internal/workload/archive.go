@@ -30,7 +30,7 @@ func (a *Archive) fit(sequences []*sequence, recovers bool) {
 	for _, s := range sequences {
 		switch {
 		case s.Kind == ids.Counter:
-			s.MaxRange, s.mayBeHeld = a.MaxRange, recovers && s.Mode == ids.Gapless
+			s.MaxRange, s.mayBeHeld = a.MaxRange, recovers && s.Mode == ids.Gapless && !s.HasSeries()
 		case s.Kind == ids.Scrambled:
 			s.MaxRange = a.MaxRange / 10
 		case s.Snowflake.ClockPolicy == ids.ClockWait:
@@ -88,12 +88,15 @@ func (w *Workload) ExpectHold() { w.changingGapless <- struct{}{} }
 // lost must have stopped answering. After an error it may be called again.
 func (w *Workload) ReleaseHolds(ctx context.Context) error {
 	for _, s := range w.sequences {
-		if s.Mode != ids.Gapless {
+		if s.Mode != ids.Gapless || s.HasSeries() {
 			continue
 		}
 		if err := w.releaseHold(ctx, s); err != nil {
 			return fmt.Errorf("end the hold on %q: %w", s.Name, err)
 		}
+	}
+	if err := w.ReleaseSeries(ctx); err != nil {
+		return err
 	}
 	<-w.changingGapless
 	return nil

@@ -52,6 +52,10 @@ func (w *Workload) startCallers(ctx context.Context) error {
 		}
 		w.takeMixedBatches(ctx, w.stubs[i])
 		w.listFromNodes(ctx, w.stubs[i])
+		if !w.cfg.External {
+			w.drawOnSeries(ctx, issueViaStub(w.stubs[i]), modes...)
+			w.takeSharded(ctx, w.stubs[i], true)
+		}
 	}
 	for i := range 2 {
 		roaming, err := w.connect(fmt.Sprint("unbuffered client ", i+1), true, func(*client.Config) {})
@@ -77,11 +81,19 @@ func (w *Workload) startCallers(ctx context.Context) error {
 			w.takeWithOwnKeys(ctx, roaming)
 		}
 		w.takeScrambled(ctx, buffered)
+		if !w.cfg.External {
+			w.drawOnSeries(ctx, issueViaSDK(roaming), modes...)
+			w.drawOnSeries(ctx, issueViaSDK(buffered), ids.Unique)
+			w.takeSharded(ctx, buffered, false)
+		}
 	}
 	w.startSnowflakes(ctx)
 	w.takeFromIdle(ctx)
 	w.churn(ctx)
 	if !w.cfg.External {
+		w.followFloors(ctx)
+		w.advanceSeriesAtRandom(ctx)
+		w.voidAtRandom(ctx)
 		w.hog(ctx)
 	}
 	w.startTenants(ctx)
@@ -99,6 +111,8 @@ type connection struct {
 	*client.Client
 	index    uint16
 	buffered bool
+	// clock is nil unless faults may skew the client's.
+	clock *clock.Clock
 }
 
 // connect makes a Go client, which is unbuffered unless adjust says otherwise. A client
@@ -106,11 +120,12 @@ type connection struct {
 func (w *Workload) connect(name string, rising bool, adjust func(*client.Config)) (*connection, error) {
 	cfg := w.cfg.Client
 	cfg.Unbuffered = true
-	if rising {
-		cfg.Now = w.newClock().Now
-	}
 	adjust(&cfg)
 	c := &connection{buffered: !cfg.Unbuffered}
+	if rising {
+		c.clock = w.newClock()
+		cfg.Now = c.clock.Now
+	}
 	c.index, _ = w.register(history.Client{Name: name, Rising: rising, Buffered: !cfg.Unbuffered})
 	var err error
 	if c.Client, err = client.New(cfg); err != nil {
@@ -142,7 +157,7 @@ func (w *Workload) registerCaller(name string, buffered bool) *connection {
 }
 
 func (w *Workload) newClock() *clock.Clock {
-	c := new(clock.Clock)
+	c := &clock.Clock{Calendar: w.cfg.Calendar}
 	w.clocks = append(w.clocks, c)
 	return c
 }
@@ -186,6 +201,8 @@ func (s *sequence) outcome(err error, lasting bool) history.Outcome {
 		return history.OK
 	case errors.Is(err, ids.ErrUnavailable), errors.Is(err, context.Canceled), errors.Is(err, client.ErrClosed):
 		return history.Unknown
+	case s.HasSeries() && seriesOutcome(err) != 0:
+		return seriesOutcome(err)
 	case errors.Is(err, ids.ErrBackwards):
 		return history.Backwards
 	case errors.Is(err, ids.ErrLimit), errors.Is(err, ids.ErrNotFound) && !lasting, errors.Is(err, ids.ErrClock) && s.Kind == ids.Snowflake:

@@ -24,6 +24,9 @@
 //   - ranges.go: callers that take ranges, and the retries of request keys.
 //   - next.go: callers that take single IDs and lists.
 //   - snowflake.go: holders of Snowflake leases, well-behaved and not.
+//   - series.go: callers of series, with scopes and dates. books.go: how they go on after a
+//     recovery. ledger.go: voids, and the listing of the ledger at the end.
+//   - shards.go: callers with shard keys.
 //   - shares.go: tenants, whose tokens have small shares and are soon revoked.
 //   - fronts.go, http.go, redis.go: callers of the HTTP and Redis fronts, on the nodes
 //     and on an agent.

@@ -60,6 +60,9 @@ func (w *Workload) takeThroughNode(ctx context.Context, i int) error {
 		if s.Mode == ids.Gapless {
 			req.key = w.keys.Add(1)
 		}
+		if s.Scoped {
+			req.scope = 1
+		}
 		for {
 			err := w.takeOnce(ctx, w.stubs[i], s, req)
 			if err == nil {
@@ -74,10 +77,10 @@ func (w *Workload) takeThroughNode(ctx context.Context, i int) error {
 }
 
 func (w *Workload) takeOnce(ctx context.Context, c *connection, s *sequence, req request) error {
-	if s.Kind == ids.Counter {
+	if s.Kind == ids.Counter && s.role != sharded {
 		return w.takeOrRevive(ctx, c, s, req)
 	}
-	err := w.list(ctx, c, s, req.count)
+	err := w.list(ctx, c, s, req.count, 0)
 	// Clock faults may have left the workers, or this node's minter, in the future.
 	// These two refusals are then correct, and count as service.
 	if s.Kind == ids.Snowflake && (errors.Is(err, ids.ErrLimit) || errors.Is(err, ids.ErrClock)) {
@@ -92,7 +95,12 @@ func (w *Workload) takeOnce(ctx context.Context, c *connection, s *sequence, req
 // takeOrRevive takes a range, and creates the sequence again if it is missing. A
 // deletion may take effect long after it was sent.
 func (w *Workload) takeOrRevive(ctx context.Context, c *connection, s *sequence, req request) error {
-	err := w.take(ctx, viaStub(c), s, req)
+	var err error
+	if req.date = 0; s.HasSeries() {
+		err = w.draw(ctx, issueViaStub(c), s, req)
+	} else {
+		err = w.take(ctx, viaStub(c), s, req)
+	}
 	// A lasting sequence is not created again, since that would hide its loss.
 	if errors.Is(err, ids.ErrNotFound) && !s.lasting() {
 		_ = w.create(ctx, s)

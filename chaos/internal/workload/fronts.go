@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway"
 )
@@ -30,11 +31,13 @@ type route struct {
 	draw func(ctx context.Context, random *rand.Rand, c *connection, s *sequence)
 }
 
-func anySequence(*sequence) bool { return true }
+func withoutSeries(s *sequence) bool { return !s.HasSeries() }
 
-func counter(s *sequence) bool { return s.Kind == ids.Counter }
+func hasShards(s *sequence) bool { return s.Shards != 0 }
 
-func keyless(s *sequence) bool { return s.Mode != ids.Gapless }
+func counter(s *sequence) bool { return s.Kind == ids.Counter && withoutSeries(s) && !hasShards(s) }
+
+func keyless(s *sequence) bool { return s.Mode != ids.Gapless && withoutSeries(s) }
 
 func keylessCounter(s *sequence) bool { return counter(s) && keyless(s) }
 
@@ -46,6 +49,9 @@ func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []
 	clients := make([]*connection, len(routes))
 	for i, r := range routes {
 		clients[i] = w.registerCaller(r.name+" on "+where, a != nil)
+		if a != nil {
+			clients[i].clock = a.clock
+		}
 	}
 	call := func(random *rand.Rand, i int, timeout time.Duration) {
 		c := clients[i]
@@ -78,10 +84,14 @@ func (w *Workload) startFrontCaller(ctx context.Context, where string, routes []
 // pickServed is like pick, but chooses among sequences of all kinds that r serves.
 func (w *Workload) pickServed(random *rand.Rand, c *connection, r route) (s *sequence, done func()) {
 	for {
-		switch random.IntN(8) {
-		case 0:
+		switch roll := random.IntN(10); {
+		case roll == 2 && !w.cfg.External:
+			s, done = w.pickSeries(random, anyOf(random, modes)), func() {}
+		case roll == 3 && !w.cfg.External:
+			s, done = anyOf(random, w.withRole(sharded)), func() {}
+		case roll == 0:
 			s, done = anyOf(random, w.ofKind(ids.Snowflake)), func() {}
-		case 1:
+		case roll == 1:
 			s, done = anyOf(random, w.ofKind(ids.Scrambled)), func() {}
 		default:
 			s, done = w.pick(random, c, anyOf(random, modes))
@@ -108,7 +118,8 @@ const agentLifetime = 2 * time.Second
 
 // agent runs one agent after another on the same sockets.
 type agent struct {
-	cfg gateway.AgentConfig
+	cfg   gateway.AgentConfig
+	clock *clock.Clock
 	// calls is read-locked by each call, and write-locked to start the next agent.
 	// Otherwise a call could be served by one agent and recorded as the previous one's.
 	calls sync.RWMutex
@@ -137,7 +148,8 @@ func (w *Workload) startAgent(ctx context.Context) error {
 		Client:     w.cfg.Client,
 		HTTPListen: "unix:" + filepath.Join(dir, "http"), RedisListen: "unix:" + filepath.Join(dir, "redis"),
 	}
-	a.cfg.Client.Unbuffered, a.cfg.Client.Runway, a.cfg.Client.Now = false, shortRunway, w.newClock().Now
+	a.clock = w.newClock()
+	a.cfg.Client.Unbuffered, a.cfg.Client.Runway, a.cfg.Client.Now = false, shortRunway, a.clock.Now
 	if w.restartAgent(ctx); a.failure != nil {
 		return fmt.Errorf("start an agent: %w", a.failure)
 	}

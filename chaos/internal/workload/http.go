@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 )
 
@@ -22,11 +24,11 @@ func (w *Workload) httpRoutes(address string) []route {
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx, address) }}
 	w.cleanups = append(w.cleanups, transport.CloseIdleConnections)
 	f := httpFront{&http.Client{Transport: transport}}
-	return []route{
+	routes := []route{
 		{"HTTP range", counter, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
 			_ = w.take(ctx, taker{c, f.takeRange}, s, w.request(random, s))
 		}},
-		{"HTTP next", anySequence, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+		{"HTTP next", withoutSeries, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
 			req := w.request(random, s)
 			if s.Mode == ids.Gapless {
 				_ = w.take(ctx, taker{c, f.nextInARow(s.Increment)}, s, req)
@@ -41,6 +43,15 @@ func (w *Workload) httpRoutes(address string) []route {
 			_ = w.take(ctx, taker{c, f.tinyidSegment}, s, request{count: s.RangeSize})
 		}},
 	}
+	if w.cfg.External {
+		return routes
+	}
+	return append(routes, route{"HTTP next of a series", (*sequence).HasSeries, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+		_ = w.draw(ctx, issuer{c, f.issue}, s, w.seriesRequest(random, s))
+	}}, route{"HTTP next of a shard", hasShards, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+		count, key := 1+random.Int64N(maxCount), s.shardKey(random)
+		_ = w.recordShardedList(c, s, count, key, func() ([]int64, error) { return f.nextInShard(ctx, s.Name, count, key) })
+	}})
 }
 
 func (f httpFront) post(ctx context.Context, path, key string) (status int, body []byte, err error) {
@@ -63,8 +74,8 @@ func (f httpFront) post(ctx context.Context, path, key string) (status int, body
 }
 
 // v1 calls a route of idraft's own API, whose status says what a failure means.
-func (f httpFront) v1(ctx context.Context, name, verb, key string, count int64, reply any) error {
-	status, body, err := f.post(ctx, fmt.Sprintf("/v1/sequences/%s/%s?count=%d", url.PathEscape(name), verb, count), key)
+func (f httpFront) v1(ctx context.Context, name, verb, key string, query url.Values, reply any) error {
+	status, body, err := f.post(ctx, fmt.Sprintf("/v1/sequences/%s/%s?%s", url.PathEscape(name), verb, query.Encode()), key)
 	switch {
 	case err != nil:
 		return err
@@ -75,7 +86,9 @@ func (f httpFront) v1(ctx context.Context, name, verb, key string, count int64, 
 	case status == http.StatusConflict && reason(body) == "backwards":
 		return ids.ErrBackwards
 	case status == http.StatusConflict && reason(body) == "conflict":
-		return ids.ErrConflict
+		return ids.ErrConflict.Errorf("%s", body)
+	case status == http.StatusBadRequest:
+		return ids.ErrInvalid.Errorf("%s", body)
 	case status == http.StatusTooManyRequests:
 		return ids.ErrLimit
 	case status >= http.StatusInternalServerError:
@@ -83,6 +96,8 @@ func (f httpFront) v1(ctx context.Context, name, verb, key string, count int64, 
 	}
 	return fmt.Errorf("status %d: %s", status, body)
 }
+
+func counted(count int64) url.Values { return url.Values{"count": {strconv.FormatInt(count, 10)}} }
 
 func reason(body []byte) string {
 	var failure struct {
@@ -98,18 +113,48 @@ func (f httpFront) takeRange(ctx context.Context, name, key string, count int64)
 		Count     int64 `json:"count"`
 		Increment int64 `json:"increment"`
 	}
-	err := f.v1(ctx, name, "range", key, count, &reply)
+	err := f.v1(ctx, name, "range", key, counted(count), &reply)
 	return ids.Range{First: reply.First, Count: reply.Count, Increment: reply.Increment}, err
 }
 
 func (f httpFront) next(ctx context.Context, name, key string, count int64) ([]int64, error) {
-	var reply struct {
-		IDs []string `json:"ids"`
+	return f.numbers(ctx, name, key, counted(count))
+}
+
+func (f httpFront) nextInShard(ctx context.Context, name string, count int64, shardKey history.ShardKey) ([]int64, error) {
+	query := counted(count)
+	if key, ok := shardKey.Get(); ok {
+		query.Set("shard_key", strconv.FormatInt(key, 10))
 	}
-	if err := f.v1(ctx, name, "next", key, count, &reply); err != nil {
+	return f.numbers(ctx, name, "", query)
+}
+
+type nextReply struct {
+	IDs    []string `json:"ids"`
+	Period ids.Date `json:"period"`
+}
+
+func (f httpFront) numbers(ctx context.Context, name, key string, query url.Values) ([]int64, error) {
+	var reply nextReply
+	if err := f.v1(ctx, name, "next", key, query, &reply); err != nil {
 		return nil, err
 	}
 	return parseNumbers(reply.IDs...)
+}
+
+func (f httpFront) issue(ctx context.Context, s *sequence, req request) (issued client.Issued, err error) {
+	query := counted(req.count)
+	for name, value := range map[string]string{"scope": req.scope.String(), "date": req.date.String(), "note": s.note(req)} {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	var reply nextReply
+	if err = f.v1(ctx, s.Name, "next", req.keyText(), query, &reply); err == nil && s.TextFormat == "" {
+		issued.Numbers, err = parseNumbers(reply.IDs...)
+	}
+	issued.Texts, issued.Period = reply.IDs, reply.Period
+	return issued, err
 }
 
 // nextInARow calls the next route and returns its list of gapless IDs as a range, so

@@ -22,24 +22,29 @@ type nextFunc func(context.Context) (int64, error)
 func (w *Workload) listFromNodes(ctx context.Context, c *connection) {
 	sequences := append(w.ofKind(ids.Snowflake), w.ofKind(ids.Scrambled)...)
 	w.repeat(lightPace, func(random *rand.Rand) {
-		_ = w.list(ctx, c, anyOf(random, sequences), 1+random.Int64N(maxCount))
+		s := anyOf(random, sequences)
+		_ = w.list(ctx, c, s, 1+random.Int64N(maxCount), s.shardKey(random))
 	})
 }
 
 // list calls IDService.Next.
-func (w *Workload) list(ctx context.Context, c *connection, s *sequence, count int64) error {
+func (w *Workload) list(ctx context.Context, c *connection, s *sequence, count int64, key history.ShardKey) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	return w.recordList(c, s, count, func() ([]int64, error) {
-		reply, err := idraftv1.NewIDServiceClient(c.Conn()).Next(ctx, &idraftv1.NextRequest{Sequence: s.Name, Count: &count})
+	return w.recordShardedList(c, s, count, key, func() ([]int64, error) {
+		reply, err := idraftv1.NewIDServiceClient(c.Conn()).Next(ctx, withShardKey(&idraftv1.NextRequest{Sequence: s.Name, Count: &count}, key))
 		return reply.GetIds(), err
 	})
 }
 
 // recordList makes a call for count IDs, and records each ID of the answer.
 func (w *Workload) recordList(c *connection, s *sequence, count int64, call func() ([]int64, error)) error {
+	return w.recordShardedList(c, s, count, 0, call)
+}
+
+func (w *Workload) recordShardedList(c *connection, s *sequence, count int64, key history.ShardKey, call func() ([]int64, error)) error {
 	lasting := s.lasting()
-	op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, Start: w.cfg.Recorder.Now()}
+	op := history.Op{Call: history.Next, Client: c.index, Sequence: s.index, ShardKey: key, Start: w.cfg.Recorder.Now()}
 	list, err := call()
 	if err == nil && int64(len(list)) != count {
 		err = fmt.Errorf("got %d IDs for a count of %d", len(list), count)
@@ -70,18 +75,22 @@ func (w *Workload) burst(ctx context.Context, client uint16, s *sequence, count 
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for range count {
-		err := w.record(history.Op{Call: history.Next, Client: client, Sequence: s.index}, func(op *history.Op) error {
-			id, err := next(ctx)
-			if err == nil {
-				op.First, op.Count = id, 1
-			}
-			return err
-		})
-		if err != nil {
+		if err := w.recordOne(ctx, history.Op{Call: history.Next, Client: client, Sequence: s.index}, next); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// recordOne takes one ID, and records it as op.
+func (w *Workload) recordOne(ctx context.Context, op history.Op, next nextFunc) error {
+	return w.record(op, func(op *history.Op) error {
+		id, err := next(ctx)
+		if err == nil {
+			op.First, op.Count = id, 1
+		}
+		return err
+	})
 }
 
 // takeLists calls NextN on the handles on which other callers call Next. If the

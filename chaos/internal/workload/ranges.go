@@ -86,14 +86,18 @@ func (w *Workload) beginTake(c *connection, s *sequence, req request) (end func(
 		}
 		op.End, op.Outcome = w.cfg.Recorder.Now(), s.outcome(err, lasting)
 		w.cfg.Recorder.Record(op)
-		if err != nil && (w.cfg.Drill || w.cfg.Halts) {
-			// Retry the key even if it was answered before: a restored or resumed
-			// cluster may not know it, and may have granted it a new range.
-			req.resent = false
-		}
-		s.requests.finish(req, err == nil)
+		w.finishRequest(s, req, err == nil)
 		return err
 	}
+}
+
+func (w *Workload) finishRequest(s *sequence, req request, answered bool) {
+	if !answered && w.cfg.losesHistory() {
+		// Retry the key even if it was answered before: a restored or resumed
+		// cluster may not know it, and may have granted it a new range.
+		req.resent = false
+	}
+	s.requests.finish(req, answered)
 }
 
 // takeMixedBatches sends requests of several modes in one message, in random order and
@@ -154,6 +158,11 @@ type request struct {
 	count int64
 	// resent marks a request that has been answered before.
 	resent bool
+	// scope and date choose a series. series and first say what the last answer began with.
+	scope  history.Scope
+	date   ids.Date
+	series ids.Series
+	first  int64
 }
 
 func (r request) keyText() string {
@@ -185,13 +194,20 @@ func (w *Workload) request(random *rand.Rand, s *sequence) request {
 	if retry, ok := s.requests.popOpen(); ok {
 		return retry
 	}
-	s.requests.mu.Lock()
-	defer s.requests.mu.Unlock()
-	if len(s.requests.answered) > 0 && random.IntN(8) == 0 {
-		return anyOf(random, s.requests.answered)
+	if resend, ok := s.requests.anyAnswered(random); ok && random.IntN(8) == 0 {
+		return resend
 	}
 	fresh.key = w.keys.Add(1)
 	return fresh
+}
+
+func (r *requests) anyAnswered(random *rand.Rand) (request, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.answered) == 0 {
+		return request{}, false
+	}
+	return anyOf(random, r.answered), true
 }
 
 func (r *requests) popOpen() (request, bool) {

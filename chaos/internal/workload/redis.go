@@ -9,18 +9,23 @@ import (
 	"strings"
 
 	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/redisclient"
 )
 
 // redisFront is one caller's connection to a Redis front.
-type redisFront struct{ redisclient.Client }
+type redisFront struct {
+	redisclient.Client
+	// hasDrawn is whether the last call with a dated key succeeded.
+	hasDrawn bool
+}
 
 func (w *Workload) redisRoutes(address string) []route {
-	f := &redisFront{redisclient.Client{Address: address}}
+	f := &redisFront{Client: redisclient.Client{Address: address}}
 	w.cleanups = append(w.cleanups, f.Close)
 	plain := func(s *sequence) bool { return counter(s) && keyless(s) && s.Increment == 1 }
-	return []route{
+	routes := []route{
 		{"Redis INCR", keyless, func(ctx context.Context, _ *rand.Rand, c *connection, s *sequence) {
 			w.pipeline(ctx, f, c, s, 1)
 		}},
@@ -31,6 +36,29 @@ func (w *Workload) redisRoutes(address string) []route {
 			_ = w.take(ctx, taker{c, f.incrBy}, s, w.request(random, s))
 		}},
 	}
+	if w.cfg.External {
+		return routes
+	}
+	dated := func(s *sequence) bool { return s.Reset != ids.Never && !s.Scoped && s.Mode != ids.Gapless }
+	return append(routes, route{"Redis INCR of a dated key", dated, func(ctx context.Context, random *rand.Rand, c *connection, s *sequence) {
+		// Only a call after a success may name a period that is not open, so that the route is seen to work.
+		date := w.today(s)
+		if f.hasDrawn {
+			date = w.randomDate(random, s)
+		}
+		f.hasDrawn = w.draw(ctx, issuer{c, f.incrDated}, s, request{count: 1, date: date}) == nil
+	}})
+}
+
+func (f *redisFront) incrDated(ctx context.Context, s *sequence, req request) (client.Issued, error) {
+	period := s.Reset.Period(req.date)
+	_ = f.Send(ctx, redisclient.Command("INCR", s.Name+":"+s.Reset.Label(period))) // if it fails, so does receive
+	number, err := f.receive()
+	if err != nil || s.TextFormat == "" {
+		return client.Issued{Numbers: []int64{number}, Period: period}, err
+	}
+	// A dated key gives the number without its format.
+	return client.Issued{Texts: []string{s.formatter.Text(ids.Series{Period: period}, number)}, Period: period}, nil
 }
 
 // pipeline sends count INCRs at once and records the outcome of each. After a failure

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/calendar"
 )
 
 // role is what a run does with a sequence.
@@ -25,6 +26,9 @@ const (
 	idle role = "idle"
 	// late is created while faults go on, or in a drill after the backup.
 	late role = "late"
+	// serial has series, and sharded is a counter with shards. Both have callers of their own.
+	serial  role = "series"
+	sharded role = "sharded"
 )
 
 var modes = []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless}
@@ -51,30 +55,38 @@ type sequence struct {
 	// leasesMayWait is set around a restore, and from a resume on. The cluster then refuses
 	// Snowflake leases with ErrConflict until all earlier ones must have expired.
 	leasesMayWait atomic.Bool
+
+	// These are used only if the sequence has series.
+	calendar  calendar.Calendar
+	formatter *ids.Formatter
+	books     books
 }
 
-func newSequences(duration time.Duration, nodes int, branches bool) ([]*sequence, error) {
+func newSequences(cfg Config) ([]*sequence, error) {
 	// Each run has new names, since a deleted sequence keeps its mark and a gapless one
 	// would then begin with a hole.
 	prefix := "chaos-" + strings.ToLower(cryptorand.Text()[:8])
 	var sequences []*sequence
 	add := func(def ids.Definition, role role) {
 		def.RangeSize, def.Description = 20, "made by idraft chaos"
+		if def.Mode == ids.Gapless {
+			def.KeyRetention = keyRetention(cfg.Duration)
+		}
 		sequences = append(sequences, &sequence{Definition: def, index: uint16(len(sequences)), role: role})
 	}
 	for _, mode := range modes {
 		for _, role := range []role{busy, churned, idle, late} {
 			def := ids.DefineCounter(fmt.Sprintf("%s/%v/%s", prefix, mode, role))
-			def.Mode, def.KeyRetention = mode, duration+time.Hour
+			def.Mode = mode
 			if role == churned {
 				// The leader reserves only a fraction of the values left, so a low max
 				// gives small windows, which must be extended all the time.
-				def.Start, def.Increment, def.Max = 2, 3, (1+int64(duration/(10*time.Minute)))<<29
+				def.Start, def.Increment, def.Max = 2, 3, (1+int64(cfg.Duration/(10*time.Minute)))<<29
 			}
 			add(def, role)
 		}
 	}
-	if branches {
+	if cfg.Halts {
 		for _, b := range []Branch{OldBranch, NewBranch} {
 			def := ids.DefineCounter(fmt.Sprintf("%s/%v/%s", prefix, ids.Ordered, b))
 			def.Mode = ids.Ordered
@@ -83,11 +95,29 @@ func newSequences(duration time.Duration, nodes int, branches bool) ([]*sequence
 	}
 	add(ids.DefineScrambledDigits(prefix+"/scrambled", 12), busy)
 	for _, policy := range []ids.ClockPolicy{ids.ClockSteady, ids.ClockWait, ids.ClockBits} {
-		def, err := newSnowflake(fmt.Sprintf("%s/snowflake/%v", prefix, policy), policy, nodes)
+		def, err := newSnowflake(fmt.Sprintf("%s/snowflake/%v", prefix, policy), policy, len(cfg.Client.Endpoints))
 		if err != nil {
 			return nil, err
 		}
+		if policy == ids.ClockSteady && !cfg.External {
+			def.Shards = snowflakeShards
+		}
 		add(def, busy)
+	}
+	if cfg.External {
+		return sequences, nil
+	}
+	for _, def := range defineSharded(prefix) {
+		add(def, sharded)
+	}
+	for _, def := range defineSeries(prefix) {
+		add(def, serial)
+		s := sequences[len(sequences)-1]
+		var err error
+		if s.calendar, err = calendar.For(def); err != nil {
+			return nil, err
+		}
+		s.formatter = def.Formatter()
 	}
 	return sequences, nil
 }
@@ -107,6 +137,10 @@ func (w *Workload) find(mode ids.Mode, role role) *sequence {
 
 func (w *Workload) ofKind(kind ids.Kind) []*sequence {
 	return slices.DeleteFunc(slices.Clone(w.sequences), func(s *sequence) bool { return s.Kind != kind })
+}
+
+func (w *Workload) withRole(role role) []*sequence {
+	return slices.DeleteFunc(slices.Clone(w.sequences), func(s *sequence) bool { return s.role != role })
 }
 
 // pick chooses a counter of the given mode for one call through c. The caller must call

@@ -26,7 +26,7 @@ const (
 // startTenants starts a caller that runs one tenant after another. A cluster that loses history
 // may forget a token or its revocation, so runs in which it does have none.
 func (w *Workload) startTenants(ctx context.Context) {
-	if w.cfg.Client.Token == "" || w.cfg.External || w.cfg.Drill || w.cfg.Halts {
+	if w.cfg.Client.Token == "" || w.cfg.External || w.cfg.losesHistory() {
 		return
 	}
 	w.repeat(max(tenantPace, w.cfg.Duration/maxHolderStarts), func(random *rand.Rand) {
@@ -61,7 +61,7 @@ func (w *Workload) runTenant(ctx context.Context, random *rand.Rand) {
 
 	s := anyOf(random, w.ofKind(ids.Snowflake))
 	h := &holder{Workload: w, sequence: s, stub: idraftv1.NewIDServiceClient(c.Conn()), stale: new(staleRequests)}
-	h.minter = ids.NewMinter(s.Snowflake, ids.Clock{Wall: time.Now, Monotonic: w.cfg.Recorder.Now})
+	h.minter = ids.NewMinter(s.Snowflake, ids.Clock{Wall: cfg.Now, Monotonic: w.cfg.Recorder.Now})
 	leased := w.burst(ctx, index, s, 1, h.next) == nil
 	if _, err := admin.RevokeToken(ctx, &idraftv1.RevokeTokenRequest{Name: name}); err != nil || !leased {
 		return

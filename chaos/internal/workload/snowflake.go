@@ -71,7 +71,7 @@ func (w *Workload) runShortLivedClient(ctx context.Context, random *rand.Rand, s
 	}
 	defer func() { _ = c.Close() }()
 	for range 1 + random.IntN(12) {
-		err := w.burst(ctx, index, s, 1+random.IntN(maxCount), c.Sequence(s.Name).Next)
+		err := w.shardedBurst(ctx, random, &connection{Client: c, index: index}, s, 1+random.IntN(maxCount))
 		if err != nil || !clock.Sleep(w.stopped, 2*lightPace) {
 			return
 		}

@@ -27,15 +27,22 @@ type Config struct {
 	Drill bool
 	// Archive is nil unless the cluster has one.
 	Archive *Archive
+	// Calendar gives the clients their day, and must be that of the nodes. It is nil for an external
+	// cluster.
+	Calendar *clock.Calendar
 	// Halts says that the cluster may be halted and resumed, and adds the sequences of
 	// [Branch].
 	Halts bool
-	// External says that the cluster outlives the run.
+	// External says that the cluster outlives the run. It then gets no series and no shards, since
+	// those would keep it from going back to the first release.
 	External bool
 	// Simulated leaves out the agent, which needs real sockets, and lengthens every
 	// pause between calls, so that the simulation can run more seeds in the same time.
 	Simulated bool
 }
+
+// losesHistory reports whether the cluster may forget what it has answered.
+func (c *Config) losesHistory() bool { return c.Drill || c.Halts }
 
 // simulatedSlowdown multiplies the pauses of a simulated load.
 const simulatedSlowdown = 12
@@ -95,7 +102,7 @@ type Workload struct {
 
 // New creates the sequences, connects the clients and starts the load.
 func New(ctx context.Context, cfg Config) (*Workload, error) {
-	sequences, err := newSequences(cfg.Duration, len(cfg.Client.Endpoints), cfg.Halts)
+	sequences, err := newSequences(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -117,6 +124,7 @@ func New(ctx context.Context, cfg Config) (*Workload, error) {
 
 // newWorkload returns a load that has no clients yet, and the context for its calls.
 func newWorkload(ctx context.Context, cfg Config, common *shared) (*Workload, context.Context) {
+	cfg.Client.Now = (&clock.Clock{Calendar: cfg.Calendar}).Now
 	w := &Workload{shared: common, cfg: cfg, direct: cfg.Client, changingGapless: make(chan struct{}, 1)}
 	if cfg.Halts {
 		w.cfg.Client.Dial = w.gate.dial
