@@ -28,8 +28,8 @@ func ordered(name string, change func(*ids.Definition)) ids.Definition {
 	return def.WithDefaults()
 }
 
-func daily(name string) ids.Definition {
-	return ordered(name, func(d *ids.Definition) { d.Reset = ids.Daily })
+func dailyOrder() ids.Definition {
+	return ordered("order", func(d *ids.Definition) { d.Reset = ids.Daily })
 }
 
 // formatted resets daily, and has IDs that are numbers.
@@ -38,7 +38,7 @@ func formatted(name string) ids.Definition {
 }
 
 func TestADatedKeyDrawsFromItsSeries(t *testing.T) {
-	f := start(t, onMarch1(node.Config{}), daily("order"), formatted("bill"),
+	f := start(t, onMarch1(node.Config{}), dailyOrder(), formatted("bill"),
 		ordered("month", func(d *ids.Definition) { d.Reset = ids.Monthly }),
 		ordered("app:year", func(d *ids.Definition) { d.Reset, d.Scoped = ids.Yearly, true }))
 	f.dial().play(`
@@ -68,7 +68,7 @@ func TestADatedKeyDrawsFromItsSeries(t *testing.T) {
 }
 
 func TestAWrongDateIsRefusedAndCreatesNothing(t *testing.T) {
-	f := start(t, onMarch1(node.Config{RedisCreate: true}), daily("order"),
+	f := start(t, onMarch1(node.Config{RedisCreate: true}), dailyOrder(),
 		ordered("shop", func(d *ids.Definition) { d.Reset, d.Scoped = ids.Daily, true }),
 		ordered("gapless", func(d *ids.Definition) { d.Reset, d.Mode = ids.Daily, ids.Gapless }))
 	s := f.dial()
@@ -101,7 +101,7 @@ func TestAWrongDateIsRefusedAndCreatesNothing(t *testing.T) {
 }
 
 func TestASequenceOfThatVeryNameWins(t *testing.T) {
-	f := start(t, onMarch1(node.Config{}), ordered("order:20270228", func(d *ids.Definition) { d.Start = 500 }), daily("order"))
+	f := start(t, onMarch1(node.Config{}), ordered("order:20270228", func(d *ids.Definition) { d.Start = 500 }), dailyOrder())
 	s := f.dial()
 	s.play(`
 		INCR order:20270228 => :500
@@ -120,7 +120,7 @@ func TestASequenceOfThatVeryNameWins(t *testing.T) {
 }
 
 func TestAnExpiryOnADatedKeyDropsNothing(t *testing.T) {
-	s := start(t, onMarch1(node.Config{}), daily("order"), ids.DefineCounter("plain")).dial()
+	s := start(t, onMarch1(node.Config{}), dailyOrder(), ids.DefineCounter("plain")).dial()
 	s.play(`
 		INCR order:20270301 => :1
 		EXPIRE order:20270301 86400 => :1
@@ -148,7 +148,7 @@ func TestAnExpiryOnADatedKeyDropsNothing(t *testing.T) {
 }
 
 func TestDatedKeysInATransaction(t *testing.T) {
-	start(t, onMarch1(node.Config{}), daily("order"), ids.DefineCounter("plain")).dial().play(`
+	start(t, onMarch1(node.Config{}), dailyOrder(), ids.DefineCounter("plain")).dial().play(`
 		MULTI => +OK
 		GET order:20270301 => +QUEUED
 		INCR order:20270301 => +QUEUED
@@ -179,7 +179,7 @@ func TestDatedKeysInATransaction(t *testing.T) {
 }
 
 func TestADatedKeyOnlyRises(t *testing.T) {
-	f := start(t, onMarch1(node.Config{}), daily("order"), formatted("bill"))
+	f := start(t, onMarch1(node.Config{}), dailyOrder(), formatted("bill"))
 	f.dial().play(`
 		SET order:20270301 5 XX => $-1
 		SET order:20270301 4100 => +OK
@@ -203,7 +203,7 @@ func TestADatedKeyOnlyRises(t *testing.T) {
 
 // Each caller does what an application does at midnight: SETNX of 1, and INCR if that fails.
 func TestOneCallerSeedsADatedKey(t *testing.T) {
-	f := start(t, onMarch1(node.Config{}), daily("order"))
+	f := start(t, onMarch1(node.Config{}), dailyOrder())
 	var running sync.WaitGroup
 	var seen sync.Map
 	for range 16 {
@@ -228,7 +228,7 @@ func TestOneCallerSeedsADatedKey(t *testing.T) {
 
 func TestADatedKeyNeedsTheRightsToItsSequence(t *testing.T) {
 	const admin = "the-admin-token-of-this-test"
-	f := start(t, onMarch1(node.Config{AdminToken: admin, RedisCreate: true}), daily("order"))
+	f := start(t, onMarch1(node.Config{AdminToken: admin, RedisCreate: true}), dailyOrder())
 	f.cluster.CreateToken(t, "app", 0, "order")
 	f.cluster.CreateToken(t, "keys", 0, "order:*")
 	f.cluster.CreateToken(t, "other", 0, "other")
@@ -255,7 +255,7 @@ func TestADatedKeyNeedsTheRightsToItsSequence(t *testing.T) {
 }
 
 func TestANameAloneGivesFinishedIDsOrARefusal(t *testing.T) {
-	start(t, onMarch1(node.Config{}), daily("order"), formatted("bill"),
+	start(t, onMarch1(node.Config{}), dailyOrder(), formatted("bill"),
 		ordered("shop", func(d *ids.Definition) { d.Scoped = true }),
 		ordered("text", func(d *ids.Definition) { d.TextFormat = "INV-{n}" }),
 		ordered("digits", func(d *ids.Definition) { d.TextFormat, d.Max = "9{n:3}", 999 }),
