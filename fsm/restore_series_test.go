@@ -328,3 +328,19 @@ func TestALedgerExplainsWhatARecoveryHasSkippedInASeries(t *testing.T) {
 		t.Errorf("the rows are %v, want %v", got, want)
 	}
 }
+
+func TestTheSkipSuggestedForSeriesIsThatOfOneSeriesInOnePeriod(t *testing.T) {
+	m := newMarchMachine(t, ids.Unique)
+	small := createDaily("a", ids.Unique).Definition
+	small.Max, small.RangeSize, small.MaxRange = 999_999, 1, 100
+	s := m.commit(&Update{Definition: small}).Sequence
+	for range 10 {
+		s = m.commit(reserveIn("x", march2, 100), reserveIn("y", march2, 100), reserveIn("z", march2, 100), reserveIn("x", march2, 0)).Sequence
+		m.now += Millis(time.Hour.Milliseconds())
+	}
+	// Each series takes 2,400 a day, and the suggestion allows for ten times that.
+	backup := m.now.Time()
+	if skip := s.SuggestSkip(backup, backup.AddDate(0, 1, 0)); skip < 24_000 || skip > 25_000 {
+		t.Errorf("a month after the backup the skip is %d", skip)
+	}
+}
