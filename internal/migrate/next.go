@@ -121,7 +121,9 @@ func (rr rowReader) nextID(r row) (NextID, error) {
 	if err := ids.CheckName(id.Name); err != nil {
 		return NextID{}, err
 	}
-	id.Scope = rr.cell(r, "scope").text
+	if i, has := rr.layout["scope"]; has {
+		id.Scope = r.cells[i].text // spaces within quotes are part of a scope
+	}
 	if id.Period, err = parsePeriod(rr.cell(r, "period").text); err != nil {
 		return NextID{}, err
 	}
