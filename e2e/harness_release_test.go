@@ -148,10 +148,8 @@ func buildWithColor(t *testing.T) string {
 		{File: "fsm/version.go", Old: fmt.Sprint("NewestVersion Version = ", colorVersion-1), New: fmt.Sprint("NewestVersion Version = ", colorVersion)},
 		{File: "rpc/idraftv1/types.pb.go", New: generateWithColor(t)},
 		after("ids/definition.go", "\tDescription string\n", "Color string\n"),
-		{
-			File: "fsm/definition.go", Old: "(_ *codec, _ *ids.Definition) {",
-			New: `(c *codec, d *ids.Definition) { optional(c, Feature{Name: "color", Since: NewestVersion}, &d.Color, text)`,
-		},
+		after("fsm/definition.go", "optional(c, ShardsFeature, &d.Shards, number)\n",
+			`optional(c, Feature{Name: "color", Since: NewestVersion}, &d.Color, text)`+"\n"),
 		after("rpc/idraftv1/definition.go", "new(int32(d.Width)),\n\t}\n", "if d.Color != \"\" { x.Color = &d.Color }\n"),
 		after("rpc/idraftv1/definition.go", "overlay(&d.Prefix, x.Prefix)\n", "overlay(&d.Color, x.Color)\n"),
 		after("cmd/idraft/definition.go", "func() { m.Description = &d.Description })\n",
