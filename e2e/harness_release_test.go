@@ -150,7 +150,7 @@ func buildWithColor(t *testing.T) string {
 		after("ids/definition.go", "\tDescription string\n", "Color string\n"),
 		after("fsm/definition.go", "optional(c, ShardsFeature, &d.Shards, number)\n",
 			`optional(c, Feature{Name: "color", Since: NewestVersion}, &d.Color, text)`+"\n"),
-		after("rpc/idraftv1/definition.go", "new(int32(d.Width)),\n\t}\n", "if d.Color != \"\" { x.Color = &d.Color }\n"),
+		after("rpc/idraftv1/definition.go", "unlessZero(d.Shards),\n", "Color: unlessZero(d.Color),\n"),
 		after("rpc/idraftv1/definition.go", "overlay(&d.Prefix, x.Prefix)\n", "overlay(&d.Color, x.Color)\n"),
 		after("cmd/idraft/definition.go", "func() { m.Description = &d.Description })\n",
 			`f.add("color", choice(&d.Color, "red", "blue"), "", func() { m.Color = &d.Color })`+"\n"),
