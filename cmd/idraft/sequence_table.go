@@ -115,7 +115,9 @@ func countingRows(t table, s view.Sequence) {
 	} else if s.Ceiling != nil {
 		t.row("Ceiling:", fmt.Sprintf("%d (how many IDs may be reserved before the archive must store another record)", *s.Ceiling))
 	}
-	if s.Held {
+	if s.Held && s.HasSeries() {
+		t.row("Held:", "yes, until its series are given their next numbers from your books: "+releaseSeriesAdvice)
+	} else if s.Held {
 		t.row("Held:", "yes, until it is given the next ID from your books: "+releaseAdvice)
 	}
 	t.row("Used:", percent(*s.Used)+where)
