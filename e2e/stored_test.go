@@ -55,6 +55,8 @@ type facts struct {
 	Tokens []object
 	// Archive has the settings from `archive status -o json`, if there was an archive.
 	Archive object `json:",omitempty"`
+	// Series is nil in the first format, which has no series, formats, shards or ledgers.
+	Series *seriesFacts `json:",omitempty"`
 }
 
 // object is JSON whose fields the test need not know.
@@ -116,6 +118,7 @@ func TestStoredBackupsRestoreWhole(t *testing.T) {
 		wantText(t, restore.stderr, "leaves a gap in 2 of the gapless")
 		c.cli("snapshot", "lift-guard").succeeds()
 		for _, f := range all {
+			f.releaseSeries(c)
 			f.check(c, skip)
 		}
 	})
@@ -140,6 +143,7 @@ func restoreStoredArchive(t *testing.T, dir string, all []facts) {
 		gapless := f.Prefix + "gapless"
 		c.cli("next", gapless).fails("held")
 		c.cli("sequence", "advance", gapless, "--to", fmt.Sprint(f.Highest[gapless]+f.Keyed.Increment)).succeeds()
+		f.releaseSeries(c)
 		f.check(c, 0)
 	}
 }
@@ -172,6 +176,10 @@ func (f facts) check(c *cluster, skip int64) {
 				t.Errorf("%s: %s is %v, want %v", name, field, got[field], value)
 			}
 		}
+	}
+
+	if f.Series != nil {
+		f.Series.check(c, f.Prefix, skip)
 	}
 
 	c.cli("next", f.Prefix+"deleted").fails()
@@ -312,6 +320,10 @@ func (c *cluster) populate(prefix string) facts {
 		"snowflake": "--snowflake time:41,datacenter:5,worker:5,sequence:12 --epoch 2020-01-01 --workers 3-9 --horizon 1m --clock-policy wait --max-wait 7ms",
 		"uuid":      "--uuid v7 --prefix user_",
 		"deleted":   "",
+		"bills":     "--mode gapless --ledger --max-ledger-rows 5000 --scoped --max-series 50 --reset yearly --zone Asia/Shanghai --format INV-{scope}-{yyyy}-{n:6}",
+		"tickets":   "--mode ordered --reset daily --keep-periods 5 --format {yyyy}{mm}{dd}{n:9}",
+		"codes":     "--scramble-bits 40 --format {n:base32:8}{check}",
+		"sharded":   "--shards 16",
 	} {
 		c.cli(append([]string{"sequence", "create", prefix + name}, strings.Fields(flags)...)...).succeeds()
 		f.Definitions[prefix+name] = nil
@@ -330,6 +342,7 @@ func (c *cluster) populate(prefix string) facts {
 		f.Highest[prefix+name] = r.Last()
 	}
 	f.Scrambled = c.cli("next", prefix+"scrambled").succeeds()
+	f.Series = c.populateSeries(prefix)
 	f.Lease = c.leaveALease(prefix + "snowflake").AsLease()
 	c.cli("sequence", "delete", prefix+"deleted", "--yes").succeeds()
 	delete(f.Definitions, prefix+"deleted")
@@ -342,7 +355,7 @@ func (c *cluster) populate(prefix string) facts {
 
 	for name := range f.Definitions {
 		shown := c.show(name)
-		for _, changing := range []string{"mark", "ceiling", "last_reserved", "used", "rate", "exhaust_time", "leases"} {
+		for _, changing := range []string{"mark", "ceiling", "last_reserved", "used", "rate", "exhaust_time", "leases", "series", "series_count", "ledger_rows"} {
 			delete(shown, changing)
 		}
 		f.Definitions[name] = shown
