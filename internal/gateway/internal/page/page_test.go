@@ -60,18 +60,19 @@ func TestListsSeries(t *testing.T) {
 	bills.Max, sharded.Shards = 7, 16
 	c := start(t, "", bills, busy, unused, sharded)
 	issued := c.next(t, "bills", "acme", 7)
-	for i := range 21 {
+	c.next(t, "busy", "<img src=x>", 1)
+	for i := range 20 {
 		c.next(t, "busy", fmt.Sprintf("shop%02d", i), 1)
 	}
 
 	body := c.get(t, "", "").body
 	first := issued.GetPeriod().GetFirstDay()
 	row := regexp.MustCompile(`<b>bills</b></td>\s*<td class="date">` + first[:4] + `</td>\s*<td class="text">acme</td>\s*<td class="number">7</td>`)
-	if !row.MatchString(body) || strings.Contains(body, "shop20") {
-		t.Error("the page should list the series of bills, and only 20 of busy")
+	if !row.MatchString(body) || strings.Contains(body, "shop19") || strings.Contains(body, "<img") {
+		t.Error("the page should list the series of bills, and only 20 of busy, as text")
 	}
 	wantAll(t, body, "resets yearly in Asia/Shanghai · scoped · 1 series", bills.TextFormat, "a series is all reserved",
-		"21 series", "shop00", "shop19", "and more", "None yet", "16 shards")
+		"21 series", ">&lt;img src=x&gt;<", "shop18", "and more", "None yet", "16 shards")
 	wantAll(t, c.get(t, "?name=bills&id="+issued.GetTexts()[6], "").body, "<dd>"+first+"</dd>", ">acme</dd>", "<dt>Number</dt><dd>7</dd>")
 	wantAll(t, c.get(t, "?name=sharded&id=32", "").body, "<dt>Shard</dt><dd>0</dd>")
 }
