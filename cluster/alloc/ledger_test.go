@@ -66,6 +66,7 @@ func TestAnIDOfSeveralPeriodsIsVoidedOnlyWithADate(t *testing.T) {
 		must.Succeed(t, err)
 		l.wantNumber(withKey(one("x", 0), "today"), 1, 2027_03_02)
 		l.wantError(withKey(one("x", 0), "yesterday"), ids.ErrConflict, "now void")
+		l.wantError(withKey(one("x", 2001_01_01), "yesterday"), ids.ErrConflict, "now void")
 	})
 }
 

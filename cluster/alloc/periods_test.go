@@ -22,7 +22,7 @@ func (l testLeader) wantOpen(oldest ids.Date, series int) {
 }
 
 func TestTheLeaderClosesOldPeriodsWithoutARequest(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		const scopes = 3000 // more than one command drops
 		l.setClock("2027-03-01T12:00:00Z")
 		l.createSeries(ids.Unique, func(d *ids.Definition) { d.KeepPeriods = 1 })
@@ -53,7 +53,7 @@ func TestTheLeaderClosesOldPeriodsWithoutARequest(t *testing.T) {
 }
 
 func TestAClockThatJumpsByYearsLeavesTodayOpen(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		l.setClock("2027-03-10T00:00:00Z")
 		l.createSeries(ids.Ordered, nil)
 		l.wantNumber(one("x", 0), 1, 2027_03_10)

@@ -3,6 +3,7 @@ package alloc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/idraft/idraft/cluster"
@@ -188,8 +189,11 @@ func (b *batch) choosePeriods(ctx context.Context) (err error) {
 		id, refusal := w.choose(req.Series, now)
 		// A kept key is answered whatever its date, since its caller has no other way to learn its number.
 		if refusal != nil && req.Key != "" {
-			if _, period, err := b.leadership.State().Lookup(req.Sequence, req.Series.Scope, req.Key); err == nil {
+			switch _, period, err := b.leadership.State().Lookup(req.Sequence, req.Series.Scope, req.Key); {
+			case err == nil:
 				id.Period, refusal = period, nil
+			case errors.Is(err, ids.ErrConflict): // its number is void
+				refusal = err
 			}
 		}
 		if b.periods[i] = id.Period; refusal != nil {

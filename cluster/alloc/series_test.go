@@ -119,7 +119,7 @@ func TestAKeyRetriedAfterMidnightGetsItsOldNumber(t *testing.T) {
 }
 
 func TestADateMustLieInAnOpenPeriod(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		l.setClock("2011-12-30T09:59:55Z") // the end of 29 December in Samoa, where 31 December comes next
 		l.createSeries(ids.Ordered, func(d *ids.Definition) { d.Zone = "Pacific/Apia" })
 		l.wantNumber(one("x", 2011_12_26), 1, 2011_12_26)
@@ -221,7 +221,7 @@ func TestChangesReachTheWindowsOfSeries(t *testing.T) {
 }
 
 func TestSeenCountsOnlyInItsOwnPeriod(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		l.createSeries(ids.Unique, nil)
 		req := one("x", 0)
 		req.Seen, req.SeenPeriod = 50, 1999_12_31
