@@ -109,10 +109,10 @@ func (d Definition) SeriesName(s Series) string {
 func (d Definition) CheckSeriesRoom(s Series, p Position, count int64) error {
 	switch capacity := d.Capacity(); {
 	case p >= capacity:
-		return ErrExhausted.Errorf("%s is exhausted: it has reached its max, %d", d.SeriesName(s), d.Max)
+		return ErrExhausted.Errorf("%s is exhausted: it has reached its max, %s", d.SeriesName(s), d.describeMax())
 	case Position(count) > capacity-p:
-		return ErrExhausted.Errorf("%s is nearly exhausted: %d IDs were asked for and %d are left up to its max, %d",
-			d.SeriesName(s), count, capacity-p, d.Max)
+		return ErrExhausted.Errorf("%s is nearly exhausted: %d IDs were asked for and %d are left up to its max, %s",
+			d.SeriesName(s), count, capacity-p, d.describeMax())
 	}
 	return nil
 }
