@@ -59,6 +59,8 @@ func TestUpgradeHalfDoneRefusesFeaturesByName(t *testing.T) {
 			n.cli("next", "plain", "--date", "2027-03-01").fails("does not reset")
 			n.cli("next", "plain", "--note", "paid").fails("keeps no ledger")
 			n.cli("next", "plain", "--shard-key", "3").fails("has no shards")
+			n.cli("ledger", "list", "plain").fails(`"ledger"`, "upgrade")
+			n.cli("ledger", "void", "plain", "1", "--reason", "cancelled").fails(`"ledger"`, "upgrade")
 		}
 	}
 	c.wantSequences("plain")
