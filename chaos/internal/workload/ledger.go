@@ -34,7 +34,7 @@ func (w *Workload) voidAtRandom(ctx context.Context) {
 		defer cancel()
 		s, c := anyOf(random, w.withLedger()), anyOf(random, w.stubs)
 		req, ok := s.requests.anyAnswered(random)
-		if !ok || req.first == 0 {
+		if !ok || req.first == 0 || req.key%3 != 0 { // most numbers must stand, to test their retries
 			return
 		}
 		op := history.Op{Call: history.Void, Client: c.index, Sequence: s.index, Key: req.key, Scope: req.scope, Period: req.series.Period, First: req.first}
