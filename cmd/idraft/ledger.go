@@ -43,8 +43,8 @@ numbers that it took.
 Rows are printed as they come, and --timeout bounds only a silence. If the listing
 breaks off, the exit code is 1.
 
-In CSV, text that a spreadsheet would run as a formula or alter as a number gets a
-leading apostrophe. JSON is exact.`,
+In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+JSON is exact.`,
 		Example: `  idraft ledger list invoices --scope acme
   idraft ledger list invoices --from 2027-01-01 --to 2027-12-31 -o csv > 2027.csv
   idraft ledger list invoices --scope acme --id INV-2027-000009`,

@@ -128,7 +128,7 @@ func (l *ledgerCSV) Write(rows []LedgerRow) error {
 		}
 		records[i] = []string{
 			asText(r.ID), r.Time, asText(r.Key), asText(r.Token), asText(r.Note), r.State, asText(r.Reason),
-			asText(r.Scope), r.Period.String(), asText(strconv.FormatInt(r.Number, 10)), r.VoidTime, asText(r.VoidToken), asText(skipped),
+			asText(r.Scope), r.Period.String(), strconv.FormatInt(r.Number, 10), r.VoidTime, asText(r.VoidToken), skipped,
 		}
 	}
 	if err := csv.NewWriter(&batch).WriteAll(records); err != nil {
@@ -142,46 +142,22 @@ func (l *ledgerCSV) End() error { return l.Write(nil) }
 
 func (l *ledgerCSV) Abort() { fmt.Fprintln(l.w, Incomplete) }
 
-var (
-	// formula matches what a spreadsheet may run. It matches a leading apostrophe too, so
-	// that the one which asText adds can always be told from the user's own.
-	formula = regexp.MustCompile(`^('|[\pZ\s"]*[-=+@＝＋－＠])`)
-	// figure matches what a spreadsheet may read as a number, a date or a time.
-	figure = regexp.MustCompile(`^[\pZ\p{Sc}(.,]*\pN[-\pN\pZ\p{Sc}().,/:%]*([eE][-+]?\d+)?\pZ*$`)
-	// monthDate matches a date with an English month, such as the ID MAR-0001.
-	monthDate = regexp.MustCompile(`(?i)^(\d+[-/ ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[-/ ]?\d[-/, \d]*$`)
-)
+// formula matches what a spreadsheet may run. It matches a leading apostrophe too, so that the
+// one which asText adds can always be told from the user's own.
+var formula = regexp.MustCompile(`^('|[\pZ\s"]*[-=+@＝＋－＠])`)
 
-// spreadsheetDigits is how many digits of a number a spreadsheet keeps.
-const spreadsheetDigits = 15
-
-// asText puts an apostrophe before text that a spreadsheet would run or alter. A tab would
-// be less visible, but some spreadsheets drop it and then run the rest.
+// asText puts an apostrophe before text that a spreadsheet would run. A tab would be less
+// visible, but some spreadsheets drop it and then run the rest. An ID such as 000123 stays as it
+// was issued, since an export is matched against the application's own table.
 //
 // Where the decimal mark is a comma, spreadsheets split a line at semicolons, even inside
-// quotes. What follows a semicolon is therefore guarded against formulas too.
+// quotes. What follows a semicolon is therefore guarded too.
 func asText(text string) string {
-	if text == "" || isExactNumber(text) {
-		return text
-	}
-	first, rest, split := strings.Cut(text, ";")
-	if formula.MatchString(first) || figure.MatchString(text) || monthDate.MatchString(text) {
-		first = "'" + first
-	}
-	if !split {
-		return first
-	}
-	cells := []string{first}
-	for cell := range strings.SplitSeq(rest, ";") {
+	cells := strings.Split(text, ";")
+	for i, cell := range cells {
 		if formula.MatchString(cell) {
-			cell = "'" + cell
+			cells[i] = "'" + cell
 		}
-		cells = append(cells, cell)
 	}
 	return strings.Join(cells, ";")
-}
-
-// isExactNumber reports whether text is a whole number that a spreadsheet keeps as it is.
-func isExactNumber(text string) bool {
-	return len(text) <= spreadsheetDigits && (text == "0" || text[0] != '0') && strings.Trim(text, "0123456789") == ""
 }
