@@ -267,22 +267,22 @@ func (l *Ledger) row(p *span, at ids.Position, void *voidRecord) ids.LedgerRow {
 		Time: p.time.Time(), Key: p.key, Token: p.token, Note: p.note,
 	}
 	switch {
-	case p.skipped != notSkipped:
+	case p.skipped == skippedByRecovery:
 		row.Skipped = int64(p.to - p.from)
-		row.Void = &ids.Void{Reason: l.explainSkip(p), Time: row.Time, Token: p.token}
+		row.Unknown = "a recovery has no record of " + l.describeSpan(p) + ", which may have been issued: see your own books"
+	case p.skipped == skippedByAdvance:
+		row.Skipped = int64(p.to - p.from)
+		row.Void = &ids.Void{Reason: "an advance skipped " + l.describeSpan(p), Time: row.Time, Token: p.token}
 	case void != nil:
 		row.Void = &ids.Void{Reason: void.reason, Time: void.Time.Time(), Token: void.Token}
 	}
 	return row
 }
 
-func (l *Ledger) explainSkip(p *span) string {
+func (l *Ledger) describeSpan(p *span) string {
 	what := l.formatter.Text(p.series, l.Value(p.from))
 	if count := p.to - p.from; count > 1 {
 		what = fmt.Sprintf("the %d numbers from %s to %s", count, what, l.formatter.Text(p.series, l.Value(p.to-1)))
 	}
-	if p.skipped == skippedByAdvance {
-		return "an advance skipped " + what
-	}
-	return "a recovery skipped " + what + ", which the lost history may have issued"
+	return what
 }

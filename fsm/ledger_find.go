@@ -126,9 +126,9 @@ func (v Viewer) sees(p *span) bool { return v.Admin || v.Token != "" && v.Token 
 
 // errNoRow is the answer for a row that is missing, or hidden from the viewer.
 func (v Viewer) errNoRow(s *Sequence, id ids.Series, what string) error {
-	why := "it was never issued, or its row has been trimmed"
+	why := "it was never issued, or its row has been trimmed or lost in a recovery"
 	if !v.Admin {
-		why = "it was never issued, its row has been trimmed, or it belongs to another token"
+		why = "it was never issued, its row has been trimmed or lost in a recovery, or it belongs to another token"
 	}
 	return ids.ErrNotFound.Errorf("the ledger of %s has no %s: %s", s.SeriesName(id), what, why)
 }
@@ -150,6 +150,9 @@ func (f *FSM) RowsOfNumber(l *Ledger, n Number, v Viewer) (rows []ids.LedgerRow,
 		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.serial, b.serial) })
 		for _, p := range spans {
 			rows = t.appendRows(rows, l, &p, n.Position, n.Position+1)
+			// The row begins at the number that was asked for, so it cannot stand for the whole span.
+			row := &rows[len(rows)-1]
+			row.Skipped = min(row.Skipped, 1)
 		}
 		if rows == nil {
 			err = v.errNoRow(&l.Sequence, n.Series, fmt.Sprint("number ", l.Value(n.Position)))
@@ -167,8 +170,8 @@ func (f *FSM) RowsOfKey(l *Ledger, scope, key string, v Viewer) (rows []ids.Ledg
 		case !found || !v.sees(&p):
 			err = v.errNoRow(&l.Sequence, ids.Series{Scope: scope}, fmt.Sprintf("request key %q", key))
 		case p.rows() > MaxRowsFound:
-			err = ids.ErrInvalid.Errorf("request key %q has %d numbers, and a lookup lists at most %d: look one up by its ID, or use `idraft ledger list`",
-				key, p.rows(), MaxRowsFound)
+			err = ids.ErrInvalid.Errorf("request key %q has %s, and a lookup returns at most %d rows: "+
+				"look one up by its ID, or list the ledger without a key, which needs an admin's token", key, l.describeSpan(&p), MaxRowsFound)
 		default:
 			rows = t.appendRows(nil, l, &p, p.from, p.to)
 		}

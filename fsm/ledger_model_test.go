@@ -116,16 +116,18 @@ func (m *ledgerModel) admit(cmd Command, id ids.Series, rows int64, at Millis) b
 		return false
 	}
 	if m.commit(cmd); lost > 0 {
-		m.addSkip(id, m.explained[id]+1, lost, Stamp{Time: at})
+		row := m.addSkip(id, m.explained[id]+1, lost, Stamp{Time: at})
+		row.Void, row.Unknown = nil, "lost"
 	}
 	return true
 }
 
-func (m *ledgerModel) addSkip(id ids.Series, first, count int64, by Stamp) {
+func (m *ledgerModel) addSkip(id ids.Series, first, count int64, by Stamp) *ids.LedgerRow {
 	m.rows = append(m.rows, ids.LedgerRow{
 		ID: fmt.Sprint(first), Series: id, Number: first, Time: by.Time.Time(), Token: by.Token,
 		Skipped: count, Void: &ids.Void{Time: by.Time.Time(), Token: by.Token},
 	})
+	return &m.rows[len(m.rows)-1]
 }
 
 func (m *ledgerModel) grant() {
@@ -185,7 +187,7 @@ func (m *ledgerModel) void() {
 	cmd := &Void{Name: "a", Number: number, Reason: fmt.Sprint("reason", m.IntN(100)), Stamp: Stamp{Time: m.stamp().Time, Token: viewer.Token}, Admin: viewer.Admin}
 	if row == nil {
 		m.wantRefused(cmd, ids.ErrNotFound, "no such number")
-	} else if m.commit(cmd); row.Void == nil {
+	} else if m.commit(cmd); row.Void == nil && row.Unknown == "" {
 		row.Void = &ids.Void{Reason: cmd.Reason, Time: cmd.Stamp.Time.Time(), Token: viewer.Token}
 		m.keys[[2]string{row.Series.Scope, row.Key}].void = true
 	}
@@ -225,8 +227,10 @@ func (m *ledgerModel) forgetKeys() {
 // wantRows compares all but the wording of a skip's reason.
 func (m *ledgerModel) wantRows(what string, got, want []ids.LedgerRow) {
 	m.t.Helper()
-	for _, row := range got {
-		if row.Skipped > 0 {
+	for i, row := range got {
+		if row.Unknown != "" {
+			got[i].Unknown = "lost"
+		} else if row.Skipped > 0 {
 			row.Void.Reason = ""
 		}
 	}
@@ -260,6 +264,7 @@ func (m *ledgerModel) checkLookups() {
 	if row != nil { // which may stand for many skipped numbers
 		want = append(want, *row)
 		want[0].Number, want[0].ID = int64(number.Position)+1, fmt.Sprint(number.Position+1)
+		want[0].Skipped = min(row.Skipped, 1)
 	}
 	got, numberErr := m.RowsOfNumber(l, number, viewer)
 	if m.wantRows(fmt.Sprint(number, " for ", viewer), got, want); errors.Is(numberErr, ids.ErrNotFound) != (row == nil) {

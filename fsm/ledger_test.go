@@ -62,13 +62,16 @@ func (m *machine) finish(scan *LedgerScan, scope string, limit int) (all []ids.L
 	return all
 }
 
-// summary gives each row as ID, key and, if it is void, reason.
+// summary gives each row as ID, key, and (why it is void) or [why it is unknown].
 func summary(rows []ids.LedgerRow) string {
 	var texts []string
 	for _, row := range rows {
 		text := strings.TrimSpace(row.ID + " " + row.Key)
 		if row.Void != nil {
 			text += " (" + row.Void.Reason + ")"
+		}
+		if row.Unknown != "" {
+			text += " [" + row.Unknown + "]"
 		}
 		texts = append(texts, text)
 	}
@@ -303,7 +306,7 @@ func TestABackupHoldsTheLedgerAndSkipsAreExplained(t *testing.T) {
 	}
 	m.commit(sale("new", 1, 2))
 	m.wantLedger("a", "1 k (typo); 2 k; 3 (an advance skipped 3); "+
-		"4 (a recovery skipped the 10 numbers from 4 to 13, which the lost history may have issued); 14 new")
+		"4 [a recovery has no record of the 10 numbers from 4 to 13, which may have been issued: see your own books]; 14 new")
 }
 
 func TestTheAdvanceThatEndsAHoldBlamesTheRecovery(t *testing.T) {
@@ -314,7 +317,7 @@ func TestTheAdvanceThatEndsAHoldBlamesTheRecovery(t *testing.T) {
 		return tx.Bucket(bucketName).Put(sequenceKey("a"), withChecksum(sequenceKey("a"), encode(&s)))
 	}))
 	m.commit(&Raise{Name: "a", To: 3}, &Raise{Name: "a", To: 4})
-	m.wantLedger("a", "1 k; 2 (a recovery skipped 2, which the lost history may have issued); 3 (an advance skipped 3)")
+	m.wantLedger("a", "1 k; 2 [a recovery has no record of 2, which may have been issued: see your own books]; 3 (an advance skipped 3)")
 }
 
 func TestAnIDLeadsToItsRows(t *testing.T) {

@@ -19,11 +19,14 @@ type LedgerRow struct {
 	Time time.Time
 	// Key is the request key, Token the name of the caller's token, and Note what the caller said.
 	Key, Token, Note string
-	// Void is nil while the number stands.
+	// Void is nil unless the number is void.
 	Void *Void
 	// Skipped is zero for a number that was issued. Otherwise the row stands for that many
-	// consecutive numbers that an advance or a recovery passed over, and is void.
+	// consecutive numbers that an advance or a recovery passed over. Those of an advance are void.
 	Skipped int64
+	// Unknown is empty unless a recovery passed over the numbers, and then says why their rows
+	// are missing. They are not void: they may have been issued.
+	Unknown string
 }
 
 // Void says why a number was withdrawn, when, and with which token.

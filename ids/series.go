@@ -84,11 +84,23 @@ func (d Definition) CheckChoice(scope string, date Date) error {
 	case !d.Scoped && scope != "":
 		return ErrInvalid.Errorf("sequence %q is not scoped: leave the scope out", d.Name)
 	case d.Reset == Never && date != 0:
-		return ErrInvalid.Errorf("sequence %q does not reset: leave the date out", d.Name)
+		return d.errNoReset()
 	case date != 0 && !date.Valid():
 		return ErrInvalid.Errorf("%v is no date", date)
 	}
 	return checkText("the scope", scope, MaxScopeBytes)
+}
+
+// ParsePeriod is [Reset.ParsePeriod] for the sequence. The empty text gives the zero Date.
+func (d Definition) ParsePeriod(text string) (Date, error) {
+	if text != "" && d.Reset == Never {
+		return 0, d.errNoReset()
+	}
+	return d.Reset.ParsePeriod(text)
+}
+
+func (d Definition) errNoReset() error {
+	return ErrInvalid.Errorf("sequence %q does not reset: leave the date out", d.Name)
 }
 
 // SeriesName names a series of the sequence for a message, as in

@@ -62,7 +62,7 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 		i.alarm.observe(rights, req, resp, err)
 	}
 	if policy.audit {
-		i.audit.record(ctx, rights, info.FullMethod, req, err)
+		i.audit.record(ctx, rights, info.FullMethod, req, err, auditedResult(req, resp)...)
 	}
 	return resp, err
 }
@@ -134,8 +134,9 @@ func newAuditor(log *slog.Logger) *auditor {
 	return &auditor{log: log, refusals: rate.NewLimiter(10, 100)}
 }
 
-// record logs who called a method, with which request, and how the call ended.
-func (a *auditor) record(ctx context.Context, rights auth.Rights, method string, req any, err error) {
+// record logs who called a method, with which request, and how the call ended. result holds
+// further attributes.
+func (a *auditor) record(ctx context.Context, rights auth.Rights, method string, req any, err error, result ...any) {
 	if !rights.Admin && !a.refusals.Allow() {
 		return
 	}
@@ -149,7 +150,17 @@ func (a *auditor) record(ctx context.Context, rights auth.Rights, method string,
 	if p, ok := peer.FromContext(ctx); ok {
 		from = p.Addr.String()
 	}
-	a.log.Info("audit", "action", shortName(method), "token", rights.Name, "from", from, "request", formatForAudit(req), "outcome", outcome)
+	call := []any{"action", shortName(method), "token", rights.Name, "from", from, "request", formatForAudit(req), "outcome", outcome}
+	a.log.Info("audit", append(call, result...)...)
+}
+
+// auditedResult returns the attributes for what a call did that its request does not tell.
+func auditedResult(req, resp any) []any {
+	trim, _ := req.(*idraftv1.TrimLedgerRequest)
+	if trimmed, _ := resp.(*idraftv1.TrimLedgerResponse); trimmed != nil && !trim.GetDryRun() {
+		return []any{"dropped_rows", trimmed.GetRows()}
+	}
+	return nil
 }
 
 func formatForAudit(req any) string {

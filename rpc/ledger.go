@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/fsm"
@@ -48,7 +49,6 @@ func (r *router) checkCaller(ctx context.Context, byID bool) error {
 }
 
 func (s *idService) LookupLedger(ctx context.Context, req *idraftv1.LookupLedgerRequest) (*idraftv1.LookupLedgerResponse, error) {
-	choice, choiceErr := parseChoice(req.GetSeries())
 	find, what, whatErr := (*alloc.Leader).RowsOfID, req.GetId(), checkID(req.GetId())
 	switch req.GetBy().(type) {
 	case *idraftv1.LookupLedgerRequest_Key:
@@ -56,12 +56,16 @@ func (s *idService) LookupLedger(ctx context.Context, req *idraftv1.LookupLedger
 	case nil:
 		whatErr = ids.ErrInvalid.Errorf("give the ID or the request key to look for")
 	}
-	if err := cmp.Or(ids.CheckName(req.GetSequence()), choiceErr, whatErr, s.requireIf(true, fsm.LedgerFeature)); err != nil {
+	if err := cmp.Or(ids.CheckName(req.GetSequence()), whatErr, s.requireIf(true, fsm.LedgerFeature)); err != nil {
 		return nil, err
 	}
 	resp, err := onLeader(ctx, s.router, idraftv1.IDService_LookupLedger_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.LookupLedgerResponse, error) {
 			if err := s.checkCaller(ctx, req.GetId() != ""); err != nil {
+				return nil, err
+			}
+			choice, err := parseLedgerChoice(ctx, leader, req.GetSequence(), req.GetSeries())
+			if err != nil {
 				return nil, err
 			}
 			rows, err := find(leader, ctx, req.GetSequence(), choice, what)
@@ -74,6 +78,20 @@ func (s *idService) LookupLedger(ctx context.Context, req *idraftv1.LookupLedger
 	return resp, err
 }
 
+// parseLedgerChoice is parseChoice for a date that may be a year or a month. Callers cannot turn
+// that into a day themselves, since a deleted sequence has a ledger and tells them no definition.
+func parseLedgerChoice(ctx context.Context, leader *alloc.Leader, name string, m *idraftv1.SeriesChoice) (alloc.Choice, error) {
+	choice, err := parseChoice(m)
+	if err == nil {
+		return choice, nil
+	}
+	ledger, err := leader.Ledger(ctx, name)
+	if err == nil {
+		choice.Date, err = ledger.ParsePeriod(m.GetDate())
+	}
+	return choice, err
+}
+
 func formatRows(rows []ids.LedgerRow) []*idraftv1.LedgerRow {
 	messages := make([]*idraftv1.LedgerRow, len(rows))
 	for i, row := range rows {
@@ -83,8 +101,7 @@ func formatRows(rows []ids.LedgerRow) []*idraftv1.LedgerRow {
 }
 
 func (s *idService) Void(ctx context.Context, req *idraftv1.VoidRequest) (*idraftv1.VoidResponse, error) {
-	choice, choiceErr := parseChoice(req.GetSeries())
-	err := cmp.Or(ids.CheckName(req.GetSequence()), choiceErr, checkID(req.GetId()), ids.CheckReason(req.GetReason()), s.requireIf(true, fsm.LedgerFeature))
+	err := cmp.Or(ids.CheckName(req.GetSequence()), checkID(req.GetId()), ids.CheckReason(req.GetReason()), s.requireIf(true, fsm.LedgerFeature))
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +110,27 @@ func (s *idService) Void(ctx context.Context, req *idraftv1.VoidRequest) (*idraf
 			if err := s.checkCaller(ctx, true); err != nil {
 				return nil, err
 			}
-			row, err := leader.Void(ctx, req.GetSequence(), choice, req.GetId(), req.GetReason())
+			row, err := voidID(ctx, leader, req)
 			return &idraftv1.VoidResponse{Row: idraftv1.NewLedgerRow(row)}, err
 		})
+}
+
+// voidID returns a row that is void, or else an error.
+func voidID(ctx context.Context, leader *alloc.Leader, req *idraftv1.VoidRequest) (ids.LedgerRow, error) {
+	choice, err := parseLedgerChoice(ctx, leader, req.GetSequence(), req.GetSeries())
+	if err != nil {
+		return ids.LedgerRow{}, err
+	}
+	row, err := leader.Void(ctx, req.GetSequence(), choice, req.GetId(), req.GetReason())
+	if err != nil || row.Void != nil {
+		return row, err
+	}
+	// The number's first row is a recovery's. A merge may have brought back its own.
+	rows, err := leader.RowsOfID(ctx, req.GetSequence(), choice, req.GetId())
+	if i := slices.IndexFunc(rows, func(r ids.LedgerRow) bool { return r.Void != nil }); i >= 0 {
+		return rows[i], nil
+	}
+	return ids.LedgerRow{}, cmp.Or(err, ids.ErrNotFound.Errorf("%q has no row to void: %s", req.GetId(), row.Unknown))
 }
 
 // days is the days of issue from one date, up to but not including another. A zero date sets no
@@ -134,16 +169,17 @@ func parseDays(first, last string) (days, error) {
 	}
 }
 
-// scanLedger calls step until a scan is done.
+// scanLedger calls step until a scan is done. begin checks the request against the ledger, and
+// returns the times of issue to scan.
 //
 // It scans this node's own state, once that holds all that the leader had applied at the call.
 // From then on it reads nothing from a leader, so a change of leader cannot shorten a list.
-func (s *adminService) scanLedger(ctx context.Context, name, scope string, d days, step func(*fsm.LedgerScan) error) error {
+func (s *adminService) scanLedger(ctx context.Context, name string, begin func(*fsm.Ledger) (fsm.Interval, error), step func(*fsm.LedgerScan) error) error {
 	defer s.ledgerScans.Add(-1)
 	if s.ledgerScans.Add(1) > maxScans {
 		return ids.ErrLimit.Errorf("the node is reading %d ledgers already: try again later, or ask another node", maxScans)
 	}
-	scan, err := s.beginScan(ctx, name, scope, d)
+	scan, err := s.beginScan(ctx, name, begin)
 	for err == nil && !scan.Done() {
 		if ctx.Err() != nil {
 			return ids.ErrUnavailable.Errorf("the call ended before the ledger of %q was read to its end", name)
@@ -153,7 +189,7 @@ func (s *adminService) scanLedger(ctx context.Context, name, scope string, d day
 	return err
 }
 
-func (s *adminService) beginScan(ctx context.Context, name, scope string, d days) (*fsm.LedgerScan, error) {
+func (s *adminService) beginScan(ctx context.Context, name string, begin func(*fsm.Ledger) (fsm.Interval, error)) (*fsm.LedgerScan, error) {
 	ctx, cancel := context.WithTimeout(ctx, waitLimit(ctx))
 	defer cancel()
 	if err := s.node.Sync(ctx); err != nil {
@@ -163,8 +199,8 @@ func (s *adminService) beginScan(ctx context.Context, name, scope string, d days
 	if err != nil {
 		return nil, err
 	}
-	interval, err := d.in(ledger)
-	if err := cmp.Or(err, checkSeriesFilter(ledger.Definition, scope, 0)); err != nil {
+	interval, err := begin(ledger)
+	if err != nil {
 		return nil, err
 	}
 	return s.node.State().ScanLedger(ledger, interval)
@@ -176,7 +212,15 @@ func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraft
 	if err := cmp.Or(ids.CheckName(req.GetName()), err, s.requireIf(true, fsm.LedgerFeature)); err != nil {
 		return err
 	}
-	return s.scanLedger(ctx, req.GetName(), req.GetScope(), d, func(scan *fsm.LedgerScan) error {
+	var period ids.Date
+	begin := func(l *fsm.Ledger) (_ fsm.Interval, err error) {
+		period, err = l.ParsePeriod(req.GetDate())
+		if err := cmp.Or(err, checkSeriesFilter(l.Definition, req.GetScope(), period)); err != nil {
+			return fsm.Interval{}, err
+		}
+		return d.in(l)
+	}
+	return s.scanLedger(ctx, req.GetName(), begin, func(scan *fsm.LedgerScan) error {
 		if err := coverMessage(ctx); err != nil {
 			return err
 		}
@@ -188,6 +232,7 @@ func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraft
 		if err != nil {
 			return err
 		}
+		rows = slices.DeleteFunc(rows, func(row ids.LedgerRow) bool { return period != 0 && row.Series.Period != period })
 		// Even a message without rows is sent, to show the client that the search goes on.
 		return stream.Send(&idraftv1.ListLedgerResponse{Rows: formatRows(rows)})
 	})
@@ -215,8 +260,7 @@ func (s *adminService) TrimLedger(ctx context.Context, req *idraftv1.TrimLedgerR
 		return nil, err
 	}
 	if req.GetDryRun() {
-		rows, err := s.countRows(ctx, req.GetName(), days{before: before})
-		return &idraftv1.TrimLedgerResponse{Rows: rows}, err
+		return s.planTrim(ctx, req.GetName(), days{before: before})
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_TrimLedger_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.TrimLedgerResponse, error) {
@@ -229,15 +273,26 @@ func (s *adminService) TrimLedger(ctx context.Context, req *idraftv1.TrimLedgerR
 				return nil, err
 			}
 			rows, more, err := leader.TrimLedger(ctx, ledger.Trim(interval.To))
+			if err != nil && rows > 0 {
+				// An error would hide these rows from the caller and the audit log. The next call meets it again.
+				more, err = true, nil
+			}
 			return &idraftv1.TrimLedgerResponse{Rows: rows, More: more}, err
 		})
 }
 
-func (s *adminService) countRows(ctx context.Context, name string, d days) (total int64, err error) {
-	err = s.scanLedger(ctx, name, "", d, func(scan *fsm.LedgerScan) error {
+// planTrim counts the rows of those days, and says whether more can still come.
+func (s *adminService) planTrim(ctx context.Context, name string, d days) (*idraftv1.TrimLedgerResponse, error) {
+	plan := new(idraftv1.TrimLedgerResponse)
+	begin := func(l *fsm.Ledger) (fsm.Interval, error) {
+		interval, err := d.in(l)
+		plan.IncludesToday = s.now().Before(interval.To.Time())
+		return interval, err
+	}
+	err := s.scanLedger(ctx, name, begin, func(scan *fsm.LedgerScan) error {
 		rows, err := scan.Count()
-		total += rows
+		plan.Rows += rows
 		return err
 	})
-	return total, err
+	return plan, err
 }

@@ -141,6 +141,18 @@ func (b books) trim(token, before string, dryRun bool) (int64, error) {
 	return resp.GetRows(), err
 }
 
+func TestATrimSaysWhetherItsDaysAreOverInTheZone(t *testing.T) {
+	withBooks(t, func(t *testing.T, b books) {
+		for now, want := range map[string]bool{"2030-06-30T23:59:00+02:00": true, "2030-07-01T00:01:00+02:00": false} {
+			b.setClock(now)
+			plan, err := b.admin().TrimLedger(b.as(adminToken), &idraftv1.TrimLedgerRequest{Name: "invoices", Before: "2030-07-01", DryRun: true})
+			if err != nil || plan.GetIncludesToday() != want {
+				t.Errorf("at %s: got %v, %v", now, plan, err)
+			}
+		}
+	})
+}
+
 func errOf[T any](_ T, err error) error { return err }
 
 func wantError(t *testing.T, err error, reason ids.Reason, text string) {

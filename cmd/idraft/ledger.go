@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -35,7 +36,8 @@ func newLedgerList(p *process) *cobra.Command {
 		Use:   "list NAME",
 		Short: "List a ledger's numbers, or look one up",
 		Long: `List a ledger's numbers in the order of their issue. --from and --to are days of
-issue in the sequence's zone, or else in UTC, and both are included.
+issue in the sequence's zone, or else in UTC, and both are included. --date selects a
+period instead, whenever its numbers were issued.
 
 A listing needs an admin's token. With --id or --key, an application's token finds the
 numbers that it took.
@@ -46,36 +48,44 @@ breaks off, the exit code is 1.
 In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
 JSON is exact.`,
 		Example: `  idraft ledger list invoices --scope acme
-  idraft ledger list invoices --from 2027-01-01 --to 2027-12-31 -o csv > 2027.csv
+  idraft ledger list invoices --from 2027-01-01 --to 2027-03-31 -o csv > 2027-q1.csv
+  idraft ledger list invoices --date 2027 -o csv > 2027.csv
   idraft ledger list invoices --scope acme --id INV-2027-000009`,
 		Args: sequenceArguments(),
 	}
 	r := &remote{output: &output{stdout: p.stdout, format: "table"}, config: defaultConnection()}
 	addChoice(cmd, &r.format, "output", "o", "output format", "table", "json", "csv")
 	addConnection(p, cmd, &r.config)
-	var scope, id, key string
-	var from, to, date ids.Date
+	var scope, id, key, date string
+	var from, to ids.Date
 	addLedgerFlag(cmd, nonEmptyText(&scope), "scope", "only the numbers of this scope")
 	addLedgerFlag(cmd, day(&from), "from", "only the numbers issued on this day or later")
 	addLedgerFlag(cmd, day(&to), "to", "only the numbers issued on this day or earlier")
 	addLedgerFlag(cmd, nonEmptyText(&id), "id", "only this `ID`")
 	addLedgerFlag(cmd, nonEmptyText(&key), "key", "only the numbers issued under this request `KEY`")
-	addLedgerFlag(cmd, day(&date), "date", "a day in the period of --id, if the ID does not show it")
+	addLedgerFlag(cmd, periodText(&date), "date", "only the numbers of this period, such as 2027, or of this day's period")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		if err := cmp.Or(exclusive(cmd, "id", "key", "from"), exclusive(cmd, "id", "key", "to"), dependsOn(cmd, "id", "date")); err != nil {
+		if err := cmp.Or(exclusive(cmd, "id", "key", "from"), exclusive(cmd, "id", "key", "to"), exclusive(cmd, "key", "date")); err != nil {
 			return err
 		}
-		series := c.Sequence(args[0]).Scope(scope).On(date)
+		lookup := &idraftv1.LookupLedgerRequest{Sequence: args[0], Series: &idraftv1.SeriesChoice{Scope: scope, Date: date}}
 		switch {
 		case id != "":
-			return r.printLedgerRows(series.LedgerByID(ctx, id))
+			lookup.By = &idraftv1.LookupLedgerRequest_Id{Id: id}
 		case key != "":
-			return r.printLedgerRows(series.LedgerByKey(ctx, key))
+			lookup.By = &idraftv1.LookupLedgerRequest_Key{Key: key}
 		case to != 0 && to < from:
 			return usagef("--from %v is after --to %v", from, to)
 		}
-		request := &idraftv1.ListLedgerRequest{Name: args[0], Scope: scope, From: from.String(), To: to.String()}
+		if lookup.By != nil {
+			found, err := idraftv1.NewIDServiceClient(c.Conn()).LookupLedger(ctx, lookup)
+			if err != nil {
+				return explainOldNode(err)
+			}
+			return r.printLedgerRows(found.GetRows())
+		}
+		request := &idraftv1.ListLedgerRequest{Name: args[0], Scope: scope, Date: date, From: from.String(), To: to.String()}
 		return exportLedger(ctx, admin(c), request, r.config.Timeout, r.ledgerWriter())
 	})
 	return cmd
@@ -110,20 +120,24 @@ An application's token may void the numbers that it took, and an admin's any num
 		Args:    sequenceArguments("ID"),
 	}
 	r := addRemote(p, cmd)
-	var reason, scope string
-	var date ids.Date
+	var reason, scope, date string
 	checked := func(text string) (string, error) { return text, ids.CheckReason(text) }
 	addLedgerFlag(cmd, parsed[string]{&reason, "TEXT", checked}, "reason", "why the number is void")
 	addLedgerFlag(cmd, nonEmptyText(&scope), "scope", "the number's scope, if the ID does not show it")
-	addLedgerFlag(cmd, day(&date), "date", "a day in the number's period, if several periods have this ID")
+	addLedgerFlag(cmd, periodText(&date), "date", "the number's period, or a day in it, if several periods have this ID")
 	require(cmd, "reason")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		voided, err := c.Sequence(args[0]).Scope(scope).On(date).Void(ctx, args[1], reason)
+		if !utf8.ValidString(args[1]) {
+			return usagef("%q is no ID", args[1])
+		}
+		voided, err := idraftv1.NewIDServiceClient(c.Conn()).Void(ctx, &idraftv1.VoidRequest{
+			Sequence: args[0], Series: &idraftv1.SeriesChoice{Scope: scope, Date: date}, Id: args[1], Reason: reason,
+		})
 		if err != nil {
 			return explainOldNode(err)
 		}
-		row := view.NewLedgerRow(voided)
+		row := view.NewLedgerRow(voided.GetRow().AsLedgerRow())
 		if row.Reason != reason {
 			p.notef("%s was void already, and keeps its first reason.", row.ID)
 		}
@@ -143,9 +157,10 @@ func newLedgerTrim(p *process) *cobra.Command {
 first, with 'idraft ledger list': nothing brings them back. Their numbers are never
 issued again, and can no longer be looked up or voided.
 
-It counts the rows and asks. Without a terminal, it needs --yes.`,
-		Example: `  idraft ledger list invoices --to 2026-12-31 -o csv > until-2026.csv &&
-    idraft ledger trim invoices --before 2027-01-01`,
+It counts the rows and asks. Without a terminal, it needs --yes. It warns if --before
+is later than today, since it then also drops the rows that came after your export.`,
+		Example: `  idraft ledger list invoices --to 2025-12-31 -o csv > until-2025.csv &&
+    idraft ledger trim invoices --before 2026-01-01`,
 		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
@@ -167,7 +182,13 @@ It counts the rows and asks. Without a terminal, it needs --yes.`,
 		if err != nil {
 			return explainOldNode(err)
 		}
-		if err := confirm(ctx, "drop "+describe(counted.GetRows())); err != nil {
+		action := "drop " + describe(counted.GetRows())
+		if counted.GetIncludesToday() {
+			p.warn([]string{fmt.Sprintf("--before %v includes today, whose rows are still being written: "+
+				"any that came after your export are dropped without a copy. Stop the callers before you export, or give an earlier day.", before)})
+			action += ", and those that are still being written today"
+		}
+		if err := confirm(ctx, action); err != nil {
 			return err
 		}
 		var dropped int64
@@ -178,9 +199,10 @@ It counts the rows and asks. Without a terminal, it needs --yes.`,
 			}
 			dropped, more = dropped+reply.GetRows(), reply.GetMore()
 		}
-		// A call that was retried does not count what its first attempt dropped.
-		dropped = max(dropped, counted.GetRows())
 		p.notef("Dropped %s.", describe(dropped))
+		if dropped < counted.GetRows() {
+			p.notef("There were %d before, and none is left. Another trim dropped the rest, or an attempt whose reply was lost.", counted.GetRows())
+		}
 		return r.print(map[string]int64{"dropped": dropped}, func(table) {})
 	})
 	return cmd

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func (o *output) ledgerWriter() view.LedgerWriter {
@@ -23,16 +23,9 @@ func (o *output) ledgerWriter() view.LedgerWriter {
 }
 
 // printLedgerRows prints the result of a lookup.
-func (o *output) printLedgerRows(found []ids.LedgerRow, err error) error {
-	if err != nil {
-		return explainOldNode(err)
-	}
-	rows := make([]view.LedgerRow, len(found))
-	for i, row := range found {
-		rows[i] = view.NewLedgerRow(row)
-	}
+func (o *output) printLedgerRows(found []*idraftv1.LedgerRow) error {
 	out := o.ledgerWriter()
-	if err := out.Write(rows); err != nil {
+	if err := out.Write(view.NewLedgerRows(found)); err != nil {
 		return err
 	}
 	return out.End()

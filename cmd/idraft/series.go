@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/ids"
@@ -25,7 +26,7 @@ type seriesFlags struct {
 
 func addSeriesFlags(cmd *cobra.Command) *seriesFlags {
 	f := &seriesFlags{scope: addScope(cmd, "the `SCOPE` of the series, such as a tenant, if the sequence is scoped")}
-	setScope(cmd.Flags().VarPF(parsed[string]{&f.date, "DATE", checkPeriodText}, "date", "",
+	setScope(cmd.Flags().VarPF(periodText(&f.date), "date", "",
 		"a day in the period of the series, or the period itself, such as 2027-03-01, 2027-03 or 2027"), oneCommand)
 	return f
 }
@@ -36,6 +37,9 @@ func addScope(cmd *cobra.Command, usage string) *string {
 	setScope(cmd.Flags().VarPF(nonEmptyText(scope), "scope", "", usage), oneCommand)
 	return scope
 }
+
+// periodText is a flag value for a day, a month or a year.
+func periodText(into *string) pflag.Value { return parsed[string]{into, "DATE", checkPeriodText} }
 
 // checkPeriodText refuses text that names no period under any reset.
 func checkPeriodText(text string) (string, error) {
@@ -54,20 +58,10 @@ func (f *seriesFlags) given() bool { return *f.scope != "" || f.date != "" }
 // Call it before any request that carries them: a node of the first release would drop both, and
 // apply the request to the sequence as a whole. No sequence has series while such a node is a member.
 func (f *seriesFlags) resolve(d ids.Definition) (scope string, date ids.Date, err error) {
-	if date, err = f.dateFor(d.Name, d.Reset); err != nil {
+	if date, err = d.ParsePeriod(f.date); err != nil {
 		return "", 0, err
 	}
 	return *f.scope, date, d.CheckChoice(*f.scope, date)
-}
-
-func (f *seriesFlags) dateFor(name string, reset ids.Reset) (ids.Date, error) {
-	switch {
-	case f.date == "":
-		return 0, nil
-	case reset == ids.Never:
-		return 0, fmt.Errorf("sequence %q does not reset: leave the date out", name)
-	}
-	return reset.ParsePeriod(f.date)
 }
 
 // maxShownSeries is how many series `sequence show` lists without --all.
@@ -81,7 +75,7 @@ func withSeries(ctx context.Context, c *client.Client, s view.Sequence, filter *
 	case !s.HasSeries():
 		return s, nil
 	}
-	date, err := filter.dateFor(s.Name, s.Reset)
+	date, err := ids.Definition{Name: s.Name, Reset: s.Reset}.ParsePeriod(filter.date)
 	if err != nil {
 		return s, err
 	}

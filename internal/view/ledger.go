@@ -21,7 +21,7 @@ type LedgerRow struct {
 	Key   string `json:"key"`
 	Token string `json:"token"`
 	Note  string `json:"note"`
-	// State is "issued" or "void".
+	// State is "issued", "void", or "unknown" for numbers whose rows a recovery has lost.
 	State     string   `json:"state"`
 	Reason    string   `json:"reason"`
 	Scope     string   `json:"scope,omitempty"`
@@ -29,7 +29,7 @@ type LedgerRow struct {
 	Number    int64    `json:"number,string"`
 	VoidTime  string   `json:"void_time,omitempty"`
 	VoidToken string   `json:"void_token,omitempty"`
-	// Skipped is the length of a span that was never issued. ID is then the span's first.
+	// Skipped is the length of a span that was passed over. ID is then the span's first.
 	Skipped int64 `json:"skipped,string,omitempty"`
 }
 
@@ -41,6 +41,9 @@ func NewLedgerRow(r ids.LedgerRow) LedgerRow {
 	}
 	if void := r.Void; void != nil {
 		row.State, row.Reason, row.VoidTime, row.VoidToken = "void", void.Reason, millisecondTime(void.Time), void.Token
+	}
+	if r.Unknown != "" {
+		row.State, row.Reason = "unknown", r.Unknown
 	}
 	return row
 }

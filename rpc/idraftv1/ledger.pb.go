@@ -41,11 +41,14 @@ type LedgerRow struct {
 	Token string `protobuf:"bytes,7,opt,name=token,proto3" json:"token,omitempty"`
 	// What the caller said of it.
 	Note string `protobuf:"bytes,8,opt,name=note,proto3" json:"note,omitempty"`
-	// Unset while the number stands.
+	// Unset unless the number is void.
 	Void *Void `protobuf:"bytes,9,opt,name=void,proto3" json:"void,omitempty"`
 	// Zero for a number that was issued. Otherwise the row stands for that many consecutive
-	// numbers that an advance or a recovery passed over, and is void.
-	Skipped       int64 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// numbers that an advance or a recovery passed over. In a lookup by ID that is 1.
+	Skipped int64 `protobuf:"varint,10,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// Empty unless a recovery passed over the numbers, and then why their rows are missing.
+	// They are not void: they may have been issued.
+	Unknown       string `protobuf:"bytes,11,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -150,6 +153,13 @@ func (x *LedgerRow) GetSkipped() int64 {
 	return 0
 }
 
+func (x *LedgerRow) GetUnknown() string {
+	if x != nil {
+		return x.Unknown
+	}
+	return ""
+}
+
 // Void says why a number was withdrawn.
 type Void struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -220,7 +230,8 @@ type LookupLedgerRequest struct {
 	// The name of a sequence that keeps a ledger.
 	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// The scope and the date, as far as the ID does not show them. With no date, an ID
-	// that shows no period is looked for in all periods.
+	// that shows no period is looked for in all periods. Here the date may also be a period,
+	// as in "2027" or "2027-03".
 	Series *SeriesChoice `protobuf:"bytes,2,opt,name=series,proto3" json:"series,omitempty"`
 	// What to look for.
 	//
@@ -495,7 +506,9 @@ type ListLedgerRequest struct {
 	// The first day to list, as in "2027-03-01".
 	From string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
 	// The last day to list.
-	To            string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
+	To string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
+	// List only the period of this day, or this period, as in "2027" or "2027-03".
+	Date          string `protobuf:"bytes,5,opt,name=date,proto3" json:"date,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +567,13 @@ func (x *ListLedgerRequest) GetFrom() string {
 func (x *ListLedgerRequest) GetTo() string {
 	if x != nil {
 		return x.To
+	}
+	return ""
+}
+
+func (x *ListLedgerRequest) GetDate() string {
+	if x != nil {
+		return x.Date
 	}
 	return ""
 }
@@ -674,7 +694,9 @@ type TrimLedgerResponse struct {
 	// How many rows this call dropped, or would drop.
 	Rows int64 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
 	// Whether the call stopped early, and should be repeated.
-	More          bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// Set by a dry run if the days to drop are not over, so that they may still get rows.
+	IncludesToday bool `protobuf:"varint,3,opt,name=includes_today,json=includesToday,proto3" json:"includes_today,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -723,11 +745,18 @@ func (x *TrimLedgerResponse) GetMore() bool {
 	return false
 }
 
+func (x *TrimLedgerResponse) GetIncludesToday() bool {
+	if x != nil {
+		return x.IncludesToday
+	}
+	return false
+}
+
 var File_idraft_v1_ledger_proto protoreflect.FileDescriptor
 
 const file_idraft_v1_ledger_proto_rawDesc = "" +
 	"\n" +
-	"\x16idraft/v1/ledger.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\x8c\x02\n" +
+	"\x16idraft/v1/ledger.proto\x12\tidraft.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15idraft/v1/types.proto\"\xa6\x02\n" +
 	"\tLedgerRow\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x16\n" +
@@ -739,7 +768,8 @@ const file_idraft_v1_ledger_proto_rawDesc = "" +
 	"\x04note\x18\b \x01(\tR\x04note\x12#\n" +
 	"\x04void\x18\t \x01(\v2\x0f.idraft.v1.VoidR\x04void\x12\x18\n" +
 	"\askipped\x18\n" +
-	" \x01(\x03R\askipped\"d\n" +
+	" \x01(\x03R\askipped\x12\x18\n" +
+	"\aunknown\x18\v \x01(\tR\aunknown\"d\n" +
 	"\x04Void\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -758,21 +788,23 @@ const file_idraft_v1_ledger_proto_rawDesc = "" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\"6\n" +
 	"\fVoidResponse\x12&\n" +
-	"\x03row\x18\x01 \x01(\v2\x14.idraft.v1.LedgerRowR\x03row\"a\n" +
+	"\x03row\x18\x01 \x01(\v2\x14.idraft.v1.LedgerRowR\x03row\"u\n" +
 	"\x11ListLedgerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05scope\x18\x02 \x01(\tR\x05scope\x12\x12\n" +
 	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x04 \x01(\tR\x02to\">\n" +
+	"\x02to\x18\x04 \x01(\tR\x02to\x12\x12\n" +
+	"\x04date\x18\x05 \x01(\tR\x04date\">\n" +
 	"\x12ListLedgerResponse\x12(\n" +
 	"\x04rows\x18\x01 \x03(\v2\x14.idraft.v1.LedgerRowR\x04rows\"X\n" +
 	"\x11TrimLedgerRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"<\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"c\n" +
 	"\x12TrimLedgerResponse\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\x03R\x04rows\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\bR\x04moreBK\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12%\n" +
+	"\x0eincludes_today\x18\x03 \x01(\bR\rincludesTodayBK\n" +
 	"\x13io.github.idraft.v1B\vLedgerProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
 var (

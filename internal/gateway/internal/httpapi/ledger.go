@@ -39,11 +39,13 @@ func (a v1) ledger(ctx context.Context, c call) (reply, error) {
 	if c.query.Has("id") || c.query.Has("key") {
 		return a.lookupLedger(ctx, c)
 	}
-	if err := c.checkLedgerQuery("a listing", "scope", "from", "to", "format"); err != nil {
+	if err := c.checkLedgerQuery("a listing", "scope", "date", "from", "to", "format"); err != nil {
 		return reply{}, err
 	}
 	contentType, newWriter, err := c.ledgerFormat()
-	request := &idraftv1.ListLedgerRequest{Name: c.name, Scope: c.query.Get("scope"), From: c.query.Get("from"), To: c.query.Get("to")}
+	request := &idraftv1.ListLedgerRequest{
+		Name: c.name, Scope: c.query.Get("scope"), Date: c.query.Get("date"), From: c.query.Get("from"), To: c.query.Get("to"),
+	}
 	return reply{stream: func(w http.ResponseWriter) error {
 		return a.listLedger(w, c, request, contentType, newWriter(w))
 	}}, err

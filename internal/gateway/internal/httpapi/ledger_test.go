@@ -57,6 +57,7 @@ func TestLedgerRoutes(t *testing.T) {
 	for request, want := range map[string]string{
 		ledger + "?tenant=acme":          "no parameter",
 		ledger + "?scope=acme":           "scope",
+		ledger + "?date=2027":            "does not reset",
 		ledger + "?scope=":               "not empty",
 		ledger + "?id=%ff":               "UTF-8",
 		ledger + "?id=1&id=2":            "id",

@@ -2,7 +2,9 @@ package httpapi
 
 import (
 	"cmp"
+	"context"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,13 +45,36 @@ func (c call) parseOptions(taken ...option) (options, error) {
 	date, dateErr := dateOption.value(c.query)
 	note, noteErr := noteOption.value(c.query)
 	shardKey, shardKeyErr := parseShardKey(c.query)
-	_, syntaxErr := ids.ParseDate(date)
+	var syntaxErr error
+	if !isYearOrMonth(date) {
+		_, syntaxErr = ids.ParseDate(date)
+	}
 	o := options{series: &idraftv1.SeriesChoice{Scope: scope, Date: date}, note: note, shardKey: shardKey}
 	return o, cmp.Or(scopeErr, dateErr, syntaxErr, noteErr, shardKeyErr)
 }
 
+var isYearOrMonth = regexp.MustCompile(`^\d{4}(-\d\d)?$`).MatchString
+
+// resolveDate replaces a year or a month in o by its first day, if it is a period of the sequence.
+func (a v1) resolveDate(ctx context.Context, name string, o options) error {
+	if !isYearOrMonth(o.series.GetDate()) {
+		return nil
+	}
+	described, err := a.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	if err != nil {
+		return err
+	}
+	d, err := described.GetDefinition().AsDefinition()
+	if err != nil {
+		return err
+	}
+	period, err := d.ParsePeriod(o.series.GetDate())
+	o.series.Date = period.String()
+	return err
+}
+
 // refuseOptions refuses every option but the given ones. It also refuses other spellings, such as
-// shard-key or shardKey, since unknown parameters are otherwise ignored.
+// shardKey, or period for date, since unknown parameters are otherwise ignored.
 func refuseOptions(parameters url.Values, except ...option) error {
 	for name := range parameters {
 		i := slices.IndexFunc(allOptions, func(o option) bool { return o.isSpelt(name) })
@@ -66,9 +91,11 @@ func refuseOptions(parameters url.Values, except ...option) error {
 
 var dropSeparators = strings.NewReplacer("_", "", "-", "")
 
-// isSpelt reports whether name is the option's, apart from case and separators.
+// isSpelt reports whether name is the option's, apart from case and separators. Replies
+// call the date a period, so callers try that name too.
 func (o option) isSpelt(name string) bool {
-	return strings.EqualFold(dropSeparators.Replace(name), dropSeparators.Replace(string(o)))
+	return o == dateOption && strings.EqualFold(name, "period") ||
+		strings.EqualFold(dropSeparators.Replace(name), dropSeparators.Replace(string(o)))
 }
 
 // value returns the option's value, or "" if it is absent. An empty one usually comes from a

@@ -57,6 +57,17 @@ func TestSeries(t *testing.T) {
 	f.do("GET /v1/sequences/bills?page_token="+url.QueryEscape(first.Token)).has(200, `"series":[{"scope":"z"`)
 }
 
+func TestAYearOrAMonthNamesItsPeriod(t *testing.T) {
+	resets := func(r ids.Reset) func(*ids.Definition) { return func(d *ids.Definition) { daily(d); d.Reset = r } }
+	f := start(t, inMarch(), counter("day", daily), counter("month", resets(ids.Monthly)), counter("year", resets(ids.Yearly)))
+	f.do("POST /v1/sequences/year/next?date=2025").is(`{"ids":["1"],"period":"2025-01-01"}` + "\n")
+	f.do("POST /v1/sequences/month/range?date=2027-02").has(200, `"period":"2027-02-01"`)
+	f.do("GET /v1/sequences/year?date=2025").has(200, `"series":[{"period":"2025-01-01",`)
+	for _, request := range []string{"POST /v1/sequences/day/next?date=2027-03", "POST /v1/sequences/month/range?date=2027", "GET /v1/sequences/day?date=2027"} {
+		f.do(request).has(400, "is no period of a sequence that resets")
+	}
+}
+
 func TestShardKeys(t *testing.T) {
 	f := start(t, node.Config{}, counter("s", func(d *ids.Definition) { d.Shards = 16 }))
 	f.do("POST /v1/sequences/s/next?shard_key=1005&count=2").is(`{"ids":["29","45"]}` + "\n")
@@ -79,6 +90,8 @@ func TestNoOptionIsIgnored(t *testing.T) {
 		"scope=a&scope=b": "more than once",
 		"note=%ff":        "UTF-8",
 		"date=2027-02-30": "is no date",
+		"date=2027":       "leave the date out",
+		"period=2027":     "write date",
 		"Scope=a":         "write scope",
 		"shard-key=1":     "shard_key",
 		"shardKey=1":      "shard_key",

@@ -126,6 +126,9 @@ func (a v1) next(ctx context.Context, c call) (reply, error) {
 	if err := cmp.Or(err, optionsErr); err != nil {
 		return reply{}, err
 	}
+	if err := a.resolveDate(ctx, c.name, o); err != nil {
+		return reply{}, err
+	}
 	granted, err := a.IDs.Next(ctx, &idraftv1.NextRequest{
 		Sequence: c.name, Count: count, Key: key, Series: o.series, Note: o.note, ShardKey: o.shardKey,
 	})
@@ -145,6 +148,9 @@ func (a v1) takeRange(ctx context.Context, c call) (reply, error) {
 	count, key, err := c.parseAllocation()
 	o, optionsErr := c.parseOptions(scopeOption, dateOption, noteOption)
 	if err := cmp.Or(err, optionsErr); err != nil {
+		return reply{}, err
+	}
+	if err := a.resolveDate(ctx, c.name, o); err != nil {
 		return reply{}, err
 	}
 	request := &idraftv1.RangeRequest{Sequence: c.name, Count: count, Key: key, Note: o.note}
@@ -221,8 +227,12 @@ func (a v1) show(ctx context.Context, c call) (reply, error) {
 		}
 		return jsonLine(s)
 	}
+	period, err := ids.Definition{Name: s.Name, Reset: s.Reset}.ParsePeriod(o.series.GetDate())
+	if err != nil {
+		return reply{}, err
+	}
 	page, err := a.Admin.ListSeries(ctx, &idraftv1.ListSeriesRequest{
-		Name: c.name, Scope: o.series.GetScope(), Date: o.series.GetDate(), PageSize: size, PageToken: token,
+		Name: c.name, Scope: o.series.GetScope(), Date: period.String(), PageSize: size, PageToken: token,
 	})
 	if err != nil {
 		return reply{}, err
