@@ -39,10 +39,10 @@ func (n *Node) runFastElections(r *raft.Raft) {
 		if view.Leader.ID == "" || view.Leader.ID == n.self.ID || !n.isDead(view.Leader) {
 			continue
 		}
-		// VerifyLeader serves as a barrier, and its result is ignored. It passes through
-		// Raft's main loop, so any append in progress finishes first, and the voters
-		// compare their logs at their final lengths.
-		_ = await(n.ctx, r.VerifyLeader())
+		// A follower refuses a barrier, but in Raft's main loop. So any append in progress
+		// finishes first, and the voters compare their logs at their final lengths.
+		// VerifyLeader would do that too, but is queued, and never answered after a shutdown.
+		_ = await(n.ctx, r.Barrier(0))
 		n.deadLeaderTerm.Store(view.term)
 		if n.awaitTurnToCampaign(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
 			n.transport.startElectionOn(n.self)
