@@ -74,14 +74,29 @@ func (p *planner) wantPeriod(name string, period ids.Date, to ids.Position) {
 func (p *planner) reviewFamilies(r *review, a fsm.Archive, clusterTime time.Time) {
 	for _, name := range p.dueFamilies(r, clusterTime) {
 		var w span
+		wanted := p.wantedPeriods(name)
 		sequence, periods, err := p.state.Periods(name, func(s *fsm.Sequence) []ids.Date {
 			w = spanAt(s, a.ArchiveSettings, clusterTime)
-			return w.periods
+			return append(wanted, w.periods...)
 		})
 		if err == nil && sequence.HasPeriodCeilings() {
 			p.reviewFamily(r, a, &sequence, periods, w)
 		}
 	}
+}
+
+// wantedPeriods returns the periods of a sequence for which a request has had to wait.
+func (p *planner) wantedPeriods(name string) (periods []ids.Date) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if f := p.families[name]; f != nil {
+		for period, d := range f.periods {
+			if d.wanted > 0 {
+				periods = append(periods, period)
+			}
+		}
+	}
+	return periods
 }
 
 // dueFamilies names the families that must be read again, and adds the others to a review.

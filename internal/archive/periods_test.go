@@ -76,7 +76,13 @@ func TestALiftServesAllTheSeriesOfItsPeriodOnly(t *testing.T) {
 		if r := site.reserve("north", far, 1); r.To != 0 {
 			t.Fatalf("a period without a ceiling gave [%d, %d)", r.From, r.To)
 		}
-		<-site.keeper.Lift("tickets", far, 5000).Done()
+		// The leader proposes nothing past a ceiling, so the period that it waits for may have no record.
+		for _, period := range []ids.Date{far, dayIn(41)} {
+			<-site.keeper.Lift("tickets", period, 5000).Done()
+			if ceiling := site.keeper.Ceiling("tickets", period); ceiling < 5000 {
+				t.Errorf("after its lift, the ceiling of %v is %d", period, ceiling)
+			}
+		}
 		if r, today := site.reserve("south", far, 5000), site.keeper.Ceiling("tickets", dayIn(0)); r.To != 5000 || today > 200 {
 			t.Errorf("after the lift a series got [%d, %d), and today's ceiling is %d", r.From, r.To, today)
 		}
