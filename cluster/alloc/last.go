@@ -28,6 +28,10 @@ func (b *batch) grantLastRanges(ctx context.Context) error {
 			if err := pair.grantGapless(ctx); err != nil {
 				return err
 			}
+			if refused := pair.results[0].Err; refused != nil && !errors.Is(refused, ids.ErrExhausted) && pair.results[1].Err != nil {
+				b.results[i].Err = refused // such as a full ledger, which another round would meet again
+				break
+			}
 			if b.results[i] = pair.results[1]; b.periods != nil {
 				b.periods[i] = pair.periods[1]
 			}

@@ -70,6 +70,15 @@ func TestAnIDOfSeveralPeriodsIsVoidedOnlyWithADate(t *testing.T) {
 	})
 }
 
+func TestAFullLedgerRefusesTheLastRange(t *testing.T) {
+	lead(t, func(_ *testing.T, l testLeader) {
+		l.createSeries(ids.Gapless, func(d *ids.Definition) { d.Ledger, d.MaxLedgerRows, d.Max, d.RangeSize = true, 5, 50, 100 })
+		rest := withKey(one("x", 0), "k")
+		rest.Count = 0
+		l.wantError(rest, ids.ErrLimit, "ledger")
+	})
+}
+
 func TestALongTrimTakesTurnsAndStopsInTime(t *testing.T) {
 	lead(t, func(t *testing.T, l testLeader) {
 		const rows = 4000
