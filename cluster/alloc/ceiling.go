@@ -22,9 +22,10 @@ type ceilings interface {
 type ceiling struct {
 	// position is the ceiling as of the last extension. Without an archive it is the highest.
 	position ids.Position
-	// awaited is true while a request waits for a record to lift it, and overdue once that has
-	// lasted for ceilingWait.
-	awaited, overdue bool
+	// stopWaiting is set while a request waits for a record to lift it, and overdue once that has
+	// lasted for ceilingWait. The archive holds on to the window until the wait ends or is stopped.
+	stopWaiting func() bool
+	overdue     bool
 }
 
 // headroom returns how many values the window can hand out from a position on, without another
@@ -36,10 +37,9 @@ func (w *window) headroom(from ids.Position) ids.Position {
 // awaitRecord asks for a record that lifts the ceiling to a position, unless one is awaited
 // already. The caller holds w.mu.
 func (w *window) awaitRecord(to ids.Position) {
-	if w.ceiling.awaited {
+	if w.ceiling.stopWaiting != nil {
 		return
 	}
-	w.ceiling.awaited = true
 	record := w.archive.Lift(w.def.Name, w.series.Period, to)
 	timer := time.AfterFunc(ceilingWait, func() {
 		w.update(func() {
@@ -48,8 +48,8 @@ func (w *window) awaitRecord(to ids.Position) {
 			}
 		})
 	})
-	context.AfterFunc(record, func() {
+	w.ceiling.stopWaiting = context.AfterFunc(record, func() {
 		timer.Stop()
-		w.update(func() { w.ceiling.awaited, w.ceiling.overdue = false, false })
+		w.update(func() { w.ceiling.stopWaiting, w.ceiling.overdue = nil, false })
 	})
 }

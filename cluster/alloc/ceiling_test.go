@@ -55,6 +55,21 @@ func TestOnlyRequestsPastTheCeilingAreRefusedWhileTheRecordIsOverdue(t *testing.
 	})
 }
 
+func TestTheArchiveDoesNotHoldOnToAnEvictedWindow(t *testing.T) {
+	withCeiling(t, 100, func(t *testing.T, r *fixture, _ func()) {
+		tooLarge := r.ask(Request{Count: 200})
+		time.Sleep(ceilingWait)
+		synctest.Wait()
+		r.wantRefused(tooLarge, ids.ErrUnavailable)
+		if r.proposed != nil {
+			r.commit()
+		}
+		if evicted, waited := r.evict(false), r.ceiling.stopWaiting(); !evicted || waited {
+			t.Errorf("evicted: %v; still waiting for the record: %v", evicted, waited)
+		}
+	})
+}
+
 func TestRefusalsAndFailoversLeaveMostOfTheHeadroom(t *testing.T) {
 	withCeiling(t, 1000, func(t *testing.T, r *fixture, _ func()) {
 		for range 5 {

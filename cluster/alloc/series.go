@@ -187,6 +187,8 @@ func (w *window) evict(onlyEmpty bool) bool {
 	if w.extending || len(w.waiters) > 0 || onlyEmpty && w.closed == nil && w.next < w.end {
 		return false
 	}
-	w.closed = errEvicted
+	if w.closed = errEvicted; w.ceiling.stopWaiting != nil {
+		w.ceiling.stopWaiting()
+	}
 	return true
 }
