@@ -172,6 +172,13 @@ func (l *Leader) Raise(ctx context.Context, name string, choice Choice, id int64
 	return result, err
 }
 
+// ReleaseHold ends the hold on all the series of a sequence, and returns the sequence. It does not
+// wait for the archive, since a restore holds the sequence again whatever its records say.
+func (l *Leader) ReleaseHold(ctx context.Context, name string) (fsm.Sequence, error) {
+	result, err := l.commitOne(ctx, &fsm.ReleaseHold{Name: name}, nil)
+	return result.Sequence, err
+}
+
 // Import commits imports in one log entry. Each creates or raises a sequence, and trims
 // its window as [Leader.Raise] does.
 func (l *Leader) Import(ctx context.Context, imports []*fsm.Import) ([]fsm.Result, error) {
