@@ -209,7 +209,7 @@ func (cmd *Create) apply(t *txn) Result {
 		s = cmd.newSequence(t)
 		s.formerKinds = formerKinds
 	case s.deleted:
-		if err := s.redefine(def); err != nil {
+		if err := t.redefine(&s, def); err != nil {
 			return Result{Err: t.errNotRevived(&s, cmd, err)}
 		}
 	case cmd.Request != "" && cmd.Request == s.request:
@@ -232,7 +232,7 @@ func (cmd *Create) newSequence(t *txn) Sequence {
 		s.leaseFloor = Millis(s.LeaseFloor(t.meta.restored.Time()).UnixMilli())
 	}
 	if def.Reset != ids.Never {
-		t.openPeriods(&s, cmd.Floor)
+		t.openPeriods(&s, cmd.Floor, def.Reset.Add(cmd.Floor, def.KeepPeriods))
 	}
 	return s
 }
@@ -257,7 +257,7 @@ func (cmd *Update) optionalFields(c *codec) { optionalDefinitionFields(c, &cmd.D
 func (cmd *Update) apply(t *txn) Result {
 	s, err := t.sequence(cmd.Definition.Name)
 	if err == nil {
-		err = s.redefine(cmd.Definition)
+		err = t.redefine(&s, cmd.Definition)
 	}
 	if err != nil {
 		return Result{Err: err}
@@ -294,7 +294,7 @@ func (cmd *Delete) apply(t *txn) Result {
 
 // redefine replaces the definition, unless that would change the value of a position
 // or put the max below a reserved one.
-func (s *Sequence) redefine(def ids.Definition) error {
+func (t *txn) redefine(s *Sequence, def ids.Definition) error {
 	if err := s.checkFixed(def); err != nil {
 		return err
 	}
@@ -305,5 +305,8 @@ func (s *Sequence) redefine(def ids.Definition) error {
 	s.Definition, s.Mark, s.pendingSkip = def, s.Mark+skip, s.pendingSkip-skip
 	s.usage.skip(skip)
 	s.longestHorizon = max(s.longestHorizon, def.Snowflake.Horizon)
+	if s.HasSeries() {
+		t.sumUpPeriods(s) // a restore may have left series above the old max
+	}
 	return nil
 }

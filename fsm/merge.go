@@ -269,6 +269,9 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		// The other has issued nothing that s could issue again.
 	case s.Kind == ids.Counter && other.Kind == ids.Counter:
 		floor = s.positionAbove(&other)
+		if s.Reset == other.Reset {
+			t.mergeFloor(&s, &other)
+		}
 		if s.HasSeries() || other.HasSeries() || s.TextFormat != other.TextFormat {
 			m.notef("Sequence %q was created twice, in different ways. The definition on %s stays, and goes on above the numbers of both: "+
 				"check that its IDs cannot equal those of the other.", s.Name, m.base)

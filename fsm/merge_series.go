@@ -10,17 +10,24 @@ import (
 // [merger.addSeries] copies them.
 func (t *txn) adoptSeries(s *Sequence) {
 	if s.series.count = 0; s.Reset != ids.Never {
-		t.openPeriods(s, s.Floor())
+		t.openPeriods(s, s.Floor(), s.Reached())
+	}
+}
+
+// mergeFloor moves the floor of s past that of other, which has the same kind of period.
+//
+// Invariant: a period that either has closed stays closed, since that one has dropped its marks.
+func (t *txn) mergeFloor(s, other *Sequence) {
+	s.series.floor.reached = max(s.Reached(), other.Reached())
+	if other.Floor() > s.Floor() {
+		t.openPeriods(s, other.Floor(), s.Reached()) // the other's uptime is that of another history
+		t.sumUpPeriods(s)
 	}
 }
 
 // mergeTotals moves what s holds of all its series past other, which has the same fixed attributes.
-//
-// Invariant: a period that either has closed stays closed, since that one has dropped its marks.
 func (t *txn) mergeTotals(s, other *Sequence) {
-	if other.Floor() > s.Floor() {
-		t.openPeriods(s, other.Floor()) // the other's uptime is that of another history
-	}
+	t.mergeFloor(s, other)
 	// The request keys are those of s, and new ones must queue behind them.
 	s.series.serial = max(s.series.serial, other.series.serial)
 	if theirs := other.series.skipped; theirs != s.series.skipped {

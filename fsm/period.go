@@ -24,15 +24,22 @@ type floor struct {
 	period ids.Date
 	// uptime is the cluster's uptime when the floor came to that period.
 	uptime time.Duration
+	// reached is a period that cluster time is known to have reached, even if the clock has since
+	// stepped back. It is stored because the number of periods that are kept can change.
+	reached ids.Date
 }
 
 func floorFields(c *codec, f *floor) {
 	number(c, &f.period)
 	number(c, &f.uptime)
+	number(c, &f.reached)
 }
 
 // Floor returns the oldest open period. It is zero unless the sequence resets.
 func (s *Sequence) Floor() ids.Date { return s.series.floor.period }
+
+// Reached returns a period that cluster time is known to have reached. It never falls.
+func (s *Sequence) Reached() ids.Date { return s.series.floor.reached }
 
 // ErrClosed is the refusal of a period below the floor.
 func ErrClosed(def ids.Definition, period, floor ids.Date) error {
@@ -147,6 +154,17 @@ func (t *txn) periods(name string, from ids.Date) iter.Seq[Period] {
 	}
 }
 
+// MostScopes returns how many series the fullest open period of s has. That is what its max
+// series limits.
+func (f *FSM) MostScopes(s *Sequence) (most int) {
+	_ = f.view(func(t *txn) { // a fault stops the node
+		for p := range t.periods(s.Name, s.Floor()) {
+			most = max(most, p.Count)
+		}
+	})
+	return most
+}
+
 // resetting is the record that lists a sequence among those that reset. With that list, the
 // leader finds the periods to close without reading a million sequences.
 type resetting struct{}
@@ -157,8 +175,8 @@ func (*resetting) fields(c *codec) { flag(c, new(true)) }
 func resettingKey(name string) []byte { return append([]byte{tableResetting}, name...) }
 
 // openPeriods gives a sequence its floor, when it is created or merged.
-func (t *txn) openPeriods(s *Sequence, oldest ids.Date) {
-	s.series.floor = floor{period: oldest, uptime: t.meta.uptime}
+func (t *txn) openPeriods(s *Sequence, oldest, reached ids.Date) {
+	s.series.floor = floor{period: oldest, uptime: t.meta.uptime, reached: reached}
 	t.put(resettingKey(s.Name), new(resetting))
 }
 
@@ -194,7 +212,8 @@ func (cmd *ClosePeriods) apply(t *txn) Result {
 		return Result{}
 	}
 	if s.FloorIsDue(cmd.Current, t.meta.uptime) {
-		s.series.floor = floor{period: s.Reset.Add(s.Floor(), 1), uptime: t.meta.uptime}
+		reached := max(s.Reached(), s.Reset.Add(s.Floor(), 1+s.KeepPeriods))
+		s.series.floor = floor{period: s.Reset.Add(s.Floor(), 1), uptime: t.meta.uptime, reached: reached}
 		t.sumUpPeriods(&s)
 	}
 	dropped := t.dropClosed(&s, tableSeries, dropPerClose)

@@ -36,13 +36,12 @@ func (s *Sequence) latestPeriod(at time.Time) ids.Date {
 	if s.Reset == ids.Never {
 		return 0
 	}
-	byFloor := s.Reset.Add(s.Floor(), s.KeepPeriods)
 	c, err := calendar.For(s.Definition)
 	if err != nil {
 		// No zone is a whole day ahead of UTC, or skips more than one.
-		return s.Reset.Add(max(s.Reset.Period(ids.DateOf(at.UTC().AddDate(0, 0, 2))), byFloor), 1)
+		return s.Reset.Add(max(s.Reset.Period(ids.DateOf(at.UTC().AddDate(0, 0, 2))), s.Reached()), 1)
 	}
-	return c.Next(max(c.Period(at.Add(clockMargin)), byFloor))
+	return c.Next(max(c.Period(at.Add(clockMargin)), s.Reached()))
 }
 
 // beyondAnyMax is the position at which every counter is exhausted.

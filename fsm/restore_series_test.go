@@ -211,6 +211,22 @@ func TestASkipOfSeriesNeverWraps(t *testing.T) {
 	}
 }
 
+func TestAMaxCannotFallBelowSeriesThatASkipHasMovedPastIt(t *testing.T) {
+	m := newMarchMachine(t, ids.Unique)
+	withMax := func(limit int64) *Update {
+		def := m.sequences()["a"].Definition
+		def.Max = limit
+		return &Update{Definition: def}
+	}
+	m.commit(withMax(1000))
+	m.recoverFrom(m.backUp(), 5000)
+	m.commit(withMax(5010))
+	if r := m.try(withMax(2000)); !errors.Is(r.Err, ids.ErrConflict) {
+		t.Errorf("lowering the max gave %v", r.Err)
+	}
+	m.wantSpan(reserveIn("x", march2, 1), 5000, 5001)
+}
+
 func TestAHoldCoversEverySeriesUntilItIsReleased(t *testing.T) {
 	m := newMarchMachine(t, ids.Gapless)
 	m.commit(grantIn("x", march2, "old"), grantIn("y", march2, "old"))
@@ -298,6 +314,19 @@ func TestMergeGoesOnAboveEveryShardAndSeriesOfAnotherDefinition(t *testing.T) {
 	if !strings.Contains(notes, "check that its IDs cannot equal") {
 		t.Errorf("the notes are %q", notes)
 	}
+}
+
+func TestMergeClosesWhatAnotherDefinitionHasClosed(t *testing.T) {
+	a, b := fork(t)
+	a.commit(createDaily("a", ids.Unique))
+	later := createDaily("a", ids.Ordered)
+	later.Floor = march2
+	b.commit(later, reserveIn("x", march2, 5))
+	m, _ := merge(a, b)
+	if r := m.try(reserveIn("x", march1, 1)); !errors.Is(r.Err, ids.ErrConflict) {
+		t.Errorf("a closed period gave [%d, %d), %v", r.From, r.To, r.Err)
+	}
+	m.wantSpan(reserveIn("x", march2, 1), 5, 6)
 }
 
 func TestALedgerExplainsWhatARecoveryHasSkippedInASeries(t *testing.T) {

@@ -23,6 +23,8 @@ type periods struct {
 	// floor is the oldest open period, as an [ids.Date]. It may lag for a moment behind that of
 	// the FSM, which is the one that keeps a closed period from being used again.
 	floor atomic.Uint32
+	// reached is [fsm.Sequence.Reached].
+	reached atomic.Uint32
 	// last spares most requests the search for the end of their period.
 	last atomic.Pointer[Period]
 }
@@ -30,12 +32,15 @@ type periods struct {
 func newPeriods(s *fsm.Sequence) (*periods, error) {
 	c, err := calendar.For(s.Definition)
 	p := &periods{calendar: c}
-	p.raiseFloor(s.Floor())
+	p.raiseFloor(s)
 	return p, err
 }
 
 // raiseFloor has one caller at a time, since results are delivered on one goroutine.
-func (p *periods) raiseFloor(floor ids.Date) { p.floor.Store(max(p.floor.Load(), uint32(floor))) }
+func (p *periods) raiseFloor(s *fsm.Sequence) {
+	p.reached.Store(max(p.reached.Load(), uint32(s.Reached())))
+	p.floor.Store(max(p.floor.Load(), uint32(s.Floor())))
+}
 
 // choose returns the period for a date that a caller gave, or for none, at cluster time now.
 //
@@ -54,8 +59,7 @@ func (p *periods) choose(def *ids.Definition, date ids.Date, now time.Time) (ids
 	case period <= current:
 		return period, nil
 	}
-	// The floor shows how far time has come, even if the clock has since stepped back.
-	if latest := p.calendar.Next(max(current, def.Reset.Add(floor, def.KeepPeriods))); period > latest {
+	if latest := p.calendar.Next(max(current, ids.Date(p.reached.Load()))); period > latest {
 		return 0, ids.ErrInvalid.Errorf("period %s of sequence %q is not open yet: the latest open one is %s",
 			def.Reset.Label(period), def.Name, def.Reset.Label(latest))
 	}
@@ -163,6 +167,6 @@ func (l *Leader) commitCloses(ctx context.Context, commands []fsm.Command) {
 // evicted, since no request finds them any more.
 func (l *Leader) adoptFloor(s *fsm.Sequence) {
 	if w := l.existingWindow(s.Name); w != nil && w.periods != nil {
-		w.periods.raiseFloor(s.Floor())
+		w.periods.raiseFloor(s)
 	}
 }

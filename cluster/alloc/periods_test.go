@@ -52,6 +52,20 @@ func TestTheLeaderClosesOldPeriodsWithoutARequest(t *testing.T) {
 	})
 }
 
+func TestKeepingMorePeriodsOpensNoLaterOne(t *testing.T) {
+	lead(t, func(_ *testing.T, l testLeader) {
+		l.setClock("2027-03-10T12:00:00Z")
+		l.createSeries(ids.Ordered, nil)
+		l.leap(day)
+		l.update(func(d *ids.Definition) { d.KeepPeriods = 400 })
+		l.wantError(one("x", 2027_03_13), ids.ErrInvalid, "the latest open one is 2027-03-12")
+
+		l.update(func(d *ids.Definition) { d.KeepPeriods = 1 })
+		l.setClock("2020-01-01T12:00:00Z")
+		l.wantNumber(one("x", 2027_03_12), 1, 2027_03_12)
+	})
+}
+
 func TestAClockThatJumpsByYearsLeavesTodayOpen(t *testing.T) {
 	lead(t, func(_ *testing.T, l testLeader) {
 		l.setClock("2027-03-10T00:00:00Z")
