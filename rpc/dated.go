@@ -2,8 +2,12 @@ package rpc
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/idraft/idraft/fsm"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/datedkey"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -39,4 +43,59 @@ func (s *idService) datedKey(rights auth.Rights, key string) (fsm.DatedKey, erro
 		return dated, dated.Err
 	}
 	return fsm.DatedKey{}, err
+}
+
+// takeoverWarnings warns if a new sequence of that name would take a dated key from its series.
+// Call it before the sequence exists, since the key is only a name from then on.
+func takeoverWarnings(state *fsm.FSM, name string) []string {
+	dated, err := state.DatedKey(name)
+	if err != nil || dated.Sequence == "" || dated.Err != nil {
+		return nil
+	}
+	return []string{fmt.Sprintf("the Redis key %q stood for a series of sequence %q, and now stands for this sequence, even if you delete it. "+
+		"The two count apart, so INCR may repeat that series' numbers: if callers use the key, advance this sequence past them", name, dated.Sequence)}
+}
+
+// takenKeyWarnings warns if other sequences have the names of def's dated keys.
+func takenKeyWarnings(state *fsm.FSM, def ids.Definition) []string {
+	if def.Reset == ids.Never {
+		return nil
+	}
+	prefix := def.Name + ":"
+	var last string
+	var others int
+	for s := range state.After(prefix) {
+		if !strings.HasPrefix(s.Name, prefix) {
+			break
+		}
+		if !isDatedKeyOf(def, s.Name) {
+			continue
+		}
+		if last != "" {
+			others++
+		}
+		last = s.Name
+	}
+	if last == "" {
+		return nil
+	}
+	warning := fmt.Sprintf("the Redis key %q stays with the sequence of that name, and is no series of %q. "+
+		"The two count apart, so they can issue the same numbers", last, def.Name)
+	if others > 0 {
+		warning += fmt.Sprintf(". The same goes for %d more of its dated keys", others)
+	}
+	return []string{warning}
+}
+
+func isDatedKeyOf(def ids.Definition, text string) bool {
+	key, ok := datedkey.Parse(text)
+	if !ok || key.Reset != def.Reset {
+		return false
+	}
+	name := key.Stem
+	if def.Scoped {
+		name, _, _ = key.Scoped()
+	}
+	_, exists := key.Period()
+	return exists && name == def.Name
 }

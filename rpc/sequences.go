@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -62,6 +63,7 @@ func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *id
 			def = kept
 		}
 	}
+	takeover := takeoverWarnings(s.node.State(), def.Name)
 	result, err := leader.Create(ctx, fsm.Create{
 		Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: stated.Start != nil,
 	})
@@ -74,6 +76,9 @@ func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *id
 		warnings = notAppliedWarnings(result.Sequence.Definition, stated, def)
 	case revives:
 		warnings = resetWarnings(old.Definition, stated, def)
+	}
+	if result.Created {
+		warnings = slices.Concat(warnings, takeover, takenKeyWarnings(s.node.State(), result.Sequence.Definition))
 	}
 	warnings = append(warnings, definitionWarnings(result.Sequence.Definition)...)
 	return &idraftv1.CreateSequenceResponse{
