@@ -184,7 +184,11 @@ func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateS
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_UpdateSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.UpdateSequenceResponse, error) {
-			result, err := leader.Update(ctx, patch.GetName(), patch.Overlay)
+			result, err := leader.Update(ctx, patch.GetName(), func(old ids.Definition) (ids.Definition, error) {
+				def, err := patch.Overlay(old)
+				// A change to a fixed attribute often makes the rest invalid, which is not the cause to name.
+				return def, cmp.Or(fsm.CheckFixed(old, def), err)
+			})
 			if err != nil {
 				return nil, err
 			}
