@@ -21,13 +21,13 @@ func (s *adminService) Decode(ctx context.Context, req *idraftv1.DecodeRequest) 
 			if err != nil {
 				return nil, err
 			}
-			return decode(sequence, req.GetId())
+			return Decode(sequence, req.GetId())
 		})
 }
 
-// decode returns what an ID of s holds: the fields of a Snowflake ID, or the position of
+// Decode returns what an ID of s holds: the fields of a Snowflake ID, or the position of
 // a counter's or a scrambled sequence's; and its series and shard, as far as it shows them.
-func decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
+func Decode(s fsm.Sequence, text string) (*idraftv1.DecodeResponse, error) {
 	if s.Kind == ids.UUID {
 		return nil, ids.ErrInvalid.Errorf("sequence %q issues UUIDs, which need no cluster to be read", s.Name)
 	}

@@ -39,7 +39,7 @@ func TestDecodeReadsSeriesAndShards(t *testing.T) {
 		c.def.Name = "s"
 		def, err := c.def.AsDefinition()
 		must.Succeed(t, err)
-		got, err := decode(fsm.Sequence{Definition: def}, c.id)
+		got, err := Decode(fsm.Sequence{Definition: def}, c.id)
 		if c.want == nil && !errors.Is(err, ids.ErrInvalid) || c.want != nil && (err != nil || !proto.Equal(got, c.want)) {
 			t.Errorf("%s gives %v and %v, want %v", c.id, got, err, c.want)
 		}

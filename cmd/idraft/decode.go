@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -11,8 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -24,7 +27,8 @@ func newDecode(p *process) *cobra.Command {
 the time of a UUID v7, or the position of a counter or scrambled ID in its sequence.
 With a format it shows the period, scope and number, and with shards the shard.
 It does not check whether the ID was ever issued, but exits with 1 if the ID does not
-fit the format, or its check character shows that it is mistyped.
+fit the format, or its check character shows that it is mistyped. With a format, a
+token that may use the sequence is enough; otherwise it needs an admin's.
 
 With --snowflake in place of a sequence's name, it needs no cluster. It then also reads
 layouts that idraft cannot issue: the fields may come in any order, and only time is
@@ -39,6 +43,9 @@ required.`,
 
 	inCluster := r.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		d, err := definitionOf(ctx, c, args[0])
+		if errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrUnauthenticated) {
+			return decodeAsApplication(ctx, c, r.output, args[0], args[1], err)
+		}
 		if err != nil {
 			return err
 		}
@@ -87,6 +94,27 @@ func decodeInCluster(ctx context.Context, c *client.Client, d ids.Definition, id
 		return view.Decoded{}, err
 	}
 	return view.NewDecoded(id, reply), nil
+}
+
+// decodeAsApplication reads an ID that has a format, from what the cluster tells every caller that
+// may draw on the sequence. For a sequence without a format, the admin service's refusal stands.
+func decodeAsApplication(ctx context.Context, c *client.Client, out *output, name, id string, refusal error) error {
+	described, err := idraftv1.NewIDServiceClient(c.Conn()).Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	if err != nil {
+		return err
+	}
+	d, err := described.GetDefinition().AsDefinition()
+	if err != nil || d.TextFormat == "" {
+		return refusal
+	}
+	if _, _, err := d.Formatter().Parse(id); err != nil {
+		return err
+	}
+	decoded, err := rpc.Decode(fsm.Sequence{Definition: d, ScrambleKey: string(described.GetScrambleKey())}, id)
+	if err != nil {
+		return err
+	}
+	return out.printDecoded(view.NewDecoded(id, decoded), d.Reset)
 }
 
 func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
