@@ -1,6 +1,10 @@
 package ids
 
-import "time"
+import (
+	"strings"
+	"time"
+	"unicode"
+)
 
 const (
 	// DefaultMaxLedgerRows is the default of [Definition.MaxLedgerRows].
@@ -37,14 +41,14 @@ type Void struct {
 }
 
 // CheckNote reports why note cannot go into a ledger.
-func CheckNote(note string) error { return checkText("the note", note, MaxNoteBytes) }
+func CheckNote(note string) error { return checkProse("the note", note, MaxNoteBytes) }
 
 // CheckReason reports why reason cannot explain a void number.
 func CheckReason(reason string) error {
-	if reason == "" {
-		return ErrInvalid.Errorf("the reason is empty: say why the number is void")
+	if strings.TrimFunc(reason, func(r rune) bool { return unicode.IsSpace(r) || isJoiner(r) }) == "" {
+		return ErrInvalid.Errorf("the reason is blank: say why the number is void")
 	}
-	return checkText("the reason", reason, MaxNoteBytes)
+	return checkProse("the reason", reason, MaxNoteBytes)
 }
 
 func (d Definition) validateLedger() error {

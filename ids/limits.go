@@ -47,6 +47,18 @@ func CheckHolder(holder string) error { return checkText("the holder", holder, M
 // checkText admits printable UTF-8 only, so that users' text cannot drive a
 // terminal or break a line of output.
 func checkText(what, text string, maxBytes int) error {
+	return checkRunes(what, text, maxBytes, unicode.IsGraphic)
+}
+
+// checkProse is checkText for text that names nothing, so that it may hold joiners.
+func checkProse(what, text string, maxBytes int) error {
+	return checkRunes(what, text, maxBytes, func(r rune) bool { return unicode.IsGraphic(r) || isJoiner(r) })
+}
+
+// isJoiner reports whether r is U+200C or U+200D, which are invisible, and which Persian and emoji need.
+func isJoiner(r rune) bool { return unicode.Is(unicode.Join_Control, r) }
+
+func checkRunes(what, text string, maxBytes int, allowed func(rune) bool) error {
 	if len(text) > maxBytes {
 		return ErrInvalid.Errorf("%s is %d bytes long; the limit is %d", what, len(text), maxBytes)
 	}
@@ -54,7 +66,7 @@ func checkText(what, text string, maxBytes int) error {
 		return ErrInvalid.Errorf("%s %q is not valid UTF-8", what, text)
 	}
 	for _, r := range text {
-		if !unicode.IsGraphic(r) {
+		if !allowed(r) {
 			return ErrInvalid.Errorf("%s %q contains the unprintable character %U", what, text, r)
 		}
 	}

@@ -144,7 +144,7 @@ func origin(member string, at time.Time, endpoint string) string {
 // printable replaces the characters of text that a terminal would act on.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
-		if unicode.IsGraphic(r) {
+		if unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) {
 			return r
 		}
 		return unicode.ReplacementChar
