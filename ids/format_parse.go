@@ -62,8 +62,8 @@ func (f *Formatter) parse(text string) (s Series, number int64, fault string) {
 			}
 			field = p.literal
 		case scopePart:
-			if s.Scope = field; checkText("", field, MaxScopeBytes) != nil {
-				return s, 0, "its scope is too long or unprintable"
+			if s.Scope = field; checkScope(field) != nil {
+				return s, 0, "its scope is too long or unprintable, or has a space at one end"
 			}
 		case checkPart:
 			if field = p.digits.respell(field); field[0] != p.digits.check(read) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 )
 
 // Defaults and bounds of a sequence that has series.
@@ -88,7 +89,15 @@ func (d Definition) CheckChoice(scope string, date Date) error {
 	case date != 0 && !date.Valid():
 		return ErrInvalid.Errorf("%v is no date", date)
 	}
-	return checkText("the scope", scope, MaxScopeBytes)
+	return checkScope(scope)
+}
+
+func checkScope(scope string) error {
+	err := checkText("the scope", scope, MaxScopeBytes)
+	if err == nil && strings.TrimSpace(scope) != scope {
+		return ErrInvalid.Errorf("the scope %q begins or ends with a space, which would start a second series that looks the same: trim it", scope)
+	}
+	return err
 }
 
 // ParsePeriod is [Reset.ParsePeriod] for the sequence. The empty text gives the zero Date.

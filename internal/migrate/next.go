@@ -121,9 +121,7 @@ func (rr rowReader) nextID(r row) (NextID, error) {
 	if err := ids.CheckName(id.Name); err != nil {
 		return NextID{}, err
 	}
-	if i, has := rr.layout["scope"]; has {
-		id.Scope = r.cells[i].text // spaces within quotes are part of a scope
-	}
+	id.Scope = rr.cell(r, "scope").text
 	if id.Period, err = parsePeriod(rr.cell(r, "period").text); err != nil {
 		return NextID{}, err
 	}

@@ -70,8 +70,8 @@ func TestANextFileInDoubtIsRefusedWithItsLine(t *testing.T) {
 	}
 }
 
-func TestAQuotedScopeIsTakenAsItIs(t *testing.T) {
-	for written, want := range map[string]string{" acme ": "acme", `" acme "`: " acme ", `"NULL"`: "NULL", "007": "007"} {
+func TestAScopeLosesOnlyItsOuterSpaces(t *testing.T) {
+	for written, want := range map[string]string{" acme ": "acme", `" acme ltd "`: "acme ltd", `"NULL"`: "NULL", "007": "007"} {
 		if rows, err := ReadNext(strings.NewReader("name,scope,next\na," + written + ",1\n")); err != nil || rows[0].Scope != want {
 			t.Errorf("%s: got %+v, %v", written, rows, err)
 		}
