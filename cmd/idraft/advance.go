@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -28,22 +31,30 @@ It also releases a gapless sequence that a recovery has held. Give the exact nex
 from your books then; one below the IDs that the cluster remembers is refused.
 
 If the sequence resets or is scoped, it moves one series: that of --scope, in the period
-of --date or else the current one. With a format, --to is the number within the ID.`,
+of --date or else the current one. With a format, --to is the number within the ID, or
+a whole ID, which also gives the scope and the period that it shows.`,
 		Example: `  idraft sequence advance orders --to 5000000
-  idraft sequence advance bills --scope acme --date 2027 --to 1043`,
+  idraft sequence advance bills --scope acme --to 1043
+  idraft sequence advance bills --scope acme --to INV-2027-001043`,
 		Args: sequenceArguments(),
 	}
 	r := addRemote(p, cmd)
-	var to int64
-	setScope(cmd.Flags().VarPF(number(&to, 0), "to", "", "the lowest `ID` to grant from now on"), oneCommand)
+	var toText string
+	setScope(cmd.Flags().VarPF(parsed[string]{&toText, "ID", checkTarget}, "to", "", "the lowest `ID` to grant from now on"), oneCommand)
 	require(cmd, "to")
 	series := addSeriesFlags(cmd)
 	caution := addCaution(p, cmd)
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		before, err := findCounter(ctx, c, args[0], series)
+		before, to, err := findCounter(ctx, c, args[0], series, toText)
 		if err != nil {
 			return err
+		}
+		if _, within, err := before.Formatter().Parse(toText); err == nil && within != to {
+			warning := fmt.Sprintf("--to %s is taken as the number within an ID. If you meant the whole ID, give --to %d.", toText, within)
+			if err := caution(ctx, fmt.Sprint("advance ", before), warning); err != nil {
+				return err
+			}
 		}
 		if gap, ok := before.gapBelow(to); ok {
 			warning := fmt.Sprintf("%s is gapless, and this leaves a gap for good: %s will never be issued.", before, describeRange(gap))
@@ -97,30 +108,68 @@ func (c counter) choice() *idraftv1.SeriesChoice {
 	return idraftv1.NewSeriesChoice(c.series.Scope, c.series.Period)
 }
 
-// findCounter returns the counter that a name and the flags choose.
-func findCounter(ctx context.Context, cl *client.Client, name string, flags *seriesFlags) (c counter, err error) {
+// findCounter returns the counter that a name and the flags choose, and the number that --to gives.
+func findCounter(ctx context.Context, cl *client.Client, name string, flags *seriesFlags, target string) (c counter, to int64, err error) {
 	reply, err := admin(cl).GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name})
 	if err != nil {
-		return c, err
+		return c, 0, err
 	}
 	s := reply.GetSequence()
 	if c.Definition, err = s.GetDefinition().AsDefinition(); err != nil {
-		return c, err
+		return c, 0, err
 	}
 	if flags.given() && !c.HasSeries() {
 		// resolve refuses this anyway, but an unfinished upgrade is the cause to mend first.
 		if err := operate.CheckFeature(ctx, admin(cl), fsm.SeriesFeature); err != nil {
-			return c, err
+			return c, 0, err
 		}
 	}
+	if to, err = parseTarget(c.Definition, target, flags); err != nil {
+		return c, 0, err
+	}
 	if c.series.Scope, c.series.Period, err = flags.resolve(c.Definition); err != nil {
-		return c, err
+		return c, 0, err
 	}
 	c.mark, c.held = ids.Position(s.GetMark()), s.GetHeld()
 	if c.HasSeries() && c.Mode == ids.Gapless {
 		err = c.readSeries(ctx, cl)
 	}
-	return c, err
+	return c, to, err
+}
+
+// checkTarget refuses a --to that suits no sequence.
+func checkTarget(text string) (string, error) {
+	if n, err := strconv.ParseInt(text, 10, 64); text == "" || err == nil && n < 0 {
+		_, err = parseNumber(text, 0, math.MaxInt64)
+		return "", err
+	}
+	return text, nil
+}
+
+// parseTarget returns the number that --to gives. Digits that the sequence can reach are that
+// number, and other text must be a whole ID, whose scope and period go into flags.
+func parseTarget(d ids.Definition, text string, flags *seriesFlags) (int64, error) {
+	to, numberErr := parseNumber(text, 0, math.MaxInt64)
+	shown, within, idErr := d.Formatter().Parse(text)
+	switch {
+	case numberErr == nil && (to <= d.Max || idErr != nil):
+		return to, nil
+	case idErr != nil && d.TextFormat == "":
+		return 0, usagef("--to %w, not %q", numberErr, text)
+	case idErr != nil:
+		return 0, usagef("--to takes a number or a whole ID: %w", idErr)
+	}
+	period, err := d.ParsePeriod(flags.date)
+	switch {
+	case err != nil:
+		return 0, err
+	case shown.Scope != "" && *flags.scope != "" && shown.Scope != *flags.scope:
+		return 0, usagef("%q is an ID of scope %q, not of %q", text, shown.Scope, *flags.scope)
+	case shown.Period != 0 && period != 0 && shown.Period != period:
+		return 0, usagef("%q is an ID of period %s, and %s lies outside that", text, d.Reset.Label(shown.Period), flags.date)
+	}
+	*flags.scope, flags.date = cmp.Or(*flags.scope, shown.Scope), cmp.Or(flags.date, shown.Period.String())
+	return within, nil
 }
 
 // readSeries replaces the mark and the hold of a gapless sequence with those of the series.
