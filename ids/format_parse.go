@@ -1,6 +1,7 @@
 package ids
 
 import (
+	"fmt"
 	"math"
 	"strings"
 )
@@ -40,7 +41,7 @@ func (f *Formatter) ParseTextOrNumber(id string) (Series, int64, error) {
 func (f *Formatter) parse(text string) (s Series, number int64, fault string) {
 	numberSize, scopeSize := f.measure(text)
 	if numberSize < max(1, f.number.size) || f.ShowsScope() && scopeSize < 1 {
-		return s, 0, "a part of it is missing"
+		return s, 0, "it is too short, or lacks a separator: write it in full, with any leading zeros"
 	}
 	year, month, day := int64(0), int64(1), int64(1)
 	// read is text in the spelling that Text gives it.
@@ -95,8 +96,11 @@ func (f *Formatter) parse(text string) (s Series, number int64, fault string) {
 		read = append(read, field...)
 	}
 	if f.ShowsPeriod() {
-		if s.Period = Date(year*10000 + month*100 + day); !s.Period.Valid() || f.CheckSeries(s) != nil {
-			return s, 0, "it shows a date that the sequence cannot have"
+		if year < int64(f.firstYear) || year > int64(f.lastYear) {
+			return s, 0, fmt.Sprintf("its year is %d, and the format can show only the years %d to %d", year, f.firstYear, f.lastYear)
+		}
+		if s.Period = Date(year*10000 + month*100 + day); !s.Period.Valid() {
+			return s, 0, "it shows a month or a day that does not exist"
 		}
 	}
 	if f.Text(s, number) != string(read) {

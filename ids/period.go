@@ -35,7 +35,7 @@ func ParseDate(text string) (Date, error) {
 	}
 	t, err := time.Parse(time.DateOnly, text)
 	if err != nil || t.Year() < firstDate.Year() {
-		return 0, ErrInvalid.Errorf("%.40q is no date: write a day that exists, as in 2027-03-01", text)
+		return 0, ErrInvalid.Errorf("%.40q is no date: write a day that exists, as in 2027-03-01, in the years 1000 to 9999", text)
 	}
 	return DateOf(t), nil
 }
@@ -169,7 +169,7 @@ func (r Reset) ParsePeriod(text string) (Date, error) {
 	}
 	date, err := ParseDate(full)
 	if err != nil {
-		return 0, ErrInvalid.Errorf("%.40q is no period of a sequence that resets %v: write a day that exists, as in 2027-03-01", text, r)
+		return 0, ErrInvalid.Errorf("%.40q is no period of a sequence that resets %v: write a day that exists, as in 2027-03-01, in the years 1000 to 9999", text, r)
 	}
 	return r.Period(date), nil
 }

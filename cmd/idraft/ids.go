@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -58,7 +59,8 @@ If the call fails, repeat it with that key, and no ID is lost.`,
 		if cmd.Flags().Changed("shard-key") {
 			request.ShardKey = &shardKey
 		}
-		taken, err := withKey(p, d, *key, func(key string) (client.Issued, error) {
+		check := func() error { return foreseeRefusal(ctx, c, d, scope, date, request) }
+		taken, err := withKey(p, d, *key, check, func(key string) (client.Issued, error) {
 			request.Key = key
 			return c.Sequence(d.Name).Scope(scope).On(date).Issue(ctx, request)
 		})
@@ -75,10 +77,14 @@ If the call fails, repeat it with that key, and no ID is lost.`,
 }
 
 // withKey calls take with key. If that is empty and the sequence is gapless, it makes one up and
-// shows it, since without it nobody could get back the IDs of a call whose reply was lost.
-func withKey[T any](p *process, d ids.Definition, key string, take func(key string) (T, error)) (T, error) {
+// shows it, since without it nobody could get back the IDs of a call whose reply was lost. It calls
+// check before that, so as to show no key for a request that is bound to be refused.
+func withKey[T any](p *process, d ids.Definition, key string, check func() error, take func(key string) (T, error)) (none T, _ error) {
 	if key != "" || d.Mode != ids.Gapless {
 		return take(key)
+	}
+	if err := check(); err != nil {
+		return none, err
 	}
 	key = rand.Text()
 	p.notef("Request key: %s", key) // before the call, in case the process is killed
@@ -92,6 +98,26 @@ func withKey[T any](p *process, d ids.Definition, key string, take func(key stri
 	// Any other error, even a revoked token, may have followed an attempt whose reply was lost.
 	// The cause is not wrapped, or run might add that it is safe to try again as it is.
 	return taken, fmt.Errorf("%s\nThe IDs may have been issued all the same. To leave no gap, run the command again with --key %s", err.Error(), key)
+}
+
+// foreseeRefusal returns why a request with a new key will be refused, if that can be known before.
+func foreseeRefusal(ctx context.Context, c *client.Client, d ids.Definition, scope string, date ids.Date, request client.Request) error {
+	if request.Note != "" && !d.Ledger {
+		return errNoLedger(d.Name)
+	}
+	if request.ShardKey != nil {
+		return d.CheckShardKey(*request.ShardKey) // no gapless sequence has shards
+	}
+	if err := cmp.Or(ids.CheckNote(request.Note), d.CheckCount(int64(max(1, request.Count)))); err != nil || date == 0 {
+		return err
+	}
+	// Only the cluster knows which periods are open.
+	_, err := counter{Definition: d, series: ids.Series{Scope: scope, Period: date}}.peek(ctx, c)
+	return err
+}
+
+func errNoLedger(name string) error {
+	return fmt.Errorf("sequence %q keeps no ledger: leave the note out", name)
 }
 
 // addNote adds --note, and returns a value that stays empty unless it is given.
@@ -152,7 +178,7 @@ A sequence with a format or shards has none: use 'idraft next'.`,
 			return err
 		}
 		if *note != "" && !d.Ledger {
-			return fmt.Errorf("sequence %q keeps no ledger: leave the note out", d.Name)
+			return errNoLedger(d.Name)
 		}
 		s := c.Sequence(d.Name).Scope(scope).On(date)
 		if d.Mode == ids.Gapless && count == 0 && d.RangeSize > 1 && !isKept(ctx, s, *key) {
@@ -161,7 +187,10 @@ A sequence with a format or shards has none: use 'idraft next'.`,
 				return err
 			}
 		}
-		taken, err := withKey(p, d, *key, func(key string) (view.Range, error) {
+		check := func() error {
+			return foreseeRefusal(ctx, c, d, scope, date, client.Request{Count: int(count), Note: *note})
+		}
+		taken, err := withKey(p, d, *key, check, func(key string) (view.Range, error) {
 			if d.Reset == ids.Never && *note == "" {
 				return takeRange(ctx, s, key, count)
 			}

@@ -219,7 +219,7 @@ func day(into *ids.Date) pflag.Value {
 	return parsed[ids.Date]{into, "DATE", func(text string) (ids.Date, error) {
 		date, err := ids.ParseDate(text)
 		if err != nil || date == 0 {
-			return 0, errors.New("must be a day that exists, as in 2027-03-01")
+			return 0, errors.New("must be a day that exists, as in 2027-03-01, in the years 1000 to 9999")
 		}
 		return date, nil
 	}}

@@ -48,7 +48,7 @@ func checkPeriodText(text string) (string, error) {
 			return text, nil
 		}
 	}
-	return "", errors.New("must be a day that exists, a month or a year, such as 2027-03-01, 2027-03 or 2027")
+	return "", errors.New("must be a day that exists, a month or a year, such as 2027-03-01, 2027-03 or 2027, in the years 1000 to 9999")
 }
 
 func (f *seriesFlags) given() bool { return *f.scope != "" || f.date != "" }
