@@ -76,7 +76,13 @@ func noteHeld(p *process, verb string, r operate.Restored) {
 	if len(plain) > 0 {
 		p.notef("- These gapless sequences %s held, and issue nothing: %s.\n  Give each the next ID from your books: %s", verb, listNames(plain), releaseAdvice)
 	}
-	if r.FreedSeries > 0 {
+	switch {
+	case r.FreedSeries == 1 && r.NewSeries == 0:
+		p.notef("- 1 series goes on from its next number.")
+	case r.FreedSeries == 1:
+		p.notef("- 1 series goes on from its next number. The saved state lacks it: if you did not\n" +
+			"  expect that, check how the file spells its scope.")
+	case r.FreedSeries > 1:
 		p.notef("- %d series go on from their next numbers. The saved state lacks %d of them: if that is more than\n"+
 			"  you expect, check how the file spells their scopes.", r.FreedSeries, r.NewSeries)
 	}

@@ -200,8 +200,9 @@ The old cluster may have issued IDs after the backup, so each sequence must skip
 past them. Run this without --skip to get a suggested number. For a gapless
 sequence, give its exact next ID instead: with --next, or as a row of --next-file.
 
-A skip applies to every series, born or not, in all periods up to the next. A gapless
-sequence with series is held instead, but for the series that --next-file names.
+A skip applies to each series, even one that the backup lacks, in the past, current
+and next period. A gapless sequence with series is held instead: only the series
+that --next-file names go on at once.
 
 Before it changes anything, the restore warns if the old cluster still answers at an
 address that the backup records, or if this machine's clock is far from the nodes'.
