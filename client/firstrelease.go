@@ -70,8 +70,8 @@ func (c *Client) checkUnderstood(ctx context.Context, d ids.Definition) error {
 		}
 	}
 	if behind != nil {
-		return ids.ErrConflict.Errorf("%q needs command version %d, which has not yet been seen on %s: upgrade first, and try again",
-			feature, firstCommandVersion+1, strings.Join(behind, ", "))
+		return ids.ErrConflict.Errorf("the first release lacks the feature %q, and the cluster has seen no later one on %s: upgrade first",
+			feature, strings.Join(behind, ", "))
 	}
 	return err
 }

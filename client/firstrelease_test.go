@@ -106,7 +106,7 @@ func TestEnsureRefusesByNameWhatAMemberWouldDrop(t *testing.T) {
 				cluster.oldestVersion.Store(version)
 				err := c.Ensure(t.Context(), d)
 				wantError(t, err, ids.ErrConflict)
-				wantErrorText(t, err, fmt.Sprintf("%q needs command version 2, which has not yet been seen on n2:", test.feature))
+				wantErrorText(t, err, fmt.Sprintf("lacks the feature %q, and the cluster has seen no later one on n2:", test.feature))
 				wantError(t, nextError(t.Context(), c.Sequence(d.Name)), ids.ErrNotFound)
 				must.Succeed(t, c.Ensure(t.Context(), ids.DefineCounter("plain")))
 			}

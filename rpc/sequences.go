@@ -222,6 +222,20 @@ func (s *adminService) AdvanceSequence(ctx context.Context, req *idraftv1.Advanc
 		})
 }
 
+func (s *adminService) ReleaseSequence(ctx context.Context, req *idraftv1.ReleaseSequenceRequest) (*idraftv1.ReleaseSequenceResponse, error) {
+	if err := ids.CheckName(req.GetName()); err != nil {
+		return nil, err
+	}
+	return onLeader(ctx, s.router, idraftv1.AdminService_ReleaseSequence_FullMethodName, req,
+		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ReleaseSequenceResponse, error) {
+			sequence, err := leader.ReleaseHold(ctx, req.GetName())
+			if err != nil {
+				return nil, err
+			}
+			return &idraftv1.ReleaseSequenceResponse{Sequence: s.format(sequence)}, nil
+		})
+}
+
 func (s *adminService) DeleteSequence(ctx context.Context, req *idraftv1.DeleteSequenceRequest) (*idraftv1.DeleteSequenceResponse, error) {
 	if err := ids.CheckName(req.GetName()); err != nil {
 		return nil, err

@@ -39,8 +39,8 @@ func (n NextInSeries) series(s *fsm.Sequence) (id ids.Series, err error) {
 	return id, cmp.Or(err, s.CheckChoice(id.Scope, id.Period))
 }
 
-// bookkeeper turns the next numbers of series into [fsm.Books].
-type bookkeeper struct {
+// booksBuilder turns the next numbers of series into [fsm.Books].
+type booksBuilder struct {
 	books fsm.Books
 	// rows holds the first row for each series.
 	rows map[namedSeries]NextInSeries
@@ -53,20 +53,20 @@ type namedSeries struct {
 	id   ids.Series
 }
 
-func (k *bookkeeper) refuse(row NextInSeries, why error) {
-	k.misfits = append(k.misfits, fmt.Errorf("%s: %w", row.Origin, why))
+func (b *booksBuilder) refuse(row NextInSeries, why error) {
+	b.misfits = append(b.misfits, fmt.Errorf("%s: %w", row.Origin, why))
 }
 
 // add takes in the rows of one sequence.
-func (k *bookkeeper) add(s *fsm.Sequence, skips Skips) {
+func (b *booksBuilder) add(s *fsm.Sequence, skips Skips) {
 	for _, row := range skips.Series[s.Name] {
-		if err := k.addRow(s, row, skips); err != nil {
-			k.refuse(row, err)
+		if err := b.addRow(s, row, skips); err != nil {
+			b.refuse(row, err)
 		}
 	}
 }
 
-func (k *bookkeeper) addRow(s *fsm.Sequence, row NextInSeries, skips Skips) error {
+func (b *booksBuilder) addRow(s *fsm.Sequence, row NextInSeries, skips Skips) error {
 	if _, named := skips.Named[s.Name]; named {
 		return errSkipAndNext(s.Name)
 	}
@@ -79,10 +79,10 @@ func (k *bookkeeper) addRow(s *fsm.Sequence, row NextInSeries, skips Skips) erro
 		return err
 	}
 	key := namedSeries{s.Name, id}
-	switch first, twice := k.rows[key]; {
+	switch first, twice := b.rows[key]; {
 	case !twice:
-		k.rows[key] = row
-		k.books.Add(s, id, next)
+		b.rows[key] = row
+		b.books.Add(s, id, next)
 	case first.Next != row.Next:
 		return ids.ErrInvalid.Errorf("%s goes on from %d here, and from %d in %s: keep one row", s.SeriesName(id), row.Next, first.Next, first.Origin)
 	}
@@ -90,9 +90,9 @@ func (k *bookkeeper) addRow(s *fsm.Sequence, row NextInSeries, skips Skips) erro
 }
 
 // check compares the rows with the series in the plan's backup.
-func (k *bookkeeper) check(p *restorePlan) error {
+func (b *booksBuilder) check(p *restorePlan) error {
 	backup := bufio.NewReader(io.NewSectionReader(p.file, 0, math.MaxInt64))
-	return k.books.Check(backup, p.time, func(name string, id ids.Series, why error) { k.refuse(k.rows[namedSeries{name, id}], why) })
+	return b.books.Check(backup, p.time, func(name string, id ids.Series, why error) { b.refuse(b.rows[namedSeries{name, id}], why) })
 }
 
 // digestSeries writes the next numbers of series for the identity of a restore. It writes nothing

@@ -169,7 +169,7 @@ func planRestore(file *os.File, skips Skips, source source, now time.Time) (*res
 	}
 	digest := sha256.New()
 	var misfits []error
-	keeper := bookkeeper{rows: make(map[namedSeries]NextInSeries)}
+	builder := booksBuilder{rows: make(map[namedSeries]NextInSeries)}
 	backup, err := readBackup(file, func(s fsm.Sequence) {
 		delete(unknown, s.Name)
 		skip, err := plan.skipOf(&s)
@@ -178,10 +178,10 @@ func planRestore(file *os.File, skips Skips, source source, now time.Time) (*res
 		}
 		fmt.Fprintln(digest, skip)
 		plan.summarize(&s, skip)
-		keeper.add(&s, skips)
+		builder.add(&s, skips)
 	})
 	if err == nil {
-		err = keeper.check(plan)
+		err = builder.check(plan)
 	}
 	if err != nil {
 		return nil, err
@@ -191,10 +191,10 @@ func planRestore(file *os.File, skips Skips, source source, now time.Time) (*res
 		missing = append(missing, skips.locate(name, ids.ErrNotFound.Errorf(
 			"the saved state has no sequence %q: correct the name, or leave it out and create the sequence afterwards with --start", name)))
 	}
-	if err := joinFirst(slices.Concat(missing, misfits, keeper.misfits)); err != nil {
+	if err := joinFirst(slices.Concat(missing, misfits, builder.misfits)); err != nil {
 		return nil, err
 	}
-	plan.books, plan.result.FreedSeries, plan.result.NewSeries = keeper.books, len(keeper.rows), keeper.books.Unborn()
+	plan.books, plan.result.FreedSeries, plan.result.NewSeries = builder.books, len(builder.rows), builder.books.Unborn()
 	skips.digestSeries(digest)
 	fmt.Fprintln(digest, backup.Digest)
 	plan.id, plan.result.Backup = hex.EncodeToString(digest.Sum(nil)), backup
