@@ -19,15 +19,14 @@ type number struct {
 // ledgerMatches checks that the ledger, as it was listed at the end, says what the history says:
 // each granted number once, with its key and its note, void where it was voided, and nothing else.
 func ledgerMatches(s *sequence) {
-	i := slices.IndexFunc(s.run.Ledgers, func(l history.Ledger) bool { return l.Sequence == s.ops[0].Sequence })
-	if i < 0 {
+	rows, listed := s.ledger()
+	if !listed {
 		if s.run.Complete {
 			s.result.inconclusive("the ledger of %q could not be listed", s.Name)
 		}
 		return
 	}
 	a := audit{sequence: s, restores: s.run.Restores(), rows: map[number]history.Row{}, unansweredKeys: map[string]bool{}}
-	rows := s.run.Ledgers[i].Rows
 	for _, row := range rows {
 		if row.Skipped > 0 {
 			a.checkSkip(row)
@@ -40,10 +39,19 @@ func ledgerMatches(s *sequence) {
 		a.checkRequest(calls)
 	}
 	for _, row := range rows {
-		if _, left := a.rows[numberOf(row)]; left && row.Skipped == 0 && !a.unansweredKeys[row.Key] {
+		if _, left := a.rows[numberOf(row)]; left && row.Skipped == 0 && !a.unansweredKeys[row.Key] && !a.replayed(row) {
 			a.mismatch(numberOf(row), fmt.Sprintf("is in the ledger with the key %q, and no request got it", row.Key))
 		}
 	}
+}
+
+func (s *sequence) ledger() (rows []history.Row, listed bool) {
+	for _, l := range s.run.Ledgers {
+		if l.Sequence == s.ops[0].Sequence {
+			return l.Rows, true
+		}
+	}
+	return nil, false
 }
 
 func numberOf(row history.Row) number {
@@ -67,6 +75,18 @@ func (a *audit) mismatch(n number, what string, evidence ...*history.Op) {
 // mayBeLost reports whether a restore or a resume may have forgotten what op did.
 func (a *audit) mayBeLost(op *history.Op) bool {
 	return slices.ContainsFunc(a.restores, func(r history.Restore) bool { return op.End >= r.Backup && op.Start < r.At })
+}
+
+// replayed reports whether row may come from a log entry that a resume did not know to be committed.
+// It counts such a grant as issued, but drops its key. The note still names the request. A backup
+// of a running cluster and a record hold only what was committed.
+func (a *audit) replayed(row history.Row) bool {
+	return row.Key == "" && slices.ContainsFunc(a.run.Rewinds, func(r history.Rewind) bool {
+		return slices.ContainsFunc(a.ops, func(op history.Op) bool {
+			inDoubt := op.Start < r.Resumed && (op.End >= r.Copied || op.Outcome == history.Unknown)
+			return inDoubt && asksForIDs(&op) && history.Note(op.Key) == row.Note
+		})
+	})
 }
 
 // checkUnbroken checks that the rows of each series account for every number from the start on,
@@ -106,7 +126,7 @@ func (a *audit) checkRequest(calls []history.Op) {
 		for j := range op.Count {
 			n := number{op.Series(), op.First + j*a.Increment}
 			if row, ok := a.rows[n]; ok {
-				a.checkRow(row, op, calls)
+				a.checkRow(row, op, calls, kept)
 				delete(a.rows, n)
 			} else if kept {
 				a.mismatch(n, "is not in the ledger, though "+a.got(op), op)
@@ -118,10 +138,11 @@ func (a *audit) checkRequest(calls []history.Op) {
 	}
 }
 
-// checkRow compares a row with the call that got its number, and with the voids among calls.
-func (a *audit) checkRow(row history.Row, op *history.Op, calls []history.Op) {
+// checkRow compares a row with the call that got its number, and with the voids among calls. kept is
+// whether the number was returned at a time that no recovery can have lost.
+func (a *audit) checkRow(row history.Row, op *history.Op, calls []history.Op, kept bool) {
 	n := numberOf(row)
-	if row.Key != strconv.FormatUint(op.Key, 10) || row.Note != history.Note(op.Key) {
+	if row.Key != strconv.FormatUint(op.Key, 10) && (kept || !a.replayed(row)) || row.Note != history.Note(op.Key) {
 		a.mismatch(n, fmt.Sprintf("has the key %q and the note %q in the ledger, and request key %d got it", row.Key, row.Note, op.Key), op)
 	}
 	tried := false

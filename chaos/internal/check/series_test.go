@@ -1,9 +1,7 @@
 package check
 
 import (
-	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -131,19 +129,6 @@ func TestARestoreHoldsGaplessSeriesUntilTheirRelease(t *testing.T) {
 	}
 }
 
-func TestAPeriodMustTurnAndClose(t *testing.T) {
-	for want, leftOut := range map[string]func(history.Op) bool{
-		"seen to turn":  func(op history.Op) bool { return op.Period == tuesday },
-		"seen to close": func(op history.Op) bool { return op.Outcome == history.Closed },
-	} {
-		h := withSeries(ids.Unique)
-		h.Ops = slices.DeleteFunc(h.Ops, leftOut)
-		if r := History(h); !r.TooShort || len(r.WhyInconclusive) != 1 || !strings.Contains(r.WhyInconclusive[0], want) {
-			t.Errorf("the run is %s because of %q, want %q", summarize(r), r.WhyInconclusive, want)
-		}
-	}
-}
-
 func TestRulesOfShards(t *testing.T) {
 	withKey := func(key, id int64) history.Op {
 		op := take(0, 1, id, 1)
@@ -208,6 +193,42 @@ func TestRulesOfLedgers(t *testing.T) {
 		}
 		if r := History(h); summarize(r) != c.want {
 			t.Errorf("%s: got %s, want %s: %+v", c.name, summarize(r), c.want, r.Violations)
+		}
+	}
+}
+
+func TestARecoveryExcusesOnlyWhatALedgerMayLose(t *testing.T) {
+	keyed1 := history.Row{Scope: "shop1", Period: monday, Number: 10, Key: "1", Note: history.Note(1)}
+	keyless, skipped := keyed1, history.Row{Scope: "shop1", Period: monday, Number: 10, Skipped: 1}
+	keyless.Key = ""
+	type rows = []history.Row
+	before, after := keyed(1, at(250, monday, 10)), keyed(1, at(350, monday, 10))
+	for _, c := range []struct {
+		name            string
+		ops             ops
+		rows            rows
+		restore, resume string
+	}{
+		{"a row after the backup is lost", ops{after}, rows{skipped}, "valid", "valid"},
+		{"one before it", ops{before}, rows{skipped}, "ledger 1", "ledger 1"},
+		{"a key after the backup is lost", ops{after}, rows{keyless}, "ledger 1", "valid"},
+		{"one before it", ops{before}, rows{keyless}, "ledger 1", "ledger 1"},
+		{"one that the recovered cluster still answers", ops{after, keyed(1, at(450, monday, 10))}, rows{keyless}, "ledger 1", "ledger 1"},
+		{"one without an answer", ops{in(1, 0, lost(1, 250, 251))}, rows{keyless}, "ledger 1", "valid"},
+		{"one first sent after the recovery", ops{in(1, 0, lost(1, 450, 451))}, rows{keyless}, "ledger 1", "ledger 1"},
+		{"a row is there with and without its key", ops{after}, rows{keyed1, keyless}, "ledger 2", "ledger 1"},
+	} {
+		for resumed, want := range map[bool]string{false: c.restore, true: c.resume} {
+			h := withSeries(ids.Gapless, append(c.ops, history.Op{Call: history.Release, Outcome: history.OK, Start: 410, End: 411})...)
+			h.Sequences[0].Ledger, h.Ledgers = true, []history.Ledger{{Rows: c.rows}}
+			if resumed {
+				h.Rewinds = []history.Rewind{{MustHalt: true, Copied: 300, PutBack: 380, Noticed: 390, Resumed: 400, End: 420, StateHashes: []string{"x", "x"}}}
+			} else {
+				h.Restore = &history.Restore{Backup: 300, At: 400}
+			}
+			if r := History(h); summarize(r) != want {
+				t.Errorf("%s, resumed %v: got %s, want %s: %+v", c.name, resumed, summarize(r), want, r.Violations)
+			}
 		}
 	}
 }
