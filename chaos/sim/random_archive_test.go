@@ -59,7 +59,7 @@ func TestRandomArchiveFaults(t *testing.T) {
 
 		sim.awaitReady(r.members)
 		sim.awaitRecords(r.members)
-		h, result := r.finish(r.members)
+		_, result := r.finish(r.members)
 		for _, n := range r.members {
 			for _, line := range falseAlarm.FindAllString(n.logged(), -1) {
 				// Other members quote the rewound one, in their warnings and in the audit log.
@@ -68,7 +68,7 @@ func TestRandomArchiveFaults(t *testing.T) {
 				}
 			}
 		}
-		sum.add(h, result, r.nemesis)
+		sum.add(result, r.nemesis)
 	})
 }
 
@@ -99,7 +99,7 @@ func (r archiveRun) moveOnInArchive() *history.Takeover {
 
 // goOnFromTheBooks ends the holds on the members of nem, lets them serve under its faults, and
 // checks the history.
-func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) (*history.History, check.Result) {
+func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) check.Result {
 	r.Takeover.Books = r.now()
 	r.operate("sequence advance", nil, func(ctx context.Context, _ client.Config) error { return r.load.ReleaseHolds(ctx) })
 	r.Takeover.Released = r.now()
@@ -108,7 +108,7 @@ func (r archiveRun) goOnFromTheBooks(nem *nemesis, seen *sightings) (*history.Hi
 	r.Duration = r.now()
 	h, result := r.finish(nem.members)
 	seen.add(check.Sight(h))
-	return h, result
+	return result
 }
 
 // sightings counts the seeds that have shown each thing. With faults, no one seed need show all.
@@ -185,8 +185,7 @@ func TestRandomArchiveStandby(t *testing.T) {
 		each(old, (*node).kill)
 
 		r.load, standby.wiped = load, false
-		h, result := r.goOnFromTheBooks(standby, seen)
-		sum.add(h, result, r.nemesis, standby)
+		sum.add(r.goOnFromTheBooks(standby, seen), r.nemesis, standby)
 		for _, n := range standby.members {
 			if line := falseAlarm.FindString(n.logged()); line != "" {
 				sim.Errorf("a false alarm on %s: %s", n.name, line)
@@ -247,7 +246,6 @@ func TestRandomArchiveAdoption(t *testing.T) {
 		// No answer from before the disks were put back is under way after this.
 		time.Sleep(max(500*time.Millisecond, takeover.Lost+3*time.Second-r.now()))
 
-		h, result := r.goOnFromTheBooks(r.nemesis, seen)
-		sum.add(h, result, r.nemesis)
+		sum.add(r.goOnFromTheBooks(r.nemesis, seen), r.nemesis)
 	})
 }

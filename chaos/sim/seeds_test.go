@@ -5,12 +5,13 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/idraft/idraft/chaos/internal/check"
-	"github.com/idraft/idraft/chaos/internal/history"
+	"github.com/idraft/idraft/chaos/internal/clock"
 	"github.com/idraft/idraft/chaos/internal/workload"
 	"github.com/idraft/idraft/internal/budget"
 )
@@ -24,6 +25,8 @@ const (
 	// fewSeeds is how many seeds a test runs by default, and fewerSeeds how many one with an
 	// archive does, since those take longer.
 	fewSeeds, fewerSeeds = 6, 2
+	// manyLeaps are all but sure to include one during which the other faults let the cluster serve.
+	manyLeaps = 10
 	// faultTime is how long the faults of one seed go on.
 	faultTime = 8 * time.Second
 	// recoveryBound is how long a majority may take to commit, or a member to catch
@@ -32,14 +35,22 @@ const (
 )
 
 // totals is what all seeds have done.
-type totals struct{ seeds, messageFaults, otherFaults, terms, snapshots, operations, ids, turned, closed atomic.Int64 }
+type totals struct {
+	seeds, messageFaults, otherFaults, terms, snapshots, operations, ids atomic.Int64
+	// leaps counts the seeds that put all nodes' clocks years ahead, whatever faults they drew.
+	leaps atomic.Int64
+
+	mu       sync.Mutex
+	coverage check.Coverage
+	// covered counts the seeds in which a period turned and closed, and that drew on series of every
+	// mode, on shards and on the ledger.
+	covered int64
+}
 
 // add counts one seed.
-func (sum *totals) add(h *history.History, result check.Result, nemeses ...*nemesis) {
+func (sum *totals) add(result check.Result, nemeses ...*nemesis) {
 	sum.seeds.Add(1)
-	turned, closed := check.SightPeriods(h)
-	countIf(&sum.turned, turned)
-	countIf(&sum.closed, closed)
+	sum.cover(result.Coverage)
 	sum.operations.Add(result.Operations)
 	sum.ids.Add(result.IDs)
 	for _, nem := range nemeses {
@@ -48,6 +59,15 @@ func (sum *totals) add(h *history.History, result check.Result, nemeses ...*neme
 		sum.snapshots.Add(int64(nem.snapshotsSent(nem.members...)))
 		_, term := nem.lastElected()
 		sum.terms.Add(int64(term) - 1) // the first term has no leader
+	}
+}
+
+func (sum *totals) cover(c check.Coverage) {
+	sum.mu.Lock()
+	defer sum.mu.Unlock()
+	sum.coverage.Add(c)
+	if min(c.UniqueSeries, c.OrderedSeries, c.GaplessSeries, c.Turned, c.Closed, c.LedgerRows) > 0 && c.ShardedIDs > 0 {
+		sum.covered++
 	}
 }
 
@@ -64,9 +84,12 @@ func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 	t.Cleanup(func() {
 		t.Logf("%d seeds: %d faults on messages, %d other faults, %d terms, %d snapshots sent, %d operations, %d IDs",
 			sum.seeds.Load(), sum.messageFaults.Load(), sum.otherFaults.Load(), sum.terms.Load(), sum.snapshots.Load(), sum.operations.Load(), sum.ids.Load())
-		t.Logf("a period turned in %d seeds, and one that was used closed in %d", sum.turned.Load(), sum.closed.Load())
-		if seeds := sum.seeds.Load(); seeds >= fewSeeds && fewSeeds*min(sum.turned.Load(), sum.closed.Load()) < seeds {
-			t.Error("too few periods turned and closed for a pass to mean anything")
+		t.Logf("series, shards and the ledger were covered in %d seeds: %+v", sum.covered, sum.coverage)
+		if seeds := sum.seeds.Load(); seeds >= fewSeeds && fewSeeds*sum.covered < seeds {
+			t.Error("too few seeds covered series, shards and the ledger for a pass to mean anything")
+		}
+		if sum.leaps.Load() >= manyLeaps && sum.coverage.YearsAhead == 0 {
+			t.Error("no number was issued while cluster time was years ahead")
 		}
 		if seeds := sum.seeds.Load(); seeds >= fewSeeds && (sum.messageFaults.Load() < 10*seeds || sum.otherFaults.Load() < seeds || sum.terms.Load() < 2*seeds) {
 			t.Error("the faults did too little for a pass to mean anything")
@@ -87,7 +110,7 @@ func runSeeds(t *testing.T, few uint64, test func(*simulation, *totals)) {
 
 // TestSeeds runs the chaos suite's workload under random faults, and its checkers on
 // the history. Odd seeds have three nodes, and even ones five. Half of each check tokens, and
-// so have tenants with shares.
+// so have tenants with shares. In every third seed, cluster time leaps ahead by years.
 func TestSeeds(t *testing.T) { runSeeds(t, fewSeeds, runSeed) }
 
 func runSeed(sim *simulation, sum *totals) {
@@ -102,7 +125,18 @@ func runSeed(sim *simulation, sum *totals) {
 
 	run := sim.startLoad(nodes, workload.Config{})
 	nem := newNemesis(sim, nodes, random, run.load.Clocks())
+	var beside sync.WaitGroup
+	if sim.seed%3 == 0 {
+		sum.leaps.Add(1)
+		years := time.Duration(1+random.IntN(20)) * 365 * clock.Day
+		after, leap := between(random, time.Millisecond, faultTime/2), nem.skew(nodes, clock.Skew{Offset: years}, 3*time.Second)
+		beside.Go(func() {
+			time.Sleep(after)
+			leap()
+		})
+	}
 	nem.run(faultTime)
+	beside.Wait()
 	run.Duration = run.now()
 
 	// As soon as the faults end, a minority is taken away. The rest must commit without
@@ -115,9 +149,9 @@ func runSeed(sim *simulation, sum *totals) {
 	for _, undo := range undos {
 		undo()
 	}
-	h, result := run.finish(nodes)
+	_, result := run.finish(nodes)
 	sim.wantNoFalseAlarm()
-	sum.add(h, result, nem)
+	sum.add(result, nem)
 }
 
 // randomSettings chooses the nodes' settings. In half the seeds the first leader's

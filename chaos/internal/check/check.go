@@ -18,6 +18,7 @@ func History(h *history.History) Result {
 		for _, rule := range rulesFor(s.Definition) {
 			rule(s)
 		}
+		r.Coverage.cover(s)
 		for _, g := range s.grants {
 			r.IDs += min(g.op.Count, math.MaxInt64-r.IDs)
 		}
@@ -33,7 +34,7 @@ func History(h *history.History) Result {
 	workersReused(h, &r)
 	faultsTookEffect(&h.Run, &r)
 	takeoverShown(h, &r)
-	periodsTurned(h, &r)
+	enoughCoverage(&h.Run, &r)
 	if !h.Complete {
 		r.inconclusive("the run was interrupted")
 	}

@@ -123,6 +123,6 @@
 // A cluster that issues nothing breaks no rule about IDs, and one that meets no fault
 // proves little. So a valid run also needs enough successes of each mode and kind,
 // faults that took effect, a failover, a snapshot transfer, a Snowflake worker that changed
-// hands, and a period that turned and one that closed.
+// hands, and what coverage.go asks of periods, shards and the ledger.
 // result.go has the verdict and its JSON form.
 package check

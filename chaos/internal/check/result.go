@@ -54,6 +54,8 @@ type Result struct {
 	FaultsTook int `json:"faults_took"`
 	// Terms counts the terms in which a node was seen to lead.
 	Terms int `json:"terms"`
+	// Coverage is left out if the run had no series, shards or ledger.
+	Coverage Coverage `json:"coverage,omitzero"`
 
 	Violations []Violation `json:"violations"`
 	// WhyInconclusive lists what keeps a run with no violation from being valid.
