@@ -143,7 +143,7 @@ type Allocator struct {
 				New: "return s.Floor() < s.Reset.Add(current, -s.KeepPeriods) && s.FloorMayRise(uptime) || current != 0 && s.Floor() > s.Reset.Add(current, -s.KeepPeriods)"},
 			{File: "fsm/period.go", Old: "period: s.Reset.Add(s.Floor(), 1),", New: "period: min(s.Reset.Add(s.Floor(), 1), s.Reset.Add(cmd.Current, -s.KeepPeriods)),"},
 			{File: "cluster/alloc/periods.go", Old: "; s.FloorMayRise(uptime) {", New: "; true {"},
-			{File: "cluster/alloc/periods.go", Old: "max(p.floor.Load(), uint32(floor))", New: "uint32(floor)"},
+			{File: "cluster/alloc/periods.go", Old: "max(p.floor.Load(), uint32(s.Floor()))", New: "uint32(s.Floor())"},
 		},
 	},
 	{
