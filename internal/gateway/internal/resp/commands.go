@@ -45,7 +45,7 @@ var commands = map[string]command{
 	"UNWATCH": {0, 0, (*conn).unwatch},
 }
 
-// keyCommands lists the commands that take a key, but EXPIRE and its kin.
+// keyCommands lists the commands that take a key, except those of [isExpire].
 var keyCommands = []string{"INCR", "INCRBY", "GET", "EXISTS", "SET", "SETNX", "SETEX", "PSETEX", "TTL", "PTTL"}
 
 func takesKey(name []byte) bool {

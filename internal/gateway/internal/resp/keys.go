@@ -168,7 +168,7 @@ func (c *conn) assign(key []byte, a assignment) result {
 	case s != nil:
 		done, err = c.storeSeries(s, a)
 	case a.expires:
-		err = errExpiry("SET with an expiry", key)
+		err = errExpiry("SET with an expiry, like SETEX,", key)
 	default:
 		done, err = c.store(string(key), a)
 	}
