@@ -181,17 +181,17 @@ func TestPeriodsThatAFormatCannotShowAreRefused(t *testing.T) {
 
 func TestParseRejectsWhatWasNeverIssued(t *testing.T) {
 	for _, c := range [][3]string{
-		{"INV-{yyyy}-{n:6}", "INV-2027-42", "missing"},
-		{"INV-{yyyy}-{n:6}", "", "missing"},
+		{"INV-{yyyy}-{n:6}", "INV-2027-42", "too short"},
+		{"INV-{yyyy}-{n:6}", "", "too short"},
 		{"INV-{yyyy}-{n:6}", "inv-2027-000042", "fixed text"},
 		{"INV-{yyyy}-{n:6}", "INV-2027-0000042", "leading zeros"},
 		{"INV-{yyyy}-{n:6}", "INV-2027-+00042", "wrong character"},
 		{"INV-{yyyy}-{n:6}", "INV-2027-9223372036854775808", "too long"},
 		{"INV-{yyyy}-{n:6}", "INV-2O27-000042", "not in digits"},
-		{"{yyyy}{mm}{dd}{n:2}", "2027022901", "date"},
+		{"{yyyy}{mm}{dd}{n:2}", "2027022901", "does not exist"},
 		{"{yyyy}{mm}{dd}{n:2}", "20270228100", "too long"},
 		{"{yyyy}/{yy}/{n}", "2027/28/1", "disagree"},
-		{"{scope}-{n}", "-1", "missing"},
+		{"{scope}-{n}", "-1", "too short"},
 		{"{scope}-{n}", "a\x1b-1", "unprintable"},
 		{"{n}{check}", "5727", "mistyped"},
 		{"{n:base32}", "U", "wrong character"},

@@ -233,7 +233,7 @@ func TestListsAndTrimsGoByTheDaysOfTheZone(t *testing.T) {
 		wantError(t, errOf(keysIn(b.open(adminToken, "", "2030-04-02", "2030-04-01"))), ids.ErrInvalid, "after the last")
 		wantError(t, errOf(keysIn(b.open(adminToken, "", "2030-02-30", ""))), ids.ErrInvalid, "2030-02-30")
 		wantError(t, errOf(b.trim(adminToken, "", false)), ids.ErrInvalid, "first day to keep")
-		wantError(t, errOf(b.void("shop", "x-2030-000002", "")), ids.ErrInvalid, "reason is empty")
+		wantError(t, errOf(b.void("shop", "x-2030-000002", "")), ids.ErrInvalid, "reason is blank")
 		wantError(t, errOf(b.void("shop", "x-2030-000002", "a\nb")), ids.ErrInvalid, "reason")
 		wantError(t, errOf(b.byID("shop", strings.Repeat("9", 2000))), ids.ErrInvalid, "not 2000")
 		wantError(t, errOf(b.stub().LookupLedger(b.as("shop"), &idraftv1.LookupLedgerRequest{Sequence: "invoices"})), ids.ErrInvalid, "give the ID")

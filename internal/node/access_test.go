@@ -139,7 +139,7 @@ func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 			switch service := string(method.Parent().FullName()); {
 			case service == "grpc.health.v1.Health":
 				want = map[string]codes.Code{"": codes.OK}
-			case method.Name() == "Identify":
+			case method.Name() == "Identify", method.Name() == "ResolveDatedKey": // they answer with only what the caller may see
 				want[narrowToken] = codes.OK
 				if anonymous != nil {
 					want[""] = codes.OK
