@@ -73,6 +73,10 @@ func (c *clusterClock) now() (time.Time, bool) {
 // for the first reading. Leases start at cluster time, but the uniqueness of IDs does not
 // depend on it.
 func (l *Leadership) Now(ctx context.Context) (time.Time, error) {
+	now, fresh := l.clock.now()
+	if fresh { // this spares ctx.Done, which starts a timer for a message of a stream
+		return now, nil
+	}
 	select {
 	case <-l.clock.known:
 	case <-l.ctx.Done():
@@ -80,8 +84,7 @@ func (l *Leadership) Now(ctx context.Context) (time.Time, error) {
 	case <-ctx.Done():
 		return time.Time{}, errNoClocks
 	}
-	now, fresh := l.clock.now()
-	if !fresh {
+	if now, fresh = l.clock.now(); !fresh {
 		return time.Time{}, errNoClocks
 	}
 	return now, nil

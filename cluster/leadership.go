@@ -160,12 +160,10 @@ func (l *Leadership) OutOfTouch() bool {
 // then disagree with the state, so Commit ends the Leadership. If the entry was applied, the
 // values of a Reserve are skipped, and those of a Grant are found again by their key.
 func (l *Leadership) Commit(commands []fsm.Command) ([]fsm.Result, error) {
-	for _, cmd := range commands {
-		// The caller has checked this, but a member may have joined or been downgraded
-		// since. Ending the Leadership makes propose fail, so the entry never reaches the log.
-		if l.Require(fsm.Needs(cmd)) != nil {
-			l.end(ErrNotLeader)
-		}
+	// The caller has checked this, but a member may have joined or been downgraded
+	// since. Ending the Leadership makes propose fail, so the entry never reaches the log.
+	if l.Require(fsm.Needs(commands...)) != nil {
+		l.end(ErrNotLeader)
 	}
 	if len(commands) > 0 {
 		l.committing.Lock()

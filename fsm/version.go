@@ -30,10 +30,14 @@ type Feature struct {
 // firstRelease stands for all the commands and fields of FirstVersion.
 var firstRelease = Feature{Since: FirstVersion}
 
-// Needs returns the newest feature that cmd uses. It depends on the content: a
+// Needs returns the newest feature that any of cmds uses. It depends on the content: a
 // command whose optional fields are all zero needs only what its opcode does.
-func Needs(cmd Command) Feature {
-	return newer(commands[cmd.opcode()].feature, newestField(cmd))
+func Needs(cmds ...Command) Feature {
+	newest := firstRelease
+	for _, cmd := range cmds {
+		newest = newer(newest, newer(commands[cmd.opcode()].feature, newestField(cmd)))
+	}
+	return newest
 }
 
 func newer(a, b Feature) Feature {

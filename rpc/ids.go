@@ -117,6 +117,9 @@ func (s *idService) Batch(ctx context.Context, req *idraftv1.BatchRequest) (*idr
 // its own request, so that it does not fail the others.
 func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 	requests := make([]alloc.Request, len(messages))
+	var seenText string // most requests of a batch have the same, which is parsed once
+	var seenPeriod ids.Date
+	var seenErr error
 	for i, m := range messages {
 		requests[i] = alloc.Request{
 			Sequence:  m.GetSequence(),
@@ -129,8 +132,12 @@ func parseRequests(messages []*idraftv1.RangeRequest) []alloc.Request {
 			Note:      m.GetNote(),
 		}
 		if r := &requests[i]; m.Series != nil {
+			if m.GetSeenPeriod() != seenText {
+				seenText = m.GetSeenPeriod()
+				seenPeriod, seenErr = ids.ParseDate(seenText)
+			}
 			if r.Series, r.Err = parseChoice(m.GetSeries()); r.Err == nil {
-				r.SeenPeriod, r.Err = ids.ParseDate(m.GetSeenPeriod())
+				r.SeenPeriod, r.Err = seenPeriod, seenErr
 			}
 		}
 		if m.Count != nil && m.GetCount() < 1 {

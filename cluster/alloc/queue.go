@@ -75,10 +75,8 @@ func newQueue(leadership *cluster.Leadership) *queue {
 // After errTimeout or [cluster.ErrNotLeader] the commands may or may not be committed.
 // After any other error they were never queued.
 func (q *queue) commit(ctx context.Context, commands []fsm.Command, effect func([]fsm.Result)) ([]fsm.Result, error) {
-	for _, cmd := range commands {
-		if err := q.leadership.Require(fsm.Needs(cmd)); err != nil {
-			return nil, err
-		}
+	if err := q.leadership.Require(fsm.Needs(commands...)); err != nil {
+		return nil, err
 	}
 	done := make(chan []fsm.Result, 1)
 	accepted := q.push(true, proposal{commands: commands, applied: func(results []fsm.Result) {

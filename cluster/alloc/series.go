@@ -31,12 +31,9 @@ func (c Choice) check(def *ids.Definition) error {
 	return nil
 }
 
-// choose returns the series that a choice names at cluster time now, which matters only if the
-// sequence resets. w is the sequence's own window.
+// choose returns the series that a checked choice names at cluster time now, which matters only if
+// the sequence resets. w is the sequence's own window.
 func (w *window) choose(c Choice, now time.Time) (id ids.Series, err error) {
-	if err := c.check(w.fixed); err != nil {
-		return id, err
-	}
 	if id.Scope = c.Scope; w.periods != nil {
 		id.Period, err = w.periods.choose(w.current(), c.Date, now)
 	}
@@ -53,6 +50,9 @@ func (l *Leader) choose(ctx context.Context, name string, c Choice) (w *window, 
 		return nil, id, err
 	}
 	if w, err = l.window(name); err != nil {
+		return nil, id, err
+	}
+	if err := c.check(w.fixed); err != nil {
 		return nil, id, err
 	}
 	var now time.Time
