@@ -39,8 +39,11 @@ const optionalMarker = 0
 
 var errMalformed = errors.New("malformed encoding")
 
+// newWriter returns a codec whose buffer holds most values without growing.
+func newWriter() *codec { return &codec{buf: make([]byte, 0, 192)} }
+
 func encode(v coded) []byte {
-	c := codec{buf: make([]byte, 0, 128)}
+	c := newWriter()
 	c.value(v)
 	return c.buf
 }
@@ -63,7 +66,7 @@ func (c *codec) value(v coded) {
 	if !c.reading {
 		return
 	}
-	if name, _ := c.peekOptional(); name != "" {
+	if name, _ := c.peekOptional(); len(name) > 0 {
 		c.fail(fmt.Errorf("%w: this release has no field %q", ErrUnknownCommand, name))
 	}
 }
@@ -73,7 +76,7 @@ func (c *codec) value(v coded) {
 func optional[T comparable](c *codec, field Feature, v *T, code func(*codec, *T)) {
 	var zero T
 	if c.reading {
-		if name, rest := c.peekOptional(); name == field.Name {
+		if name, rest := c.peekOptional(); string(name) == field.Name {
 			c.buf = rest
 			if code(c, v); *v == zero {
 				c.fail(errMalformed) // no writer stores a zero
@@ -89,13 +92,13 @@ func optional[T comparable](c *codec, field Feature, v *T, code func(*codec, *T)
 
 // peekOptional returns the name of the optional field that comes next, and the bytes
 // after that name. The name is empty if something else comes next.
-func (c *codec) peekOptional() (name string, rest []byte) {
+func (c *codec) peekOptional() (name, rest []byte) {
 	if len(c.buf) == 0 || c.buf[0] != optionalMarker {
-		return "", nil
+		return nil, nil
 	}
 	ahead := codec{buf: c.buf[1:], reading: true}
-	text(&ahead, &name)
-	return name, ahead.buf
+	n := length(&ahead, 0)
+	return ahead.buf[:n], ahead.buf[n:]
 }
 
 // newestField returns the newest optional field that v uses, or else the zero Feature.
@@ -104,8 +107,8 @@ func newestField(v coded) Feature {
 	if !ok {
 		return Feature{}
 	}
-	var c codec
-	e.optionalFields(&c)
+	c := newWriter()
+	e.optionalFields(c)
 	return c.newest
 }
 

@@ -163,11 +163,12 @@ func (t *txn) decodeRecord(key, stored []byte, v coded) bool {
 // put stores a record. Its optional fields must be no newer than the log so far: a member
 // of an older release applies that log too, and would store something else.
 func (t *txn) put(key []byte, v coded) {
-	if field := newestField(v); field.Since > t.meta.Version {
-		t.fail(fmt.Errorf("broken invariant: record %q uses %q at command version %d", key, field.Name, t.meta.Version))
+	c := newWriter()
+	if c.value(v); c.newest.Since > t.meta.Version {
+		t.fail(fmt.Errorf("broken invariant: record %q uses %q at command version %d", key, c.newest.Name, t.meta.Version))
 	}
 	t.noteChange(key)
-	t.fail(t.bucket.Put(key, withChecksum(key, encode(v))))
+	t.fail(t.bucket.Put(key, withChecksum(key, c.buf)))
 }
 
 func (t *txn) delete(key []byte) {
