@@ -66,7 +66,7 @@ func (l *Leader) choose(ctx context.Context, name string, c Choice) (w *window, 
 }
 
 const (
-	// maxSeriesWindows bounds the windows of series, which take about 400 bytes each.
+	// maxSeriesWindows is how many windows of series are kept. They take about 400 bytes each.
 	maxSeriesWindows = 1 << 16
 	// evictionSample is how many windows are looked at to find one to evict.
 	evictionSample = 32
@@ -115,8 +115,11 @@ func (s *seriesWindows) each(sequence *window, visit func(*window)) {
 	}
 }
 
-// makeRoom evicts a window if the limit is reached, and reports false if it finds only busy ones.
-// It prefers one that is empty, since that skips no values. The caller holds s.mu.
+// makeRoom evicts windows if the limit is reached, and reports whether another may be opened. It
+// prefers those that are empty, since that skips no values. The caller holds s.mu.
+//
+// A sample may have only busy windows although most are idle, because eviction leaves the busy ones
+// side by side. So the limit may be passed for a while, by up to as much again.
 func (s *seriesWindows) makeRoom() bool {
 	for _, onlyEmpty := range []bool{true, false} {
 		looked := 0
@@ -129,7 +132,7 @@ func (s *seriesWindows) makeRoom() bool {
 			}
 		}
 	}
-	return len(s.windows) < s.limit
+	return len(s.windows) < 2*s.limit
 }
 
 // takeFromSeries is [window.take] for the window of a series, which it opens if need be.

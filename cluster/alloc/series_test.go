@@ -279,8 +279,31 @@ func TestEvictedSeriesStayInOrder(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		if len(l.series.windows) != limit {
+		if len(l.series.windows) > 2*limit {
 			t.Errorf("the leader has %d windows", len(l.series.windows))
+		}
+	})
+}
+
+func TestBusyWindowsMayPassTheLimitForAWhile(t *testing.T) {
+	lead(t, func(t *testing.T, l testLeader) {
+		const limit = 10
+		l.series.limit = limit
+		l.createSeries(ids.Unique, nil)
+		var requests []Request
+		for scope := range 3 * limit {
+			requests = append(requests, one(fmt.Sprint(scope), 0))
+		}
+		results, err := l.Ranges(t.Context(), requests) // each window is busy until its first log entry
+		must.Succeed(t, err)
+		for i, result := range results {
+			if refused := errors.Is(result.Err, ids.ErrLimit); refused != (i >= 2*limit) || !refused && result.Range.First != 1 {
+				t.Errorf("request %d got %+v", i, result)
+			}
+		}
+		l.wantNumber(one("later", 0), 1, 2000_01_01)
+		if len(l.series.windows) != limit {
+			t.Errorf("the leader still has %d windows", len(l.series.windows))
 		}
 	})
 }
