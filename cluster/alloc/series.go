@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"context"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -85,6 +86,8 @@ type seriesWindows struct {
 
 	mu      sync.RWMutex
 	windows map[seriesKey]*window
+	// evicted counts the evictions since the map was made.
+	evicted int
 }
 
 // seriesKey names a sequence by its own window. So a request that has stalled across a deletion
@@ -129,8 +132,13 @@ func (s *seriesWindows) makeRoom() bool {
 			}
 			if looked++; w.evict(onlyEmpty) {
 				delete(s.windows, key)
+				s.evicted++
 			}
 		}
+	}
+	// A Go map keeps growing while its keys are replaced, even if their number stays the same.
+	if s.evicted >= s.limit {
+		s.windows, s.evicted = maps.Collect(maps.All(s.windows)), 0
 	}
 	return len(s.windows) < 2*s.limit
 }
