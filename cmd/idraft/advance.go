@@ -50,8 +50,8 @@ a whole ID, which also gives the scope and the period that it shows.`,
 		if err != nil {
 			return err
 		}
-		if _, within, err := before.Formatter().Parse(toText); err == nil && within != to {
-			warning := fmt.Sprintf("--to %s is taken as the number within an ID. If you meant the whole ID, give --to %d.", toText, within)
+		if flags, ok := otherReading(before.Definition, toText, to); ok {
+			warning := fmt.Sprintf("--to %s is taken as the number within an ID. If you meant the whole ID, give %s.", toText, flags)
 			if err := caution(ctx, fmt.Sprint("advance ", before), warning); err != nil {
 				return err
 			}
@@ -146,18 +146,20 @@ func checkTarget(text string) (string, error) {
 	return text, nil
 }
 
-// parseTarget returns the number that --to gives. Digits that the sequence can reach are that
-// number, and other text must be a whole ID, whose scope and period go into flags.
+// parseTarget returns the number that --to gives. Digits are that number, unless the sequence has a
+// format and they are padded with zeros or beyond its max. Other text must be a whole ID, whose
+// scope and period go into flags.
 func parseTarget(d ids.Definition, text string, flags *seriesFlags) (int64, error) {
 	to, numberErr := parseNumber(text, 0, math.MaxInt64)
 	shown, within, idErr := d.Formatter().Parse(text)
+	padded := len(text) > 1 && text[0] == '0'
 	switch {
-	case numberErr == nil && (to <= d.Max || idErr != nil):
+	case numberErr == nil && (d.TextFormat == "" || !padded && (to <= d.Max || idErr != nil)):
 		return to, nil
 	case idErr != nil && d.TextFormat == "":
 		return 0, usagef("--to %w, not %q", numberErr, text)
 	case idErr != nil:
-		return 0, usagef("--to takes a number or a whole ID: %w", idErr)
+		return 0, usagef("--to takes a number without leading zeros, or a whole ID: %w", idErr)
 	}
 	period, err := d.ParsePeriod(flags.date)
 	switch {
@@ -170,6 +172,23 @@ func parseTarget(d ids.Definition, text string, flags *seriesFlags) (int64, erro
 	}
 	*flags.scope, flags.date = cmp.Or(*flags.scope, shown.Scope), cmp.Or(flags.date, shown.Period.String())
 	return within, nil
+}
+
+// otherReading returns the flags for what text would mean as a whole ID, if it was taken as
+// another number.
+func otherReading(d ids.Definition, text string, taken int64) (flags string, ok bool) {
+	shown, within, err := d.Formatter().Parse(text)
+	if err != nil || within == taken || d.TextFormat == "" {
+		return "", false
+	}
+	flags = fmt.Sprint("--to ", within)
+	if shown.Scope != "" {
+		flags += " --scope " + shown.Scope // it has only digits, like the text
+	}
+	if shown.Period != 0 {
+		flags += " --date " + d.Reset.Label(shown.Period)
+	}
+	return flags, true
 }
 
 // readSeries replaces the mark and the hold of a gapless sequence with those of the series.
