@@ -66,6 +66,33 @@ func (t *txn) resetting(name string) *Sequence {
 	return s
 }
 
+// TakenKeys counts the dated keys of def that are the names of sequences, deleted ones included,
+// and returns the last of them.
+func (f *FSM) TakenKeys(def ids.Definition) (last string, count int) {
+	_ = f.view(func(t *txn) { // a fault stops the node
+		prefix := sequenceKey(def.Name + ":")
+		for key := range t.scan(prefix, prefix) {
+			if name := string(key[1:]); isDatedKeyOf(def, name) {
+				last, count = name, count+1
+			}
+		}
+	})
+	return last, count
+}
+
+func isDatedKeyOf(def ids.Definition, text string) bool {
+	key, ok := datedkey.Parse(text)
+	if !ok || key.Reset != def.Reset {
+		return false
+	}
+	name := key.Stem
+	if def.Scoped {
+		name, _, _ = key.Scoped()
+	}
+	_, exists := key.Period()
+	return exists && name == def.Name
+}
+
 // checkNotDated refuses a new name that is a dated key. A sequence of that name would take the
 // key's callers from their series and repeat its numbers, so only a plain Create may make one.
 func (t *txn) checkNotDated(name string) error {

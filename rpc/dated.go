@@ -3,11 +3,9 @@ package rpc
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
-	"github.com/idraft/idraft/internal/datedkey"
 	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -61,41 +59,14 @@ func takenKeyWarnings(state *fsm.FSM, def ids.Definition) []string {
 	if def.Reset == ids.Never {
 		return nil
 	}
-	prefix := def.Name + ":"
-	var last string
-	var others int
-	for s := range state.After(prefix) {
-		if !strings.HasPrefix(s.Name, prefix) {
-			break
-		}
-		if !isDatedKeyOf(def, s.Name) {
-			continue
-		}
-		if last != "" {
-			others++
-		}
-		last = s.Name
-	}
-	if last == "" {
+	last, count := state.TakenKeys(def)
+	if count == 0 {
 		return nil
 	}
-	warning := fmt.Sprintf("the Redis key %q stays with the sequence of that name, and is no series of %q. "+
+	warning := fmt.Sprintf("the Redis key %q stays with the sequence of that name, even a deleted one, and is no series of %q. "+
 		"The two count apart, so they can issue the same numbers", last, def.Name)
-	if others > 0 {
-		warning += fmt.Sprintf(". The same goes for %d more of its dated keys", others)
+	if count > 1 {
+		warning += fmt.Sprintf(". The same goes for %d more of its dated keys", count-1)
 	}
 	return []string{warning}
-}
-
-func isDatedKeyOf(def ids.Definition, text string) bool {
-	key, ok := datedkey.Parse(text)
-	if !ok || key.Reset != def.Reset {
-		return false
-	}
-	name := key.Stem
-	if def.Scoped {
-		name, _, _ = key.Scoped()
-	}
-	_, exists := key.Period()
-	return exists && name == def.Name
 }
