@@ -58,9 +58,17 @@ func (m *merger) addLedgers(r Replica, clashes map[string]bool) error {
 // of the ledger.
 func (m *merger) addSpan(t *txn, member, name string, p span) span {
 	for ours := range t.spansAt(name, p.series, p.to-1) {
-		if ours.to == p.to && ours.time == p.time && ours.key == p.key && ours.token == p.token && ours.skipped == p.skipped {
-			return ours
+		if !sameSpan(&ours, &p) {
+			continue
 		}
+		if ours.key == "" && p.key != "" {
+			t.meta.LedgerBytes -= ours.size(name)
+			ours.key = p.key
+			t.meta.LedgerBytes += ours.size(name)
+			t.put(spanKey(name, ours.serial), &ours)
+			t.restoreKey(name, &ours)
+		}
+		return ours
 	}
 	s, err := t.ledgerOf(name)
 	if err != nil {
@@ -77,14 +85,26 @@ func (m *merger) addSpan(t *txn, member, name string, p span) span {
 
 	// Nothing tells a row that the state has trimmed from another history's row in its place. So the
 	// row comes back. Its key does not, since the number may have been voided before the trim.
-	key := p.rangeKey(name)
-	switch {
-	case trimmed:
+	if trimmed {
 		m.notef("The ledger of sequence %q on %s has rows that %s seems to have trimmed. They are back, but without later voids: compare them with the export, and trim again.", name, member, m.base)
-	case p.key != "" && !t.get(key, new(grantedRange)):
-		t.put(key, &grantedRange{from: p.from, to: p.to, period: p.series.Period, ledger: keyInLedger{serial: p.serial, expired: true}})
+	} else {
+		t.restoreKey(name, &p)
 	}
 	return p
+}
+
+// sameSpan reports whether two replicas' spans come from one command. Either may lack the key,
+// which [FSM.ReplayUncommitted] drops, and a trim may have shortened either from the front.
+func sameSpan(a, b *span) bool {
+	return a.to == b.to && a.time == b.time && a.skipped == b.skipped && a.token == b.token && a.note == b.note &&
+		(a.key == b.key || a.key == "" || b.key == "")
+}
+
+// restoreKey leads the request key of a span to it, unless the key is in use.
+func (t *txn) restoreKey(name string, p *span) {
+	if key := p.rangeKey(name); p.key != "" && !t.get(key, new(grantedRange)) {
+		t.put(key, &grantedRange{from: p.from, to: p.to, period: p.series.Period, ledger: keyInLedger{serial: p.serial, expired: true}})
+	}
 }
 
 // freeLayer returns the lowest layer of the index by number in which p overlaps no span.

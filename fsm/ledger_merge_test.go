@@ -1,8 +1,11 @@
 package fsm
 
 import (
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -37,6 +40,21 @@ func TestMergeShowsANumberThatTwoHistoriesIssued(t *testing.T) {
 	}
 	if m.trim(Always.To, nil); m.Meta().LedgerBytes != 0 {
 		t.Errorf("an empty ledger counts %d bytes", m.Meta().LedgerBytes)
+	}
+}
+
+func TestMergeKnowsAGrantThatOneMemberReplayedWithoutItsKey(t *testing.T) {
+	for _, doubter := range []int{0, 1} {
+		a, b := fork(t, createLedger("a"))
+		members := []*machine{a, b}
+		members[doubter].ReplayUncommitted(slices.Values([]*raft.Log{members[doubter].nextLog(sale("k", 2, 1))}))
+		sure := members[1-doubter]
+		sure.commit(sale("k", 2, 1))
+		m, notes := merge(a, b)
+		if m.wantLedger("a", "1 k; 2 k"); notes != "" || m.Meta().LedgerBytes != sure.Meta().LedgerBytes {
+			t.Errorf("%d bytes, want %d, and the notes %q", m.Meta().LedgerBytes, sure.Meta().LedgerBytes, notes)
+		}
+		m.wantSpan(sale("k", 2, 2), 0, 2)
 	}
 }
 
