@@ -152,13 +152,13 @@ func checkTarget(text string) (string, error) {
 func parseTarget(d ids.Definition, text string, flags *seriesFlags) (int64, error) {
 	to, numberErr := parseNumber(text, 0, math.MaxInt64)
 	shown, within, idErr := d.Formatter().Parse(text)
-	padded := len(text) > 1 && text[0] == '0'
+	isNumber, isID, padded := numberErr == nil, idErr == nil, len(text) > 1 && text[0] == '0'
 	switch {
-	case numberErr == nil && (d.TextFormat == "" || !padded && (to <= d.Max || idErr != nil)):
+	case isNumber && (d.TextFormat == "" || !padded && (to <= d.Max || !isID)):
 		return to, nil
-	case idErr != nil && d.TextFormat == "":
+	case !isID && d.TextFormat == "":
 		return 0, usagef("--to %w, not %q", numberErr, text)
-	case idErr != nil:
+	case !isID:
 		return 0, usagef("--to takes a number without leading zeros, or a whole ID: %w", idErr)
 	}
 	period, err := d.ParsePeriod(flags.date)
