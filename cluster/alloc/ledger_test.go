@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -101,12 +102,13 @@ func TestALongTrimTakesTurnsAndStopsInTime(t *testing.T) {
 		}
 
 		var first int64
-		var more, served bool
+		var more bool
+		var served atomic.Bool
 		overlap(func() {
-			if first, more = trim(8 * syncTime); !served {
+			if first, more = trim(8 * syncTime); !served.Load() {
 				t.Error("a caller had to wait for the whole trim")
 			}
-		}, func() { served = l.ask(Request{Sequence: "gapless", Key: "k", Count: 1})[0].Err == nil })
+		}, func() { served.Store(l.ask(Request{Sequence: "gapless", Key: "k", Count: 1})[0].Err == nil) })
 		if rest, moreAgain := trim(time.Minute); !more || moreAgain || first == 0 || first+rest != rows {
 			t.Errorf("two calls dropped %d rows (more: %v) and %d (more: %v)", first, more, rest, moreAgain)
 		}
