@@ -1,6 +1,7 @@
 package gateway_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -234,6 +235,23 @@ func TestAddressBeyondLoopbackIsRefusedBeforeListening(t *testing.T) {
 			if _, err := gateway.StartAgent(cfg); !errors.Is(err, ids.ErrInvalid) || !strings.Contains(err.Error(), "beyond loopback") {
 				t.Errorf("%s: got %v", address, err)
 			}
+		}
+	}
+}
+
+func TestAStoppedAgentHasLetGoOfItsSockets(t *testing.T) {
+	t.Chdir(t.TempDir()) // a socket's path must be short
+	cfg := gateway.AgentConfig{Client: absentCluster(t), HTTPListen: "unix:http", RedisListen: "unix:redis"}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 200 {
+		a, err := gateway.StartAgent(cfg)
+		must.Succeed(t, err)
+		a.Stop(ended)
+		left, err := os.ReadDir(".")
+		must.Succeed(t, errors.Join(err, a.Run(ended)))
+		if len(left) > 0 {
+			t.Fatalf("the stopped agent still had %v", left)
 		}
 	}
 }

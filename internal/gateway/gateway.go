@@ -17,6 +17,7 @@ import (
 	"github.com/idraft/idraft/internal/gateway/internal/httpapi"
 	"github.com/idraft/idraft/internal/gateway/internal/page"
 	"github.com/idraft/idraft/internal/gateway/internal/resp"
+	"github.com/idraft/idraft/internal/listen"
 )
 
 // Config configures a Gateway.
@@ -108,12 +109,13 @@ func address(listener net.Listener) string {
 func (g *Gateway) Failed() <-chan error { return g.failed }
 
 // Stop lets requests in progress finish until ctx ends, and then closes their
-// connections.
+// connections. The addresses are free when it returns.
 func (g *Gateway) Stop(ctx context.Context) {
 	if g.http.Shutdown(ctx) != nil {
 		_ = g.http.Close()
 	}
 	g.redis.Stop(ctx)
+	listen.Close(g.cfg.HTTP, g.cfg.Redis) // the servers' goroutines may not have come to it
 }
 
 // Probe returns a handler for a health check. It answers 200 while check returns nil,
