@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/rpc/auth"
@@ -22,6 +24,17 @@ func (i *interceptor) admit(ctx context.Context, who access, claim *budget.Claim
 		return rights, err
 	}
 	return rights, claim.Cover(ctx, bytes, rank)
+}
+
+// costOf is [budget.Cost], except that a refill costs nothing if it will be one range. Otherwise a
+// dozen busy clients would fill the budget while they wait for an election.
+func costOf(node *cluster.Node, req any) int64 {
+	if draw, ok := req.(*idraftv1.DrawRequest); ok && draw.GetAhead() > 0 {
+		if s, err := node.State().Sequence(draw.GetSequence()); err == nil && alloc.RefillsAsRange(&s.Definition) {
+			return 0
+		}
+	}
+	return budget.Cost(req)
 }
 
 // rankOf ranks a caller by what it does and not by its role alone. An application that
@@ -43,12 +56,12 @@ func rankOf(who access, rights auth.Rights) budget.Rank {
 // That member may be retrying a gapless request that has been granted already. After a
 // final refusal its caller would drop the key and leave a gap, so a request with a key
 // gets an error that is retried.
-func coverForwarded(ctx context.Context, claim *budget.Claim, method string, req any) error {
+func coverForwarded(ctx context.Context, claim *budget.Claim, bytes int64, method string, req any) error {
 	rank := budget.TokenHolder
 	if policies[method].access == admins {
 		rank = budget.Admin
 	}
-	err := claim.Cover(ctx, streamBytes+budget.Cost(req), rank)
+	err := claim.Cover(ctx, streamBytes+bytes, rank)
 	if err != nil && hasKey(req) {
 		return ids.ErrUnavailable.Errorf("%v", err)
 	}

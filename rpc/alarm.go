@@ -45,11 +45,10 @@ func newAlarmRaiser(node *cluster.Node, log *slog.Logger, registry prometheus.Re
 	}
 }
 
-// observe looks for such refusals in the outcome of a call. Only a request for a range
-// says what its client has seen.
+// observe looks for such refusals in the outcome of a call.
 func (a *alarmRaiser) observe(rights auth.Rights, req, resp any, err error) {
 	switch req := req.(type) {
-	case *idraftv1.RangeRequest:
+	case interface{ GetSequence() string }:
 		if errors.Is(err, ids.ErrBackwards) {
 			a.refused(rights, req.GetSequence(), err)
 		}

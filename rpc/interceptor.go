@@ -49,7 +49,7 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 	}
 	policy := policies[info.FullMethod]
 	// The budget comes before the rate, so that a call which finds no room spends none.
-	rights, err := i.admit(ctx, policy.access, claim, budget.Cost(req))
+	rights, err := i.admit(ctx, policy.access, claim, costOf(i.authorizer.node, req))
 	if err == nil && policy.access == sequenceUsers {
 		err = i.authorizer.authorizeSequences(rights, req)
 	}
@@ -94,7 +94,7 @@ func forwardedInterceptor(node *cluster.Node, memory *budget.Budget, log *slog.L
 		}
 		claim := memory.NewClaim(nil)
 		defer claim.Release()
-		if err := coverForwarded(ctx, claim, info.FullMethod, req); err != nil {
+		if err := coverForwarded(ctx, claim, costOf(node, req), info.FullMethod, req); err != nil {
 			return nil, err
 		}
 		return handler(withForwardedOwner(ctx), req)

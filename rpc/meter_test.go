@@ -51,7 +51,7 @@ func TestAForwardedKeyIsNeverRefusedForGood(t *testing.T) {
 		&idraftv1.BatchRequest{Requests: []*idraftv1.RangeRequest{{}}}:        ids.ErrLimit,
 		&idraftv1.BatchRequest{Requests: []*idraftv1.RangeRequest{{}, keyed}}: ids.ErrUnavailable,
 	} {
-		if err := coverForwarded(ended, full.NewClaim(nil), idraftv1.IDService_Batch_FullMethodName, req); !errors.Is(err, want) {
+		if err := coverForwarded(ended, full.NewClaim(nil), budget.Cost(req), idraftv1.IDService_Batch_FullMethodName, req); !errors.Is(err, want) {
 			t.Errorf("%v: %v, want %v", req, err, want)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 // so that a new one cannot be open by oversight.
 var policies = map[string]policy{
 	idraftv1.IDService_Next_FullMethodName:         {sequenceUsers, unaudited},
+	idraftv1.IDService_Draw_FullMethodName:         {sequenceUsers, unaudited},
 	idraftv1.IDService_Range_FullMethodName:        {sequenceUsers, unaudited},
 	idraftv1.IDService_Batch_FullMethodName:        {sequenceUsers, unaudited},
 	idraftv1.IDService_Stream_FullMethodName:       {sequenceUsers, unaudited},

@@ -31,6 +31,8 @@ func (a *authorizer) authorizeSequences(rights auth.Rights, req any) error {
 		return a.authorizeRanges(rights, req)
 	case *idraftv1.NextRequest:
 		return a.authorizeRanges(rights, &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Series: req.GetSeries(), Count: new(max(1, req.GetCount()))})
+	case *idraftv1.DrawRequest:
+		return a.authorizeDraw(rights, req)
 	case interface{ GetSequence() string }:
 		return rights.MayAllocate(req.GetSequence())
 	}
@@ -58,6 +60,27 @@ func (a *authorizer) authorizeRanges(rights auth.Rights, requests ...*idraftv1.R
 		total += min(a.cost(req, available-total), math.MaxInt64-total)
 	}
 	return a.limiter.Spend(rights, total)
+}
+
+// authorizeDraw charges the IDs that the caller needs, and as many of those that it would like
+// ahead as cost allows a refill. It writes that number into the request.
+func (a *authorizer) authorizeDraw(rights auth.Rights, req *idraftv1.DrawRequest) error {
+	if err := rights.MayAllocate(req.GetSequence()); err != nil || rights.Rate == 0 {
+		return err
+	}
+	if err := checkDraw(req); err != nil {
+		return err
+	}
+	charged := &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Series: req.GetSeries(), Count: new(req.GetCount())}
+	if req.GetRefill() && req.GetCount() <= 1 {
+		charged.Refill, charged.Count = true, new(max(1, req.GetCount()+req.GetAhead()))
+	}
+	err := a.authorizeRanges(rights, charged)
+	if charged.GetRefill() {
+		// With none ahead the leader would choose how many, and nobody would be charged for them.
+		req.Count, req.Ahead = 0, charged.GetCount()
+	}
+	return err
 }
 
 // authorizeEach treats the requests as if they had come one after another, so a refused

@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -39,8 +38,7 @@ func (l *Leader) Renew(ctx context.Context, cmd fsm.Renew) (ids.Lease, error) {
 		return ids.Lease{}, err
 	}
 	if err := l.leadership.State().CheckRenewal(&cmd); err != nil {
-		// As in confirmRefusals, only a confirmed leader may refuse.
-		return ids.Lease{}, cmp.Or(l.leadership.Confirm(ctx), err)
+		return ids.Lease{}, l.refuse(ctx, err)
 	}
 	result, err := l.commitOne(ctx, &cmd, nil)
 	return result.Lease, err

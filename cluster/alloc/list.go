@@ -15,12 +15,24 @@ const maxListBytes = 4_000_000
 // ListRequest asks for finished IDs, which the caller need not scramble, mint, shard or format.
 type ListRequest struct {
 	// These are as in [Request], but Count is at least 1.
-	Sequence  string
-	Series    Choice
-	Count     int64
-	Key, Note string
+	Sequence   string
+	Series     Choice
+	Count      int64
+	Key, Note  string
+	Seen       ids.Position
+	SeenPeriod ids.Date
 	// ShardKey is nil if the caller gives none.
 	ShardKey *int64
+	// refill allows fewer IDs than Count, as [Request.Refill] does.
+	refill bool
+}
+
+// forRange returns the request for the range from which the IDs of def are made.
+func (req ListRequest) forRange(def *ids.Definition) Request {
+	return Request{
+		Sequence: def.Name, Series: req.Series, Count: req.Count, Key: req.Key, Note: req.Note, Seen: req.Seen, SeenPeriod: req.SeenPeriod,
+		Refill: req.refill, Scrambles: def.Kind == ids.Scrambled, Finishes: def.NeedsFinishing(),
+	}
 }
 
 func (req ListRequest) shardKey() ids.ShardKey {
@@ -36,24 +48,39 @@ type Listed struct {
 	Numbers []int64
 	Texts   []string
 	Period  Period
+	// Seen is [Result.Seen], or 0 for a kind that does not count.
+	Seen ids.Position
 }
 
 // List returns IDs of a sequence of any kind.
 func (l *Leader) List(ctx context.Context, req ListRequest) (Listed, error) {
-	var def ids.Definition
-	w, err := l.window(req.Sequence)
-	if err == nil {
-		def, err = w.definition()
-	}
+	w, def, err := l.windowAndDefinition(req.Sequence)
 	if err == nil {
 		err = w.checkList(&def, req)
 	}
 	if err != nil {
-		// As in confirmRefusals, only a confirmed leader may refuse.
-		return Listed{}, cmp.Or(l.leadership.Confirm(ctx), err)
+		return Listed{}, l.refuse(ctx, err)
 	}
+	return l.list(ctx, w, def, req)
+}
 
-	var list Listed
+func (l *Leader) windowAndDefinition(name string) (*window, ids.Definition, error) {
+	w, err := l.window(name)
+	if err != nil {
+		return nil, ids.Definition{}, err
+	}
+	def, err := w.definition()
+	return w, def, err
+}
+
+// refuse returns err once the leadership is confirmed. As in confirmRefusals, only a confirmed
+// leader may refuse.
+func (l *Leader) refuse(ctx context.Context, err error) error {
+	return cmp.Or(l.leadership.Confirm(ctx), err)
+}
+
+// list answers a request that has passed checkList.
+func (l *Leader) list(ctx context.Context, w *window, def ids.Definition, req ListRequest) (list Listed, err error) {
 	if def.Kind != ids.UUID {
 		if list, err = l.numbers(ctx, w, def, req); err != nil {
 			return Listed{}, err
@@ -66,14 +93,15 @@ func (l *Leader) List(ctx context.Context, req ListRequest) (Listed, error) {
 	switch {
 	case w.formatter != nil:
 		list.format(w.formatter, req.Series.Scope)
-	case def.HasText():
+	case def.Kind == ids.UUID:
 		list.Texts = make([]string, req.Count)
 		for i := range list.Texts {
-			if def.Kind == ids.UUID {
-				list.Texts[i] = def.NewUUID()
-			} else {
-				list.Texts[i] = def.Format(list.Numbers[i])
-			}
+			list.Texts[i] = def.NewUUID()
+		}
+	case def.HasText():
+		list.Texts = make([]string, len(list.Numbers))
+		for i, number := range list.Numbers {
+			list.Texts[i] = def.Format(number)
 		}
 	}
 	return list, nil
@@ -105,25 +133,33 @@ func (w *window) checkList(def *ids.Definition, req ListRequest) error {
 			return err
 		}
 	}
-	// each is the most bytes that one ID takes in a reply: its text with the framing, and a number.
-	each := int64(len(def.Prefix)) + 19 + 2 + 9
-	switch {
-	case def.Kind == ids.UUID:
-		each = int64(len(def.Prefix)) + 36 + 2
-	case w.formatter != nil:
-		each = int64(w.formatter.MaxBytes(ids.Series{Scope: req.Series.Scope})) + 3 + 9
-	}
-	switch count := req.Count; {
+	switch count, most := req.Count, w.mostListed(def, req.Series.Scope); {
 	case count > ids.MaxListed:
 		return ids.ErrInvalid.Errorf("count %d is above the %d IDs that one reply can list: ask for a range", count, ids.MaxListed)
-	case def.HasText() && count > maxListBytes/each:
-		return ids.ErrInvalid.Errorf("count %d is above the %d IDs of this length that one reply can list", count, maxListBytes/each)
+	case count > most:
+		return ids.ErrInvalid.Errorf("count %d is above the %d IDs of this length that one reply can list", count, most)
 	case req.Key != "" && def.Mode != ids.Gapless:
 		return fsm.ErrNoKeys(def.Name, def.Mode)
 	case req.Key != "" && count > 0:
 		return nil // the FSM applies the max range, and only to a new key
 	}
 	return def.CheckCount(req.Count)
+}
+
+// mostListed returns how many IDs of a scope fit one reply.
+func (w *window) mostListed(def *ids.Definition, scope string) int64 {
+	if !def.HasText() {
+		return ids.MaxListed
+	}
+	// each is the most bytes that one ID takes in a reply: its text with the framing, and a number.
+	each := int64(len(def.Prefix)) + 19 + 2 + 9
+	switch {
+	case def.Kind == ids.UUID:
+		each = int64(len(def.Prefix)) + 36 + 2
+	case w.formatter != nil:
+		each = int64(w.formatter.MaxBytes(ids.Series{Scope: scope})) + 3 + 9
+	}
+	return min(ids.MaxListed, maxListBytes/each)
 }
 
 // numbers returns the numbers of the IDs. It mints those of a Snowflake sequence, and takes the
@@ -136,16 +172,12 @@ func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, req
 		}
 		return Listed{Numbers: numbers}, checkStillOpen(w)
 	}
-	results, err := l.Ranges(ctx, []Request{{
-		Sequence: def.Name, Series: req.Series, Count: req.Count, Key: req.Key, Note: req.Note, Scrambles: def.Kind == ids.Scrambled, Finishes: def.NeedsFinishing(),
-	}})
+	granted, err := l.oneRange(ctx, req.forRange(&def))
 	if err != nil {
 		return Listed{}, err
 	}
-	if results[0].Err != nil {
-		return Listed{}, results[0].Err
-	}
-	list := Listed{Numbers: slices.AppendSeq(make([]int64, 0, req.Count), results[0].Range.All()), Period: results[0].Period}
+	numbers := slices.AppendSeq(make([]int64, 0, granted.Range.Count), granted.Range.All())
+	list := Listed{Numbers: numbers, Period: granted.Period, Seen: granted.Seen}
 	switch {
 	case def.Kind == ids.Scrambled:
 		scrambler, err := w.scrambler()
@@ -163,6 +195,14 @@ func (l *Leader) numbers(ctx context.Context, w *window, def ids.Definition, req
 		return list, nil
 	}
 	return list, checkStillOpen(w)
+}
+
+func (l *Leader) oneRange(ctx context.Context, req Request) (Result, error) {
+	results, err := l.Ranges(ctx, []Request{req})
+	if err != nil {
+		return Result{}, err
+	}
+	return results[0], results[0].Err
 }
 
 // checkStillOpen vouches for IDs that were made by the definition of w. Ranges and leases go

@@ -26,6 +26,10 @@ func Cost(req any) int64 {
 		if count := req.GetCount(); 0 < count && count <= ids.MaxListed {
 			return count * bytesPerID
 		}
+	case *idraftv1.DrawRequest:
+		if count := req.GetCount(); 0 <= count && count <= ids.MaxListed {
+			return (count + min(max(0, req.GetAhead()), ids.MaxListed-count)) * bytesPerID
+		}
 	case *idraftv1.BatchRequest:
 		if count := int64(len(req.GetRequests())); count <= ids.MaxBatch {
 			return count * bytesPerRequest

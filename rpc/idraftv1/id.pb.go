@@ -309,6 +309,361 @@ func (x *NextResponse) GetPeriod() *Period {
 	return nil
 }
 
+// DrawRequest asks for finished IDs.
+type DrawRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the sequence.
+	Sequence string `protobuf:"bytes,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// How many IDs the caller needs now, up to 100,000. It gets them all or none. Only a
+	// refill may need none.
+	Count int64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// Says that the IDs are for a runway, and that the caller will read range and runway in
+	// the reply. It may get more than count, and gets at least one. An ordered or gapless
+	// sequence has no runway: the reply then has only the mode, and no ID is taken. A refill
+	// takes no key, note or shard key.
+	Refill bool `protobuf:"varint,3,opt,name=refill,proto3" json:"refill,omitempty"`
+	// For a refill: how many IDs the caller would like beyond count. The leader may give
+	// fewer. With 0 it chooses a number that suits a client without demand.
+	Ahead int64 `protobuf:"varint,4,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// The request key; see RangeRequest.key.
+	Key string `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
+	// Says that the client made the key up for its retries, so that a sequence which is not
+	// gapless ignores the key instead of refusing it.
+	KeyOptional bool `protobuf:"varint,6,opt,name=key_optional,json=keyOptional,proto3" json:"key_optional,omitempty"`
+	// Which series, if the sequence has any. Unset is the same as empty.
+	Series *SeriesChoice `protobuf:"bytes,7,opt,name=series,proto3" json:"series,omitempty"`
+	// For the ledger; see RangeRequest.note.
+	Note string `protobuf:"bytes,8,opt,name=note,proto3" json:"note,omitempty"`
+	// See NextRequest.shard_key.
+	ShardKey *int64 `protobuf:"varint,9,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
+	// Says that the caller wants numbers. A sequence whose IDs are text only refuses, and
+	// takes none.
+	Numeric bool `protobuf:"varint,10,opt,name=numeric,proto3" json:"numeric,omitempty"`
+	// The highest DrawResponse.seen that this client has received for the series; see
+	// RangeRequest.seen.
+	Seen uint64 `protobuf:"varint,11,opt,name=seen,proto3" json:"seen,omitempty"`
+	// The first day of the period to which seen belongs; see RangeRequest.seen_period.
+	SeenPeriod    string `protobuf:"bytes,12,opt,name=seen_period,json=seenPeriod,proto3" json:"seen_period,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrawRequest) Reset() {
+	*x = DrawRequest{}
+	mi := &file_idraft_v1_id_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrawRequest) ProtoMessage() {}
+
+func (x *DrawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrawRequest.ProtoReflect.Descriptor instead.
+func (*DrawRequest) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DrawRequest) GetSequence() string {
+	if x != nil {
+		return x.Sequence
+	}
+	return ""
+}
+
+func (x *DrawRequest) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *DrawRequest) GetRefill() bool {
+	if x != nil {
+		return x.Refill
+	}
+	return false
+}
+
+func (x *DrawRequest) GetAhead() int64 {
+	if x != nil {
+		return x.Ahead
+	}
+	return 0
+}
+
+func (x *DrawRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *DrawRequest) GetKeyOptional() bool {
+	if x != nil {
+		return x.KeyOptional
+	}
+	return false
+}
+
+func (x *DrawRequest) GetSeries() *SeriesChoice {
+	if x != nil {
+		return x.Series
+	}
+	return nil
+}
+
+func (x *DrawRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *DrawRequest) GetShardKey() int64 {
+	if x != nil && x.ShardKey != nil {
+		return *x.ShardKey
+	}
+	return 0
+}
+
+func (x *DrawRequest) GetNumeric() bool {
+	if x != nil {
+		return x.Numeric
+	}
+	return false
+}
+
+func (x *DrawRequest) GetSeen() uint64 {
+	if x != nil {
+		return x.Seen
+	}
+	return 0
+}
+
+func (x *DrawRequest) GetSeenPeriod() string {
+	if x != nil {
+		return x.SeenPeriod
+	}
+	return ""
+}
+
+// DrawResponse holds IDs, either as a range or listed.
+type DrawResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The mode of the sequence.
+	Mode Mode `protobuf:"varint,1,opt,name=mode,proto3,enum=idraft.v1.Mode" json:"mode,omitempty"`
+	// Set only in the refill of a counter that has no format. Without shards, its values are the IDs.
+	Range *Range `protobuf:"bytes,2,opt,name=range,proto3" json:"range,omitempty"`
+	// With range: if this N is not 0, the ID of a value is value + shard key % N. For a call
+	// without a shard key it is value + value / N % N.
+	Shards int64 `protobuf:"varint,3,opt,name=shards,proto3" json:"shards,omitempty"`
+	// With range: the text form of an ID is prefix, and then its digits, padded with zeros to width.
+	Prefix string `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// See prefix.
+	Width int32 `protobuf:"varint,5,opt,name=width,proto3" json:"width,omitempty"`
+	// Without range: as NextResponse.ids.
+	Ids []int64 `protobuf:"varint,6,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// Without range: as NextResponse.texts. If it is empty, the text form of an ID is its digits.
+	Texts []string `protobuf:"bytes,7,rep,name=texts,proto3" json:"texts,omitempty"`
+	// How many values the series has up to the last of these IDs. It is 0 for Snowflake IDs and UUIDs.
+	Seen uint64 `protobuf:"varint,8,opt,name=seen,proto3" json:"seen,omitempty"`
+	// The period of the IDs, if the sequence resets.
+	Period *Period `protobuf:"bytes,9,opt,name=period,proto3" json:"period,omitempty"`
+	// Set in the refill of a unique sequence.
+	Runway *RunwayLimits `protobuf:"bytes,10,opt,name=runway,proto3" json:"runway,omitempty"`
+	// Who answered.
+	Route         *Route `protobuf:"bytes,11,opt,name=route,proto3" json:"route,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrawResponse) Reset() {
+	*x = DrawResponse{}
+	mi := &file_idraft_v1_id_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrawResponse) ProtoMessage() {}
+
+func (x *DrawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrawResponse.ProtoReflect.Descriptor instead.
+func (*DrawResponse) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DrawResponse) GetMode() Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return Mode_MODE_UNSPECIFIED
+}
+
+func (x *DrawResponse) GetRange() *Range {
+	if x != nil {
+		return x.Range
+	}
+	return nil
+}
+
+func (x *DrawResponse) GetShards() int64 {
+	if x != nil {
+		return x.Shards
+	}
+	return 0
+}
+
+func (x *DrawResponse) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *DrawResponse) GetWidth() int32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *DrawResponse) GetIds() []int64 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *DrawResponse) GetTexts() []string {
+	if x != nil {
+		return x.Texts
+	}
+	return nil
+}
+
+func (x *DrawResponse) GetSeen() uint64 {
+	if x != nil {
+		return x.Seen
+	}
+	return 0
+}
+
+func (x *DrawResponse) GetPeriod() *Period {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *DrawResponse) GetRunway() *RunwayLimits {
+	if x != nil {
+		return x.Runway
+	}
+	return nil
+}
+
+func (x *DrawResponse) GetRoute() *Route {
+	if x != nil {
+		return x.Route
+	}
+	return nil
+}
+
+// RunwayLimits says how many IDs a client should hold, and for how long.
+type RunwayLimits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many it should hold without demand; may be 0.
+	Least int64 `protobuf:"varint,1,opt,name=least,proto3" json:"least,omitempty"`
+	// The most that it should hold, whatever the demand; at least least, and may be 0.
+	Most int64 `protobuf:"varint,2,opt,name=most,proto3" json:"most,omitempty"`
+	// If set, a call that begins later than this after the reply's arrival must not get these
+	// IDs: their period has ended by the cluster's clock, or the time that they carry is stale.
+	MaxAge        *durationpb.Duration `protobuf:"bytes,3,opt,name=max_age,json=maxAge,proto3" json:"max_age,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunwayLimits) Reset() {
+	*x = RunwayLimits{}
+	mi := &file_idraft_v1_id_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunwayLimits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunwayLimits) ProtoMessage() {}
+
+func (x *RunwayLimits) ProtoReflect() protoreflect.Message {
+	mi := &file_idraft_v1_id_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunwayLimits.ProtoReflect.Descriptor instead.
+func (*RunwayLimits) Descriptor() ([]byte, []int) {
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RunwayLimits) GetLeast() int64 {
+	if x != nil {
+		return x.Least
+	}
+	return 0
+}
+
+func (x *RunwayLimits) GetMost() int64 {
+	if x != nil {
+		return x.Most
+	}
+	return 0
+}
+
+func (x *RunwayLimits) GetMaxAge() *durationpb.Duration {
+	if x != nil {
+		return x.MaxAge
+	}
+	return nil
+}
+
 // RangeRequest asks for one range.
 type RangeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -350,7 +705,7 @@ type RangeRequest struct {
 
 func (x *RangeRequest) Reset() {
 	*x = RangeRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[4]
+	mi := &file_idraft_v1_id_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +717,7 @@ func (x *RangeRequest) String() string {
 func (*RangeRequest) ProtoMessage() {}
 
 func (x *RangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[4]
+	mi := &file_idraft_v1_id_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +730,7 @@ func (x *RangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeRequest.ProtoReflect.Descriptor instead.
 func (*RangeRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{4}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RangeRequest) GetSequence() string {
@@ -465,7 +820,7 @@ type RangeResponse struct {
 
 func (x *RangeResponse) Reset() {
 	*x = RangeResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[5]
+	mi := &file_idraft_v1_id_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +832,7 @@ func (x *RangeResponse) String() string {
 func (*RangeResponse) ProtoMessage() {}
 
 func (x *RangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[5]
+	mi := &file_idraft_v1_id_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +845,7 @@ func (x *RangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeResponse.ProtoReflect.Descriptor instead.
 func (*RangeResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{5}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RangeResponse) GetRange() *Range {
@@ -537,7 +892,7 @@ type BatchRequest struct {
 
 func (x *BatchRequest) Reset() {
 	*x = BatchRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[6]
+	mi := &file_idraft_v1_id_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +904,7 @@ func (x *BatchRequest) String() string {
 func (*BatchRequest) ProtoMessage() {}
 
 func (x *BatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[6]
+	mi := &file_idraft_v1_id_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +917,7 @@ func (x *BatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchRequest.ProtoReflect.Descriptor instead.
 func (*BatchRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{6}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BatchRequest) GetRequests() []*RangeRequest {
@@ -592,7 +947,7 @@ type BatchResponse struct {
 
 func (x *BatchResponse) Reset() {
 	*x = BatchResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[7]
+	mi := &file_idraft_v1_id_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +959,7 @@ func (x *BatchResponse) String() string {
 func (*BatchResponse) ProtoMessage() {}
 
 func (x *BatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[7]
+	mi := &file_idraft_v1_id_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +972,7 @@ func (x *BatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchResponse.ProtoReflect.Descriptor instead.
 func (*BatchResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{7}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BatchResponse) GetResults() []*RangeResult {
@@ -652,7 +1007,7 @@ type RangeResult struct {
 
 func (x *RangeResult) Reset() {
 	*x = RangeResult{}
-	mi := &file_idraft_v1_id_proto_msgTypes[8]
+	mi := &file_idraft_v1_id_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -664,7 +1019,7 @@ func (x *RangeResult) String() string {
 func (*RangeResult) ProtoMessage() {}
 
 func (x *RangeResult) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[8]
+	mi := &file_idraft_v1_id_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -677,7 +1032,7 @@ func (x *RangeResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RangeResult.ProtoReflect.Descriptor instead.
 func (*RangeResult) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{8}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RangeResult) GetRange() *Range {
@@ -722,7 +1077,7 @@ type StreamRequest struct {
 
 func (x *StreamRequest) Reset() {
 	*x = StreamRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[9]
+	mi := &file_idraft_v1_id_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +1089,7 @@ func (x *StreamRequest) String() string {
 func (*StreamRequest) ProtoMessage() {}
 
 func (x *StreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[9]
+	mi := &file_idraft_v1_id_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +1102,7 @@ func (x *StreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRequest.ProtoReflect.Descriptor instead.
 func (*StreamRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{9}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StreamRequest) GetBatch() *BatchRequest {
@@ -775,7 +1130,7 @@ type StreamResponse struct {
 
 func (x *StreamResponse) Reset() {
 	*x = StreamResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[10]
+	mi := &file_idraft_v1_id_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +1142,7 @@ func (x *StreamResponse) String() string {
 func (*StreamResponse) ProtoMessage() {}
 
 func (x *StreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[10]
+	mi := &file_idraft_v1_id_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +1155,7 @@ func (x *StreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamResponse.ProtoReflect.Descriptor instead.
 func (*StreamResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{10}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StreamResponse) GetBatch() *BatchResponse {
@@ -827,7 +1182,7 @@ type LookupRequest struct {
 
 func (x *LookupRequest) Reset() {
 	*x = LookupRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[11]
+	mi := &file_idraft_v1_id_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1194,7 @@ func (x *LookupRequest) String() string {
 func (*LookupRequest) ProtoMessage() {}
 
 func (x *LookupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[11]
+	mi := &file_idraft_v1_id_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1207,7 @@ func (x *LookupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupRequest.ProtoReflect.Descriptor instead.
 func (*LookupRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{11}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LookupRequest) GetSequence() string {
@@ -896,7 +1251,7 @@ type LookupResponse struct {
 
 func (x *LookupResponse) Reset() {
 	*x = LookupResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[12]
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1263,7 @@ func (x *LookupResponse) String() string {
 func (*LookupResponse) ProtoMessage() {}
 
 func (x *LookupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[12]
+	mi := &file_idraft_v1_id_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1276,7 @@ func (x *LookupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LookupResponse.ProtoReflect.Descriptor instead.
 func (*LookupResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{12}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LookupResponse) GetRange() *Range {
@@ -949,7 +1304,7 @@ type DescribeRequest struct {
 
 func (x *DescribeRequest) Reset() {
 	*x = DescribeRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[13]
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1316,7 @@ func (x *DescribeRequest) String() string {
 func (*DescribeRequest) ProtoMessage() {}
 
 func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[13]
+	mi := &file_idraft_v1_id_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1329,7 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{13}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DescribeRequest) GetSequence() string {
@@ -1003,7 +1358,7 @@ type DescribeResponse struct {
 
 func (x *DescribeResponse) Reset() {
 	*x = DescribeResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[14]
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1370,7 @@ func (x *DescribeResponse) String() string {
 func (*DescribeResponse) ProtoMessage() {}
 
 func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[14]
+	mi := &file_idraft_v1_id_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1383,7 @@ func (x *DescribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DescribeResponse.ProtoReflect.Descriptor instead.
 func (*DescribeResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{14}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DescribeResponse) GetDefinition() *Definition {
@@ -1074,7 +1429,7 @@ type PeekRequest struct {
 
 func (x *PeekRequest) Reset() {
 	*x = PeekRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1441,7 @@ func (x *PeekRequest) String() string {
 func (*PeekRequest) ProtoMessage() {}
 
 func (x *PeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[15]
+	mi := &file_idraft_v1_id_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1454,7 @@ func (x *PeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekRequest.ProtoReflect.Descriptor instead.
 func (*PeekRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{15}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PeekRequest) GetSequence() string {
@@ -1135,7 +1490,7 @@ type PeekResponse struct {
 
 func (x *PeekResponse) Reset() {
 	*x = PeekResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1502,7 @@ func (x *PeekResponse) String() string {
 func (*PeekResponse) ProtoMessage() {}
 
 func (x *PeekResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[16]
+	mi := &file_idraft_v1_id_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1515,7 @@ func (x *PeekResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekResponse.ProtoReflect.Descriptor instead.
 func (*PeekResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{16}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PeekResponse) GetValue() int64 {
@@ -1181,7 +1536,7 @@ type ResolveDatedKeyRequest struct {
 
 func (x *ResolveDatedKeyRequest) Reset() {
 	*x = ResolveDatedKeyRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1193,7 +1548,7 @@ func (x *ResolveDatedKeyRequest) String() string {
 func (*ResolveDatedKeyRequest) ProtoMessage() {}
 
 func (x *ResolveDatedKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[17]
+	mi := &file_idraft_v1_id_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1206,7 +1561,7 @@ func (x *ResolveDatedKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDatedKeyRequest.ProtoReflect.Descriptor instead.
 func (*ResolveDatedKeyRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{17}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResolveDatedKeyRequest) GetName() string {
@@ -1230,7 +1585,7 @@ type ResolveDatedKeyResponse struct {
 
 func (x *ResolveDatedKeyResponse) Reset() {
 	*x = ResolveDatedKeyResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1597,7 @@ func (x *ResolveDatedKeyResponse) String() string {
 func (*ResolveDatedKeyResponse) ProtoMessage() {}
 
 func (x *ResolveDatedKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[18]
+	mi := &file_idraft_v1_id_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1610,7 @@ func (x *ResolveDatedKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveDatedKeyResponse.ProtoReflect.Descriptor instead.
 func (*ResolveDatedKeyResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{18}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ResolveDatedKeyResponse) GetSequence() string {
@@ -1281,7 +1636,7 @@ type IdentifyRequest struct {
 
 func (x *IdentifyRequest) Reset() {
 	*x = IdentifyRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1648,7 @@ func (x *IdentifyRequest) String() string {
 func (*IdentifyRequest) ProtoMessage() {}
 
 func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[19]
+	mi := &file_idraft_v1_id_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1661,7 @@ func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
 func (*IdentifyRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{19}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{22}
 }
 
 // IdentifyResponse is the caller's rights.
@@ -1322,7 +1677,7 @@ type IdentifyResponse struct {
 
 func (x *IdentifyResponse) Reset() {
 	*x = IdentifyResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1689,7 @@ func (x *IdentifyResponse) String() string {
 func (*IdentifyResponse) ProtoMessage() {}
 
 func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[20]
+	mi := &file_idraft_v1_id_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1702,7 @@ func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
 func (*IdentifyResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{20}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *IdentifyResponse) GetToken() *Token {
@@ -1383,7 +1738,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1750,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[21]
+	mi := &file_idraft_v1_id_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1763,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{21}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Lease) GetId() string {
@@ -1462,7 +1817,7 @@ type AcquireLeaseRequest struct {
 
 func (x *AcquireLeaseRequest) Reset() {
 	*x = AcquireLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[22]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1829,7 @@ func (x *AcquireLeaseRequest) String() string {
 func (*AcquireLeaseRequest) ProtoMessage() {}
 
 func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[22]
+	mi := &file_idraft_v1_id_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1842,7 @@ func (x *AcquireLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseRequest.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{22}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *AcquireLeaseRequest) GetSequence() string {
@@ -1524,7 +1879,7 @@ type AcquireLeaseResponse struct {
 
 func (x *AcquireLeaseResponse) Reset() {
 	*x = AcquireLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[23]
+	mi := &file_idraft_v1_id_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1536,7 +1891,7 @@ func (x *AcquireLeaseResponse) String() string {
 func (*AcquireLeaseResponse) ProtoMessage() {}
 
 func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[23]
+	mi := &file_idraft_v1_id_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1549,7 +1904,7 @@ func (x *AcquireLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireLeaseResponse.ProtoReflect.Descriptor instead.
 func (*AcquireLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{23}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AcquireLeaseResponse) GetLease() *Lease {
@@ -1581,7 +1936,7 @@ type RenewLeaseRequest struct {
 
 func (x *RenewLeaseRequest) Reset() {
 	*x = RenewLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[24]
+	mi := &file_idraft_v1_id_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1948,7 @@ func (x *RenewLeaseRequest) String() string {
 func (*RenewLeaseRequest) ProtoMessage() {}
 
 func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[24]
+	mi := &file_idraft_v1_id_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1961,7 @@ func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseRequest.ProtoReflect.Descriptor instead.
 func (*RenewLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{24}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RenewLeaseRequest) GetSequence() string {
@@ -1643,7 +1998,7 @@ type RenewLeaseResponse struct {
 
 func (x *RenewLeaseResponse) Reset() {
 	*x = RenewLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[25]
+	mi := &file_idraft_v1_id_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +2010,7 @@ func (x *RenewLeaseResponse) String() string {
 func (*RenewLeaseResponse) ProtoMessage() {}
 
 func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[25]
+	mi := &file_idraft_v1_id_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +2023,7 @@ func (x *RenewLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewLeaseResponse.ProtoReflect.Descriptor instead.
 func (*RenewLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{25}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RenewLeaseResponse) GetLease() *Lease {
@@ -1703,7 +2058,7 @@ type ReleaseLeaseRequest struct {
 
 func (x *ReleaseLeaseRequest) Reset() {
 	*x = ReleaseLeaseRequest{}
-	mi := &file_idraft_v1_id_proto_msgTypes[26]
+	mi := &file_idraft_v1_id_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1715,7 +2070,7 @@ func (x *ReleaseLeaseRequest) String() string {
 func (*ReleaseLeaseRequest) ProtoMessage() {}
 
 func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[26]
+	mi := &file_idraft_v1_id_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1728,7 +2083,7 @@ func (x *ReleaseLeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseRequest) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{26}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ReleaseLeaseRequest) GetSequence() string {
@@ -1768,7 +2123,7 @@ type ReleaseLeaseResponse struct {
 
 func (x *ReleaseLeaseResponse) Reset() {
 	*x = ReleaseLeaseResponse{}
-	mi := &file_idraft_v1_id_proto_msgTypes[27]
+	mi := &file_idraft_v1_id_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1780,7 +2135,7 @@ func (x *ReleaseLeaseResponse) String() string {
 func (*ReleaseLeaseResponse) ProtoMessage() {}
 
 func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_idraft_v1_id_proto_msgTypes[27]
+	mi := &file_idraft_v1_id_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1793,7 +2148,7 @@ func (x *ReleaseLeaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseLeaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseLeaseResponse) Descriptor() ([]byte, []int) {
-	return file_idraft_v1_id_proto_rawDescGZIP(), []int{27}
+	return file_idraft_v1_id_proto_rawDescGZIP(), []int{30}
 }
 
 var File_idraft_v1_id_proto protoreflect.FileDescriptor
@@ -1822,7 +2177,41 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\x03ids\x18\x01 \x03(\x03R\x03ids\x12&\n" +
 	"\x05route\x18\x02 \x01(\v2\x10.idraft.v1.RouteR\x05route\x12\x14\n" +
 	"\x05texts\x18\x03 \x03(\tR\x05texts\x12)\n" +
-	"\x06period\x18\x04 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"\xad\x02\n" +
+	"\x06period\x18\x04 \x01(\v2\x11.idraft.v1.PeriodR\x06period\"\xe6\x02\n" +
+	"\vDrawRequest\x12\x1a\n" +
+	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x16\n" +
+	"\x06refill\x18\x03 \x01(\bR\x06refill\x12\x14\n" +
+	"\x05ahead\x18\x04 \x01(\x03R\x05ahead\x12\x10\n" +
+	"\x03key\x18\x05 \x01(\tR\x03key\x12!\n" +
+	"\fkey_optional\x18\x06 \x01(\bR\vkeyOptional\x12/\n" +
+	"\x06series\x18\a \x01(\v2\x17.idraft.v1.SeriesChoiceR\x06series\x12\x12\n" +
+	"\x04note\x18\b \x01(\tR\x04note\x12 \n" +
+	"\tshard_key\x18\t \x01(\x03H\x00R\bshardKey\x88\x01\x01\x12\x18\n" +
+	"\anumeric\x18\n" +
+	" \x01(\bR\anumeric\x12\x12\n" +
+	"\x04seen\x18\v \x01(\x04R\x04seen\x12\x1f\n" +
+	"\vseen_period\x18\f \x01(\tR\n" +
+	"seenPeriodB\f\n" +
+	"\n" +
+	"_shard_key\"\xe1\x02\n" +
+	"\fDrawResponse\x12#\n" +
+	"\x04mode\x18\x01 \x01(\x0e2\x0f.idraft.v1.ModeR\x04mode\x12&\n" +
+	"\x05range\x18\x02 \x01(\v2\x10.idraft.v1.RangeR\x05range\x12\x16\n" +
+	"\x06shards\x18\x03 \x01(\x03R\x06shards\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\tR\x06prefix\x12\x14\n" +
+	"\x05width\x18\x05 \x01(\x05R\x05width\x12\x10\n" +
+	"\x03ids\x18\x06 \x03(\x03R\x03ids\x12\x14\n" +
+	"\x05texts\x18\a \x03(\tR\x05texts\x12\x12\n" +
+	"\x04seen\x18\b \x01(\x04R\x04seen\x12)\n" +
+	"\x06period\x18\t \x01(\v2\x11.idraft.v1.PeriodR\x06period\x12/\n" +
+	"\x06runway\x18\n" +
+	" \x01(\v2\x17.idraft.v1.RunwayLimitsR\x06runway\x12&\n" +
+	"\x05route\x18\v \x01(\v2\x10.idraft.v1.RouteR\x05route\"l\n" +
+	"\fRunwayLimits\x12\x14\n" +
+	"\x05least\x18\x01 \x01(\x03R\x05least\x12\x12\n" +
+	"\x04most\x18\x02 \x01(\x03R\x04most\x122\n" +
+	"\amax_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\"\xad\x02\n" +
 	"\fRangeRequest\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\tR\bsequence\x12\x19\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05count\x88\x01\x01\x12\x10\n" +
@@ -1919,9 +2308,10 @@ const file_idraft_v1_id_proto_rawDesc = "" +
 	"\tlast_tick\x18\x04 \x01(\x03H\x00R\blastTick\x88\x01\x01B\f\n" +
 	"\n" +
 	"_last_tick\"\x16\n" +
-	"\x14ReleaseLeaseResponse2\xfa\a\n" +
+	"\x14ReleaseLeaseResponse2\xb3\b\n" +
 	"\tIDService\x127\n" +
-	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x12:\n" +
+	"\x04Next\x12\x16.idraft.v1.NextRequest\x1a\x17.idraft.v1.NextResponse\x127\n" +
+	"\x04Draw\x12\x16.idraft.v1.DrawRequest\x1a\x17.idraft.v1.DrawResponse\x12:\n" +
 	"\x05Range\x12\x17.idraft.v1.RangeRequest\x1a\x18.idraft.v1.RangeResponse\x12:\n" +
 	"\x05Batch\x12\x17.idraft.v1.BatchRequest\x1a\x18.idraft.v1.BatchResponse\x12A\n" +
 	"\x06Stream\x12\x18.idraft.v1.StreamRequest\x1a\x19.idraft.v1.StreamResponse(\x010\x01\x12B\n" +
@@ -1950,111 +2340,124 @@ func file_idraft_v1_id_proto_rawDescGZIP() []byte {
 	return file_idraft_v1_id_proto_rawDescData
 }
 
-var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_idraft_v1_id_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_idraft_v1_id_proto_goTypes = []any{
 	(*Range)(nil),                   // 0: idraft.v1.Range
 	(*Route)(nil),                   // 1: idraft.v1.Route
 	(*NextRequest)(nil),             // 2: idraft.v1.NextRequest
 	(*NextResponse)(nil),            // 3: idraft.v1.NextResponse
-	(*RangeRequest)(nil),            // 4: idraft.v1.RangeRequest
-	(*RangeResponse)(nil),           // 5: idraft.v1.RangeResponse
-	(*BatchRequest)(nil),            // 6: idraft.v1.BatchRequest
-	(*BatchResponse)(nil),           // 7: idraft.v1.BatchResponse
-	(*RangeResult)(nil),             // 8: idraft.v1.RangeResult
-	(*StreamRequest)(nil),           // 9: idraft.v1.StreamRequest
-	(*StreamResponse)(nil),          // 10: idraft.v1.StreamResponse
-	(*LookupRequest)(nil),           // 11: idraft.v1.LookupRequest
-	(*LookupResponse)(nil),          // 12: idraft.v1.LookupResponse
-	(*DescribeRequest)(nil),         // 13: idraft.v1.DescribeRequest
-	(*DescribeResponse)(nil),        // 14: idraft.v1.DescribeResponse
-	(*PeekRequest)(nil),             // 15: idraft.v1.PeekRequest
-	(*PeekResponse)(nil),            // 16: idraft.v1.PeekResponse
-	(*ResolveDatedKeyRequest)(nil),  // 17: idraft.v1.ResolveDatedKeyRequest
-	(*ResolveDatedKeyResponse)(nil), // 18: idraft.v1.ResolveDatedKeyResponse
-	(*IdentifyRequest)(nil),         // 19: idraft.v1.IdentifyRequest
-	(*IdentifyResponse)(nil),        // 20: idraft.v1.IdentifyResponse
-	(*Lease)(nil),                   // 21: idraft.v1.Lease
-	(*AcquireLeaseRequest)(nil),     // 22: idraft.v1.AcquireLeaseRequest
-	(*AcquireLeaseResponse)(nil),    // 23: idraft.v1.AcquireLeaseResponse
-	(*RenewLeaseRequest)(nil),       // 24: idraft.v1.RenewLeaseRequest
-	(*RenewLeaseResponse)(nil),      // 25: idraft.v1.RenewLeaseResponse
-	(*ReleaseLeaseRequest)(nil),     // 26: idraft.v1.ReleaseLeaseRequest
-	(*ReleaseLeaseResponse)(nil),    // 27: idraft.v1.ReleaseLeaseResponse
-	(*SeriesChoice)(nil),            // 28: idraft.v1.SeriesChoice
-	(*Period)(nil),                  // 29: idraft.v1.Period
-	(*Error)(nil),                   // 30: idraft.v1.Error
-	(*durationpb.Duration)(nil),     // 31: google.protobuf.Duration
-	(*Definition)(nil),              // 32: idraft.v1.Definition
-	(*Token)(nil),                   // 33: idraft.v1.Token
-	(*timestamppb.Timestamp)(nil),   // 34: google.protobuf.Timestamp
-	(*LookupLedgerRequest)(nil),     // 35: idraft.v1.LookupLedgerRequest
-	(*VoidRequest)(nil),             // 36: idraft.v1.VoidRequest
-	(*LookupLedgerResponse)(nil),    // 37: idraft.v1.LookupLedgerResponse
-	(*VoidResponse)(nil),            // 38: idraft.v1.VoidResponse
+	(*DrawRequest)(nil),             // 4: idraft.v1.DrawRequest
+	(*DrawResponse)(nil),            // 5: idraft.v1.DrawResponse
+	(*RunwayLimits)(nil),            // 6: idraft.v1.RunwayLimits
+	(*RangeRequest)(nil),            // 7: idraft.v1.RangeRequest
+	(*RangeResponse)(nil),           // 8: idraft.v1.RangeResponse
+	(*BatchRequest)(nil),            // 9: idraft.v1.BatchRequest
+	(*BatchResponse)(nil),           // 10: idraft.v1.BatchResponse
+	(*RangeResult)(nil),             // 11: idraft.v1.RangeResult
+	(*StreamRequest)(nil),           // 12: idraft.v1.StreamRequest
+	(*StreamResponse)(nil),          // 13: idraft.v1.StreamResponse
+	(*LookupRequest)(nil),           // 14: idraft.v1.LookupRequest
+	(*LookupResponse)(nil),          // 15: idraft.v1.LookupResponse
+	(*DescribeRequest)(nil),         // 16: idraft.v1.DescribeRequest
+	(*DescribeResponse)(nil),        // 17: idraft.v1.DescribeResponse
+	(*PeekRequest)(nil),             // 18: idraft.v1.PeekRequest
+	(*PeekResponse)(nil),            // 19: idraft.v1.PeekResponse
+	(*ResolveDatedKeyRequest)(nil),  // 20: idraft.v1.ResolveDatedKeyRequest
+	(*ResolveDatedKeyResponse)(nil), // 21: idraft.v1.ResolveDatedKeyResponse
+	(*IdentifyRequest)(nil),         // 22: idraft.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),        // 23: idraft.v1.IdentifyResponse
+	(*Lease)(nil),                   // 24: idraft.v1.Lease
+	(*AcquireLeaseRequest)(nil),     // 25: idraft.v1.AcquireLeaseRequest
+	(*AcquireLeaseResponse)(nil),    // 26: idraft.v1.AcquireLeaseResponse
+	(*RenewLeaseRequest)(nil),       // 27: idraft.v1.RenewLeaseRequest
+	(*RenewLeaseResponse)(nil),      // 28: idraft.v1.RenewLeaseResponse
+	(*ReleaseLeaseRequest)(nil),     // 29: idraft.v1.ReleaseLeaseRequest
+	(*ReleaseLeaseResponse)(nil),    // 30: idraft.v1.ReleaseLeaseResponse
+	(*SeriesChoice)(nil),            // 31: idraft.v1.SeriesChoice
+	(*Period)(nil),                  // 32: idraft.v1.Period
+	(Mode)(0),                       // 33: idraft.v1.Mode
+	(*durationpb.Duration)(nil),     // 34: google.protobuf.Duration
+	(*Error)(nil),                   // 35: idraft.v1.Error
+	(*Definition)(nil),              // 36: idraft.v1.Definition
+	(*Token)(nil),                   // 37: idraft.v1.Token
+	(*timestamppb.Timestamp)(nil),   // 38: google.protobuf.Timestamp
+	(*LookupLedgerRequest)(nil),     // 39: idraft.v1.LookupLedgerRequest
+	(*VoidRequest)(nil),             // 40: idraft.v1.VoidRequest
+	(*LookupLedgerResponse)(nil),    // 41: idraft.v1.LookupLedgerResponse
+	(*VoidResponse)(nil),            // 42: idraft.v1.VoidResponse
 }
 var file_idraft_v1_id_proto_depIdxs = []int32{
-	28, // 0: idraft.v1.NextRequest.series:type_name -> idraft.v1.SeriesChoice
+	31, // 0: idraft.v1.NextRequest.series:type_name -> idraft.v1.SeriesChoice
 	1,  // 1: idraft.v1.NextResponse.route:type_name -> idraft.v1.Route
-	29, // 2: idraft.v1.NextResponse.period:type_name -> idraft.v1.Period
-	28, // 3: idraft.v1.RangeRequest.series:type_name -> idraft.v1.SeriesChoice
-	0,  // 4: idraft.v1.RangeResponse.range:type_name -> idraft.v1.Range
-	1,  // 5: idraft.v1.RangeResponse.route:type_name -> idraft.v1.Route
-	29, // 6: idraft.v1.RangeResponse.period:type_name -> idraft.v1.Period
-	4,  // 7: idraft.v1.BatchRequest.requests:type_name -> idraft.v1.RangeRequest
-	8,  // 8: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
-	1,  // 9: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
-	0,  // 10: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
-	30, // 11: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
-	29, // 12: idraft.v1.RangeResult.period:type_name -> idraft.v1.Period
-	6,  // 13: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
-	31, // 14: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
-	7,  // 15: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
-	28, // 16: idraft.v1.LookupRequest.series:type_name -> idraft.v1.SeriesChoice
-	0,  // 17: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
-	29, // 18: idraft.v1.LookupResponse.period:type_name -> idraft.v1.Period
-	32, // 19: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
-	1,  // 20: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
-	28, // 21: idraft.v1.PeekRequest.series:type_name -> idraft.v1.SeriesChoice
-	28, // 22: idraft.v1.ResolveDatedKeyResponse.series:type_name -> idraft.v1.SeriesChoice
-	33, // 23: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
-	34, // 24: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
-	21, // 25: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 26: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
-	21, // 27: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
-	1,  // 28: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
-	2,  // 29: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
-	4,  // 30: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
-	6,  // 31: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
-	9,  // 32: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
-	11, // 33: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
-	35, // 34: idraft.v1.IDService.LookupLedger:input_type -> idraft.v1.LookupLedgerRequest
-	36, // 35: idraft.v1.IDService.Void:input_type -> idraft.v1.VoidRequest
-	13, // 36: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
-	15, // 37: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
-	17, // 38: idraft.v1.IDService.ResolveDatedKey:input_type -> idraft.v1.ResolveDatedKeyRequest
-	19, // 39: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
-	22, // 40: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
-	24, // 41: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
-	26, // 42: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
-	3,  // 43: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
-	5,  // 44: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
-	7,  // 45: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
-	10, // 46: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
-	12, // 47: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
-	37, // 48: idraft.v1.IDService.LookupLedger:output_type -> idraft.v1.LookupLedgerResponse
-	38, // 49: idraft.v1.IDService.Void:output_type -> idraft.v1.VoidResponse
-	14, // 50: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
-	16, // 51: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
-	18, // 52: idraft.v1.IDService.ResolveDatedKey:output_type -> idraft.v1.ResolveDatedKeyResponse
-	20, // 53: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
-	23, // 54: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
-	25, // 55: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
-	27, // 56: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
-	43, // [43:57] is the sub-list for method output_type
-	29, // [29:43] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	32, // 2: idraft.v1.NextResponse.period:type_name -> idraft.v1.Period
+	31, // 3: idraft.v1.DrawRequest.series:type_name -> idraft.v1.SeriesChoice
+	33, // 4: idraft.v1.DrawResponse.mode:type_name -> idraft.v1.Mode
+	0,  // 5: idraft.v1.DrawResponse.range:type_name -> idraft.v1.Range
+	32, // 6: idraft.v1.DrawResponse.period:type_name -> idraft.v1.Period
+	6,  // 7: idraft.v1.DrawResponse.runway:type_name -> idraft.v1.RunwayLimits
+	1,  // 8: idraft.v1.DrawResponse.route:type_name -> idraft.v1.Route
+	34, // 9: idraft.v1.RunwayLimits.max_age:type_name -> google.protobuf.Duration
+	31, // 10: idraft.v1.RangeRequest.series:type_name -> idraft.v1.SeriesChoice
+	0,  // 11: idraft.v1.RangeResponse.range:type_name -> idraft.v1.Range
+	1,  // 12: idraft.v1.RangeResponse.route:type_name -> idraft.v1.Route
+	32, // 13: idraft.v1.RangeResponse.period:type_name -> idraft.v1.Period
+	7,  // 14: idraft.v1.BatchRequest.requests:type_name -> idraft.v1.RangeRequest
+	11, // 15: idraft.v1.BatchResponse.results:type_name -> idraft.v1.RangeResult
+	1,  // 16: idraft.v1.BatchResponse.route:type_name -> idraft.v1.Route
+	0,  // 17: idraft.v1.RangeResult.range:type_name -> idraft.v1.Range
+	35, // 18: idraft.v1.RangeResult.error:type_name -> idraft.v1.Error
+	32, // 19: idraft.v1.RangeResult.period:type_name -> idraft.v1.Period
+	9,  // 20: idraft.v1.StreamRequest.batch:type_name -> idraft.v1.BatchRequest
+	34, // 21: idraft.v1.StreamRequest.timeout:type_name -> google.protobuf.Duration
+	10, // 22: idraft.v1.StreamResponse.batch:type_name -> idraft.v1.BatchResponse
+	31, // 23: idraft.v1.LookupRequest.series:type_name -> idraft.v1.SeriesChoice
+	0,  // 24: idraft.v1.LookupResponse.range:type_name -> idraft.v1.Range
+	32, // 25: idraft.v1.LookupResponse.period:type_name -> idraft.v1.Period
+	36, // 26: idraft.v1.DescribeResponse.definition:type_name -> idraft.v1.Definition
+	1,  // 27: idraft.v1.DescribeResponse.route:type_name -> idraft.v1.Route
+	31, // 28: idraft.v1.PeekRequest.series:type_name -> idraft.v1.SeriesChoice
+	31, // 29: idraft.v1.ResolveDatedKeyResponse.series:type_name -> idraft.v1.SeriesChoice
+	37, // 30: idraft.v1.IdentifyResponse.token:type_name -> idraft.v1.Token
+	38, // 31: idraft.v1.Lease.cluster_time:type_name -> google.protobuf.Timestamp
+	24, // 32: idraft.v1.AcquireLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 33: idraft.v1.AcquireLeaseResponse.route:type_name -> idraft.v1.Route
+	24, // 34: idraft.v1.RenewLeaseResponse.lease:type_name -> idraft.v1.Lease
+	1,  // 35: idraft.v1.RenewLeaseResponse.route:type_name -> idraft.v1.Route
+	2,  // 36: idraft.v1.IDService.Next:input_type -> idraft.v1.NextRequest
+	4,  // 37: idraft.v1.IDService.Draw:input_type -> idraft.v1.DrawRequest
+	7,  // 38: idraft.v1.IDService.Range:input_type -> idraft.v1.RangeRequest
+	9,  // 39: idraft.v1.IDService.Batch:input_type -> idraft.v1.BatchRequest
+	12, // 40: idraft.v1.IDService.Stream:input_type -> idraft.v1.StreamRequest
+	14, // 41: idraft.v1.IDService.Lookup:input_type -> idraft.v1.LookupRequest
+	39, // 42: idraft.v1.IDService.LookupLedger:input_type -> idraft.v1.LookupLedgerRequest
+	40, // 43: idraft.v1.IDService.Void:input_type -> idraft.v1.VoidRequest
+	16, // 44: idraft.v1.IDService.Describe:input_type -> idraft.v1.DescribeRequest
+	18, // 45: idraft.v1.IDService.Peek:input_type -> idraft.v1.PeekRequest
+	20, // 46: idraft.v1.IDService.ResolveDatedKey:input_type -> idraft.v1.ResolveDatedKeyRequest
+	22, // 47: idraft.v1.IDService.Identify:input_type -> idraft.v1.IdentifyRequest
+	25, // 48: idraft.v1.IDService.AcquireLease:input_type -> idraft.v1.AcquireLeaseRequest
+	27, // 49: idraft.v1.IDService.RenewLease:input_type -> idraft.v1.RenewLeaseRequest
+	29, // 50: idraft.v1.IDService.ReleaseLease:input_type -> idraft.v1.ReleaseLeaseRequest
+	3,  // 51: idraft.v1.IDService.Next:output_type -> idraft.v1.NextResponse
+	5,  // 52: idraft.v1.IDService.Draw:output_type -> idraft.v1.DrawResponse
+	8,  // 53: idraft.v1.IDService.Range:output_type -> idraft.v1.RangeResponse
+	10, // 54: idraft.v1.IDService.Batch:output_type -> idraft.v1.BatchResponse
+	13, // 55: idraft.v1.IDService.Stream:output_type -> idraft.v1.StreamResponse
+	15, // 56: idraft.v1.IDService.Lookup:output_type -> idraft.v1.LookupResponse
+	41, // 57: idraft.v1.IDService.LookupLedger:output_type -> idraft.v1.LookupLedgerResponse
+	42, // 58: idraft.v1.IDService.Void:output_type -> idraft.v1.VoidResponse
+	17, // 59: idraft.v1.IDService.Describe:output_type -> idraft.v1.DescribeResponse
+	19, // 60: idraft.v1.IDService.Peek:output_type -> idraft.v1.PeekResponse
+	21, // 61: idraft.v1.IDService.ResolveDatedKey:output_type -> idraft.v1.ResolveDatedKeyResponse
+	23, // 62: idraft.v1.IDService.Identify:output_type -> idraft.v1.IdentifyResponse
+	26, // 63: idraft.v1.IDService.AcquireLease:output_type -> idraft.v1.AcquireLeaseResponse
+	28, // 64: idraft.v1.IDService.RenewLease:output_type -> idraft.v1.RenewLeaseResponse
+	30, // 65: idraft.v1.IDService.ReleaseLease:output_type -> idraft.v1.ReleaseLeaseResponse
+	51, // [51:66] is the sub-list for method output_type
+	36, // [36:51] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_id_proto_init() }
@@ -2067,14 +2470,15 @@ func file_idraft_v1_id_proto_init() {
 	file_idraft_v1_types_proto_init()
 	file_idraft_v1_id_proto_msgTypes[2].OneofWrappers = []any{}
 	file_idraft_v1_id_proto_msgTypes[4].OneofWrappers = []any{}
-	file_idraft_v1_id_proto_msgTypes[26].OneofWrappers = []any{}
+	file_idraft_v1_id_proto_msgTypes[7].OneofWrappers = []any{}
+	file_idraft_v1_id_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_idraft_v1_id_proto_rawDesc), len(file_idraft_v1_id_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

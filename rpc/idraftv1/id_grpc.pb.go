@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	IDService_Next_FullMethodName            = "/idraft.v1.IDService/Next"
+	IDService_Draw_FullMethodName            = "/idraft.v1.IDService/Draw"
 	IDService_Range_FullMethodName           = "/idraft.v1.IDService/Range"
 	IDService_Batch_FullMethodName           = "/idraft.v1.IDService/Batch"
 	IDService_Stream_FullMethodName          = "/idraft.v1.IDService/Stream"
@@ -48,6 +49,10 @@ const (
 type IDServiceClient interface {
 	// Next lists IDs one by one. It is the simplest call, and serves every kind of sequence.
 	Next(ctx context.Context, in *NextRequest, opts ...grpc.CallOption) (*NextResponse, error)
+	// Draw is the one call that an SDK needs. It serves every kind of sequence, also to fill
+	// a runway, and its reply says all that the caller must know to hand the IDs out.
+	// A node or a leader of the first release answers UNIMPLEMENTED.
+	Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error)
 	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(ctx context.Context, in *RangeRequest, opts ...grpc.CallOption) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
@@ -99,6 +104,16 @@ func (c *iDServiceClient) Next(ctx context.Context, in *NextRequest, opts ...grp
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(NextResponse)
 	err := c.cc.Invoke(ctx, IDService_Next_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *iDServiceClient) Draw(ctx context.Context, in *DrawRequest, opts ...grpc.CallOption) (*DrawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrawResponse)
+	err := c.cc.Invoke(ctx, IDService_Draw_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -251,6 +266,10 @@ func (c *iDServiceClient) ReleaseLease(ctx context.Context, in *ReleaseLeaseRequ
 type IDServiceServer interface {
 	// Next lists IDs one by one. It is the simplest call, and serves every kind of sequence.
 	Next(context.Context, *NextRequest) (*NextResponse, error)
+	// Draw is the one call that an SDK needs. It serves every kind of sequence, also to fill
+	// a runway, and its reply says all that the caller must know to hand the IDs out.
+	// A node or a leader of the first release answers UNIMPLEMENTED.
+	Draw(context.Context, *DrawRequest) (*DrawResponse, error)
 	// Range takes a run of a counter's IDs, for the caller to use up in its own process.
 	Range(context.Context, *RangeRequest) (*RangeResponse, error)
 	// Batch answers many range requests, which share one quorum round and, as a
@@ -300,6 +319,9 @@ type UnimplementedIDServiceServer struct{}
 
 func (UnimplementedIDServiceServer) Next(context.Context, *NextRequest) (*NextResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Next not implemented")
+}
+func (UnimplementedIDServiceServer) Draw(context.Context, *DrawRequest) (*DrawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Draw not implemented")
 }
 func (UnimplementedIDServiceServer) Range(context.Context, *RangeRequest) (*RangeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Range not implemented")
@@ -375,6 +397,24 @@ func _IDService_Next_Handler(srv interface{}, ctx context.Context, dec func(inte
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(IDServiceServer).Next(ctx, req.(*NextRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _IDService_Draw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(IDServiceServer).Draw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: IDService_Draw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(IDServiceServer).Draw(ctx, req.(*DrawRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -612,6 +652,10 @@ var IDService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Next",
 			Handler:    _IDService_Next_Handler,
+		},
+		{
+			MethodName: "Draw",
+			Handler:    _IDService_Draw_Handler,
 		},
 		{
 			MethodName: "Range",

@@ -39,6 +39,7 @@ type operation struct {
 var operations = []operation{
 	{http.MethodPost, "/v1/sequences/{name}/next", v1.next},
 	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange},
+	{http.MethodPost, "/v1/sequences/{name}/draw", v1.draw},
 	{http.MethodGet, "/v1/sequences/{name}", v1.show},
 	{http.MethodGet, "/v1/sequences", v1.list},
 	{http.MethodPost, "/v1/ledgers/{name}/void", v1.void},

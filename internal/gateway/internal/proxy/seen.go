@@ -21,7 +21,7 @@ const maxRemembered = 100_000
 // the runways, so that a cluster that has gone backwards refuses and raises its alarm.
 //
 // Invariant: a position comes only from a reply of the cluster. No caller of the agent can
-// make one up.
+// put one here. The SDKs keep their own, and their calls of Draw are passed on as they are.
 type seenTable struct {
 	mu       sync.RWMutex
 	counters map[counter]remembered
