@@ -1,0 +1,289 @@
+"""The IDs that a process holds of one series, and their refills.
+
+The runway is a queue of batches, one for each reply. Each batch has a single cursor, which only
+advances, and does so under the lock before any ID is returned. An exception such as
+KeyboardInterrupt can therefore lose IDs, but never repeat one.
+
+The lowest IDs, about an eighth, form the open block, from which `next_number` takes one with no
+bookkeeping. Every other call records the demand, opens the next block, and starts a background
+refill if one is due.
+"""
+
+import threading
+from dataclasses import dataclass
+
+from ._demand import Demand
+from ._draw import Limits, Reply, Request
+from ._errors import BackwardsError, IdraftError, InvalidError, closed_error
+from ._fork import ForkGuard
+from ._ids import Ids, in_shard
+from ._scheduler import Scheduler
+from ._series import Series
+from ._timeouts import REFILL_PAUSE, REFILL_POLL
+
+_BLOCKS_PER_RUNWAY = 8
+# With this many batches, the runway is refilled only for callers that wait.
+_MAX_BATCHES = 256
+# After this many refills a caller asks for its whole count, since others keep taking the rest.
+_PARTIAL_REFILLS = 2
+
+
+@dataclass(slots=True)
+class Call:
+    """What a caller asks for, and when."""
+
+    count: int
+    numeric: bool
+    key: str | None
+    note: str | None
+    shard_key: int | None
+    began: float
+    deadline: float
+
+
+class _Batch:
+    __slots__ = ("block_end", "block_start", "expires", "ids", "shards", "size", "taken", "values")
+
+    def __init__(self, ids: Ids, expires: float | None) -> None:
+        self.ids = ids
+        self.values, self.shards, self.size = ids.values, ids.shards, ids.size
+        self.expires = expires
+        self.taken = self.block_start = self.block_end = 0
+
+    def serves(self, began: float) -> bool:
+        return self.taken < self.size and (self.expires is None or began <= self.expires)
+
+
+_NO_BATCH = _Batch(Ids(), None)
+
+
+class Runway:
+    def __init__(
+        self, series: Series, guard: ForkGuard, scheduler: Scheduler, timeout: float, horizon: float
+    ) -> None:
+        self.series = series
+        self.guard = guard
+        self._scheduler = scheduler
+        self._timeout = timeout
+        self._max_horizon = horizon
+        # Whoever has a refill under way holds this, so batches are queued in the order of their
+        # IDs. It is an RLock because that knows its owner: see `_refill_in_turn`.
+        self._turn = threading.RLock()
+
+        # The lock guards what follows, and is never held across a request.
+        self._lock = threading.Lock()
+        self._batches: list[_Batch] = []
+        self._open = _NO_BATCH
+        self._demand = Demand()
+        self._horizon = horizon
+        self._buffered = horizon > 0
+        # The last refill's limits and shards, or None before the first.
+        self._limits: Limits | None = None
+        self._shards: int | None = None
+        self._no_background_until = float("-inf")
+        # What a background refill has found, for the next caller.
+        self._backwards: BackwardsError | None = None
+
+    def next_number(self) -> int | None:
+        """Returns an ID of the open block, or None. This is the hot path."""
+        if self.guard.is_current():
+            with self._lock:
+                batch = self._open
+                index = batch.taken
+                if index < batch.block_end and (
+                    batch.expires is None or self._scheduler.now() <= batch.expires
+                ):
+                    batch.taken = index + 1
+                    if batch.shards:
+                        return in_shard(batch.values[index], batch.shards, None)
+                    return batch.values[index]
+        return None
+
+    def take_held(self, call: Call) -> list[Ids] | None:
+        """Returns the call's IDs if the runway has them. It never waits for the cluster."""
+        with self._lock:
+            parts = self._take(call)
+            due = parts is not None and self._claim_background_refill()
+        if due and not self._scheduler.spawn(self._refill_in_background):
+            self._pause_background(REFILL_PAUSE)
+        return parts
+
+    def take(self, call: Call) -> list[Ids] | None:
+        """Returns the call's IDs, after a refill if need be, or None if they cannot be buffered."""
+        while self._can_serve(call):
+            if parts := self.take_held(call):
+                return parts
+            left = call.deadline - self._scheduler.now()
+            if left <= 0:
+                raise self.series.failover.gave_up()
+            if parts := self._refill_in_turn(call, wait=min(left, REFILL_POLL)):
+                return parts
+        return None
+
+    def drop(self) -> None:
+        with self._lock:
+            self._drop()
+
+    def _can_serve(self, call: Call) -> bool:
+        return (
+            self._buffered
+            and call.key is None
+            and call.note is None
+            and (call.shard_key is None or self._shards != 0)
+        )
+
+    def _refill_in_turn(self, call: Call, wait: float) -> list[Ids] | None:
+        # An interrupt can strike just after acquire returns, before its result is stored. So the
+        # release is unconditional, and fails harmlessly if this thread does not hold the turn.
+        try:
+            return self._refill_for(call) if self._turn.acquire(timeout=wait) else None
+        finally:
+            try:  # noqa: SIM105 - an interrupt could strike within contextlib.suppress
+                self._turn.release()
+            except RuntimeError:
+                pass
+
+    def _refill_for(self, call: Call) -> list[Ids] | None:
+        """Refills until the call has its IDs or proves to be unbuffered. It needs the turn."""
+        reply = None
+        refills = 0
+        while True:
+            with self._lock:
+                if reply:
+                    self._add(reply)
+                parts = self._take(call)
+                if parts or not self._can_serve(call):
+                    return parts
+                count = call.count - self._held() if refills < _PARTIAL_REFILLS else call.count
+                request = Request(count, refill=True, ahead=self._ahead(0), numeric=call.numeric)
+            try:
+                reply = self.series.draw(request, call.deadline)
+            except BackwardsError:
+                self.drop()
+                raise
+            refills += 1
+
+    def _refill_in_background(self) -> None:
+        pause = REFILL_PAUSE
+        try:
+            while self._top_up():
+                pass
+            pause = 0
+        except (IdraftError, RuntimeError):
+            pass  # a caller that finds too few IDs makes its own refill, and learns the cause
+        finally:
+            self._pause_background(pause)
+
+    def _top_up(self) -> bool:
+        """Makes one refill unless the target is reached, and reports whether to go on."""
+        with self._turn:
+            with self._lock:
+                held = self._held()
+                if held >= self._target() or not self._may_refill_ahead():
+                    return False
+                request = Request(0, refill=True, ahead=self._ahead(held))
+            try:
+                reply = self.series.draw(request, self._scheduler.now() + self._timeout)
+            except BackwardsError as error:
+                with self._lock:
+                    self._drop()
+                    self._backwards = error
+                raise
+            with self._lock:
+                self._add(reply)
+            # The leader may have shortened the refill. IDs that expire at once are not worth more.
+            return reply.limits.max_age != 0
+
+    def _pause_background(self, seconds: float) -> None:
+        with self._lock:
+            self._no_background_until = self._scheduler.now() + seconds
+
+    # The callers of the methods below hold the lock.
+
+    def _take(self, call: Call) -> list[Ids] | None:
+        if self.series.failover.closed:
+            raise closed_error()
+        if self._backwards:
+            error, self._backwards = self._backwards, None
+            raise error
+        if not self._can_serve(call):
+            return None
+        if not all(batch.serves(call.began) for batch in self._batches):
+            self._close_block()
+            self._batches = [batch for batch in self._batches if batch.serves(call.began)]
+        if call.numeric and self._batches and not self._batches[0].values:
+            raise InvalidError(
+                f"the IDs of sequence {self.series.name.sequence!r} are text: use next_text"
+            )
+        if self._held() < call.count:
+            return None
+
+        parts = []
+        missing = call.count
+        self._close_block(also_used=missing)
+        for batch in self._batches:
+            start = batch.taken
+            batch.taken = min(start + missing, batch.size)
+            parts.append(batch.ids.cut(start, batch.taken))
+            missing -= batch.taken - start
+            if not missing:
+                self._open_block(batch)
+                break
+        return parts
+
+    def _open_block(self, batch: _Batch) -> None:
+        if batch.values:
+            size = min(self._target(), self._held()) // _BLOCKS_PER_RUNWAY
+            batch.block_start = batch.taken
+            batch.block_end = min(batch.taken + size, batch.size)
+            self._open = batch
+
+    def _close_block(self, also_used: int = 0) -> None:
+        batch, self._open = self._open, _NO_BATCH
+        if used := batch.taken - batch.block_start + also_used:
+            self._demand.record(self._scheduler.now(), used, self._horizon)
+
+    def _add(self, reply: Reply) -> None:
+        ids, max_age = reply.ids, reply.limits.max_age
+        if reply.mode != "unique":
+            self._drop()
+            self._buffered = False
+            return
+        if self._batches and self._batches[-1].ids.period != ids.period:
+            self._drop()
+        self._limits, self._shards = reply.limits, ids.shards
+        if max_age is not None and ids.period is None:
+            # These IDs carry the time, so they must be used well before they are stale.
+            self._horizon = min(self._max_horizon, max_age / 2)
+        expires = None if max_age is None else self._scheduler.now() + max_age
+        self._batches.append(_Batch(ids, expires))
+
+    def _drop(self) -> None:
+        self._close_block()
+        self._batches = []
+
+    def _held(self) -> int:
+        return sum([batch.size - batch.taken for batch in self._batches])
+
+    def _target(self) -> int:
+        if self._limits is None:
+            return 0
+        return max(self._limits.least, min(self._demand.forecast(), self._limits.most))
+
+    def _ahead(self, held: int) -> int:
+        """Returns how many IDs would bring the runway to its target and a quarter."""
+        target = self._target()
+        return target + target // 4 - held
+
+    def _may_refill_ahead(self) -> bool:
+        return self._buffered and self._backwards is None and len(self._batches) < _MAX_BATCHES
+
+    def _claim_background_refill(self) -> bool:
+        """Reports whether a background refill is due, which the caller must then start."""
+        now, target = self._scheduler.now(), self._target()
+        low = target - target // _BLOCKS_PER_RUNWAY
+        if now < self._no_background_until or self._held() >= low or not self._may_refill_ahead():
+            return False
+        # The refill resets this when it ends. If an interrupt keeps it from starting, time does.
+        self._no_background_until = now + self._timeout + REFILL_PAUSE
+        return True
