@@ -9,7 +9,10 @@ import (
 	"unicode/utf16"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/textfile"
 )
+
+const bom = "\ufeff"
 
 func inUTF16(text string, order binary.AppendByteOrder) string {
 	var data []byte
@@ -20,7 +23,7 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestOversizedInput(t *testing.T) {
-	if _, err := Read(bytes.NewReader(make([]byte, maxInputBytes+1)), Options{}); err == nil || !strings.Contains(err.Error(), "larger than") {
+	if _, err := Read(bytes.NewReader(make([]byte, textfile.MaxBytes+1)), Options{}); err == nil || !strings.Contains(err.Error(), "larger than") {
 		t.Errorf("got %v", err)
 	}
 }
