@@ -152,8 +152,8 @@ func buildWithColor(t *testing.T) string {
 			`optional(c, Feature{Name: "color", Since: NewestVersion}, &d.Color, text)`+"\n"),
 		after("rpc/idraftv1/definition.go", "unlessZero(d.Shards),\n", "Color: unlessZero(d.Color),\n"),
 		after("rpc/idraftv1/definition.go", "overlay(&d.Prefix, x.Prefix)\n", "overlay(&d.Color, x.Color)\n"),
-		after("cmd/idraft/definition.go", "func() { m.Description = &d.Description })\n",
-			`f.add("color", choice(&d.Color, "red", "blue"), "", func() { m.Color = &d.Color })`+"\n"),
+		after("internal/attribute/attribute.go", "var All = []Attribute{\n",
+			`define("color", Changeable, nonEmptyText, "", func(d *Draft, v string) { d.message.Color = &v }, func(d ids.Definition) string { return d.Color }),`+"\n"),
 		after("internal/view/sequence.go", "type Sequence struct {\n", "Color string `json:\"color,omitempty\"`\n"),
 		after("internal/view/sequence.go", "v := Sequence{\n", "Color: d.GetColor(),\n"),
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/idraft/idraft/client"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/attribute"
 	"github.com/idraft/idraft/internal/view"
 	"github.com/idraft/idraft/rpc"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -117,8 +118,8 @@ func decodeAsApplication(ctx context.Context, c *client.Client, out *output, nam
 	return out.printDecoded(view.NewDecoded(id, decoded), d.Reset)
 }
 
-func decodeSnowflake(flags *layoutFlags, text string) (view.Decoded, error) {
-	layout, err := ids.NewForeignLayout(flags.name, flags.tick, flags.epoch)
+func decodeSnowflake(flags *attribute.Draft, text string) (view.Decoded, error) {
+	layout, err := ids.NewForeignLayout(flags.Layout.Name, flags.Layout.Tick, flags.Layout.Epoch)
 	if err != nil {
 		return view.Decoded{}, err
 	}

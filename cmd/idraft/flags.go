@@ -5,17 +5,14 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/parse"
 )
 
 // parsed is a flag value that is parsed and checked when it is set, so that an error
@@ -46,92 +43,32 @@ func numberIn(into *int64, lowest, highest int64) pflag.Value {
 // parseNumber accepts only decimal numbers. pflag's own would read a zero-padded ID as
 // octal.
 func parseNumber(text string, lowest, highest int64) (int64, error) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	switch {
-	case errors.Is(err, strconv.ErrSyntax):
-		return 0, errors.New("must be a whole number in decimal digits")
-	case n < lowest:
-		return 0, fmt.Errorf("must be at least %d", lowest)
-	case n > highest, err != nil:
-		return 0, fmt.Errorf("must be at most %d", highest)
-	}
-	return n, nil
+	return parse.Number(text, lowest, highest)
 }
 
 // duration is a flag for a time above zero.
 func duration(into *time.Duration) pflag.Value {
-	return parsed[time.Duration]{into, "duration", func(text string) (time.Duration, error) {
-		d, ok := parseDuration(text)
-		if !ok || d == 0 {
-			return 0, errors.New("must be a time above zero with its unit, such as 500ms, 10s, 12h or 7d")
-		}
-		return d, nil
-	}}
+	return parsed[time.Duration]{into, "duration", parse.Duration}
 }
 
 // durationOrZero is a flag for a time that may be zero.
 func durationOrZero(into *time.Duration) pflag.Value {
-	return parsed[time.Duration]{into, "duration", func(text string) (time.Duration, error) {
-		d, ok := parseDuration(text)
-		if !ok {
-			return 0, errors.New("must be 0, or a time with its unit, such as 5ms")
-		}
-		return d, nil
-	}}
+	return parsed[time.Duration]{into, "duration", parse.DurationOrZero}
 }
 
-var leadingDays = regexp.MustCompile(`^([0-9.]+)d([0-9].*)?$`)
+// nonEmptyText is a flag value for a user's text.
+func nonEmptyText(into *string) pflag.Value { return parsed[string]{into, "TEXT", parse.NonEmptyText} }
 
-// parseDuration reads a time that is not negative. It may begin with days of 24 hours, as
-// 7d, 1.5d and 1d12h do.
-func parseDuration(text string) (d time.Duration, ok bool) {
-	if parts := leadingDays.FindStringSubmatch(text); parts != nil {
-		// As 24 terms of hours, the days are checked for overflow with the rest.
-		text = strings.Repeat(parts[1]+"h", 24) + parts[2]
-	}
-	d, err := time.ParseDuration(text)
-	return d, err == nil && d >= 0
+// mode is a flag value for the mode of a sequence.
+func mode(into *ids.Mode) pflag.Value {
+	return parsed[ids.Mode]{into, "unique|ordered|gapless", ids.ParseMode}
 }
 
-// boolean is a flag value for true or false. Its flag needs [asSwitch].
-func boolean(into *bool) pflag.Value {
-	return parsed[bool]{into, "bool", func(text string) (bool, error) {
-		on, err := strconv.ParseBool(text)
-		if err != nil {
-			return false, errors.New("must be true or false")
-		}
-		return on, nil
-	}}
-}
-
-// asSwitch lets a flag be given without a value.
-func asSwitch(flag *pflag.Flag) *pflag.Flag {
-	flag.NoOptDefVal, flag.DefValue = "true", ""
-	return flag
-}
-
-// nonEmptyText is a flag value for a user's text. An empty one usually comes from an unset
-// shell variable, and a protobuf message cannot carry invalid UTF-8 to the cluster.
-func nonEmptyText(into *string) pflag.Value {
-	return parsed[string]{into, "TEXT", func(text string) (string, error) {
-		switch {
-		case text == "":
-			return "", errors.New("must not be empty")
-		case !utf8.ValidString(text):
-			return "", errors.New("must be valid UTF-8")
-		}
-		return text, nil
-	}}
-}
+func completeModes(cmd *cobra.Command) { completeWords(cmd, "mode", "unique", "ordered", "gapless") }
 
 // choice is a flag value that must be one of words.
 func choice(into *string, words ...string) pflag.Value {
-	return parsed[string]{into, strings.Join(words, "|"), func(text string) (string, error) {
-		if !slices.Contains(words, text) {
-			return "", fmt.Errorf("must be one of %s", strings.Join(words, ", "))
-		}
-		return text, nil
-	}}
+	return parsed[string]{into, strings.Join(words, "|"), func(text string) (string, error) { return parse.Choice(text, words...) }}
 }
 
 // addChoice adds a flag that takes one of words, and offers them to shell completion.
@@ -140,16 +77,21 @@ func addChoice(cmd *cobra.Command, into *string, name, shorthand, usage string, 
 	completeWords(cmd, name, words...)
 }
 
-// addFile adds a flag for a path. It refuses an empty one, so that an unset shell
+// filePath is a flag value for a path. It refuses an empty one, so that an unset shell
 // variable cannot turn security off.
-func addFile(cmd *cobra.Command, into *string, name, usage string) {
-	cmd.Flags().Var(parsed[string]{into, "string", func(path string) (string, error) {
+func filePath(into *string) pflag.Value {
+	return parsed[string]{into, "string", func(path string) (string, error) {
 		if path == "" {
 			return "", errors.New("must name a file")
 		}
 		return path, nil
-	}}, name, usage)
-	complete(cmd, name, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+	}}
+}
+
+// addFile adds a flag for a path.
+func addFile(cmd *cobra.Command, into *string, name, usage string) {
+	cmd.Flags().Var(filePath(into), name, usage)
+	completeFiles(cmd, name)
 }
 
 // commaList is a flag value for a comma-separated list. Repeating the flag adds to the

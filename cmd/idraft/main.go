@@ -4,7 +4,7 @@
 // is 0 on success, 2 if the command line alone shows a mistake, and otherwise 1.
 //
 // This package holds only flags and output. Each group of commands has a file, and
-// definition.go has the attributes of a sequence. They share these:
+// definition.go has the flags for the attributes of a sequence. They share these:
 //
 //	main.go       the command tree, running a command, and exit codes
 //	usage.go      arguments, usage errors, help and completion
@@ -64,7 +64,7 @@ command's help shows. A flag overrides its variable. An empty variable is ignore
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyVariables(p, cmd) },
 	})
 	section(root, "Run", newDev(p), newServe(p), newAgent(p))
-	section(root, "Use IDs", newSequence(p), newNext(p), newRange(p), newLookup(p), newLedger(p), newDecode(p))
+	section(root, "Use IDs", newSequence(p), newApply(p), newNext(p), newRange(p), newLookup(p), newLedger(p), newDecode(p))
 	section(root, "Operate", newStatus(p), newCluster(p), newMember(p), newArchive(p), newSnapshot(p), newCert(p), newToken(p))
 	section(root, "Move in and out", newImport(p), newExport(p))
 	section(root, "Test", newChaos(p), newBench(p))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/idraft/idraft/internal/devcluster"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/poll"
 	"github.com/idraft/idraft/internal/ports"
@@ -37,6 +38,8 @@ func TestMain(m *testing.M) {
 //	answer TEXT         puts the next command on a terminal, where TEXT is typed
 //	start NAME ARGS     starts a real idraft process that writes NAME.out and NAME.err
 //	await FILE REGEXP   waits until the file matches
+//	capture VAR FILE RE sets a variable to the first group of a match in the file
+//	entries DIR N       the directory must hold that many entries
 //	signal NAME SIGNAL  sends that process HUP, INT or TERM
 //	halt NAME SIGNAL    does so too, and the process must exit with 0
 //	expand FILE         replaces the variables in a file
@@ -55,8 +58,12 @@ func TestScripts(t *testing.T) {
 			"answer": command(func(s *script, args []string) { s.typed = args[0] + "\n" }),
 			"start":  command((*script).start),
 			"await":  command((*script).await),
-			"signal": command(func(s *script, args []string) { s.Check(s.processes[args[0]].Signal(signals[args[1]])) }),
-			"halt":   command((*script).halt),
+			"capture": command(func(s *script, args []string) {
+				s.Setenv(args[0], regexp.MustCompile(args[2]).FindStringSubmatch(s.ReadFile(args[1]))[1])
+			}),
+			"entries": command((*script).entries),
+			"signal":  command(func(s *script, args []string) { s.Check(s.processes[args[0]].Signal(signals[args[1]])) }),
+			"halt":    command((*script).halt),
 			"expand": command(func(s *script, args []string) {
 				s.Check(os.WriteFile(s.MkAbs(args[0]), []byte(os.Expand(s.ReadFile(args[0]), s.Getenv)), 0o600))
 			}),
@@ -89,7 +96,7 @@ func command(do func(*script, []string)) func(*testscript.TestScript, bool, []st
 }
 
 func setUp(env *testscript.Env) error {
-	block, err := ports.Reserve(5 * devPortStride)
+	block, err := ports.Reserve(5 * devcluster.PortStride)
 	if err != nil {
 		return err
 	}
@@ -99,7 +106,7 @@ func setUp(env *testscript.Env) error {
 	env.Setenv("PORT", fmt.Sprint(port))
 	for i := range int64(5) {
 		for offset, name := range []string{"N", "PEER", "HTTP"} {
-			env.Setenv(fmt.Sprint(name, i+1), loopback(port+devPortStride*i+int64(offset)))
+			env.Setenv(fmt.Sprint(name, i+1), loopback(port+devcluster.PortStride*i+int64(offset)))
 		}
 	}
 	// Nothing may reach the default ports, where a developer's cluster can be.
@@ -162,7 +169,7 @@ func (s *script) start(args []string) {
 	cmd := exec.Command(program, args[1:]...)
 	cmd.Args[0] = "idraft"
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.MkAbs("."), stdout, stderr
-	for _, variable := range []string{"IDRAFT_LISTEN", "IDRAFT_PEER_LISTEN", "IDRAFT_HTTP_LISTEN", "IDRAFT_PORT", "GORACE", "GOCOVERDIR"} {
+	for _, variable := range []string{"IDRAFT_LISTEN", "IDRAFT_PEER_LISTEN", "IDRAFT_HTTP_LISTEN", "IDRAFT_PORT", "TMPDIR", "GORACE", "GOCOVERDIR"} {
 		cmd.Env = append(cmd.Env, variable+"="+s.Getenv(variable))
 	}
 	p, err := child.Start(cmd, child.Options{})
@@ -179,6 +186,14 @@ func (s *script) await(args []string) {
 		}
 		return nil
 	}))
+}
+
+func (s *script) entries(args []string) {
+	found, err := os.ReadDir(s.MkAbs(args[0]))
+	s.Check(err)
+	if fmt.Sprint(len(found)) != args[1] {
+		s.Fatalf("%s holds %v", args[0], found)
+	}
 }
 
 var signals = map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM}

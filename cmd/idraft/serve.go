@@ -6,13 +6,6 @@ import (
 	"github.com/idraft/idraft/internal/node"
 )
 
-// By default, a node's other ports are at these offsets from its gRPC port.
-const (
-	peerPortOffset  = 1
-	httpPortOffset  = 2
-	redisPortOffset = 3
-)
-
 func newServe(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve --name NAME --data DIR",
@@ -38,8 +31,8 @@ A second signal stops it at once. SIGHUP only reopens --audit-log.`,
 	flags.StringVar(&config.Name, "name", "", "`NAME` of this node, unique in its cluster")
 	flags.StringVar(&config.DataDir, "data", "", "`DIR` for the Raft log and the state; created if missing")
 	flags.StringVar(&config.Listen, "listen", loopback(defaultPort), "`ADDR` for gRPC clients")
-	flags.StringVar(&config.PeerListen, "peer-listen", loopback(defaultPort+peerPortOffset), "`ADDR` for other members")
-	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+httpPortOffset), "`ADDR` for HTTP clients, the status page, probes and metrics")
+	flags.StringVar(&config.PeerListen, "peer-listen", loopback(defaultPort+node.PeerPortOffset), "`ADDR` for other members")
+	flags.StringVar(&config.HTTPListen, "http-listen", loopback(defaultPort+node.HTTPPortOffset), "`ADDR` for HTTP clients, the status page, probes and metrics")
 	flags.StringVar(&config.RedisListen, "redis-listen", "", "`ADDR` for the Redis protocol")
 	addFrontOptions(cmd, &config.RedisCreate, &config.LeafSnowflake)
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which clients reach this node, if not --listen")

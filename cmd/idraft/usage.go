@@ -138,6 +138,11 @@ func completeWords(cmd *cobra.Command, flag string, words ...string) {
 	complete(cmd, flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 }
 
+// completeFiles offers files as the values of a flag.
+func completeFiles(cmd *cobra.Command, flag string) {
+	complete(cmd, flag, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault))
+}
+
 // completeDirectories offers directories as the values of a flag.
 func completeDirectories(cmd *cobra.Command, flag string) {
 	complete(cmd, flag, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs))

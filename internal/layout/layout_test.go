@@ -20,12 +20,13 @@ const (
 // order lists the packages from the top down. A package imports only those on
 // later rows.
 var order = [][]string{
-	{"cmd/idraft"},
+	{"cmd/idraft", "idrafttest"},
 	{"chaos"},
-	{"internal/bench", "internal/migrate"},
+	{"internal/devcluster"},
+	{"internal/apply", "internal/bench", "internal/migrate"},
 	{"internal/node"},
 	{"internal/gateway"},
-	{"internal/operate", "internal/view", "internal/listen"},
+	{"internal/operate", "internal/view", "internal/listen", "internal/attribute"},
 	{"client"},
 	{"rpc"},
 	{"rpc/auth", "internal/budget"},
@@ -34,10 +35,10 @@ var order = [][]string{
 	{"cluster"},
 	{"internal/archive"},
 	{"fsm"},
-	{"snapshot", "internal/store", "internal/calendar", "internal/datedkey"},
+	{"snapshot", "internal/store", "internal/calendar", "internal/datedkey", "internal/textfile"},
 	{"ids"},
 	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
-	{"internal/poll", "internal/release", "internal/throttle", "internal/turn"},
+	{"internal/parse", "internal/poll", "internal/release", "internal/throttle", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.

@@ -27,6 +27,13 @@ const (
 	DefaultMaxConnections  = budget.DefaultConnections
 )
 
+// By convention, a node's other ports are at these offsets from its gRPC port.
+const (
+	PeerPortOffset  = 1
+	HTTPPortOffset  = 2
+	RedisPortOffset = 3
+)
+
 const minElectionTimeout = 50 * time.Millisecond
 
 // Config describes a node. A listen address is HOST:PORT or, except for peers,
