@@ -40,7 +40,7 @@ var pinnedCommands = map[string]Command{
 	"\x09\x01s\x01i\x01r\x01h\x02":                      &Acquire{Name: "s", ID: "i", Request: "r", Holder: "h", Now: 2},
 	"\x0a\x01s\x02\x01i\x03\x01":                        &Renew{Name: "s", Worker: 2, ID: "i", Now: 3, Grow: true},
 	"\x0b\x01s\x02\x01i\x03":                            &Release{Name: "s", Worker: 2, ID: "i", Last: 3},
-	"\x0c\x01n\x01h\x01\x02\x01a\x01b\x03\x04":          &PutToken{Token{Name: "n", Hash: "h", Admin: true, Patterns: []string{"a", "b"}, Rate: 3, Created: 4}},
+	"\x0c\x01n\x01h\x01\x02\x01a\x01b\x03\x04":          &PutToken{Token{Name: "n", Hash: "h", Role: RoleAdmin, Patterns: []string{"a", "b"}, Rate: 3, Created: 4}},
 	"\x0d\x01n":                                         &RevokeToken{Name: "n"},
 	"\x0e":                                              &LiftGuard{},
 	"\x0f" + definitionBytes + "\x02\x03\x01":           &Import{Definition: pinnedDefinition, Next: 2, Skip: 3, Force: true},

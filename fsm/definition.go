@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"strconv"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -101,56 +100,6 @@ func snowflakeFields(c *codec, s *ids.SnowflakeSettings) {
 	number(c, &s.Horizon)
 }
 
-// checkFixed refuses a change to a fixed attribute: one that decides which IDs the
-// sequence issues, or what is promised of them.
-func (s *Sequence) checkFixed(def ids.Definition) error {
-	have, want := s.Snowflake, def.Snowflake
-	switch {
-	case def.Kind != s.Kind:
-		return errFixed(s.Name, "kind", s.Kind, def.Kind)
-	case def.ScrambleBits != s.ScrambleBits:
-		return errFixed(s.Name, "number of scrambled bits", s.ScrambleBits, def.ScrambleBits)
-	case def.ScrambleDigits != s.ScrambleDigits:
-		return errFixed(s.Name, "number of scrambled digits", s.ScrambleDigits, def.ScrambleDigits)
-	case def.UUIDVersion != s.UUIDVersion:
-		return errFixed(s.Name, "UUID version", s.UUIDVersion, def.UUIDVersion)
-	case want.Layout != have.Layout:
-		return errFixed(s.Name, "layout", have.Layout, want.Layout)
-	case want.ClockPolicy != have.ClockPolicy:
-		return errFixed(s.Name, "clock policy", have.ClockPolicy, want.ClockPolicy)
-	case want.MaxWait != have.MaxWait:
-		return errFixed(s.Name, "max wait", have.MaxWait, want.MaxWait)
-	case def.Reset != s.Reset:
-		return errFixed(s.Name, "reset", s.Reset, def.Reset)
-	case def.Zone != s.Zone:
-		return errFixed(s.Name, "zone", s.Zone, def.Zone)
-	case def.Scoped != s.Scoped:
-		return errFixed(s.Name, "setting \"scoped\"", s.Scoped, def.Scoped)
-	case def.TextFormat != s.TextFormat:
-		return errFixed(s.Name, "format", strconv.Quote(s.TextFormat), strconv.Quote(def.TextFormat))
-	case def.Ledger != s.Ledger:
-		return errFixed(s.Name, "setting \"ledger\"", s.Ledger, def.Ledger)
-	case def.Shards != s.Shards:
-		return errFixed(s.Name, "number of shards", s.Shards, def.Shards)
-	case def.Prefix != s.Prefix:
-		return errFixed(s.Name, "prefix", strconv.Quote(s.Prefix), strconv.Quote(def.Prefix))
-	case def.Width != s.Width:
-		return errFixed(s.Name, "width", s.Width, def.Width)
-	case def.Mode != s.Mode:
-		return errFixed(s.Name, "mode", s.Mode, def.Mode)
-	case def.Start != s.Start:
-		return errFixed(s.Name, "start", s.Start, def.Start)
-	case def.Increment != s.Increment:
-		return errFixed(s.Name, "increment", s.Increment, def.Increment)
-	}
-	return nil
-}
-
-func errFixed[T comparable](name, field string, have, want T) error {
-	return ids.ErrConflict.Errorf("the %s of sequence %q is %v and can never change to %v: keep it, or use another name",
-		field, name, have, want)
-}
-
 // Create makes a sequence, or revives a deleted one at its old mark.
 type Create struct {
 	// Definition must be valid.
@@ -215,7 +164,7 @@ func (cmd *Create) apply(t *txn) Result {
 	case cmd.Request != "" && cmd.Request == s.request:
 		return Result{Sequence: s, Created: true}
 	case cmd.IfMissing:
-		return Result{Sequence: s, Err: s.checkFixed(def)}
+		return Result{Sequence: s, Err: s.CheckFixed(def)}
 	default:
 		return Result{Err: ids.ErrExists.Errorf("sequence %q already exists", def.Name)}
 	}
@@ -295,7 +244,7 @@ func (cmd *Delete) apply(t *txn) Result {
 // redefine replaces the definition, unless that would change the value of a position
 // or put the max below a reserved one.
 func (t *txn) redefine(s *Sequence, def ids.Definition) error {
-	if err := s.checkFixed(def); err != nil {
+	if err := s.CheckFixed(def); err != nil {
 		return err
 	}
 	if def.Capacity() < s.Mark {

@@ -232,7 +232,7 @@ func (t *txn) recordAdvance(c *counter, to ids.Position, by Stamp) error {
 
 // CheckFixed refuses to add a ledger to old, or to change another of its fixed attributes, as an
 // [Update] would. def need not be valid.
-func CheckFixed(old, def ids.Definition) error { return (&Sequence{Definition: old}).checkFixed(def) }
+func CheckFixed(old, def ids.Definition) error { return old.CheckFixed(def) }
 
 // ledgerOf returns a sequence that keeps a ledger. A deleted one still does.
 func (t *txn) ledgerOf(name string) (Sequence, error) {

@@ -253,7 +253,7 @@ func (m *merger) addSequence(t *txn, other Sequence) (same bool) {
 		return true
 	}
 	before, floor := s, other.Mark
-	switch same = s.checkFixed(other.Definition) == nil && s.ScrambleKey == other.ScrambleKey; {
+	switch same = s.CheckFixed(other.Definition) == nil && s.ScrambleKey == other.ScrambleKey; {
 	case same:
 		if other.Mark > s.Capacity() {
 			s.Max = other.Max
@@ -337,7 +337,7 @@ func (m *merger) dropDisputedTokens(r Replica) error {
 		case err != nil:
 		case !kept:
 			m.notef(note, token.Name)
-		case ours.Rate != token.Rate || ours.Shares != token.Shares || !slices.Equal(ours.Patterns, token.Patterns):
+		case ours.Role != token.Role || ours.Rate != token.Rate || ours.Shares != token.Shares || !slices.Equal(ours.Patterns, token.Patterns):
 			m.notef("Token %q has other rights on some members. Those on %s stay: check them with `idraft token list`.", token.Name, m.base)
 		}
 		return err

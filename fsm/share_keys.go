@@ -109,7 +109,7 @@ func (t *txn) checkKeyRoom(s *Sequence, owner Owner) error {
 		return errRevoked
 	}
 	share, held := token.Shares.Keys, int64(t.ownedKeys(owner, allSequences))
-	allowed := share.allowed(int64(t.limits.keys-t.meta.keys)+held, token.Admin)
+	allowed := share.allowed(int64(t.limits.keys-t.meta.keys)+held, token.Role == RoleAdmin)
 	if grows && held >= allowed || share.Set && held > allowed {
 		return errShare(&token, share, allowed, "request keys", "wait until some expire, shorten the key retention", "--max-keys")
 	}

@@ -72,7 +72,7 @@ func TestDefaultShareLeavesWorkersForOthers(t *testing.T) {
 	w.wantHoard(w.addToken("small", Shares{}), 1, "no worker is free")
 
 	w = sharedWorld(t, 64)
-	w.commit(&PutToken{Token{Name: "ops", Hash: "an admin's", Admin: true}})
+	w.commit(&PutToken{Token{Name: "ops", Hash: "an admin's", Role: RoleAdmin}})
 	w.wantHoard(OwnerOf("an admin's"), 64, "no worker is free")
 	w.now += 60_000
 	w.wantHoard(w.addToken("fleet", Shares{Workers: atMost(Unlimited)}), 64, "no worker is free")
@@ -270,7 +270,7 @@ func TestOwnedKeysExpireAndLeaveNoRecord(t *testing.T) {
 func TestUpdateTokenChangesOnlyWhatItStates(t *testing.T) {
 	m := newMachine(t)
 	want := Token{Name: "shop", Hash: "h", Patterns: []string{"a"}, Rate: 5, Created: m.now, Shares: Shares{Workers: atMost(1), Keys: atMost(2)}}
-	m.commit(&PutToken{want}, &PutToken{Token{Name: "ops", Hash: "i", Admin: true}})
+	m.commit(&PutToken{want}, &PutToken{Token{Name: "ops", Hash: "i", Role: RoleAdmin}})
 	for _, step := range []struct {
 		cmd    Command
 		effect func()

@@ -101,7 +101,7 @@ func (t *txn) pickWithinShare(s *Sequence, cmd *Acquire) (worker, error) {
 	c := t.takeCensus(s, owner, cmd.Request, cmd.Now)
 	usable := t.usableWorkers(s)
 	left := usable - c.others
-	allowed := token.Shares.Workers.allowed(left, token.Admin || usable < minSharedWorkers)
+	allowed := token.Shares.Workers.allowed(left, token.Role == RoleAdmin || usable < minSharedWorkers)
 	switch {
 	case c.repeated, c.own+c.lapsed < allowed, c.own >= left: // in the last case none is free, which pickWorker explains
 		return t.pickWorker(s, cmd.Request, cmd.Now)

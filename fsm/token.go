@@ -6,12 +6,26 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
+// Role says what a token may do. The values are stored.
+type Role uint8
+
+// The roles. Package auth gives them their meaning.
+const (
+	RoleAllocate Role = iota
+	RoleAdmin
+	RoleRead
+	RoleManage
+)
+
+// RolesFeature is the roles read and manage, and a change of role.
+var RolesFeature = Feature{Name: "roles", Since: 2}
+
 // Token is the rights that a secret gives. The secret itself never reaches the log.
 type Token struct {
 	Name string
 	// Hash is the digest of the secret.
 	Hash     string
-	Admin    bool
+	Role     Role
 	Patterns []string
 	Rate     int64
 	Created  Millis
@@ -21,13 +35,23 @@ type Token struct {
 func (k *Token) fields(c *codec) {
 	text(c, &k.Name)
 	text(c, &k.Hash)
-	flag(c, &k.Admin)
+	admin := k.Role == RoleAdmin
+	if flag(c, &admin); c.reading && admin {
+		k.Role = RoleAdmin
+	}
 	texts(c, &k.Patterns)
 	number(c, &k.Rate)
 	number(c, &k.Created)
 }
 
-func (k *Token) optionalFields(c *codec) { optional(c, SharesFeature, &k.Shares, sharesFields) }
+func (k *Token) optionalFields(c *codec) {
+	optional(c, SharesFeature, &k.Shares, sharesFields)
+	// The first release knows an admin by the flag, and takes any other token for RoleAllocate.
+	// It refuses this field, and so never lets a reader allocate.
+	if k.Role != RoleAdmin {
+		optional(c, RolesFeature, &k.Role, number)
+	}
+}
 
 // tokenHash is the record that finds a token by its name.
 type tokenHash string
@@ -78,6 +102,7 @@ type UpdateToken struct {
 	Patterns      []string
 	Rate          *int64
 	Workers, Keys *Share
+	Role          *Role
 }
 
 func (*UpdateToken) opcode() opcode { return opUpdateToken }
@@ -90,19 +115,28 @@ func (cmd *UpdateToken) fields(c *codec) {
 	pointer(c, &cmd.Keys, shareFields)
 }
 
+func (cmd *UpdateToken) optionalFields(c *codec) {
+	optional(c, RolesFeature, &cmd.Role, func(c *codec, role **Role) { pointer(c, role, number) })
+}
+
 func (cmd *UpdateToken) apply(t *txn) Result {
 	token, found := t.tokenNamed(cmd.Name)
+	role := *cmp.Or(cmd.Role, &token.Role)
 	switch {
 	case !found:
 		return Result{Err: ids.ErrNotFound.Errorf("there is no token %q: see `idraft token list`", cmd.Name)}
-	case cmd.Name == AnonymousName && (cmd.Patterns != nil || cmd.Rate != nil):
-		return Result{Err: ids.ErrInvalid.Errorf("callers without a token have shares only: they have no rate, and each node's --anonymous names their sequences")}
-	case token.Admin && cmd.Patterns != nil:
+	case cmd.Name == AnonymousName && (cmd.Patterns != nil || cmd.Rate != nil || cmd.Role != nil):
+		return Result{Err: ids.ErrInvalid.Errorf("callers without a token have shares only: they have no role or rate, and each node's --anonymous names their sequences")}
+	case role == RoleAdmin && cmd.Patterns != nil:
 		return Result{Err: ids.ErrInvalid.Errorf("an admin token cannot be limited to some sequences")}
 	case cmd.Patterns != nil:
 		token.Patterns = cmd.Patterns
+	case role == RoleAdmin:
+		token.Patterns = nil
+	case token.Role == RoleAdmin: // it keeps all the sequences, which now takes a pattern
+		token.Patterns = []string{"*"}
 	}
-	token.Rate = *cmp.Or(cmd.Rate, &token.Rate)
+	token.Role, token.Rate = role, *cmp.Or(cmd.Rate, &token.Rate)
 	token.Shares = Shares{Workers: *cmp.Or(cmd.Workers, &token.Shares.Workers), Keys: *cmp.Or(cmd.Keys, &token.Shares.Keys)}
 	if cmd.Name == AnonymousName {
 		t.meta.Anonymous = token.Shares

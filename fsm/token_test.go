@@ -38,3 +38,45 @@ func TestTokensArePagedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestUpdateTokenChangesTheRole(t *testing.T) {
+	m := newMachine(t)
+	m.commit(&PutToken{Token{Name: "app", Hash: "h", Patterns: []string{"a"}}})
+	for _, step := range []struct {
+		role        Role
+		given, want []string
+	}{
+		{RoleRead, nil, []string{"a"}},
+		{RoleAdmin, nil, nil},
+		{RoleManage, nil, []string{"*"}},
+		{RoleAdmin, nil, nil},
+		{RoleAllocate, []string{"b"}, []string{"b"}},
+	} {
+		m.commit(&UpdateToken{Name: "app", Role: &step.role, Patterns: step.given})
+		if got, _ := m.Token("h"); got.Role != step.role || !slices.Equal(got.Patterns, step.want) {
+			t.Fatalf("after %+v: got %+v", step, got)
+		}
+	}
+	m.wantRefused(&UpdateToken{Name: "app", Role: new(RoleAdmin), Patterns: []string{"a"}}, ids.ErrInvalid, "admin")
+	m.wantRefused(&UpdateToken{Name: AnonymousName, Role: new(RoleRead)}, ids.ErrInvalid, "shares only")
+}
+
+func TestOnlyTheNewRolesNeedANewVersion(t *testing.T) {
+	for role, want := range map[Role]Version{RoleAllocate: FirstVersion, RoleAdmin: FirstVersion, RoleRead: 2, RoleManage: 2} {
+		if got := Needs(&PutToken{Token{Role: role}}).Since; got != want {
+			t.Errorf("role %d needs version %d, want %d", role, got, want)
+		}
+	}
+}
+
+func TestRoleEncodingsArePinned(t *testing.T) {
+	for want, cmd := range map[string]Command{
+		"\x01n\x01h\x00\x00\x00\x00\x00\x05roles\x02": &PutToken{Token{Name: "n", Hash: "h", Role: RoleRead}},
+		"\x01n\x00\x00\x00\x00\x00\x05roles\x01\x03":  &UpdateToken{Name: "n", Role: new(RoleManage)},
+	} {
+		read := commands[cmd.opcode()].blank()
+		if err := decode([]byte(want), read); string(encode(cmd)) != want || err != nil || !reflect.DeepEqual(read, cmd) {
+			t.Errorf("%+v is written as %q, and %q is read as %+v, %v", cmd, encode(cmd), want, read, err)
+		}
+	}
+}

@@ -100,7 +100,7 @@ func (f *FSM) Deletion(name string) (request string, recorded bool) {
 }
 
 // Revives reports whether def has the fixed attributes of the deleted sequence.
-func (old *Tombstone) Revives(def ids.Definition) bool { return old.checkFixed(def) == nil }
+func (old *Tombstone) Revives(def ids.Definition) bool { return old.CheckFixed(def) == nil }
 
 // ShouldReplace reports whether cmd needs Replace, and would succeed with it.
 func (f *FSM) ShouldReplace(cmd *Create) (should bool) {
@@ -121,7 +121,7 @@ func (f *FSM) FreesName(s Sequence) (frees bool) {
 
 // replaces reports whether cmd cannot revive s, and may take its place.
 func (t *txn) replaces(s *Sequence, cmd *Create) bool {
-	return s.deleted && s.checkFixed(cmd.Definition) != nil && t.neverIssued(s) && t.whyKept(s, cmd) == ""
+	return s.deleted && s.CheckFixed(cmd.Definition) != nil && t.neverIssued(s) && t.whyKept(s, cmd) == ""
 }
 
 // errNotRevived explains why a Create failed on the deleted sequence s.

@@ -43,7 +43,7 @@ func rankOf(who access, rights auth.Rights) budget.Rank {
 	switch {
 	case who == everyone:
 		return budget.Stranger
-	case who == admins:
+	case who.administrative() && rights.Role == auth.Admin:
 		return budget.Admin
 	case rights.Anonymous, rights.Name == auth.Anyone:
 		return budget.Guest
@@ -58,7 +58,7 @@ func rankOf(who access, rights auth.Rights) budget.Rank {
 // gets an error that is retried.
 func coverForwarded(ctx context.Context, claim *budget.Claim, bytes int64, method string, req any) error {
 	rank := budget.TokenHolder
-	if policies[method].access == admins {
+	if policies[method].access.administrative() && limitingToken(ctx) == "" {
 		rank = budget.Admin
 	}
 	err := claim.Cover(ctx, streamBytes+bytes, rank)

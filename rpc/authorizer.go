@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/auth"
 )
@@ -34,7 +35,7 @@ type authorizer struct {
 
 // authorize authenticates the caller, and returns an error unless it is among who. It
 // returns the caller's rights even with an error, for the audit log. The rights to the
-// sequences that a request names are left to authorizeSequences.
+// sequences that a request names are left to authorizeRequest.
 func (a *authorizer) authorize(ctx context.Context, who access) (auth.Rights, error) {
 	if who == everyone {
 		return auth.Rights{}, nil
@@ -47,18 +48,22 @@ func (a *authorizer) authorize(ctx context.Context, who access) (auth.Rights, er
 		token = tokenOf(ctx)
 	}
 	rights, err := a.authenticate(ctx, token)
-	if errors.Is(err, errEmptyNodeToken) && who != admins {
+	if errors.Is(err, errEmptyNodeToken) && !who.administrative() {
 		err = cluster.ErrEmpty // another node may know the token, so the client should try one
 	}
 	if err != nil {
 		return rights, err
 	}
 	switch who {
-	case anyCaller, sequenceUsers:
+	case anyCaller, sequenceUsers, sequenceViewers:
 	case anyToken:
 		if rights.Anonymous {
 			err = rights.MayAdminister()
 		}
+	case readers:
+		err = rights.HasRole(auth.Read, auth.Manage)
+	case managers:
+		err = rights.HasRole(auth.Manage)
 	case admins:
 		err = rights.MayAdminister()
 	default:
@@ -86,17 +91,17 @@ func tokenOf(ctx context.Context) string {
 func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Rights, error) {
 	switch {
 	case a.isOpen():
-		return auth.Rights{Name: auth.Anyone, Admin: true}, nil
+		return auth.Rights{Name: auth.Anyone, Role: auth.Admin}, nil
 	case token == "" && a.adminHash == "":
 		return auth.Rights{}, errAdminTokenMissing
 	case token == "" && len(a.anonymous) == 0:
 		return auth.Rights{}, errNoToken
 	case token == "":
-		return auth.Rights{Name: "(anonymous)", Patterns: a.anonymous, Anonymous: true}, nil
+		return auth.Rights{Name: "(anonymous)", Role: auth.Allocate, Patterns: a.anonymous, Anonymous: true}, nil
 	}
 	hash := auth.Hash(token)
 	if subtle.ConstantTimeCompare([]byte(hash), []byte(a.adminHash)) == 1 {
-		return auth.Rights{Name: "(admin token file)", Admin: true}, nil
+		return auth.Rights{Name: "(admin token file)", Role: auth.Admin}, nil
 	}
 	stored, found := a.node.State().Token(hash)
 	if !found && a.adminHash != "" && a.node.ClusterID() == "" {
@@ -113,8 +118,15 @@ func (a *authorizer) authenticate(ctx context.Context, token string) (auth.Right
 		return auth.Rights{}, errAdminTokenMissing
 	case !found:
 		return auth.Rights{}, errUnknownToken
+	case stored.Role == fsm.RoleAdmin && auth.CheckSecret(token, true) != nil: // UpdateToken sees only the hash
+		return auth.Rights{}, ids.ErrUnauthenticated.Errorf("token %q was given the role admin, for which its secret is too short: "+
+			"give it another role, or create a new token", stored.Name)
 	}
-	return auth.Rights{Name: stored.Name, Hash: hash, Admin: stored.Admin, Patterns: stored.Patterns, Rate: stored.Rate}, nil
+	return rightsOf(stored), nil
+}
+
+func rightsOf(stored fsm.Token) auth.Rights {
+	return auth.Rights{Name: stored.Name, Hash: stored.Hash, Role: tokenRoles[stored.Role], Patterns: stored.Patterns, Rate: stored.Rate}
 }
 
 // catchUp brings the node's copy of the stored tokens up to date.

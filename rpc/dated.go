@@ -37,10 +37,20 @@ func (s *idService) ResolveDatedKey(ctx context.Context, req *idraftv1.ResolveDa
 // caller learns nothing of that sequence.
 func (s *idService) datedKey(rights auth.Rights, key string) (fsm.DatedKey, error) {
 	dated, err := s.node.State().DatedKey(key)
-	if err == nil && rights.MayAllocate(dated.Sequence) == nil {
+	if err == nil && rights.MayLookUp(dated.Sequence) == nil {
 		return dated, dated.Err
 	}
 	return fsm.DatedKey{}, err
+}
+
+// checkTakeover refuses a name that is a dated key of a sequence which the caller may not manage.
+// A new sequence would take the key's callers from their series, and repeat its numbers.
+func checkTakeover(state *fsm.FSM, caller auth.Rights, name string) error {
+	dated, err := state.DatedKey(name)
+	if err == nil && dated.Sequence != "" && dated.Err == nil && !caller.Covers(dated.Sequence) {
+		return ids.ErrDenied.Errorf("%q is a dated key of a sequence that token %q may not manage: choose another name", name, caller.Name)
+	}
+	return err
 }
 
 // takeoverWarnings warns if a new sequence of that name would take a dated key from its series.
@@ -55,7 +65,7 @@ func takeoverWarnings(state *fsm.FSM, name string) []string {
 }
 
 // takenKeyWarnings warns if other sequences have the names of def's dated keys.
-func takenKeyWarnings(state *fsm.FSM, def ids.Definition) []string {
+func takenKeyWarnings(state *fsm.FSM, caller auth.Rights, def ids.Definition) []string {
 	if def.Reset == ids.Never {
 		return nil
 	}
@@ -64,7 +74,7 @@ func takenKeyWarnings(state *fsm.FSM, def ids.Definition) []string {
 		return nil
 	}
 	warning := fmt.Sprintf("the Redis key %q stays with the sequence of that name, even a deleted one, and is no series of %q. "+
-		"The two count apart, so they can issue the same numbers", last, def.Name)
+		"The two count apart, so they can issue the same numbers", shownName(caller, last), def.Name)
 	if count > 1 {
 		warning += fmt.Sprintf(". The same goes for %d more of its dated keys", count-1)
 	}

@@ -73,6 +73,7 @@
 //	authorizer.go       tokens and their rights
 //	admission.go        a call's place and memory in the budget
 //	sequence_rights.go  the rights to sequences, and rates
+//	limits.go           the patterns that limit what a reply may name
 //	owner.go            whose shares a lease or a request key counts against
 //	open.go             a node without an admin token, in a cluster that requires tokens
 //	alarm.go            the alarm of a client that is ahead of the cluster

@@ -50,13 +50,15 @@ func (i *interceptor) unary(ctx context.Context, req any, info *grpc.UnaryServer
 	policy := policies[info.FullMethod]
 	// The budget comes before the rate, so that a call which finds no room spends none.
 	rights, err := i.admit(ctx, policy.access, claim, costOf(i.authorizer.node, req))
-	if err == nil && policy.access == sequenceUsers {
-		err = i.authorizer.authorizeSequences(rights, req)
+	if err == nil {
+		err = i.authorizer.authorizeRequest(rights, policy.access, req)
 	}
 	handler, err = answerRefused(handler, err)
 	if err == nil {
-		if policy.access == admins && rights.Name == auth.Anyone {
-			ctx = markUnchecked(ctx)
+		if policy.access.administrative() {
+			if ctx = withLimits(ctx, rights); rights.Name == auth.Anyone {
+				ctx = markUnchecked(ctx)
+			}
 		}
 		resp, err = handler(withOwner(ctx, rights, req), req)
 		i.alarm.observe(rights, req, resp, err)
@@ -73,7 +75,7 @@ func (i *interceptor) stream(server any, stream grpc.ServerStream, info *grpc.St
 	policy := policies[info.FullMethod]
 	rights, err := i.admit(stream.Context(), policy.access, budget.ClaimOf(stream.Context()), 0)
 	if err == nil {
-		if policy.access == admins && rights.Name == auth.Anyone {
+		if policy.access.administrative() && rights.Name == auth.Anyone {
 			stream = uncheckedStream{stream, i.authorizer}
 		}
 		err = handler(server, stream)
@@ -91,6 +93,9 @@ func forwardedInterceptor(node *cluster.Node, memory *budget.Budget, log *slog.L
 		defer recoverAndMapError(log, info.FullMethod, &err)
 		if err := refuseUnchecked(ctx, node, info.FullMethod); err != nil {
 			return nil, err
+		}
+		if policies[info.FullMethod].access.administrative() {
+			ctx = withForwardedLimits(ctx)
 		}
 		claim := memory.NewClaim(nil)
 		defer claim.Release()
@@ -126,7 +131,7 @@ const maxAuditedRequest = 2048
 type auditor struct {
 	log *slog.Logger
 	// refusals limits the rate of records about callers who are not admins, so that they
-	// cannot fill the disk.
+	// cannot fill the disk. What a token with the role manage was allowed to do is exempt.
 	refusals *rate.Limiter
 }
 
@@ -137,7 +142,8 @@ func newAuditor(log *slog.Logger) *auditor {
 // record logs who called a method, with which request, and how the call ended. result holds
 // further attributes.
 func (a *auditor) record(ctx context.Context, rights auth.Rights, method string, req any, err error, result ...any) {
-	if !rights.Admin && !a.refusals.Allow() {
+	exempt := rights.Role == auth.Admin || rights.Role == auth.Manage && !errors.Is(err, ids.ErrDenied)
+	if !exempt && !a.refusals.Allow() {
 		return
 	}
 	outcome := "ok"

@@ -208,6 +208,9 @@ func (s *adminService) beginScan(ctx context.Context, name string, begin func(*f
 
 func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraftv1.AdminService_ListLedgerServer) error {
 	ctx := stream.Context()
+	if _, err := s.authorizeListing(ctx, req); err != nil {
+		return err
+	}
 	d, err := parseDays(req.GetFrom(), req.GetTo())
 	if err := cmp.Or(ids.CheckName(req.GetName()), err, s.requireIf(true, fsm.LedgerFeature)); err != nil {
 		return err
@@ -221,11 +224,12 @@ func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraft
 		return d.in(l)
 	}
 	return s.scanLedger(ctx, req.GetName(), begin, func(scan *fsm.LedgerScan) error {
-		if err := coverMessage(ctx); err != nil {
+		// A list lasts as long as its reader likes, so its token may be revoked meanwhile.
+		rights, err := s.authorizeListing(ctx, req)
+		if err != nil {
 			return err
 		}
-		// A list lasts as long as its reader likes, so its token may be revoked meanwhile.
-		if _, err := s.authorizer.authorize(ctx, admins); err != nil {
+		if err := coverMessage(ctx, rankOf(readers, rights)); err != nil {
 			return err
 		}
 		rows, err := scan.Rows(req.GetScope(), rowsPerMessage)
@@ -238,9 +242,15 @@ func (s *adminService) ListLedger(req *idraftv1.ListLedgerRequest, stream idraft
 	})
 }
 
+// authorizeListing checks the right to the ledger, since the interceptor of a stream sees no request.
+func (s *adminService) authorizeListing(ctx context.Context, req *idraftv1.ListLedgerRequest) (auth.Rights, error) {
+	rights, err := s.authorizer.authorize(ctx, readers)
+	return rights, cmp.Or(err, rights.MayRead(req.GetName()))
+}
+
 // coverMessage claims the memory for the next message of a list, and lets other calls go first.
 // A gRPC stream releases the claim as it sends the message.
-func coverMessage(ctx context.Context) error {
+func coverMessage(ctx context.Context, rank budget.Rank) error {
 	claim := budget.ClaimOf(ctx)
 	if claim == nil {
 		return nil
@@ -248,7 +258,7 @@ func coverMessage(ctx context.Context) error {
 	if claim.Conn != nil {
 		claim.Conn.TakeTurn()
 	}
-	return claim.Cover(ctx, rowsPerMessage*bytesPerRow, budget.Admin)
+	return claim.Cover(ctx, rowsPerMessage*bytesPerRow, rank)
 }
 
 func (s *adminService) TrimLedger(ctx context.Context, req *idraftv1.TrimLedgerRequest) (*idraftv1.TrimLedgerResponse, error) {

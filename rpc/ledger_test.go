@@ -182,7 +182,7 @@ func TestATokenSeesAndVoidsOnlyItsOwnNumbers(t *testing.T) {
 		wantError(t, errOf(b.byKey("", "k")), ids.ErrNotFound, "another token")
 		wantError(t, errOf(b.byID("", "x-2030-000003")), ids.ErrDenied, "without a token")
 		wantError(t, errOf(b.void("", "x-2030-000003", "typo")), ids.ErrDenied, "without a token")
-		wantError(t, errOf(keysIn(b.open("shop", "", "", ""))), ids.ErrDenied, "role admin")
+		wantError(t, errOf(keysIn(b.open("shop", "", "", ""))), ids.ErrDenied, "role read, manage or admin")
 		wantError(t, errOf(b.trim("shop", "2031-01-01", true)), ids.ErrDenied, "role admin")
 
 		rows, err := b.byID("shop", id)

@@ -29,7 +29,14 @@ type statusService struct {
 	ready func() error
 }
 
-func (s statusService) Status(_ context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
+func (s statusService) Status(ctx context.Context, req *idraftv1.StatusRequest) (*idraftv1.StatusResponse, error) {
+	caller, err := s.limitsOf(ctx)
+	if err == nil && req.GetStateHash() { // it makes every member read all its state
+		err = caller.MayAdminister()
+	}
+	if err != nil {
+		return nil, err
+	}
 	meta := s.node.State().Meta()
 	resp := &idraftv1.StatusResponse{
 		Self: formatMember(s.node.Self()), Cluster: s.node.ClusterID(), CommandVersion: uint32(meta.Version), Guarded: meta.Guarded,
@@ -61,12 +68,17 @@ func (s statusService) Status(_ context.Context, req *idraftv1.StatusRequest) (*
 			ClockOffset:    durationpb.New(report.ClockOffset),
 		})
 	}
-	resp.Archive = formatArchive(meta.Archive, health)
+	if resp.Archive = formatArchive(meta.Archive, health); resp.Archive != nil {
+		resp.Archive.LeastHeadroomSequence = shownName(caller, resp.GetArchive().GetLeastHeadroomSequence())
+	}
 	if h := s.node.Halted(); h != nil {
 		resp.Halt = &idraftv1.Halt{Cause: h.Cause, Member: h.Member, Time: timestamppb.New(h.Time), ByArchive: h.ByArchive}
 	}
 	if a := s.node.Alarm(); a != nil {
 		resp.Alarm = &idraftv1.Alarm{Token: a.Token, Sequence: a.Sequence, Member: a.Member, Time: timestamppb.New(a.Time)}
+		if !caller.Covers(a.Sequence) {
+			resp.Alarm.Token, resp.Alarm.Sequence = hiddenName, hiddenName
+		}
 	}
 	if err := s.ready(); err != nil {
 		resp.Problem = err.Error()

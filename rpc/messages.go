@@ -124,7 +124,7 @@ func (i *interceptor) decode(ctx context.Context, method string, data encoded, r
 	if size := int64(len(data)); size > smallMessage {
 		policy, claim, factor := policies[method], budget.ClaimOf(ctx), int64(userFactor)
 		switch {
-		case policy.access == admins:
+		case policy.access == admins, policy.access == managers:
 			// The call's own claim may be gone, since a stalled transfer leaves a read behind.
 			claim, factor = claim.Conn.NewClaim(), adminFactor
 			defer claim.Release()

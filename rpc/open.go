@@ -84,7 +84,7 @@ func markUnchecked(ctx context.Context) context.Context {
 // refuseUnchecked returns an error for a forwarded call that has the mark, if the cluster
 // requires tokens.
 func refuseUnchecked(ctx context.Context, node *cluster.Node, method string) error {
-	if node.TokensRequired() && policies[method].access == admins && metadata.ValueFromIncomingContext(ctx, uncheckedHeader) != nil {
+	if node.TokensRequired() && policies[method].access.administrative() && metadata.ValueFromIncomingContext(ctx, uncheckedHeader) != nil {
 		return errAdminTokenMissing
 	}
 	return nil

@@ -7,13 +7,14 @@ import (
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
 // maxWarnings bounds the result of overlapWarnings.
 const maxWarnings = 5
 
 // overlapWarnings warns of other Snowflake sequences that can mint the same IDs as s.
-func overlapWarnings(state *fsm.FSM, s fsm.Sequence) (warnings []string) {
+func overlapWarnings(state *fsm.FSM, caller auth.Rights, s fsm.Sequence) (warnings []string) {
 	if s.Kind != ids.Snowflake {
 		return nil
 	}
@@ -23,6 +24,7 @@ func overlapWarnings(state *fsm.FSM, s fsm.Sequence) (warnings []string) {
 			continue
 		}
 		if id, found := own.lowestShared(mintable(other.Snowflake, other.Created.Time())); found {
+			other.Name = shownName(caller, other.Name)
 			if warnings = append(warnings, overlapWarning(s, other, id)); len(warnings) == maxWarnings {
 				break
 			}

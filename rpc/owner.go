@@ -18,7 +18,7 @@ const (
 	ownerHeader = "idraft-owner"
 	// callerHeader has the name of the token for a ledger. It is binary, since a name need not be ASCII.
 	callerHeader = "idraft-caller-bin"
-	// adminHeader is present if that token is an admin's.
+	// adminHeader is present if that token may use the rows of other tokens.
 	adminHeader = "idraft-caller-admin"
 )
 
@@ -27,7 +27,7 @@ const (
 // nothing here.
 func withOwner(ctx context.Context, rights auth.Rights, req any) context.Context {
 	if mayUseLedger(req) {
-		ctx = withCaller(ctx, rights)
+		ctx = withCaller(ctx, fsm.Viewer{Token: rights.Name, Admin: usesEveryRow(rights, req)})
 	}
 	if rights.Hash == "" && !rights.Anonymous || !usesShare(req) {
 		return ctx
@@ -39,12 +39,19 @@ func withOwner(ctx context.Context, rights auth.Rights, req any) context.Context
 	return alloc.WithOwner(metadata.AppendToOutgoingContext(ctx, ownerHeader, string(owner)), owner)
 }
 
-func withCaller(ctx context.Context, rights auth.Rights) context.Context {
-	headers := []string{callerHeader, rights.Name}
-	if rights.Admin {
+func withCaller(ctx context.Context, caller fsm.Viewer) context.Context {
+	headers := []string{callerHeader, caller.Token}
+	if caller.Admin {
 		headers = append(headers, adminHeader, "1")
 	}
-	return alloc.WithCaller(metadata.AppendToOutgoingContext(ctx, headers...), fsm.Viewer{Token: rights.Name, Admin: rights.Admin})
+	return alloc.WithCaller(metadata.AppendToOutgoingContext(ctx, headers...), caller)
+}
+
+// usesEveryRow reports whether req may reach the ledger's rows of other tokens. Whoever may list
+// them may look them up, but only an admin may void them.
+func usesEveryRow(rights auth.Rights, req any) bool {
+	lookup, looksUp := req.(*idraftv1.LookupLedgerRequest)
+	return rights.Role == auth.Admin || looksUp && rights.MayRead(lookup.GetSequence()) == nil
 }
 
 func usesShare(req any) bool {

@@ -17,11 +17,11 @@ var policies = map[string]policy{
 	idraftv1.IDService_Range_FullMethodName:        {sequenceUsers, unaudited},
 	idraftv1.IDService_Batch_FullMethodName:        {sequenceUsers, unaudited},
 	idraftv1.IDService_Stream_FullMethodName:       {sequenceUsers, unaudited},
-	idraftv1.IDService_Lookup_FullMethodName:       {sequenceUsers, unaudited},
-	idraftv1.IDService_LookupLedger_FullMethodName: {sequenceUsers, unaudited},
+	idraftv1.IDService_Lookup_FullMethodName:       {sequenceViewers, unaudited},
+	idraftv1.IDService_LookupLedger_FullMethodName: {sequenceViewers, unaudited},
 	idraftv1.IDService_Void_FullMethodName:         {sequenceUsers, audited},
 	idraftv1.IDService_Describe_FullMethodName:     {sequenceUsers, unaudited},
-	idraftv1.IDService_Peek_FullMethodName:         {sequenceUsers, unaudited},
+	idraftv1.IDService_Peek_FullMethodName:         {sequenceViewers, unaudited},
 	idraftv1.IDService_AcquireLease_FullMethodName: {sequenceUsers, unaudited},
 	idraftv1.IDService_RenewLease_FullMethodName:   {sequenceUsers, unaudited},
 	idraftv1.IDService_ReleaseLease_FullMethodName: {sequenceUsers, unaudited},
@@ -29,20 +29,20 @@ var policies = map[string]policy{
 
 	idraftv1.IDService_ResolveDatedKey_FullMethodName: {anyCaller, unaudited}, // it checks the rights to its answer
 
-	idraftv1.AdminService_GetSequence_FullMethodName:     {admins, unaudited},
-	idraftv1.AdminService_ListSequences_FullMethodName:   {admins, unaudited},
-	idraftv1.AdminService_ListSeries_FullMethodName:      {admins, unaudited},
+	idraftv1.AdminService_GetSequence_FullMethodName:     {readers, unaudited},
+	idraftv1.AdminService_ListSequences_FullMethodName:   {readers, unaudited},
+	idraftv1.AdminService_ListSeries_FullMethodName:      {readers, unaudited},
 	idraftv1.AdminService_ListTokens_FullMethodName:      {admins, unaudited},
-	idraftv1.AdminService_Status_FullMethodName:          {admins, unaudited},
-	idraftv1.AdminService_CreateSequence_FullMethodName:  {admins, audited},
-	idraftv1.AdminService_UpdateSequence_FullMethodName:  {admins, audited},
-	idraftv1.AdminService_AdvanceSequence_FullMethodName: {admins, audited},
-	idraftv1.AdminService_ReleaseSequence_FullMethodName: {admins, audited},
-	idraftv1.AdminService_ListLedger_FullMethodName:      {admins, audited},
+	idraftv1.AdminService_Status_FullMethodName:          {readers, unaudited},
+	idraftv1.AdminService_CreateSequence_FullMethodName:  {managers, audited},
+	idraftv1.AdminService_UpdateSequence_FullMethodName:  {managers, audited},
+	idraftv1.AdminService_AdvanceSequence_FullMethodName: {managers, audited},
+	idraftv1.AdminService_ReleaseSequence_FullMethodName: {managers, audited},
+	idraftv1.AdminService_ListLedger_FullMethodName:      {readers, audited},
 	idraftv1.AdminService_TrimLedger_FullMethodName:      {admins, audited},
-	idraftv1.AdminService_DeleteSequence_FullMethodName:  {admins, audited},
-	idraftv1.AdminService_Import_FullMethodName:          {admins, audited},
-	idraftv1.AdminService_Decode_FullMethodName:          {admins, audited},
+	idraftv1.AdminService_DeleteSequence_FullMethodName:  {managers, audited},
+	idraftv1.AdminService_Import_FullMethodName:          {managers, audited},
+	idraftv1.AdminService_Decode_FullMethodName:          {readers, audited},
 	idraftv1.AdminService_Found_FullMethodName:           {admins, audited},
 	idraftv1.AdminService_Join_FullMethodName:            {admins, audited},
 	idraftv1.AdminService_AddMember_FullMethodName:       {admins, audited},
@@ -98,6 +98,17 @@ const (
 	// sequenceUsers are callers with the right to allocate from every sequence that
 	// the request names. The IDs that they ask for count against their token's rate.
 	sequenceUsers
+	// sequenceViewers are callers that may allocate from the sequence that the request
+	// names, or read it.
+	sequenceViewers
+	// readers have the role read, manage or admin, for the sequence that the request names.
+	// If it names none, the handler leaves out the sequences that are not theirs.
+	readers
+	// managers have the role manage or admin, for every sequence that the request names.
+	managers
 	// admins are holders of a token with the role admin.
 	admins
 )
+
+// administrative reports whether who is the access of a method of AdminService.
+func (who access) administrative() bool { return who == readers || who == managers || who == admins }

@@ -13,6 +13,45 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
+// authorizeRequest checks the caller's rights to the sequences that req names, as who demands them.
+func (a *authorizer) authorizeRequest(rights auth.Rights, who access, req any) error {
+	switch who {
+	case sequenceUsers:
+		return a.authorizeSequences(rights, req)
+	case sequenceViewers:
+		return authorizeNamed(rights, auth.Rights.MayLookUp, req)
+	case readers:
+		return authorizeNamed(rights, auth.Rights.MayRead, req)
+	case managers:
+		return authorizeNamed(rights, auth.Rights.MayManage, req)
+	default:
+		return nil
+	}
+}
+
+// authorizeNamed applies may to each sequence that req names. A request of a type that is not
+// listed here needs an admin.
+func authorizeNamed(rights auth.Rights, may func(auth.Rights, string) error, req any) error {
+	switch req := req.(type) {
+	case *idraftv1.ListSequencesRequest, *idraftv1.StatusRequest:
+		return nil // their handlers ask limitsOf
+	case *idraftv1.ImportRequest:
+		for _, counter := range req.GetCounters() {
+			if err := authorizeNamed(rights, may, counter); err != nil {
+				return err
+			}
+		}
+		return nil
+	case interface{ GetDefinition() *idraftv1.Definition }:
+		return may(rights, req.GetDefinition().GetName())
+	case interface{ GetName() string }:
+		return may(rights, req.GetName())
+	case interface{ GetSequence() string }:
+		return may(rights, req.GetSequence())
+	}
+	return rights.MayAdminister()
+}
+
 // authorizeSequences checks that the caller may allocate from each sequence that req
 // names. A request of a type that names none needs an admin. The error may be
 // [refusals], which does not end the call.

@@ -15,7 +15,7 @@ func TestABatchWithNothingRefusedIsAuthorisedWithoutAllocating(t *testing.T) {
 		Requests: slices.Repeat([]*idraftv1.RangeRequest{{Sequence: "s", Count: new(int64(1))}}, 10), RefuseIndividually: true,
 	}
 	for _, rate := range []int64{0, 1000} {
-		rights := auth.Rights{Patterns: []string{"s"}, Rate: rate}
+		rights := auth.Rights{Role: auth.Allocate, Patterns: []string{"s"}, Rate: rate}
 		if allocations := testing.AllocsPerRun(10, func() {
 			if _, err := answerRefused(nil, a.authorizeSequences(rights, batch)); err != nil {
 				t.Fatal(err)
@@ -35,7 +35,7 @@ func TestTheHandlerSeesOnlyAllowedRequestsAndTheBatchStaysWhole(t *testing.T) {
 			t.Errorf("the handler saw %v", seen)
 		}
 		return new(idraftv1.BatchResponse), nil
-	}, a.authorizeSequences(auth.Rights{Patterns: []string{"s"}}, batch))
+	}, a.authorizeSequences(auth.Rights{Role: auth.Allocate, Patterns: []string{"s"}}, batch))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/idraft/idraft/cluster/alloc"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -54,6 +55,10 @@ func (s *adminService) CreateSequence(ctx context.Context, req *idraftv1.CreateS
 
 // create is CreateSequence on the leader. def is the request's definition with the defaults.
 func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *idraftv1.CreateSequenceRequest, def ids.Definition) (*idraftv1.CreateSequenceResponse, error) {
+	caller, err := s.limitsOf(ctx)
+	if err := cmp.Or(err, checkTakeover(s.node.State(), caller, def.Name)); err != nil {
+		return nil, err
+	}
 	stated := req.GetDefinition()
 	old, deleted := s.node.State().Tombstone(def.Name)
 	revives := deleted && old.Revives(def)
@@ -78,12 +83,12 @@ func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *id
 		warnings = resetWarnings(old.Definition, stated, def)
 	}
 	if result.Created {
-		warnings = slices.Concat(warnings, takeover, takenKeyWarnings(s.node.State(), result.Sequence.Definition))
+		warnings = slices.Concat(warnings, takeover, takenKeyWarnings(s.node.State(), caller, result.Sequence.Definition))
 	}
 	warnings = append(warnings, definitionWarnings(result.Sequence.Definition)...)
 	return &idraftv1.CreateSequenceResponse{
 		Sequence: s.format(result.Sequence), Created: result.Created,
-		Warnings: append(warnings, overlapWarnings(s.node.State(), result.Sequence)...),
+		Warnings: append(warnings, overlapWarnings(s.node.State(), caller, result.Sequence)...),
 	}, nil
 }
 
@@ -140,7 +145,11 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 			if err != nil {
 				return nil, err
 			}
-			page := search(ctx, state.After(req.GetPageToken()), req.GetSearch(), size+1)
+			caller, err := s.limitsOf(ctx)
+			if err != nil {
+				return nil, err
+			}
+			page := search(ctx, state.After(req.GetPageToken()), caller, req.GetSearch(), size+1)
 			resp := new(idraftv1.ListSequencesResponse)
 			if len(page) > size {
 				page, resp.NextPageToken = page[:size], page[size-1].Name
@@ -155,12 +164,12 @@ func (s *adminService) ListSequences(ctx context.Context, req *idraftv1.ListSequ
 		})
 }
 
-// search returns up to limit sequences whose name or description contains text, ignoring
-// case. It stops early if ctx ends.
-func search(ctx context.Context, all iter.Seq[fsm.Sequence], text string, limit int) (found []fsm.Sequence) {
+// search returns up to limit of the caller's sequences whose name or description contains text,
+// ignoring case. It stops early if ctx ends.
+func search(ctx context.Context, all iter.Seq[fsm.Sequence], caller auth.Rights, text string, limit int) (found []fsm.Sequence) {
 	text = strings.ToLower(text)
 	for s := range all {
-		if strings.Contains(strings.ToLower(s.Name), text) || strings.Contains(strings.ToLower(s.Description), text) {
+		if caller.Covers(s.Name) && (strings.Contains(strings.ToLower(s.Name), text) || strings.Contains(strings.ToLower(s.Description), text)) {
 			found = append(found, s)
 		}
 		if len(found) == limit || ctx.Err() != nil {
@@ -184,15 +193,19 @@ func (s *adminService) UpdateSequence(ctx context.Context, req *idraftv1.UpdateS
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_UpdateSequence_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.UpdateSequenceResponse, error) {
+			caller, err := s.limitsOf(ctx)
+			if err != nil {
+				return nil, err
+			}
 			result, err := leader.Update(ctx, patch.GetName(), func(old ids.Definition) (ids.Definition, error) {
 				def, err := patch.Overlay(old)
 				// A change to a fixed attribute often makes the rest invalid, which is not the cause to name.
-				return def, cmp.Or(fsm.CheckFixed(old, def), err)
+				return def, cmp.Or(old.CheckFixed(def), err)
 			})
 			if err != nil {
 				return nil, err
 			}
-			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence), Warnings: overlapWarnings(s.node.State(), result.Sequence)}, nil
+			return &idraftv1.UpdateSequenceResponse{Sequence: s.format(result.Sequence), Warnings: overlapWarnings(s.node.State(), caller, result.Sequence)}, nil
 		})
 }
 

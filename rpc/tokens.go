@@ -18,12 +18,26 @@ import (
 // many patterns as it may.
 const tokenPage = 50
 
+// tokenRoles gives the API's name of each stored role.
+var tokenRoles = map[fsm.Role]idraftv1.TokenRole{
+	fsm.RoleAllocate: auth.Allocate, fsm.RoleRead: auth.Read, fsm.RoleManage: auth.Manage, fsm.RoleAdmin: auth.Admin,
+}
+
+func parseRole(m idraftv1.TokenRole) (fsm.Role, error) {
+	for stored, role := range tokenRoles {
+		if role == m {
+			return stored, nil
+		}
+	}
+	return 0, ids.ErrInvalid.Errorf("a token needs the role allocate, read, manage or admin")
+}
+
 func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateTokenRequest) (*idraftv1.CreateTokenResponse, error) {
 	token, err := parseToken(req.GetToken(), req.GetSecret())
 	if err != nil {
 		return nil, err
 	}
-	// A leader of the first release would drop the shares in silence.
+	// A leader of the first release would drop the shares in silence, and refuse a new role without naming the cause.
 	if err := s.node.Require(fsm.Needs(&fsm.PutToken{Token: token})); err != nil {
 		return nil, err
 	}
@@ -36,20 +50,20 @@ func (s *adminService) CreateToken(ctx context.Context, req *idraftv1.CreateToke
 // parseToken checks a new token. A name may not begin with a bracket, because names such
 // as "(anonymous)" stand for callers that have no stored token.
 func parseToken(m *idraftv1.Token, secret string) (fsm.Token, error) {
+	role, roleErr := parseRole(m.GetRole())
 	token := fsm.Token{
-		Name: m.GetName(), Hash: auth.Hash(secret), Patterns: m.GetSequences(), Rate: m.GetRate(),
-		Admin:  m.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN,
+		Name: m.GetName(), Hash: auth.Hash(secret), Role: role, Patterns: m.GetSequences(), Rate: m.GetRate(),
 		Shares: fsm.Shares{Workers: parseShare(m.GetMaxWorkers()), Keys: parseShare(m.GetMaxKeys())},
 	}
 	switch {
 	case ids.CheckKey(token.Name) != nil || token.Name[0] == '(':
 		return token, ids.ErrInvalid.Errorf("a token's name is 1 to %d bytes of printable text, and does not begin with a bracket", ids.MaxKeyBytes)
-	case !token.Admin && m.GetRole() != idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE:
-		return token, ids.ErrInvalid.Errorf("a token needs the role allocate or admin")
-	case token.Admin && len(token.Patterns) > 0:
+	case roleErr != nil:
+		return token, roleErr
+	case role == fsm.RoleAdmin && len(token.Patterns) > 0:
 		return token, ids.ErrInvalid.Errorf("an admin token cannot be limited to some sequences")
 	}
-	return token, errors.Join(auth.CheckSecret(secret, token.Admin), checkRights(m))
+	return token, errors.Join(auth.CheckSecret(secret, role == fsm.RoleAdmin), checkRights(m))
 }
 
 // statedRights is a message with the rights that can be both given and changed.
@@ -90,7 +104,7 @@ func formatShare(share fsm.Share) *idraftv1.Share {
 
 func formatToken(token fsm.Token) *idraftv1.Token {
 	m := &idraftv1.Token{
-		Name: token.Name, Role: tokenRole(token.Admin), Sequences: token.Patterns, Rate: token.Rate,
+		Name: token.Name, Role: tokenRoles[token.Role], Sequences: token.Patterns, Rate: token.Rate,
 		MaxWorkers: formatShare(token.Shares.Workers), MaxKeys: formatShare(token.Shares.Keys),
 	}
 	if token.Name != fsm.AnonymousName {
@@ -101,6 +115,13 @@ func formatToken(token fsm.Token) *idraftv1.Token {
 
 func (s *adminService) UpdateToken(ctx context.Context, req *idraftv1.UpdateTokenRequest) (*idraftv1.UpdateTokenResponse, error) {
 	cmd := &fsm.UpdateToken{Name: req.GetName(), Patterns: req.GetSequences(), Rate: req.Rate}
+	if req.GetRole() != idraftv1.TokenRole_TOKEN_ROLE_UNSPECIFIED {
+		role, err := parseRole(req.GetRole())
+		if err != nil {
+			return nil, err
+		}
+		cmd.Role = &role
+	}
 	if req.GetMaxWorkers() != nil {
 		cmd.Workers = new(parseShare(req.GetMaxWorkers()))
 	}
@@ -142,13 +163,6 @@ func (s *adminService) ListTokens(ctx context.Context, req *idraftv1.ListTokensR
 		})
 }
 
-func tokenRole(admin bool) idraftv1.TokenRole {
-	if admin {
-		return idraftv1.TokenRole_TOKEN_ROLE_ADMIN
-	}
-	return idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
-}
-
 // RevokeToken succeeds even if there is no such token, so that it is safe to repeat.
 func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeTokenRequest) (*idraftv1.RevokeTokenResponse, error) {
 	if len(req.GetName()) > ids.MaxKeyBytes {
@@ -172,8 +186,13 @@ func (s *adminService) RevokeToken(ctx context.Context, req *idraftv1.RevokeToke
 
 func (s *idService) Identify(ctx context.Context, _ *idraftv1.IdentifyRequest) (*idraftv1.IdentifyResponse, error) {
 	rights, err := s.authorizer.authenticate(ctx, tokenOf(ctx))
+	// Invariant: the reply has only patterns from which the caller may allocate. An agent of the
+	// first release serves IDs to every token whose patterns match, whatever its role.
+	if rights.HasRole(auth.Allocate, auth.Manage) != nil {
+		rights.Patterns = nil
+	}
 	return &idraftv1.IdentifyResponse{
-		Token:     &idraftv1.Token{Name: rights.Name, Role: tokenRole(rights.Admin), Sequences: rights.Patterns, Rate: rights.Rate},
+		Token:     &idraftv1.Token{Name: rights.Name, Role: rights.Role, Sequences: rights.Patterns, Rate: rights.Rate},
 		Anonymous: rights.Anonymous,
 	}, err
 }

@@ -26,48 +26,39 @@ func newToken(p *process) *cobra.Command {
 	}, newTokenCreate(p), newTokenUpdate(p), newTokenList(p), newTokenRevoke(p))
 }
 
-const (
-	roleAllocate = "allocate"
-	roleAdmin    = "admin"
-)
-
 func newTokenCreate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "create NAME --role allocate|admin",
+		Use:   "create NAME --role allocate|read|manage|admin",
 		Short: "Create a token and print its secret",
 		Long: `Create a token and print its secret. The cluster keeps only a hash, so the secret
 cannot be shown again.
 
-A token with the role allocate may take IDs from the sequences that match
---sequences. One with the role admin may do everything. In a pattern, * matches any
-text, and a backslash escapes the next character.
-
-` + sharesHelp,
-		Example: "  idraft token create shop --role allocate --sequences 'shop.*,orders' > shop.token",
-		Args:    arguments("NAME"),
+` + rolesHelp + "\n\n" + sharesHelp,
+		Example: `  idraft token create shop --role allocate --sequences 'shop.*,orders' > shop.token
+  idraft token create shop-ci --role manage --sequences 'shop.*' > shop-ci.token
+  idraft token create dashboard --role read > dashboard.token`,
+		Args: arguments("NAME"),
 	}
 	r := addRemote(p, cmd)
-	var role string
-	token := &idraftv1.Token{}
-	addChoice(cmd, &role, "role", "", "what the token may do", roleAllocate, roleAdmin)
-	setScope(cmd.Flag("role"), oneCommand)
-	addRights(cmd, token, "default all")
+	readRights := addRights(cmd, "default all")
 	require(cmd, "role")
 
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		token.Name, token.Role = args[0], idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
-		switch {
-		case role == roleAdmin && token.Sequences != nil:
-			return usagef("--sequences needs --role allocate: an admin may use every sequence")
-		case role == roleAdmin:
-			token.Role = idraftv1.TokenRole_TOKEN_ROLE_ADMIN
-		case token.Sequences == nil:
+		token, err := readRights()
+		if err != nil {
+			return err
+		}
+		if token.Name = args[0]; token.GetRole() != auth.Admin && token.Sequences == nil {
 			token.Sequences = []string{"*"}
 		}
-		if token.GetMaxWorkers().GetLimit() != nil || token.GetMaxKeys().GetLimit() != nil {
-			if err := operate.CheckFeature(ctx, admin(c), fsm.SharesFeature); err != nil {
-				return err
-			}
+		switch {
+		case token.GetRole() == auth.Read, token.GetRole() == auth.Manage:
+			err = operate.CheckFeature(ctx, admin(c), fsm.RolesFeature)
+		case token.GetMaxWorkers().GetLimit() != nil, token.GetMaxKeys().GetLimit() != nil:
+			err = operate.CheckFeature(ctx, admin(c), fsm.SharesFeature)
+		}
+		if err != nil {
+			return err
 		}
 		secret := auth.NewSecret()
 		if _, err := admin(c).CreateToken(ctx, &idraftv1.CreateTokenRequest{Token: token, Secret: secret}); err != nil {
@@ -81,20 +72,41 @@ text, and a backslash escapes the next character.
 	return cmd
 }
 
+const rolesHelp = `The roles:
+  allocate  takes IDs
+  read      sees sequences, series, ledgers and the cluster's status, and decodes IDs
+  manage    does both, and creates, updates, advances, releases, imports and deletes
+  admin     does everything
+
+All but admin apply to the sequences that match --sequences. In a pattern, * matches
+any text, and a backslash escapes the next character.`
+
 const sharesHelp = `--max-workers and --max-keys are the token's shares: a number, 'all' or 'default'.
 By default an admin may take all, and another token seven eighths of what the other
 callers leave.`
 
-// addRights adds the flags for the rights that can be both given and changed. unstated says
-// what becomes of the sequences if their flag is not given.
-func addRights(cmd *cobra.Command, token *idraftv1.Token, unstated string) {
-	flags := cmd.Flags()
-	flags.Var(commaList{&token.Sequences}, "sequences", "let it take IDs only from the sequences that match `PATTERN,...` ("+unstated+")")
+// addRights adds the flags for a token's rights, and returns a function that reads them. unstated
+// says what becomes of the sequences if their flag is not given.
+func addRights(cmd *cobra.Command, unstated string) func() (*idraftv1.Token, error) {
+	var role string
+	token, flags := new(idraftv1.Token), cmd.Flags()
+	addChoice(cmd, &role, "role", "", "what the token may do", "allocate", "read", "manage", "admin")
+	flags.Var(commaList{&token.Sequences}, "sequences", "limit it to the sequences that match `PATTERN,...` ("+unstated+")")
 	flags.Var(number(&token.Rate, 0), "rate", "the most IDs per second that it may take through each node, or 0 for no limit")
 	flags.Var(shareFlag{&token.MaxWorkers}, "max-workers", "the most workers of each Snowflake sequence that it may hold at once")
 	flags.Var(shareFlag{&token.MaxKeys}, "max-keys", "the most request keys of gapless sequences that the cluster keeps for it")
-	for _, name := range []string{"sequences", "rate", "max-workers", "max-keys"} {
+	for _, name := range []string{"role", "sequences", "rate", "max-workers", "max-keys"} {
 		setScope(cmd.Flag(name), oneCommand)
+	}
+	return func() (*idraftv1.Token, error) {
+		token.Role = idraftv1.TokenRole(idraftv1.TokenRole_value["TOKEN_ROLE_"+strings.ToUpper(role)])
+		switch {
+		case token.GetRole() == auth.Admin && token.Sequences != nil:
+			return nil, usagef("--sequences needs --role allocate, read or manage: an admin may use every sequence")
+		case token.GetRole() == auth.Read && (token.GetRate() != 0 || token.GetMaxWorkers().GetLimit() != nil || token.GetMaxKeys().GetLimit() != nil):
+			return nil, usagef("--rate, --max-workers and --max-keys limit the taking of IDs, and the role read takes none")
+		}
+		return token, nil
 	}
 }
 
@@ -140,27 +152,37 @@ func shareText(share *idraftv1.Share) string {
 func newTokenUpdate(p *process) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "update NAME",
-		Short: "Change a token's sequences, rate or shares",
+		Short: "Change a token's role, sequences, rate or shares",
 		Long: `Change the rights of a token that the flags name, and keep the others and its
 secret. Within 5 seconds every node applies them. The name '(anonymous)' stands for
 all callers without a token, who have one share of each kind between them.
 
+` + rolesHelp + `
+
+A token that becomes an admin loses its patterns. One that ceases to be an admin keeps
+all sequences, unless --sequences is given.
+
 ` + sharesHelp + `
 
 Leases beyond a lowered share are not renewed. Keys beyond it stay until they expire.`,
-		Example: "  idraft token update shop --max-workers 40 --rate 5000\n  idraft token update '(anonymous)' --max-workers 0 --max-keys 100000",
+		Example: "  idraft token update shop --max-workers 40 --rate 5000\n  idraft token update ops --role read\n  idraft token update '(anonymous)' --max-workers 0 --max-keys 100000",
 		Args:    arguments("NAME"),
 	}
 	r := addRemote(p, cmd)
-	stated := &idraftv1.Token{}
-	addRights(cmd, stated, "replaces its patterns")
+	readRights := addRights(cmd, "replaces its patterns")
 	cmd.RunE = r.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		req := &idraftv1.UpdateTokenRequest{Name: args[0], Sequences: stated.GetSequences(), MaxWorkers: stated.GetMaxWorkers(), MaxKeys: stated.GetMaxKeys()}
+		stated, err := readRights()
+		if err != nil {
+			return err
+		}
+		req := &idraftv1.UpdateTokenRequest{
+			Name: args[0], Role: stated.GetRole(), Sequences: stated.GetSequences(), MaxWorkers: stated.GetMaxWorkers(), MaxKeys: stated.GetMaxKeys(),
+		}
 		if cmd.Flags().Changed("rate") {
 			req.Rate = &stated.Rate
 		}
-		if req.Sequences == nil && req.Rate == nil && req.MaxWorkers == nil && req.MaxKeys == nil {
-			return usagef("nothing to change: give --sequences, --rate, --max-workers or --max-keys")
+		if !cmd.Flags().Changed("role") && req.Sequences == nil && req.Rate == nil && req.MaxWorkers == nil && req.MaxKeys == nil {
+			return usagef("nothing to change: give --role, --sequences, --rate, --max-workers or --max-keys")
 		}
 		if err := operate.CheckFeature(ctx, admin(c), fsm.UpdateTokenFeature); err != nil {
 			return err
@@ -190,7 +212,7 @@ type tokenView struct {
 func newTokenView(t *idraftv1.Token) tokenView {
 	v := tokenView{
 		Name:       t.GetName(),
-		Role:       strings.ToLower(strings.TrimPrefix(t.GetRole().String(), "TOKEN_ROLE_")),
+		Role:       auth.RoleName(t.GetRole()),
 		Sequences:  append([]string{}, t.GetSequences()...),
 		Rate:       t.GetRate(),
 		MaxWorkers: shareText(t.GetMaxWorkers()),

@@ -81,6 +81,7 @@ type PlannedToken struct {
 	Sequences []string `json:"sequences"`
 
 	secret string
+	role   idraftv1.TokenRole
 	rate   int64
 }
 
@@ -329,7 +330,7 @@ func (j *Job) planTokens(ctx context.Context, refused *refusals) ([]PlannedToken
 	return planned, nil
 }
 
-// planToken keeps the patterns and the rate of a token that already exists, and only
+// planToken keeps the role, the patterns and the rate of a token that already exists, and only
 // adds patterns. A repeated import thus keeps what an operator has set since.
 func planToken(k Token, stored map[string]*idraftv1.Token) PlannedToken {
 	sum := sha256.Sum256([]byte(k.Secret))
@@ -348,7 +349,8 @@ func planToken(k Token, stored map[string]*idraftv1.Token) PlannedToken {
 	case len(patterns) > len(old.GetSequences()):
 		action = ActionExtend
 	}
-	return PlannedToken{Line: k.Line, Name: name, Action: action, Sequences: patterns, secret: k.Secret, rate: old.GetRate()}
+	role := cmp.Or(old.GetRole(), auth.Allocate)
+	return PlannedToken{Line: k.Line, Name: name, Action: action, Sequences: patterns, secret: k.Secret, role: role, rate: old.GetRate()}
 }
 
 func (j *Job) storeTokens(ctx context.Context, tokens []PlannedToken, progress Progress) error {
@@ -357,7 +359,7 @@ func (j *Job) storeTokens(ctx context.Context, tokens []PlannedToken, progress P
 			continue
 		}
 		progress("Importing: %d of %d tokens", i, len(tokens))
-		token := &idraftv1.Token{Name: k.Name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: k.Sequences, Rate: k.rate}
+		token := &idraftv1.Token{Name: k.Name, Role: k.role, Sequences: k.Sequences, Rate: k.rate}
 		if _, err := j.Admin.CreateToken(ctx, &idraftv1.CreateTokenRequest{Token: token, Secret: k.secret}); err != nil {
 			return fmt.Errorf("line %d, a token: %w", k.Line, err)
 		}

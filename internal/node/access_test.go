@@ -27,6 +27,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/internal/operate"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
@@ -35,8 +36,21 @@ const (
 	// narrowToken may allocate, but not from the hidden sequence, which every request
 	// names.
 	narrowToken = "narrow"
-	hidden      = "hidden"
-	secretNote  = "for-admins-only"
+	// narrowReader and narrowManager have those roles, and likewise not for that sequence.
+	narrowReader  = "narrow-reader"
+	narrowManager = "narrow-manager"
+	// reader and manager have them for every sequence.
+	reader     = "reader"
+	manager    = "manager"
+	hidden     = "hidden"
+	secretNote = "for-admins-only"
+)
+
+// The methods that each role may call for a sequence of its own, beyond those open to any token.
+var (
+	readersMethods  = strings.Fields("Status ListSequences GetSequence ListSeries Decode ListLedger Peek Lookup LookupLedger")
+	managersMethods = append(strings.Fields(`CreateSequence UpdateSequence AdvanceSequence ReleaseSequence DeleteSequence Import
+		Next Draw Range Batch Stream Describe Void AcquireLease RenewLease ReleaseLease`), readersMethods...)
 )
 
 func startWithAuth(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
@@ -58,11 +72,16 @@ func startWithAuth(t *testing.T, cfg Config) (*Node, *grpc.ClientConn) {
 	def := ids.DefineCounter(hidden)
 	def.Description = secretNote
 	must.Succeed(t, c.Ensure(t.Context(), def))
-	_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token:  &idraftv1.Token{Name: "narrow", Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: []string{"other*"}},
-		Secret: narrowToken,
-	})
-	must.Succeed(t, err)
+	for _, token := range []*idraftv1.Token{
+		{Name: narrowToken, Role: auth.Allocate, Sequences: []string{"other*"}},
+		{Name: narrowReader, Role: auth.Read, Sequences: []string{"other*"}},
+		{Name: narrowManager, Role: auth.Manage, Sequences: []string{"other*"}},
+		{Name: reader, Role: auth.Read, Sequences: []string{"*"}},
+		{Name: manager, Role: auth.Manage, Sequences: []string{"*"}},
+	} {
+		_, err = idraftv1.NewAdminServiceClient(c.Conn()).CreateToken(t.Context(), &idraftv1.CreateTokenRequest{Token: token, Secret: token.GetName()})
+		must.Succeed(t, err)
+	}
 
 	conn, err := grpc.NewClient(n.Endpoint(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must.Succeed(t, err)
@@ -101,11 +120,11 @@ func servedMethods(t *testing.T, conn *grpc.ClientConn) (methods []protoreflect.
 func askForHidden(m protoreflect.Message) {
 	for fields, i := m.Descriptor().Fields(), 0; i < fields.Len(); i++ {
 		switch f := fields.Get(i); {
-		case f.Name() == "sequence" && f.Kind() == protoreflect.StringKind:
+		case (f.Name() == "sequence" || f.Name() == "name") && f.Kind() == protoreflect.StringKind:
 			m.Set(f, protoreflect.ValueOf(hidden))
-		case f.Name() == "batch":
+		case f.Name() == "batch", f.Name() == "definition":
 			askForHidden(m.Mutable(f).Message())
-		case f.Name() == "requests":
+		case f.Name() == "requests", f.Name() == "counters":
 			askForHidden(m.Mutable(f).List().AppendMutable().Message())
 		}
 	}
@@ -154,6 +173,25 @@ func TestNoCallOrRouteIsLeftOpen(t *testing.T) {
 			}
 		}
 		walkRoutes(t, n)
+	}
+}
+
+func TestARoleAllowsExactlyItsMethodsOnItsSequences(t *testing.T) {
+	t.Parallel()
+	_, conn := startWithAuth(t, Config{})
+	namesNoSequence := []string{"Status", "ListSequences"}
+	for token, allowed := range map[string][]string{
+		reader: readersMethods, manager: managersMethods, narrowReader: namesNoSequence, narrowManager: namesNoSequence,
+	} {
+		for _, method := range servedMethods(t, conn) {
+			name := string(method.Name())
+			if method.Parent().ParentFile().Package() != "idraft.v1" || name == "Identify" || name == "ResolveDatedKey" {
+				continue
+			}
+			if got := call(withToken(t.Context(), token), conn, method); (got != codes.PermissionDenied) != slices.Contains(allowed, name) {
+				t.Errorf("%s with token %q: got %v", name, token, got)
+			}
+		}
 	}
 }
 
@@ -206,6 +244,16 @@ func walkRoutes(t *testing.T, n *Node) {
 				if strings.Contains(body, secretNote) || strings.Contains(body, n.Endpoint()) || named && (pattern != "GET /metrics" || token != narrowToken) {
 					t.Errorf("%s with token %q tells too much: %d %.300s", pattern, token, reply.Code, body)
 				}
+			}
+		}
+	}
+	for _, pattern := range patterns {
+		ask(pattern, reader)
+		for _, reply := range slices.Concat(ask(pattern, narrowReader), ask(pattern, narrowManager)) {
+			body := reply.Body.String()
+			named := reply.Code == http.StatusOK && strings.Contains(body, ">"+hidden+"<")
+			if strings.Contains(body, secretNote) || named {
+				t.Errorf("%s tells a role for other sequences too much: %d %.300s", pattern, reply.Code, body)
 			}
 		}
 	}

@@ -97,9 +97,18 @@ func form(t testing.TB, network *simnet.Network, size int, cfg node.Config, sequ
 // IDs a second or, if that is 0, at any rate. Its secret is its name.
 func (c Cluster) CreateToken(t *testing.T, name string, rate int64, patterns ...string) {
 	t.Helper()
-	_, err := c.Admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{
-		Token: &idraftv1.Token{Name: name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: patterns, Rate: rate}, Secret: name,
-	})
+	c.putToken(t, &idraftv1.Token{Name: name, Role: idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE, Sequences: patterns, Rate: rate})
+}
+
+// CreateTokenWithRole creates a token for the matching sequences. Its secret is its name.
+func (c Cluster) CreateTokenWithRole(t *testing.T, name string, role idraftv1.TokenRole, patterns ...string) {
+	t.Helper()
+	c.putToken(t, &idraftv1.Token{Name: name, Role: role, Sequences: patterns})
+}
+
+func (c Cluster) putToken(t *testing.T, token *idraftv1.Token) {
+	t.Helper()
+	_, err := c.Admin.CreateToken(t.Context(), &idraftv1.CreateTokenRequest{Token: token, Secret: token.GetName()})
 	must.Succeed(t, err)
 }
 

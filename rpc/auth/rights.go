@@ -1,7 +1,7 @@
 // Package auth says who a caller is and what it may do, and holds the TLS settings
 // of every listener. It is part of the idraft server and not for import.
 //
-// rights.go has tokens, the patterns of the sequences that they may use, and their
+// rights.go has tokens: their roles, the patterns of their sequences, and their
 // rate limits. tls.go loads a node's certificates, reloads them when their files
 // change, and builds the TLS configurations. ca.go makes a CA and certificates, and
 // keeps them in a directory.
@@ -21,6 +21,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const (
@@ -34,14 +35,27 @@ const (
 // have it.
 const Anyone = "(anyone)"
 
+// The roles, by shorter names. A role of a later release may do nothing.
+const (
+	Allocate = idraftv1.TokenRole_TOKEN_ROLE_ALLOCATE
+	Read     = idraftv1.TokenRole_TOKEN_ROLE_READ
+	Manage   = idraftv1.TokenRole_TOKEN_ROLE_MANAGE
+	Admin    = idraftv1.TokenRole_TOKEN_ROLE_ADMIN
+)
+
+// RoleName returns the word by which users know a role.
+func RoleName(role idraftv1.TokenRole) string {
+	return strings.ToLower(strings.TrimPrefix(role.String(), "TOKEN_ROLE_"))
+}
+
 // Rights is what a caller may do. The zero value may do nothing.
 type Rights struct {
 	// Name identifies the caller in the audit log.
 	Name string
 	// Hash is that of a stored token, and empty for every other caller.
-	Hash  string
-	Admin bool
-	// Patterns match the names of the sequences from which the caller may allocate.
+	Hash string
+	Role idraftv1.TokenRole
+	// Patterns match the names of the sequences to which the role applies. An admin has none.
 	Patterns []string
 	// Rate is the most IDs a second that the caller may take, or 0 for no limit.
 	Rate int64
@@ -49,20 +63,59 @@ type Rights struct {
 	Anonymous bool
 }
 
-// MayAllocate returns an error unless the caller may allocate from the sequence.
+// Covers reports whether the caller's role applies to the sequence.
+func (r Rights) Covers(sequence string) bool {
+	return r.Role == Admin ||
+		len(sequence) <= ids.MaxNameBytes && slices.ContainsFunc(r.Patterns, func(pattern string) bool { return Match(pattern, sequence) })
+}
+
+// MayAllocate returns an error unless the caller may take IDs from the sequence.
 func (r Rights) MayAllocate(sequence string) error {
-	if r.Admin || len(sequence) <= ids.MaxNameBytes && slices.ContainsFunc(r.Patterns, func(pattern string) bool { return Match(pattern, sequence) }) {
-		return nil
+	return r.may("allocate from", sequence, Allocate, Manage)
+}
+
+// MayLookUp returns an error unless the caller may ask what the sequence has issued.
+func (r Rights) MayLookUp(sequence string) error {
+	return r.may("use", sequence, Allocate, Read, Manage)
+}
+
+// MayRead returns an error unless the caller may see the sequence, its series and all its ledger.
+func (r Rights) MayRead(sequence string) error { return r.may("read", sequence, Read, Manage) }
+
+// MayManage returns an error unless the caller may create, change and delete the sequence.
+func (r Rights) MayManage(sequence string) error { return r.may("manage", sequence, Manage) }
+
+func (r Rights) may(verb, sequence string, roles ...idraftv1.TokenRole) error {
+	switch {
+	case r.Role != Admin && !slices.Contains(roles, r.Role):
+		return r.refuse(fmt.Sprintf("%s sequence %.512q, which takes the role %s", verb, sequence, orAdmin(roles)))
+	case !r.Covers(sequence):
+		return r.refuse(fmt.Sprintf("%s sequence %.512q", verb, sequence))
 	}
-	return r.refuse(fmt.Sprintf("allocate from sequence %.512q", sequence))
+	return nil
 }
 
 // MayAdminister returns an error unless the caller is an admin.
-func (r Rights) MayAdminister() error {
-	if r.Admin {
+func (r Rights) MayAdminister() error { return r.HasRole() }
+
+// HasRole returns an error unless the caller has one of the roles, or is an admin.
+func (r Rights) HasRole(roles ...idraftv1.TokenRole) error {
+	if r.Role == Admin || slices.Contains(roles, r.Role) {
 		return nil
 	}
-	return r.refuse("do this, which takes the role admin")
+	return r.refuse("do this, which takes the role " + orAdmin(roles))
+}
+
+// orAdmin lists roles for a message, as in "read, manage or admin".
+func orAdmin(roles []idraftv1.TokenRole) string {
+	if len(roles) == 0 {
+		return RoleName(Admin)
+	}
+	var names []string
+	for _, role := range roles {
+		names = append(names, RoleName(role))
+	}
+	return strings.Join(names, ", ") + " or " + RoleName(Admin)
 }
 
 func (r Rights) refuse(action string) error {

@@ -60,6 +60,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // AdminService manages sequences and the cluster, for callers with the role admin.
+// The roles read and manage may make some of its calls; see TokenRole.
 // Calls on sequences go to the leader through any node, and see every change that
 // returned before they started.
 type AdminServiceClient interface {
@@ -70,6 +71,7 @@ type AdminServiceClient interface {
 	// GetSequence returns one sequence.
 	GetSequence(ctx context.Context, in *GetSequenceRequest, opts ...grpc.CallOption) (*GetSequenceResponse, error)
 	// ListSequences returns a page of sequences, ordered by the bytes of their names.
+	// It passes over those that the token's patterns do not match.
 	ListSequences(ctx context.Context, in *ListSequencesRequest, opts ...grpc.CallOption) (*ListSequencesResponse, error)
 	// UpdateSequence changes the fields of a definition that may change.
 	UpdateSequence(ctx context.Context, in *UpdateSequenceRequest, opts ...grpc.CallOption) (*UpdateSequenceResponse, error)
@@ -561,6 +563,7 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenReq
 // for forward compatibility.
 //
 // AdminService manages sequences and the cluster, for callers with the role admin.
+// The roles read and manage may make some of its calls; see TokenRole.
 // Calls on sequences go to the leader through any node, and see every change that
 // returned before they started.
 type AdminServiceServer interface {
@@ -571,6 +574,7 @@ type AdminServiceServer interface {
 	// GetSequence returns one sequence.
 	GetSequence(context.Context, *GetSequenceRequest) (*GetSequenceResponse, error)
 	// ListSequences returns a page of sequences, ordered by the bytes of their names.
+	// It passes over those that the token's patterns do not match.
 	ListSequences(context.Context, *ListSequencesRequest) (*ListSequencesResponse, error)
 	// UpdateSequence changes the fields of a definition that may change.
 	UpdateSequence(context.Context, *UpdateSequenceRequest) (*UpdateSequenceResponse, error)

@@ -32,6 +32,12 @@ const (
 	TokenRole_TOKEN_ROLE_ALLOCATE TokenRole = 1
 	// It may do everything.
 	TokenRole_TOKEN_ROLE_ADMIN TokenRole = 2
+	// It may see the cluster's status, and the sequences that its patterns match with
+	// their series and ledgers. It takes no IDs. It takes command version 2.
+	TokenRole_TOKEN_ROLE_READ TokenRole = 3
+	// It may do what allocate and read may, and create, update, advance, release, import
+	// and delete the sequences that its patterns match. It takes command version 2.
+	TokenRole_TOKEN_ROLE_MANAGE TokenRole = 4
 )
 
 // Enum value maps for TokenRole.
@@ -40,11 +46,15 @@ var (
 		0: "TOKEN_ROLE_UNSPECIFIED",
 		1: "TOKEN_ROLE_ALLOCATE",
 		2: "TOKEN_ROLE_ADMIN",
+		3: "TOKEN_ROLE_READ",
+		4: "TOKEN_ROLE_MANAGE",
 	}
 	TokenRole_value = map[string]int32{
 		"TOKEN_ROLE_UNSPECIFIED": 0,
 		"TOKEN_ROLE_ALLOCATE":    1,
 		"TOKEN_ROLE_ADMIN":       2,
+		"TOKEN_ROLE_READ":        3,
+		"TOKEN_ROLE_MANAGE":      4,
 	}
 )
 
@@ -83,8 +93,9 @@ type Token struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What it may do.
 	Role TokenRole `protobuf:"varint,2,opt,name=role,proto3,enum=idraft.v1.TokenRole" json:"role,omitempty"`
-	// For the role allocate, up to 1000 patterns of sequence names. In one, *
-	// stands for any text and a backslash makes the next character plain.
+	// For every role but admin, up to 1000 patterns of sequence names. In one, *
+	// stands for any text and a backslash makes the next character plain. Identify
+	// gives only those from which the token may take IDs, so none for the role read.
 	Sequences []string `protobuf:"bytes,3,rep,name=sequences,proto3" json:"sequences,omitempty"`
 	// The most IDs a second that it may take through each node, averaged over a
 	// minute; 0 for no limit.
@@ -373,7 +384,10 @@ type UpdateTokenRequest struct {
 	// Token.max_workers. An empty message brings back the default.
 	MaxWorkers *Share `protobuf:"bytes,4,opt,name=max_workers,json=maxWorkers,proto3" json:"max_workers,omitempty"`
 	// Token.max_keys. An empty message brings back the default.
-	MaxKeys       *Share `protobuf:"bytes,5,opt,name=max_keys,json=maxKeys,proto3" json:"max_keys,omitempty"`
+	MaxKeys *Share `protobuf:"bytes,5,opt,name=max_keys,json=maxKeys,proto3" json:"max_keys,omitempty"`
+	// Token.role, unless it is unspecified. A token that becomes an admin loses its
+	// patterns, and one that ceases to be an admin gets "*" unless sequences is set.
+	Role          TokenRole `protobuf:"varint,6,opt,name=role,proto3,enum=idraft.v1.TokenRole" json:"role,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +455,13 @@ func (x *UpdateTokenRequest) GetMaxKeys() *Share {
 		return x.MaxKeys
 	}
 	return nil
+}
+
+func (x *UpdateTokenRequest) GetRole() TokenRole {
+	if x != nil {
+		return x.Role
+	}
+	return TokenRole_TOKEN_ROLE_UNSPECIFIED
 }
 
 // UpdateTokenResponse confirms the change.
@@ -805,14 +826,15 @@ const file_idraft_v1_token_proto_rawDesc = "" +
 	"\x12CreateTokenRequest\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\"\x15\n" +
-	"\x13CreateTokenResponse\"\xc8\x01\n" +
+	"\x13CreateTokenResponse\"\xf2\x01\n" +
 	"\x12UpdateTokenRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tsequences\x18\x02 \x03(\tR\tsequences\x12\x17\n" +
 	"\x04rate\x18\x03 \x01(\x03H\x00R\x04rate\x88\x01\x01\x121\n" +
 	"\vmax_workers\x18\x04 \x01(\v2\x10.idraft.v1.ShareR\n" +
 	"maxWorkers\x12+\n" +
-	"\bmax_keys\x18\x05 \x01(\v2\x10.idraft.v1.ShareR\amaxKeysB\a\n" +
+	"\bmax_keys\x18\x05 \x01(\v2\x10.idraft.v1.ShareR\amaxKeys\x12(\n" +
+	"\x04role\x18\x06 \x01(\x0e2\x14.idraft.v1.TokenRoleR\x04roleB\a\n" +
 	"\x05_rate\"=\n" +
 	"\x13UpdateTokenResponse\x12&\n" +
 	"\x05token\x18\x01 \x01(\v2\x10.idraft.v1.TokenR\x05token\"2\n" +
@@ -830,11 +852,13 @@ const file_idraft_v1_token_proto_rawDesc = "" +
 	"\aworkers\x18\x02 \x01(\x03R\aworkers\x127\n" +
 	"\tfree_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bfreeTime\"\x14\n" +
 	"\x12OpenClusterRequest\"\x15\n" +
-	"\x13OpenClusterResponse*V\n" +
+	"\x13OpenClusterResponse*\x82\x01\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13TOKEN_ROLE_ALLOCATE\x10\x01\x12\x14\n" +
-	"\x10TOKEN_ROLE_ADMIN\x10\x02BJ\n" +
+	"\x10TOKEN_ROLE_ADMIN\x10\x02\x12\x13\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x03\x12\x15\n" +
+	"\x11TOKEN_ROLE_MANAGE\x10\x04BJ\n" +
 	"\x13io.github.idraft.v1B\n" +
 	"TokenProtoP\x01Z%github.com/idraft/idraft/rpc/idraftv1b\x06proto3"
 
@@ -876,15 +900,16 @@ var file_idraft_v1_token_proto_depIdxs = []int32{
 	1,  // 4: idraft.v1.CreateTokenRequest.token:type_name -> idraft.v1.Token
 	2,  // 5: idraft.v1.UpdateTokenRequest.max_workers:type_name -> idraft.v1.Share
 	2,  // 6: idraft.v1.UpdateTokenRequest.max_keys:type_name -> idraft.v1.Share
-	1,  // 7: idraft.v1.UpdateTokenResponse.token:type_name -> idraft.v1.Token
-	1,  // 8: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
-	1,  // 9: idraft.v1.ListTokensResponse.anonymous:type_name -> idraft.v1.Token
-	13, // 10: idraft.v1.RevokeTokenResponse.free_time:type_name -> google.protobuf.Timestamp
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	0,  // 7: idraft.v1.UpdateTokenRequest.role:type_name -> idraft.v1.TokenRole
+	1,  // 8: idraft.v1.UpdateTokenResponse.token:type_name -> idraft.v1.Token
+	1,  // 9: idraft.v1.ListTokensResponse.tokens:type_name -> idraft.v1.Token
+	1,  // 10: idraft.v1.ListTokensResponse.anonymous:type_name -> idraft.v1.Token
+	13, // 11: idraft.v1.RevokeTokenResponse.free_time:type_name -> google.protobuf.Timestamp
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_idraft_v1_token_proto_init() }

@@ -7,7 +7,6 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
 	"github.com/idraft/idraft/rpc/auth"
-	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // profiles serves Go's profiles of this process to admins. The handlers of package pprof
@@ -41,5 +40,5 @@ func mayProfile(api *backend.Client, r *http.Request) error {
 	case token == "" && caller.GetName() != auth.Anyone: // an agent does not lend its own token for this
 		return ids.ErrUnauthenticated.Errorf("a profile needs an admin token: pass one as \"Authorization: Bearer TOKEN\"")
 	}
-	return auth.Rights{Name: caller.GetName(), Admin: caller.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN}.MayAdminister()
+	return auth.Rights{Name: caller.GetName(), Role: caller.GetRole()}.MayAdminister()
 }

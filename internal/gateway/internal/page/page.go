@@ -44,7 +44,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case errors.Is(err, ids.ErrUnauthenticated), basic && errors.Is(err, ids.ErrDenied):
 		w.Header().Set("WWW-Authenticate", `Basic realm="idraft", charset="UTF-8"`)
 		render(w, http.StatusUnauthorized, content{
-			Refusal: "This page needs an admin token. Give it as the password, with any user name.", RefusalCause: err.Error(),
+			Refusal: "This page needs a token with the role read, manage or admin. Give it as the password, with any user name.", RefusalCause: err.Error(),
 		})
 	case errors.Is(err, ids.ErrDenied):
 		render(w, http.StatusForbidden, content{Refusal: err.Error()})

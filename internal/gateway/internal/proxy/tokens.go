@@ -144,7 +144,7 @@ func (c *tokenCache) makeRoom() {
 func asRights(reply *idraftv1.IdentifyResponse) auth.Rights {
 	token := reply.GetToken()
 	return auth.Rights{
-		Name: token.GetName(), Admin: token.GetRole() == idraftv1.TokenRole_TOKEN_ROLE_ADMIN,
+		Name: token.GetName(), Role: token.GetRole(),
 		Patterns: token.GetSequences(), Rate: token.GetRate(), Anonymous: reply.GetAnonymous(),
 	}
 }

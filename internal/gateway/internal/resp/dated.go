@@ -85,7 +85,7 @@ func (c *conn) storeSeries(s *cachedSequence, a assignment) (done bool, err erro
 	case err != nil, exists && !a.mayRaise, !exists && !a.mayCreate:
 		return false, err
 	case current < s.Start && a.value < s.Start:
-		c.server.zeroed.add(counterOf(s.one)) // it raises nothing, and so needs no admin
+		c.server.zeroed.add(counterOf(s.one)) // it raises nothing, and so needs no right to manage
 		return true, nil
 	case !a.mayRaise:
 		return c.seed(ctx, s, a.value)

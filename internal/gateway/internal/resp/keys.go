@@ -180,7 +180,7 @@ func (c *conn) assign(key []byte, a assignment) result {
 
 // store creates a missing counter or raises an existing one, and reports whether it did
 // either. It first looks whether the sequence exists, so that SETNX on one that does needs
-// no admin.
+// no right to manage it.
 func (c *conn) store(name string, a assignment) (done bool, err error) {
 	ctx, cancel := c.callContext()
 	defer cancel()
