@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -90,6 +91,10 @@ func (c *Client) Sequence(name string) *Sequence {
 // with [ids.DefineCounter], or the Define function of another kind. Ensure applies
 // [ids.Definition.WithDefaults] to it.
 //
+// Creating takes a token with the role manage or admin. A caller that may only allocate from the
+// sequence gets the same answer if it exists, and otherwise an error that matches both
+// [ids.ErrNotFound] and the refusal to create it.
+//
 // Series, a format, a ledger and shards are refused with [ids.ErrConflict] until every member
 // runs a release that knows them.
 func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
@@ -99,6 +104,26 @@ func (c *Client) Ensure(ctx context.Context, definition ids.Definition) error {
 	}
 	ctx, cancel := withDefaultTimeout(ctx, c.config.Timeout)
 	defer cancel()
+	err := c.createIfMissing(ctx, definition)
+	if errors.Is(err, ids.ErrDenied) || errors.Is(err, ids.ErrUnauthenticated) {
+		return c.checkExisting(ctx, definition, err)
+	}
+	return err
+}
+
+// checkExisting is Ensure for a caller whose attempt to create the sequence met with refusal.
+func (c *Client) checkExisting(ctx context.Context, definition ids.Definition, refusal error) error {
+	existing, _, err := c.Sequence(definition.Name).describe(ctx)
+	if errors.Is(err, ids.ErrNotFound) {
+		return fmt.Errorf("%w; this client cannot create it, since %w", err, refusal)
+	}
+	if err != nil {
+		return err
+	}
+	return existing.CheckFixed(definition)
+}
+
+func (c *Client) createIfMissing(ctx context.Context, definition ids.Definition) error {
 	if err := c.checkUnderstood(ctx, definition); err != nil {
 		return err
 	}
