@@ -21,12 +21,8 @@ import (
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
-const (
-	// formTimeout leaves time for an election on a busy machine.
-	formTimeout = 30 * time.Second
-	// loneElectionTimeout lets a single node lead soon after it starts. It has no heartbeat to miss.
-	loneElectionTimeout = 50 * time.Millisecond
-)
+// formTimeout leaves time for an election on a busy machine.
+const formTimeout = 30 * time.Second
 
 // Config describes a cluster.
 type Config struct {
@@ -84,28 +80,23 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 }
 
 func (c *Cluster) startNodes(cfg Config) (err error) {
-	electionTimeout := node.DefaultElectionTimeout
 	if cfg.Dir == "" {
 		if c.temporary, err = os.MkdirTemp("", "idraft-"); err != nil {
 			return err
-		}
-		if cfg.Nodes == 1 {
-			electionTimeout = loneElectionTimeout
 		}
 	}
 	for i := range cfg.Nodes {
 		name := fmt.Sprintf("n%d", i+1)
 		n, err := node.Start(node.Config{
-			Name:            name,
-			DataDir:         filepath.Join(cmp.Or(cfg.Dir, c.temporary), name),
-			Listen:          cfg.address(i, 0),
-			PeerListen:      cfg.address(i, node.PeerPortOffset),
-			HTTPListen:      cfg.address(i, node.HTTPPortOffset),
-			RedisListen:     cfg.address(i, node.RedisPortOffset),
-			RedisCreate:     cfg.RedisCreate,
-			LeafSnowflake:   cfg.LeafSnowflake,
-			ElectionTimeout: electionTimeout,
-			Logger:          cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("node", name),
+			Name:          name,
+			DataDir:       filepath.Join(cmp.Or(cfg.Dir, c.temporary), name),
+			Listen:        cfg.address(i, 0),
+			PeerListen:    cfg.address(i, node.PeerPortOffset),
+			HTTPListen:    cfg.address(i, node.HTTPPortOffset),
+			RedisListen:   cfg.address(i, node.RedisPortOffset),
+			RedisCreate:   cfg.RedisCreate,
+			LeafSnowflake: cfg.LeafSnowflake,
+			Logger:        cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("node", name),
 		})
 		if err != nil {
 			return fmt.Errorf("node %s: %w", name, err)
