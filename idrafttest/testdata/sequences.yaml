@@ -1,0 +1,4 @@
+sequences:
+  - name: orders
+    mode: ordered
+    start: 1000
