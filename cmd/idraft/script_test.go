@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 //
 //	idraft ARGS         runs in-process, and must succeed
 //	exits N idraft ARGS must end with exit code N, and print no result
+//	reports N idraft …  is the same, but may print a result
 //	answer TEXT         puts the next command on a terminal, where TEXT is typed
 //	start NAME ARGS     starts a real idraft process that writes NAME.out and NAME.err
 //	await FILE REGEXP   waits until the file matches
@@ -53,11 +54,12 @@ func TestScripts(t *testing.T) {
 		Dir:   "testdata",
 		Setup: setUp,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"idraft": command(func(s *script, args []string) { s.run(exitSuccess, args) }),
-			"exits":  command((*script).exits),
-			"answer": command(func(s *script, args []string) { s.typed = args[0] + "\n" }),
-			"start":  command((*script).start),
-			"await":  command((*script).await),
+			"idraft":  command(func(s *script, args []string) { s.run(exitSuccess, args) }),
+			"exits":   command((*script).exits),
+			"reports": command(func(s *script, args []string) { s.runFor(args) }),
+			"answer":  command(func(s *script, args []string) { s.typed = args[0] + "\n" }),
+			"start":   command((*script).start),
+			"await":   command((*script).await),
 			"capture": command(func(s *script, args []string) {
 				s.Setenv(args[0], regexp.MustCompile(args[2]).FindStringSubmatch(s.ReadFile(args[1]))[1])
 			}),
@@ -149,10 +151,15 @@ func (s *script) run(want int, args []string) string {
 	return stdout.String()
 }
 
-func (s *script) exits(args []string) {
+// runFor is run for the arguments N idraft ARGS.
+func (s *script) runFor(args []string) string {
 	code, err := strconv.Atoi(args[0])
 	s.Check(err)
-	if s.run(code, args[2:]) != "" {
+	return s.run(code, args[2:])
+}
+
+func (s *script) exits(args []string) {
+	if s.runFor(args) != "" {
 		s.Fatalf("a failed command printed a result")
 	}
 }

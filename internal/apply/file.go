@@ -11,6 +11,7 @@ import (
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/attribute"
+	"github.com/idraft/idraft/internal/calendar"
 	"github.com/idraft/idraft/internal/textfile"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -87,7 +88,7 @@ func (r *reader) readDocument(document *yaml.Node) {
 			listed = true
 			r.readList(p)
 		case !strings.HasPrefix(p.key, "x-"):
-			r.addf(p.line, "unknown key %q: the top level takes `sequences`, and keys that begin with x- to hold anchors", p.key)
+			r.addf(p.line, "unknown key %q: %s", p.key, topKeyHint(p.key))
 		}
 	}
 	if !listed && len(r.list) == before {
@@ -180,7 +181,11 @@ func define(name string, settings []setting) (*idraftv1.Definition, ids.Definiti
 			return nil, ids.Definition{}, err
 		}
 	}
-	return draft.ForCreate(name)
+	stated, want, err := draft.ForCreate(name)
+	if err == nil {
+		_, err = calendar.For(want) // a valid definition may name a zone that does not exist
+	}
+	return stated, want, err
 }
 
 // blame returns the line that makes an entry invalid: that of the last key without which it

@@ -5,7 +5,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -52,12 +52,17 @@ func decode(text string) (roots []*yaml.Node, _ error) {
 	}
 }
 
-var syntaxError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+var syntaxErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
+// addSyntaxError finds the line of err, as the first at which the text so far has that error. The
+// library's own line may be missing, or that on which the whole list begins.
 func (w *walker) addSyntaxError(text string, err error) {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1])
-	w.addf(max(line, 1), "%s", parts[2])
+	lines := strings.SplitAfter(text, "\n")
+	i := sort.Search(len(lines)-1, func(i int) bool {
+		_, soFar := decode(strings.Join(lines[:i+1], ""))
+		return soFar != nil && soFar.Error() == err.Error()
+	})
+	w.addf(i+1, "not YAML (%s): %s", syntaxErrorPrefix.ReplaceAllString(err.Error(), ""), syntaxHint(lines[i]))
 }
 
 // pair is a key with its value, which is no alias.

@@ -36,8 +36,6 @@ const (
 	Feature
 	// ByLayout is for an attribute whose default depends on the Snowflake layout.
 	ByLayout
-	// Kind is for an attribute that chooses the kind of the sequence.
-	Kind
 
 	fixed Trait = 0
 )
@@ -45,16 +43,16 @@ const (
 // All has every attribute. A new one takes one call of define, with the functions that put its
 // value into a draft and take it from a definition. Most bounds are left to [ids.Definition].
 var All = []Attribute{
-	define("snowflake", Kind, layoutName, "a Snowflake `LAYOUT`: twitter, discord, sonyflake, baidu, js53, or a list of fields",
+	define("snowflake", fixed, layoutName, "a Snowflake `LAYOUT`: twitter, discord, sonyflake, baidu, js53, or a list of fields",
 		func(d *Draft, v string) { d.Layout.Name = v },
 		func(d ids.Definition) string { return d.Snowflake.Layout.Fields() }),
-	define("scramble-bits", Kind, number[int32](0), "issue the IDs from 1 to 2^`N`-1 in a secret order; N is 4 to 63",
+	define("scramble-bits", fixed, number[int32](0), "issue the IDs from 1 to 2^`N`-1 in a secret order; N is 4 to 63",
 		func(d *Draft, v int32) { d.message.Kind = &idraftv1.Definition_ScrambleBits{ScrambleBits: v} },
 		func(d ids.Definition) int32 { return int32(d.ScrambleBits) }),
-	define("scramble-digits", Kind, number[int32](0), "issue the IDs of exactly `N` digits in a secret order; N is 1 to 18",
+	define("scramble-digits", fixed, number[int32](0), "issue the IDs of exactly `N` digits in a secret order; N is 1 to 18",
 		func(d *Draft, v int32) { d.message.Kind = &idraftv1.Definition_ScrambleDigits{ScrambleDigits: v} },
 		func(d ids.Definition) int32 { return int32(d.ScrambleDigits) }),
-	define("uuid", Kind, words(parseUUID, "v4", "v7"), "issue UUIDs: v4 is random, and v7 begins with a timestamp",
+	define("uuid", fixed, words(parseUUID, "v4", "v7"), "issue UUIDs: v4 is random, and v7 begins with a timestamp",
 		func(d *Draft, v uuidVersion) {
 			d.message.Kind = &idraftv1.Definition_UuidVersion{UuidVersion: int32(v)}
 		},
