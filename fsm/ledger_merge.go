@@ -102,9 +102,16 @@ func sameSpan(a, b *span) bool {
 
 // restoreKey leads the request key of a span to it, unless the key is in use.
 func (t *txn) restoreKey(name string, p *span) {
-	if key := p.rangeKey(name); p.key != "" && !t.get(key, new(grantedRange)) {
-		t.put(key, &grantedRange{from: p.from, to: p.to, period: p.series.Period, ledger: keyInLedger{serial: p.serial, expired: true}})
+	key := p.rangeKey(name)
+	if p.key == "" || t.get(key, new(grantedRange)) {
+		return
 	}
+	restored := grantedRange{from: p.from, to: p.to, period: p.series.Period, ledger: keyInLedger{serial: p.serial, expired: true}}
+	for range t.voids(name, p.serial, p.from) { // a number may have been voided while its row had no key
+		restored.ledger.void = true
+		break
+	}
+	t.put(key, &restored)
 }
 
 // freeLayer returns the lowest layer of the index by number in which p overlaps no span.

@@ -58,6 +58,15 @@ func TestMergeKnowsAGrantThatOneMemberReplayedWithoutItsKey(t *testing.T) {
 	}
 }
 
+func TestAKeyThatComesBackAfterItsNumberWasVoidedIsRefused(t *testing.T) {
+	keyless, sure := fork(t, createLedger("a"))
+	keyless.ReplayUncommitted(slices.Values([]*raft.Log{keyless.nextLog(sale("k", 2, 1))}))
+	sure.commit(sale("k", 2, 1))
+	keyless.commit(cancel(2, "no such invoice"))
+	m, _ := merge(keyless, sure)
+	m.wantRefused(sale("k", 2, 2), ids.ErrConflict, "now void")
+}
+
 func TestMergeBringsBackATrimmedRowButNotItsKey(t *testing.T) {
 	a, b := fork(t, createLedger("a"), sale("old", 1, 1))
 	a.commit(cancel(1, "typo"))
