@@ -87,6 +87,7 @@ func (w *Workload) startCallers(ctx context.Context) error {
 			w.takeSharded(ctx, buffered, false)
 		}
 	}
+	w.drawLikeAnSDK(ctx, w.admin)
 	w.startSnowflakes(ctx)
 	w.takeFromIdle(ctx)
 	w.churn(ctx)
