@@ -42,7 +42,7 @@ var order = [][]string{
 }
 
 // testSupport lists the folders that only tests use. They may import anything.
-var testSupport = []string{"chaos/sim", "e2e", "internal/must", "internal/s3test", "internal/simnet", "internal/testcluster"}
+var testSupport = []string{"chaos/conformance", "chaos/sim", "e2e", "internal/must", "internal/s3test", "internal/simnet", "internal/testcluster"}
 
 // owner returns the package that pkg counts as: a nested internal package is
 // part of its parent.
