@@ -1,0 +1,142 @@
+package io.github.idraft;
+
+import com.google.protobuf.Any;
+import com.google.protobuf.InvalidProtocolBufferException;
+import io.github.idraft.Node.NoAnswer.Kind;
+import io.github.idraft.v1.DrawRequest;
+import io.github.idraft.v1.DrawResponse;
+import io.github.idraft.v1.Error;
+import io.github.idraft.v1.IDServiceGrpc;
+import io.grpc.ChannelCredentials;
+import io.grpc.ConnectivityState;
+import io.grpc.Context;
+import io.grpc.Grpc;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.Status;
+import io.grpc.StatusRuntimeException;
+import io.grpc.protobuf.StatusProto;
+import io.grpc.stub.MetadataUtils;
+import java.util.Optional;
+import java.util.concurrent.TimeUnit;
+import javax.net.ssl.SSLException;
+
+/** A node that is reached by gRPC. It turns each failed call into a refusal or a {@link NoAnswer}. */
+final class GrpcNode implements Node {
+  private static final Metadata.Key<String> AUTHORIZATION =
+      Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+  private static final int MAX_REPLY_BYTES = 16 << 20;
+
+  private final Endpoint endpoint;
+  private final ManagedChannel channel;
+  private final IDServiceGrpc.IDServiceBlockingStub stub;
+  private volatile long lastReconnect = System.nanoTime();
+
+  /** Connects at the first call. The token may be null. */
+  GrpcNode(Endpoint endpoint, ChannelCredentials credentials, String token) {
+    this.endpoint = endpoint;
+    channel = Grpc.newChannelBuilderForAddress(endpoint.host(), endpoint.port(), credentials)
+        .proxyDetector(address -> null)
+        .disableServiceConfigLookUp()
+        .disableRetry()
+        .maxInboundMessageSize(MAX_REPLY_BYTES)
+        // Only a new connection gets away from a frozen node behind a load balancer.
+        .keepAliveTime(Timeouts.KEEPALIVE, TimeUnit.NANOSECONDS)
+        .keepAliveTimeout(Timeouts.KEEPALIVE / 2, TimeUnit.NANOSECONDS)
+        .build();
+    Metadata headers = new Metadata();
+    if (token != null) {
+      headers.put(AUTHORIZATION, "Bearer " + token);
+    }
+    stub = IDServiceGrpc.newBlockingStub(channel).withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers));
+  }
+
+  @Override
+  public String endpoint() {
+    return endpoint.toString();
+  }
+
+  @Override
+  public DrawResponse draw(DrawRequest request, long timeoutNanos) throws NoAnswer {
+    capReconnectBackoff();
+    // The caller may be serving a gRPC call of its own, whose cancellation must not count against this node.
+    Context detached = Context.current().fork();
+    Context previous = detached.attach();
+    try {
+      return stub.withDeadlineAfter(timeoutNanos, TimeUnit.NANOSECONDS).draw(request);
+    } catch (StatusRuntimeException e) {
+      throw refusal(e);
+    } finally {
+      detached.detach(previous);
+    }
+  }
+
+  /** gRPC waits up to two minutes between attempts to connect, and has no setting for that. */
+  private void capReconnectBackoff() {
+    if (channel.getState(false) == ConnectivityState.TRANSIENT_FAILURE
+        && System.nanoTime() - lastReconnect >= Timeouts.RECONNECT) {
+      lastReconnect = System.nanoTime();
+      channel.resetConnectBackoff();
+    }
+  }
+
+  /** A refusal carries idraft's own error. Any other status may come from a proxy or from gRPC, and proves nothing. */
+  private IdraftException refusal(StatusRuntimeException e) throws NoAnswer {
+    if (e.getStatus().getCode() == Status.Code.UNIMPLEMENTED) {
+      throw new NoAnswer(Kind.TOO_OLD, endpoint(), "the node or its leader does not know the call Draw", e);
+    }
+    Error error = errorIn(e).orElseThrow(() -> transportFailure(e));
+    String message = error.getMessage();
+    return switch (error.getReason()) {
+      case REASON_UNAVAILABLE -> throw new NoAnswer(Kind.SERVER, endpoint(), message, null);
+      case REASON_INVALID -> new InvalidException(message);
+      case REASON_NOT_FOUND -> new NotFoundException(message);
+      case REASON_CONFLICT -> new ConflictException(message);
+      case REASON_EXHAUSTED -> new ExhaustedException(message);
+      case REASON_KEY_REUSED -> new KeyReusedException(message);
+      case REASON_BACKWARDS -> new BackwardsException(message);
+      case REASON_LIMIT -> new LimitException(message);
+      case REASON_CLOCK -> new ClockException(message);
+      case REASON_UNAUTHENTICATED -> new UnauthenticatedException(message);
+      case REASON_DENIED -> new DeniedException(message);
+      default -> new IdraftException(message);
+    };
+  }
+
+  private static Optional<Error> errorIn(StatusRuntimeException e) {
+    try {
+      for (Any detail : StatusProto.fromThrowable(e).getDetailsList()) {
+        if (detail.is(Error.class)) {
+          return Optional.of(detail.unpack(Error.class));
+        }
+      }
+      return Optional.empty();
+    } catch (InvalidProtocolBufferException | IllegalArgumentException malformed) {
+      return Optional.empty();
+    }
+  }
+
+  private NoAnswer transportFailure(StatusRuntimeException e) {
+    if (e.getStatus().getCode() == Status.Code.DEADLINE_EXCEEDED) {
+      return new NoAnswer(Kind.TIMEOUT, endpoint(), "no reply in time", e);
+    }
+    Throwable root = e;
+    boolean tls = false;
+    while (root.getCause() != null) {
+      root = root.getCause();
+      tls |= root instanceof SSLException;
+    }
+    if (tls) {
+      return new NoAnswer(Kind.TLS, endpoint(),
+          "TLS failed (check that the node uses it on this port, and that its CA is trusted): " + root.getMessage(), e);
+    }
+    return new NoAnswer(Kind.CONNECTION, endpoint(),
+        "the connection failed (check that this is a node's gRPC port, and whether it needs TLS): " + root.getMessage(),
+        e);
+  }
+
+  @Override
+  public void close() {
+    channel.shutdownNow();
+  }
+}
