@@ -1,27 +1,29 @@
 """The IDs that a process holds of one series, and their refills.
 
-The runway is a queue of batches, one for each reply. Each batch has a single cursor, which only
-advances, and does so under the lock before any ID is returned. An exception such as
-KeyboardInterrupt can therefore lose IDs, but never repeat one.
+The runway is a queue of batches, one for each reply. A batch's cursor passes IDs, under the lock,
+before anyone can get them. An exception such as KeyboardInterrupt can therefore lose IDs, but
+never repeat one.
 
-The lowest IDs, about an eighth, form the open block, from which `next_number` takes one with no
-bookkeeping. Every other call records the demand, opens the next block, and starts a background
-refill if one is due.
+The lowest IDs are moved into the open block, from which `next_number` takes one with no lock and
+no bookkeeping. Every other call closes the block, records the demand, opens the next block, and
+starts a background refill if one is due.
 """
 
 import threading
+from collections import deque
 from dataclasses import dataclass
 
 from ._demand import Demand
 from ._draw import Limits, Reply, Request
 from ._errors import BackwardsError, IdraftError, InvalidError, closed_error
 from ._fork import ForkGuard
-from ._ids import Ids, in_shard
+from ._ids import Ids
 from ._scheduler import Scheduler
 from ._series import Series
 from ._timeouts import REFILL_PAUSE, REFILL_POLL
 
 _BLOCKS_PER_RUNWAY = 8
+_MAX_BLOCK = 4096
 # With this many batches, the runway is refilled only for callers that wait.
 _MAX_BATCHES = 256
 # After this many refills a caller asks for its whole count, since others keep taking the rest.
@@ -42,19 +44,51 @@ class Call:
 
 
 class _Batch:
-    __slots__ = ("block_end", "block_start", "expires", "ids", "shards", "size", "taken", "values")
+    __slots__ = ("expires", "ids", "size", "taken")
 
     def __init__(self, ids: Ids, expires: float | None) -> None:
         self.ids = ids
-        self.values, self.shards, self.size = ids.values, ids.shards, ids.size
+        self.size = ids.size
         self.expires = expires
-        self.taken = self.block_start = self.block_end = 0
+        self.taken = 0
 
     def serves(self, began: float) -> bool:
         return self.taken < self.size and (self.expires is None or began <= self.expires)
 
+    def take(self, most: int) -> Ids:
+        start = self.taken
+        self.taken = min(start + most, self.size)
+        return self.ids.cut(start, self.taken)
 
-_NO_BATCH = _Batch(Ids(), None)
+
+class _Block:
+    """The last numbers taken from a batch. A deque's pops are thread-safe, also without the GIL."""
+
+    __slots__ = ("batch", "expires", "numbers", "size")
+
+    def __init__(self, batch: _Batch, most: int) -> None:
+        self.batch = batch
+        self.expires = batch.expires
+        self.numbers = deque(batch.take(most).as_numbers(None))
+        self.size = len(self.numbers)
+
+    def close(self) -> int:
+        """Gives the unused numbers back to the batch, and returns how many were used.
+
+        Callers may still be popping from the left, so those popped from the right are a suffix
+        that no caller can have.
+        """
+        unused = 0
+        try:
+            while True:
+                self.numbers.pop()
+                unused += 1
+        except IndexError:
+            self.batch.taken -= unused
+        return self.size - unused
+
+
+_NO_BLOCK = _Block(_Batch(Ids(), None), 0)
 
 
 class Runway:
@@ -73,7 +107,7 @@ class Runway:
         # The lock guards what follows, and is never held across a request.
         self._lock = threading.Lock()
         self._batches: list[_Batch] = []
-        self._open = _NO_BATCH
+        self._block = _NO_BLOCK
         self._demand = Demand()
         self._horizon = horizon
         self._buffered = horizon > 0
@@ -86,17 +120,14 @@ class Runway:
 
     def next_number(self) -> int | None:
         """Returns an ID of the open block, or None. This is the hot path."""
-        if self.guard.is_current():
-            with self._lock:
-                batch = self._open
-                index = batch.taken
-                if index < batch.block_end and (
-                    batch.expires is None or self._scheduler.now() <= batch.expires
-                ):
-                    batch.taken = index + 1
-                    if batch.shards:
-                        return in_shard(batch.values[index], batch.shards, None)
-                    return batch.values[index]
+        block = self._block
+        if self.guard.is_current() and (
+            block.expires is None or self._scheduler.now() <= block.expires
+        ):
+            try:
+                return block.numbers.popleft()
+            except IndexError:
+                pass
         return None
 
     def take_held(self, call: Call) -> list[Ids] | None:
@@ -208,10 +239,9 @@ class Runway:
             raise error
         if not self._can_serve(call):
             return None
-        if not all(batch.serves(call.began) for batch in self._batches):
-            self._close_block()
-            self._batches = [batch for batch in self._batches if batch.serves(call.began)]
-        if call.numeric and self._batches and not self._batches[0].values:
+        used = self._close_block()
+        self._batches = [batch for batch in self._batches if batch.serves(call.began)]
+        if call.numeric and self._batches and not self._batches[0].ids.values:
             raise InvalidError(
                 f"the IDs of sequence {self.series.name.sequence!r} are text: use next_text"
             )
@@ -220,28 +250,31 @@ class Runway:
 
         parts = []
         missing = call.count
-        self._close_block(also_used=missing)
         for batch in self._batches:
-            start = batch.taken
-            batch.taken = min(start + missing, batch.size)
-            parts.append(batch.ids.cut(start, batch.taken))
-            missing -= batch.taken - start
+            parts.append(batch.take(missing))
+            missing -= parts[-1].size
             if not missing:
-                self._open_block(batch)
                 break
+        self._record_demand(call.count)
+        # Closing a block costs time for each unused number, so only a block that is used grows.
+        self._open_block(batch, most=min(2 * used + 1, _MAX_BLOCK))
         return parts
 
-    def _open_block(self, batch: _Batch) -> None:
-        if batch.values:
-            size = min(self._target(), self._held()) // _BLOCKS_PER_RUNWAY
-            batch.block_start = batch.taken
-            batch.block_end = min(batch.taken + size, batch.size)
-            self._open = batch
+    def _open_block(self, batch: _Batch, most: int) -> None:
+        if batch.ids.values:
+            share = min(self._target(), self._held()) // _BLOCKS_PER_RUNWAY
+            self._block = _Block(batch, min(most, share))
 
-    def _close_block(self, also_used: int = 0) -> None:
-        batch, self._open = self._open, _NO_BATCH
-        if used := batch.taken - batch.block_start + also_used:
-            self._demand.record(self._scheduler.now(), used, self._horizon)
+    def _close_block(self) -> int:
+        """Returns how many of the block's numbers were used."""
+        block, self._block = self._block, _NO_BLOCK
+        used = block.close() if block.size else 0
+        if used:
+            self._record_demand(used)
+        return used
+
+    def _record_demand(self, count: int) -> None:
+        self._demand.record(self._scheduler.now(), count, self._horizon)
 
     def _add(self, reply: Reply) -> None:
         ids, max_age = reply.ids, reply.limits.max_age
@@ -263,7 +296,7 @@ class Runway:
         self._batches = []
 
     def _held(self) -> int:
-        return sum([batch.size - batch.taken for batch in self._batches])
+        return len(self._block.numbers) + sum([batch.size - batch.taken for batch in self._batches])
 
     def _target(self) -> int:
         if self._limits is None:
