@@ -13,7 +13,7 @@ from ._ids import MAX_ID
 from ._process import Settings
 from ._scheduler import Scheduler
 
-_MAX_COUNT = 100_000
+MAX_COUNT = 100_000
 # Well above the cluster's own limits, which it names. A far longer URL might not reach it.
 _MAX_TEXT_BYTES = 1024
 _EXAMPLE = "http://127.0.0.1:7402"
@@ -52,7 +52,7 @@ def series_name(name: str, scope: str | None, date: datetime.date | None) -> Ser
 
 
 def check_call(count: int, key: str | None, note: str | None, shard_key: int | None) -> None:
-    _check_integer("count", count, 1, _MAX_COUNT)
+    _check_integer("count", count, 1, MAX_COUNT)
     if key is not None:
         _check_text("key", key)
     if note is not None:
@@ -90,8 +90,8 @@ def _token(token: str) -> str:
     secret = token.removeprefix("\N{BYTE ORDER MARK}").strip()
     if not secret:
         raise InvalidError("token is empty: pass None to send none")
-    if not secret.isprintable():
-        raise InvalidError("token has a line break or a control character within it")
+    if not all("!" <= character <= "~" for character in secret):
+        raise InvalidError("token must be ASCII, with no space or line break within it")
     return secret
 
 

@@ -30,7 +30,7 @@ class Node:
     def __init__(self, endpoint: Endpoint, token: str | None) -> None:
         self.url = endpoint.url
         self._endpoint = endpoint
-        self._headers = {"Authorization": f"Bearer {token}".encode()} if token else {}
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._lock = threading.Lock()
         self._idle: list[http.client.HTTPConnection] = []
         self._closed = False
