@@ -1,0 +1,2 @@
+sequences:
+  - name: orders
