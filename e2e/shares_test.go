@@ -27,6 +27,7 @@ func TestSharesWaitForTheUpgradeOfTheLastMember(t *testing.T) {
 	const refusal = "needs command version 2, which has not yet been seen on n1"
 	s.as("admin", "token", "create", "shop", "--role", "allocate", "--max-workers", "1").fails(refusal)
 	s.as("admin", "token", "update", "(anonymous)", "--max-workers", "1").fails(refusal)
+	s.as("admin", "token", "create", "board", "--role", "read").fails(refusal)
 	for range 4 {
 		must.Succeed(t, acquire("events"))
 	}

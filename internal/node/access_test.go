@@ -204,16 +204,30 @@ func walkRoutes(t *testing.T, n *Node) {
 		mux.Handle(pattern, handler)
 	}
 	wildcard := regexp.MustCompile(`\{[a-z][^}]*\}`)
+	methods := []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete}
 	ask := func(pattern, token string) (replies []*httptest.ResponseRecorder) {
 		_, rest, _ := strings.Cut(pattern, "/")
 		path := "/" + strings.TrimSuffix(rest, "{$}")
-		for _, method := range []string{http.MethodGet, http.MethodPost} {
+		for _, method := range methods {
 			for _, name := range []string{hidden, hidden + "/next", hidden + "/range"} {
 				target := wildcard.ReplaceAllString(path, name)
 				if strings.HasPrefix(path, "/tinyid/") {
 					target += "?bizType=" + hidden + "&token=" + token
 				}
-				request, reply := httptest.NewRequest(method, target, nil), httptest.NewRecorder()
+				var body string
+				switch {
+				case strings.HasSuffix(path, "/advance"):
+					target += "?to=5"
+				case strings.HasPrefix(path, "/v1/decode/"):
+					target += "?id=1"
+				case strings.HasPrefix(path, "/v1/lookup/"):
+					target += "?key=k"
+				case method == http.MethodPatch:
+					body = `{"description": "changed"}`
+				case method == http.MethodPost && path == "/v1/sequences":
+					target, body = target+"?if_missing=true", `{"name": "`+hidden+`"}`
+				}
+				request, reply := httptest.NewRequest(method, target, strings.NewReader(body)), httptest.NewRecorder()
 				if token != "" {
 					request.Header.Set("Authorization", "Bearer "+token)
 				}
@@ -225,7 +239,9 @@ func walkRoutes(t *testing.T, n *Node) {
 	}
 	mark := func() ids.Position {
 		s, err := n.cluster.State().Sequence(hidden)
-		must.Succeed(t, err)
+		if must.Succeed(t, err); s.Description != secretNote {
+			t.Errorf("a route changed the sequence for a caller without the right")
+		}
 		return s.Mark
 	}
 
@@ -260,6 +276,7 @@ func walkRoutes(t *testing.T, n *Node) {
 	if mark() != 0 {
 		t.Errorf("a route took IDs for a caller without the right")
 	}
+	methods = methods[:2] // an admin would change and delete it
 	for _, pattern := range patterns {
 		for _, reply := range ask(pattern, adminToken) {
 			shown += strings.Count(reply.Body.String(), secretNote)

@@ -30,13 +30,16 @@ import (
 // the sequence named leafSnowflake, which may be empty.
 func Routes(service *backend.Client, leafSnowflake string) map[string]http.Handler {
 	api, leaf, tinyid := v1{service}, &leaf{Client: service, snowflakeName: leafSnowflake}, tinyid{service}
+	guarded := refuseOtherOrigins(service, headerToken, api)
 	routes := map[string]http.Handler{
 		"/v1":  api,
-		"/v1/": api,
-		// Under /v1, only POST allocates.
-		"POST /v1/": refuseOtherOrigins(service, headerToken, api),
-		// A ledger's notes are the application's data, which a page could read by rebinding.
-		"GET /v1/ledgers/": refuseOtherOrigins(service, headerToken, api),
+		"/v1/": guarded,
+		// Under /v1, GET changes nothing.
+		"GET /v1/": api,
+		// These tell of the application's data, which a page could read by rebinding.
+		"GET /v1/ledgers/": guarded,
+		"GET /v1/lookup/":  guarded,
+		"GET /v1/decode/":  guarded,
 
 		"/api/segment/get/{key...}":   refuseOtherOrigins(service, headerToken, leafRoute(leaf.segment)),
 		"/api/snowflake/get/{key...}": refuseOtherOrigins(service, headerToken, leafRoute(leaf.snowflake)),
@@ -69,7 +72,7 @@ func RefuseUncleanPaths(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// maxBodyBytes is ample for a form with the longest name and token.
+// maxBodyBytes is ample for a form with the longest name and token, and for a definition.
 const maxBodyBytes = 8 << 10
 
 var errTooLarge = ids.ErrInvalid.Errorf("the request's body is above the limit of %d bytes", maxBodyBytes)
@@ -204,6 +207,8 @@ const (
 type reply struct {
 	contentType string
 	body        []byte
+	// status is that of a success under /v1, if it is not 200.
+	status int
 	// stream, if set, writes a response that is too long to hold. It returns an error only
 	// if it has written nothing.
 	stream func(http.ResponseWriter) error

@@ -5,12 +5,9 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/gateway/internal/backend"
@@ -125,20 +122,10 @@ func (a v1) void(ctx context.Context, c call) (reply, error) {
 	return jsonLine(view.NewLedgerRow(voided.GetRow().AsLedgerRow()))
 }
 
-// checkLedgerQuery refuses a parameter that is not among known, or is repeated or empty.
-// A filter that was ignored would give one tenant's auditor the rows of all.
+// checkLedgerQuery checks the parameters and the name. A filter that was ignored would give one
+// tenant's auditor the rows of all.
 func (c call) checkLedgerQuery(action string, known ...string) error {
-	for _, name := range slices.Sorted(maps.Keys(c.query)) {
-		switch value, err := singleValue(c.query, name); {
-		case !slices.Contains(known, name):
-			return ids.ErrInvalid.Errorf("%s takes no parameter %.40q, only %s", action, name, strings.Join(known, ", "))
-		case err != nil:
-			return err
-		case value == "" || !utf8.ValidString(value):
-			return ids.ErrInvalid.Errorf("%s must be valid UTF-8, and not empty", name)
-		}
-	}
-	return ids.CheckName(c.name)
+	return cmp.Or(c.checkQuery(action, known...), ids.CheckName(c.name))
 }
 
 func (c call) ledgerSeries() *idraftv1.SeriesChoice {

@@ -3,11 +3,13 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -60,11 +62,7 @@ func (a v1) resolveDate(ctx context.Context, name string, o options) error {
 	if !isYearOrMonth(o.series.GetDate()) {
 		return nil
 	}
-	described, err := a.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
-	if err != nil {
-		return err
-	}
-	d, err := described.GetDefinition().AsDefinition()
+	d, err := a.describe(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -84,6 +82,23 @@ func refuseOptions(parameters url.Values, except ...option) error {
 			return ids.ErrInvalid.Errorf("this route takes no parameter %s: leave it out", allOptions[i])
 		case name != string(allOptions[i]):
 			return ids.ErrInvalid.Errorf("unknown parameter %.40q: write %s", name, allOptions[i])
+		}
+	}
+	return nil
+}
+
+// checkQuery refuses a parameter that is not among known, or is repeated or empty.
+func (c call) checkQuery(action string, known ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(c.query)) {
+		switch value, err := singleValue(c.query, name); {
+		case known == nil:
+			return ids.ErrInvalid.Errorf("%s takes no parameter %.40q, nor any other", action, name)
+		case !slices.Contains(known, name):
+			return ids.ErrInvalid.Errorf("%s takes no parameter %.40q, only %s", action, name, strings.Join(known, ", "))
+		case err != nil:
+			return err
+		case value == "" || !utf8.ValidString(value):
+			return ids.ErrInvalid.Errorf("%s must be valid UTF-8, and not empty", name)
 		}
 	}
 	return nil

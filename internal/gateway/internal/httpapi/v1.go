@@ -27,24 +27,35 @@ type call struct {
 	*http.Request
 	name  string
 	query url.Values
+	// body is empty unless the operation takes one.
+	body []byte
 }
 
 type operation struct {
 	method, path string
 	serve        func(v1, context.Context, call) (reply, error)
+	takesBody    bool
 }
+
+const withBody, noBody = true, false
 
 // operations are the routes under /v1, in the order in which they are tried. A test
 // checks that openapi.json describes exactly these.
 var operations = []operation{
-	{http.MethodPost, "/v1/sequences/{name}/next", v1.next},
-	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange},
-	{http.MethodPost, "/v1/sequences/{name}/draw", v1.draw},
-	{http.MethodGet, "/v1/sequences/{name}", v1.show},
-	{http.MethodGet, "/v1/sequences", v1.list},
-	{http.MethodPost, "/v1/ledgers/{name}/void", v1.void},
-	{http.MethodGet, "/v1/ledgers/{name}", v1.ledger},
-	{http.MethodGet, "/v1/openapi.json", v1.serveOpenAPI},
+	{http.MethodPost, "/v1/sequences/{name}/next", v1.next, noBody},
+	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange, noBody},
+	{http.MethodPost, "/v1/sequences/{name}/draw", v1.draw, noBody},
+	{http.MethodPost, "/v1/sequences/{name}/advance", v1.advance, withBody},
+	{http.MethodGet, "/v1/sequences/{name}", v1.show, noBody},
+	{http.MethodPatch, "/v1/sequences/{name}", v1.update, withBody},
+	{http.MethodDelete, "/v1/sequences/{name}", v1.delete, noBody},
+	{http.MethodGet, "/v1/sequences", v1.list, noBody},
+	{http.MethodPost, "/v1/sequences", v1.create, withBody},
+	{http.MethodGet, "/v1/lookup/{name}", v1.lookup, noBody},
+	{http.MethodGet, "/v1/decode/{name}", v1.decode, noBody},
+	{http.MethodPost, "/v1/ledgers/{name}/void", v1.void, noBody},
+	{http.MethodGet, "/v1/ledgers/{name}", v1.ledger, noBody},
+	{http.MethodGet, "/v1/openapi.json", v1.serveOpenAPI, noBody},
 }
 
 // match reports whether u has the operation's path, and returns the name in it. It
@@ -65,11 +76,17 @@ func (o operation) allows(method string) bool {
 	return method == o.method || method == http.MethodHead && o.method == http.MethodGet
 }
 
-func (o operation) wrongMethod() error {
-	if o.method == http.MethodGet {
-		return methodError("GET, HEAD")
+// errWrongMethod lists the methods of the operations that have that path.
+func errWrongMethod(path string) error {
+	var methods []string
+	for _, o := range operations {
+		if o.path == path {
+			if methods = append(methods, o.method); o.method == http.MethodGet {
+				methods = append(methods, http.MethodHead)
+			}
+		}
 	}
-	return methodError(o.method)
+	return methodError(strings.Join(methods, ", "))
 }
 
 func (a v1) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -78,7 +95,7 @@ func (a v1) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case err == nil && body.stream != nil:
 		err = body.stream(w)
 	case err == nil:
-		body.write(w, http.StatusOK)
+		body.write(w, cmp.Or(body.status, http.StatusOK))
 	}
 	if err != nil {
 		writeError(w, err)
@@ -91,32 +108,37 @@ func (a v1) handle(w http.ResponseWriter, r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	var wrongMethod error
+	var firstPath string // of the operations that match, whatever their method
 	for _, o := range operations {
 		name, matches := o.match(r.URL)
 		if !matches {
 			continue
 		}
-		if !o.allows(r.Method) {
-			wrongMethod = cmp.Or(wrongMethod, o.wrongMethod())
+		if firstPath = cmp.Or(firstPath, o.path); !o.allows(r.Method) {
 			continue
 		}
 		// Ignoring a body would silently give the default count to a caller who put a
 		// count there.
-		if body = bytes.TrimSpace(body); len(body) > 0 && string(body) != "{}" {
-			return reply{}, ids.ErrInvalid.Errorf("the request takes no body: put parameters in the query, as in ?count=10")
+		if body = bytes.TrimSpace(body); !o.takesBody {
+			if len(body) > 0 && string(body) != "{}" {
+				return reply{}, ids.ErrInvalid.Errorf("the request takes no body: put parameters in the query, as in ?count=10")
+			}
+			body = nil
 		}
 		ctx, cancel := callContext(r, bearer(r))
 		defer cancel()
-		result, err := o.serve(a, ctx, call{r, name, query})
+		result, err := o.serve(a, ctx, call{r, name, query, body})
 		// GET /v1/sequences/x/next shows the sequence "x/next". If the caller can see no
 		// such sequence, it probably meant to POST to "x", so report the wrong method.
-		if wrongMethod != nil && (errors.Is(err, ids.ErrNotFound) || errors.Is(err, ids.ErrDenied)) {
-			err = wrongMethod
+		if o.path != firstPath && (errors.Is(err, ids.ErrNotFound) || errors.Is(err, ids.ErrDenied)) {
+			err = errWrongMethod(firstPath)
 		}
 		return result, err
 	}
-	return reply{}, cmp.Or(wrongMethod, ids.ErrNotFound.Errorf("there is no route %.200q: GET /v1/openapi.json lists them", r.URL.Path))
+	if firstPath != "" {
+		return reply{}, errWrongMethod(firstPath)
+	}
+	return reply{}, ids.ErrNotFound.Errorf("there is no route %.200q: GET /v1/openapi.json lists them", r.URL.Path)
 }
 
 const keyHeader = "Idempotency-Key"
@@ -171,11 +193,7 @@ func (a v1) explainRangeRefusal(ctx context.Context, request *idraftv1.RangeRequ
 	if !errors.Is(refusal, ids.ErrInvalid) {
 		return refusal
 	}
-	described, err := a.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: request.GetSequence()})
-	if err != nil {
-		return refusal
-	}
-	switch d, err := described.GetDefinition().AsDefinition(); {
+	switch d, err := a.describe(ctx, request.GetSequence()); {
 	case err != nil:
 	case d.NeedsFinishing():
 		return ids.ErrInvalid.Errorf("sequence %q has a format or shards, so a range of its numbers is no range of IDs: use the route next", d.Name)
@@ -191,11 +209,17 @@ func (a v1) explainRangeRefusal(ctx context.Context, request *idraftv1.RangeRequ
 // The count is nil if the request gives none.
 func (c call) parseAllocation() (count *int64, key string, err error) {
 	count, countErr := optionalCount(c.query, "count")
-	key, keyErr := singleValue(c.Header, keyHeader)
-	if keyErr == nil && c.Header[keyHeader] != nil {
-		keyErr = ids.CheckKey(key)
-	}
+	key, keyErr := c.requestKey()
 	return count, key, cmp.Or(ids.CheckName(c.name), countErr, keyErr)
+}
+
+// requestKey returns the key in the request's header, or "" if it has none.
+func (c call) requestKey() (string, error) {
+	key, err := singleValue(c.Header, keyHeader)
+	if err == nil && c.Header[keyHeader] != nil {
+		err = ids.CheckKey(key)
+	}
+	return key, err
 }
 
 type sequencePage struct {

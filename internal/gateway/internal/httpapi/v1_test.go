@@ -75,7 +75,7 @@ func TestRefusalsCostNoID(t *testing.T) {
 	f.do("POST /v1/sequences/%ff/next").has(400, "UTF-8")
 	f.do("POST /v1/sequences/none/next").has(404, `"reason":"not_found"`)
 	f.do("GET /v1/none").has(404, `"reason":"not_found"`)
-	f.do("DELETE /v1/sequences/s").has(405, "GET, HEAD")
+	f.do("PUT /v1/sequences/s").has(405, "GET, HEAD, PATCH, DELETE")
 	for _, route := range []string{"/api/segment/get/s", "/tinyid/id/nextId?bizType=s", "/tinyid/id/nextSegmentIdSimple?bizType=s"} {
 		f.do("HEAD " + route).is("")
 		f.send("POST "+route, strings.NewReader(strings.Repeat("x", 9000)))
