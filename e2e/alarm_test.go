@@ -90,7 +90,7 @@ func TestOnlyACallerWithATokenRaisesTheAlarm(t *testing.T) {
 	}
 	must.Succeed(t, s.take(called, secret, "orders", 1))
 
-	s.as("shop", "cluster", "clear-alarm").fails("role admin")
+	s.as("shop", "cluster", "clear-alarm").fails(`token "shop" may not`, "admin")
 	wantText(t, s.as("admin", "cluster", "clear-alarm", "-o", "json").succeeds(), `"cleared": true`)
 	for _, n := range s.nodes {
 		s.awaitMetric(n, "idraft_alarm", "0")
