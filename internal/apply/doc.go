@@ -8,5 +8,5 @@
 // request keys, lift the max that guards a column, or lease the workers of another datacenter. So
 // such a difference is a conflict, which the user settles by writing one value or the other.
 //
-// Only the sequences that the file names are read or changed, and none is deleted or revived.
+// Only the sequences that the file names are read or changed, and none is deleted.
 package apply

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -18,40 +19,53 @@ func (p *Plan) Run(ctx context.Context) error {
 	if err := p.Conflicts(); err != nil {
 		return err
 	}
-	for i := range p.Steps {
-		s := &p.Steps[i]
-		if err := p.runStep(ctx, s); err != nil {
-			return fmt.Errorf("%w\nThe changes before this one were made, and none after it. It is safe to apply the file again", p.errorAt(s.entry, err))
+	made := 0
+	// The creations go first, so that a restore's guard refuses the file before anything has changed.
+	for _, phase := range []struct {
+		action Action
+		run    func(context.Context, *Step) error
+	}{{Create, p.create}, {Update, p.update}} {
+		for i := range p.Steps {
+			s := &p.Steps[i]
+			if s.Action != phase.action {
+				continue
+			}
+			if err := phase.run(ctx, s); err != nil {
+				return fmt.Errorf("%w\nChanges made before this one: %d. Applying the file again goes on from here", p.errorAt(s.entry, err), made)
+			}
+			if s.Done {
+				made++
+			}
 		}
 	}
 	return nil
 }
 
-func (p *Plan) runStep(ctx context.Context, s *Step) error {
-	if s.Action == Create {
-		err := p.create(ctx, s)
-		if !errors.Is(err, ids.ErrExists) {
-			return err
-		}
-		// Somebody has created it since the plan was made.
-		again, err := p.planStep(ctx, s.entry)
-		if err != nil {
-			return err
-		}
-		if *s = again; s.Action == Conflict {
-			return fmt.Errorf("it has just been created with another definition: %s", s.conflicts.list[0].text)
-		}
-	}
-	if s.Action == Update {
-		return p.update(ctx, s)
-	}
-	return nil
-}
-
+// create plans the step anew if somebody else has created the sequence first.
+//
+// Invariant: it is an automatic creation (IfMissing), which a restore's guard refuses. The guard
+// accepts a start from a person, who has put it above the forgotten IDs. The start in a file is
+// the one from which those IDs were issued.
 func (p *Plan) create(ctx context.Context, s *Step) error {
-	reply, err := p.admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: s.entry.stated, RequestId: rand.Text()})
-	s.Done, s.Warnings = err == nil, reply.GetWarnings()
-	return err
+	reply, refusal := p.admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: s.entry.stated, IfMissing: true, RequestId: rand.Text()})
+	if reply.GetCreated() {
+		return s.finish(reply.GetSequence(), reply.GetWarnings())
+	}
+	if refusal != nil && !errors.Is(refusal, ids.ErrConflict) {
+		return refusal
+	}
+	again, err := p.planStep(ctx, s.entry)
+	if err != nil {
+		return err
+	}
+	switch *s = again; s.Action {
+	case Create:
+		return cmp.Or(refusal, errors.New("it was there a moment ago, and is now missing"))
+	case Conflict:
+		return fmt.Errorf("somebody else has just changed it: %s", s.conflicts.list[0].text)
+	default:
+		return nil
+	}
 }
 
 // update sends all that the entry states, and nothing else. So the cluster checks the fixed
@@ -65,10 +79,15 @@ func (p *Plan) update(ctx context.Context, s *Step) error {
 	if err != nil {
 		return err
 	}
-	s.Done, s.Warnings = true, reply.GetWarnings()
-	have, err := reply.GetSequence().GetDefinition().AsDefinition()
+	return s.finish(reply.GetSequence(), reply.GetWarnings())
+}
+
+// finish records the cluster's reply, and checks that the sequence now matches the file.
+func (s *Step) finish(sequence *idraftv1.Sequence, warnings []string) error {
+	s.Done, s.Warnings = true, warnings
+	have, err := sequence.GetDefinition().AsDefinition()
 	if err == nil && have != s.entry.want {
-		err = errors.New("it is updated, but somebody has meanwhile changed a key that the file leaves out")
+		err = errors.New("somebody else has just changed a key that the file leaves out")
 	}
 	return err
 }

@@ -53,7 +53,7 @@ func (l lostReplies) UpdateSequence(ctx context.Context, req *idraftv1.UpdateSeq
 func TestApplyingAgainFinishesAfterAnUnknownOutcome(t *testing.T) {
 	admin := testcluster.Start(t, 1, node.Config{}, ids.DefineCounter("b")).Admin
 	const file = "sequences: [{name: a}, {name: b, max: 99}, {name: c}]"
-	for _, want := range []string{"[create update create]", "[none update create]", "[none none create]"} {
+	for _, want := range []string{"[create update create]", "[none update create]", "[none update none]"} {
 		p := plan(t, lostReplies{admin}, file)
 		wantActions(t, p, want)
 		if err := p.Run(t.Context()); !errors.Is(err, ids.ErrUnavailable) {
@@ -87,7 +87,7 @@ func TestAChangeBetweenThePlanAndItsRun(t *testing.T) {
 	admin := testcluster.Start(t, 1, node.Config{}, ids.DefineCounter("old")).Admin
 	for _, c := range []struct{ planned, meanwhile, wantError, after string }{
 		{"name: a, max: 50", "name: a, max: 99", "", "name: a, max: 50"},
-		{"name: b, max: 50", "name: b, mode: gapless", "has just been created with another definition", "name: b, mode: gapless"},
+		{"name: b, max: 50", "name: b, mode: gapless", "which can never change", "name: b, mode: gapless"},
 		{"name: c", "name: c, max: 99", "which the file leaves out", "name: c, max: 99"},
 		{"name: old, max: 50", "name: old, description: new", "changed a key that the file leaves out", "name: old, max: 50, description: new"},
 	} {
