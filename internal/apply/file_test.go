@@ -126,6 +126,8 @@ func TestMistakesAreNamedByLine(t *testing.T) {
 		top + "    prefix: \x01\n  - name: b":      "f:4: not YAML",
 		top + "    <<: *b\n  - name: b":            "f:4: not YAML (unknown anchor 'b' referenced)",
 		top + "<<<<<<< HEAD\n    max: 5\n":         "f:4: not YAML (could not find expected ':'): resolve the merge conflict",
+		top + "  - name: b\u00a0":                  `f:4: name "b\u00a0" begins or ends with a special space`,
+		top + "  - name:\u00a0b\n    max: 5":       "replace the no-break spaces",
 		top + "\u00a0\u00a0- name: b":              "replace the no-break spaces",
 	} {
 		if _, err := Read(strings.NewReader(text), "f"); err == nil || !strings.Contains(err.Error(), want) {

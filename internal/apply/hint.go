@@ -19,12 +19,12 @@ const (
 )
 
 // syntaxHint says what to look for in a line that is not YAML.
-func syntaxHint(line string) string {
+func syntaxHint(previous, line string) string {
 	_, value, _ := strings.Cut(line, ": ")
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		return "indent with spaces, not tabs"
-	case strings.ContainsRune(line, noBreakSpace):
+	case strings.ContainsRune(previous+line, noBreakSpace): // after a colon, one spoils the next line
 		return noBreakHint
 	case strings.HasPrefix(line, "<<<<<<<"):
 		return "resolve the merge conflict"

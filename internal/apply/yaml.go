@@ -62,7 +62,7 @@ func (w *walker) addSyntaxError(text string, err error) {
 		_, soFar := decode(strings.Join(lines[:i+1], ""))
 		return soFar != nil && soFar.Error() == err.Error()
 	})
-	w.addf(i+1, "not YAML (%s): %s", syntaxErrorPrefix.ReplaceAllString(err.Error(), ""), syntaxHint(lines[i]))
+	w.addf(i+1, "not YAML (%s): %s", syntaxErrorPrefix.ReplaceAllString(err.Error(), ""), syntaxHint(lines[max(i-1, 0)], lines[i]))
 }
 
 // pair is a key with its value, which is no alias.
@@ -137,6 +137,8 @@ func (w *walker) scalar(p pair) (text string, ok bool) {
 		w.addf(p.line, "%s has the unknown tag %s: put the value in quotes if it begins with !", p.key, v.Tag)
 	case isEmpty(v):
 		w.addf(p.line, "%s has no value: give one, in quotes if it begins with # or &", p.key)
+	case v.Style == 0 && strings.TrimSpace(v.Value) != v.Value:
+		w.addf(p.line, "%s %q begins or ends with a special space: remove it, or put the value in quotes", p.key, v.Value)
 	case v.Style&(yaml.FoldedStyle|yaml.LiteralStyle) != 0:
 		return strings.TrimSuffix(v.Value, "\n"), true // no attribute can hold a line end
 	default:
