@@ -28,6 +28,7 @@ var commands = map[string]command{
 	"PSETEX":  {3, 3, (*conn).setEX},
 	"TTL":     {1, 1, (*conn).ttl},
 	"PTTL":    {1, 1, (*conn).ttl},
+	"EVALSHA": {1, maxArguments, (*conn).evalSHA},
 	"AUTH":    {1, 2, (*conn).auth},
 	"HELLO":   {0, 6, (*conn).hello},
 	"PING":    {0, 1, (*conn).ping},
@@ -46,7 +47,7 @@ var commands = map[string]command{
 }
 
 // keyCommands lists the commands that take a key, except those of [isExpire].
-var keyCommands = []string{"INCR", "INCRBY", "GET", "EXISTS", "SET", "SETNX", "SETEX", "PSETEX", "TTL", "PTTL"}
+var keyCommands = []string{"INCR", "INCRBY", "GET", "EXISTS", "SET", "SETNX", "SETEX", "PSETEX", "TTL", "PTTL", "EVALSHA"}
 
 func takesKey(name []byte) bool {
 	return slices.ContainsFunc(keyCommands, func(word string) bool { return isWord(name, word) }) || isExpire(name)
@@ -115,8 +116,8 @@ func whyRefused(name string) string {
 		return "could let a counter expire, which would repeat IDs: use GET, and on a dated key EXPIRE"
 	case "RENAME", "RENAMENX", "COPY", "MOVE", "SWAPDB":
 		return "would give a counter's IDs out under a second name: create a new sequence"
-	case "EVAL", "EVALSHA", "FCALL", "SCRIPT", "FUNCTION":
-		return "is not supported, nor is any script: use INCR or INCRBY"
+	case "EVAL", "FCALL", "SCRIPT", "FUNCTION":
+		return "is not supported, since idraft runs no scripts: use INCR or INCRBY"
 	case "WATCH":
 		return "is not supported, since a transaction does not hold other callers back: take IDs from the replies of INCR or INCRBY"
 	case "HINCRBY", "HINCRBYFLOAT", "ZINCRBY":
