@@ -132,7 +132,7 @@ func TestARefillLastsUntilItsPeriodEnds(t *testing.T) {
 }
 
 func TestADrawIsRefusedToAClientThatHasSeenMore(t *testing.T) {
-	lead(t, func(t *testing.T, l testLeader) {
+	lead(t, func(_ *testing.T, l testLeader) {
 		l.create(ids.DefineScrambledBits("scrambled", 40))
 		for _, req := range []DrawRequest{
 			refillOf("unique", 1, 0), refillOf("scrambled", 1, 0),
