@@ -230,10 +230,6 @@ func (t *txn) recordAdvance(c *counter, to ids.Position, by Stamp) error {
 	return nil
 }
 
-// CheckFixed refuses to add a ledger to old, or to change another of its fixed attributes, as an
-// [Update] would. def need not be valid.
-func CheckFixed(old, def ids.Definition) error { return old.CheckFixed(def) }
-
 // ledgerOf returns a sequence that keeps a ledger. A deleted one still does.
 func (t *txn) ledgerOf(name string) (Sequence, error) {
 	var s Sequence

@@ -2,13 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/idraft/idraft/client"
@@ -29,7 +26,7 @@ the time of a UUID v7, or the position of a counter or scrambled ID in its seque
 With a format it shows the period, scope and number, and with shards the shard.
 It does not check whether the ID was ever issued, but exits with 1 if the ID does not
 fit the format, or its check character shows that it is mistyped. With a format, a
-token that may use the sequence is enough; otherwise it needs an admin's.
+token that may use the sequence is enough; otherwise it needs the role read.
 
 With --snowflake in place of a sequence's name, it needs no cluster. It then also reads
 layouts that idraft cannot issue: the fields may come in any order, and only time is
@@ -139,15 +136,11 @@ func decodeSnowflake(flags *attribute.Draft, text string) (view.Decoded, error) 
 }
 
 func decodeUUID(d ids.Definition, text string) (view.Decoded, error) {
-	if d.UUIDVersion != 7 {
-		return view.Decoded{}, fmt.Errorf("sequence %q issues UUIDs of version %d, which are random and hold nothing to decode", d.Name, d.UUIDVersion)
+	decoded, err := view.DecodeUUID(d, text)
+	if err != nil && d.UUIDVersion == 7 {
+		return decoded, usageError{err}
 	}
-	id, err := uuid.Parse(strings.TrimPrefix(text, d.Prefix))
-	if err != nil || id.Version() != 7 {
-		return view.Decoded{}, usagef("%q is no UUID of version 7", text)
-	}
-	millis := binary.BigEndian.Uint64(id[:]) >> 16 // the first 48 bits
-	return view.NewDecodedUUID(id.String(), time.UnixMilli(int64(millis))), nil
+	return decoded, err
 }
 
 func (o *output) printDecoded(d view.Decoded, reset ids.Reset) error {

@@ -279,6 +279,9 @@ A key belongs to its scope and to no period, so it needs no date.`,
 			return usageError{err}
 		}
 		d, err := c.Sequence(args[0]).Definition(ctx)
+		if errors.Is(err, ids.ErrDenied) { // the role read learns a definition another way
+			d, err = definitionOf(ctx, c, args[0])
+		}
 		if err != nil {
 			return err
 		}

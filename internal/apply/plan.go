@@ -141,11 +141,11 @@ func (s *Step) planUpdate(have ids.Definition, mark ids.Position) {
 	e := s.entry
 	if have.Kind != e.want.Kind {
 		s.Changes = []Change{{Key: "kind", From: new(have.Kind.String()), To: e.want.Kind.String()}}
-		s.conflicts.addf(e.line, "%v", fsm.CheckFixed(have, e.want))
+		s.conflicts.addf(e.line, "%v", have.CheckFixed(e.want))
 		return
 	}
 	// The other attributes take their defaults from the fixed ones, so they are judged only if those agree.
-	sameIDs := fsm.CheckFixed(have, e.want) == nil
+	sameIDs := have.CheckFixed(e.want) == nil
 	for _, a := range attribute.All {
 		c := Change{Key: a.Name, From: new(a.In(have)), To: a.In(e.want)}
 		if *c.From == c.To {

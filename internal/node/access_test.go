@@ -267,7 +267,7 @@ func walkRoutes(t *testing.T, n *Node) {
 		ask(pattern, reader)
 		for _, reply := range slices.Concat(ask(pattern, narrowReader), ask(pattern, narrowManager)) {
 			body := reply.Body.String()
-			named := reply.Code == http.StatusOK && strings.Contains(body, ">"+hidden+"<")
+			named := reply.Code == http.StatusOK && (strings.Contains(body, ">"+hidden+"<") || strings.Contains(body, `"`+hidden+`"`))
 			if strings.Contains(body, secretNote) || named {
 				t.Errorf("%s tells a role for other sequences too much: %d %.300s", pattern, reply.Code, body)
 			}

@@ -32,16 +32,16 @@ func (n *Node) routes(metrics prometheus.Gatherer) map[string]http.Handler {
 // because a token may be impossible to check while there is no leader, which is when
 // alerts matter most.
 func (n *Node) metricsHandler(public prometheus.Gatherer) http.HandlerFunc {
-	perSequence := prometheus.NewRegistry()
-	perSequence.MustRegister(&sequenceCollector{state: n.cluster.State(), now: n.cfg.Now})
-	some, all := gateway.Metrics(public), gateway.Metrics(prometheus.Gatherers{public, perSequence})
+	sequences, some := &sequenceCollector{state: n.cluster.State(), now: n.cfg.Now}, gateway.Metrics(public)
 	return func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
 		token := auth.Bearer(r.Header.Get("Authorization"))
 		switch rights, err := n.rpc.Identify(ctx, token); {
 		case err == nil && !rights.Anonymous:
-			all.ServeHTTP(w, r)
+			perSequence := prometheus.NewRegistry()
+			perSequence.MustRegister(callersSequences{sequences, rights})
+			gateway.Metrics(prometheus.Gatherers{public, perSequence}).ServeHTTP(w, r)
 		case token != "" && errors.Is(err, ids.ErrUnauthenticated):
 			http.Error(w, err.Error(), http.StatusUnauthorized)
 		default:
@@ -87,10 +87,21 @@ type sequenceCollector struct {
 	validUntil              time.Time
 }
 
-// Describe describes nothing, which lets the metrics come and go.
-func (*sequenceCollector) Describe(chan<- *prometheus.Desc) {}
+// callersSequences is what one caller sees of a sequenceCollector.
+type callersSequences struct {
+	*sequenceCollector
+	caller auth.Rights
+}
 
-func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
+// sees is true of every sequence for the role allocate, as it was in the first release.
+func (c callersSequences) sees(sequence string) bool {
+	return c.caller.Role == auth.Allocate || c.caller.Covers(sequence)
+}
+
+// Describe describes nothing, which lets the metrics come and go.
+func (callersSequences) Describe(chan<- *prometheus.Desc) {}
+
+func (c callersSequences) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if start := time.Now(); start.After(c.validUntil) {
@@ -110,7 +121,9 @@ func (c *sequenceCollector) Collect(out chan<- prometheus.Metric) {
 	bySequence := func(name, help string) func(sequence string, value float64) {
 		desc := prometheus.NewDesc(name, help, []string{"sequence"}, nil)
 		return func(sequence string, value float64) {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, sequence)
+			if c.sees(sequence) {
+				out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, sequence)
+			}
 		}
 	}
 	used := bySequence("idraft_sequence_used_ratio", "Share of its values that a sequence has used, for the 100 fullest.")

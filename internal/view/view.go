@@ -95,11 +95,6 @@ func NewDecodedSnowflake(id int64, t time.Time, parts ids.Parts) Decoded {
 	}
 }
 
-// NewDecodedUUID returns the JSON form of a UUID that was made at t.
-func NewDecodedUUID(id string, t time.Time) Decoded {
-	return Decoded{ID: id, Time: millisecondTime(t)}
-}
-
 // DecodeUUID returns the time in an ID of a sequence of UUIDs.
 func DecodeUUID(d ids.Definition, text string) (Decoded, error) {
 	if d.UUIDVersion != 7 {
@@ -109,7 +104,7 @@ func DecodeUUID(d ids.Definition, text string) (Decoded, error) {
 	if err != nil || id.Version() != 7 {
 		return Decoded{}, ids.ErrInvalid.Errorf("%.200q is no UUID of version 7", text)
 	}
-	return NewDecodedUUID(id.String(), time.Unix(id.Time().UnixTime())), nil
+	return Decoded{ID: id.String(), Time: millisecondTime(time.Unix(id.Time().UnixTime()))}, nil
 }
 
 // millisecondTime always has three decimals, so that times sort as text.
