@@ -65,8 +65,8 @@ type IDServiceClient interface {
 	// Lookup returns the range that a request key was given, and takes none.
 	// It fails with NOT_FOUND if the key is not kept.
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
-	// LookupLedger returns the ledger's rows for one ID or one request key. A caller
-	// that is no admin finds only the numbers that its own token took.
+	// LookupLedger returns the ledger's rows for one ID or one request key. A token
+	// with the role allocate finds only the numbers that it took itself.
 	LookupLedger(ctx context.Context, in *LookupLedgerRequest, opts ...grpc.CallOption) (*LookupLedgerResponse, error)
 	// Void marks a number in the ledger as void. It is never issued again. A caller that
 	// is no admin may void only the numbers that its own token took.
@@ -282,8 +282,8 @@ type IDServiceServer interface {
 	// Lookup returns the range that a request key was given, and takes none.
 	// It fails with NOT_FOUND if the key is not kept.
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
-	// LookupLedger returns the ledger's rows for one ID or one request key. A caller
-	// that is no admin finds only the numbers that its own token took.
+	// LookupLedger returns the ledger's rows for one ID or one request key. A token
+	// with the role allocate finds only the numbers that it took itself.
 	LookupLedger(context.Context, *LookupLedgerRequest) (*LookupLedgerResponse, error)
 	// Void marks a number in the ledger as void. It is never issued again. A caller that
 	// is no admin may void only the numbers that its own token took.
