@@ -17,7 +17,12 @@
     <module name="NeedBraces"/>
     <module name="OneStatementPerLine"/>
     <module name="WhitespaceAfter"/>
-    <module name="WhitespaceAround"/>
+    <module name="WhitespaceAround">
+      <property name="allowEmptyConstructors" value="true"/>
+      <property name="allowEmptyLambdas" value="true"/>
+      <property name="allowEmptyMethods" value="true"/>
+      <property name="allowEmptyTypes" value="true"/>
+    </module>
 
     <module name="AvoidStarImport"/>
     <module name="RedundantImport"/>

@@ -2,7 +2,7 @@ package io.github.idraft;
 
 /** Refuses the arguments that would mean something else on the wire. The cluster checks the rest. */
 final class Arguments {
-  private Arguments() { }
+  private Arguments() {}
 
   static String text(String what, String text) {
     if (text == null || text.isEmpty()) {

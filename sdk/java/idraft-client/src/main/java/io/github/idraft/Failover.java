@@ -16,7 +16,7 @@ import java.util.function.Supplier;
  * followers forward to the leader; going where a reply says the leader is only saves a hop.
  */
 final class Failover {
-  private record Failure(NoAnswer cause, long at) { }
+  private record Failure(NoAnswer cause, long at) {}
 
   private final List<Node> nodes;
   private final Scheduler scheduler;

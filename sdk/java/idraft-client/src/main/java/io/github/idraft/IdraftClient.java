@@ -60,7 +60,7 @@ public final class IdraftClient implements AutoCloseable {
     private Duration timeout = Duration.ofSeconds(10);
     private Duration runway = Duration.ofMinutes(1);
 
-    private Builder() { }
+    private Builder() {}
 
     /** Sets the nodes' gRPC addresses, each as HOST:PORT. The client connects to no others. */
     public Builder endpoints(String... endpoints) {

@@ -16,7 +16,7 @@ import java.util.concurrent.atomic.AtomicReference;
  */
 final class Series {
   /** Names a handle. The scope and the date are null unless the caller chose them. */
-  record Name(String sequence, String scope, LocalDate date) { }
+  record Name(String sequence, String scope, LocalDate date) {}
 
   /** Around the turn of a period, replies of the old and of the new one arrive in any order. */
   private static final int PERIODS_KEPT = 2;

@@ -19,7 +19,7 @@ final class FakeCluster {
     DrawResponse draw(DrawRequest request, long timeout) throws NoAnswer;
   }
 
-  record Attempt(String node, DrawRequest request, Duration timeout) { }
+  record Attempt(String node, DrawRequest request, Duration timeout) {}
 
   final VirtualScheduler time = new VirtualScheduler();
   final List<Attempt> attempts = new CopyOnWriteArrayList<>();
@@ -33,7 +33,7 @@ final class FakeCluster {
   /** The last ID granted. */
   long mark;
   /** Changes each reply before it is sent. */
-  Consumer<DrawResponse.Builder> edit = reply -> { };
+  Consumer<DrawResponse.Builder> edit = reply -> {};
 
   IdraftClient client() {
     return client(Duration.ofSeconds(10), Duration.ofMinutes(1));

@@ -151,7 +151,7 @@ class SeriesTest {
     cluster.edit = edit;
     assertThatThrownBy(() -> buffered.nextN(2)).isExactlyInstanceOf(IdraftException.class)
         .hasMessageContaining("malformed");
-    cluster.edit = reply -> { };
+    cluster.edit = reply -> {};
     assertThat(buffered.next()).isEqualTo(81);
   }
 

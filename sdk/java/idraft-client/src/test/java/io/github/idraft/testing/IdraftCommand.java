@@ -14,7 +14,7 @@ import java.util.stream.Stream;
 public final class IdraftCommand {
   static final String MISSING = "needs idraft on the PATH, or its path in IDRAFT_BIN";
 
-  private IdraftCommand() { }
+  private IdraftCommand() {}
 
   static Optional<String> find() {
     return Optional.ofNullable(System.getenv("IDRAFT_BIN"))

@@ -65,8 +65,8 @@ public final class ServedNode implements AutoCloseable {
   /** Runs a command with the admin's token, and returns what it printed. It waits for a node that is starting. */
   public String admin(String... arguments) throws IOException {
     List<String> command = new ArrayList<>(List.of(arguments));
-    command.addAll(List.of(
-        "--endpoints", endpoint(), "--tls-ca", ca().toString(), "--token-file", file("admin.token"), "--timeout", "1m"));
+    command.addAll(List.of("--endpoints", endpoint(), "--tls-ca", ca().toString(),
+        "--token-file", file("admin.token"), "--timeout", "1m"));
     return IdraftCommand.run(command);
   }
 
