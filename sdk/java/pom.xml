@@ -17,6 +17,7 @@
 
   <modules>
     <module>idraft-client</module>
+    <module>idraft-spring-boot-starter</module>
   </modules>
 
   <properties>
@@ -28,6 +29,7 @@
     <hibernate.version>7.4.17.Final</hibernate.version>
     <mybatis-plus.version>3.5.18</mybatis-plus.version>
     <spring-boot.version>4.2.0</spring-boot.version>
+    <spring.version>7.1.0</spring.version>
     <cosid.version>4.1.1</cosid.version>
   </properties>
 
@@ -104,4 +106,51 @@
       </plugins>
     </pluginManagement>
   </build>
+
+  <profiles>
+    <profile>
+      <id>benchmark</id>
+      <modules>
+        <module>benchmark</module>
+      </modules>
+    </profile>
+    <profile>
+      <!-- Also lints. -->
+      <id>ci</id>
+      <properties>
+        <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
+      </properties>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-checkstyle-plugin</artifactId>
+            <version>3.6.0</version>
+            <inherited>false</inherited>
+            <dependencies>
+              <dependency>
+                <groupId>com.puppycrawl.tools</groupId>
+                <artifactId>checkstyle</artifactId>
+                <version>12.3.1</version>
+              </dependency>
+            </dependencies>
+            <configuration>
+              <configLocation>checkstyle.xml</configLocation>
+              <sourceDirectories>
+                <sourceDirectory>${project.basedir}/..</sourceDirectory>
+                <sourceDirectory>${project.basedir}/../../examples</sourceDirectory>
+              </sourceDirectories>
+              <excludes>**/target/**</excludes>
+            </configuration>
+            <executions>
+              <execution>
+                <goals>
+                  <goal>check</goal>
+                </goals>
+              </execution>
+            </executions>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>
