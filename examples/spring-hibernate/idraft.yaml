@@ -1,0 +1,5 @@
+sequences:
+  - name: orders
+  - name: parcels
+    prefix: P-
+    width: 8
