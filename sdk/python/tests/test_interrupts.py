@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
 from pathlib import Path
 
 import fake
@@ -32,13 +32,12 @@ def interrupted(point, work):
     return next(points) > point
 
 
-def on_another_thread(work):
-    """The test's own thread would get past a reentrant lock that it had left held."""
-    executor = ThreadPoolExecutor(1)
-    try:
-        return executor.submit(work).result(timeout=60)
-    finally:
-        executor.shutdown(wait=False)
+def finishes(work):
+    """Runs work on a thread of its own, so that a lock left held fails the test, not hangs it."""
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(60)
+    return not thread.is_alive()
 
 
 # An interrupt is ignored if it strikes while a generator is being finalized.
@@ -56,9 +55,10 @@ def test_an_interrupt_repeats_no_id_and_leaves_no_lock_held():
 
         if not interrupted(point, work):
             break
-        cluster.clock.run_tasks()
-        on_another_thread(work)
-        numbers += on_another_thread(lambda orders=orders: orders.next_n(1000))
+        before = len(numbers)
+        assert finishes(cluster.clock.run_tasks), point
+        assert finishes(work), point
+        assert len(numbers) == before + 255
         assert numbers == sorted(set(numbers)), point
     assert point > 100
 

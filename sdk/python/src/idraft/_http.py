@@ -9,6 +9,7 @@ import time
 from typing import Any, NamedTuple, cast
 
 from ._errors import AttemptError, StaleConnectionError
+from ._locks import synchronized
 
 _MAX_IDLE_CONNECTIONS = 32
 _MAX_REPLY_BYTES = 128 << 20  # far more than 100,000 IDs in the longest format
@@ -84,26 +85,23 @@ class Node:
             return response.status, body
 
     def _take_idle(self) -> http.client.HTTPConnection | None:
-        while True:
-            with self._lock:
-                if not self._idle:
-                    return None
-                connection = self._idle.pop()
-            if _is_quiet(connection.sock):
-                return connection
+        while (connection := self._pop_idle()) and not _is_quiet(connection.sock):
             connection.close()
-
-    def _keep(self, connection: http.client.HTTPConnection) -> None:
-        with self._lock:
-            if connection.sock and not self._closed and len(self._idle) < _MAX_IDLE_CONNECTIONS:
-                self._idle.append(connection)
-                return
-        connection.close()
+        return connection
 
     def _close_idle(self) -> None:
-        with self._lock:
-            idle, self._idle = self._idle, []
-        for connection in idle:
+        while connection := self._pop_idle():
+            connection.close()
+
+    @synchronized
+    def _pop_idle(self) -> http.client.HTTPConnection | None:
+        return self._idle.pop() if self._idle else None
+
+    @synchronized
+    def _keep(self, connection: http.client.HTTPConnection) -> None:
+        if connection.sock and not self._closed and len(self._idle) < _MAX_IDLE_CONNECTIONS:
+            self._idle.append(connection)
+        else:
             connection.close()
 
 

@@ -12,6 +12,7 @@ from ._errors import closed_error
 from ._failover import Failover
 from ._fork import ForkGuard
 from ._http import Node
+from ._locks import synchronized
 from ._runway import Runway
 from ._scheduler import Scheduler
 from ._series import NOTHING_SEEN, SeenPeriods, Series
@@ -50,35 +51,35 @@ class Process:
         # refuses never get here, and so evict nothing.
         self._retained = OrderedDict[SeriesName, Runway]()
 
+    @synchronized
     def runway(self, name: SeriesName) -> Runway:
-        with self._lock:
-            runway = self._runways.get(name)
-            if runway is None:
-                series = Series(name, self.failover, self._inherited_seen(name))
-                runway = self._runways[name] = Runway(
-                    series,
-                    self.guard,
-                    self.scheduler,
-                    self._settings.timeout,
-                    self._settings.horizon,
-                )
-            return runway
+        runway = self._runways.get(name)
+        if runway is None:
+            series = Series(name, self.failover, self._inherited_seen(name))
+            runway = self._runways[name] = Runway(
+                series,
+                self.guard,
+                self.scheduler,
+                self._settings.timeout,
+                self._settings.horizon,
+            )
+        return runway
 
+    @synchronized
     def retain(self, runway: Runway) -> None:
         name = runway.series.name
-        with self._lock:
-            self._retained[name] = runway
-            self._retained.move_to_end(name)
-            while len(self._retained) > _MAX_RETAINED_RUNWAYS:
-                self._retained.popitem(last=False)
+        self._retained[name] = runway
+        self._retained.move_to_end(name)
+        while len(self._retained) > _MAX_RETAINED_RUNWAYS:
+            self._retained.popitem(last=False)
 
+    @synchronized
     def close(self) -> None:
         self.failover.close()
         self.executor.shutdown(wait=False)
-        with self._lock:
-            for runway in list(self._runways.values()):
-                runway.drop()
-            self._retained.clear()
+        for runway in list(self._runways.values()):
+            runway.drop()
+        self._retained.clear()
 
     def _inherited_seen(self, name: SeriesName) -> SeenPeriods:
         """Returns what the nearest ancestor had seen. It takes no lock: one may be held forever."""

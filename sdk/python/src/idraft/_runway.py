@@ -18,6 +18,7 @@ from ._draw import Limits, Reply, Request
 from ._errors import BackwardsError, IdraftError, InvalidError, closed_error
 from ._fork import ForkGuard
 from ._ids import Ids
+from ._locks import holding, synchronized
 from ._scheduler import Scheduler
 from ._series import Series
 from ._timeouts import REFILL_PAUSE, REFILL_POLL
@@ -100,9 +101,8 @@ class Runway:
         self._scheduler = scheduler
         self._timeout = timeout
         self._max_horizon = horizon
-        # Whoever has a refill under way holds this, so batches are queued in the order of their
-        # IDs. It is an RLock because that knows its owner: see `_refill_in_turn`.
-        self._turn = threading.RLock()
+        # Whoever has a refill under way holds this, so batches are queued in their IDs' order.
+        self._turn = threading.Lock()
 
         # The lock guards what follows, and is never held across a request.
         self._lock = threading.Lock()
@@ -132,9 +132,7 @@ class Runway:
 
     def take_held(self, call: Call) -> list[Ids] | None:
         """Returns the call's IDs if the runway has them. It never waits for the cluster."""
-        with self._lock:
-            parts = self._take(call)
-            due = parts is not None and self._claim_background_refill()
+        parts, due = self._take_and_claim_refill(call)
         if due and not self._scheduler.spawn(self._refill_in_background):
             self._pause_background(REFILL_PAUSE)
         return parts
@@ -147,13 +145,13 @@ class Runway:
             left = call.deadline - self._scheduler.now()
             if left <= 0:
                 raise self.series.failover.gave_up()
-            if parts := self._refill_in_turn(call, wait=min(left, REFILL_POLL)):
+            if parts := holding(self._turn, lambda: self._refill_for(call), min(left, REFILL_POLL)):
                 return parts
         return None
 
+    @synchronized
     def drop(self) -> None:
-        with self._lock:
-            self._drop()
+        self._drop()
 
     def _can_serve(self, call: Call) -> bool:
         return (
@@ -163,41 +161,23 @@ class Runway:
             and (call.shard_key is None or self._shards != 0)
         )
 
-    def _refill_in_turn(self, call: Call, wait: float) -> list[Ids] | None:
-        # An interrupt can strike just after acquire returns, before its result is stored. So the
-        # release is unconditional, and fails harmlessly if this thread does not hold the turn.
-        try:
-            return self._refill_for(call) if self._turn.acquire(timeout=wait) else None
-        finally:
-            try:  # noqa: SIM105 - an interrupt could strike within contextlib.suppress
-                self._turn.release()
-            except RuntimeError:
-                pass
-
     def _refill_for(self, call: Call) -> list[Ids] | None:
         """Refills until the call has its IDs or proves to be unbuffered. It needs the turn."""
         reply = None
         refills = 0
-        while True:
-            with self._lock:
-                if reply:
-                    self._add(reply)
-                parts = self._take(call)
-                if parts or not self._can_serve(call):
-                    return parts
-                count = call.count - self._held() if refills < _PARTIAL_REFILLS else call.count
-                request = Request(count, refill=True, ahead=self._ahead(0), numeric=call.numeric)
+        while isinstance(step := self._take_or_request(call, reply, refills), Request):
             try:
-                reply = self.series.draw(request, call.deadline)
+                reply = self.series.draw(step, call.deadline)
             except BackwardsError:
                 self.drop()
                 raise
             refills += 1
+        return step
 
     def _refill_in_background(self) -> None:
         pause = REFILL_PAUSE
         try:
-            while self._top_up():
+            while holding(self._turn, self._top_up):
                 pass
             pause = 0
         except (IdraftError, RuntimeError):
@@ -206,28 +186,56 @@ class Runway:
             self._pause_background(pause)
 
     def _top_up(self) -> bool:
-        """Makes one refill unless the target is reached, and reports whether to go on."""
-        with self._turn:
-            with self._lock:
-                held = self._held()
-                if held >= self._target() or not self._may_refill_ahead():
-                    return False
-                request = Request(0, refill=True, ahead=self._ahead(held))
-            try:
-                reply = self.series.draw(request, self._scheduler.now() + self._timeout)
-            except BackwardsError as error:
-                with self._lock:
-                    self._drop()
-                    self._backwards = error
-                raise
-            with self._lock:
-                self._add(reply)
-            # The leader may have shortened the refill. IDs that expire at once are not worth more.
-            return reply.limits.max_age != 0
+        """Makes a refill if one is wanted, and reports whether to go on. It needs the turn."""
+        request = self._request_ahead()
+        if request is None:
+            return False
+        try:
+            reply = self.series.draw(request, self._scheduler.now() + self._timeout)
+        except BackwardsError as error:
+            self._went_backwards(error)
+            raise
+        self._add_ahead(reply)
+        # The leader may have shortened the refill. IDs that expire at once are not worth more.
+        return reply.limits.max_age != 0
 
+    @synchronized
+    def _take_and_claim_refill(self, call: Call) -> tuple[list[Ids] | None, bool]:
+        parts = self._take(call)
+        return parts, parts is not None and self._claim_background_refill()
+
+    @synchronized
+    def _take_or_request(
+        self, call: Call, reply: Reply | None, refills: int
+    ) -> list[Ids] | Request | None:
+        """Adds the call's last refill and takes its IDs in one step, before others can."""
+        if reply:
+            self._add(reply)
+        parts = self._take(call)
+        if parts or not self._can_serve(call):
+            return parts
+        count = call.count - self._held() if refills < _PARTIAL_REFILLS else call.count
+        return Request(count, refill=True, ahead=self._ahead(0), numeric=call.numeric)
+
+    @synchronized
+    def _request_ahead(self) -> Request | None:
+        held = self._held()
+        if held >= self._target() or not self._may_refill_ahead():
+            return None
+        return Request(0, refill=True, ahead=self._ahead(held))
+
+    @synchronized
+    def _add_ahead(self, reply: Reply) -> None:
+        self._add(reply)
+
+    @synchronized
+    def _went_backwards(self, error: BackwardsError) -> None:
+        self._drop()
+        self._backwards = error
+
+    @synchronized
     def _pause_background(self, seconds: float) -> None:
-        with self._lock:
-            self._no_background_until = self._scheduler.now() + seconds
+        self._no_background_until = self._scheduler.now() + seconds
 
     # The callers of the methods below hold the lock.
 

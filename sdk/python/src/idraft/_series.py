@@ -8,6 +8,7 @@ from ._draw import Reply, Request, SeriesName, decode, encode
 from ._errors import BackwardsError
 from ._failover import Failover
 from ._http import Node
+from ._locks import synchronized
 
 
 class Seen(NamedTuple):
@@ -53,17 +54,17 @@ class Series:
                 f"{self.name.sequence!r} before these, but this client has seen {known}"
             )
 
+    @synchronized
     def _record(self, reply: Reply) -> None:
         period = reply.ids.period
-        with self._lock:
-            latest, other = self.seen
-            seen = Seen(period, max(reply.seen, _position(self.seen, period)))
-            if period == latest.period:
-                self.seen = (seen, other)
-            elif reply.mode == "gapless" and period and latest.period and period < latest.period:
-                self.seen = (latest, seen)  # a repeated key from a period that has ended
-            else:
-                self.seen = (seen, latest)
+        latest, other = self.seen
+        seen = Seen(period, max(reply.seen, _position(self.seen, period)))
+        if period == latest.period:
+            self.seen = (seen, other)
+        elif reply.mode == "gapless" and period and latest.period and period < latest.period:
+            self.seen = (latest, seen)  # a repeated key from a period that has ended
+        else:
+            self.seen = (seen, latest)
 
 
 def _position(seen: SeenPeriods, period: datetime.date | None) -> int:
