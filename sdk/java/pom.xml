@@ -115,8 +115,11 @@
       </modules>
     </profile>
     <profile>
-      <!-- Also lints. -->
+      <!-- Also lints, and tests CosId on the Redis protocol. -->
       <id>ci</id>
+      <modules>
+        <module>cosid-test</module>
+      </modules>
       <properties>
         <maven.compiler.failOnWarning>true</maven.compiler.failOnWarning>
       </properties>
