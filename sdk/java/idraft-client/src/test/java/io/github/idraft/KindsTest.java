@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 import io.github.idraft.testing.DevCluster;
 import io.github.idraft.testing.NeedsIdraft;
 import java.io.IOException;
-import java.time.Duration;
 import java.time.LocalDate;
 import java.util.List;
 import java.util.UUID;
@@ -46,8 +45,8 @@ class KindsTest {
           - {name: invoices, mode: gapless, ledger: true, format: "INV-{n:3}"}
           - {name: receipts, mode: gapless}
         """);
-    client = cluster.client().timeout(Duration.ofMinutes(1)).build();
-    unbuffered = cluster.client().timeout(Duration.ofMinutes(1)).runway(Duration.ZERO).build();
+    client = PatientClients.buffered(cluster);
+    unbuffered = PatientClients.unbuffered(cluster);
   }
 
   @AfterAll

@@ -5,12 +5,12 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.github.idraft.IdraftClient;
 import io.github.idraft.NotFoundException;
+import io.github.idraft.PatientClients;
 import io.github.idraft.testing.DevCluster;
 import io.github.idraft.testing.NeedsIdraft;
 import jakarta.persistence.Entity;
 import jakarta.persistence.Id;
 import java.io.IOException;
-import java.time.Duration;
 import java.util.stream.Stream;
 import org.hibernate.SessionFactory;
 import org.hibernate.cfg.Configuration;
@@ -60,7 +60,7 @@ class IdraftIdTest {
   @BeforeAll
   static void start() throws IOException {
     cluster = new DevCluster(1, "sequences: [{name: carts, start: 500}, {name: tickets, prefix: T-, width: 3}]");
-    client = cluster.client().timeout(Duration.ofMinutes(1)).build();
+    client = PatientClients.buffered(cluster);
   }
 
   @AfterAll

@@ -13,12 +13,12 @@ import com.baomidou.mybatisplus.core.toolkit.IdWorker;
 import io.github.idraft.ExhaustedException;
 import io.github.idraft.IdraftClient;
 import io.github.idraft.InvalidException;
+import io.github.idraft.PatientClients;
 import io.github.idraft.testing.DevCluster;
 import io.github.idraft.testing.NeedsIdraft;
 import java.io.IOException;
 import java.sql.SQLException;
 import java.sql.Statement;
-import java.time.Duration;
 import java.util.stream.Stream;
 import org.apache.ibatis.mapping.Environment;
 import org.apache.ibatis.session.SqlSession;
@@ -72,7 +72,7 @@ class IdraftIdentifierGeneratorTest {
           - {name: tickets, prefix: T-}
           - {name: narrow, start: 2147483647}
         """);
-    client = cluster.client().timeout(Duration.ofMinutes(1)).build();
+    client = PatientClients.buffered(cluster);
 
     var database = JdbcConnectionPool.create("jdbc:h2:mem:mybatis", "", "");
     var configuration = new MybatisConfiguration(new Environment("test", new JdbcTransactionFactory(), database));

@@ -1,6 +1,5 @@
 package io.github.idraft.testing;
 
-import io.github.idraft.IdraftClient;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.nio.file.Files;
@@ -33,10 +32,6 @@ public final class DevCluster implements AutoCloseable {
 
   public List<String> endpoints() {
     return endpoints;
-  }
-
-  public IdraftClient.Builder client() {
-    return IdraftClient.builder().endpoints(endpoints.toArray(String[]::new));
   }
 
   @Override

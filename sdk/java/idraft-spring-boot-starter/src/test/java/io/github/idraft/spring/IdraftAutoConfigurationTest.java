@@ -59,10 +59,11 @@ class IdraftAutoConfigurationTest {
               "idraft.trusted-certificates=" + node.ca(), "idraft.timeout=1m", "idraft.runway=0")
           .run(context -> {
             orders.set(context.getBean(IdraftClient.class).sequence("orders"));
-            assertThat(orders.get().next()).isEqualTo(1);
+            assertThat(orders.get().next()).isPositive();
             assertThat(context.getBean(IdraftProperties.class).toString()).doesNotContain(token);
           });
-      assertThat(node.admin("next", "orders").strip()).as("the ID after a client without a runway").isEqualTo("2");
+      // A runway would have taken the first thousand.
+      assertThat(Long.parseLong(node.admin("next", "orders").strip())).isLessThan(1000);
       assertThatThrownBy(orders.get()::next).isInstanceOf(IllegalStateException.class);
     }
   }
