@@ -110,7 +110,7 @@ type Create struct {
 	Request string
 	// ScrambleKey is the key for a new scrambled sequence. A revived one keeps its old key.
 	ScrambleKey string
-	// StartStated is whether the caller chose the start.
+	// StartStated is whether an admin chose the start by hand.
 	StartStated bool
 	// Replace lets the definition take the place of a deleted sequence that never issued an ID.
 	// It has no effect with IfMissing.

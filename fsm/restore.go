@@ -184,9 +184,9 @@ func (t *txn) checkRestoreGuard(cmd *Create) error {
 	case kind == ids.Scrambled:
 		problem = "a scrambled one cannot avoid its old IDs"
 	case cmd.Definition.HasSeries() && !cmd.StartStated:
-		problem = "it needs an explicit --start, where each of its series begins, above the old numbers of every scope and period"
+		problem = "it needs an admin's `idraft sequence create` with an explicit --start, where each of its series begins, above the old numbers of every scope and period"
 	case kind == ids.Counter && !cmd.StartStated:
-		problem = "a counter needs an explicit --start above its old IDs"
+		problem = "a counter needs an admin's `idraft sequence create` with an explicit --start above its old IDs"
 	default:
 		return nil
 	}

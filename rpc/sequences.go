@@ -69,8 +69,10 @@ func (s *adminService) create(ctx context.Context, leader *alloc.Leader, req *id
 		}
 	}
 	takeover := takeoverWarnings(s.node.State(), def.Name)
+	// A script or a CI job states the start that the sequence first had, which after a restore repeats IDs.
+	byHand := caller.Role == auth.Admin && !req.GetUnattended()
 	result, err := leader.Create(ctx, fsm.Create{
-		Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: stated.Start != nil,
+		Definition: def, IfMissing: req.GetIfMissing(), Request: req.GetRequestId(), StartStated: stated.Start != nil && byHand,
 	})
 	if err != nil {
 		return nil, err
@@ -296,6 +298,9 @@ func (s *adminService) Import(ctx context.Context, req *idraftv1.ImportRequest) 
 	commands, err := s.parseImport(req)
 	if err != nil {
 		return nil, err
+	}
+	if req.GetForce() && limitingToken(ctx) != "" {
+		return nil, ids.ErrDenied.Errorf("only an admin may force an import, since that can repeat IDs")
 	}
 	return onLeader(ctx, s.router, idraftv1.AdminService_Import_FullMethodName, req,
 		func(ctx context.Context, leader *alloc.Leader) (*idraftv1.ImportResponse, error) {

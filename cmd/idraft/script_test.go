@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -43,6 +45,7 @@ func TestMain(m *testing.M) {
 //	entries DIR N       the directory must hold that many entries
 //	signal NAME SIGNAL  sends that process HUP, INT or TERM
 //	halt NAME SIGNAL    does so too, and the process must exit with 0
+//	post URL TOKEN BODY calls the HTTP API, and prints the status and the body
 //	expand FILE         replaces the variables in a file
 //	cluster             starts and forms a cluster of one at $N1
 //
@@ -65,6 +68,7 @@ func TestScripts(t *testing.T) {
 			}),
 			"entries": command((*script).entries),
 			"signal":  command(func(s *script, args []string) { s.Check(s.processes[args[0]].Signal(signals[args[1]])) }),
+			"post":    command((*script).post),
 			"halt":    command((*script).halt),
 			"expand": command(func(s *script, args []string) {
 				s.Check(os.WriteFile(s.MkAbs(args[0]), []byte(os.Expand(s.ReadFile(args[0]), s.Getenv)), 0o600))
@@ -201,6 +205,18 @@ func (s *script) entries(args []string) {
 	if fmt.Sprint(len(found)) != args[1] {
 		s.Fatalf("%s holds %v", args[0], found)
 	}
+}
+
+func (s *script) post(args []string) {
+	request, err := http.NewRequest(http.MethodPost, args[0], strings.NewReader(args[2]))
+	s.Check(err)
+	request.Header.Set("Authorization", "Bearer "+args[1])
+	reply, err := (&http.Client{Timeout: must.Timeout}).Do(request)
+	s.Check(err)
+	defer reply.Body.Close()
+	fmt.Fprint(s.Stdout(), reply.StatusCode, " ")
+	_, err = io.Copy(s.Stdout(), reply.Body)
+	s.Check(err)
 }
 
 var signals = map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM}

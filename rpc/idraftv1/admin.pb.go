@@ -544,7 +544,10 @@ type CreateSequenceRequest struct {
 	IfMissing bool `protobuf:"varint,2,opt,name=if_missing,json=ifMissing,proto3" json:"if_missing,omitempty"`
 	// Random text of up to 256 bytes. A retry with the same text succeeds if an
 	// earlier attempt took effect, where it would otherwise find the name taken.
-	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Says that no person has chosen the start with a restore in mind, so that it does not
+	// pass the guard. That is implied unless the caller is an admin.
+	Unattended    bool `protobuf:"varint,4,opt,name=unattended,proto3" json:"unattended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +601,13 @@ func (x *CreateSequenceRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *CreateSequenceRequest) GetUnattended() bool {
+	if x != nil {
+		return x.Unattended
+	}
+	return false
 }
 
 // CreateSequenceResponse holds the sequence.
@@ -1866,7 +1876,7 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\x16ReleaseSequenceRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"J\n" +
 	"\x17ReleaseSequenceResponse\x12/\n" +
-	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"\x8c\x01\n" +
+	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\"\xac\x01\n" +
 	"\x15CreateSequenceRequest\x125\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x15.idraft.v1.DefinitionR\n" +
@@ -1874,7 +1884,10 @@ const file_idraft_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"if_missing\x18\x02 \x01(\bR\tifMissing\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x03 \x01(\tR\trequestId\"\x7f\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\x12\x1e\n" +
+	"\n" +
+	"unattended\x18\x04 \x01(\bR\n" +
+	"unattended\"\x7f\n" +
 	"\x16CreateSequenceResponse\x12/\n" +
 	"\bsequence\x18\x01 \x01(\v2\x13.idraft.v1.SequenceR\bsequence\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\bR\acreated\x12\x1a\n" +
