@@ -20,6 +20,8 @@ const (
 // YAML's own types would turn no into false, 010 into 8, and a large number into a float.
 type walker struct {
 	mistakes
+	// source is the text, line by line.
+	source []string
 	// merged has the pairs of each mapping, so that one is merged once however often it is used.
 	// They are nil while the mapping is being read.
 	merged map[*yaml.Node][]pair
@@ -31,9 +33,10 @@ func newWalker(file string) *walker {
 
 // documents returns the root of each document that is not empty.
 func (w *walker) documents(text string) []*yaml.Node {
+	w.source = strings.SplitAfter(text, "\n")
 	roots, err := decode(text)
 	if err != nil {
-		w.addSyntaxError(text, err)
+		w.addSyntaxError(err)
 	}
 	return roots
 }
@@ -56,8 +59,8 @@ var syntaxErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 
 // addSyntaxError finds the line of err, as the first at which the text so far has that error. The
 // library's own line may be missing, or that on which the whole list begins.
-func (w *walker) addSyntaxError(text string, err error) {
-	lines := strings.SplitAfter(text, "\n")
+func (w *walker) addSyntaxError(err error) {
+	lines := w.source
 	i := sort.Search(len(lines)-1, func(i int) bool {
 		_, soFar := decode(strings.Join(lines[:i+1], ""))
 		return soFar != nil && soFar.Error() == err.Error()
@@ -139,12 +142,23 @@ func (w *walker) scalar(p pair) (text string, ok bool) {
 		w.addf(p.line, "%s has no value: give one, in quotes if it begins with # or &", p.key)
 	case v.Style == 0 && strings.TrimSpace(v.Value) != v.Value:
 		w.addf(p.line, "%s %q begins or ends with a special space: remove it, or put the value in quotes", p.key, v.Value)
+	case v.Style == 0 && p.key != "description" && !w.isOnOneLine(v):
+		w.addf(p.line, "%s goes on into the next line, as %q: a key needs the indentation of the others, and a space after its colon", p.key, v.Value)
+	case v.Style == 0 && slices.Contains(mayHoldHash, p.key) && v.LineComment != "" && !strings.HasPrefix(v.LineComment, "# "):
+		w.addf(p.line, "YAML takes %q for a comment, so %s would be %q: put the value in quotes", v.LineComment, p.key, v.Value)
 	case v.Style&(yaml.FoldedStyle|yaml.LiteralStyle) != 0:
 		return strings.TrimSuffix(v.Value, "\n"), true // no attribute can hold a line end
 	default:
 		return v.Value, true
 	}
 	return "", false
+}
+
+// mayHoldHash lists the keys whose text may have a # in it, and can never be corrected.
+var mayHoldHash = []string{"name", "prefix", "format"}
+
+func (w *walker) isOnOneLine(scalar *yaml.Node) bool {
+	return scalar.Line <= len(w.source) && strings.Contains(w.source[scalar.Line-1], scalar.Value)
 }
 
 func resolve(n *yaml.Node) *yaml.Node {
