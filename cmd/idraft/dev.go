@@ -7,8 +7,10 @@ import (
 	"errors"
 	"math"
 	"net"
+	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +78,9 @@ once it serves and the file is applied.`,
 			if d.file, err = readDefinitions(cmd.Context(), p, d.path); err != nil {
 				return err
 			}
+		}
+		if d.ephemeral {
+			signal.Ignore(syscall.SIGPIPE) // a closed stdout is then an error, after which the data is removed
 		}
 		// A cluster that outlived its terminal would hold the ports with nobody to see it.
 		ctx, cancel := untilHangup(cmd.Context())

@@ -6,7 +6,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
+
+// signalEcho is the time within which a signal counts as a copy of the one before. The command
+// timeout, for one, signals both its child and the process group.
+const signalEcho = 100 * time.Millisecond
 
 // untilSignal returns a context that is cancelled by the first SIGINT or SIGTERM. A
 // second signal ends the process.
@@ -17,11 +22,18 @@ func untilSignal() context.Context {
 	go func() {
 		<-signals
 		cancel()
-		<-signals
+		awaitAnother(signals)
 		fmt.Fprintln(os.Stderr, "idraft: second signal: stopping at once")
 		os.Exit(exitFailure)
 	}()
 	return ctx
+}
+
+// awaitAnother waits for a signal that is no echo of the one that has just come.
+func awaitAnother(signals <-chan os.Signal) {
+	for first := time.Now(); time.Since(first) < signalEcho; {
+		<-signals
+	}
 }
 
 // onHangup calls do at each SIGHUP, which then no longer ends the process. After stop has

@@ -1,20 +1,25 @@
 package main
 
 import (
-	"os/signal"
+	"os"
 	"syscall"
 	"testing"
-
-	"github.com/idraft/idraft/internal/must"
+	"testing/synctest"
+	"time"
 )
 
-func TestHangupEndsDev(t *testing.T) {
-	if signal.Ignored(syscall.SIGHUP) {
-		t.Log("the tests run under nohup, where dev goes on too")
-		return
-	}
-	ctx, cancel := untilHangup(t.Context())
-	defer cancel()
-	must.Succeed(t, syscall.Kill(syscall.Getpid(), syscall.SIGHUP))
-	must.Eventually(t, "the context to end", must.Hold(func() bool { return ctx.Err() != nil }))
+func TestTheEchoOfASignalIsNoSecondSignal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, second := make(chan os.Signal), make(chan struct{})
+		go func() { awaitAnother(signals); close(second) }()
+		signals <- syscall.SIGTERM
+		time.Sleep(time.Second)
+		select {
+		case <-second:
+			t.Fatal("a signal at the same moment counted")
+		default:
+		}
+		signals <- syscall.SIGTERM
+		<-second
+	})
 }
