@@ -110,6 +110,13 @@ func (a *authorizer) authorizeDraw(rights auth.Rights, req *idraftv1.DrawRequest
 	if err := checkDraw(req); err != nil {
 		return err
 	}
+	if req.GetRefill() {
+		// The reply will have no IDs. In case this node's state is out of date, it asks for only one.
+		if s, err := a.node.State().Sequence(req.GetSequence()); err == nil && s.Mode != ids.Unique {
+			req.Count, req.Ahead = 0, 1
+			return nil
+		}
+	}
 	charged := &idraftv1.RangeRequest{Sequence: req.GetSequence(), Key: req.GetKey(), Series: req.GetSeries(), Count: new(req.GetCount())}
 	if req.GetRefill() && req.GetCount() <= 1 {
 		charged.Refill, charged.Count = true, new(max(1, req.GetCount()+req.GetAhead()))

@@ -162,7 +162,7 @@ func checkMode(req Request, mode ids.Mode) error {
 	case req.Key != "" && mode != ids.Gapless:
 		return fsm.ErrNoKeys(req.Sequence, mode)
 	case req.Key == "" && mode == ids.Gapless:
-		return ids.ErrInvalid.Errorf("sequence %q is gapless, so a request needs a key with which it can be retried (over HTTP, Idempotency-Key)", req.Sequence)
+		return ids.ErrInvalid.Errorf("sequence %q is gapless, so a request needs a key with which it can be retried (over HTTP, Idempotency-Key; on the route draw, the parameter key)", req.Sequence)
 	case req.Key != "":
 		return ids.CheckKey(req.Key)
 	}
