@@ -5,7 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 )
@@ -70,7 +69,7 @@ func TestValuesComeBackAndAreFixedAsTheClusterSays(t *testing.T) {
 		if got := a.In(with); got != sample[last+1] {
 			t.Errorf("%v: it reads back as %s", sample, got)
 		}
-		if refusal := fsm.CheckFixed(without, with); a.Is(Changeable) != (refusal == nil) {
+		if refusal := without.CheckFixed(with); a.Is(Changeable) != (refusal == nil) {
 			t.Errorf("%v: the table says changeable is %v, and the cluster says: %v", sample, a.Is(Changeable), refusal)
 		}
 	}

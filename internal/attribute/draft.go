@@ -55,9 +55,12 @@ func (d *Draft) ForCreate(name string) (*idraftv1.Definition, ids.Definition, er
 	return &d.message, def, err
 }
 
+// kindAttributes each choose a kind.
+var kindAttributes = []string{"scramble-bits", "scramble-digits", "snowflake", "uuid"}
+
 // storeKind checks the attributes that choose a kind, and completes the message for Snowflake.
 func (d *Draft) storeKind() error {
-	if err := d.exclusive("scramble-bits", "scramble-digits", "snowflake", "uuid"); err != nil {
+	if err := d.exclusive(kindAttributes...); err != nil {
 		return err
 	}
 	if d.among("snowflake") == nil {
@@ -82,6 +85,9 @@ func (d *Draft) storeKind() error {
 // ForUpdate returns the message that changes the sequence with the definition old.
 func (d *Draft) ForUpdate(old ids.Definition) (*idraftv1.Definition, error) {
 	d.message.Name = old.Name
+	if err := d.exclusive(kindAttributes...); err != nil {
+		return nil, err
+	}
 	if d.ChangesSnowflake() {
 		return &d.message, d.storeSnowflake(old.Snowflake.Layout)
 	}

@@ -53,7 +53,7 @@ func TestSequencesAreManagedThroughAnAgent(t *testing.T) {
 		}
 	}
 
-	send("", "POST", "sequences", `{"name":"s"}`, http.StatusForbidden, "agent")
+	send("", "POST", "sequences", `{"name":"s"}`, http.StatusUnauthorized, "needs a token")
 	send("ci", "POST", "sequences", `{"name":"s"}`, http.StatusCreated, `"name":"s"`)
 	send("", "POST", "sequences/s/next", "", http.StatusOK, `["1"]`)
 	send("ci", "POST", "sequences/s/advance", `{"to":50}`, http.StatusOK, "")
@@ -67,4 +67,9 @@ func TestSequencesAreManagedThroughAnAgent(t *testing.T) {
 	send("ci", "POST", "sequences", `{"name":"bills","mode":"gapless","format":"B-{n}"}`, http.StatusCreated, "")
 	a.want(http.StatusOK, "", "bills/next#k")
 	send("", "GET", "lookup/bills?key=k", "", http.StatusOK, `"ids":["B-1"]`)
+
+	a = c.startAgent("ci") // which lends its token for no change
+	send("", "DELETE", "sequences/bills", "", http.StatusUnauthorized, "needs a token")
+	send("", "PATCH", "sequences/bills", `{"max":5}`, http.StatusUnauthorized, "needs a token")
+	send("", "POST", "sequences/bills/advance", `{"to":5}`, http.StatusUnauthorized, "needs a token")
 }

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -71,6 +72,25 @@ func (c *Client) NextNumbers(ctx context.Context, name string, info SequenceInfo
 	return reply.GetIds(), err
 }
 
+// Definition returns a definition to a caller that may allocate from the sequence or read it, and
+// says whether it may yet be replaced. It uses no cache.
+func (c *Client) Definition(ctx context.Context, name string) (def ids.Definition, provisional bool, err error) {
+	if err := ids.CheckName(name); err != nil {
+		return def, false, err
+	}
+	described, err := c.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	if errors.Is(err, ids.ErrDenied) {
+		if found, readErr := c.Admin.GetSequence(ctx, &idraftv1.GetSequenceRequest{Name: name}); !errors.Is(readErr, ids.ErrDenied) {
+			described, err = &idraftv1.DescribeResponse{Definition: found.GetSequence().GetDefinition(), Provisional: true}, readErr
+		}
+	}
+	if err != nil {
+		return def, false, err
+	}
+	def, err = described.GetDefinition().AsDefinition()
+	return def, described.GetProvisional(), err
+}
+
 // CachedInfo returns a sequence's SequenceInfo, with which a front can refuse a request
 // before it costs an ID. All callers share the cache, so a result proves neither that
 // this caller has rights to the sequence nor that the sequence still exists.
@@ -81,18 +101,11 @@ func (c *Client) CachedInfo(ctx context.Context, name string) (SequenceInfo, err
 	if known {
 		return info, nil
 	}
-	if err := ids.CheckName(name); err != nil {
-		return SequenceInfo{}, err
-	}
-	reply, err := c.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	def, provisional, err := c.Definition(ctx, name)
 	if err != nil {
 		return SequenceInfo{}, err
 	}
-	def, err := reply.GetDefinition().AsDefinition()
-	if err != nil {
-		return SequenceInfo{}, err
-	}
-	info = newSequenceInfo(def, reply.GetProvisional())
+	info = newSequenceInfo(def, provisional)
 	if info.Provisional {
 		return info, nil
 	}

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/idraft/idraft/ids"
@@ -38,6 +39,9 @@ func parseObject(what string, data []byte) (fields []field, err error) {
 		_ = decoder.Decode(&f.value)
 		if seen[f.name] {
 			return nil, ids.ErrInvalid.Errorf("%s has the field %.40q more than once", what, f.name)
+		}
+		if strings.ContainsRune(f.literal(), utf8.RuneError) && !bytes.ContainsRune(f.value, utf8.RuneError) {
+			return nil, ids.ErrInvalid.Errorf("the field %.40q has a \\u escape that stands for no character", f.name)
 		}
 		seen[f.name], fields = true, append(fields, f)
 	}

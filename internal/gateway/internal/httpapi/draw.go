@@ -36,23 +36,19 @@ func (c call) parseDraw() (*idraftv1.DrawRequest, error) {
 	if c.Header[keyHeader] != nil {
 		return nil, ids.ErrInvalid.Errorf("this route takes its request key in the parameter key, and not in %s", keyHeader)
 	}
+	queryErr := c.checkQuery("a draw", "count", "refill", "ahead", "key", "key_optional", "scope", "date", "note", "shard_key", "numeric", "seen", "seen_period")
 	o, optionsErr := c.parseOptions(scopeOption, dateOption, noteOption, shardKeyOption)
 	count, countErr := wholeNumber(c.query, "count", 63)
 	ahead, aheadErr := wholeNumber(c.query, "ahead", 63)
 	seen, seenErr := wholeNumber(c.query, "seen", 64)
-	seenPeriod, seenPeriodErr := singleText(c.query, "seen_period")
-	key, keyErr := singleText(c.query, "key")
-	if keyErr == nil && c.query.Has("key") {
-		keyErr = ids.CheckKey(key)
-	}
 	refill, refillErr := truthValue(c.query, "refill")
 	keyOptional, keyOptionalErr := truthValue(c.query, "key_optional")
 	numeric, numericErr := truthValue(c.query, "numeric")
 	request := &idraftv1.DrawRequest{
-		Sequence: c.name, Count: int64(count), Refill: refill, Ahead: int64(ahead), Key: key, KeyOptional: keyOptional,
-		Series: o.series, Note: o.note, ShardKey: o.shardKey, Numeric: numeric, Seen: seen, SeenPeriod: seenPeriod,
+		Sequence: c.name, Count: int64(count), Refill: refill, Ahead: int64(ahead), Key: c.query.Get("key"), KeyOptional: keyOptional,
+		Series: o.series, Note: o.note, ShardKey: o.shardKey, Numeric: numeric, Seen: seen, SeenPeriod: c.query.Get("seen_period"),
 	}
-	return request, cmp.Or(ids.CheckName(c.name), optionsErr, countErr, aheadErr, seenErr, seenPeriodErr, keyErr, refillErr, keyOptionalErr, numericErr)
+	return request, cmp.Or(ids.CheckName(c.name), optionsErr, queryErr, countErr, aheadErr, seenErr, refillErr, keyOptionalErr, numericErr)
 }
 
 // wholeNumber parses a parameter of at most that many bits, and returns 0 if it is absent.

@@ -29,6 +29,7 @@ func TestABadDrawCostsNoID(t *testing.T) {
 	f := start(t, node.Config{}, ids.DefineCounter("orders"))
 	for query, cause := range map[string]string{
 		"":                              "count must be at least 1",
+		"count=1&Seen=5":                "no parameter",
 		"count=-1":                      "count must be a decimal number",
 		"count=100001":                  "above the 100000",
 		"count=1&ahead=5":               "only a refill",
@@ -49,11 +50,12 @@ func TestABadDrawCostsNoID(t *testing.T) {
 }
 
 func TestADrawIsHeldToItsTokenAndRaisesTheAlarm(t *testing.T) {
-	f := start(t, node.Config{AdminToken: "a-long-token-for-the-admin"}, ids.DefineCounter("orders"), ids.DefineCounter("other"))
-	f.cluster.CreateToken(t, "shop", 1, "orders") // 60 at once
+	f := start(t, node.Config{AdminToken: "a-long-token-for-the-admin"}, ids.DefineCounter("orders"), ids.DefineCounter("other"), gapless("bills"))
+	f.cluster.CreateToken(t, "shop", 1, "orders", "bills") // 60 at once
 	token := []string{"Authorization", "Bearer shop"}
 
 	f.do("POST /v1/sequences/other/draw?refill=true", token...).has(http.StatusForbidden, "denied")
+	f.do("POST /v1/sequences/bills/draw?refill=true&count=50", token...).is(`{"mode":"gapless"}` + "\n") // and costs nothing
 	f.do("POST /v1/sequences/orders/draw?refill=true&count=61", token...).has(http.StatusTooManyRequests, "IDs a second")
 	f.do("POST /v1/sequences/orders/draw?refill=true&count=1&ahead=1000", token...).has(http.StatusOK, `"count":30,`)
 	f.do("POST /v1/sequences/orders/draw?refill=true&count=1", token...).has(http.StatusOK, `"count":1,`)

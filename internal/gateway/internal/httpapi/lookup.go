@@ -27,10 +27,7 @@ func (a v1) lookup(ctx context.Context, c call) (reply, error) {
 	if err := cmp.Or(ids.CheckName(c.name), c.checkQuery("a lookup", "key", "scope"), ids.CheckKey(key)); err != nil {
 		return reply{}, err
 	}
-	def, err := a.describe(ctx, c.name)
-	if isRefusal(err) {
-		def, err = a.readDefinition(ctx, c.name)
-	}
+	def, _, err := a.Definition(ctx, c.name)
 	if err := cmp.Or(err, def.CheckChoice(scope, 0)); err != nil {
 		return reply{}, err
 	}

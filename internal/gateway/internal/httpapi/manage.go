@@ -14,11 +14,28 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/operate"
 	"github.com/idraft/idraft/internal/view"
+	"github.com/idraft/idraft/rpc/auth"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 // These routes change sequences. Each checks the members' versions itself: an agent may pass
 // its call to a node of the first release, which would drop what it does not know.
+
+// withOwnToken keeps an agent from lending its token for a change. An agent may have an admin's
+// for the sake of Redis SET, and its callers must not gain the right to delete by that.
+func withOwnToken(change handler) handler {
+	return func(a v1, ctx context.Context, c call) (reply, error) { //nolint:revive // the receiver of a method comes first
+		if bearer(c.Request) == "" {
+			switch caller, err := identify(a.Client, c.Request, ""); {
+			case err != nil:
+				return reply{}, err
+			case caller.GetName() != auth.Anyone:
+				return reply{}, ids.ErrUnauthenticated.Errorf("a change needs a token with the role manage or admin: pass one as \"Authorization: Bearer TOKEN\"")
+			}
+		}
+		return change(a, ctx, c)
+	}
+}
 
 // changedSequence is a sequence after a change, with what its author should know.
 type changedSequence struct {
@@ -44,7 +61,7 @@ func (a v1) create(ctx context.Context, c call) (reply, error) {
 	if err := operate.CheckUnderstood(ctx, a.Admin, def); err != nil {
 		return reply{}, err
 	}
-	created, err := a.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: message, IfMissing: ifMissing, RequestId: requestID})
+	created, err := a.Admin.CreateSequence(ctx, &idraftv1.CreateSequenceRequest{Definition: message, IfMissing: ifMissing, RequestId: requestID, Unattended: true})
 	if err != nil {
 		return reply{}, err
 	}

@@ -92,6 +92,7 @@ func TestABadDefinitionCreatesNothing(t *testing.T) {
 		`"max":null`:                "whole number",
 		`"start":-1`:                "at least 0",
 		`"start":9,"max":5`:         "max",
+		`"prefix":"\ud83d-"`:        "no character",
 		`"prefix":7`:                "must be a string",
 		`"description":null`:        "must be a string",
 		`"mode":"fast"`:             "gapless",
@@ -119,7 +120,7 @@ func TestABadDefinitionCreatesNothing(t *testing.T) {
 func TestABadChangeChangesNothing(t *testing.T) {
 	f := start(t, node.Config{}, ids.DefineCounter("s"))
 	before := f.do("GET /v1/sequences/s").body
-	for body, cause := range map[string]string{`{}`: "nothing to change", `{"name":"t","max":5}`: "renamed"} {
+	for body, cause := range map[string]string{`{}`: "nothing to change", `{"name":"t","max":5}`: "renamed", `{"uuid_version":7,"scramble_bits":40}`: "exclude each other"} {
 		f.json("PATCH /v1/sequences/s", body).has(400, cause)
 	}
 	for _, field := range []string{`"start":2`, `"kind":"uuid"`, `"uuid_version":4`, `"prefix":"A"`, `"scoped":true`} {

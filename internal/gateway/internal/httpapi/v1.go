@@ -33,9 +33,11 @@ type call struct {
 
 type operation struct {
 	method, path string
-	serve        func(v1, context.Context, call) (reply, error)
+	serve        handler
 	takesBody    bool
 }
+
+type handler func(v1, context.Context, call) (reply, error)
 
 const withBody, noBody = true, false
 
@@ -45,12 +47,12 @@ var operations = []operation{
 	{http.MethodPost, "/v1/sequences/{name}/next", v1.next, noBody},
 	{http.MethodPost, "/v1/sequences/{name}/range", v1.takeRange, noBody},
 	{http.MethodPost, "/v1/sequences/{name}/draw", v1.draw, noBody},
-	{http.MethodPost, "/v1/sequences/{name}/advance", v1.advance, withBody},
+	{http.MethodPost, "/v1/sequences/{name}/advance", withOwnToken(v1.advance), withBody},
 	{http.MethodGet, "/v1/sequences/{name}", v1.show, noBody},
-	{http.MethodPatch, "/v1/sequences/{name}", v1.update, withBody},
-	{http.MethodDelete, "/v1/sequences/{name}", v1.delete, noBody},
+	{http.MethodPatch, "/v1/sequences/{name}", withOwnToken(v1.update), withBody},
+	{http.MethodDelete, "/v1/sequences/{name}", withOwnToken(v1.delete), noBody},
 	{http.MethodGet, "/v1/sequences", v1.list, noBody},
-	{http.MethodPost, "/v1/sequences", v1.create, withBody},
+	{http.MethodPost, "/v1/sequences", withOwnToken(v1.create), withBody},
 	{http.MethodGet, "/v1/lookup/{name}", v1.lookup, noBody},
 	{http.MethodGet, "/v1/decode/{name}", v1.decode, noBody},
 	{http.MethodPost, "/v1/ledgers/{name}/void", v1.void, noBody},

@@ -278,3 +278,19 @@ func TestANameAloneGivesFinishedIDsOrARefusal(t *testing.T) {
 		GET shards => -REFUSED …
 		INCR order:20270301 => :1`)
 }
+
+func TestAReadTokenReadsEveryKindOfKey(t *testing.T) {
+	f := start(t, onMarch1(node.Config{AdminToken: "a-long-token-for-the-admin"}), dailyOrder(), ids.DefineCounter("plain"), ids.DefineCounter("secret"))
+	f.cluster.CreateTokenWithRole(t, "board", idraftv1.TokenRole_TOKEN_ROLE_READ, "order", "plain", "missing")
+	_, err := f.cluster.Client.Sequence("order").NextN(t.Context(), 7)
+	must.Succeed(t, err)
+	f.dial().play(`
+		AUTH board => +OK
+		GET order:20270301 => 7
+		EXISTS plain order:20270301 missing => :2
+		TTL plain => :-1
+		EXISTS secret => -NOPERM …
+		INCR order:20270301 => -NOPERM …
+		INCR plain => -NOPERM …
+		SET plain 5 => -NOPERM …`)
+}

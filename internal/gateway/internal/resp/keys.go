@@ -32,10 +32,7 @@ func (c *conn) peek(ctx context.Context, name string) (int64, error) {
 // describe returns nil if the sequence exists and the caller has rights to it. It does
 // not use the cache.
 func (c *conn) describe(ctx context.Context, name string) error {
-	if err := ids.CheckName(name); err != nil {
-		return err
-	}
-	_, err := c.server.backend.IDs.Describe(ctx, &idraftv1.DescribeRequest{Sequence: name})
+	_, _, err := c.server.backend.Definition(ctx, name)
 	return err
 }
 
