@@ -24,7 +24,7 @@ import (
 // withOwnToken keeps an agent from lending its token for a change. An agent may have an admin's
 // for the sake of Redis SET, and its callers must not gain the right to delete by that.
 func withOwnToken(change handler) handler {
-	return func(a v1, ctx context.Context, c call) (reply, error) { //nolint:revive // the receiver of a method comes first
+	return func(a v1, ctx context.Context, c call) (reply, error) {
 		if bearer(c.Request) == "" {
 			switch caller, err := identify(a.Client, c.Request, ""); {
 			case err != nil:
