@@ -19,15 +19,37 @@ public final class IdraftIdentifierGenerator implements IdentifierGenerator {
     this.client = client;
   }
 
+  /**
+   * Refuses a primitive key. It is never null, so MyBatis-Plus would take its 0 for a preset ID, and insertOrUpdate
+   * would write each new entity over the last.
+   */
+  public static void checkKey(TableInfo table) {
+    if (table.getKeyType().isPrimitive()) {
+      throw new InvalidException("the key of " + table.getEntityType().getName() + " is a primitive "
+          + table.getKeyType() + ", whose 0 MyBatis-Plus takes for a preset ID; use Long");
+    }
+  }
+
+  /** Also asks for a key of 0, since only {@link #nextId} can see whether it is a primitive that nobody set. */
+  @Override
+  public boolean assignId(Object key) {
+    return IdentifierGenerator.super.assignId(key) || key instanceof Number number && number.longValue() == 0;
+  }
+
   @Override
   public Long nextId(Object entity) {
+    TableInfo table = entity == null ? null : TableInfoHelper.getTableInfo(entity.getClass());
+    if (table == null || !table.havePK()) {
+      return sequenceOf(entity).next();
+    }
+    checkKey(table);
+    if (table.getPropertyValue(entity, table.getKeyProperty()) instanceof Number preset && preset.longValue() == 0) {
+      return 0L;
+    }
     long id = sequenceOf(entity).next();
-    if (id > Integer.MAX_VALUE) {
+    if (id > Integer.MAX_VALUE && table.getKeyType() == Integer.class) {
       // MyBatis-Plus would keep the low 32 bits, which repeat.
-      TableInfo table = TableInfoHelper.getTableInfo(entity.getClass());
-      if (table != null && (table.getKeyType() == Integer.class || table.getKeyType() == int.class)) {
-        throw new ExhaustedException("the ID " + id + " does not fit the Integer of " + entity.getClass().getName());
-      }
+      throw new ExhaustedException("the ID " + id + " does not fit the Integer of " + entity.getClass().getName());
     }
     return id;
   }

@@ -28,6 +28,8 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** MyBatis-Plus without Spring. */
 @ExtendWith(NeedsIdraft.class)
@@ -52,6 +54,11 @@ class IdraftIdentifierGeneratorTest {
     Integer id;
   }
 
+  @IdraftSequence("carts")
+  static class Primitive {
+    long id;
+  }
+
   static class Plain {
     Long id;
   }
@@ -61,6 +68,8 @@ class IdraftIdentifierGeneratorTest {
   interface Tickets extends BaseMapper<Ticket> {}
 
   interface Narrows extends BaseMapper<Narrow> {}
+
+  interface Primitives extends BaseMapper<Primitive> {}
 
   interface Plains extends BaseMapper<Plain> {}
 
@@ -77,11 +86,12 @@ class IdraftIdentifierGeneratorTest {
     var database = JdbcConnectionPool.create("jdbc:h2:mem:mybatis", "", "");
     var configuration = new MybatisConfiguration(new Environment("test", new JdbcTransactionFactory(), database));
     GlobalConfigUtils.getGlobalConfig(configuration).setIdentifierGenerator(new IdraftIdentifierGenerator(client));
-    Stream.of(Carts.class, Tickets.class, Narrows.class, Plains.class).forEach(configuration::addMapper);
+    Stream.of(Carts.class, Tickets.class, Narrows.class, Primitives.class, Plains.class)
+        .forEach(configuration::addMapper);
     session = new MybatisSqlSessionFactoryBuilder().build(configuration).openSession();
     try (Statement statement = session.getConnection().createStatement()) {
       statement.execute("create table cart (id bigint); create table ticket (id text);"
-          + "create table narrow (id int); create table plain (id bigint)");
+          + "create table narrow (id int); create table primitive (id bigint); create table plain (id bigint)");
     }
   }
 
@@ -105,6 +115,23 @@ class IdraftIdentifierGeneratorTest {
     assertThatThrownBy(() -> session.getMapper(Plains.class).insert(new Plain()))
         .hasRootCauseInstanceOf(InvalidException.class).hasMessageContaining("Plain needs an ID");
     assertThatThrownBy(IdWorker::getId).isInstanceOf(InvalidException.class);
+  }
+
+  @Test
+  void aPrimitiveKeyIsRefusedBeforeARowHasTheKeyZero() {
+    Primitives primitives = session.getMapper(Primitives.class);
+    assertThatThrownBy(() -> primitives.insert(new Primitive()))
+        .hasRootCauseInstanceOf(InvalidException.class).hasMessageContaining("use Long");
+    assertThat(primitives.selectList(null)).isEmpty();
+  }
+
+  @ParameterizedTest
+  @ValueSource(longs = {0, 7})
+  void aPresetKeyIsKept(long preset) {
+    Plain plain = new Plain();
+    plain.id = preset;
+    session.getMapper(Plains.class).insert(plain);
+    assertThat(plain.id).isEqualTo(preset);
   }
 
   @Test

@@ -19,6 +19,7 @@ import io.github.idraft.testing.ServedNode;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.function.UnaryOperator;
 import org.apache.ibatis.session.SqlSessionFactory;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.ExtendWith;
@@ -43,6 +44,13 @@ class IdraftAutoConfigurationTest {
     @TableId(type = IdType.AUTO)
     Long id;
   }
+
+  @IdraftSequence("carts")
+  static class Primitive {
+    long id;
+  }
+
+  interface Primitives extends BaseMapper<Primitive> {}
 
   interface Carts extends BaseMapper<Cart> {}
 
@@ -95,11 +103,9 @@ class IdraftAutoConfigurationTest {
             .doesNotHaveBean("idraftHibernateSetting").doesNotHaveBean("idraftIdentifierGenerator"));
   }
 
-  private ApplicationContextRunner withFactory(Class<?> mapper, boolean setsGenerator) {
+  private ApplicationContextRunner withFactory(Class<?> mapper, IdentifierGenerator generator) {
     MybatisConfiguration configuration = new MybatisConfiguration();
-    if (setsGenerator) {
-      GlobalConfigUtils.getGlobalConfig(configuration).setIdentifierGenerator(new IdraftIdentifierGenerator(null));
-    }
+    GlobalConfigUtils.getGlobalConfig(configuration).setIdentifierGenerator(generator);
     configuration.addMapper(mapper);
     return configured.withBean(SqlSessionFactory.class,
         () -> new MybatisSqlSessionFactoryBuilder().build(configuration));
@@ -107,10 +113,28 @@ class IdraftAutoConfigurationTest {
 
   @Test
   void aSequenceThatWouldBeIgnoredStopsTheStart() {
-    withFactory(Carts.class, false)
+    IdentifierGenerator ours = new IdraftIdentifierGenerator(null);
+    withFactory(Carts.class, null)
         .run(context -> assertThat(context).getFailure().hasMessageContaining("own Snowflake"));
-    withFactory(Serials.class, true)
+    withFactory(Primitives.class, ours)
+        .run(context -> assertThat(context).getFailure().hasMessageContaining("use Long"));
+    withFactory(Serials.class, ours)
         .run(context -> assertThat(context).getFailure().hasMessageContaining("ASSIGN_ID"));
-    withFactory(Carts.class, true).run(context -> assertThat(context).hasNotFailed());
+    withFactory(Carts.class, ours).run(context -> assertThat(context).hasNotFailed());
+  }
+
+  @Test
+  void anotherGeneratorNeedsOneOfOursThatTheApplicationDeclares() {
+    IdentifierGenerator other = entity -> 1;
+    ApplicationContextRunner inFactory = withFactory(Carts.class, other);
+    ApplicationContextRunner asBean = inFactory.withBean(IdentifierGenerator.class, () -> other);
+    inFactory.run(context -> assertThat(context).getFailure().hasMessageContaining("delegate"));
+    asBean.run(context -> assertThat(context).getFailure().hasMessageContaining("delegate"));
+
+    UnaryOperator<ApplicationContextRunner> declared = runner -> runner.withBean(
+        "idraftIdentifierGenerator", IdraftIdentifierGenerator.class, () -> new IdraftIdentifierGenerator(null));
+    asBean.with(declared).run(context -> assertThat(context).hasNotFailed());
+    withFactory(Carts.class, null).with(declared)
+        .run(context -> assertThat(context).getFailure().hasMessageContaining("own Snowflake"));
   }
 }
