@@ -3,14 +3,21 @@ package io.github.idraft.hibernate;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.github.idraft.ExhaustedException;
 import io.github.idraft.IdraftClient;
+import io.github.idraft.InvalidException;
 import io.github.idraft.NotFoundException;
 import io.github.idraft.PatientClients;
 import io.github.idraft.testing.DevCluster;
 import io.github.idraft.testing.NeedsIdraft;
 import jakarta.persistence.Entity;
 import jakarta.persistence.Id;
+import jakarta.persistence.IdClass;
+import jakarta.persistence.MappedSuperclass;
+import jakarta.persistence.PersistenceException;
 import java.io.IOException;
+import java.io.Serializable;
+import java.util.UUID;
 import java.util.stream.Stream;
 import org.hibernate.SessionFactory;
 import org.hibernate.cfg.Configuration;
@@ -53,13 +60,77 @@ class IdraftIdTest {
 
   @Entity(name = "Narrow")
   static class Narrow {
-    @Id @IdraftId("carts")
+    @Id @IdraftId("narrow")
     Integer id;
+  }
+
+  @Entity(name = "Fraction")
+  static class Fraction {
+    @Id @IdraftId("carts")
+    Double id;
+  }
+
+  @Entity(name = "Visit")
+  static class Visit {
+    @Id @IdraftId("visits")
+    UUID id;
+  }
+
+  @Entity(name = "NoUuid")
+  static class NoUuid {
+    @Id @IdraftId("dashes")
+    UUID id;
+  }
+
+  @MappedSuperclass
+  static class Base<T extends Serializable> {
+    @Id @IdraftId("items")
+    T id;
+  }
+
+  @Entity(name = "Numbered")
+  static class Numbered extends Base<Long> {}
+
+  @Entity(name = "Named")
+  static class Named extends Base<String> {}
+
+  record LineKey(String shop, Long id) implements Serializable {}
+
+  @Entity(name = "Line")
+  @IdClass(LineKey.class)
+  static class Line {
+    @Id
+    String shop = "north";
+    @Id @IdraftId("lines")
+    Long id;
+  }
+
+  @Entity(name = "Sale")
+  static class Sale {
+    @Id @IdraftId("sales")
+    Long id;
+    @IdraftId("receipts")
+    String receipt;
+    @IdraftId("numbers")
+    int number;
+    String product;
   }
 
   @BeforeAll
   static void start() throws IOException {
-    cluster = new DevCluster(1, "sequences: [{name: carts, start: 500}, {name: tickets, prefix: T-, width: 3}]");
+    cluster = new DevCluster(1, """
+        sequences:
+          - {name: carts, start: 500}
+          - {name: tickets, prefix: T-, width: 3}
+          - {name: narrow, start: 2147483647}
+          - {name: visits, uuid: v7}
+          - {name: dashes, prefix: 1-2-3-4-}
+          - {name: items}
+          - {name: lines}
+          - {name: sales}
+          - {name: numbers}
+          - {name: receipts, prefix: R-}
+        """);
     client = PatientClients.buffered(cluster);
   }
 
@@ -96,6 +167,72 @@ class IdraftIdTest {
     }
   }
 
+  private static <T> T persist(SessionFactory factory, T entity) {
+    factory.inTransaction(session -> session.persist(entity));
+    return entity;
+  }
+
+  @Test
+  void neverCutsAnIdToAnInteger() {
+    try (SessionFactory factory = factory(client, Narrow.class)) {
+      assertThat(persist(factory, new Narrow()).id).isEqualTo(Integer.MAX_VALUE);
+      assertThatThrownBy(() -> persist(factory, new Narrow())).isInstanceOf(ExhaustedException.class);
+    }
+  }
+
+  @Test
+  void givesUuidsOnlyFromASequenceOfThem() {
+    try (SessionFactory factory = factory(client, Visit.class, NoUuid.class)) {
+      assertThat(persist(factory, new Visit()).id.version()).isEqualTo(7);
+      assertThatThrownBy(() -> persist(factory, new NoUuid())).isInstanceOf(InvalidException.class)
+          .hasMessageContaining("1-2-3-4-1");
+    }
+  }
+
+  @Test
+  void aGenericIdHasTheTypeThatEachEntityGivesIt() {
+    try (SessionFactory factory = factory(client, Numbered.class, Named.class)) {
+      assertThat(persist(factory, new Numbered()).id).isEqualTo(1L);
+      assertThat(persist(factory, new Named()).id).isEqualTo("2");
+    }
+  }
+
+  @Test
+  void fillsOnePartOfACompositeKey() {
+    try (SessionFactory factory = factory(client, Line.class)) {
+      assertThat(persist(factory, new Line()).id).isEqualTo(1L);
+      factory.inSession(session -> assertThat(session.find(Line.class, new LineKey("north", 1L))).isNotNull());
+    }
+  }
+
+  @Test
+  void fillsAFieldBesideTheKeyAtTheInsertOnly() {
+    try (SessionFactory factory = factory(client, Sale.class)) {
+      Sale imported = new Sale();
+      imported.receipt = "OLD-9";
+      assertThat(persist(factory, imported).receipt).isEqualTo("OLD-9");
+
+      Sale sale = persist(factory, new Sale());
+      assertThat(sale.number).isEqualTo(2);
+      factory.inTransaction(session -> session.find(Sale.class, sale.id).product = "tea");
+      factory.inSession(session -> assertThat(session.find(Sale.class, sale.id).receipt).isEqualTo("R-1"));
+    }
+  }
+
+  @Test
+  void aPresetKeyIsRefusedOrReplaced() {
+    try (SessionFactory factory = factory(client, Visit.class)) {
+      UUID preset = new UUID(1, 1);
+      Visit visit = new Visit();
+      visit.id = preset;
+      assertThatThrownBy(() -> persist(factory, visit)).isInstanceOf(PersistenceException.class);
+      assertThatThrownBy(() -> factory.inTransaction(session -> session.merge(visit)))
+          .isInstanceOf(PersistenceException.class);
+      factory.inStatelessTransaction(session -> session.insert(visit));
+      assertThat(visit.id).isNotEqualTo(preset);
+    }
+  }
+
   @Test
   void aRefusalReachesTheCaller() {
     try (SessionFactory factory = factory(client, Misspelt.class)) {
@@ -106,7 +243,7 @@ class IdraftIdTest {
 
   @Test
   void aWrongTypeOrNoClientStopsTheStart() {
-    assertThatThrownBy(() -> factory(client, Narrow.class)).hasStackTraceContaining("Narrow.id must be a long");
+    assertThatThrownBy(() -> factory(client, Fraction.class)).hasStackTraceContaining("Fraction.id must be a Long");
     assertThatThrownBy(() -> factory("127.0.0.1:7400", Cart.class)).hasStackTraceContaining("needs an IdraftClient");
   }
 }
