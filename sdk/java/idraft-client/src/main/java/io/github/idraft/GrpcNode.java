@@ -11,8 +11,10 @@ import io.grpc.ChannelCredentials;
 import io.grpc.ConnectivityState;
 import io.grpc.Context;
 import io.grpc.Grpc;
+import io.grpc.LoadBalancerRegistry;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
+import io.grpc.NameResolverRegistry;
 import io.grpc.Status;
 import io.grpc.StatusRuntimeException;
 import io.grpc.protobuf.StatusProto;
@@ -34,6 +36,7 @@ final class GrpcNode implements Node {
 
   /** Connects at the first call. The token may be null. */
   GrpcNode(Endpoint endpoint, ChannelCredentials credentials, String token) {
+    checkServiceFiles();
     this.endpoint = endpoint;
     channel = Grpc.newChannelBuilderForAddress(endpoint.host(), endpoint.port(), credentials)
         .proxyDetector(address -> null)
@@ -49,6 +52,18 @@ final class GrpcNode implements Node {
       headers.put(AUTHORIZATION, "Bearer " + token);
     }
     stub = IDServiceGrpc.newBlockingStub(channel).withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers));
+  }
+
+  /**
+   * gRPC's jars list their providers in files of the same names, of which a fat jar keeps only the first by default.
+   * That loses the default load balancer, or the DNS resolver, which leaves the one for Unix sockets.
+   */
+  private static void checkServiceFiles() {
+    if (LoadBalancerRegistry.getDefaultRegistry().getProvider("pick_first") == null
+        || NameResolverRegistry.getDefaultRegistry().asFactory().getDefaultScheme().equals("unix")) {
+      throw new InvalidException("this jar has lost some of gRPC's files in META-INF/services; merge them, with"
+          + " ServicesResourceTransformer in maven-shade-plugin or mergeServiceFiles() in Gradle's Shadow");
+    }
   }
 
   @Override

@@ -3,6 +3,10 @@ package io.github.idraft;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import io.grpc.LoadBalancerProvider;
+import io.grpc.LoadBalancerRegistry;
+import io.grpc.NameResolverProvider;
+import io.grpc.NameResolverRegistry;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -43,6 +47,27 @@ class ArgumentsTest {
     assertInvalid(() -> builder.trustedCertificates(dir.resolve("missing.pem")), "missing.pem");
     Path empty = Files.createFile(dir.resolve("empty.pem"));
     assertInvalid(() -> builder.trustedCertificates(empty), "empty.pem");
+  }
+
+  @Test
+  void aJarThatLostGrpcsServiceFilesIsToldToMergeThem() {
+    IdraftClient.Builder builder = IdraftClient.builder().endpoints("127.0.0.1:1");
+    LoadBalancerRegistry balancers = LoadBalancerRegistry.getDefaultRegistry();
+    LoadBalancerProvider pickFirst = balancers.getProvider("pick_first");
+    balancers.deregister(pickFirst);
+    try {
+      assertInvalid(builder::build, "ServicesResourceTransformer");
+    } finally {
+      balancers.register(pickFirst);
+    }
+    NameResolverRegistry resolvers = NameResolverRegistry.getDefaultRegistry();
+    NameResolverProvider dns = resolvers.getProviderForScheme("dns");
+    resolvers.deregister(dns);
+    try {
+      assertInvalid(builder::build, "ServicesResourceTransformer");
+    } finally {
+      resolvers.register(dns);
+    }
   }
 
   @Test
