@@ -21,6 +21,8 @@
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter</artifactId>
       <version>${spring-boot.version}</version>
+      <!-- Gradle takes the highest version that it sees, and would lift an application on an older Spring Boot. -->
+      <scope>provided</scope>
     </dependency>
 
     <!-- Optional: an application that uses one of these brings its own. -->
