@@ -34,6 +34,12 @@
       <artifactId>spring-boot-starter-test</artifactId>
       <scope>test</scope>
     </dependency>
+    <dependency>
+      <groupId>com.baomidou</groupId>
+      <artifactId>mybatis-plus-spring-boot3-starter-test</artifactId>
+      <version>3.5.12</version>
+      <scope>test</scope>
+    </dependency>
   </dependencies>
 
   <build>

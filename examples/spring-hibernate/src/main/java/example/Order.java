@@ -20,6 +20,10 @@ public class Order {
     this.product = product;
   }
 
+  public Long getId() {
+    return id;
+  }
+
   @Override
   public String toString() {
     return "order " + id + " (" + product + ")";
