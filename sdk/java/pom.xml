@@ -141,6 +141,7 @@
               <sourceDirectories>
                 <sourceDirectory>${project.basedir}/..</sourceDirectory>
                 <sourceDirectory>${project.basedir}/../../examples</sourceDirectory>
+                <sourceDirectory>${project.basedir}/../../e2e/testdata</sourceDirectory>
               </sourceDirectories>
               <excludes>**/target/**</excludes>
             </configuration>
