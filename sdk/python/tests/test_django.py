@@ -4,12 +4,13 @@ import django
 import pytest
 from django.conf import settings
 from django.contrib import admin
-from django.core import checks
+from django.core import checks, serializers
 from django.core.exceptions import ImproperlyConfigured
-from django.db import IntegrityError, connection, models
+from django.db import DatabaseError, IntegrityError, connection, models
 from django.db.migrations.writer import MigrationWriter
 from django.forms import inlineformset_factory, modelform_factory
 from django.test import override_settings
+from django.test.utils import isolate_apps
 
 import idraft.django
 from idraft.django import IdraftField, IdraftTextField, get_client
@@ -47,12 +48,17 @@ class Ticket(Model):
     code = IdraftTextField(sequence="tickets", max_length=20, primary_key=True)
 
 
+class Parcel(Model):
+    id = IdraftField(sequence="parcels", primary_key=True)
+    label = IdraftField(sequence="labels", unique=True, null=True)
+
+
 @pytest.fixture
 def shop(cluster, monkeypatch):
     """Empty tables, and a cluster whose `issued` counts every ID that is taken."""
     client = cluster.client(runway=0)
     monkeypatch.setattr(idraft.django, "get_client", lambda: client)
-    tables = [Order, RushOrder, Line, Ticket]
+    tables = [Order, RushOrder, Line, Ticket, Parcel]
     with connection.schema_editor() as editor:
         for model in tables:
             editor.create_model(model)
@@ -110,6 +116,79 @@ def test_a_sequence_behind_the_table_overwrites_no_row(shop, model):
     with pytest.raises(IntegrityError):
         duplicate.save()
     assert list(rows(table).values()) == ["old", "old"]
+
+
+def load(model, **values):
+    """Saves an object as loaddata does."""
+    serializers.base.DeserializedObject(model(**values)).save()
+
+
+@pytest.mark.parametrize(
+    "save", [lambda: load(Order, item="new"), lambda: Order(item="new").save(force_update=True)]
+)
+def test_no_other_save_of_a_new_object_overwrites_a_row(shop, save):
+    Order.objects.create(id=1, item="old")
+    with pytest.raises(DatabaseError):
+        save()
+    assert rows(Order) == {1: "old"}
+
+
+def test_a_fixture_gets_the_ids_that_it_lacks(shop):
+    load(Order, item="new")
+    load(Line, id=7, order_id=1, item="keyed")
+    load(Parcel, item="new")
+    assert (rows(Order), rows(Line, "number")) == ({1: "new"}, {2: "keyed"})
+    assert list(Parcel.objects.values_list("label", "id")) == [(3, 4)]
+
+
+def test_a_dump_is_loaded_as_it_is(shop):
+    load(Parcel, id=7, label=None, item="first")
+    load(Parcel, id=7, label=None, item="second")
+    assert (rows(Parcel, "label"), shop.issued) == ({None: "second"}, 0)
+
+
+def test_a_new_object_with_the_key_of_a_row_updates_it_only_if_told_to(shop):
+    order = Order.objects.create(item="old")
+    for twin in Order(pk=order.pk), RushOrder(order_ptr=order):
+        with pytest.raises(IntegrityError):
+            twin.save()
+
+    for twin in Order(pk=order.pk, item="new"), RushOrder(order_ptr=order, item="rush"):
+        twin._state.adding = False
+        twin.save()
+        assert rows(type(twin)) == {1: twin.item}
+
+    if django.VERSION >= (5, 2):
+        Order(pk=order.pk, item="forced").save(force_update=True)
+        assert rows(Order) == {1: "forced"}
+
+
+def test_a_copy_gets_new_ids_in_the_fields_that_were_cleared(shop):
+    parcel = Parcel.objects.create()
+    parcel.pk = parcel.label = None
+    parcel.save()
+    parcel.save()
+    assert list(Parcel.objects.values_list("id", "label")) == [(1, 2), (3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("unique", "meta", "warnings"),
+    [
+        (False, {}, ["idraft.W002"]),
+        (False, {"unique_together": [("number", "id")]}, ["idraft.W002"]),
+        (True, {}, []),
+        (False, {"unique_together": [("number",)]}, []),
+        (False, {"constraints": [models.UniqueConstraint(fields=["number"], name="one")]}, []),
+    ],
+)
+def test_the_checks_name_a_field_that_is_not_unique(shop, unique, meta, warnings):
+    with isolate_apps():
+
+        class Receipt(models.Model):
+            number = IdraftField(sequence="receipts", unique=unique)
+            Meta = type("Meta", (), {"app_label": "shop", **meta})
+
+        assert [message.id for message in Receipt.check()] == warnings
 
 
 def test_forms_and_the_admin(shop):

@@ -15,6 +15,7 @@ from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.db import models
+from django.db.models.signals import pre_save
 from django.dispatch import receiver
 
 from ._client import Client
@@ -64,6 +65,33 @@ def _not_yet_assigned() -> None:
     """
 
 
+def _never_update_new_objects(model: type[models.Model]) -> None:
+    """Skips the UPDATE that a raw or forced save tries even if the key has a default.
+
+    Django has no public way for a field to force an INSERT.
+    """
+    update = model._do_update
+
+    def update_unless_new(instance: models.Model, *args: Any, **kwargs: Any) -> Any:
+        is_new = instance._state.adding and getattr(instance._state, "has_new_key", False)
+        return False if is_new else update(instance, *args, **kwargs)
+
+    model._do_update = update_unless_new  # type: ignore[method-assign, assignment]
+
+
+@receiver(pre_save)
+def _fill_fixture(instance: models.Model, raw: bool, **kwargs: object) -> None:
+    """Does the work of the fields' pre_save, which a raw save, as by loaddata, leaves out."""
+    if not raw:
+        return
+    for field in (instance._meta.concrete_model or instance)._meta.local_fields:
+        if not isinstance(field, _SequenceField) or field.primary_key:
+            continue
+        # An object with a key may come from a dump, whose NULLs must stay.
+        if getattr(instance, field.attname) is None and (instance.pk is None or not field.null):
+            field.pre_save(instance, add=True)
+
+
 class _SequenceField(_Field):
     empty_strings_allowed = False
     non_db_attrs = (*_Field.non_db_attrs, "sequence")
@@ -77,9 +105,17 @@ class _SequenceField(_Field):
     def _next(self) -> int | str:
         raise NotImplementedError
 
+    def contribute_to_class(
+        self, cls: type[models.Model], name: str, private_only: bool = False
+    ) -> None:
+        super().contribute_to_class(cls, name, private_only)
+        if self.primary_key:
+            _never_update_new_objects(cls)
+
     def get_pk_value_on_save(self, instance: models.Model) -> int | str:
         # An object that was loaded, and whose key was then cleared to copy it, is new as well.
         instance._state.adding = True
+        instance._state.has_new_key = True  # type: ignore[attr-defined]
         return self._next()
 
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
@@ -101,7 +137,21 @@ class _SequenceField(_Field):
             get_client().sequence(self.sequence)  # this calls no node
         except (ImproperlyConfigured, InvalidError) as error:
             messages.append(checks.Warning(str(error), obj=self, id="idraft.W001"))
+        if not self._is_unique():
+            messages.append(
+                checks.Warning(
+                    "The field is not unique, so a copy of an object would repeat its ID.",
+                    hint="Add unique=True, and set the field to None in a copy.",
+                    obj=self,
+                    id="idraft.W002",
+                )
+            )
         return messages
+
+    def _is_unique(self) -> bool:
+        meta = self.model._meta
+        groups = [*meta.unique_together, *(each.fields for each in meta.total_unique_constraints)]
+        return self.unique or any(list(group) == [self.name] for group in groups)
 
 
 class IdraftField(_SequenceField, _BigIntegerField):
