@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 from fake import refuse
-from sqlalchemy import BigInteger, String, create_engine, insert, select
+from sqlalchemy import BigInteger, Column, MetaData, String, Table, create_engine, insert, select
 from sqlalchemy.exc import StatementError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
-from sqlalchemy.orm import DeclarativeBase, Session, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, Session, mapped_column
 
 import idraft
 import idraft.sqlalchemy
@@ -79,6 +79,54 @@ def test_a_refusal_fails_the_statement(cluster, session, order):
     with pytest.raises(StatementError) as caught:
         session.execute(insert(order), ROWS)
     assert isinstance(caught.value.orig, idraft.ExhaustedError)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda copy, order: copy,
+        lambda copy, order: copy.returning(order),
+        lambda copy, order: select(order).from_statement(copy.returning(order)),
+        lambda copy, order: select(copy.returning(order.id).cte()),
+    ],
+)
+def test_an_insert_from_a_select_is_refused(cluster, session, order, form):
+    copy = insert(order).from_select(["item"], select(order.item))
+    with pytest.raises(StatementError, match="from_select") as caught:
+        session.execute(form(copy, order))
+    assert isinstance(caught.value.orig, idraft.InvalidError)
+    assert cluster.issued == 0
+
+
+def test_a_select_may_supply_the_ids_itself(session, order):
+    session.add(order(id=1, code="a"))
+    session.execute(insert(order).from_select(["id", "code"], select(order.id + 1, order.code)))
+    assert session.scalars(select(order.id)).all() == [1, 2]
+
+
+def test_one_default_on_two_columns(cluster, session):
+    default = next_id(cluster.sequence(runway=0))
+    columns = [Column(name, BigInteger, default=default) for name in "ab"]
+    pairs = Table("pairs", MetaData(), *columns, Column("item", String))
+    pairs.create(session.connection())
+    session.execute(insert(pairs), ROWS)
+    assert session.execute(select(*columns)).all() == [(1, 2), (3, 4), (5, 6)]
+    assert cluster.issued == 6
+
+
+def test_a_dataclass(cluster, session):
+    class Base(MappedAsDataclass, DeclarativeBase):
+        pass
+
+    class Parcel(Base):
+        __tablename__ = "parcels"
+        id: Mapped[int] = mapped_column(
+            BigInteger, primary_key=True, init=False, insert_default=next_id(cluster.sequence())
+        )
+
+    Base.metadata.create_all(session.connection())
+    session.add_all([Parcel(), Parcel()])
+    assert session.scalars(select(Parcel.id)).all() == [1, 2]
 
 
 def test_an_async_engine(cluster):

@@ -8,15 +8,18 @@ an AsyncClient.
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar
+from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
 
+from sqlalchemy import Insert
 from sqlalchemy.engine.default import DefaultExecutionContext
+from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.util import await_only
 
 from ._arguments import MAX_COUNT
 from ._async import AsyncSequence
 from ._client import Sequence
+from ._errors import InvalidError
 
 __all__ = ["next_id", "next_text"]
 
@@ -37,10 +40,16 @@ def _default(take: Callable[[int], list[_T]]) -> Callable[[DefaultExecutionConte
     statements = WeakKeyDictionary[DefaultExecutionContext, Iterator[_T]]()
 
     def ids_for(rows: int) -> Iterator[_T]:
-        for done in range(0, rows, MAX_COUNT):
-            yield from take(min(rows - done, MAX_COUNT))
+        while True:  # once for each column that has this default
+            for done in range(0, rows, MAX_COUNT):
+                yield from take(min(rows - done, MAX_COUNT))
 
     def default(context: DefaultExecutionContext) -> _T:
+        if _inserts_from_select(context):
+            raise InvalidError(
+                "from_select() would give all its rows the same ID: fetch the rows, and insert "
+                "them as a list"
+            )
         # SQLAlchemy calls this for each set of parameters, or, if the rows are written into the
         # statement with values(), several times for its only set.
         rows = len(context.compiled_parameters)
@@ -49,6 +58,20 @@ def _default(take: Callable[[int], list[_T]]) -> Callable[[DefaultExecutionConte
         return next(statements.setdefault(context, ids_for(rows)))
 
     return default
+
+
+def _inserts_from_select(context: DefaultExecutionContext) -> bool:
+    """Reports whether the current column's default is for the rows of an INSERT ... SELECT."""
+    compiled = cast(SQLCompiler, context.compiled)
+    statements: list[object] = [cte.element for cte in compiled.ctes or ()]
+    if compiled.dml_compile_state:
+        statements.append(compiled.dml_compile_state.statement)
+    return any(
+        column.default is context.current_column.default
+        for statement in statements
+        if isinstance(statement, Insert) and statement.select is not None
+        for column in statement.table.columns
+    )
 
 
 def _result(value: _T | Awaitable[_T]) -> _T:
