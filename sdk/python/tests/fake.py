@@ -1,6 +1,7 @@
 """A cluster and a clock in memory, behind the real client."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl, urlsplit
 
 import idraft
@@ -68,7 +69,7 @@ class Cluster:
 
     def client(self, kind=idraft.Client, timeout=10, runway=60):
         client = kind.__new__(kind)
-        settings = Settings(lambda: self.nodes, lambda: self.clock, timeout, runway)
+        settings = Settings(lambda guard: self.nodes, lambda: self.clock, timeout, runway)
         client._local = ProcessLocal(settings)
         return client
 
@@ -111,3 +112,8 @@ def answer(status, body):
 
 def refuse(reason, status=409):
     return answer(status, {"reason": reason, "error": f"it is {reason}"})
+
+
+def on_another_thread(call):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(call).result()

@@ -11,14 +11,17 @@ from pathlib import Path
 import pytest
 
 SEQUENCES = Path(__file__).with_name("idraft.yaml")
+PROGRAMS = Path(__file__).with_name("programs")
+
+
+def missing(what):
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    stop(f"this test needs {what}")
 
 
 def program():
     path = os.environ.get("IDRAFT_BIN") or shutil.which("idraft")
-    if not path:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("this test needs idraft: put it on the PATH, or name it in IDRAFT_BIN")
-    return path
+    return path or missing("idraft: put it on the PATH, or name it in IDRAFT_BIN")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """The alarm for a cluster that has gone backwards."""
 
 import pytest
-from fake import dead, grant, refuse
+from fake import dead, grant, on_another_thread, refuse
 
 import idraft
 
@@ -54,7 +54,7 @@ def test_a_reply_that_was_overtaken_raises_no_alarm(cluster):
 
     def overtaken(*request):
         reply = grant(*request)
-        assert queue.next() == 2
+        assert on_another_thread(queue.next) == 2
         return reply
 
     cluster.script = [overtaken]
@@ -65,7 +65,7 @@ def test_a_reply_that_was_overtaken_raises_no_alarm(cluster):
 
 def test_each_attempt_sends_what_has_been_seen_by_then(cluster):
     queue = cluster.sequence(runway=0)
-    cluster.script = [lambda *request: (queue.next(), dead(*request))]
+    cluster.script = [lambda *request: (on_another_thread(queue.next), dead(*request))]
     assert queue.next() == 2
     assert [query.get("seen") for query in cluster.requests] == [None, None, "1"]
 

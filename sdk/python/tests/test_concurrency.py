@@ -85,7 +85,7 @@ def test_the_loop_runs_and_takes_held_ids_while_a_call_waits(cluster):
 
 
 def test_the_deadline_of_a_queued_call_runs_from_the_call(cluster, monkeypatch):
-    monkeypatch.setattr(idraft._process, "_MAX_ASYNC_THREADS", 1)
+    monkeypatch.setattr(idraft._threads, "_MAX_THREADS", 1)
     queued = threading.Event()
     cluster.fail(lambda *request: queued.wait(60) and paused(*request))
 

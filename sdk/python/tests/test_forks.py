@@ -7,13 +7,14 @@ import gc
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from servers import wait_until
+from servers import PROGRAMS, wait_until
 
 import idraft
 from idraft import _fork
@@ -26,7 +27,7 @@ pytestmark = [
 
 def fork_without_hooks():
     """Forks as uWSGI does. No other thread may be waiting for the GIL then."""
-    wait_until(lambda: not any(each.name == "idraft-refill" for each in threading.enumerate()))
+    wait_until(lambda: not any(each.name.startswith("idraft") for each in threading.enumerate()))
     return ctypes.PyDLL(None).fork()
 
 
@@ -126,7 +127,7 @@ def test_a_child_neither_uses_nor_closes_its_parents_connection(client, fork):
 def test_a_child_needs_none_of_its_parents_locks(client, fork):
     orders = with_open_block(client.sequence("orders"))
     process, runway = orders._bind()
-    owners = [process, process.scheduler, runway, runway.series, *process.failover._nodes]
+    owners = [process, process.scheduler.spawn.__self__, runway, runway.series]
     with contextlib.ExitStack() as held:
         for owner in owners:
             held.enter_context(owner._lock)
@@ -171,3 +172,25 @@ def test_an_async_client_works_in_a_child(endpoints):
     numbers += asyncio.run(take(orders))
     asyncio.run(client.close())
     assert len(set(numbers)) == 12
+
+
+def run(program, *arguments):
+    subprocess.run([sys.executable, PROGRAMS / program, *arguments], check=True, timeout=120)
+
+
+def test_a_child_exits_after_its_parent_used_an_async_client(endpoints):
+    run("exit_after_fork.py", *endpoints)
+
+
+@pytest.mark.parametrize(
+    "survivor",
+    [
+        "a_refill_and_a_caller_that_waits_for_it",
+        "a_gapless_call",
+        "a_background_refill",
+        "a_caller_that_is_starting_a_refill",
+        "a_tls_handshake",
+    ],
+)
+def test_a_greenlet_that_survives_a_fork_leaves_everything_to_the_parent(survivor):
+    run("gevent_fork.py", survivor)

@@ -144,3 +144,13 @@ def test_odd_names(client, name):
 def test_a_missing_sequence(client):
     with pytest.raises(idraft.NotFoundError, match="missing"):
         client.sequence("missing").next()
+
+
+def test_the_cluster_and_the_runway_refuse_numbers_of_text_alike(client):
+    random = client.sequence("random")
+    with pytest.raises(idraft.InvalidError, match="next_text") as by_cluster:
+        random.next()
+    random.next_text()
+    with pytest.raises(idraft.InvalidError) as by_runway:
+        random.next()
+    assert str(by_runway.value) == str(by_cluster.value)

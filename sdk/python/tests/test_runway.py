@@ -5,7 +5,7 @@ import gc
 import threading
 
 import pytest
-from fake import answer, dead, grant, refuse
+from fake import answer, dead, grant, on_another_thread, refuse
 
 import idraft
 from idraft import _process
@@ -119,7 +119,7 @@ def test_a_large_call_is_served_although_others_keep_taking(cluster):
     cluster.longest_ahead = 0
 
     def grant_while_another_takes(*request):
-        orders.next()
+        on_another_thread(orders.next)
         return grant(*request)
 
     cluster.fail(grant_while_another_takes)

@@ -6,9 +6,10 @@ import ssl
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+from ._connection import Endpoint
 from ._draw import SeriesName
 from ._errors import InvalidError
-from ._http import Endpoint, Node
+from ._http import Node
 from ._ids import MAX_ID
 from ._process import Settings
 from ._scheduler import Scheduler
@@ -38,7 +39,9 @@ def settings_for(
         raise InvalidError(f"timeout must be a number of seconds above 0, not {timeout!r}")
     if not _is_seconds(runway):
         raise InvalidError(f"runway must be a number of seconds, 0 or more, not {runway!r}")
-    return Settings(lambda: [Node(each, secret) for each in endpoints], Scheduler, timeout, runway)
+    return Settings(
+        lambda guard: [Node(each, secret, guard) for each in endpoints], Scheduler, timeout, runway
+    )
 
 
 def series_name(name: str, scope: str | None, date: datetime.date | None) -> SeriesName:

@@ -40,14 +40,14 @@ class AsyncSequence(Handle):
         shard_key: int | None = None,
     ) -> list[int]:
         """Returns from 1 to 100,000 IDs as numbers: all of them, or none."""
-        parts = await self._obtain_async(self._begin(count, True, key, note, shard_key))
+        parts = await self._obtain(self._begin(count, True, key, note, shard_key))
         return numbers_of(parts, shard_key)
 
     async def next_text(
         self, *, key: str | None = None, note: str | None = None, shard_key: int | None = None
     ) -> str:
         """Returns one ID as text: in its format, with its prefix and padding, or as a UUID."""
-        parts = await self._obtain_async(self._begin(1, False, key, note, shard_key))
+        parts = await self._obtain(self._begin(1, False, key, note, shard_key))
         return parts[0].as_texts(shard_key)[0]
 
     async def issue(
@@ -59,17 +59,17 @@ class AsyncSequence(Handle):
         shard_key: int | None = None,
     ) -> Issued:
         """Returns from 1 to 100,000 IDs of one period, as numbers and as text."""
-        parts = await self._obtain_async(self._begin(count, False, key, note, shard_key))
+        parts = await self._obtain(self._begin(count, False, key, note, shard_key))
         return issued_of(parts, shard_key)
 
-    async def _obtain_async(self, call: Call) -> list[Ids]:
+    async def _obtain(self, call: Call) -> list[Ids]:
         process, runway = self._bind()
-        if parts := runway.take_held(call):
-            process.retain(runway)
+        if parts := process.take_held(runway, call):
             return parts
         # The call's deadline is already running. Those ahead of it in the queue end sooner.
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(process.executor, self._obtain, call)
+        parts = await asyncio.wrap_future(process.submit(runway, call))
+        process.guard.check()
+        return parts
 
 
 class AsyncClient(Shared):

@@ -9,6 +9,7 @@ from ._arguments import series_name, settings_for
 from ._handle import Handle, Shared
 from ._ids import Ids
 from ._process import ProcessLocal
+from ._runway import Call
 
 
 class Issued(NamedTuple):
@@ -71,6 +72,10 @@ class Sequence(Handle):
         """Returns from 1 to 100,000 IDs of one period, as numbers and as text."""
         return issued_of(self._obtain(self._begin(count, False, key, note, shard_key)), shard_key)
 
+    def _obtain(self, call: Call) -> list[Ids]:
+        process, runway = self._bind()
+        return process.obtain(runway, call)
+
 
 class Client(Shared):
     """A client of one cluster, safe for threads and forks. It connects on its first call.
@@ -104,7 +109,10 @@ class Client(Shared):
         return Sequence(self._local, series_name(name, scope, date))
 
     def close(self) -> None:
-        """Closes the connections. The IDs that the client still holds are never issued."""
+        """Closes the connections. The IDs that the client still holds are never issued.
+
+        It never waits, so a signal handler may call it.
+        """
         self._local.close()
 
     def __enter__(self) -> "Client":

@@ -73,6 +73,10 @@ class ClockError(IdraftError):
     reason = "clock"
 
 
+class ForkedError(UnavailableError):
+    """The call belongs to the process from which this one was forked."""
+
+
 class AttemptError(Exception):
     """An attempt on one node got no usable answer. Failover handles it; callers never see it."""
 
@@ -101,3 +105,7 @@ def error_for(reason: str, message: str) -> IdraftError:
 
 def closed_error() -> RuntimeError:
     return RuntimeError("the idraft client is closed")
+
+
+def text_only_error(sequence: str) -> InvalidError:
+    return InvalidError(f"the IDs of sequence {sequence!r} are text: use next_text")

@@ -10,6 +10,7 @@ from ._draw import Reply
 from ._errors import (
     AttemptError,
     ConflictError,
+    ForkedError,
     LimitError,
     MalformedReplyError,
     OldNodeError,
@@ -49,6 +50,8 @@ class Failover:
             index = self._current
             try:
                 reply = attempt(self._nodes[index], min(began + policy.attempt_timeout, deadline))
+            except ForkedError:
+                raise
             except StaleConnectionError:
                 maybe_granted = True
                 continue  # on the same node, with a new connection

@@ -1,11 +1,9 @@
 """The path of a call, which the synchronous and the asynchronous client share."""
 
-import secrets
 from typing import NoReturn, SupportsIndex, TypeVar
 
 from ._arguments import check_call
-from ._draw import Request, SeriesName
-from ._ids import Ids
+from ._draw import SeriesName
 from ._process import Process, ProcessLocal
 from ._runway import Call, Runway
 
@@ -55,23 +53,3 @@ class Handle(Shared):
         if runway.guard is not process.guard:
             runway = self._runway = process.runway(self._name)
         return process, runway
-
-    def _obtain(self, call: Call) -> list[Ids]:
-        """Returns the call's IDs from the runway or, if that cannot serve it, from the cluster."""
-        process, runway = self._bind()
-        parts = runway.take(call) or [runway.series.draw(_direct(call), call.deadline).ids]
-        process.retain(runway)
-        return parts
-
-
-def _direct(call: Call) -> Request:
-    # The sequence may be gapless, and then only a key keeps a retry from leaving a gap. It comes
-    # from the system's generator, whose state a fork does not copy.
-    return Request(
-        call.count,
-        key=call.key or secrets.token_urlsafe(16),
-        key_optional=call.key is None,
-        note=call.note,
-        shard_key=call.shard_key,
-        numeric=call.numeric,
-    )

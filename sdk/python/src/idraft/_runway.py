@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from ._demand import Demand
 from ._draw import Limits, Reply, Request
-from ._errors import BackwardsError, IdraftError, InvalidError, closed_error
+from ._errors import BackwardsError, IdraftError, closed_error, text_only_error
 from ._fork import ForkGuard
 from ._ids import Ids
 from ._locks import holding, synchronized
@@ -149,9 +149,9 @@ class Runway:
                 return parts
         return None
 
-    @synchronized
-    def drop(self) -> None:
-        self._drop()
+    def close(self) -> None:
+        """Ends the hot path, once the failover is closed. It takes no lock."""
+        self._block = _NO_BLOCK
 
     def _can_serve(self, call: Call) -> bool:
         return (
@@ -169,7 +169,7 @@ class Runway:
             try:
                 reply = self.series.draw(step, call.deadline)
             except BackwardsError:
-                self.drop()
+                self._discard_all()
                 raise
             refills += 1
         return step
@@ -229,6 +229,10 @@ class Runway:
         self._add(reply)
 
     @synchronized
+    def _discard_all(self) -> None:
+        self._drop()
+
+    @synchronized
     def _went_backwards(self, error: BackwardsError) -> None:
         self._drop()
         self._backwards = error
@@ -240,6 +244,7 @@ class Runway:
     # The callers of the methods below hold the lock.
 
     def _take(self, call: Call) -> list[Ids] | None:
+        self.guard.check()
         if self.series.failover.closed:
             raise closed_error()
         if self._backwards:
@@ -250,9 +255,7 @@ class Runway:
         used = self._close_block()
         self._batches = [batch for batch in self._batches if batch.serves(call.began)]
         if call.numeric and self._batches and not self._batches[0].ids.values:
-            raise InvalidError(
-                f"the IDs of sequence {self.series.name.sequence!r} are text: use next_text"
-            )
+            raise text_only_error(self.series.name.sequence)
         if self._held() < call.count:
             return None
 
@@ -272,6 +275,8 @@ class Runway:
         if batch.ids.values:
             share = min(self._target(), self._held()) // _BLOCKS_PER_RUNWAY
             self._block = _Block(batch, min(most, share))
+            if self.series.failover.closed:  # during this call
+                self.close()
 
     def _close_block(self) -> int:
         """Returns how many of the block's numbers were used."""

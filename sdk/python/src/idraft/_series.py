@@ -5,7 +5,7 @@ import threading
 from typing import NamedTuple
 
 from ._draw import Reply, Request, SeriesName, decode, encode
-from ._errors import BackwardsError
+from ._errors import BackwardsError, InvalidError, text_only_error
 from ._failover import Failover
 from ._http import Node
 from ._locks import synchronized
@@ -42,7 +42,13 @@ class Series:
                 self._record(reply)
             return reply
 
-        return self.failover.call(attempt, deadline, own_key=request.key_optional)
+        try:
+            return self.failover.call(attempt, deadline, own_key=request.key_optional)
+        except InvalidError as error:
+            # The node cannot name this client's method.
+            if str(error).endswith(": ask for text"):
+                raise text_only_error(self.name.sequence) from None
+            raise
 
     def _check(self, reply: Reply, seen: SeenPeriods) -> None:
         known = _position(seen, reply.ids.period)
