@@ -53,12 +53,34 @@ class Parcel(Model):
     label = IdraftField(sequence="labels", unique=True, null=True)
 
 
+class Keyed(Model):
+    id = IdraftField(sequence="notes", primary_key=True)
+
+    class Meta:
+        abstract = True
+        app_label = "shop"
+
+
+class Locked(models.Model):
+    """Stands for the mixins that add a condition to each UPDATE."""
+
+    class Meta:
+        abstract = True
+
+    def _do_update(self, *args, **kwargs):
+        raise PermissionError
+
+
+class Note(Keyed, Locked):
+    pass
+
+
 @pytest.fixture
 def shop(cluster, monkeypatch):
     """Empty tables, and a cluster whose `issued` counts every ID that is taken."""
     client = cluster.client(runway=0)
     monkeypatch.setattr(idraft.django, "get_client", lambda: client)
-    tables = [Order, RushOrder, Line, Ticket, Parcel]
+    tables = [Order, RushOrder, Line, Ticket, Parcel, Note]
     with connection.schema_editor() as editor:
         for model in tables:
             editor.create_model(model)
@@ -161,6 +183,27 @@ def test_a_new_object_with_the_key_of_a_row_updates_it_only_if_told_to(shop):
     if django.VERSION >= (5, 2):
         Order(pk=order.pk, item="forced").save(force_update=True)
         assert rows(Order) == {1: "forced"}
+
+
+def test_a_mixin_still_sees_each_update(shop):
+    note = Note.objects.create()
+    with pytest.raises(PermissionError):
+        note.save()
+
+
+def test_an_object_whose_insert_failed_can_be_given_the_key_of_a_row(shop):
+    Order.objects.bulk_create([Order(pk=1), Order(pk=9)])
+    order = Order(item="new")
+    with pytest.raises(IntegrityError):
+        order.save()
+    order.pk = 9
+    order.save_base(raw=True)
+    assert rows(Order) == {1: "", 9: "new"}
+
+
+def test_a_raw_save_adds_a_child_and_leaves_its_parent_alone(shop):
+    RushOrder(order_ptr=Order.objects.create(item="old")).save_base(raw=True)
+    assert rows(RushOrder) == {1: "old"}
 
 
 def test_a_copy_gets_new_ids_in_the_fields_that_were_cleared(shop):

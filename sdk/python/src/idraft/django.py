@@ -65,16 +65,28 @@ def _not_yet_assigned() -> None:
     """
 
 
+def _drawn_keys(instance: models.Model) -> list[int | str]:
+    """Returns the keys that idraft has given an object. One with several parents has several."""
+    keys: list[int | str] = vars(instance._state).setdefault("idraft_keys", [])
+    return keys
+
+
 def _never_update_new_objects(model: type[models.Model]) -> None:
     """Skips the UPDATE that a raw or forced save tries even if the key has a default.
 
     Django has no public way for a field to force an INSERT.
     """
-    update = model._do_update
+    own_update = vars(model).get("_do_update")
 
-    def update_unless_new(instance: models.Model, *args: Any, **kwargs: Any) -> Any:
-        is_new = instance._state.adding and getattr(instance._state, "has_new_key", False)
-        return False if is_new else update(instance, *args, **kwargs)
+    def update_unless_new(
+        instance: Any, queryset: object, using: str, key: object, *args: Any, **kwargs: Any
+    ) -> Any:
+        if instance._state.adding and key in _drawn_keys(instance):
+            return False
+        if own_update:
+            return own_update(instance, queryset, using, key, *args, **kwargs)
+        inherited: Any = super(model, instance)
+        return inherited._do_update(queryset, using, key, *args, **kwargs)
 
     model._do_update = update_unless_new  # type: ignore[method-assign, assignment]
 
@@ -115,8 +127,9 @@ class _SequenceField(_Field):
     def get_pk_value_on_save(self, instance: models.Model) -> int | str:
         # An object that was loaded, and whose key was then cleared to copy it, is new as well.
         instance._state.adding = True
-        instance._state.has_new_key = True  # type: ignore[attr-defined]
-        return self._next()
+        key = self._next()
+        _drawn_keys(instance).append(key)
+        return key
 
     def pre_save(self, model_instance: models.Model, add: bool) -> Any:
         if add and getattr(model_instance, self.attname) in self.empty_values:
