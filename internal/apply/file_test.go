@@ -76,6 +76,13 @@ func TestFormsOfOneFile(t *testing.T) {
 	}
 }
 
+func TestValuesThatRightlyTakeSeveralLines(t *testing.T) {
+	got := definitions(t, "sequences:\n  - name: a b # c\n    start: &s\n      5\n    description: see\n      https://wiki\n")
+	if d := got[0]; d.Name != "a b" || d.Start != 5 || d.Description != "see https://wiki" {
+		t.Errorf("got %+v", d)
+	}
+}
+
 func TestMistakesAreNamedByLine(t *testing.T) {
 	const top = "sequences:\n  - name: first\n  - name: a\n" // the next line is 4
 	for text, want := range map[string]string{
@@ -94,28 +101,29 @@ func TestMistakesAreNamedByLine(t *testing.T) {
 		top + "  - max: 5":     "f:4: this entry has no name",
 		top + `  - name: ""`:   "f:4: the sequence name is empty",
 
-		top + "    range_size: 5":             `f:4: unknown key "range_size": did you mean range-size?`,
-		top + "    keepPeriods: 5":            "did you mean keep-periods?",
-		top + "    --max: 5":                  "did you mean max?",
-		top + "    if-missing: true":          "the keys are name and the flags",
-		top + "    max: 5\n    max: 6":        `f:5: the key "max" is already given on line 4`,
-		top + "    max: 1e3":                  `f:4: invalid max "1e3": must be a whole number`,
-		top + "    max: 0x10":                 "must be a whole number",
-		top + "    max: 9223372036854775808":  "must be at most 9223372036854775807",
-		top + "    width: 4294967297":         "must be at most 2147483647",
-		top + "    scoped: yes":               "must be true or false",
-		top + "    max: [5]":                  "f:4: max takes one value, not a list",
-		top + "    format: {n:6}":             "f:4: format takes one value: put it in quotes",
-		top + "    prefix: INV #":             `f:4: YAML takes "#" for a comment`,
-		top + "    format: A{n} #{check}":     `so format would be "A{n}"`,
-		top + "    prefix: A-\n      width:5": `f:4: prefix goes on into the next line`,
-		top + "      mode:ordered":            `f:3: name goes on into the next line`,
-		top + "    prefix: #":                 "f:4: prefix has no value",
-		top + "    prefix: ~":                 "f:4: prefix is ~: leave the key out",
-		top + "    prefix: !env P":            "f:4: prefix has the unknown tag !env",
-		top + "    <<: 5":                     "f:4: << takes an alias",
-		top + "  - &b {name: b, <<: *b}":      "f:4: the anchor &b merges itself",
-		top + "  - &b {name: b}\n  - *b":      `f:5: sequence "b" is already defined on line 4`,
+		top + "    range_size: 5":                 `f:4: unknown key "range_size": did you mean range-size?`,
+		top + "    keepPeriods: 5":                "did you mean keep-periods?",
+		top + "    --max: 5":                      "did you mean max?",
+		top + "    if-missing: true":              "the keys are name and the flags",
+		top + "    max: 5\n    max: 6":            `f:5: the key "max" is already given on line 4`,
+		top + "    max: 1e3":                      `f:4: invalid max "1e3": must be a whole number`,
+		top + "    max: 0x10":                     "must be a whole number",
+		top + "    max: 9223372036854775808":      "must be at most 9223372036854775807",
+		top + "    width: 4294967297":             "must be at most 2147483647",
+		top + "    scoped: yes":                   "must be true or false",
+		top + "    max: [5]":                      "f:4: max takes one value, not a list",
+		top + "    format: {n:6}":                 "f:4: format takes one value: put it in quotes",
+		top + "    prefix: INV #":                 `f:4: YAML takes "#" for a comment`,
+		top + "    format: A{n} #{check}":         `so format would be "A{n}"`,
+		top + "    prefix: A-\n      width:5":     `f:4: prefix goes on into the next line`,
+		top + "    description: a\n      start:5": "f:4: description goes on into the next line",
+		top + "      mode:ordered":                `f:3: name goes on into the next line`,
+		top + "    prefix: #":                     "f:4: prefix has no value",
+		top + "    prefix: ~":                     "f:4: prefix is ~: leave the key out",
+		top + "    prefix: !env P":                "f:4: prefix has the unknown tag !env",
+		top + "    <<: 5":                         "f:4: << takes an alias",
+		top + "  - &b {name: b, <<: *b}":          "f:4: the anchor &b merges itself",
+		top + "  - &b {name: b}\n  - *b":          `f:5: sequence "b" is already defined on line 4`,
 
 		top + "    reset: daily\n    zone: Mars\n    max: 9": `f:5: sequence "a": unknown zone "Mars"`,
 		top + "    start: 9\n    max: 5":                     `f:5: sequence "a": start 9 is above max 5`,

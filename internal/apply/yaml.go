@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/idraft/idraft/internal/attribute"
 )
 
 const (
@@ -20,8 +22,7 @@ const (
 // YAML's own types would turn no into false, 010 into 8, and a large number into a float.
 type walker struct {
 	mistakes
-	// source is the text, line by line.
-	source []string
+	source string
 	// merged has the pairs of each mapping, so that one is merged once however often it is used.
 	// They are nil while the mapping is being read.
 	merged map[*yaml.Node][]pair
@@ -33,7 +34,7 @@ func newWalker(file string) *walker {
 
 // documents returns the root of each document that is not empty.
 func (w *walker) documents(text string) []*yaml.Node {
-	w.source = strings.SplitAfter(text, "\n")
+	w.source = text
 	roots, err := decode(text)
 	if err != nil {
 		w.addSyntaxError(err)
@@ -60,7 +61,7 @@ var syntaxErrorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
 // addSyntaxError finds the line of err, as the first at which the text so far has that error. The
 // library's own line may be missing, or that on which the whole list begins.
 func (w *walker) addSyntaxError(err error) {
-	lines := w.source
+	lines := strings.SplitAfter(w.source, "\n")
 	i := sort.Search(len(lines)-1, func(i int) bool {
 		_, soFar := decode(strings.Join(lines[:i+1], ""))
 		return soFar != nil && soFar.Error() == err.Error()
@@ -142,10 +143,10 @@ func (w *walker) scalar(p pair) (text string, ok bool) {
 		w.addf(p.line, "%s has no value: give one, in quotes if it begins with # or &", p.key)
 	case v.Style == 0 && strings.TrimSpace(v.Value) != v.Value:
 		w.addf(p.line, "%s %q begins or ends with a special space: remove it, or put the value in quotes", p.key, v.Value)
-	case v.Style == 0 && p.key != "description" && !w.isOnOneLine(v):
+	case v.Style == 0 && w.swallowsALine(p):
 		w.addf(p.line, "%s goes on into the next line, as %q: a key needs the indentation of the others, and a space after its colon", p.key, v.Value)
 	case v.Style == 0 && slices.Contains(mayHoldHash, p.key) && v.LineComment != "" && !strings.HasPrefix(v.LineComment, "# "):
-		w.addf(p.line, "YAML takes %q for a comment, so %s would be %q: put the value in quotes", v.LineComment, p.key, v.Value)
+		w.addf(p.line, "YAML takes %q for a comment, so %s would be %q: put the value in quotes, or begin the comment with \"# \"", v.LineComment, p.key, v.Value)
 	case v.Style&(yaml.FoldedStyle|yaml.LiteralStyle) != 0:
 		return strings.TrimSuffix(v.Value, "\n"), true // no attribute can hold a line end
 	default:
@@ -157,8 +158,20 @@ func (w *walker) scalar(p pair) (text string, ok bool) {
 // mayHoldHash lists the keys whose text may have a # in it, and can never be corrected.
 var mayHoldHash = []string{"name", "prefix", "format"}
 
-func (w *walker) isOnOneLine(scalar *yaml.Node) bool {
-	return scalar.Line <= len(w.source) && strings.Contains(w.source[scalar.Line-1], scalar.Value)
+// swallowsALine reports whether YAML has joined a mistyped line to a value without quotes. Only a
+// description may rightly be long enough for several lines, if none of them looks like a key.
+func (w *walker) swallowsALine(p pair) bool {
+	words := strings.Fields(p.value.Value)
+	if len(words) < 2 || p.key == "description" && !slices.ContainsFunc(words[1:], beginsWithKey) {
+		return false
+	}
+	return !strings.Contains(w.source, p.value.Value) // the line end has become a space
+}
+
+func beginsWithKey(word string) bool {
+	key, _, hasColon := strings.Cut(word, ":")
+	_, known := attribute.Named(key)
+	return hasColon && (known || key == "name")
 }
 
 func resolve(n *yaml.Node) *yaml.Node {
