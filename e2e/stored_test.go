@@ -266,6 +266,9 @@ var storeAs = flag.String("store", "", "write this version's files to a new fold
 //
 //	go test ./e2e -run ThisVersionStores -store format-3
 func TestWhatThisVersionStoresOpensWhole(t *testing.T) {
+	if *storeAs == "" {
+		onlyInCI(t)
+	}
 	t.Parallel()
 	dir, c := t.TempDir(), newCluster(t, 3, "--snapshot-every", "1")
 	s := newDirectory(t)

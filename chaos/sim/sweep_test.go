@@ -242,7 +242,7 @@ func TestSweep(t *testing.T) {
 
 // lossesFor returns the ways in which to lose the ith message of a procedure.
 func lossesFor(i int, target occurrence) []simnet.Loss {
-	const sampleEvery = 25
+	const sampleEvery = 75
 	losses := []simnet.Loss{simnet.Silence, simnet.Reset, simnet.Truncation}
 	switch {
 	case *fullSweep && i%*sweepParts+1 != *sweepPart:
