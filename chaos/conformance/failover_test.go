@@ -143,11 +143,11 @@ func TestALostReplyLeavesNoGap(t *testing.T) {
 	s.each(func(c *caller) error { return c.next(2, "gapless") }) // after these, a call is one request
 
 	issued := func() int {
-		peeked, err := idraftv1.NewIDServiceClient(s.admin.Conn()).Peek(t.Context(), &idraftv1.PeekRequest{Sequence: "gapless"})
+		granted, err := s.peek("gapless")
 		if err != nil {
 			t.Error(err)
 		}
-		return int(peeked.GetValue())
+		return int(granted)
 	}
 	want := 3 * len(s.callers)
 	mute.Store(true)
@@ -201,6 +201,29 @@ func (m muted) Write(data []byte) (int, error) {
 	return m.Writer.Write(data)
 }
 
+// awaitRunway waits until the cluster has granted at least size IDs of a sequence that its only
+// client has not handed out. It takes a few meanwhile, since a failed refill may wait for a call.
+func (c *caller) awaitRunway(sequence string, size int64) error {
+	s := c.scenario
+	return poll.Until(s.Context(), must.Timeout, "a long runway", func() error {
+		numbers, err := c.take(call{method: next, sequence: sequence, count: 100})
+		if err != nil {
+			return err
+		}
+		granted, err := s.peek(sequence)
+		if held := granted - numbers[len(numbers)-1]; err == nil && held < size {
+			err = fmt.Errorf("it has %d IDs", held)
+		}
+		return err
+	})
+}
+
+// peek returns the highest ID that a counter has granted.
+func (s *scenario) peek(sequence string) (int64, error) {
+	peeked, err := idraftv1.NewIDServiceClient(s.admin.Conn()).Peek(s.Context(), &idraftv1.PeekRequest{Sequence: sequence})
+	return peeked.GetValue(), err
+}
+
 func TestAnOutage(t *testing.T) {
 	const (
 		used = 20_000
@@ -219,7 +242,10 @@ func TestAnOutage(t *testing.T) {
 	succeed := func(c *caller, count int, sequences ...string) error {
 		return poll.Until(t.Context(), must.Timeout, "a success", func() error { return c.next(count, sequences...) })
 	}
-	s.each(func(c *caller) error { return errors.Join(succeed(c, 1, "ordered"), succeed(c, used, c.name)) })
+	s.each(func(c *caller) error {
+		// The last call gives the reply to a refill time to arrive.
+		return errors.Join(succeed(c, used, c.name), c.awaitRunway(c.name, 2*duringOutage), succeed(c, 1, "ordered"))
+	})
 
 	restart, _ := s.cluster.Kill(s.cluster.Nodes())
 	s.each(func(c *caller) error {
