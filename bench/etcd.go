@@ -19,9 +19,10 @@ import (
 
 // An etcdCluster is three etcd processes with default timers.
 type etcdCluster struct {
-	nodes  []*server
-	conns  []*grpc.ClientConn
-	leader int
+	nodes     []*server
+	endpoints []string
+	conns     []*grpc.ClientConn
+	leader    int
 }
 
 // start starts the nodes and waits for a leader. The caller must call close, even if it fails.
@@ -54,15 +55,19 @@ func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 		if err := l.awaitReady(ctx, listening(address)); err != nil {
 			return err
 		}
-		// The flow-control windows are those of idraft's client.
-		conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
-			grpc.WithNoProxy(), grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(4<<20))
+		conn, err := dialEtcd(address)
 		if err != nil {
 			return err
 		}
-		c.nodes, c.conns = append(c.nodes, p), append(c.conns, conn)
+		c.nodes, c.endpoints, c.conns = append(c.nodes, p), append(c.endpoints, address), append(c.conns, conn)
 	}
 	return l.awaitReady(ctx, c.findLeader)
+}
+
+// dialEtcd uses the flow-control windows of idraft's client.
+func dialEtcd(address string) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithNoProxy(), grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(4<<20))
 }
 
 func (c *etcdCluster) findLeader(ctx context.Context) error {

@@ -94,7 +94,7 @@ func (c *cluster) findLeader(ctx context.Context) error {
 	return nil
 }
 
-// sequence makes a sequence with a client of its own, which the caller closes.
+// sequence makes a sequence that is named after its mode, with a client that the caller closes.
 func (c *cluster) sequence(ctx context.Context, mode ids.Mode) (*client.Client, *client.Sequence, error) {
 	conn, err := client.New(client.Config{Endpoints: c.endpoints})
 	if err != nil {
@@ -120,31 +120,44 @@ func idraftTarget(ctx context.Context, endpoint, front, address string, mode ids
 	}
 }
 
-func measureIdraft(ctx context.Context, l *lab) error {
+// recordClient measures a sequence of the given mode through one shared Go client.
+func (l *lab) recordClient(ctx context.Context, c *cluster, r row, mode ids.Mode) error {
+	return l.record(ctx, r, idraftTarget(ctx, c.endpoints[c.leader], "client", "", mode))
+}
+
+func measureUnique(ctx context.Context, l *lab) error {
 	c, err := l.startIdraft(ctx)
 	if err != nil {
 		return err
 	}
-	for _, m := range []struct {
-		row       row
-		front     string
-		addresses []string
-		mode      ids.Mode
-	}{
-		{uniqueClient, "client", make([]string, len(c.nodes)), ids.Unique},
-		{uniqueUnary, "grpc", c.endpoints, ids.Unique},
-		{orderedClient, "client", make([]string, len(c.nodes)), ids.Ordered},
-		{gaplessClient, "client", make([]string, len(c.nodes)), ids.Gapless},
-		{redisFront, "redis", c.redis, ids.Ordered},
-	} {
-		if err := l.awaitReady(ctx, c.findLeader); err != nil {
-			return err
-		}
-		if err := l.record(ctx, m.row, idraftTarget(ctx, c.endpoints[c.leader], m.front, m.addresses[c.leader], m.mode)); err != nil {
-			return err
-		}
+	if err := l.recordClient(ctx, c, uniqueClient, ids.Unique); err != nil {
+		return err
 	}
-	return nil
+	return l.record(ctx, uniqueUnary, idraftTarget(ctx, c.endpoints[c.leader], "grpc", c.endpoints[c.leader], ids.Unique))
+}
+
+func measureOrdered(ctx context.Context, l *lab) error {
+	c, err := l.startIdraft(ctx)
+	if err != nil {
+		return err
+	}
+	return l.recordClient(ctx, c, orderedClient, ids.Ordered)
+}
+
+func measureGapless(ctx context.Context, l *lab) error {
+	c, err := l.startIdraft(ctx)
+	if err != nil {
+		return err
+	}
+	return l.recordClient(ctx, c, gaplessClient, ids.Gapless)
+}
+
+func measureRedisFront(ctx context.Context, l *lab) error {
+	c, err := l.startIdraft(ctx)
+	if err != nil {
+		return err
+	}
+	return l.record(ctx, redisFront, idraftTarget(ctx, c.endpoints[c.leader], "redis", c.redis[c.leader], ids.Ordered))
 }
 
 // lap is the number of IDs between readings of the clock, since a reading costs more than an ID.

@@ -11,9 +11,11 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -33,9 +35,13 @@ type system struct {
 // in the machine's speed affects the comparison least.
 var systems = []system{
 	{"noop", measureNoop},
-	{"idraft", measureIdraft},
+	{"ordered", measureOrdered},
+	{"unique", measureUnique},
+	{"front", measureRedisFront},
 	{"redis", measureRedis},
+	{"gapless", measureGapless},
 	{"etcd", measureEtcd},
+	{"separate", measureSeparate},
 	{"zookeeper", measureZooKeeper},
 	{"postgresql", measurePostgres},
 	{"mariadb", measureMariaDB},
@@ -62,10 +68,18 @@ func run() error {
 	flag.DurationVar(&l.duration, "duration", 1500*time.Millisecond, "length of one measurement")
 	flag.IntVar(&l.repeats, "repeats", 3, "measurements behind each median")
 	only := flag.String("only", strings.Join(names, ","), "`NAME,...` of what to measure")
+	callers := flag.String("callers", "1,64,1000", "`N,...` concurrent callers")
 	chart := flag.String("chart", "", "write an SVG chart to `FILE`")
 	flag.Parse()
 	if l.duration <= 0 || l.repeats < 1 || flag.NArg() > 0 {
 		return errors.New("-duration and -repeats must be positive, and there are no arguments")
+	}
+	for _, text := range strings.Split(*callers, ",") {
+		n, err := strconv.Atoi(text)
+		if err != nil || n < 1 {
+			return fmt.Errorf("-callers takes positive numbers, not %q", text)
+		}
+		l.callers = append(l.callers, n)
 	}
 	chosen := strings.Split(*only, ",")
 	for _, name := range chosen {
@@ -109,6 +123,7 @@ func run() error {
 	return failures
 }
 
+// manyCallers is the number of callers in the chart, and the most that a database is given.
 const manyCallers = 64
 
 // A row is one way of getting IDs, and one line of the table of results.
@@ -124,6 +139,9 @@ var (
 	uniqueUnary   = row{"idraft unique, unary stub", true}
 	orderedClient = row{"idraft ordered", true}
 	gaplessClient = row{"idraft gapless", true}
+	orderedApart  = row{"idraft ordered, a client each", true}
+	gaplessApart  = row{"idraft gapless, a client each", true}
+	etcdApart     = row{"etcd Put, a connection each", true}
 	redisFront    = row{"idraft ordered, Redis front", true}
 	redisBatched  = row{"Redis INCRBY, callers batched", false}
 	redisIncr     = row{"Redis INCR, no persistence", false}
@@ -150,6 +168,7 @@ type figure struct {
 type lab struct {
 	duration time.Duration
 	repeats  int
+	callers  []int
 
 	dir     string
 	binary  string
@@ -177,10 +196,18 @@ func (l *lab) close() {
 	}
 }
 
-// record measures r with one caller and with many, and keeps the medians of the
+// record measures r with each number of callers, and keeps the medians of the
 // repeats. Each repeat opens a fresh target.
 func (l *lab) record(ctx context.Context, r row, open func() (bench.Target, error)) error {
-	for _, callers := range []int{1, manyCallers} {
+	return l.recordUpTo(ctx, math.MaxInt, r, open)
+}
+
+// recordUpTo is record for a system that takes only so many callers.
+func (l *lab) recordUpTo(ctx context.Context, limit int, r row, open func() (bench.Target, error)) error {
+	for _, callers := range l.callers {
+		if callers > limit {
+			continue
+		}
 		var rates []float64
 		var p50s, p99s []time.Duration
 		for range l.repeats {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -15,7 +16,9 @@ import (
 const (
 	idraftKill = "idraft, kill -9"
 	idraftTerm = "idraft, SIGTERM"
+	idraftStop = "idraft, SIGSTOP"
 	etcdKill   = "etcd, kill -9"
+	etcdStop   = "etcd, SIGSTOP"
 
 	// settleTime is how long callers run before a fault, and after the recovery.
 	settleTime = 500 * time.Millisecond
@@ -45,7 +48,9 @@ func measureOutages(ctx context.Context, l *lab) error {
 	}{
 		{idraftKill, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGKILL) }},
 		{idraftTerm, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGTERM) }},
-		{etcdKill, func() (outage, error) { return l.etcdOutage(ctx) }},
+		{idraftStop, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGSTOP) }},
+		{etcdStop, func() (outage, error) { return l.etcdOutage(ctx, syscall.SIGSTOP) }},
+		{etcdKill, func() (outage, error) { return l.etcdOutage(ctx, syscall.SIGKILL) }},
 	} {
 		var all outage
 		var gaps []time.Duration
@@ -75,7 +80,12 @@ func measureOutage(ctx context.Context, leader *server, signal syscall.Signal, c
 	}
 	// Sending the signal from a timer lets it fall in the middle of a call. If it cannot
 	// be sent, the loop times out.
-	fault := time.AfterFunc(settleTime, func() { _ = leader.Signal(signal) })
+	var paused atomic.Bool
+	fault := time.AfterFunc(settleTime, func() {
+		if leader.Signal(signal) == nil && signal == syscall.SIGSTOP {
+			paused.Store(leader.AwaitPaused(startStopTimeout) == nil)
+		}
+	})
 	defer fault.Stop()
 	start := time.Now()
 	last := start
@@ -83,7 +93,7 @@ func measureOutage(ctx context.Context, leader *server, signal syscall.Signal, c
 		if ctx.Err() != nil || time.Since(start) > 30*time.Second {
 			return o, errors.New("the cluster did not recover")
 		}
-		gone := !leader.Alive()
+		gone := !leader.Alive() || paused.Load()
 		if call() != nil {
 			o.errors++
 			continue
@@ -158,7 +168,7 @@ func callSteadily(call func() error) (stop func() (failed int, longest time.Dura
 	}
 }
 
-func (l *lab) etcdOutage(ctx context.Context) (outage, error) {
+func (l *lab) etcdOutage(ctx context.Context, signal syscall.Signal) (outage, error) {
 	var c etcdCluster
 	defer c.close()
 	if err := c.start(ctx, l); err != nil {
@@ -166,7 +176,7 @@ func (l *lab) etcdOutage(ctx context.Context) (outage, error) {
 	}
 	at := c.leader
 	// Like idraft's client, one call tries node after node for ten seconds.
-	return measureOutage(ctx, c.nodes[c.leader], syscall.SIGKILL, func() error {
+	return measureOutage(ctx, c.nodes[c.leader], signal, func() error {
 		for start := time.Now(); ; at = (at + 1) % len(c.conns) {
 			attempt, cancel := context.WithTimeout(ctx, etcdAttemptTimeout)
 			_, err := etcdRevision(attempt, c.conns[at])

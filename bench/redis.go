@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"runtime"
+	"slices"
 	"strconv"
 
 	"github.com/idraft/idraft/ids"
@@ -30,18 +31,18 @@ func measureRedis(ctx context.Context, l *lab) error {
 	if err := l.record(ctx, redisIncr, func() (bench.Target, error) { return bench.Redis(a[0], "", "id"), nil }); err != nil {
 		return err
 	}
-	return l.record(ctx, redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0]), nil })
+	return l.record(ctx, redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0], slices.Max(l.callers)), nil })
 }
 
 // batchedRedis does for Redis what idraft's Go client does: the callers that are
 // waiting share one INCRBY on one connection.
-func batchedRedis(ctx context.Context, address string) bench.Target {
+func batchedRedis(ctx context.Context, address string, callers int) bench.Target {
 	conn := &redisclient.Client{Address: address, SharedContext: true}
 	type answer struct {
 		id  int64
 		err error
 	}
-	waiting := make(chan chan answer, manyCallers)
+	waiting := make(chan chan answer, callers)
 	go func() {
 		defer conn.Close()
 		var batch []chan answer

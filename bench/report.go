@@ -16,18 +16,7 @@ import (
 func (l *lab) printFigures() {
 	fmt.Printf("Medians of %d runs of %v; %d cores, %s/%s, %s. Each call takes one ID, and latencies are in ms.\n",
 		l.repeats, l.duration, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	if len(l.rows) > 0 {
-		fmt.Printf("\n| | replicated | calls/s, 1 caller | p50 | calls/s, %d callers | p50 | p99 |\n|---|---|--:|--:|--:|--:|--:|\n", manyCallers)
-	}
-	for _, r := range l.rows {
-		replicated := "no"
-		if r.replicated {
-			replicated = "3 nodes"
-		}
-		lone, many := l.rates[measurement{r, 1}], l.rates[measurement{r, manyCallers}]
-		fmt.Printf("| %s | %s | %s | %.2f | %s | %.2f | %.2f |\n",
-			r.name, replicated, withCommas(lone.rate), ms(lone.p50), withCommas(many.rate), ms(many.p50), ms(many.p99))
-	}
+	l.printRates()
 	if len(l.loops) > 0 {
 		fmt.Print("\n| ns an ID | 1 goroutine | 2 goroutines |\n|---|--:|--:|\n")
 		for _, r := range []row{bufferedNext, atomicAdd} {
@@ -37,14 +26,59 @@ func (l *lab) printFigures() {
 	if len(l.outages) > 0 {
 		fmt.Print("\n| leader stopped | outage, ms | errors | buffered client: errors | its longest call, ms |\n|---|--:|--:|--:|--:|\n")
 	}
-	for _, name := range []string{idraftKill, idraftTerm} {
+	for _, name := range []string{idraftKill, idraftTerm, idraftStop} {
 		if o, ok := l.outages[name]; ok {
 			fmt.Printf("| %s | %.0f | %d | %d | %.2f |\n", name, ms(o.gap), o.errors, o.bufferedErrors, ms(o.longestCall))
 		}
 	}
-	if o, ok := l.outages[etcdKill]; ok {
-		fmt.Printf("| %s | %.0f | %d | | |\n", etcdKill, ms(o.gap), o.errors)
+	for _, name := range []string{etcdKill, etcdStop} {
+		if o, ok := l.outages[name]; ok {
+			fmt.Printf("| %s | %.0f | %d | | |\n", name, ms(o.gap), o.errors)
+		}
 	}
+}
+
+// printRates gives each number of callers a column of rates and one of latencies.
+func (l *lab) printRates() {
+	if len(l.rows) == 0 {
+		return
+	}
+	fmt.Printf("\n| | replicated |%s\n|---|---|%s\n", l.headings(" calls/s, %s | p50 / p99 |"), strings.Repeat("--:|--:|", len(l.callers)))
+	for _, r := range l.rows {
+		replicated := "no"
+		if r.replicated {
+			replicated = "3 nodes"
+		}
+		fmt.Printf("| %s | %s |", r.name, replicated)
+		for _, callers := range l.callers {
+			if f, ok := l.rates[measurement{r, callers}]; ok {
+				fmt.Printf(" %s | %s / %s |", withCommas(f.rate), latency(f.p50), latency(f.p99))
+			} else {
+				fmt.Print(" | |")
+			}
+		}
+		fmt.Println()
+	}
+}
+
+// headings puts each number of callers into the format.
+func (l *lab) headings(format string) (text string) {
+	for _, n := range l.callers {
+		callers := withCommas(float64(n)) + " callers"
+		if n == 1 {
+			callers = "1 caller"
+		}
+		text += fmt.Sprintf(format, callers)
+	}
+	return text
+}
+
+// latency gives milliseconds, and leaves out the fraction from ten on.
+func latency(d time.Duration) string {
+	if d >= 10*time.Millisecond {
+		return withCommas(ms(d))
+	}
+	return fmt.Sprintf("%.2f", ms(d))
 }
 
 func ms(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
@@ -61,22 +95,26 @@ func withCommas(rate float64) string {
 // printRatios divides idraft's rates by those of the systems that it is compared with,
 // since only the ratios carry over to other machines.
 func (l *lab) printRatios() {
-	heading := fmt.Sprintf("\n| rate of | divided by the rate of | 1 caller | %d callers |\n|---|---|--:|--:|\n", manyCallers)
+	heading := fmt.Sprintf("\n| rate of | divided by the rate of |%s\n|---|---|%s\n", l.headings(" %s |"), strings.Repeat("--:|", len(l.callers)))
 	for _, pair := range []struct{ ours, theirs row }{
 		{uniqueClient, noopStream},
 		{uniqueClient, redisIncr},
 		{uniqueUnary, noopUnary},
+		{orderedClient, noopStream},
 		{orderedClient, etcdPut},
 		{gaplessClient, etcdPut},
+		{orderedApart, etcdApart},
+		{gaplessApart, etcdApart},
 		{redisFront, redisIncr},
 	} {
 		if !slices.Contains(l.rows, pair.ours) || !slices.Contains(l.rows, pair.theirs) {
 			continue
 		}
-		ratio := func(callers int) float64 {
-			return l.rates[measurement{pair.ours, callers}].rate / l.rates[measurement{pair.theirs, callers}].rate
+		fmt.Printf("%s| %s | %s |", heading, pair.ours.name, pair.theirs.name)
+		for _, callers := range l.callers {
+			fmt.Printf(" %.2f |", l.rates[measurement{pair.ours, callers}].rate/l.rates[measurement{pair.theirs, callers}].rate)
 		}
-		fmt.Printf("%s| %s | %s | %.2f | %.2f |\n", heading, pair.ours.name, pair.theirs.name, ratio(1), ratio(manyCallers))
+		fmt.Println()
 		heading = ""
 	}
 }

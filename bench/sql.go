@@ -56,7 +56,7 @@ func measurePostgres(ctx context.Context, l *lab) error {
 	}); err != nil {
 		return err
 	}
-	return l.record(ctx, postgresNext, func() (bench.Target, error) {
+	return l.recordUpTo(ctx, manyCallers, postgresNext, func() (bench.Target, error) {
 		conns := make(chan *pgconn.PgConn, manyCallers)
 		return bench.Target{
 			Open: func(int) (bench.Call, error) {
@@ -139,7 +139,7 @@ func measureMariaDB(ctx context.Context, l *lab) error {
 		return err
 	}
 	defer update.Close()
-	return l.record(ctx, mariaSegment, func() (bench.Target, error) {
+	return l.recordUpTo(ctx, manyCallers, mariaSegment, func() (bench.Target, error) {
 		return sharedCall(func(context.Context) (ids.Range, error) {
 			result, err := update.Exec()
 			if err != nil {
