@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -25,8 +26,9 @@ type etcdCluster struct {
 	leader    int
 }
 
-// start starts the nodes and waits for a leader. The caller must call close, even if it fails.
-func (c *etcdCluster) start(ctx context.Context, l *lab) error {
+// start starts nodes that are a round trip apart, which may be zero, and waits for a leader.
+// The caller must call close, even if it fails.
+func (c *etcdCluster) start(ctx context.Context, l *lab, roundTrip time.Duration) error {
 	program, err := find("etcd")
 	if err != nil {
 		return err
@@ -35,19 +37,23 @@ func (c *etcdCluster) start(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	a, err := l.reserve(6)
+	a, err := l.reserve(3)
+	if err != nil {
+		return err
+	}
+	peers, advertised, err := l.reservePeers(ctx, roundTrip)
 	if err != nil {
 		return err
 	}
 	var members []string
-	for i, peer := range a[3:] {
+	for i, peer := range advertised {
 		members = append(members, fmt.Sprintf("n%d=http://%s", i, peer))
 	}
-	for i, address := range a[:3] {
+	for i, address := range a {
 		name, peer, _ := strings.Cut(members[i], "=")
 		p, err := l.start(h, nil, program, "--name", name, "--data-dir", name,
 			"--listen-client-urls", "http://"+address, "--advertise-client-urls", "http://"+address,
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+			"--listen-peer-urls", "http://"+peers[i], "--initial-advertise-peer-urls", peer,
 			"--initial-cluster", strings.Join(members, ","), "--logger", "zap", "--log-level", "error")
 		if err != nil {
 			return err
@@ -93,13 +99,15 @@ func (c *etcdCluster) close() {
 	}
 }
 
-func measureEtcd(ctx context.Context, l *lab) error {
+func measureEtcd(ctx context.Context, l *lab) error { return l.recordEtcd(ctx, etcdPut, 0) }
+
+func (l *lab) recordEtcd(ctx context.Context, r row, roundTrip time.Duration) error {
 	var c etcdCluster
 	defer c.close()
-	if err := c.start(ctx, l); err != nil {
+	if err := c.start(ctx, l, roundTrip); err != nil {
 		return err
 	}
-	return l.record(ctx, etcdPut, func() (bench.Target, error) {
+	return l.record(ctx, r, func() (bench.Target, error) {
 		return sharedCall(func(ctx context.Context) (ids.Range, error) {
 			return single(etcdRevision(ctx, c.conns[c.leader]))
 		}), l.awaitReady(ctx, c.findLeader)

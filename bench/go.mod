@@ -2,7 +2,7 @@ module github.com/idraft/idraft/bench
 
 go 1.26.0
 
-// idraft itself, with its gRPC and protobuf, comes from go.work.
+// idraft itself, with its gRPC, protobuf and x/sys, comes from go.work.
 require (
 	github.com/go-sql-driver/mysql v1.11.0
 	github.com/go-zookeeper/zk v1.0.4

@@ -24,7 +24,9 @@ import (
 type cluster struct {
 	nodes            []*server
 	endpoints, redis []string
-	leader           int
+	// leader and term are as of the last findLeader.
+	leader int
+	term   uint64
 }
 
 func (l *lab) build(ctx context.Context) error {
@@ -39,7 +41,8 @@ func (l *lab) build(ctx context.Context) error {
 	return nil
 }
 
-func (l *lab) startIdraft(ctx context.Context) (*cluster, error) {
+// startIdraft forms a cluster whose nodes are a round trip apart, which may be zero.
+func (l *lab) startIdraft(ctx context.Context, roundTrip time.Duration) (*cluster, error) {
 	if err := l.build(ctx); err != nil {
 		return nil, err
 	}
@@ -47,21 +50,25 @@ func (l *lab) startIdraft(ctx context.Context) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	peers, advertised, err := l.reservePeers(ctx, roundTrip)
+	if err != nil {
+		return nil, err
+	}
 	c := &cluster{}
-	for _, name := range []string{"n1", "n2", "n3"} {
-		a, err := l.reserve(4)
+	for i, name := range []string{"n1", "n2", "n3"} {
+		a, err := l.reserve(3)
 		if err != nil {
 			return nil, err
 		}
 		p, err := l.start(h, nil, l.binary, "serve", "--name", name, "--data", name,
-			"--listen", a[0], "--peer-listen", a[1], "--http-listen", a[2], "--redis-listen", a[3])
+			"--listen", a[0], "--http-listen", a[1], "--redis-listen", a[2], "--peer-listen", peers[i], "--advertise-peer", advertised[i])
 		if err != nil {
 			return nil, err
 		}
 		if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 			return nil, err
 		}
-		c.nodes, c.endpoints, c.redis = append(c.nodes, p), append(c.endpoints, a[0]), append(c.redis, a[3])
+		c.nodes, c.endpoints, c.redis = append(c.nodes, p), append(c.endpoints, a[0]), append(c.redis, a[2])
 	}
 	if err := l.runToEnd(ctx, h, l.binary, "cluster", "init", "--endpoints", strings.Join(c.endpoints, ",")); err != nil {
 		return nil, err
@@ -85,7 +92,7 @@ func (c *cluster) findLeader(ctx context.Context) error {
 			return errors.New("a node is not ready")
 		}
 		if m.GetRole() == idraftv1.MemberRole_MEMBER_ROLE_LEADER {
-			c.leader = slices.Index(c.endpoints, m.GetMember().GetEndpoint())
+			c.leader, c.term = slices.Index(c.endpoints, m.GetMember().GetEndpoint()), m.GetTerm()
 		}
 	}
 	if c.leader < 0 {
@@ -120,13 +127,21 @@ func idraftTarget(ctx context.Context, endpoint, front, address string, mode ids
 	}
 }
 
-// recordClient measures a sequence of the given mode through one shared Go client.
+// recordClient measures a sequence of the given mode through one shared Go client. An election
+// meanwhile is an error, since the cluster is healthy.
 func (l *lab) recordClient(ctx context.Context, c *cluster, r row, mode ids.Mode) error {
-	return l.record(ctx, r, idraftTarget(ctx, c.endpoints[c.leader], "client", "", mode))
+	term := c.term
+	if err := l.record(ctx, r, idraftTarget(ctx, c.endpoints[c.leader], "client", "", mode)); err != nil {
+		return err
+	}
+	if err := l.awaitReady(ctx, c.findLeader); err != nil || c.term == term {
+		return err
+	}
+	return fmt.Errorf("%s: there was an election, from term %d to %d", r.name, term, c.term)
 }
 
 func measureUnique(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -137,7 +152,7 @@ func measureUnique(ctx context.Context, l *lab) error {
 }
 
 func measureOrdered(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -145,7 +160,7 @@ func measureOrdered(ctx context.Context, l *lab) error {
 }
 
 func measureGapless(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -153,7 +168,7 @@ func measureGapless(ctx context.Context, l *lab) error {
 }
 
 func measureRedisFront(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -164,7 +179,7 @@ func measureRedisFront(ctx context.Context, l *lab) error {
 const lap = 1 << 16
 
 func measureBuffered(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}
@@ -196,13 +211,12 @@ func measureBuffered(ctx context.Context, l *lab) error {
 	}
 	for _, goroutines := range []int{1, 2} {
 		for r, run := range laps {
-			costs := make([]float64, l.repeats)
-			for i := range costs {
-				if costs[i], err = timePerID(goroutines, l.duration/3, run); err != nil {
-					return err
-				}
+			cost, err := timePerID(goroutines, l.duration/3, run)
+			if err != nil {
+				return err
 			}
-			l.loops[measurement{r, goroutines}] = median(costs)
+			m := measurement{r, goroutines}
+			l.loops[m] = append(l.loops[m], cost)
 		}
 	}
 	return nil

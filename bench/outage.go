@@ -14,20 +14,28 @@ import (
 )
 
 const (
-	idraftKill = "idraft, kill -9"
-	idraftTerm = "idraft, SIGTERM"
-	idraftStop = "idraft, SIGSTOP"
-	etcdKill   = "etcd, kill -9"
-	etcdStop   = "etcd, SIGSTOP"
-
 	// settleTime is how long callers run before a fault, and after the recovery.
 	settleTime = 500 * time.Millisecond
 	// etcdAttemptTimeout is short, because a follower that has forwarded a Put to a dead
-	// leader waits seconds before it fails the call.
+	// leader waits seconds before it fails the call. Three round trips are added to it.
 	etcdAttemptTimeout = 50 * time.Millisecond
 	// steadyBurst is how many IDs the buffered client takes each millisecond.
 	steadyBurst = 10
 )
+
+// A fault is a signal to the leader of a cluster.
+type fault struct {
+	// system is idraft or etcd.
+	system string
+	signal syscall.Signal
+	// roundTrip is that between the nodes, or zero.
+	roundTrip time.Duration
+}
+
+func (f fault) String() string {
+	name := f.system + ", " + map[syscall.Signal]string{syscall.SIGKILL: "kill -9", syscall.SIGTERM: "SIGTERM", syscall.SIGSTOP: "SIGSTOP"}[f.signal]
+	return withRoundTrip(name, f.roundTrip)
+}
 
 // An outage is what callers saw when the leader was stopped.
 type outage struct {
@@ -39,34 +47,29 @@ type outage struct {
 	longestCall    time.Duration
 }
 
-// measureOutages repeats each fault on a new cluster, and keeps the median gap, the
-// sum of errors and the longest call.
 func measureOutages(ctx context.Context, l *lab) error {
-	for _, fault := range []struct {
-		name  string
-		trial func() (outage, error)
-	}{
-		{idraftKill, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGKILL) }},
-		{idraftTerm, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGTERM) }},
-		{idraftStop, func() (outage, error) { return l.idraftOutage(ctx, syscall.SIGSTOP) }},
-		{etcdStop, func() (outage, error) { return l.etcdOutage(ctx, syscall.SIGSTOP) }},
-		{etcdKill, func() (outage, error) { return l.etcdOutage(ctx, syscall.SIGKILL) }},
-	} {
-		var all outage
-		var gaps []time.Duration
-		for range l.repeats {
-			o, err := fault.trial()
-			l.stopAll()
-			if err != nil {
-				return fmt.Errorf("%s: %w", fault.name, err)
-			}
-			gaps = append(gaps, o.gap)
-			all.errors += o.errors
-			all.bufferedErrors += o.bufferedErrors
-			all.longestCall = max(all.longestCall, o.longestCall)
+	return l.recordOutages(ctx,
+		fault{"idraft", syscall.SIGTERM, 0},
+		fault{"idraft", syscall.SIGKILL, 0}, fault{"etcd", syscall.SIGKILL, 0},
+		fault{"idraft", syscall.SIGSTOP, 0}, fault{"etcd", syscall.SIGSTOP, 0})
+}
+
+// recordOutages tries each fault once, on a new cluster.
+func (l *lab) recordOutages(ctx context.Context, faults ...fault) error {
+	for _, f := range faults {
+		trial := l.idraftOutage
+		if f.system == "etcd" {
+			trial = l.etcdOutage
 		}
-		all.gap = median(gaps)
-		l.outages[fault.name] = all
+		o, err := trial(ctx, f)
+		l.stopAll()
+		if err != nil {
+			return fmt.Errorf("%v: %w", f, err)
+		}
+		if l.outages[f] == nil {
+			l.faults = append(l.faults, f)
+		}
+		l.outages[f] = append(l.outages[f], o)
 	}
 	return nil
 }
@@ -81,12 +84,12 @@ func measureOutage(ctx context.Context, leader *server, signal syscall.Signal, c
 	// Sending the signal from a timer lets it fall in the middle of a call. If it cannot
 	// be sent, the loop times out.
 	var paused atomic.Bool
-	fault := time.AfterFunc(settleTime, func() {
+	timer := time.AfterFunc(settleTime, func() {
 		if leader.Signal(signal) == nil && signal == syscall.SIGSTOP {
 			paused.Store(leader.AwaitPaused(startStopTimeout) == nil)
 		}
 	})
-	defer fault.Stop()
+	defer timer.Stop()
 	start := time.Now()
 	last := start
 	for recovered := (time.Time{}); recovered.IsZero() || last.Sub(recovered) < settleTime; {
@@ -107,8 +110,8 @@ func measureOutage(ctx context.Context, leader *server, signal syscall.Signal, c
 	return o, nil
 }
 
-func (l *lab) idraftOutage(ctx context.Context, signal syscall.Signal) (outage, error) {
-	c, err := l.startIdraft(ctx)
+func (l *lab) idraftOutage(ctx context.Context, f fault) (outage, error) {
+	c, err := l.startIdraft(ctx, f.roundTrip)
 	if err != nil {
 		return outage{}, err
 	}
@@ -130,7 +133,7 @@ func (l *lab) idraftOutage(ctx context.Context, signal syscall.Signal) (outage, 
 		return outage{}, err
 	}
 	stop := callSteadily(func() error { _, err := buffered.Next(ctx); return err })
-	o, err := measureOutage(ctx, c.nodes[c.leader], signal, func() error { _, err := ordered.Next(ctx); return err })
+	o, err := measureOutage(ctx, c.nodes[c.leader], f.signal, func() error { _, err := ordered.Next(ctx); return err })
 	o.bufferedErrors, o.longestCall = stop()
 	return o, err
 }
@@ -168,17 +171,17 @@ func callSteadily(call func() error) (stop func() (failed int, longest time.Dura
 	}
 }
 
-func (l *lab) etcdOutage(ctx context.Context, signal syscall.Signal) (outage, error) {
+func (l *lab) etcdOutage(ctx context.Context, f fault) (outage, error) {
 	var c etcdCluster
 	defer c.close()
-	if err := c.start(ctx, l); err != nil {
+	if err := c.start(ctx, l, f.roundTrip); err != nil {
 		return outage{}, err
 	}
 	at := c.leader
 	// Like idraft's client, one call tries node after node for ten seconds.
-	return measureOutage(ctx, c.nodes[c.leader], signal, func() error {
+	return measureOutage(ctx, c.nodes[c.leader], f.signal, func() error {
 		for start := time.Now(); ; at = (at + 1) % len(c.conns) {
-			attempt, cancel := context.WithTimeout(ctx, etcdAttemptTimeout)
+			attempt, cancel := context.WithTimeout(ctx, etcdAttemptTimeout+3*f.roundTrip)
 			_, err := etcdRevision(attempt, c.conns[at])
 			cancel()
 			if err == nil || ctx.Err() != nil || time.Since(start) > 10*time.Second {

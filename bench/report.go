@@ -20,20 +20,33 @@ func (l *lab) printFigures() {
 	if len(l.loops) > 0 {
 		fmt.Print("\n| ns an ID | 1 goroutine | 2 goroutines |\n|---|--:|--:|\n")
 		for _, r := range []row{bufferedNext, atomicAdd} {
-			fmt.Printf("| %s | %.1f | %.1f |\n", r.name, l.loops[measurement{r, 1}], l.loops[measurement{r, 2}])
+			cost := func(goroutines int) float64 {
+				return median(l.loops[measurement{r, goroutines}], func(ns float64) float64 { return ns })
+			}
+			fmt.Printf("| %s | %.1f | %.1f |\n", r.name, cost(1), cost(2))
 		}
 	}
-	if len(l.outages) > 0 {
+	l.printOutages()
+}
+
+// printOutages gives the median outage, the sum of the errors and the longest call of all rounds.
+func (l *lab) printOutages() {
+	if len(l.faults) > 0 {
 		fmt.Print("\n| leader stopped | outage, ms | errors | buffered client: errors | its longest call, ms |\n|---|--:|--:|--:|--:|\n")
 	}
-	for _, name := range []string{idraftKill, idraftTerm, idraftStop} {
-		if o, ok := l.outages[name]; ok {
-			fmt.Printf("| %s | %.0f | %d | %d | %.2f |\n", name, ms(o.gap), o.errors, o.bufferedErrors, ms(o.longestCall))
+	for _, f := range l.faults {
+		var all outage
+		for _, o := range l.outages[f] {
+			all.errors += o.errors
+			all.bufferedErrors += o.bufferedErrors
+			all.longestCall = max(all.longestCall, o.longestCall)
 		}
-	}
-	for _, name := range []string{etcdKill, etcdStop} {
-		if o, ok := l.outages[name]; ok {
-			fmt.Printf("| %s | %.0f | %d | | |\n", name, ms(o.gap), o.errors)
+		gap := median(l.outages[f], func(o outage) time.Duration { return o.gap })
+		fmt.Printf("| %v | %s | %d |", f, withCommas(ms(gap)), all.errors)
+		if f.system == "idraft" {
+			fmt.Printf(" %d | %.2f |\n", all.bufferedErrors, ms(all.longestCall))
+		} else {
+			fmt.Println(" | |")
 		}
 	}
 }
@@ -51,7 +64,7 @@ func (l *lab) printRates() {
 		}
 		fmt.Printf("| %s | %s |", r.name, replicated)
 		for _, callers := range l.callers {
-			if f, ok := l.rates[measurement{r, callers}]; ok {
+			if f := l.figure(r, callers); f.rate > 0 {
 				fmt.Printf(" %s | %s / %s |", withCommas(f.rate), latency(f.p50), latency(f.p99))
 			} else {
 				fmt.Print(" | |")
@@ -96,7 +109,8 @@ func withCommas(rate float64) string {
 // since only the ratios carry over to other machines.
 func (l *lab) printRatios() {
 	heading := fmt.Sprintf("\n| rate of | divided by the rate of |%s\n|---|---|%s\n", l.headings(" %s |"), strings.Repeat("--:|", len(l.callers)))
-	for _, pair := range []struct{ ours, theirs row }{
+	type pair struct{ ours, theirs row }
+	pairs := []pair{
 		{uniqueClient, noopStream},
 		{uniqueClient, redisIncr},
 		{uniqueUnary, noopUnary},
@@ -106,13 +120,17 @@ func (l *lab) printRatios() {
 		{orderedApart, etcdApart},
 		{gaplessApart, etcdApart},
 		{redisFront, redisIncr},
-	} {
+	}
+	for _, d := range l.roundTrips {
+		pairs = append(pairs, pair{orderedClient.at(d), etcdPut.at(d)}, pair{gaplessClient.at(d), etcdPut.at(d)})
+	}
+	for _, pair := range pairs {
 		if !slices.Contains(l.rows, pair.ours) || !slices.Contains(l.rows, pair.theirs) {
 			continue
 		}
 		fmt.Printf("%s| %s | %s |", heading, pair.ours.name, pair.theirs.name)
 		for _, callers := range l.callers {
-			fmt.Printf(" %.2f |", l.rates[measurement{pair.ours, callers}].rate/l.rates[measurement{pair.theirs, callers}].rate)
+			fmt.Printf(" %.2f |", l.figure(pair.ours, callers).rate/l.figure(pair.theirs, callers).rate)
 		}
 		fmt.Println()
 		heading = ""
@@ -123,8 +141,9 @@ func (l *lab) printRatios() {
 // reads on a dark page too.
 func (l *lab) chart() []byte {
 	const width, left, longest, top, step = 800, 270, 450, 62, 26
-	rate := func(r row) float64 { return l.rates[measurement{r, manyCallers}].rate }
+	rate := func(r row) float64 { return l.figure(r, manyCallers).rate }
 	rows := slices.SortedFunc(slices.Values(l.rows), func(a, b row) int { return cmp.Compare(rate(b), rate(a)) })
+	rows = slices.DeleteFunc(rows, func(r row) bool { return r.distant })
 	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" role="img" font-family="sans-serif" font-size="13">
 <title>Calls a second, by source of IDs</title>
 <rect width="100%%" height="100%%" fill="#fff"/>

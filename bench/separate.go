@@ -22,7 +22,7 @@ func measureSeparate(ctx context.Context, l *lab) error {
 	}
 	var c etcdCluster
 	defer c.close()
-	if err := c.start(ctx, l); err != nil {
+	if err := c.start(ctx, l, 0); err != nil {
 		return err
 	}
 	return l.record(ctx, etcdApart, separateCalls(ctx, func() (bench.Call, io.Closer, error) {
@@ -33,7 +33,7 @@ func measureSeparate(ctx context.Context, l *lab) error {
 
 func (l *lab) recordSeparateIdraft(ctx context.Context, r row, mode ids.Mode) error {
 	defer l.stopAll()
-	c, err := l.startIdraft(ctx)
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
 	}

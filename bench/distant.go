@@ -1,0 +1,55 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+)
+
+// measureDistant puts idraft beside etcd with a delay between their nodes, as between zones
+// or regions. The callers are next to the leader.
+func measureDistant(ctx context.Context, l *lab) error {
+	for _, roundTrip := range l.roundTrips {
+		if err := l.recordDistantIdraft(ctx, roundTrip); err != nil {
+			return err
+		}
+		if err := l.recordEtcd(ctx, etcdPut.at(roundTrip), roundTrip); err != nil {
+			return err
+		}
+		l.stopAll()
+		if err := l.recordOutages(ctx, fault{"idraft", syscall.SIGSTOP, roundTrip}, fault{"etcd", syscall.SIGSTOP, roundTrip}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lab) recordDistantIdraft(ctx context.Context, roundTrip time.Duration) error {
+	defer l.stopAll()
+	c, err := l.startIdraft(ctx, roundTrip)
+	if err != nil {
+		return err
+	}
+	if err := l.recordClient(ctx, c, orderedClient.at(roundTrip), ids.Ordered); err != nil {
+		return err
+	}
+	return l.recordClient(ctx, c, gaplessClient.at(roundTrip), ids.Gapless)
+}
+
+// at returns the row for nodes that are a round trip apart.
+func (r row) at(roundTrip time.Duration) row {
+	r.name, r.distant = withRoundTrip(r.name, roundTrip), true
+	return r
+}
+
+func withRoundTrip(name string, roundTrip time.Duration) string {
+	if roundTrip == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s, %g ms apart", name, ms(roundTrip))
+}

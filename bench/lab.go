@@ -1,0 +1,191 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/bench"
+	"github.com/idraft/idraft/internal/ports"
+)
+
+// manyCallers is the number of callers in the chart, and the most that a database is given.
+const manyCallers = 64
+
+// A row is one way of getting IDs, and one line of the table of results.
+type row struct {
+	name       string
+	replicated bool
+	// distant is whether the traffic between the nodes is delayed.
+	distant bool
+}
+
+var (
+	noopStream    = row{name: "no-op gRPC, batching stream"}
+	noopUnary     = row{name: "no-op gRPC, unary"}
+	uniqueClient  = row{name: "idraft unique, Go client, unbuffered", replicated: true}
+	uniqueUnary   = row{name: "idraft unique, unary stub", replicated: true}
+	orderedClient = row{name: "idraft ordered", replicated: true}
+	gaplessClient = row{name: "idraft gapless", replicated: true}
+	orderedApart  = row{name: "idraft ordered, a client each", replicated: true}
+	gaplessApart  = row{name: "idraft gapless, a client each", replicated: true}
+	etcdApart     = row{name: "etcd Put, a connection each", replicated: true}
+	redisFront    = row{name: "idraft ordered, Redis front", replicated: true}
+	redisBatched  = row{name: "Redis INCRBY, callers batched"}
+	redisIncr     = row{name: "Redis INCR, no persistence"}
+	etcdPut       = row{name: "etcd Put, revision as ID", replicated: true}
+	zooKeeperNode = row{name: "ZooKeeper sequential node", replicated: true}
+	postgresNext  = row{name: "PostgreSQL nextval"}
+	mariaSegment  = row{name: "MariaDB segment table"}
+	bufferedNext  = row{name: "idraft buffered Next", replicated: true}
+	atomicAdd     = row{name: "atomic add"}
+)
+
+// A measurement is one row at one number of callers.
+type measurement struct {
+	row     row
+	callers int
+}
+
+type figure struct {
+	rate     float64
+	p50, p99 time.Duration
+}
+
+// A lab holds one run's settings, processes and results.
+type lab struct {
+	duration   time.Duration
+	repeats    int
+	callers    []int
+	roundTrips []time.Duration
+
+	dir     string
+	binary  string
+	servers []*server
+	ports   []*ports.Block
+
+	// The maps hold one result for each round.
+	rows    []row
+	faults  []fault
+	rates   map[measurement][]figure
+	loops   map[measurement][]float64 // nanoseconds an ID
+	outages map[fault][]outage
+	notes   []string
+}
+
+func (l *lab) open() (err error) {
+	if l.dir, err = os.MkdirTemp("", "idraft-bench-"); err != nil {
+		return err
+	}
+	// The databases run as their own users, who must reach their folders.
+	return os.Chmod(l.dir, 0o711)
+}
+
+func (l *lab) close() {
+	if err := os.RemoveAll(l.dir); err != nil {
+		log.Print(err)
+	}
+}
+
+// measureAll runs the rounds. A system that is missing or fails is left out of the later ones.
+func (l *lab) measureAll(ctx context.Context, systems []system) (failures error) {
+	for round := 1; round <= l.repeats; round++ {
+		var working []system
+		for _, s := range systems {
+			log.Printf("round %d: measuring %s", round, s.name)
+			err := s.measure(ctx, l)
+			l.stopAll()
+			switch {
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case errors.Is(err, errMissing):
+				l.notes = append(l.notes, fmt.Sprintf("Left out of %s: %v.", s.name, err))
+			case err != nil:
+				l.notes = append(l.notes, s.name+" failed, so its figures are incomplete.")
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
+			default:
+				working = append(working, s)
+			}
+		}
+		systems = working
+	}
+	return failures
+}
+
+// record measures r once with each number of callers, each time on a fresh target.
+func (l *lab) record(ctx context.Context, r row, open func() (bench.Target, error)) error {
+	return l.recordUpTo(ctx, math.MaxInt, r, open)
+}
+
+// recordUpTo is record for a system that takes only so many callers.
+func (l *lab) recordUpTo(ctx context.Context, limit int, r row, open func() (bench.Target, error)) error {
+	for _, callers := range l.callers {
+		if callers > limit {
+			continue
+		}
+		result, err := load(ctx, bench.Load{Callers: callers, Duration: l.duration, Warmup: l.duration / 10}, open)
+		if err != nil {
+			return fmt.Errorf("%s, %d callers: %w", r.name, callers, err)
+		}
+		m := measurement{r, callers}
+		l.rates[m] = append(l.rates[m], figure{result.Rate, result.P50, result.P99})
+	}
+	if !slices.Contains(l.rows, r) {
+		l.rows = append(l.rows, r)
+	}
+	return nil
+}
+
+// figure returns the medians of a measurement, which are zero if it was not made.
+func (l *lab) figure(r row, callers int) figure {
+	rounds := l.rates[measurement{r, callers}]
+	return figure{
+		rate: median(rounds, func(f figure) float64 { return f.rate }),
+		p50:  median(rounds, func(f figure) time.Duration { return f.p50 }),
+		p99:  median(rounds, func(f figure) time.Duration { return f.p99 }),
+	}
+}
+
+// load opens a target and runs one load on it. Errors or duplicates fail the run,
+// since its rate would mean nothing.
+func load(ctx context.Context, shape bench.Load, open func() (bench.Target, error)) (bench.Result, error) {
+	target, err := open()
+	if err != nil {
+		return bench.Result{}, err
+	}
+	if target.Close != nil {
+		defer target.Close()
+	}
+	result, err := bench.Run(ctx, shape, target)
+	if err == nil && result.Errors+result.Duplicates > 0 {
+		err = fmt.Errorf("%d duplicates and %d errors %s", result.Duplicates, result.Errors, result.FirstError)
+	}
+	return result, err
+}
+
+// sharedCall gives every caller the same call.
+func sharedCall(call bench.Call) bench.Target {
+	return bench.Target{Open: func(int) (bench.Call, error) { return call, nil }}
+}
+
+// median returns the median of one value of each result, or zero if there are none.
+func median[R any, V cmp.Ordered](results []R, value func(R) V) (middle V) {
+	if len(results) == 0 {
+		return middle
+	}
+	sorted := slices.SortedFunc(slices.Values(results), func(a, b R) int { return cmp.Compare(value(a), value(b)) })
+	return value(sorted[len(sorted)/2])
+}
+
+func single(id int64, err error) (ids.Range, error) {
+	return ids.Range{First: id, Count: 1, Increment: 1}, err
+}
