@@ -165,8 +165,25 @@ func (f *forwarder) connect(view *cluster.View) (*grpc.ClientConn, error) {
 	if f.view == view {
 		return f.conn, nil
 	}
+	conn, err := newLeaderConn(view.Context, func(ctx context.Context) (net.Conn, error) { return f.node.DialForward(ctx, view.Leader) })
+	if err != nil {
+		return nil, err
+	}
+	f.view, f.conn = view, conn
+	return conn, nil
+}
+
+// newLeaderConn returns a connection whose calls all fail as soon as lifetime ends.
+func newLeaderConn(lifetime context.Context, dial func(context.Context) (net.Conn, error)) (*grpc.ClientConn, error) {
+	var socket atomic.Pointer[net.Conn]
 	conn, err := grpc.NewClient("passthrough:///leader",
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return f.node.DialForward(ctx, view.Leader) }),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			dialed, err := dial(ctx)
+			if err == nil {
+				socket.Store(&dialed)
+			}
+			return dialed, err
+		}),
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // the peer handshake has already identified the leader
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 2, Jitter: 0.2, MaxDelay: 250 * time.Millisecond},
@@ -179,8 +196,14 @@ func (f *forwarder) connect(view *cluster.View) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(view.Context, func() { _ = conn.Close() })
-	f.view, f.conn = view, conn
+	context.AfterFunc(lifetime, func() {
+		// gRPC says goodbye before it fails the calls, and waits seconds to do so if a silent
+		// leader has let the socket fill up.
+		if s := socket.Load(); s != nil {
+			_ = (*s).Close()
+		}
+		_ = conn.Close()
+	})
 	return conn, nil
 }
 

@@ -3,9 +3,17 @@ package rpc
 import (
 	"context"
 	"errors"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/net/http2"
+
+	"github.com/idraft/idraft/cluster"
+	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 func TestALazyDeadlineEndsOnTime(t *testing.T) {
@@ -32,4 +40,28 @@ func TestAChildOfALazyDeadlineNeedsNoGoroutine(t *testing.T) {
 		}
 		cancel()
 	}
+}
+
+// A pipe has no buffer, so to the writer it is a socket that has filled up.
+func TestAForwardedCallEndsWithItsViewThoughTheLeaderReadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		defer far.Close()
+		go func() {
+			frames := http2.NewFramer(far, far)
+			_, _ = far.Read(make([]byte, len(http2.ClientPreface)))
+			_, _ = frames.ReadFrame()
+			_ = frames.WriteSettings()
+		}()
+		view, end := context.WithTimeout(t.Context(), time.Second)
+		defer end()
+		conn, err := newLeaderConn(view, func(context.Context) (net.Conn, error) { return near, nil })
+		must.Succeed(t, err)
+
+		began := time.Now()
+		_, err = idraftv1.NewIDServiceClient(conn).Next(t.Context(), new(idraftv1.NextRequest))
+		if took := time.Since(began); took != time.Second || !errors.Is(forwardError(cluster.Member{}, err), ids.ErrUnavailable) {
+			t.Errorf("it ended after %v with %v", took, err)
+		}
+	})
 }
