@@ -35,7 +35,14 @@ func (l *Leadership) noteAddresses(reports []Report) {
 // checkNotMoved keeps a cluster from writing whose addresses have all changed. If it is a copy,
 // its record would halt the original.
 func (l *Leadership) checkNotMoved(ctx context.Context) error {
-	// Cluster time is known after the first round of reports, and so is l.moved.
+	// l.moved is known only after the first poll. Cluster time may be known sooner.
+	select {
+	case <-l.polled:
+	case <-l.ctx.Done():
+		return ErrNotLeader
+	case <-ctx.Done():
+		return errNoClocks
+	}
 	if _, err := l.Now(ctx); err != nil {
 		return err
 	}

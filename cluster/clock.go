@@ -10,8 +10,12 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// maxClockAge is how long one reading of cluster time may be extrapolated.
-const maxClockAge = 10 * time.Second
+const (
+	// maxClockAge is how long one reading of cluster time may be extrapolated.
+	maxClockAge = 10 * time.Second
+	// clockAgreement is how far a Leadership's first reading may be from that of a whole poll.
+	clockAgreement = 100 * time.Millisecond
+)
 
 var errNoClocks = ids.ErrUnavailable.Errorf("no quorum: the leader cannot read the clocks of a majority of the voters")
 
@@ -42,6 +46,23 @@ func clusterTime(servers []server, reports []Report) (clockReading, bool) {
 	}
 	slices.SortFunc(clocks, time.Time.Compare)
 	return clockReading{value: clocks[(len(clocks)-1)/2], at: at}, len(clocks) > voters/2
+}
+
+// agreedTime is clusterTime for a poll that is not over. It reports false unless the clocks of a
+// majority of the voters are within clockAgreement of the result. The median of all clocks lies
+// among those of any majority, so the voters that have yet to answer cannot move it further.
+func agreedTime(servers []server, reports []Report) (clockReading, bool) {
+	median, _ := clusterTime(servers, reports)
+	voters, agreeing := 0, 0
+	for i, s := range servers {
+		if !s.voter {
+			continue
+		}
+		if voters++; reports[i].Role != Unreachable && reports[i].clock().now(median.at).Sub(median.value).Abs() <= clockAgreement {
+			agreeing++
+		}
+	}
+	return median, agreeing > voters/2
 }
 
 // clusterClock holds the leader's latest reading of cluster time.

@@ -116,15 +116,18 @@ func (n *Node) Sync(ctx context.Context) error {
 	}
 	// Concurrent callers share a request to the leader. The first one that this call joins
 	// may have been sent before the call began, so only the second or a later answer
-	// counts.
+	// counts. Each view has its own requests, so that none waits for a leader that is gone.
 	var leader Report
 	for asked := 0; asked < 2 || !leader.Leading; asked++ {
 		if asked >= 2 && !sleep(ctx, catchUpInterval) {
 			return ErrNoLeader
 		}
+		view := n.View()
 		select {
-		case answer := <-n.sharedCalls.DoChan("leader", func() (any, error) { return n.askLeader(true), nil }):
-			leader = answer.Val.(Report)
+		case shared := <-n.sharedCalls.DoChan(fmt.Sprintf("leader %p", view), func() (any, error) { return n.askLeader(view, true), nil }):
+			leader = shared.Val.(Report)
+		case <-view.Context.Done():
+			leader = Report{}
 		case <-ctx.Done():
 			return ErrNoLeader
 		}
@@ -137,10 +140,10 @@ func (n *Node) Sync(ctx context.Context) error {
 	return nil
 }
 
-// askLeader returns the leader's report, or the zero Report if none is known. proven is as in
-// reportQuery.
-func (n *Node) askLeader(proven bool) Report {
-	if leader := n.View().Leader; leader.ID != "" {
+// askLeader returns the report of a view's leader, or the zero Report if it has none. proven is
+// as in reportQuery.
+func (n *Node) askLeader(view *View, proven bool) Report {
+	if leader := view.Leader; leader.ID != "" {
 		return n.queryReport(leader, reportQuery{timeout: n.callTimeout(), proven: proven})
 	}
 	return Report{}
@@ -152,7 +155,7 @@ func (n *Node) askLeader(proven bool) Report {
 func (n *Node) trackLeader() {
 	var earlier Report
 	for {
-		latest := n.askLeader(false)
+		latest := n.askLeader(n.View(), false)
 		n.recordClockOffset(latest)
 		n.recordLag(latest)
 		// Under load a follower always trails the latest report, so reaching the one
@@ -247,24 +250,62 @@ func (l *Leadership) watchMembers() {
 	logged := make(map[MemberID]string)
 	for first := true; first || sleep(l.ctx, watchInterval); first = false {
 		servers := l.node.servers()
-		reports := make(chan []Report, 1)
-		go func() { reports <- l.node.askReports(servers) }()
-		select {
-		case <-l.ctx.Done(): // a silent member must not hold up the next Leadership
-		case all := <-reports:
-			l.noteAddresses(all)
-			l.judgeRecords(all)
-			if now, ok := clusterTime(servers, all); ok {
-				l.clock.set(now)
-			}
-			l.spareVoters.Store(int64(countSpareVoters(servers, all)))
-			for i, report := range all {
-				l.logHealthChange(report, logged)
-				if report.Member != servers[i].Member {
-					l.updateMember(report.Member)
-				}
+		all, ok := l.pollMembers(servers)
+		if !ok {
+			return
+		}
+		l.noteAddresses(all)
+		l.judgeRecords(all)
+		if now, ok := clusterTime(servers, all); ok {
+			l.clock.set(now)
+		}
+		l.spareVoters.Store(int64(countSpareVoters(servers, all)))
+		if first {
+			close(l.polled)
+		}
+		for i, report := range all {
+			l.logHealthChange(report, logged)
+			if report.Member != servers[i].Member {
+				l.updateMember(report.Member)
 			}
 		}
+	}
+}
+
+// pollMembers asks all the servers for their reports, and returns them in the same order. It
+// reports false as soon as the Leadership ends, so that a silent member cannot hold up the next.
+//
+// Callers wait for the first reading of cluster time, and the last leader may be silent. So that
+// reading is taken as soon as the missing clocks can make little difference.
+func (l *Leadership) pollMembers(servers []server) ([]Report, bool) {
+	reports, answers := make([]Report, len(servers)), make(chan answer, len(servers))
+	for i, s := range servers {
+		reports[i].Role = Unreachable
+		go func() { answers <- answer{index: i, report: l.node.askReport(s.Member)} }()
+	}
+	for range servers {
+		select {
+		case a := <-answers:
+			reports[a.index] = a.report
+		case <-l.ctx.Done():
+			return nil, false
+		}
+		if !l.hasPolled() {
+			if now, ok := agreedTime(servers, reports); ok {
+				l.clock.set(now)
+			}
+		}
+	}
+	return reports, true
+}
+
+// hasPolled reports whether watchMembers has finished its first poll.
+func (l *Leadership) hasPolled() bool {
+	select {
+	case <-l.polled:
+		return true
+	default:
+		return false
 	}
 }
 

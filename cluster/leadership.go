@@ -56,7 +56,9 @@ type Leadership struct {
 	// committing is held while an entry with commands is in flight, and guards lastCommit.
 	committing turn.Lock
 	lastCommit time.Time
-	// clock and spareVoters are kept up to date by watchMembers.
+	// clock and spareVoters are kept up to date by watchMembers, which closes polled after its
+	// first poll.
+	polled      chan struct{}
 	clock       clusterClock
 	spareVoters atomic.Int64
 	keeper      *archive.Keeper
@@ -86,6 +88,7 @@ func (n *Node) runLeaderships(r *raft.Raft) {
 			continue
 		}
 		l := &Leadership{node: n, raft: r, committing: turn.New(), epoch: n.watch.Standing().Epoch, clock: clusterClock{known: make(chan struct{})}}
+		l.polled = make(chan struct{})
 		l.ctx, l.end = context.WithCancelCause(n.ctx)
 		l.keeper = l.newKeeper()
 		detach := context.AfterFunc(view.Context, func() { l.end(ErrNotLeader) })

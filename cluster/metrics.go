@@ -46,7 +46,7 @@ func newMetrics(n *Node) *metrics {
 		return 0
 	})
 	gauge("idraft_spare_voters", "How many more voters can fail, on the leader; NaN elsewhere.", func() float64 {
-		if l := n.leadership.Load(); l != nil {
+		if l := n.leadership.Load(); l != nil && l.hasPolled() {
 			if _, fresh := l.clock.now(); fresh { // one poll sets the clock and the count, so both are fresh
 				return float64(l.spareVoters.Load())
 			}

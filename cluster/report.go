@@ -42,7 +42,7 @@ type Report struct {
 	// term is 0 if its release does not report it.
 	LastLogIndex uint64   `json:"logged"`
 	LastLogTerm  fsm.Term `json:"loggedTerm,omitempty"`
-	// DeadLeaderTerm is the term of a leader that the member has just found dead, or 0.
+	// DeadLeaderTerm is the term of a leader that the member has just found dead or silent, or 0.
 	DeadLeaderTerm fsm.Term `json:"orphaned,omitempty"`
 	// Problem is why it cannot serve, or empty.
 	Problem string `json:"problem,omitempty"`
@@ -290,6 +290,12 @@ func (n *Node) queryReport(m Member, q reportQuery) Report {
 		return Report{Member: m, Role: Unreachable, Problem: err.Error()}
 	}
 	return report
+}
+
+// answer is the report of the server at an index of some list.
+type answer struct {
+	index  int
+	report Report
 }
 
 // queryReports queries all the given servers at once, and returns their reports in the

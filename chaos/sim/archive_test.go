@@ -357,6 +357,26 @@ func TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins(t *testing.T) {
 	})
 }
 
+// The leader knows cluster time at once, but not that it has moved until it has given up on the
+// silent member.
+func TestAClusterAtNewAddressesWritesNothingWhileItWaitsForAMember(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.formWithArchive()
+		sim.newLedger().takeAndSettle(nodes[0], 5)
+		each(nodes, (*node).stop)
+		stored := sim.records()
+		defer sim.network.Isolate(nodes[2].name)()
+		time.Sleep(storeRecovery) // so that a record is due
+		moved := sim.clones(nodes[:2], true)
+		each(moved, (*node).start)
+		sim.awaitReady(moved)
+		time.Sleep(2 * time.Second)
+		if records := sim.records(); !slices.Equal(records, stored) {
+			sim.Errorf("the archive has gone from %v to %v", stored, records)
+		}
+	})
+}
+
 func TestAClusterAtNewAddressesWritesNothingUntilItIsAdopted(t *testing.T) {
 	simulate(t, func(sim *simulation) {
 		nodes, books := sim.formWithArchive(), sim.newLedger()
