@@ -41,15 +41,25 @@
 //     that.
 //  2. The follower calls the leader. If the call fails other than by a timeout, the
 //     follower marks the leader's term as dead in its [Report].
-//  3. It polls the other voters' reports until all that answer have done the same and they
-//     are a majority.
-//  4. Each picks the same candidate, the one with the most up-to-date log. That one sends
-//     itself Raft's TimeoutNow, and starts an election without waiting for a timeout.
+//  3. It polls the other voters' reports until a majority has done the same. It gives the
+//     rest a moment to join in.
+//  4. Each picks the same candidate, the one of them with the most up-to-date log. That one
+//     sends itself Raft's TimeoutNow, and starts an election without waiting for a timeout.
 //
-// When the leader is silent, because it is paused, cut off or its host is gone, nothing
-// tells it apart from a slow one. The followers wait for the election timeout, and Raft
-// holds an ordinary election with a pre-vote. The old leader steps down when it has heard
-// from no majority for an election timeout, or when it sees the higher term.
+// When the leader is silent, because it is paused, cut off or its host is gone, only time
+// tells it apart from a slow one:
+//
+//  1. A follower that has heard nothing for a quarter of its silence limit calls the leader.
+//     That probe touches neither a disk nor Raft's main loop.
+//  2. If it has still heard nothing at the limit, it marks the term as dead, and steps 3 and 4
+//     above follow. Time in which its own process did not run is not counted.
+//
+// The limit is two fifths of the election timeout, at least 200 ms, and at least four times
+// as long as probes have lately taken. An answer that comes after the limit raises it for many
+// minutes. Once it passes the election timeout, Raft's timers come first, and hold an ordinary
+// election with a pre-vote. They also do if too few voters take part: the first release
+// suspects no silent leader. The old leader steps down when it has heard from no majority for
+// an election timeout, or when it sees the higher term.
 //
 // When the leader's disk stalls, it still sends heartbeats, so no follower would start an
 // election:
@@ -63,10 +73,11 @@
 //     to the new leader.
 //  4. If the write lasts 10 seconds, the node stops.
 //
-// In each case the winner then commits its empty entry and starts a Leadership. Every node's
-// [View] changes, which redirects the requests that it forwards. An old leader that has
-// not noticed can commit nothing and fails every Confirm. It can serve only the values
-// that it had already reserved, which the new leader skips (see package alloc).
+// In each case the winner then commits its empty entry and starts a Leadership, which serves
+// without waiting for the old leader. Every node's [View] changes, which redirects the
+// requests that it forwards. An old leader that has not noticed can commit nothing and fails
+// every Confirm. It can serve only the values that it had already reserved, which the new
+// leader skips (see package alloc).
 //
 // # Membership
 //
@@ -109,7 +120,9 @@
 //	quorum.go      the quorum round behind Confirm
 //	clock.go       cluster time
 //	view.go        who this node believes to be the leader
-//	failover.go    early elections after a killed leader or a stalled disk
+//	detector.go    suspecting that the leader is dead or silent
+//	failover.go    the fast election, once a majority suspects it
+//	stall.go       giving up the lead when the disk stalls
 //	transfer.go    deliberate transfers of the leadership
 //	bootstrap.go   forming, restoring and joining a cluster
 //	membership.go  adding, updating and removing members

@@ -12,92 +12,133 @@ import (
 )
 
 const (
-	// fastElectionPoll is the first pause between polls of the other voters. It doubles up
-	// to redialInterval.
-	fastElectionPoll = 2 * time.Millisecond
-	// fastElectionReportTimeout is how long a poll waits for a silent voter.
-	fastElectionReportTimeout = 100 * time.Millisecond
+	// The pause between polls of a voter doubles from minPollPause to maxPollPause.
+	minPollPause = 2 * time.Millisecond
+	maxPollPause = 10 * time.Millisecond
+	// stragglerWait is how long a majority that has lost the leader waits for the other
+	// voters to say the same.
+	stragglerWait = 50 * time.Millisecond
 )
 
-// runFastElections starts an election as soon as the leader's process has died, where Raft
-// would wait for its election timeout. It runs on every node until the node stops.
+// runFastElections starts an election as soon as a majority of the voters have found the
+// leader dead or silent, where Raft would wait for its election timeout. It runs on every
+// node until the node stops.
 //
-// A closed Raft connection wakes it. If the leader then fails a call, it publishes that in
-// the node's Report, and waits for a majority to report the same. Only the voter with the
-// most up-to-date log then campaigns, so that the vote is not split.
+// It publishes each of this node's suspicions in its Report, and waits for a majority to
+// report the same, so one bad link deposes nobody. Only the voter with the most up-to-date
+// log then campaigns, so that the vote is not split.
 //
-// A timeout never counts as death, so a slow leader is left alone. An election is safe at
-// any time: this function affects only how soon one starts.
+// An election is safe at any time: this function affects only how soon one starts.
 func (n *Node) runFastElections(r *raft.Raft) {
+	d := newDetector(n, r)
+	d.start()
 	for {
 		select {
 		case <-n.ctx.Done():
 			return
-		case <-n.transport.disconnects:
+		case s := <-d.suspicions:
+			n.replaceLeader(r, s)
 		}
-		view := n.View()
-		if view.Leader.ID == "" || view.Leader.ID == n.self.ID || !n.isDead(view.Leader) {
-			continue
-		}
-		// A follower refuses a barrier, but in Raft's main loop. So any append in progress
-		// finishes first, and the voters compare their logs at their final lengths.
-		// VerifyLeader would do that too, but is queued, and never answered after a shutdown.
-		_ = await(n.ctx, r.Barrier(0))
-		n.deadLeaderTerm.Store(view.term)
-		if n.awaitTurnToCampaign(view) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
-			n.transport.startElectionOn(n.self)
-		}
-		n.deadLeaderTerm.Store(0)
 	}
 }
 
-// isDead reports whether a call to m fails other than by a timeout, as it does when m's
-// port is closed, or m is starting or stopping. A member that reports its term or stays
-// silent is not dead.
-func (n *Node) isDead(m Member) bool {
-	_, err := n.askTerm(m)
-	return err != nil && !isTimeout(err)
+// replaceLeader is this node's part in one fast election.
+func (n *Node) replaceLeader(r *raft.Raft, s suspicion) {
+	view := s.view
+	if view.Context.Err() != nil {
+		return
+	}
+	// A follower refuses a barrier, but in Raft's main loop. So any append in progress
+	// finishes first, and the voters compare their logs at their final lengths.
+	// VerifyLeader would do that too, but is queued, and never answered after a shutdown.
+	_ = await(n.ctx, r.Barrier(0))
+	n.deadLeaderTerm.Store(view.term)
+	defer n.deadLeaderTerm.Store(0)
+	if n.awaitTurnToCampaign(s) && r.State() == raft.Follower && r.CurrentTerm() == view.term {
+		n.transport.startElectionOn(n.self)
+		n.log.Info("starting an election, since a majority has lost the leader", "leader", view.Leader.Name, "cause", s.cause)
+	}
 }
 
 // awaitTurnToCampaign polls the voters until pickCandidate chooses this node, and then
 // reports true. It reports false if the leader turns out to be alive, if the view changes
 // (usually because another voter has started an election), or after an election timeout.
-func (n *Node) awaitTurnToCampaign(view *View) bool {
-	ctx, cancel := context.WithTimeout(view.Context, n.cfg.ElectionTimeout)
+//
+// Voters that count different reports may pick different candidates. So a choice stands at
+// once only if every voter is accounted for, and otherwise after stragglerWait.
+func (n *Node) awaitTurnToCampaign(s suspicion) bool {
+	ctx, cancel := context.WithTimeout(s.view.Context, n.cfg.ElectionTimeout)
 	defer cancel()
-	others, quorum := n.votersExcept(view.Leader.ID)
-	for pause := fastElectionPoll; ; pause = min(2*pause, redialInterval) {
-		chosen := pickCandidate(n.queryReports(others, reportQuery{timeout: fastElectionReportTimeout}), fsm.Term(view.term), quorum) == n.self.ID
-		if !n.isDead(view.Leader) {
-			return false // the fault was transient
+	others, quorum := n.votersExcept(s.view.Leader.ID)
+	if !slices.ContainsFunc(others, func(v server) bool { return v.ID == n.self.ID }) {
+		return false
+	}
+	answers, latest := n.pollReports(ctx, others), make([]Report, len(others))
+	var agreedAt time.Time
+	for {
+		var a answer
+		select {
+		case a = <-answers:
+			latest[a.index] = a.report
+		case <-ctx.Done():
+			return false
+		}
+		candidate, unanimous := pickCandidate(latest, fsm.Term(s.view.term), quorum)
+		if candidate == "" {
+			agreedAt = time.Time{}
+		} else if agreedAt.IsZero() {
+			agreedAt = time.Now()
+		}
+		chosen := candidate == n.self.ID && (unanimous || time.Since(agreedAt) >= stragglerWait)
+		// The check may cost a call, so it runs once for each poll of this node itself.
+		if (chosen || a.report.Member.ID == n.self.ID) && !s.holds() {
+			return false
 		}
 		if chosen {
 			return ctx.Err() == nil
 		}
-		if !sleep(ctx, pause) {
-			return false
-		}
 	}
 }
 
-// pickCandidate returns the voter that should campaign to replace the leader of term. It
-// returns "" unless every reachable voter has found that leader dead, and there are at
-// least quorum of them. Voters that see the same reports pick the same candidate.
-func pickCandidate(voters []Report, term fsm.Term, quorum int) MemberID {
+// pollReports asks each of the servers for its report again and again, until ctx ends. A
+// silent one holds up no other.
+func (n *Node) pollReports(ctx context.Context, servers []server) <-chan answer {
+	answers := make(chan answer)
+	for i, s := range servers {
+		n.goroutines.Go(func() {
+			for pause := minPollPause; ctx.Err() == nil; pause = min(2*pause, maxPollPause) {
+				select {
+				case answers <- answer{index: i, report: n.askReport(s.Member)}:
+					sleep(ctx, pause)
+				case <-ctx.Done():
+				}
+			}
+		})
+	}
+	return answers
+}
+
+// pickCandidate returns the voter that should campaign to replace the leader of term, from
+// among those that have lost that leader. It returns "" if they are fewer than quorum, or if
+// an election has begun already. unanimous is whether all the rest are unreachable. A voter
+// that has yet to answer has the zero Report.
+func pickCandidate(voters []Report, term fsm.Term, quorum int) (candidate MemberID, unanimous bool) {
 	var agreed []Report
+	unanimous = true
 	for _, r := range voters {
 		switch {
-		case r.Role == Unreachable:
-		case r.DeadLeaderTerm != term:
-			return ""
-		default:
+		case r.Term > term:
+			return "", false
+		case r.DeadLeaderTerm == term:
 			agreed = append(agreed, r)
+		case r.Role != Unreachable:
+			unanimous = false
 		}
 	}
 	if len(agreed) < quorum {
-		return ""
+		return "", false
 	}
-	return mostUpToDate(agreed).Member.ID
+	return mostUpToDate(agreed).Member.ID, unanimous
 }
 
 // mostUpToDate returns the voter with the most up-to-date log, for which all the others
@@ -114,83 +155,4 @@ func mostUpToDate(voters []Report) Report {
 		}
 		return cmp.Compare(a.LastLogTerm, b.LastLogTerm)
 	})
-}
-
-// stallPoll is how often a node checks its disk and, during a stall, polls the other
-// voters.
-const stallPoll = 100 * time.Millisecond
-
-// handleDiskStalls keeps one stalled disk from stopping the cluster. It runs on every node
-// until the node stops.
-//
-// Raft's main loop blocks on the disk while other goroutines go on sending heartbeats. So
-// a leader that cannot write would stay leader, and no stalled node would hear of a new
-// one. This goroutine needs neither the disk nor that loop. It does not wait for the
-// logger either, whose output may be on the same disk.
-//
-// Once a write has lasted an election timeout, the node polls the other voters to learn of
-// any later leader. A leader also asks them for test writes. If enough of them to form a
-// majority keep completing those for another election timeout, it tells the most
-// up-to-date one to start an election. If their disks are slow too, it stays, since no
-// other leader would do better.
-//
-// An election is safe at any time: this function affects only when one starts.
-func (n *Node) handleDiskStalls(r *raft.Raft) {
-	timeout := n.cfg.ElectionTimeout
-	// othersWriteSince is when a majority began to complete every poll's test writes. It
-	// is zero if the last poll fell short.
-	var othersWriteSince time.Time
-	for sleep(n.ctx, stallPoll) {
-		if n.dir.PendingWriteAge() < timeout {
-			othersWriteSince = time.Time{}
-			// Raft is running again. Once it has dropped its old leader, its own view is
-			// enough.
-			if address, _ := r.LeaderWithID(); address == "" {
-				n.laterLeader.Store(nil)
-			}
-			continue
-		}
-		term := r.CurrentTerm()
-		leads := n.leads(term) && !n.isDeposed(term)
-		others, quorum := n.votersExcept(n.self.ID)
-		reports := n.queryReports(others, reportQuery{timeout: timeout / 2, afterWrite: leads})
-		n.recordLaterLeader(reports, term)
-
-		writers := slices.DeleteFunc(reports, func(r Report) bool { return r.Role == Unreachable || r.Stalled || r.Rewound })
-		// A failed election can leave some voters in a later term. Those still in this
-		// term hear this node's heartbeats, and so refuse the others' pre-votes. The
-		// candidate must therefore be one that still follows this node. If a majority is
-		// already in a later term, it can elect a leader without help.
-		following := slices.DeleteFunc(slices.Clone(writers), func(r Report) bool { return r.Term > fsm.Term(term) })
-		inLaterTerm := len(writers) - len(following)
-		switch {
-		case !leads || len(writers) < quorum || inLaterTerm >= quorum:
-			othersWriteSince = time.Time{}
-		case othersWriteSince.IsZero():
-			othersWriteSince = time.Now()
-		case time.Since(othersWriteSince) >= timeout && n.dir.PendingWriteAge() >= timeout:
-			othersWriteSince = time.Time{} // a lost request is repeated after another timeout
-			next := mostUpToDate(following).Member
-			go n.transport.startElectionOn(next)
-			go n.log.Warn("giving up the lead, since a write to the disk has stalled", "to", next.Name)
-		}
-	}
-}
-
-// recordLaterLeader remembers the newest leader among reports, if its term is above the
-// given one.
-func (n *Node) recordLaterLeader(reports []Report, term uint64) {
-	for _, r := range reports {
-		if r.Role == Leader && uint64(r.Term) > term {
-			n.laterLeader.Store(&r)
-			term = uint64(r.Term)
-		}
-	}
-}
-
-// isDeposed reports whether handleDiskStalls has found a leader of a term above the given
-// one.
-func (n *Node) isDeposed(term uint64) bool {
-	later := n.laterLeader.Load()
-	return later != nil && uint64(later.Term) > term
 }

@@ -15,40 +15,29 @@ func TestAFastElectionNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
 		r.LastLogTerm = term
 		return r
 	}
-	away := Report{Role: Unreachable}
+	away, pending, ahead := Report{Role: Unreachable}, Report{}, Report{Role: Follower, Term: 8}
+	b, c, d := lostLeader("b", 7, 1), lostLeader("c", 7, 1), lostLeader("d", 7, 1)
 	for name, c := range map[string]struct {
-		voters []Report
-		quorum int
-		want   MemberID
+		voters    []Report
+		quorum    int
+		want      MemberID
+		unanimous bool
 	}{
-		"the longest log":          {[]Report{lostLeader("a", 7, 10), lostLeader("b", 7, 11)}, 2, "b"},
-		"the later last term":      {[]Report{ending("a", 5, 12), ending("b", 7, 11)}, 2, "b"},
-		"the longest of that term": {[]Report{ending("a", 7, 10), ending("b", 7, 11), ending("c", 5, 12)}, 3, "b"},
-		"a term not reported":      {[]Report{ending("a", 7, 10), lostLeader("b", 7, 11)}, 2, "b"},
-		"the first of equals":      {[]Report{lostLeader("a", 7, 10), lostLeader("b", 7, 10)}, 2, "a"},
-		"one still follows":        {[]Report{lostLeader("a", 7, 10), lostLeader("b", 0, 10)}, 2, ""},
-		"one lost another":         {[]Report{lostLeader("a", 7, 10), lostLeader("b", 6, 10)}, 2, ""},
-		"cut off alone":            {[]Report{lostLeader("a", 7, 10), away}, 2, ""},
-		"three of five answer":     {[]Report{away, lostLeader("b", 7, 1), lostLeader("c", 7, 1), lostLeader("d", 7, 1)}, 3, "b"},
+		"the longest log":           {[]Report{lostLeader("a", 7, 10), lostLeader("b", 7, 11)}, 2, "b", true},
+		"the later last term":       {[]Report{ending("a", 5, 12), ending("b", 7, 11)}, 2, "b", true},
+		"the longest of that term":  {[]Report{ending("a", 7, 10), ending("b", 7, 11), ending("c", 5, 12)}, 3, "b", true},
+		"a term not reported":       {[]Report{ending("a", 7, 10), lostLeader("b", 7, 11)}, 2, "b", true},
+		"the first of equals":       {[]Report{lostLeader("a", 7, 10), lostLeader("b", 7, 10)}, 2, "a", true},
+		"one still follows":         {[]Report{lostLeader("a", 7, 10), lostLeader("b", 0, 10)}, 2, "", false},
+		"one lost another":          {[]Report{lostLeader("a", 7, 10), lostLeader("b", 6, 10)}, 2, "", false},
+		"cut off alone":             {[]Report{lostLeader("a", 7, 10), away}, 2, "", false},
+		"three of five answer":      {[]Report{away, b, c, d}, 3, "b", true},
+		"one of five is silent":     {[]Report{pending, b, c, d}, 3, "b", false},
+		"one of five still follows": {[]Report{lostLeader("a", 0, 2), b, c, d}, 3, "b", false},
+		"an election has begun":     {[]Report{ahead, b, c, d}, 3, "", false},
 	} {
-		if got := pickCandidate(c.voters, 7, c.quorum); got != c.want {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		if got, unanimous := pickCandidate(c.voters, 7, c.quorum); got != c.want || unanimous != c.unanimous {
+			t.Errorf("%s: got %q, %v, want %q, %v", name, got, unanimous, c.want, c.unanimous)
 		}
 	}
-}
-
-func TestAMemberIsDeadIfItClosesConnectionsAndNotIfItIsSilent(t *testing.T) {
-	simulate(t, func(t *testing.T) {
-		nodes := startNodes(t, 3)
-		bootstrap(t, nodes)
-		leader, follower := nodes[0], nodes[1]
-		leader.filterTerms(tooLate)
-		if follower.isDead(leader.self) {
-			t.Error("a slow leader counts as dead")
-		}
-		leader.port.down.Store(true)
-		if !follower.isDead(leader.self) {
-			t.Error("a leader that hangs up does not count as dead")
-		}
-	})
 }

@@ -57,7 +57,7 @@ type Config struct {
 	Peers []string
 	// RequiresTokens is whether the node has an admin token; see [Node.TokensRequired].
 	RequiresTokens bool
-	// ElectionTimeout is how long a leader may be silent before it is replaced.
+	// ElectionTimeout is Raft's. A silent leader is usually replaced sooner; see silenceLimit.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
 	SnapshotEvery uint64
@@ -114,8 +114,8 @@ type Node struct {
 	// currentAt is the time of the latest leader's report that this node has caught up
 	// with.
 	currentAt atomic.Pointer[time.Time]
-	// deadLeaderTerm is the term of a leader that this node has just found dead, or 0. It
-	// is published in the node's Report during a fast election.
+	// deadLeaderTerm is the term of a leader that this node has just found dead or silent,
+	// or 0. It is published in the node's Report during a fast election.
 	deadLeaderTerm atomic.Uint64
 	// leaving is set by Leave.
 	leaving atomic.Bool

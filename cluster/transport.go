@@ -37,7 +37,7 @@ type transport struct {
 	// met carries the requests that have waited for a meeting with their leader.
 	met chan raft.RPC
 	// disconnects signals that an inbound connection has closed. It wakes
-	// runFastElections.
+	// watchForDeath.
 	disconnects chan struct{}
 }
 

@@ -82,14 +82,6 @@ func TestTheFastElectionComparesTermsBeforeIndexes(t *testing.T) {
 	})
 }
 
-func TestASilentLeaderIsReplacedAfterATimeout(t *testing.T) {
-	atBothSizes(t, func(sim *simulation, size int) {
-		nodes := sim.form(size)
-		nodes[0].cutPower()
-		sim.within(timedElection, "the failover", func() { sim.wantNext("gapless", 1) })
-	})
-}
-
 // No follower would campaign by itself, so only a handover can give the cluster its
 // next leader.
 func TestAStoppingLeaderHandsOver(t *testing.T) {

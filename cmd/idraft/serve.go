@@ -38,7 +38,7 @@ A second signal stops it at once. SIGHUP only reopens --audit-log.`,
 	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which clients reach this node, if not --listen")
 	flags.StringVar(&config.AdvertisePeer, "advertise-peer", "", "`HOST:PORT` at which members reach this node, if not --peer-listen")
 	flags.Var(&endpoints{list: &config.Peers}, "peers", "new peer addresses of the members; needed only after all of them have changed")
-	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "how long a follower waits to hear from the leader before it starts an election")
+	flags.Var(duration(&config.ElectionTimeout), "election-timeout", "how long a follower waits to hear from the leader before it starts an election; a majority that hears nothing acts after two fifths of it, but at least 200ms")
 	flags.Var(number(&snapshotEvery, 1), "snapshot-every", "how many log entries to write between snapshots")
 	addMemoryBudget(cmd, &config.MemoryBudget)
 	security := addServeSecurity(cmd, &config)

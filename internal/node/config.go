@@ -76,7 +76,7 @@ type Config struct {
 	// Audit receives admin actions as JSON lines; by default they go to Logger.
 	Audit io.Writer
 
-	// ElectionTimeout is how long a leader may be silent before it is replaced.
+	// ElectionTimeout is Raft's. A silent leader is usually replaced sooner; see package cluster.
 	ElectionTimeout time.Duration
 	// SnapshotEvery is the number of log entries between snapshots.
 	SnapshotEvery uint64

@@ -192,7 +192,12 @@ type Allocator struct {
 	{
 		name: "stalled-leader-stays",
 		pkg:  "./chaos/sim", test: "TestALeaderWhoseDiskStallsGivesWay",
-		edits: []overlay.Edit{{File: "cluster/failover.go", Old: "go n.transport.startElectionOn(next)", New: ""}},
+		edits: []overlay.Edit{{File: "cluster/stall.go", Old: "go n.transport.startElectionOn(next)", New: ""}},
+	},
+	{
+		name: "record-before-the-first-poll",
+		pkg:  "./chaos/sim", test: "TestAClusterAtNewAddressesWritesNothingWhileItWaitsForAMember",
+		edits: []overlay.Edit{{File: "cluster/archive_moved.go", Old: "case <-l.polled:", New: "case <-l.clock.known:"}},
 	},
 	{
 		name: "round-without-own-term",
