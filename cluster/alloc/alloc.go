@@ -3,6 +3,7 @@ package alloc
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -50,9 +51,10 @@ func (a *Allocator) Lead(leadership *cluster.Leadership) {
 		leadership: leadership,
 		queue:      newQueue(leadership),
 		updating:   turn.New(),
-		windows:    make(map[string]*window),
+		windows:    newWindowTable(),
 		series:     seriesWindows{limit: maxSeriesWindows, windows: make(map[seriesKey]*window)},
 	}
+	l.host = &host{reserve: l.queue.pushExtension, archive: leadership.Archive(), failNode: leadership.Fail, began: time.Now()}
 	a.leader.Store(l)
 	defer a.leader.Store(nil)
 
@@ -77,12 +79,9 @@ type Leader struct {
 	// back.
 	updating    turn.Lock
 	undescribed undescribed
+	host        *host
+	windows     *windowTable
 	series      seriesWindows
-
-	mu sync.RWMutex
-	// windows has at most one entry for each sequence, so the limit on sequences bounds
-	// it.
-	windows map[string]*window
 }
 
 // Leadership returns the Leadership to which l belongs.
@@ -90,37 +89,20 @@ func (l *Leader) Leadership() *cluster.Leadership { return l.leadership }
 
 // window returns the window of a sequence, and creates an empty one on first use.
 func (l *Leader) window(name string) (*window, error) {
-	if w := l.existingWindow(name); w != nil {
+	if w := l.windows.find(name); w != nil {
 		return w, nil
 	}
 	if err := ids.CheckName(name); err != nil {
 		return nil, err
 	}
-	// The sequence is read while l.mu is held, so that no concurrent raise, update or
+	// The sequence is read under the table's lock, so that no concurrent raise, update or
 	// deletion is missed. Either the FSM has applied that change and this read sees it, or
-	// the change looks for the window later, under l.mu, and finds it.
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w := l.windows[name]; w != nil {
-		return w, nil
-	}
-	s, err := l.leadership.State().Sequence(name)
-	if err != nil {
-		return nil, err
-	}
-	w := newWindow(s, l.queue.pushExtension, l.leadership.Archive(), l.leadership.Fail)
-	if s.Reset != ids.Never {
-		if w.periods, err = newPeriods(&s); err != nil {
+	// the change looks for the window later, under that lock, and finds it.
+	return l.windows.findOrAdd(name, func() (*window, error) {
+		s, err := l.leadership.State().Sequence(name)
+		if err != nil {
 			return nil, err
 		}
-	}
-	l.windows[s.Name] = w
-	return w, nil
-}
-
-// existingWindow returns the window of a sequence, or nil if it has none yet.
-func (l *Leader) existingWindow(name string) *window {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.windows[name]
+		return newWindow(&s, l.host)
+	})
 }

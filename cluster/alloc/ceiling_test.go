@@ -64,7 +64,7 @@ func TestTheArchiveDoesNotHoldOnToAnEvictedWindow(t *testing.T) {
 		if r.proposed != nil {
 			r.commit()
 		}
-		if evicted, waited := r.evict(false), r.ceiling.stopWaiting(); !evicted || waited {
+		if evicted, waited := r.evict(false), r.pending.stopWaiting(); !evicted || waited {
 			t.Errorf("evicted: %v; still waiting for the record: %v", evicted, waited)
 		}
 	})

@@ -33,8 +33,9 @@ const (
 // wrong clock only makes the window too large or too small.
 type demand struct {
 	// taken counts the values handed out since the last call to plan, which was at since.
+	// Times count from host.began, since a time.Time would take three times the room.
 	taken ids.Position
-	since time.Time
+	since time.Duration
 	// ahead is what plan last returned.
 	ahead ids.Position
 }
@@ -42,8 +43,8 @@ type demand struct {
 // plan returns how many values to reserve beyond those that waiting requests need, and
 // starts a new period of measurement. left is how many values the sequence will have left
 // once the waiting requests' needs are reserved, and headroom how many below its ceiling.
-func (d *demand) plan(now time.Time, def ids.Definition, left, headroom ids.Position) ids.Position {
-	growth := min(maxGrowth, float64(lookAhead)/float64(now.Sub(d.since)+1))
+func (d *demand) plan(now time.Duration, def ids.Definition, left, headroom ids.Position) ids.Position {
+	growth := min(maxGrowth, float64(lookAhead)/float64(now-d.since+1))
 	want := float64(d.taken) * growth
 	// Most series are quiet, and people read their numbers. So a series reserves nothing ahead until
 	// it shows demand, and a failover or an eviction leaves no gap in it.

@@ -86,6 +86,8 @@
 //
 //	alloc.go      the Allocator, and the Leader that it makes for each Leadership
 //	window.go     the window of one sequence
+//	traits.go     what windows share, so that each is small
+//	table.go      the windows, by name
 //	series.go     the choice of a series, and the windows of series
 //	periods.go    the choice of a period, and closing old ones
 //	demand.go     how many values a window reserves ahead, and how many a refill gets

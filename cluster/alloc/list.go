@@ -125,7 +125,7 @@ func (list *Listed) format(f *ids.Formatter, scope string) {
 // checkList refuses a count whose IDs would not fit one reply, and an option that does not suit
 // the sequence. It checks no limit that may have been lowered since a key was first used.
 func (w *window) checkList(def *ids.Definition, req ListRequest) error {
-	if err := cmp.Or(req.Series.check(def), checkNote(req.Note, def)); err != nil {
+	if err := cmp.Or(w.checkChoice(req.Series), w.checkNote(req.Note)); err != nil {
 		return err
 	}
 	if req.ShardKey != nil {

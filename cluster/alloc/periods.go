@@ -42,18 +42,20 @@ func (p *periods) raiseFloor(s *fsm.Sequence) {
 	p.floor.Store(max(p.floor.Load(), uint32(s.Floor())))
 }
 
-// choose returns the period for a date that a caller gave, or for none, at cluster time now.
+// choosePeriod returns the period for a date that a caller gave, or for none, at cluster time now.
+// w is the own window of a sequence that resets.
 //
 // No ID's uniqueness depends on the clock. One that steps back continues an earlier series, or
 // the oldest open one, and one that jumps ahead begins a later series early.
-func (p *periods) choose(def *ids.Definition, date ids.Date, now time.Time) (ids.Date, error) {
+func (w *window) choosePeriod(date ids.Date, now time.Time) (ids.Date, error) {
+	p, def := w.periods, w.fixed
 	current, floor := p.calendar.Period(now), ids.Date(p.floor.Load())
 	period := def.Reset.Period(date)
 	switch {
 	case date == 0:
 		return max(current, floor), nil
 	case period < floor:
-		return 0, fsm.ErrClosed(*def, period, floor)
+		return 0, fsm.ErrClosed(w.named(def), period, floor)
 	case date != p.calendar.Date(now) && p.calendar.Skips(date):
 		return 0, ids.ErrInvalid.Errorf("there is no %v in the zone %s, whose calendar skips that day", date, def.Zone)
 	case period <= current:
@@ -61,7 +63,7 @@ func (p *periods) choose(def *ids.Definition, date ids.Date, now time.Time) (ids
 	}
 	if latest := p.calendar.Next(max(current, ids.Date(p.reached.Load()))); period > latest {
 		return 0, ids.ErrInvalid.Errorf("period %s of sequence %q is not open yet: the latest open one is %s",
-			def.Reset.Label(period), def.Name, def.Reset.Label(latest))
+			def.Reset.Label(period), w.name, def.Reset.Label(latest))
 	}
 	return period, nil
 }
@@ -166,7 +168,7 @@ func (l *Leader) commitCloses(ctx context.Context, commands []fsm.Command) {
 // adoptFloor makes the leader refuse the periods that s has closed. Their windows are left to be
 // evicted, since no request finds them any more.
 func (l *Leader) adoptFloor(s *fsm.Sequence) {
-	if w := l.existingWindow(s.Name); w != nil && w.periods != nil {
+	if w := l.windows.find(s.Name); w != nil && w.periods != nil {
 		w.periods.raiseFloor(s)
 	}
 }

@@ -112,7 +112,7 @@ func (b *batch) findWindows() {
 			w, err = b.window(req.Sequence)
 		}
 		if err == nil {
-			err = cmp.Or(req.Series.check(w.fixed), checkKind(req, w.kind), checkFinishes(req.Finishes, w.fixed), checkMode(req, w.mode), checkNote(req.Note, w.fixed))
+			err = cmp.Or(w.checkChoice(req.Series), checkKind(req, w.kind), w.checkFinishes(req.Finishes), checkMode(req, w.mode), w.checkNote(req.Note))
 		}
 		if b.results[i].Err = err; err == nil {
 			b.windows[i] = w
@@ -134,21 +134,21 @@ func checkKind(req Request, kind ids.Kind) error {
 }
 
 // checkFinishes is like checkKind, for the values of a sequence with a format or shards.
-func checkFinishes(finishes bool, def *ids.Definition) error {
-	if !finishes && def.NeedsFinishing() {
+func (w *window) checkFinishes(finishes bool) error {
+	if !finishes && w.fixed.NeedsFinishing() {
 		return ids.ErrInvalid.Errorf("sequence %q has a format or shards, so its counter's values are not its IDs: "+
-			"ask for the next IDs instead, or use a client that knows formats and shards", def.Name)
+			"ask for the next IDs instead, or use a client that knows formats and shards", w.name)
 	}
 	return nil
 }
 
 // checkNote refuses a note that would be lost.
-func checkNote(note string, def *ids.Definition) error {
+func (w *window) checkNote(note string) error {
 	switch {
 	case note == "":
 		return nil
-	case !def.Ledger:
-		return ids.ErrInvalid.Errorf("sequence %q keeps no ledger: leave the note out", def.Name)
+	case !w.fixed.Ledger:
+		return ids.ErrInvalid.Errorf("sequence %q keeps no ledger: leave the note out", w.name)
 	}
 	return ids.CheckNote(note)
 }

@@ -41,7 +41,7 @@ func (l *Leader) Peek(ctx context.Context, name string, choice Choice, finishes 
 		return 0, ids.ErrInvalid.Errorf("sequence %q is a %v sequence, and only a counter has a current value", name, w.kind)
 	}
 	s, series, err := l.leadership.State().Series(name, id)
-	if err := cmp.Or(err, checkFinishes(finishes, w.fixed)); err != nil {
+	if err := cmp.Or(err, w.checkFinishes(finishes)); err != nil {
 		return 0, err
 	}
 	next := series.Mark
@@ -75,7 +75,7 @@ func (l *Leader) Lookup(ctx context.Context, req Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := cmp.Or(req.Series.check(w.fixed), checkFinishes(req.Finishes, w.fixed)); err != nil {
+	if err := cmp.Or(w.checkChoice(req.Series), w.checkFinishes(req.Finishes)); err != nil {
 		return Result{}, err
 	}
 	r, period, err := state.Lookup(req.Sequence, req.Series.Scope, req.Key)
@@ -138,7 +138,7 @@ func (l *Leader) Update(ctx context.Context, name string, edit func(ids.Definiti
 		return fsm.Result{}, err
 	}
 	return l.commitOne(ctx, &fsm.Update{Definition: def}, func(w *window, r fsm.Result) {
-		def := new(r.Sequence.Definition)
+		def := l.host.sharedTraits(r.Sequence.Definition).fixed
 		w.redefine(def)
 		l.series.each(w, func(series *window) { series.redefine(def) })
 	})
@@ -191,7 +191,7 @@ func (l *Leader) Import(ctx context.Context, imports []*fsm.Import) ([]fsm.Resul
 	}
 	results, err := l.queue.commit(ctx, commands, func(results []fsm.Result) {
 		for _, r := range results {
-			if w := l.existingWindow(r.Sequence.Name); w != nil && r.Err == nil {
+			if w := l.windows.find(r.Sequence.Name); w != nil && r.Err == nil {
 				w.raise(r.From)
 			}
 		}
@@ -217,9 +217,7 @@ func (l *Leader) RevokeToken(ctx context.Context, name string) (found bool, err 
 // refused.
 func (l *Leader) Delete(ctx context.Context, cmd fsm.Delete) (fsm.Result, error) {
 	return l.commitOne(ctx, &cmd, func(w *window, _ fsm.Result) {
-		l.mu.Lock()
-		delete(l.windows, cmd.Name)
-		l.mu.Unlock()
+		l.windows.remove(cmd.Name)
 		w.close(fsm.ErrDeleted(cmd.Name))
 		l.series.each(w, func(series *window) { series.close(fsm.ErrDeleted(cmd.Name)) })
 	})
@@ -237,7 +235,7 @@ func (l *Leader) Apply(ctx context.Context, cmd fsm.Command) error {
 func (l *Leader) commitOne(ctx context.Context, cmd fsm.Command, effect func(*window, fsm.Result)) (fsm.Result, error) {
 	results, err := l.queue.commit(ctx, []fsm.Command{cmd}, func(results []fsm.Result) {
 		if r := results[0]; r.Err == nil && effect != nil {
-			if w := l.existingWindow(r.Sequence.Name); w != nil {
+			if w := l.windows.find(r.Sequence.Name); w != nil {
 				effect(w, r)
 			}
 		}

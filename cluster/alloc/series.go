@@ -20,14 +20,14 @@ type Choice struct {
 	Date ids.Date
 }
 
-// check refuses a choice that does not suit the sequence.
-func (c Choice) check(def *ids.Definition) error {
-	switch {
-	case c.Made:
-		return def.CheckChoice(c.Scope, c.Date)
-	case def.Reset != ids.Never || def.Scoped:
+// checkChoice refuses a choice that does not suit the sequence.
+func (w *window) checkChoice(c Choice) error {
+	switch def := w.fixed; {
+	case c.Made && def.CheckChoice(c.Scope, c.Date) != nil:
+		return w.named(def).CheckChoice(c.Scope, c.Date)
+	case !c.Made && (def.Reset != ids.Never || def.Scoped):
 		return ids.ErrInvalid.Errorf("sequence %q has series, whose numbers repeat from one scope or period to the next, "+
-			"and the request does not choose one: use a client that knows series", def.Name)
+			"and the request does not choose one: use a client that knows series", w.name)
 	}
 	return nil
 }
@@ -36,7 +36,7 @@ func (c Choice) check(def *ids.Definition) error {
 // the sequence resets. w is the sequence's own window.
 func (w *window) choose(c Choice, now time.Time) (id ids.Series, err error) {
 	if id.Scope = c.Scope; w.periods != nil {
-		id.Period, err = w.periods.choose(w.current(), c.Date, now)
+		id.Period, err = w.choosePeriod(c.Date, now)
 	}
 	if err == nil && w.formatter != nil {
 		err = w.formatter.CheckSeries(id)
@@ -53,7 +53,7 @@ func (l *Leader) choose(ctx context.Context, name string, c Choice) (w *window, 
 	if w, err = l.window(name); err != nil {
 		return nil, id, err
 	}
-	if err := c.check(w.fixed); err != nil {
+	if err := w.checkChoice(c); err != nil {
 		return nil, id, err
 	}
 	var now time.Time
@@ -67,7 +67,7 @@ func (l *Leader) choose(ctx context.Context, name string, c Choice) (w *window, 
 }
 
 const (
-	// maxSeriesWindows is how many windows of series are kept. They take about 400 bytes each.
+	// maxSeriesWindows is how many windows of series are kept. They take about 300 bytes each.
 	maxSeriesWindows = 1 << 16
 	// evictionSample is how many windows are looked at to find one to evict.
 	evictionSample = 32
@@ -172,22 +172,15 @@ func (l *Leader) takeFromSeries(key seriesKey, req Request) (Result, *waiter) {
 		return Result{Err: errBusy}, nil
 	}
 	key.id.Scope = strings.Clone(key.id.Scope) // it may be a slice of a large request
-	w := key.sequence.forSeries(&s.Definition, key.id, mark)
+	w := key.sequence.forSeries(s.Definition, key.id, mark)
 	l.series.windows[key] = w
 	return w.take(req)
 }
 
 // forSeries returns an empty window at the mark of a series of w's sequence.
-func (w *window) forSeries(def *ids.Definition, id ids.Series, mark ids.Position) *window {
-	// The windows share one definition, unless an update has yet to reach w.
-	shared := w.current()
-	if *shared != *def {
-		shared = new(*def)
-	}
-	return &window{
-		kind: w.kind, mode: w.mode, fixed: w.fixed, series: id, reserve: w.reserve, archive: w.archive, failNode: w.failNode,
-		def: shared, next: mark, end: mark,
-	}
+func (w *window) forSeries(def ids.Definition, id ids.Series, mark ids.Position) *window {
+	t := &traits{host: w.host, kind: w.kind, mode: w.mode, fixed: w.fixed, series: id}
+	return &window{traits: t, name: w.name, def: w.sharedTraits(def).fixed, next: mark, end: mark}
 }
 
 // evict closes the window and reports true, unless something waits for it, or it has values left
@@ -195,11 +188,12 @@ func (w *window) forSeries(def *ids.Definition, id ids.Series, mark ids.Position
 func (w *window) evict(onlyEmpty bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.extending || len(w.waiters) > 0 || onlyEmpty && w.closed == nil && w.next < w.end {
+	if p := w.pending; p.isExtending() || p.hasWaiters() || onlyEmpty && p.whyClosed() == nil && w.next < w.end {
 		return false
 	}
-	if w.closed = errEvicted; w.ceiling.stopWaiting != nil {
-		w.ceiling.stopWaiting()
+	p := w.ensurePending()
+	if p.closed = errEvicted; p.stopWaiting != nil {
+		p.stopWaiting()
 	}
 	return true
 }

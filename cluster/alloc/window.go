@@ -32,43 +32,67 @@ var errMarkFell = ids.ErrUnavailable.Errorf("the leader cannot trust its disk, a
 //
 // Sequences that reserve nothing themselves (gapless, Snowflake, UUID, and those with series) have
 // a window too. It stays empty, and only caches what the leader needs to know of the sequence.
+//
+// A leader may have a million windows. So all that can be shared is in traits, and all that is
+// seldom needed in pending.
 type window struct {
-	// kind and mode never change, so they are read without the lock.
-	kind ids.Kind
-	mode ids.Mode
-	// fixed is the definition as the window first saw it, for the attributes that never change.
-	fixed *ids.Definition
-	// series is zero in a sequence's own window.
-	series ids.Series
-	// periods is set only in the own window of a sequence that resets, and formatter only in that
-	// of one with a format.
-	periods   *periods
-	formatter *ids.Formatter
-	// scrambler is set only for a scrambled sequence, and generator only for a Snowflake
-	// sequence.
-	scrambler func() (*ids.Scrambler, error)
-	generator *generator
-	// reserve queues a command for the log without blocking. Once the command is
-	// committed, the callback gets its result. If the Leadership ends first, the callback is
-	// never called.
-	reserve func(*fsm.Reserve, func(fsm.Result))
-	archive ceilings
-	// failNode stops the node after an invariant has been broken.
-	failNode func(error)
+	*traits
+	// name is that of the sequence.
+	name string
 
 	mu sync.Mutex
-	// def is replaced and never changed, since the windows of a sequence share it.
+	// def is replaced and never changed, since windows share it. Like fixed, it has no name.
 	def       *ids.Definition
 	next, end ids.Position
+	// ceiling is the ceiling as of the last extension. Without an archive it is the highest. It only
+	// spares callers a wait and the sequence its headroom: the FSM keeps the mark below the ceiling.
+	ceiling ids.Position
+	demand  demand
+	// pending is nil while the window is open and nothing is under way.
+	pending *pending
+}
+
+// pending is what a window waits for, or why it will serve no more.
+type pending struct {
 	// closed, once set, is the error that every request gets.
 	closed error
 	// waiters are served in order of arrival, so that small requests cannot starve a large
 	// one.
 	waiters []*waiter
+	// stopWaiting is set while a request waits for a record to lift the ceiling, and overdue once that
+	// has lasted for ceilingWait. The archive holds on to the window until the wait ends or is stopped.
+	stopWaiting func() bool
+	overdue     bool
 	// extending is true while a Reserve is in flight. There is at most one.
 	extending bool
-	ceiling   ceiling
-	demand    demand
+}
+
+// These may be called on nil.
+
+func (p *pending) isExtending() bool { return p != nil && p.extending }
+func (p *pending) isOverdue() bool   { return p != nil && p.overdue }
+func (p *pending) hasWaiters() bool  { return p != nil && len(p.waiters) > 0 }
+
+func (p *pending) whyClosed() error {
+	if p == nil {
+		return nil
+	}
+	return p.closed
+}
+
+// ensurePending returns w.pending, which it makes if need be. The caller holds w.mu.
+func (w *window) ensurePending() *pending {
+	if w.pending == nil {
+		w.pending = new(pending)
+	}
+	return w.pending
+}
+
+// dropIdlePending undoes ensurePending if there is nothing to remember. The caller holds w.mu.
+func (w *window) dropIdlePending() {
+	if p := w.pending; p != nil && p.closed == nil && len(p.waiters) == 0 && p.stopWaiting == nil && !p.overdue && !p.extending {
+		w.pending = nil
+	}
 }
 
 // waiter is a request that waits for the window to be extended.
@@ -82,33 +106,27 @@ type waiter struct {
 
 // newWindow returns an empty window at the sequence's mark. The positions below the mark
 // may have been issued by an earlier leader, so none of them is ever served.
-func newWindow(s fsm.Sequence, reserve func(*fsm.Reserve, func(fsm.Result)), archive ceilings, failNode func(error)) *window {
-	def := new(s.Definition)
-	w := &window{kind: s.Kind, mode: s.Mode, fixed: def, reserve: reserve, archive: archive, failNode: failNode, def: def}
+func newWindow(s *fsm.Sequence, h *host) (*window, error) {
+	t, err := h.traitsOf(s)
+	if err != nil {
+		return nil, err
+	}
+	w := &window{traits: t, name: s.Name, def: t.fixed}
 	if !s.HasSeries() {
 		w.next, w.end = s.Mark, s.Mark
 	}
-	if s.TextFormat != "" {
-		w.formatter = s.Formatter()
-	}
-	switch s.Kind {
-	case ids.Scrambled:
-		w.scrambler = sync.OnceValues(s.Scrambler)
-	case ids.Snowflake:
-		w.generator = &generator{lock: make(chan struct{}, 1)}
-	default:
-	}
-	return w
+	return w, nil
 }
 
-// definition returns the sequence's definition, and an error if the window is closed.
+// definition returns the sequence's definition without its description, and an error if the
+// window is closed.
 func (w *window) definition() (ids.Definition, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return *w.def, w.closed
+	return w.named(w.def), w.pending.whyClosed()
 }
 
-// current returns the sequence's definition, which the caller must not change.
+// current returns the shared definition, which the caller must not change.
 func (w *window) current() *ids.Definition {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -134,7 +152,7 @@ func (w *window) take(req Request) (Result, *waiter) {
 func (w *window) takeIfOpen(req Request) (result Result, wait *waiter, open bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed != nil {
+	if w.pending.whyClosed() != nil {
 		return Result{}, nil, false
 	}
 	result, wait = w.offer(req)
@@ -144,13 +162,14 @@ func (w *window) takeIfOpen(req Request) (result Result, wait *waiter, open bool
 // offer is take for a caller that holds w.mu.
 func (w *window) offer(req Request) (Result, *waiter) {
 	defer w.extendIfLow()
-	if len(w.waiters) == 0 {
+	if !w.pending.hasWaiters() {
 		if result, ok := w.cut(req); ok {
 			return result, nil
 		}
 	}
 	wait := &waiter{request: req, result: make(chan Result, 1)}
-	w.waiters = append(w.waiters, wait)
+	p := w.ensurePending()
+	p.waiters = append(p.waiters, wait)
 	return Result{}, wait
 }
 
@@ -165,8 +184,8 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 	if err != nil {
 		return Result{Err: err}, true
 	}
-	if w.ceiling.overdue && count > w.headroom(w.next) {
-		return Result{Err: fsm.ErrAtCeiling(w.def.Name)}, true
+	if w.pending.isOverdue() && count > w.headroom(w.next) {
+		return Result{Err: fsm.ErrAtCeiling(w.name)}, true
 	}
 	if count > w.end-w.next {
 		return Result{}, false
@@ -180,8 +199,8 @@ func (w *window) cut(req Request) (result Result, ok bool) {
 // countFor returns how many values req would get if its range began at from, or the reason
 // to refuse it. The caller holds w.mu.
 func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) {
-	if w.closed != nil {
-		return 0, w.closed
+	if closed := w.pending.whyClosed(); closed != nil {
+		return 0, closed
 	}
 	count, left := req.Count, w.def.Capacity()-from
 	switch {
@@ -198,15 +217,18 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 			count = int64(headroom+1) / 2
 		}
 	}
-	if err := w.def.CheckCount(count); err != nil {
-		return 0, err
+	if w.def.CheckCount(count) != nil {
+		return 0, w.named(w.def).CheckCount(count)
 	}
 	// The client has already received positions beyond from. Either this leader has been
 	// replaced, or the cluster has lost history and would repeat IDs.
 	if from < req.Seen {
-		return 0, fsm.ErrBackwards(w.def.Name, from, req.Seen)
+		return 0, fsm.ErrBackwards(w.name, from, req.Seen)
 	}
-	return ids.Position(count), w.def.CheckSeriesRoom(w.series, from, count)
+	if w.def.CheckSeriesRoom(w.series, from, count) != nil {
+		return 0, w.named(w.def).CheckSeriesRoom(w.series, from, count)
+	}
+	return ids.Position(count), nil
 }
 
 // extendIfLow proposes a Reserve if a request is waiting, or if less than half of what was
@@ -214,12 +236,14 @@ func (w *window) countFor(req Request, from ids.Position) (ids.Position, error) 
 // in the next few seconds. The window itself grows only later, in applyExtension. The
 // caller holds w.mu.
 func (w *window) extendIfLow() {
-	if w.extending || w.closed != nil || len(w.waiters) == 0 && w.end-w.next >= w.demand.ahead/2 {
+	if p := w.pending; p.isExtending() || p.whyClosed() != nil || !p.hasWaiters() && w.end-w.next >= w.demand.ahead/2 {
 		return
 	}
-	w.ceiling.position = w.archive.Ceiling(w.def.Name, w.series.Period)
+	p := w.ensurePending()
+	defer w.dropIdlePending()
+	w.ceiling = w.archive.Ceiling(w.name, w.series.Period)
 	needed := w.next
-	for i, wait := range w.waiters {
+	for i, wait := range p.waiters {
 		// Abandoned waiters need no values, but the first waiter always counts. It may
 		// have been abandoned just after it was found not to fit, and without an extension
 		// nothing would wake the waiters behind it.
@@ -236,10 +260,10 @@ func (w *window) extendIfLow() {
 		needed += count
 	}
 	needed = max(needed, w.end)
-	count := needed - w.end + w.demand.plan(time.Now(), *w.def, w.def.Capacity()-needed, w.headroom(needed))
+	count := needed - w.end + w.demand.plan(time.Since(w.began), *w.def, w.def.Capacity()-needed, w.headroom(needed))
 	if count > 0 {
-		w.extending = true
-		w.reserve(&fsm.Reserve{Name: w.def.Name, Series: w.series, Count: count}, w.applyExtension)
+		p.extending = true
+		w.reserve(&fsm.Reserve{Name: w.name, Series: w.series, Count: count}, w.applyExtension)
 	}
 }
 
@@ -250,16 +274,16 @@ func (w *window) extendIfLow() {
 // Those must lie at or above end. If they do not, the mark has fallen and they may have
 // been issued already, so the window closes and the node stops.
 func (w *window) applyExtension(result fsm.Result) {
-	w.update(func() {
-		w.extending = false
+	w.update(func(p *pending) {
+		p.extending = false
 		if result.Err != nil {
-			w.closed = result.Err
+			p.closed = result.Err
 			return
 		}
 		if result.From < w.end {
-			w.closed = errMarkFell
+			p.closed = errMarkFell
 			w.failNode(fmt.Errorf("the mark of %s has fallen from %d to %d, so the state file has lost a write; "+
-				"check the disk, then restart the node, which rebuilds that file", w.def.SeriesName(w.series), w.end, result.From))
+				"check the disk, then restart the node, which rebuilds that file", w.named(w.def).SeriesName(w.series), w.end, result.From))
 			return
 		}
 		// If the mark has moved since the last extension, the positions between end and
@@ -275,14 +299,14 @@ func (w *window) applyExtension(result fsm.Result) {
 // raise discards the positions below floor, after a raise or an import has been committed.
 // If floor is beyond end, the window is left empty at floor.
 func (w *window) raise(floor ids.Position) {
-	w.update(func() { w.next, w.end = max(w.next, floor), max(w.end, floor) })
+	w.update(func(*pending) { w.next, w.end = max(w.next, floor), max(w.end, floor) })
 }
 
-// redefine adopts a definition that has been committed. It ignores a definition whose max
+// redefine adopts a shared definition that has been committed. It ignores a definition whose max
 // is below the end of the window: a later update in the same log entry has replaced it,
 // and the window was created after the FSM had applied both.
 func (w *window) redefine(def *ids.Definition) {
-	w.update(func() {
+	w.update(func(*pending) {
 		if def.Capacity() >= w.end {
 			w.def = def
 		}
@@ -290,24 +314,26 @@ func (w *window) redefine(def *ids.Definition) {
 }
 
 // close makes the window refuse all waiting and future requests with the given error.
-func (w *window) close(why error) { w.update(func() { w.closed = why }) }
+func (w *window) close(why error) { w.update(func(p *pending) { p.closed = why }) }
 
 // update runs edit under the lock, and then answers waiters in order until one does not
 // fit.
-func (w *window) update(edit func()) {
+func (w *window) update(edit func(*pending)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	edit()
-	for len(w.waiters) > 0 {
-		if first := w.waiters[0]; !first.abandoned.Load() {
+	p := w.ensurePending()
+	defer w.dropIdlePending()
+	edit(p)
+	for len(p.waiters) > 0 {
+		if first := p.waiters[0]; !first.abandoned.Load() {
 			result, ok := w.cut(first.request)
 			if !ok {
 				break
 			}
 			first.result <- result
 		}
-		w.waiters[0] = nil
-		w.waiters = w.waiters[1:]
+		p.waiters[0] = nil
+		p.waiters = p.waiters[1:]
 	}
 	w.extendIfLow()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 // fixture is a window over a fake log, which commits only when the test says so.
@@ -48,12 +49,15 @@ func (r *fixture) failOver() {
 		r.applied = func(fsm.Result) {}
 		r.commit()
 	}
-	r.window = newWindow(r.state, func(cmd *fsm.Reserve, applied func(fsm.Result)) {
+	reserve := func(cmd *fsm.Reserve, applied func(fsm.Result)) {
 		if r.proposed != nil {
 			r.t.Fatal("two extensions are in flight")
 		}
 		r.proposed, r.applied = cmd, applied
-	}, r, func(err error) { r.onFail(err) })
+	}
+	var err error
+	r.window, err = newWindow(&r.state, &host{reserve: reserve, archive: r, failNode: func(err error) { r.onFail(err) }, began: time.Now()})
+	must.Succeed(r.t, err)
 }
 
 func (r *fixture) Ceiling(string, ids.Date) ids.Position { return cmp.Or(r.limit, math.MaxUint64) }
@@ -242,7 +246,7 @@ func TestWaitersAreServedThoughTheFirstIsAbandonedAtTheLastMoment(t *testing.T) 
 	r.state.Mark, r.end = 5, 5
 	head := &waiter{request: Request{Count: 6}}
 	head.abandoned.Store(true)
-	r.waiters = append(r.waiters, head)
+	r.ensurePending().waiters = []*waiter{head}
 	r.extendIfLow()
 	r.wantRange(r.serve(Request{Count: 1}), 0, 1)
 }
@@ -375,8 +379,8 @@ func TestPlanFollowsDemand(t *testing.T) {
 		"nearly spent": {10_000, time.Second, 1, 60_000, 0},
 		"extremes":     {1 << 63, 0, large, 1 << 63, 1 << 47},
 	} {
-		d := demand{taken: test.taken, since: time.Unix(0, 0)}
-		got := d.plan(d.since.Add(test.over), ids.Definition{RangeSize: test.rangeSize}, test.left, math.MaxUint64)
+		d := demand{taken: test.taken, since: time.Minute}
+		got := d.plan(d.since+test.over, ids.Definition{RangeSize: test.rangeSize}, test.left, math.MaxUint64)
 		if got > test.want || got+1 < test.want || d.taken != 0 {
 			t.Errorf("%s: planned %d, want %d; %d are still counted", name, got, test.want, d.taken)
 		}

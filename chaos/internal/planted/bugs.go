@@ -61,9 +61,15 @@ type window struct {
 		edits: []overlay.Edit{{File: "cluster/alloc/alloc.go", Old: `
 	a.leader.Store(l)
 `, New: `
-	for name, w := range a.kept {
-		w.reserve, w.extending, w.waiters = l.queue.pushExtension, false, nil
-		l.windows[name] = w
+	if a.kept != nil {
+		l.windows = a.kept
+	}
+	for i := range l.windows.shards {
+		for _, w := range l.windows.shards[i].slots {
+			if w != nil {
+				w.reserve, w.pending = l.queue.pushExtension, nil
+			}
+		}
 	}
 	a.kept = l.windows
 	a.leader.Store(l)
@@ -71,7 +77,7 @@ type window struct {
 type Allocator struct {
 `, New: `
 type Allocator struct {
-	kept map[string]*window
+	kept *windowTable
 `}},
 	},
 	{
@@ -161,7 +167,7 @@ type Allocator struct {
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
 		edits: []overlay.Edit{
 			{File: "fsm/mark.go", Old: "max(c.ceiling(t.meta.Archive), c.mark) - c.mark", New: "cmd.Count"},
-			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.def.Name, w.series.Period)", New: "w.def.Capacity()"},
+			{File: "cluster/alloc/window.go", Old: "w.archive.Ceiling(w.name, w.series.Period)", New: "w.def.Capacity()"},
 		},
 	},
 	{
