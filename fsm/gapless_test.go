@@ -73,6 +73,11 @@ func TestExpiryIsBoundedAndReachesTombstones(t *testing.T) {
 	m.grantMany(dropPerExpiry + 1)
 	m.uptime = 25 * time.Hour
 	m.wantExpired(1, "a")
+	for name, want := range map[string]int{"a": dropPerExpiry, "a b": 1, "missing": 0} {
+		if got := m.Drops(&ExpireKeys{Name: name}, m.uptime); got != want {
+			t.Errorf("%q would drop %d keys, want %d", name, got, want)
+		}
+	}
 	m.wantExpired(10, "a", "a b")
 	m.commit(&ExpireKeys{Name: "a"}, &ExpireKeys{Name: "a b"})
 	m.wantExpired(10, "a")

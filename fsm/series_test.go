@@ -120,6 +120,9 @@ func TestAClosedPeriodIsDroppedAndRefusedForGood(t *testing.T) {
 	}
 	m.commit(append(reserves, &Delete{Name: "a"})...)
 
+	if drops := m.Drops(&ClosePeriods{Name: "a"}, m.uptime); drops != dropPerClose {
+		t.Errorf("closing would drop %d series, want %d", drops, dropPerClose)
+	}
 	s := m.closeOne("a")
 	if s.Floor() != march2 || s.Mark != 1 || s.SeriesCount() != 2 || !m.HasClosedRecords(&s) {
 		t.Errorf("floor %v, mark %d, %d series", s.Floor(), s.Mark, s.SeriesCount())

@@ -50,6 +50,7 @@ func (a *Allocator) Lead(leadership *cluster.Leadership) {
 		allocator:  a,
 		leadership: leadership,
 		queue:      newQueue(leadership),
+		chores:     chores{turn: turn.New()},
 		updating:   turn.New(),
 		windows:    newWindowTable(),
 		series:     seriesWindows{limit: maxSeriesWindows, windows: make(map[seriesKey]*window)},
@@ -71,6 +72,7 @@ type Leader struct {
 	allocator  *Allocator
 	leadership *cluster.Leadership
 	queue      *queue
+	chores     chores
 	// waiting counts the requests that wait for a window.
 	waiting atomic.Int64
 	// acquiring counts the leases that are asked for and not yet in the state.

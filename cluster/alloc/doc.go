@@ -50,6 +50,12 @@
 // If a commit fails, its entry may or may not be in the log. The Leadership then ends, and
 // every waiting caller gets [ids.ErrUnavailable] and should retry on the next leader.
 //
+// # Chores
+//
+// Dropping expired request keys, closed series and trimmed ledger rows goes through the same log
+// as the callers' commands. The leader commits one small entry of such work at a time, and then
+// rests, so that a caller waits for at most one.
+//
 // # The three modes
 //
 //   - Unique: the range is cut from the window. IDs never repeat, but a deposed leader may
@@ -94,6 +100,7 @@
 //	describe.go   the definition as a client should use it
 //	last.go       the short last range of a gapless sequence
 //	queue.go      group commit
+//	chores.go     the pace of expiry, closing and trimming
 //	ranges.go     the path of a batch of range requests, in all three modes
 //	list.go       requests for finished IDs of any kind
 //	leases.go     Snowflake leases, and minting on the leader

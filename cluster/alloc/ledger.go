@@ -139,11 +139,14 @@ func (l *Leader) TrimLedger(ctx context.Context, trim fsm.TrimLedger) (rows int6
 			return rows, false, err
 		}
 		if found {
-			result, err := l.commitOne(ctx, new(trim), nil)
+			results, err := l.commitChores(ctx, []fsm.Command{new(trim)}, nil)
+			if err == nil {
+				err = results[0].Err
+			}
 			if err != nil {
 				return rows, false, err
 			}
-			rows, trim.First = rows+result.Trimmed.Rows, result.Trimmed.Next
+			rows, trim.First = rows+results[0].Trimmed.Rows, results[0].Trimmed.Next
 		}
 	}
 	return rows, false, nil

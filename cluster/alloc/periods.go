@@ -96,8 +96,6 @@ const (
 	// that reset, so that looking never takes much of its time.
 	closeInterval        = time.Second
 	closeIntervalForEach = time.Millisecond
-	// closeBatch is the most sequences whose periods are closed in one log entry.
-	closeBatch = 8
 )
 
 // closePeriods runs until the Leadership ends. It closes old periods and drops their series, also
@@ -120,7 +118,7 @@ func (l *Leader) closePeriods() {
 			if cmd := l.closeCommand(ctx, &s); cmd != nil {
 				due = append(due, cmd)
 			}
-			if len(due) == closeBatch {
+			if len(due) == choreBatch {
 				l.commitCloses(ctx, due)
 				due = nil
 			}
@@ -148,7 +146,7 @@ func (l *Leader) closeCommand(ctx context.Context, s *fsm.Sequence) fsm.Command 
 // dropped. What an error leaves undone is found again by the next look.
 func (l *Leader) commitCloses(ctx context.Context, commands []fsm.Command) {
 	for len(commands) > 0 {
-		results, err := l.queue.commit(ctx, commands, func(results []fsm.Result) {
+		results, err := l.commitChores(ctx, commands, func(results []fsm.Result) {
 			for _, r := range results {
 				l.adoptFloor(&r.Sequence)
 			}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
@@ -244,42 +243,4 @@ func (l *Leader) commitOne(ctx context.Context, cmd fsm.Command, effect func(*wi
 		return fsm.Result{}, err
 	}
 	return results[0], results[0].Err
-}
-
-const (
-	expiryInterval = 10 * time.Second
-	// expiryBatch is the most sequences whose keys are dropped in one log entry.
-	expiryBatch = 8
-)
-
-// expireKeys runs until the Leadership ends, and periodically commits commands that drop the
-// expired request keys of gapless sequences. A sequence that gets no more requests would
-// otherwise keep its keys for ever.
-func (l *Leader) expireKeys() {
-	ctx := l.leadership.Context()
-	ticker := time.NewTicker(expiryInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		for uptime, from := l.leadership.Uptime(), ""; ; {
-			names, _ := l.leadership.State().Expired(uptime, from, expiryBatch)
-			if len(names) == 0 {
-				break
-			}
-			// The next scan starts at the same sequence, since one command may not drop
-			// all its expired keys.
-			from = names[0]
-			commands := make([]fsm.Command, len(names))
-			for i, name := range names {
-				commands[i] = &fsm.ExpireKeys{Name: name}
-			}
-			if _, err := l.queue.commit(ctx, commands, nil); err != nil {
-				break
-			}
-		}
-	}
 }
