@@ -48,10 +48,10 @@ type change struct {
 	key, rest []byte
 }
 
-// all yields the changes in order. The caller holds c.mu.
-func (c *changes) all() iter.Seq[change] {
+// changesIn yields the changes of a log in order.
+func changesIn(log []byte) iter.Seq[change] {
 	return func(yield func(change) bool) {
-		for rest := c.log; len(rest) > 0; {
+		for rest := log; len(rest) > 0; {
 			index, n := binary.Uvarint(rest)
 			size, m := binary.Uvarint(rest[n:])
 			end := n + m + int(size)
@@ -77,7 +77,7 @@ func (c *changes) forget(index uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	kept := make([]byte, 0, len(c.log)) // the next interval is likely to be as busy
-	for change := range c.all() {
+	for change := range changesIn(c.log) {
 		if change.index > index {
 			kept = append(kept, change.rest...)
 			break
@@ -97,13 +97,14 @@ func (c *changes) restart(index uint64) {
 // valid, since no byte of the log is ever overwritten.
 func (c *changes) after(index uint64) (keys [][]byte, known bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	for change := range c.all() {
+	log, from := c.log, c.from
+	c.mu.Unlock() // every write to the state needs the lock, and the log may be long
+	for change := range changesIn(log) {
 		if change.index > index {
 			keys = append(keys, change.key)
 		}
 	}
-	return keys, index >= c.from
+	return keys, index >= from
 }
 
 // Export reads the content of the archive's next record from one moment of the state. It

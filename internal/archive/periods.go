@@ -175,7 +175,7 @@ func (p *planner) reviewFamily(r *review, a fsm.Archive, s *fsm.Sequence, period
 		o := d.outlook(s, &period, need)
 		f.periods[period.First] = d
 		if o.lift != 0 {
-			r.lifts, r.urgent = append(r.lifts, &fsm.LiftCeiling{Name: s.Name, Period: period.First, To: o.lift}), r.urgent || o.urgent
+			r.addLift(s.Name, period.First, o)
 			f.stale = true // until the lift is committed
 		}
 		if ceiling := a.PeriodCeiling(s, &period); period.First <= w.current {

@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"maps"
 	"math"
 	"runtime"
 	"slices"
@@ -236,14 +235,25 @@ func (p *planner) watch(s fsm.ArchiveSettings, sequence fsm.Sequence, reserved, 
 
 // review is what the planner finds at one moment.
 type review struct {
-	// lifts are the commands that should precede the next plan.
-	lifts []fsm.Command
+	// lifts are the commands that must precede the next plan. Those in optional should too, but their
+	// sequences have enough headroom to wait for a later one.
+	lifts, optional []fsm.Command
 	// urgent is whether that plan cannot wait for the end of the interval.
 	urgent bool
 	// headroom is the least time that a sequence has until its ceiling, and tightest names it.
 	headroom time.Duration
 	tightest string
 	held     int
+}
+
+// addLift adds the lift that an outlook calls for.
+func (r *review) addLift(name string, period ids.Date, o outlook) {
+	lift := &fsm.LiftCeiling{Name: name, Period: period, To: o.lift}
+	if o.urgent {
+		r.lifts, r.urgent = append(r.lifts, lift), true
+	} else {
+		r.optional = append(r.optional, lift)
+	}
 }
 
 func (r *review) noteHeadroom(name string, headroom time.Duration) {
@@ -268,7 +278,7 @@ func (p *planner) reviewCounters(r *review, a fsm.Archive) {
 	for name, c := range p.counters {
 		o := c.outlook(a.ArchiveSettings, now)
 		if o.lift != 0 {
-			r.lifts, r.urgent = append(r.lifts, &fsm.LiftCeiling{Name: name, To: o.lift}), r.urgent || o.urgent
+			r.addLift(name, 0, o)
 		}
 		r.noteHeadroom(name, timeUntil(&c.Sequence, c.Mark, a.Ceiling(&c.Sequence), o.rate))
 		if !p.isWorthWatching(a.ArchiveSettings, c, o) {
@@ -295,17 +305,27 @@ func (p *planner) isUrgent(s fsm.ArchiveSettings, clusterTime time.Time) bool {
 	return urgent || p.urgent
 }
 
-// reviewSnowflakes reviews all Snowflake sequences, or those that have been asked for a lease.
-func (p *planner) reviewSnowflakes(s fsm.ArchiveSettings, clusterTime time.Time, all bool) review {
+// dueSnowflakes names the sequences for reviewSnowflakes, in order.
+func (p *planner) dueSnowflakes(all bool) (names []string) {
 	p.mu.Lock()
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(p.snowflakes)), func(name string) bool { return !all && !p.snowflakes[name] })
-	for _, name := range names {
-		p.snowflakes[name] = false
+	seen := 0
+	for name, asked := range p.snowflakes {
+		if all || asked {
+			p.snowflakes[name], names = false, append(names, name)
+		}
+		if seen++; seen%reviewBatch == 0 {
+			p.letCommitsIn()
+		}
 	}
 	p.mu.Unlock()
+	slices.Sort(names)
+	return names
+}
 
+// reviewSnowflakes reviews all Snowflake sequences, or those that have been asked for a lease.
+func (p *planner) reviewSnowflakes(s fsm.ArchiveSettings, clusterTime time.Time, all bool) review {
 	r := review{headroom: forever}
-	for _, name := range names {
+	for _, name := range p.dueSnowflakes(all) {
 		sequence, err := p.state.Sequence(name)
 		if err != nil || sequence.Snowflake.Layout.CheckTime(clusterTime) != nil {
 			continue

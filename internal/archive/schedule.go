@@ -21,7 +21,7 @@ const (
 	retryPause = time.Second
 	// The records that a restore would need are read again after so many intervals, or an hour.
 	verifyIntervals = 60
-	// liftsPerEntry keeps a log entry quick to apply.
+	// liftsPerEntry is the most ceilings that one log entry lifts. Callers wait while it is applied.
 	liftsPerEntry = 256
 )
 
@@ -170,7 +170,8 @@ func (s *schedule) write(ctx context.Context) error {
 		}
 		plannedAt = time.Now()
 		s.beginPlan()
-		return s.closing.Load() > 0, s.commitLifts(s.review(ctx).lifts)
+		r := s.review(ctx)
+		return s.closing.Load() > 0, s.commitLifts(r.lifts, r.optional)
 	})
 	if err != nil {
 		return err
@@ -196,12 +197,34 @@ func (s *schedule) write(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) commitLifts(lifts []fsm.Command) error {
-	for entry := range slices.Chunk(lifts, liftsPerEntry) {
+// commitLifts commits all of lifts, and then optional until somebody waits for a record. At least one
+// entry of those is committed, so that they make progress however often somebody does.
+func (k *Keeper) commitLifts(lifts, optional []fsm.Command) error {
+	for rest := slices.Concat(lifts, optional); len(rest) > 0; {
+		n := fitEntry(rest)
 		// The sequence may have been deleted since the review.
-		if err := k.cfg.Log.Commit(entry...); err != nil && !errors.Is(err, ids.ErrNotFound) {
+		if err := k.cfg.Log.Commit(rest[:n]...); err != nil && !errors.Is(err, ids.ErrNotFound) {
 			return err
+		}
+		if rest = rest[n:]; len(rest) < len(optional) && k.isAwaited() {
+			break
 		}
 	}
 	return nil
+}
+
+// fitEntry returns how many of the first lifts fit one log entry.
+func fitEntry(lifts []fsm.Command) int {
+	ceilings := 0
+	for i, cmd := range lifts {
+		if cover, ok := cmd.(*fsm.CoverWorkers); ok {
+			ceilings += len(cover.Workers)
+		} else {
+			ceilings++
+		}
+		if ceilings > liftsPerEntry && i > 0 {
+			return i
+		}
+	}
+	return len(lifts)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/idraft/idraft/fsm"
@@ -97,13 +98,14 @@ func (k *Keeper) commitSettings(ctx context.Context, settings fsm.ArchiveSetting
 	// Ceilings limit marks from this entry on, so it also lifts those of the sequences in use.
 	p := newPlanner(k.cfg.State, k.cfg.Now)
 	p.scan(settings, func() bool { return k.ctx.Err() != nil })
-	lifts := p.review(fsm.Archive{ArchiveSettings: settings}, now).lifts
-	first := min(len(lifts), liftsPerEntry)
+	r := p.review(fsm.Archive{ArchiveSettings: settings}, now)
+	lifts := slices.Concat(r.lifts, r.optional)
+	first := fitEntry(lifts)
 	if err := k.cfg.Log.Commit(append([]fsm.Command{enable}, lifts[:first]...)...); err != nil {
 		return err
 	}
 	defer k.wakeUp()
-	return k.commitLifts(lifts[first:])
+	return k.commitLifts(lifts[first:], nil)
 }
 
 // inspect checks that every member can use a location, and that no other cluster relies on it.
