@@ -59,7 +59,7 @@ func TestEntriesThatACrashLeftUnderAnInstalledSnapshotAreDropped(t *testing.T) {
 	f.store(1, 5)
 	sink, err := f.beginSnapshot(15)
 	must.Succeed(t, err)
-	must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
+	must.Succeed(t, sink.(*watchedSink).SnapshotSink.Close())
 	f.restart()
 	f.wantLog(0, 0)
 }
@@ -75,7 +75,7 @@ func TestEntriesThatConflictWithAnInstalledSnapshotAreDropped(t *testing.T) {
 		sink, err := f.beginSnapshot(15)
 		must.Succeed(t, err)
 		if crashed {
-			must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
+			must.Succeed(t, sink.(*watchedSink).SnapshotSink.Close())
 			f.restart()
 		} else {
 			must.Succeed(t, sink.Close())

@@ -99,7 +99,7 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, config raft.Configuration,
 	configIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink := watchedSink{dir: s.Dir, end: Position{Term: term, Index: index}, members: membersChecksum(config)}
+	sink := &watchedSink{dir: s.Dir, end: Position{Term: term, Index: index}, members: membersChecksum(config)}
 	err := s.watchdog.write(func() (err error) {
 		sink.SnapshotSink, err = s.snapshots.Create(version, index, term, config, configIndex, trans)
 		return err
@@ -107,26 +107,44 @@ func (s snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, 
 	return sink, err
 }
 
+// syncStep is how much of a snapshot is written between two syncs. One sync of a whole snapshot would
+// fill the disk's queue, and the log's syncs would wait behind it.
+const syncStep = 4 << 20
+
 // watchedSink writes one snapshot under the watchdog.
 type watchedSink struct {
 	raft.SnapshotSink
 	dir     *Dir
 	end     Position
 	members uint32
+	// unsynced counts the bytes that have been written since the last sync.
+	unsynced int
 }
 
-func (s watchedSink) Write(data []byte) (n int, err error) {
+func (s *watchedSink) Write(data []byte) (n int, err error) {
 	err = s.dir.watchdog.write(func() (err error) {
 		n, err = s.SnapshotSink.Write(data)
 		return err
 	})
+	if s.unsynced += n; err == nil && s.unsynced >= syncStep {
+		s.unsynced, err = 0, s.dir.watchdog.check(s.syncContent())
+	}
 	return n, err
 }
 
+// syncContent syncs what has been written so far. Raft's sink does not expose its file, so this
+// opens it a second time.
+func (s *watchedSink) syncContent() error {
+	file, err := os.OpenFile(filepath.Join(s.dir.file(snapshotsDir), s.ID()+".tmp", "state.bin"), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
 // Close completes the snapshot, notes it in the record, and drops the log entries that it
-// supersedes. The sync of the snapshot has no time limit, since the file may be of any
-// size.
-func (s watchedSink) Close() error {
+// supersedes. The syncs of the snapshot have no time limit, since no commit waits for them.
+func (s *watchedSink) Close() error {
 	if err := s.dir.watchdog.check(s.SnapshotSink.Close()); err != nil {
 		return err
 	}

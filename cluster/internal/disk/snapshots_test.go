@@ -48,6 +48,22 @@ func TestFlippedSnapshotContentStopsTheNode(t *testing.T) {
 	f.wantFailure("CRC mismatch", replaceAdvice)
 }
 
+func TestALargeSnapshotIsSyncedInSteps(t *testing.T) {
+	f := newFixture(t)
+	sink, err := f.beginSnapshot(10)
+	must.Succeed(t, err)
+	for _, want := range []int{syncStep / 2, 0, syncStep / 2} {
+		_, err := sink.Write(make([]byte, syncStep/2))
+		if unsynced := sink.(*watchedSink).unsynced; err != nil || unsynced != want {
+			t.Fatalf("%d bytes wait for a sync, want %d: %v", unsynced, want, err)
+		}
+	}
+	must.Succeed(t, sink.Close())
+	_, content, err := f.Snapshots().Open(sink.ID()) // which verifies it
+	must.Succeed(t, err)
+	must.Succeed(t, content.Close())
+}
+
 func TestSnapshotsMayFinishOutOfOrder(t *testing.T) {
 	f := newFixture(t)
 	own, err := f.beginSnapshot(10)
@@ -65,7 +81,7 @@ func TestACrashBeforeASnapshotIsRecordedIsHarmless(t *testing.T) {
 	f.snapshot(10)
 	sink, err := f.beginSnapshot(15)
 	must.Succeed(t, err)
-	must.Succeed(t, sink.(watchedSink).SnapshotSink.Close())
+	must.Succeed(t, sink.(*watchedSink).SnapshotSink.Close())
 	f.restart()
 }
 
