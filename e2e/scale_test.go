@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/bench"
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/idraftv1"
 )
 
 const megabyte = 1 << 20
@@ -57,17 +60,84 @@ func (c *cluster) largest(metric string) (highest float64) {
 	return highest
 }
 
-// BenchmarkSequences spreads 64 callers evenly over many sequences. Run it with -benchtime 1x.
+// bulk is how many requests createMany and takeMany send in one call.
+const bulk = 1000
+
+// createMany creates count sequences like def. Each has its number added to the name.
+func (n *node) createMany(count int, def ids.Definition) {
+	n.t.Helper()
+	prefix := def.Name
+	for first := 0; first < count; first += bulk {
+		req := new(idraftv1.ImportRequest)
+		for i := first; i < min(first+bulk, count); i++ {
+			def.Name = fmt.Sprint(prefix, i)
+			req.Counters = append(req.Counters, &idraftv1.ImportedCounter{Definition: idraftv1.NewDefinition(def), Next: def.Start})
+		}
+		resp, err := n.admin().Import(callContext(n.t), req)
+		for _, result := range resp.GetResults() {
+			err = cmp.Or(err, result.GetError().AsError())
+		}
+		must.Succeed(n.t, err)
+	}
+}
+
+// takeMany makes count requests for one ID each.
+func (n *node) takeMany(count int, request func(i int) (sequence, key string)) {
+	n.t.Helper()
+	for first := 0; first < count; first += bulk {
+		req := new(idraftv1.BatchRequest)
+		for i := first; i < min(first+bulk, count); i++ {
+			sequence, key := request(i)
+			req.Requests = append(req.Requests, &idraftv1.RangeRequest{Sequence: sequence, Key: key, Count: new(int64(1))})
+		}
+		resp, err := n.stub().Batch(callContext(n.t), req)
+		for _, result := range resp.GetResults() {
+			err = cmp.Or(err, result.GetError().AsError())
+		}
+		must.Succeed(n.t, err)
+	}
+}
+
+// peakOwnMemory returns the most anonymous memory that the node has while work runs. That leaves out
+// the pages of the state file, which the kernel can reclaim.
+func (n *node) peakOwnMemory(work func()) (peak float64) {
+	working, done := context.WithCancel(n.t.Context())
+	var watching sync.WaitGroup
+	pid := n.process.PID()
+	watching.Go(func() {
+		for tick := time.Tick(50 * time.Millisecond); working.Err() == nil; <-tick {
+			peak = max(peak, memoryOf(pid, "RssAnon"))
+		}
+	})
+	work()
+	done()
+	watching.Wait()
+	return peak
+}
+
+// BenchmarkSequences takes an ID from each of many sequences, and then spreads 64 callers evenly
+// over them. Run it with -benchtime 1x.
 func BenchmarkSequences(b *testing.B) {
 	for _, count := range []int{10_000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			c := startCluster(b, 3)
 			// Use plain stubs, since a Go client would first fetch each definition.
 			target := c.target(bench.Options{Front: "grpc", Sequences: count, Count: 1})
-			// The warm-up opens the windows, of the first 100,000 sequences at least.
-			result := runLoad(b, target, 3*time.Second+time.Duration(min(count, 100_000))*150*time.Microsecond, 4*time.Second)
-			b.ReportMetric(result.Rate, "calls/s")
-			b.ReportMetric(c.largest("process_resident_memory_bytes")/megabyte, "MB/node")
+			leader, term := c.leader(), c.largest("idraft_term")
+			first, err := leader.admin().ListSequences(callContext(b), &idraftv1.ListSequencesRequest{PageSize: 1})
+			must.Succeed(b, err)
+			prefix := strings.TrimSuffix(first.GetSequences()[0].GetDefinition().GetName(), "0")
+
+			own := leader.peakOwnMemory(func() {
+				leader.takeMany(count, func(i int) (string, string) { return fmt.Sprint(prefix, i), "" })
+				// The load must last for several garbage collections, since memory peaks before each.
+				b.ReportMetric(runLoad(b, target, 2*time.Second, 6*time.Second).Rate, "calls/s")
+			})
+			if now := c.largest("idraft_term"); now != term {
+				b.Fatalf("an election has emptied the leader's memory: the term went from %v to %v", term, now)
+			}
+			b.ReportMetric(own/megabyte, "own-MB/leader")
+			b.ReportMetric(leader.metrics()["process_resident_memory_bytes"]/megabyte, "resident-MB/leader")
 
 			start := time.Now()
 			c.cli("snapshot", "save", filepath.Join(b.TempDir(), "backup")).succeeds()
