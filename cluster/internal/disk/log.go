@@ -58,7 +58,7 @@ func (s logStore) StoreLogs(logs []*raft.Log) error {
 }
 
 func (s logStore) DeleteRange(first, last uint64) error {
-	exitOnFault(s.watchdog.write(func() error { return s.entries.DeleteRange(first, last) }))
+	exitOnFault(s.deleteEntries(first, last))
 	return nil
 }
 
