@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"crypto/rand"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -10,14 +11,17 @@ import (
 	"github.com/idraft/idraft/ids"
 )
 
-// BenchmarkGrants applies entries of 64 grants with keys like the Go client's.
+// BenchmarkGrants applies entries of 64 grants, with keys that rise as the Go client's do, or with
+// random ones. Give it -benchtime 10000x, so that most keys have left the buffer.
 func BenchmarkGrants(b *testing.B) {
-	b.Run("plain", func(b *testing.B) { benchmarkGrants(b, false) })
-	b.Run("archived", func(b *testing.B) { benchmarkGrants(b, true) })
+	rising := func(n int) string { return fmt.Sprintf("ABCDEFGHIJKLMNOPQRSTUVWXYZ-%016x", n) }
+	b.Run("plain", func(b *testing.B) { benchmarkGrants(b, rising, false) })
+	b.Run("archived", func(b *testing.B) { benchmarkGrants(b, rising, true) })
+	b.Run("random", func(b *testing.B) { benchmarkGrants(b, func(int) string { return rand.Text() }, false) })
 }
 
 // benchmarkGrants exports a record after every 300 entries if archived is set.
-func benchmarkGrants(b *testing.B, archived bool) {
+func benchmarkGrants(b *testing.B, makeKey func(n int) string, archived bool) {
 	f, err := New(filepath.Join(b.TempDir(), "state.db"), func(err error) { b.Fatal(err) })
 	if err != nil {
 		b.Fatal(err)
@@ -37,7 +41,7 @@ func benchmarkGrants(b *testing.B, archived bool) {
 	for b.Loop() {
 		for i := range commands {
 			key++
-			commands[i] = &Grant{Name: name, Key: fmt.Sprintf("ABCDEFGHIJKLMNOPQRSTUVWXYZ-%016x", key), Count: 1}
+			commands[i] = &Grant{Name: name, Key: makeKey(key), Count: 1}
 		}
 		apply(commands...)
 		if archived && key%(300*len(commands)) == 0 {

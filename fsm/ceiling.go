@@ -114,15 +114,15 @@ func (p *Period) PlannedCeiling() ids.Position { return p.ceiling.planned }
 // fixCeiling gives s the ceiling with which it is to be saved. A default ceiling follows from
 // the mark, so it is taken from the stored sequence before that changes.
 func (t *txn) fixCeiling(s *Sequence) {
-	var stored Sequence
 	switch a := t.meta.Archive; {
 	case !a.On() || !s.HasCeiling():
 		s.ceiling = ceiling[ids.Position]{}
-	case s.ceiling.plan != 0:
-	case t.get(sequenceKey(s.Name), &stored):
-		s.ceiling = stored.ceilingOrDefault()
-	default:
-		s.ceiling = s.ceiling.lifted(a, s.PlannedCeiling())
+	case s.ceiling.plan == 0:
+		if stored := new(Sequence); t.get(sequenceKey(s.Name), stored) {
+			s.ceiling = stored.ceilingOrDefault()
+		} else {
+			s.ceiling = s.ceiling.lifted(a, s.PlannedCeiling())
+		}
 	}
 }
 

@@ -118,7 +118,7 @@ func (f *FSM) Export(full bool, begin func(a Archive, full bool) error, write fu
 		return err
 	}
 	defer state.Release()
-	t, meta := txn{bucket: state.tx.Bucket(bucketName)}, new(Meta)
+	t, meta := txn{bucket: state.tx.Bucket(bucketName), keys: state.keys}, new(Meta)
 	if t.get(metaKey, meta); t.err != nil {
 		f.fail(t.err)
 		return errStopped
@@ -150,6 +150,10 @@ func (f *FSM) Export(full bool, begin func(a Archive, full bool) error, write fu
 
 // getNear is getRaw for a key that is likely to follow the cursor's, as new request keys do.
 func (t *txn) getNear(cursor *bbolt.Cursor, key []byte) (value []byte) {
+	if _, buffered := t.getBuffered(key); buffered {
+		value, _ = t.getRaw(key)
+		return value
+	}
 	next, stored := cursor.Next()
 	if !bytes.Equal(next, key) {
 		next, stored = cursor.Seek(key)
@@ -158,7 +162,6 @@ func (t *txn) getNear(cursor *bbolt.Cursor, key []byte) (value []byte) {
 		value, _ = t.getRaw(key) // which checks that no damage hides the key
 		return value
 	}
-	value, err := verifyChecksum(key, stored)
-	t.fail(err)
+	value, _ = t.verify(key, stored)
 	return value
 }

@@ -39,11 +39,8 @@ const optionalMarker = 0
 
 var errMalformed = errors.New("malformed encoding")
 
-// newWriter returns a codec whose buffer holds most values without growing.
-func newWriter() *codec { return &codec{buf: make([]byte, 0, 192)} }
-
 func encode(v coded) []byte {
-	c := newWriter()
+	c := &codec{buf: make([]byte, 0, 192)} // room for most values
 	c.value(v)
 	return c.buf
 }
@@ -107,7 +104,7 @@ func newestField(v coded) Feature {
 	if !ok {
 		return Feature{}
 	}
-	c := newWriter()
+	c := new(codec) // without a buffer, since most values have nothing to write
 	e.optionalFields(c)
 	return c.newest
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"go.etcd.io/bbolt"
 
 	"github.com/hashicorp/raft"
 
@@ -281,7 +280,7 @@ func TestDamagedOptionalFieldsAreRefused(t *testing.T) {
 func TestARecordCannotBeNewerThanTheLog(t *testing.T) {
 	for version, allowed := range map[Version]bool{1: false, 2: true} {
 		m := newMachine(t)
-		err := m.transact((*bbolt.DB).Update, func(t *txn) {
+		err := m.update(func(t *txn) {
 			t.meta.Version = version
 			t.put([]byte("widget"), &widget{color: "red"})
 		})

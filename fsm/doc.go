@@ -71,7 +71,8 @@
 //
 // The bbolt file is a cache, which every start rebuilds from the snapshot and the log.
 // It therefore needs no fsync, and replaying the log never meets old state. bbolt does not
-// checksum its data, so each record carries its own checksum.
+// checksum its data, so each record carries its own checksum. The latest changes to request keys
+// wait in a bounded buffer, so that keys in any order reach the file a page at a time.
 //
 // # Files
 //
@@ -80,6 +81,7 @@
 //	sequence.go, usage.go          the record of a sequence, and its rate
 //	definition.go, import.go       the commands that create and change sequences
 //	mark.go, gapless.go, lease.go  the commands that give values away
+//	grant_run.go, key_buffer.go    what makes a grant cheap to apply
 //	series.go, period.go           the marks of series, and the floor
 //	dated.go                       which series a Redis key stands for
 //	ledger*.go                     the rows of a ledger

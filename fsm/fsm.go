@@ -55,6 +55,12 @@ type FSM struct {
 	snapshots *sync.WaitGroup
 	// closing counts the replaced files that are still being closed.
 	closing sync.WaitGroup
+
+	// keysMu guards keys, and is held throughout a write to db. It is taken before mu.
+	keysMu sync.RWMutex
+	keys   keyBuffer
+	// keysLimit is the size in bytes to which each write sweeps keys.
+	keysLimit int
 }
 
 var _ raft.BatchingFSM = (*FSM)(nil)
@@ -75,6 +81,7 @@ func New(path string, onFail func(error)) (*FSM, error) {
 		onFail:    onFail,
 		db:        db,
 		snapshots: new(sync.WaitGroup),
+		keysLimit: keyBufferBytes,
 	}
 	f.meta.Store(new(Meta))
 	return f, nil
@@ -137,7 +144,7 @@ func (f *FSM) Apply(log *raft.Log) any { return f.ApplyBatch([]*raft.Log{log})[0
 func (f *FSM) ApplyBatch(logs []*raft.Log) []any {
 	responses := make([]any, len(logs))
 	meta := f.Meta()
-	err := f.transact((*bbolt.DB).Update, func(t *txn) {
+	err := f.update(func(t *txn) {
 		for i, log := range logs {
 			responses[i] = t.applyLog(log)
 			f.backlog.Add(int64(len(log.Data)))
@@ -170,14 +177,43 @@ func (t *txn) applyLog(log *raft.Log) *Applied {
 		t.meta.uptime = max(t.meta.uptime, entry.Uptime)
 		applied.Results = make([]Result, len(entry.Commands))
 		for i, cmd := range entry.Commands {
+			if cmd.opcode() == opGrant {
+				t.beginRun()
+			} else {
+				t.endRun()
+			}
 			applied.Results[i] = cmd.apply(t)
 		}
+		t.endRun()
 	}
 	applied.Uptime = t.meta.uptime
 	return applied
 }
 
+// view reads any table but tableKey, and waits for no write.
 func (f *FSM) view(read func(*txn)) error { return f.transact((*bbolt.DB).View, read) }
+
+// viewKeys is view for all tables. It holds writes back, so read must be quick.
+func (f *FSM) viewKeys(read func(*txn)) error {
+	f.keysMu.RLock()
+	defer f.keysMu.RUnlock()
+	return f.view(func(t *txn) {
+		t.keys = &f.keys
+		read(t)
+	})
+}
+
+// update runs write in a transaction that may change any table. A fault does not roll f.keys back,
+// but stops the FSM before anyone can read them.
+func (f *FSM) update(write func(*txn)) error {
+	f.keysMu.Lock()
+	defer f.keysMu.Unlock()
+	return f.transact((*bbolt.DB).Update, func(t *txn) {
+		t.keys = &f.keys
+		write(t)
+		t.fail(f.keys.sweep(t.bucket, f.keysLimit))
+	})
+}
 
 // transact runs work in a bbolt transaction. A storage fault stops the node.
 func (f *FSM) transact(run func(*bbolt.DB, func(*bbolt.Tx) error) error, work func(*txn)) error {

@@ -186,9 +186,17 @@ func ErrBackwards(name string, next, seen ids.Position) error {
 func (t *txn) dropKeys(s *Sequence, owner Owner, limit int) (dropped int) {
 	var ages, ranges [][]byte
 	prefix, excess := queuePrefix(s.Name, owner), t.queueLength(s, owner)-t.limits.keysPerSequence
+	if excess <= 0 && t.run.young[string(prefix)] {
+		return 0
+	}
+	delete(t.run.young, string(prefix))
 	for key, stored := range t.scan(prefix, prefix) {
 		var kept keyAge
-		if dropped == limit || !t.decodeRecord(key, stored, &kept) || dropped >= excess && !kept.expired(s, t.meta.uptime) {
+		if dropped == limit || !t.decodeRecord(key, stored, &kept) {
+			break
+		}
+		if dropped >= excess && !kept.expired(s, t.meta.uptime) {
+			t.run.noteYoung(prefix)
 			break
 		}
 		ages, ranges = append(ages, bytes.Clone(key)), append(ranges, rangeKey(s.Name, kept.key))
@@ -257,7 +265,7 @@ func (t *txn) expiredIn(table byte, uptime time.Duration, from string, limit int
 // Lookup returns the range that a request key of a scope was given and the period of that range,
 // or [ids.ErrNotFound]. Like a [Grant], it refuses a key that has a void number.
 func (f *FSM) Lookup(name, scope, key string) (r ids.Range, period ids.Date, err error) {
-	fault := f.view(func(t *txn) {
+	fault := f.viewKeys(func(t *txn) {
 		var s Sequence
 		if s, err = t.gapless(name); err != nil {
 			return

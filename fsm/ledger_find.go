@@ -163,7 +163,7 @@ func (f *FSM) RowsOfNumber(l *Ledger, n Number, v Viewer) (rows []ids.LedgerRow,
 
 // RowsOfKey returns the rows of a request key, if v may see them, and else [ids.ErrNotFound].
 func (f *FSM) RowsOfKey(l *Ledger, scope, key string, v Viewer) (rows []ids.LedgerRow, err error) {
-	fault := f.view(func(t *txn) {
+	fault := f.viewKeys(func(t *txn) {
 		var kept grantedRange
 		t.get(rangeKey(l.Name, scopedKey(scope, key)), &kept)
 		switch p, found := t.span(l.Name, kept.ledger.serial); {

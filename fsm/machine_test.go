@@ -30,6 +30,7 @@ func newMachine(t *testing.T) *machine {
 	f, err := New(filepath.Join(t.TempDir(), "state.db"), func(err error) { m.faults = append(m.faults, err) })
 	m.check(err)
 	m.FSM = f
+	f.keysLimit = 4 * bufferedOverhead // so that keys are found in the buffer, in the file and in both
 	t.Cleanup(func() { m.check(f.Close()) })
 	return m
 }
@@ -113,8 +114,8 @@ func (m *machine) hash() string {
 func (m *machine) records() map[string]string {
 	m.t.Helper()
 	records := make(map[string]string)
-	m.check(m.view(func(t *txn) {
-		for key, stored := range t.scan(nil, nil) {
+	m.check(m.viewKeys(func(t *txn) {
+		for key, stored := range t.keys.over(t.bucket) {
 			records[string(key)] = string(stored[:len(stored)-4])
 		}
 	}))

@@ -8,8 +8,6 @@ import (
 	"math"
 	"slices"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/snapshot"
 )
@@ -181,7 +179,7 @@ func (m *merger) change(change func(*txn)) error {
 
 func (m *merger) flush() error {
 	var meta Meta
-	err := m.fsm.transact((*bbolt.DB).Update, func(t *txn) {
+	err := m.fsm.update(func(t *txn) {
 		for _, change := range m.pending {
 			change(t)
 		}

@@ -96,14 +96,14 @@ func sequenceKey(name string) []byte { return append([]byte{tableSequence}, name
 
 // sequence returns the sequence of that name, unless it is missing or deleted.
 func (t *txn) sequence(name string) (Sequence, error) {
-	var s Sequence
-	if !t.get(sequenceKey(name), &s) {
+	s := &t.sequenceRecord
+	if *s = (Sequence{}); !t.get(sequenceKey(name), s) {
 		return Sequence{}, ids.ErrNotFound.Errorf("sequence %q does not exist: create it with `idraft sequence create`", name)
 	}
 	if s.deleted {
 		return Sequence{}, ErrDeleted(name)
 	}
-	return s, nil
+	return *s, nil
 }
 
 // ErrDeleted is the answer for a sequence that has been deleted.
@@ -120,7 +120,8 @@ func (t *txn) save(s Sequence) Result {
 		s.createdIn = 0
 	}
 	t.fixCeiling(&s)
-	t.put(sequenceKey(s.Name), &s)
+	t.sequenceRecord = s
+	t.put(sequenceKey(s.Name), &t.sequenceRecord)
 	return Result{Sequence: s}
 }
 

@@ -135,7 +135,9 @@ func (t *txn) findCounter(s Sequence, id ids.Series) (counter, error) {
 		return c, ErrClosed(s.Definition, id.Period, s.Floor())
 	}
 	c.period = t.period(&s, id.Period)
-	c.born = t.get(seriesKey(s.Name, id), &c.seriesRecord)
+	var record seriesRecord // apart from c, which would otherwise be allocated for every grant
+	c.born = t.get(seriesKey(s.Name, id), &record)
+	c.seriesRecord = record
 	c.mark = max(c.mark, c.period.base)
 	return c, nil
 }
@@ -165,8 +167,8 @@ func (t *txn) saveMark(c counter, to ids.Position) Result {
 	c.series.serial++
 	c.series.reserved += to - c.mark
 	c.mark, c.period.Highest, c.Mark = to, max(c.period.Highest, to), max(c.Mark, min(to, c.Capacity()))
-	t.put(seriesKey(c.Name, c.id), &c.seriesRecord)
-	t.put(periodKey(c.Name, c.id.Period), &c.period)
+	t.put(seriesKey(c.Name, c.id), new(c.seriesRecord))
+	t.put(periodKey(c.Name, c.id.Period), new(c.period))
 	result := t.save(c.Sequence)
 	result.Series = c.id
 	return result

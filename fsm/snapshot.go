@@ -3,11 +3,11 @@ package fsm
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"io"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -16,13 +16,16 @@ import (
 	"github.com/idraft/idraft/snapshot"
 )
 
-// restoreBatch is how many records Restore holds in memory at once.
-const restoreBatch = 10_000
+// restoreBatch is how many records Restore holds in memory at once. bbolt keeps them all in one
+// node until the commit, so a larger batch is slower.
+const restoreBatch = 2000
 
-// stateSnapshot is a read transaction, which holds the state as of one log index.
+// stateSnapshot is a read transaction and a copy of the key buffer, which hold the state as of one
+// log index.
 type stateSnapshot struct {
 	fsm  *FSM
 	tx   *bbolt.Tx
+	keys *keyBuffer
 	done func()
 }
 
@@ -36,6 +39,8 @@ func (f *FSM) Snapshot() (raft.FSMSnapshot, error) {
 func (f *FSM) Backlog() int64 { return f.backlog.Load() }
 
 func (f *FSM) beginSnapshot() (*stateSnapshot, error) {
+	f.keysMu.RLock()
+	defer f.keysMu.RUnlock()
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if f.failed.Load() {
@@ -46,7 +51,7 @@ func (f *FSM) beginSnapshot() (*stateSnapshot, error) {
 		return nil, err
 	}
 	f.snapshots.Add(1)
-	return &stateSnapshot{fsm: f, tx: tx, done: sync.OnceFunc(f.snapshots.Done)}, nil
+	return &stateSnapshot{fsm: f, tx: tx, keys: f.keys.clone(), done: sync.OnceFunc(f.snapshots.Done)}, nil
 }
 
 func (s *stateSnapshot) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink, nil) }
@@ -71,14 +76,17 @@ func (s *stateSnapshot) writeTo(out io.Writer, label *Backup) error {
 
 // each visits every record, in the order of the keys.
 func (s *stateSnapshot) each(visit func(key, value []byte) error) error {
-	return s.tx.Bucket(bucketName).ForEach(func(key, stored []byte) error {
+	for key, stored := range s.keys.over(s.tx.Bucket(bucketName)) {
 		value, err := verifyChecksum(key, stored)
 		if err != nil {
 			s.fsm.fail(err)
 			return err
 		}
-		return visit(key, value)
-	})
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Hash digests the whole state, the index of the last entry applied included.
@@ -119,10 +127,12 @@ func (f *FSM) restore(in io.Reader) error {
 		return errors.Join(err, db.Close(), os.Remove(scratch))
 	}
 
+	f.keysMu.Lock()
+	defer f.keysMu.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	old, snapshots := f.db, f.snapshots
-	f.db, f.snapshots = db, new(sync.WaitGroup)
+	f.db, f.snapshots, f.keys = db, new(sync.WaitGroup), keyBuffer{}
 	f.meta.Store(&meta)
 	f.changes.restart(meta.Index)
 	// Close the old file in the background, or this would deadlock: closing waits for
@@ -133,10 +143,13 @@ func (f *FSM) restore(in io.Reader) error {
 
 func load(db *bbolt.DB, in io.Reader) (meta Meta, err error) {
 	r, err := snapshot.NewReader(in)
+	// values holds those of one transaction, with their checksums, since bbolt does not copy them.
+	var values []byte
 	for done := false; err == nil && !done; {
 		err = db.Update(func(tx *bbolt.Tx) error {
 			bucket := tx.Bucket(bucketName)
 			bucket.FillPercent = 0.9 // records arrive in order
+			values = values[:0]
 			for range restoreBatch {
 				key, value, err := r.Next()
 				if errors.Is(err, io.EOF) {
@@ -147,7 +160,9 @@ func load(db *bbolt.DB, in io.Reader) (meta Meta, err error) {
 					err = decode(value, &meta)
 				}
 				if err == nil {
-					err = bucket.Put(key, withChecksum(key, slices.Clip(value)))
+					start := len(values)
+					values = binary.BigEndian.AppendUint32(append(values, value...), checksum(key, value))
+					err = bucket.Put(key, values[start:])
 				}
 				if err != nil {
 					return err

@@ -100,10 +100,17 @@ func (m *Meta) optionalFields(c *codec) {
 // txn is a transaction on typed records. The first storage fault is kept in
 // err and rolls the whole transaction back, so commands need not check for one.
 type txn struct {
-	bucket  *bbolt.Bucket
+	bucket *bbolt.Bucket
+	// keys is nil in a transaction that may not touch tableKey.
+	keys    *keyBuffer
 	limits  limits
 	meta    Meta
 	changes *changes
+	run     grantRun
+	// These are reused from one record to the next, to spare the allocations.
+	cursor         *bbolt.Cursor
+	writer         codec
+	sequenceRecord Sequence
 	// entryTime is the leader's wall clock when it proposed the entry being applied. Leases
 	// do not use it: their commands carry cluster time.
 	entryTime Millis
@@ -118,6 +125,9 @@ func (t *txn) fail(err error) {
 
 // get reads a record into v and reports whether there is one.
 func (t *txn) get(key []byte, v coded) bool {
+	if t.run.get(key, v) {
+		return true
+	}
 	value, found := t.getRaw(key)
 	if !found {
 		return false
@@ -129,25 +139,43 @@ func (t *txn) get(key []byte, v coded) bool {
 
 // getRaw returns the bytes of a record, which are valid until the transaction ends.
 func (t *txn) getRaw(key []byte) (value []byte, found bool) {
-	cursor := t.bucket.Cursor()
-	next, stored := cursor.Seek(key)
+	if stored, buffered := t.getBuffered(key); buffered {
+		if len(stored) == 0 {
+			return nil, false
+		}
+		return t.verify(key, stored)
+	}
+	if t.cursor == nil {
+		t.cursor = t.bucket.Cursor()
+	}
+	next, stored := t.cursor.Seek(key)
 	if bytes.Equal(next, key) {
-		value, err := verifyChecksum(key, stored)
-		t.fail(err)
-		return value, err == nil
+		return t.verify(key, stored)
 	}
 	// A record with a damaged key would look missing, and a sequence that was then
 	// created again would repeat its IDs. The damage is next to where the search
 	// ended, so check the records on both sides before saying that there is none.
 	t.checkNeighbour(next, stored)
-	t.checkNeighbour(cursor.Prev())
+	t.checkNeighbour(t.cursor.Prev())
 	return nil, false
+}
+
+func (t *txn) getBuffered(key []byte) (stored []byte, buffered bool) {
+	if key[0] != tableKey {
+		return nil, false
+	}
+	return t.keys.get(key)
+}
+
+func (t *txn) verify(key, stored []byte) (value []byte, sound bool) {
+	value, err := verifyChecksum(key, stored)
+	t.fail(err)
+	return value, err == nil
 }
 
 func (t *txn) checkNeighbour(key, stored []byte) {
 	if key != nil {
-		_, err := verifyChecksum(key, stored)
-		t.fail(err)
+		t.verify(key, stored)
 	}
 }
 
@@ -163,17 +191,31 @@ func (t *txn) decodeRecord(key, stored []byte, v coded) bool {
 // put stores a record. Its optional fields must be no newer than the log so far: a member
 // of an older release applies that log too, and would store something else.
 func (t *txn) put(key []byte, v coded) {
-	c := newWriter()
+	if t.run.holds(key[0]) {
+		t.run.put(key, v)
+		return
+	}
+	c := &t.writer
+	*c = codec{buf: c.buf[:0]}
 	if c.value(v); c.newest.Since > t.meta.Version {
 		t.fail(fmt.Errorf("broken invariant: record %q uses %q at command version %d", key, c.newest.Name, t.meta.Version))
 	}
 	t.noteChange(key)
-	t.fail(t.bucket.Put(key, withChecksum(key, c.buf)))
+	if c.buf = withChecksum(key, c.buf); key[0] == tableKey {
+		t.keys.put(key, c.buf)
+	} else {
+		t.fail(t.bucket.Put(key, bytes.Clone(c.buf)))
+	}
 }
 
 func (t *txn) delete(key []byte) {
 	t.noteChange(key)
-	t.fail(t.bucket.Delete(key))
+	delete(t.run.records, string(key))
+	if key[0] == tableKey {
+		t.keys.put(key, nil)
+	} else {
+		t.fail(t.bucket.Delete(key))
+	}
 }
 
 func (t *txn) noteChange(key []byte) {
@@ -183,7 +225,8 @@ func (t *txn) noteChange(key []byte) {
 }
 
 // scan yields the keys and checksummed values that have the prefix, from start on.
-// The caller must not write before the loop ends.
+// The caller must not write before the loop ends. It does not serve tableKey, part of which is
+// in the [keyBuffer].
 func (t *txn) scan(prefix, start []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, stored []byte) bool) {
 		cursor := t.bucket.Cursor()

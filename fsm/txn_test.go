@@ -5,8 +5,6 @@ import (
 	"os"
 	"testing"
 
-	"go.etcd.io/bbolt"
-
 	"github.com/idraft/idraft/ids"
 )
 
@@ -72,7 +70,7 @@ func TestFlippedBitInAKeyStopsTheFSM(t *testing.T) {
 func TestMarkPastTheCapacityStopsTheFSM(t *testing.T) {
 	m := newMachine(t)
 	s := m.commit(&Create{Definition: upTo(10)}).Sequence
-	if m.transact((*bbolt.DB).Update, func(t *txn) { t.take(counter{Sequence: s}, 11) }) == nil {
+	if m.update(func(t *txn) { t.take(counter{Sequence: s}, 11) }) == nil {
 		t.Error("the mark was stored")
 	}
 	m.wantStopped("past its capacity")
