@@ -146,6 +146,15 @@ func (n *Node) joinAndStart(cluster string, founders []raft.ServerAddress, state
 	return nil
 }
 
+// FoundedWith reports whether every founder understood a feature when the cluster was formed. A
+// node that joined later cannot tell, and reports false.
+func (l *Leadership) FoundedWith(feature fsm.Feature) bool {
+	founders := l.node.dir.Identity().Founders
+	return len(founders) > 0 && !slices.ContainsFunc(founders, func(address raft.ServerAddress) bool {
+		return peer.ParseAddress(address).Version < feature.Since
+	})
+}
+
 // finishBootstrap makes every founder a voter, and then commits [fsm.Open], after which
 // the cluster serves. Every founder stores the list of founders, so whichever leads next
 // can finish the job.

@@ -37,7 +37,7 @@ type release struct {
 }
 
 // releases returns the commits that have been released, oldest first.
-func releases(t *testing.T) []string {
+func releases(t testing.TB) []string {
 	t.Helper()
 	if !*upgrades {
 		t.Skip("this test builds other releases, which takes a minute: run go test ./e2e -run Upgrade -upgrades")
@@ -50,7 +50,7 @@ func releases(t *testing.T) []string {
 // building lets tests share the build of a release.
 var building sync.Mutex
 
-func buildRelease(t *testing.T, commit string) release {
+func buildRelease(t testing.TB, commit string) release {
 	t.Helper()
 	building.Lock()
 	defer building.Unlock()
@@ -65,7 +65,7 @@ func buildRelease(t *testing.T, commit string) release {
 }
 
 // runTool runs a program in dir, and returns its output.
-func runTool(t *testing.T, dir string, input []byte, program string, args ...string) []byte {
+func runTool(t testing.TB, dir string, input []byte, program string, args ...string) []byte {
 	t.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), program, args...)

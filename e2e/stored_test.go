@@ -47,6 +47,8 @@ type facts struct {
 	Highest map[string]int64
 	// Keyed is what the request key "order-42" was given.
 	Keyed ids.Range
+	// LongKeys has what was given to keys that are stored as digests. The first format has none.
+	LongKeys map[string]ids.Range `json:",omitempty"`
 	// Scrambled is the first ID of the scrambled sequence.
 	Scrambled string
 	// Lease was never released.
@@ -188,6 +190,11 @@ func (f facts) check(c *cluster, skip int64) {
 
 	if got, err := cl.Sequence(f.Prefix+"gapless").RangeWithKey(t.Context(), "order-42", f.Keyed.Count); err != nil || got != f.Keyed {
 		t.Errorf("the request key got %+v, %v; want %+v", got, err, f.Keyed)
+	}
+	for key, want := range f.LongKeys {
+		if got, err := cl.Sequence(f.Prefix+"gapless").RangeWithKey(t.Context(), key, want.Count); err != nil || got != want {
+			t.Errorf("a long request key got %+v, %v; want %+v", got, err, want)
+		}
 	}
 	for name, highest := range f.Highest {
 		r, err := cl.Sequence(name).Range(t.Context(), 1)
@@ -338,6 +345,10 @@ func (c *cluster) populate(prefix string) facts {
 
 	var err error
 	f.Keyed, err = cl.Sequence(prefix+"gapless").RangeWithKey(t.Context(), "order-42", 3)
+	must.Succeed(t, err)
+	long := randomKey(1, ids.MaxKeyBytes)
+	f.LongKeys = make(map[string]ids.Range)
+	f.LongKeys[long], err = cl.Sequence(prefix+"gapless").RangeWithKey(t.Context(), long, 2)
 	must.Succeed(t, err)
 	for _, name := range []string{"unique", "订单:{eu}/a", "gapless", "imported", "deleted"} {
 		r, err := cl.Sequence(prefix+name).Range(t.Context(), 20)

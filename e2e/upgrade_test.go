@@ -35,11 +35,12 @@ func TestUpgradeFromEachReleaseAndBack(t *testing.T) {
 			old := buildRelease(t, commit)
 			c := old.startCluster(t, "--snapshot-every", fmt.Sprint(snapshotEvery), "--log-level", "debug")
 			old.cli(c, "sequence", "create", "events", "--snowflake", "twitter", "--horizon", "2s").succeeds()
+			old.cli(c, "sequence", "create", "long-keys", "--mode", "gapless").succeeds()
 			l := c.startLoad()
 			old.joinLoad(c, l)
 
 			// In each pass, the first node gets its snapshot from the other release.
-			for _, program := range []string{binary(), old.idraft} {
+			for pass, program := range []string{binary(), old.idraft} {
 				for _, n := range c.nodes {
 					c.rollThroughASnapshot(n, program)
 					// The node leads members of the other release, and they replace it.
@@ -49,6 +50,8 @@ func TestUpgradeFromEachReleaseAndBack(t *testing.T) {
 					c.awaitReady()
 					l.progress()
 				}
+				// A long key does not take the way back, since the old release has formed the cluster.
+				old.cli(c, "next", "long-keys", "--key", randomKey(pass, ids.MaxKeyBytes)).succeeds()
 			}
 			l.finish()
 

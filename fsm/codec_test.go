@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/ids"
@@ -74,6 +73,8 @@ var pinnedArchiveCommands = map[string]Command{
 
 	"\x1b\x01s\x01x\x02\x03\x01r\x04\x01t\x01": &Void{Name: "s", Number: Number{in("x", 2), 3}, Reason: "r", Stamp: Stamp{4, "t"}, Admin: true},
 	"\x1c\x01s\x02\x03\x04":                    &TrimLedger{Name: "s", Before: 2, First: 3, Last: 4},
+
+	"\x1e": &BeginDigests{},
 }
 
 // pinnedEntries returns each pinned command by the bytes of an entry that holds only it.

@@ -104,6 +104,7 @@ const (
 	opVoid
 	opTrimLedger
 	opReleaseHold
+	opBeginDigests
 )
 
 // commands lists every command, with the feature that introduced it.
@@ -144,6 +145,8 @@ var commands = map[opcode]struct {
 
 	opVoid:       {LedgerFeature, func() Command { return new(Void) }},
 	opTrimLedger: {LedgerFeature, func() Command { return new(TrimLedger) }},
+
+	opBeginDigests: {DigestsFeature, func() Command { return new(BeginDigests) }},
 }
 
 // HasCommands reports whether a log entry has commands that this release can read, and was

@@ -37,6 +37,7 @@ func (r *grantedRange) optionalFields(c *codec) {
 // keyAge records when a request key was first used. It is stored under the
 // [Sequence.serial] of its grant, so a scan meets the oldest keys first.
 type keyAge struct {
+	// key is in its stored form; see [txn.findKey].
 	key    string
 	uptime time.Duration
 }
@@ -57,8 +58,8 @@ func keyPrefix(table byte, name string) []byte {
 
 func rangeKey(name, key string) []byte { return append(keyPrefix(tableKey, name), key...) }
 
-// scopedKey returns a request key as it is stored. It belongs to its scope and to no period, so
-// that a retry after midnight finds it. Neither a scope nor a key contains a zero byte.
+// scopedKey returns a request key as it is stored whole. It belongs to its scope and to no period,
+// so that a retry after midnight finds it. Neither a scope nor a key contains a zero byte.
 func scopedKey(scope, key string) string {
 	if scope == "" {
 		return key
@@ -106,9 +107,9 @@ func (cmd *Grant) apply(t *txn) Result {
 	if err != nil {
 		return Result{Err: err}
 	}
-	key := scopedKey(cmd.Series.Scope, cmd.Key)
 	var kept grantedRange
-	if t.get(rangeKey(s.Name, key), &kept) {
+	key, found := t.findKey(s.Name, cmd.Series.Scope, cmd.Key, &kept)
+	if found {
 		if kept.ledger.void {
 			return Result{Err: errVoidKey(&s, cmd.Series.Scope, cmd.Key)}
 		}
@@ -271,7 +272,7 @@ func (f *FSM) Lookup(name, scope, key string) (r ids.Range, period ids.Date, err
 			return
 		}
 		var kept grantedRange
-		if !t.get(rangeKey(name, scopedKey(scope, key)), &kept) {
+		if _, found := t.findKey(name, scope, key, &kept); !found {
 			err = ids.ErrNotFound.Errorf("%s has no request key %q: it was never used, or is no longer kept", s.SeriesName(ids.Series{Scope: scope}), key)
 			return
 		}

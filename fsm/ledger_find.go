@@ -165,7 +165,7 @@ func (f *FSM) RowsOfNumber(l *Ledger, n Number, v Viewer) (rows []ids.LedgerRow,
 func (f *FSM) RowsOfKey(l *Ledger, scope, key string, v Viewer) (rows []ids.LedgerRow, err error) {
 	fault := f.viewKeys(func(t *txn) {
 		var kept grantedRange
-		t.get(rangeKey(l.Name, scopedKey(scope, key)), &kept)
+		t.findKey(l.Name, scope, key, &kept)
 		switch p, found := t.span(l.Name, kept.ledger.serial); {
 		case !found || !v.sees(&p):
 			err = v.errNoRow(&l.Sequence, ids.Series{Scope: scope}, fmt.Sprintf("request key %q", key))

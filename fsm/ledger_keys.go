@@ -27,9 +27,12 @@ func errVoidKey(s *Sequence, scope, key string) error {
 		key, s.SeriesName(ids.Series{Scope: scope}))
 }
 
-// rangeKey returns where the record of the span's request key is stored. After a merge that record
-// may be of another span, to which another history gave the same key.
-func (p *span) rangeKey(name string) []byte { return rangeKey(name, scopedKey(p.series.Scope, p.key)) }
+// findKeyOf is findKey for a span's request key, and returns the key of its record. After a merge
+// that record may be of another span, to which another history gave the same request key.
+func (t *txn) findKeyOf(name string, p *span, kept *grantedRange) (key []byte, found bool) {
+	stored, found := t.findKey(name, p.series.Scope, p.key, kept)
+	return rangeKey(name, stored), found
+}
 
 // expireKey drops the record of a request key that has left its queue, unless a span holds it.
 func (t *txn) expireKey(s *Sequence, key []byte) {
@@ -45,8 +48,8 @@ func (t *txn) expireKey(s *Sequence, key []byte) {
 // trimKey drops the record of a trimmed span's request key, unless its queue holds it.
 func (t *txn) trimKey(name string, p *span) {
 	var kept grantedRange
-	switch key := p.rangeKey(name); {
-	case !t.get(key, &kept) || kept.ledger.serial != p.serial:
+	switch key, found := t.findKeyOf(name, p, &kept); {
+	case !found || kept.ledger.serial != p.serial:
 	case kept.ledger.expired:
 		t.delete(key)
 	default:

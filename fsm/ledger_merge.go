@@ -102,8 +102,8 @@ func sameSpan(a, b *span) bool {
 
 // restoreKey leads the request key of a span to it, unless the key is in use.
 func (t *txn) restoreKey(name string, p *span) {
-	key := p.rangeKey(name)
-	if p.key == "" || t.get(key, new(grantedRange)) {
+	key, found := t.findKeyOf(name, p, new(grantedRange))
+	if p.key == "" || found {
 		return
 	}
 	restored := grantedRange{from: p.from, to: p.to, period: p.series.Period, ledger: keyInLedger{serial: p.serial, expired: true}}

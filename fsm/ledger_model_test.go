@@ -105,7 +105,14 @@ func (m *ledgerModel) stamp() Stamp {
 	return Stamp{Time: 1 + Millis(m.IntN(10)), Token: fmt.Sprint("token", m.IntN(2))}
 }
 
-func (m *ledgerModel) key() string { return fmt.Sprint("key", m.IntN(20)) }
+// key draws keys that are stored whole, and as many that are stored as digests.
+func (m *ledgerModel) key() string {
+	key := fmt.Sprint("key", m.IntN(10))
+	if m.IntN(2) == 0 {
+		return longKey(key)
+	}
+	return key
+}
 
 // admit applies a command that adds rows to a series, and reports whether there was room for them.
 func (m *ledgerModel) admit(cmd Command, id ids.Series, rows int64, at Millis) bool {

@@ -54,7 +54,7 @@ func (t *txn) putVoid(name string, p *span, at ids.Position, void voidRecord) {
 	t.put(voidKey(name, p.serial, at), &void)
 	t.meta.LedgerBytes += void.size(name)
 	var kept grantedRange
-	if key := p.rangeKey(name); t.get(key, &kept) && kept.period == p.series.Period && kept.from <= at && at < kept.to {
+	if key, found := t.findKeyOf(name, p, &kept); found && kept.period == p.series.Period && kept.from <= at && at < kept.to {
 		kept.ledger.void = true
 		t.put(key, &kept)
 	}

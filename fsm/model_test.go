@@ -104,8 +104,9 @@ var generators = map[opcode]struct {
 	opUpdateToken: {1, func(g generator) Command {
 		return &UpdateToken{Name: g.tokenName(), Keys: &Share{Set: true, Max: g.Int64N(3)}}
 	}},
-	opBeginShares: {1, func(generator) Command { return &BeginShares{} }},
-	opLiftGuard:   {1, func(generator) Command { return &LiftGuard{} }},
+	opBeginShares:  {1, func(generator) Command { return &BeginShares{} }},
+	opBeginDigests: {1, func(generator) Command { return &BeginDigests{} }},
+	opLiftGuard:    {1, func(generator) Command { return &LiftGuard{} }},
 	opEnableArchive: {3, func(g generator) Command {
 		return &EnableArchive{Settings: g.settings(), ID: g.archiveID(), After: Record{Number: oneOf[uint64](g, 0, 0, 5)}}
 	}},
@@ -125,7 +126,7 @@ var generators = map[opcode]struct {
 	opGrant: {20, func(g generator) Command {
 		return &Grant{
 			Name:  g.name(),
-			Key:   fmt.Sprint("k", g.IntN(12)),
+			Key:   oneOf(g, fmt.Sprint("k", g.IntN(6)), longKey(fmt.Sprint(g.IntN(6)))),
 			Count: oneOf[int64](g, -1, 0, 0, 1, 1, 1, 2, 2, 4, math.MaxInt64),
 			Seen:  oneOf[ids.Position](g, 0, 0, 0, 1, 10),
 		}
@@ -198,7 +199,7 @@ func sameFixedFields(a, b ids.Definition) bool {
 
 func (m *model) apply(cmd Command) outcome {
 	switch cmd := cmd.(type) {
-	case *Open, *LiftGuard, *BeginShares, *ClosePeriods:
+	case *Open, *LiftGuard, *BeginShares, *BeginDigests, *ClosePeriods:
 		return outcome{}
 	case *ReleaseHold:
 		if s := m.sequences[cmd.Name]; s == nil || s.deleted {

@@ -15,7 +15,7 @@ import (
 const (
 	tableMeta      = 'm' // → Meta
 	tableSequence  = 's' // name → Sequence
-	tableKey       = 'k' // name, 0, request key → grantedRange
+	tableKey       = 'k' // name, 0, request key or its digest → grantedRange
 	tableKeyOrder  = 'o' // name, 0, position → keyAge
 	tableWorker    = 'w' // name, 0, worker number → worker
 	tableToken     = 't' // hash → Token

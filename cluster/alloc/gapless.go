@@ -34,6 +34,9 @@ func (b *batch) grantGapless(ctx context.Context) error {
 	if grants == nil {
 		return nil
 	}
+	if b.beginsDigests(grants) {
+		grants = append(grants, new(fsm.BeginDigests))
+	}
 	results, err := b.queue.commit(ctx, grants, nil)
 	if errors.Is(err, errBusy) {
 		// A request may be the retry of a grant that is already committed. errBusy is a
@@ -47,7 +50,7 @@ func (b *batch) grantGapless(ctx context.Context) error {
 	// An entry that was proposed after the batch arrived has been committed, which proves
 	// the leadership as well as a quorum round would.
 	b.confirmed = true
-	for n, result := range results {
+	for n, result := range results[:len(indexes)] {
 		b.results[indexes[n]] = grantResult(result)
 		if b.periods != nil && result.Err == nil {
 			b.periods[indexes[n]] = result.Series.Period // a kept key has its own
