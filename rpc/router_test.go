@@ -50,8 +50,12 @@ func TestAForwardedCallEndsWithItsViewThoughTheLeaderReadsNothing(t *testing.T) 
 		go func() {
 			frames := http2.NewFramer(far, far)
 			_, _ = far.Read(make([]byte, len(http2.ClientPreface)))
-			_, _ = frames.ReadFrame()
-			_ = frames.WriteSettings()
+			go func() { _ = frames.WriteSettings() }()
+			for { // until the request has arrived
+				if frame, err := frames.ReadFrame(); err != nil || frame.Header().Type == http2.FrameData {
+					return
+				}
+			}
 		}()
 		view, end := context.WithTimeout(t.Context(), time.Second)
 		defer end()
