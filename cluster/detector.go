@@ -108,7 +108,7 @@ func (n *Node) isDead(m Member) bool {
 // unknown, and the leader is left to Raft's timers.
 func (d *detector) watchForSilence(view *View) {
 	var answeredAt atomic.Pointer[time.Time]
-	for limit := d.silenceLimit(); view.Context.Err() == nil; limit = d.silenceLimit() {
+	for view.Context.Err() == nil {
 		sent, answered, suspected := time.Now(), make(chan struct{}), new(atomic.Bool)
 		d.node.goroutines.Go(func() {
 			if _, err := d.node.askTerm(view.Leader); err == nil {
@@ -121,11 +121,11 @@ func (d *detector) watchForSilence(view *View) {
 			at := answeredAt.Load()
 			return (at == nil || !at.After(sent)) && !d.raft.LastContact().After(sent)
 		}
-		if staysSilent(view, limit-limit/4, silent, answered) && answeredAt.Load() != nil {
+		if staysSilent(view, d.silenceLimit()/4*3, silent, answered) && answeredAt.Load() != nil {
 			suspected.Store(true)
 			d.raise(suspicion{view: view, cause: "silent", holds: silent})
 		}
-		d.awaitQuiet(view, limit/4)
+		d.awaitQuiet(view)
 	}
 }
 
@@ -151,11 +151,12 @@ func staysSilent(view *View, wait time.Duration, silent func() bool, answered <-
 	return true
 }
 
-// awaitQuiet waits until Raft has heard nothing from the leader for the given time, counted
-// from now at the earliest, or until the view ends.
-func (d *detector) awaitQuiet(view *View, quiet time.Duration) {
-	for left := quiet; left > 0 && sleep(view.Context, left); {
-		left = quiet - time.Since(d.raft.LastContact())
+// awaitQuiet waits until Raft has heard nothing from the leader for a quarter of silenceLimit,
+// counted from now at the earliest, or until the view ends. That may take days, in which the
+// limit shrinks.
+func (d *detector) awaitQuiet(view *View) {
+	for left := d.silenceLimit() / 4; left > 0 && sleep(view.Context, left); {
+		left = d.silenceLimit()/4 - time.Since(d.raft.LastContact())
 	}
 }
 

@@ -174,6 +174,26 @@ func TestALeaderThatWasOnlyLateMakesItsFollowersPatient(t *testing.T) {
 	})
 }
 
+// A pause that stays below the limit raises it, until that is forgotten.
+func TestFollowersForgetASlowAnswer(t *testing.T) {
+	simulate(t, func(sim *simulation) {
+		nodes := sim.form(3)
+		time.Sleep(time.Second)
+		_, before := sim.lastLeader()
+		for _, millis := range []time.Duration{140, 190, 260} {
+			resume := nodes[0].pause()
+			time.Sleep(millis * time.Millisecond)
+			resume()
+			time.Sleep(time.Second)
+		}
+		sim.wantTerm(before)
+
+		time.Sleep(90 * time.Second)
+		defer nodes[0].pause()()
+		sim.wantServed(silentFailover, nodes[1:], "gapless")
+	})
+}
+
 // wantServed calls all the nodes at once, by gRPC and by HTTP, for an ID of each sequence.
 func (sim *simulation) wantServed(limit time.Duration, nodes []*node, sequences ...string) {
 	sim.Helper()
