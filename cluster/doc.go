@@ -30,6 +30,11 @@
 // unknown outcome, or when the cluster halts. Whatever a leader keeps in memory must belong
 // to one Leadership and be discarded with it.
 //
+// A leader writes an entry to its own log while its followers write it to theirs. Their
+// acknowledgements are kept from Raft until the leader's write is synced, so an entry is never
+// committed before the leader and a majority have it on disk. A leader that loses power may
+// lack an entry that a follower has, but only an uncommitted one.
+//
 // # Failover
 //
 // Safety never depends on how or when an election starts. The mechanisms below only
@@ -117,6 +122,7 @@
 //	node.go        the Node, from Open to Close
 //	raft.go        configuring and starting Raft, and the FSM as Raft sees it
 //	leadership.go  the Leadership, and committing in it
+//	overlap.go     writing the leader's log while the entry is replicated
 //	quorum.go      the quorum round behind Confirm
 //	clock.go       cluster time
 //	view.go        who this node believes to be the leader

@@ -61,7 +61,7 @@ func (n *Node) startRaft(restarted bool) error {
 
 	n.transport = newTransport(n, config.Logger)
 	state := &watchedFSM{BatchingFSM: n.state, watch: n.dir.Watch}
-	r, err := raft.NewRaft(config, state, n.dir.Log(), n.dir.StableStore(), n.dir.Snapshots(), n.transport)
+	r, err := raft.NewRaft(config, state, overlappedLog{LogStore: n.dir.Log(), node: n}, n.dir.StableStore(), n.dir.Snapshots(), n.transport)
 	if err != nil {
 		_ = n.transport.Close()
 		return cmp.Or(n.Err(), fmt.Errorf("start Raft: %w", err))

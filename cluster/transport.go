@@ -57,13 +57,22 @@ func newTransport(n *Node, logger hclog.Logger) *transport {
 }
 
 // AppendEntries delays an error with awaitPeer, except that of a heartbeat, whose back-off
-// is short.
+// is short. It delays an acknowledgement with holdAcknowledgement.
+//
+// It sends nothing once Raft has stepped down. Raft stops its heartbeats only after it has stored
+// the later term, so on a stalled disk they would keep the followers from electing another leader.
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if !t.node.watch.Standing().Votes() {
 		return errSilenced
 	}
+	if !t.node.leads(req.Term) {
+		return raft.ErrNotLeader
+	}
 	err := t.NetworkTransport.AppendEntries(id, target, req, resp)
-	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; err != nil && !heartbeat {
+	if err == nil {
+		return t.node.holdAcknowledgement(req, resp)
+	}
+	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; !heartbeat {
 		t.awaitPeer(target, req.Term)
 	}
 	return err

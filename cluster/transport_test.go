@@ -36,7 +36,7 @@ func TestHeartbeatsGoThroughTheMainLoop(t *testing.T) {
 		sent := make(chan error, 1)
 		go func() {
 			heartbeat := &raft.AppendEntriesRequest{Term: 2, RPCHeader: raft.RPCHeader{Addr: []byte(leader.LocalAddr())}}
-			sent <- leader.AppendEntries(nodes[1].self.ID, follower.LocalAddr(), heartbeat, new(raft.AppendEntriesResponse))
+			sent <- leader.NetworkTransport.AppendEntries(nodes[1].self.ID, follower.LocalAddr(), heartbeat, new(raft.AppendEntriesResponse))
 		}()
 		select {
 		case rpc := <-follower.Consumer():

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -63,12 +64,18 @@ type mount struct {
 	*disk
 	powerCut chan struct{}
 	cutPower func()
+	// losesNext is set by loseNextWrite.
+	losesNext atomic.Bool
 }
 
 func (d *disk) mount() *mount {
 	cut := make(chan struct{})
 	return &mount{disk: d, powerCut: cut, cutPower: sync.OnceFunc(func() { close(cut) })}
 }
+
+// loseNextWrite makes the next write last until the power is cut, and never reach the disk. Other
+// writes pass it, as those of the FSM pass a sync of the log, since they only go to memory.
+func (m *mount) loseNextWrite() { m.losesNext.Store(true) }
 
 func (*mount) Simulated() bool { return true }
 
@@ -80,6 +87,10 @@ func (m *mount) Write(write func() error) error {
 	case <-m.powerCut:
 		return errPowerCut
 	default:
+	}
+	if m.losesNext.Swap(false) {
+		<-m.powerCut
+		return errPowerCut
 	}
 	m.mu.Lock()
 	thawed, takes, survives := m.thawed, m.delay+between(m.random, minSync, maxSync), m.random.IntN(2) == 0

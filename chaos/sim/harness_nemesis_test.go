@@ -41,7 +41,7 @@ type fault func(nem *nemesis, targets []*node, lasts time.Duration) func()
 
 // faults lists a kind more than once to make it likelier.
 var faults = []fault{
-	crash, crash, powerCut, gracefulRestart, pause, stallDisk, slowDisk,
+	crash, crash, powerCut, powerCutMidWrite, gracefulRestart, pause, stallDisk, slowDisk,
 	partition, partition, skewClocks, jumpDate, transferLead, changeMember,
 }
 
@@ -149,6 +149,18 @@ var (
 func crashed(n *node) (restart func()) {
 	n.kill()
 	return n.start
+}
+
+// powerCutMidWrite cuts the power some time into a write, which is lost. On a leader that is
+// often an entry which its followers have stored meanwhile.
+func powerCutMidWrite(nem *nemesis, targets []*node, lasts time.Duration) func() {
+	after := between(nem.random, 10*time.Millisecond, time.Second)
+	return onEach(func(n *node) func() {
+		nem.trace.add("lose the next write of %s", n.name)
+		n.lastProcess().mount.loseNextWrite()
+		time.Sleep(after)
+		return n.cutPower()
+	})(nem, targets, lasts)
 }
 
 func slowDisk(nem *nemesis, targets []*node, lasts time.Duration) func() {

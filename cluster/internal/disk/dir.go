@@ -12,9 +12,9 @@
 // and writes run under a watchdog. On any fault the node is stopped through
 // [Options.OnFail].
 //
-// log.go holds the log store, record.go the identity and the stable store, snapshots.go
-// the snapshot store, evidence.go what the watching of members stores and reads, and
-// watchdog.go the watchdog.
+// log.go holds the log store, pending.go the append that a leader does not wait for, record.go
+// the identity and the stable store, snapshots.go the snapshot store, evidence.go what the
+// watching of members stores and reads, and watchdog.go the watchdog.
 package disk
 
 import (
@@ -86,6 +86,8 @@ type Dir struct {
 	bolt      *raftboltdb.BoltStore
 	entries   raft.LogStore
 	snapshots *raft.FileSnapshotStore
+	// pending is nil unless the log ends with entries that are not yet synced.
+	pending atomic.Pointer[pendingAppend]
 
 	// updating serialises writes of the record. Readers load it atomically, and so never
 	// wait for the disk.
@@ -300,6 +302,7 @@ func (d *Dir) damaged(cause error) error {
 
 // Close releases the directory. Raft must have stopped.
 func (d *Dir) Close() error {
+	_ = d.awaitPending() // OnFail has been told of any fault
 	d.watchdog.close()
 	var err error
 	if d.bolt != nil {

@@ -40,7 +40,7 @@ type logStore struct{ *Dir }
 
 func (s logStore) FirstIndex() (uint64, error) { return s.entries.FirstIndex() }
 
-func (s logStore) LastIndex() (uint64, error) { return s.entries.LastIndex() }
+func (s logStore) LastIndex() (uint64, error) { return s.lastIndex() }
 
 func (s logStore) GetLog(index uint64, log *raft.Log) error {
 	err := s.readEntry(index, log)
@@ -58,6 +58,7 @@ func (s logStore) StoreLogs(logs []*raft.Log) error {
 }
 
 func (s logStore) DeleteRange(first, last uint64) error {
+	exitOnFault(s.awaitPending())
 	exitOnFault(s.deleteEntries(first, last))
 	return nil
 }
@@ -65,7 +66,7 @@ func (s logStore) DeleteRange(first, last uint64) error {
 // readEntry reads an entry, and verifies and removes its checksum.
 func (d *Dir) readEntry(index uint64, log *raft.Log) error {
 	*log = raft.Log{} // the decoder would reuse buffers that others hold
-	err := d.entries.GetLog(index, log)
+	err := d.getEntry(index, log)
 	switch {
 	case errors.Is(err, raft.ErrLogNotFound):
 		return err
@@ -78,15 +79,27 @@ func (d *Dir) readEntry(index uint64, log *raft.Log) error {
 	return nil
 }
 
-// appendEntries stores copies of logs with their checksums, in one synced write.
+// appendEntries stores logs in one synced write.
 func (d *Dir) appendEntries(logs []*raft.Log) error {
+	if err := d.awaitPending(); err != nil {
+		return err
+	}
+	return d.syncEntries(withChecksums(logs))
+}
+
+func (d *Dir) syncEntries(checksummed []*raft.Log) error {
+	return d.watchdog.sync(func() error { return d.entries.StoreLogs(checksummed) })
+}
+
+// withChecksums returns copies of logs that carry their checksums.
+func withChecksums(logs []*raft.Log) []*raft.Log {
 	checksummed := make([]*raft.Log, len(logs))
 	for i, log := range logs {
 		entry := *log
 		entry.Extensions = entryChecksum(log)
 		checksummed[i] = &entry
 	}
-	return d.watchdog.sync(func() error { return d.entries.StoreLogs(checksummed) })
+	return checksummed
 }
 
 func entryChecksum(log *raft.Log) []byte {
@@ -104,6 +117,9 @@ func entryChecksum(log *raft.Log) []byte {
 // harmless: they conflict with the log of every later leader, so they can win no election,
 // and the next append replaces them.
 func (d *Dir) dropSupersededEntries(snapshot Position) error {
+	if err := d.awaitPending(); err != nil {
+		return err
+	}
 	return d.watchdog.write(func() error {
 		first, err := d.entries.FirstIndex()
 		if err != nil || first == 0 || first > snapshot.Index {
@@ -124,7 +140,7 @@ func (d *Dir) dropSupersededEntries(snapshot Position) error {
 // only voter. It does nothing if there is a log or a snapshot. Unlike
 // raft.BootstrapCluster, it can be repeated after a crash between its two writes.
 func (d *Dir) Bootstrap(self raft.Server) error {
-	last, err := d.entries.LastIndex()
+	last, err := d.lastIndex()
 	if err != nil || last != 0 || d.SnapshotEnd().Index != 0 {
 		return err
 	}
@@ -153,7 +169,7 @@ func (d *Dir) Replay(restore func(io.ReadCloser) error, apply func(iter.Seq[*raf
 		}
 		index = list[0].Index
 	}
-	last, err := d.entries.LastIndex()
+	last, err := d.lastIndex()
 	apply(func(yield func(*raft.Log) bool) {
 		for ; err == nil && index < last; index++ {
 			log := new(raft.Log)
@@ -168,7 +184,7 @@ func (d *Dir) Replay(restore func(io.ReadCloser) error, apply func(iter.Seq[*raf
 // Servers returns the latest configuration in the snapshot and the log. Raft must not be
 // running.
 func (d *Dir) Servers() ([]raft.Server, error) {
-	last, err := d.entries.LastIndex()
+	last, err := d.lastIndex()
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +211,7 @@ func (d *Dir) checkLog(snapshot uint64) error {
 	if err != nil {
 		return err
 	}
-	last, err := d.entries.LastIndex()
+	last, err := d.lastIndex()
 	if err != nil || last == 0 {
 		return err
 	}

@@ -74,6 +74,9 @@ func cutChecksum(stored []byte) (data []byte, intact bool) {
 }
 
 func (d *Dir) writeRecord(r record) error {
+	if err := d.awaitPending(); err != nil {
+		return err
+	}
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
