@@ -206,6 +206,26 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "cluster/archive_moved.go", Old: "case <-l.polled:", New: "case <-l.clock.known:"}},
 	},
 	{
+		name: "commit-before-own-sync",
+		pkg:  "./chaos/sim", test: "TestAnEntryThatTheLeaderHasNotSyncedIsNotCommitted",
+		edits: []overlay.Edit{{File: "cluster/overlap.go", Old: "return n.dir.AwaitSynced(req.Entries[len(req.Entries)-1].Index)", New: "return nil"}},
+	},
+	{
+		name: "only-voter-overlaps",
+		pkg:  "./chaos/sim", test: "TestAnOnlyVoterCommitsNothingThatItHasNotSynced",
+		edits: []overlay.Edit{{File: "cluster/overlap.go", Old: " && s.ID != n.self.ID", New: ""}},
+	},
+	{
+		name: "follower-overlaps",
+		pkg:  "./chaos/sim", test: "TestAFollowerAcknowledgesNothingThatItHasNotSynced",
+		edits: []overlay.Edit{{File: "cluster/overlap.go", Old: "n.leads(logs[0].Term) &&", New: "true &&"}},
+	},
+	{
+		name: "write-passes-pending-append",
+		pkg:  "./cluster/internal/disk", test: "TestLaterWritesWaitForAPendingAppend",
+		edits: []overlay.Edit{{File: "cluster/internal/disk/pending.go", Old: "d.AwaitSynced(math.MaxUint64)", New: "d.AwaitSynced(math.MaxUint64 & 0)"}},
+	},
+	{
 		name: "round-without-own-term",
 		pkg:  "./cluster", test: "TestConfirmNeedsTheNodeItselfToLeadInThatTerm",
 		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !l.node.leads(uint64(l.number)) {", New: "if false {"}},
