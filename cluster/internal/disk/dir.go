@@ -14,7 +14,8 @@
 //
 // log.go holds the log store, pending.go the append that a leader does not wait for, record.go
 // the identity and the stable store, snapshots.go the snapshot store, evidence.go what the
-// watching of members stores and reads, and watchdog.go the watchdog.
+// watching of members stores and reads, bolt.go the check of raft.db's pages, and watchdog.go
+// the watchdog.
 package disk
 
 import (
@@ -217,7 +218,12 @@ func (d *Dir) openLog(name string) (err error) {
 		Path:                    d.file(name),
 		MsgpackUseNewTimeFormat: true,
 		NoSync:                  d.watchdog.opts.Device != nil && d.watchdog.opts.Device.Simulated(),
-		BoltOptions:             &bbolt.Options{ReadOnly: d.watchdog.opts.readOnly, Timeout: time.Second, FreelistType: bbolt.FreelistMapType},
+		BoltOptions: &bbolt.Options{
+			ReadOnly: d.watchdog.opts.readOnly, Timeout: time.Second, FreelistType: bbolt.FreelistMapType,
+			// A compaction frees thousands of pages, whose list every append would sort and
+			// write. bbolt finds them again when it opens the file.
+			NoFreelistSync: true,
+		},
 	})
 	if err != nil {
 		return fmt.Errorf("open %s: %w", d.file(name), err)

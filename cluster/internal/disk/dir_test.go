@@ -38,9 +38,10 @@ func TestDamagedLogFileIsRefused(t *testing.T) {
 	}{
 		{"flipped entry", flip("content of entry 3."), "log entry 3 has a bad checksum"},
 		{"flipped identity", flip("the-cluster"), "the identity and vote have a bad checksum"},
+		{"flipped name of the log's bucket", flip("logs"), "is malformed"},
 		{"first meta page", flipAt(metaPages), "meta page 0 has a bad checksum"},
 		{"second meta page", flipAt(page + metaPages), "meta page 1 has a bad checksum"},
-		{"zeroed data pages", zeroData, "raft.db is unreadable"},
+		{"zeroed data pages", zeroData, "is malformed"},
 		{"empty", cut(0), "cut short at 0 bytes"},
 		{"cut", cut(3 * page), "cut short"},
 		{"missing", remove, "raft.db: the file is missing"},

@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"hash/fnv"
 	"io"
-	"io/fs"
 	"iter"
-	"os"
 
 	"github.com/hashicorp/raft"
 )
@@ -224,51 +221,6 @@ func (d *Dir) checkLog(snapshot uint64) error {
 			return fmt.Errorf("log entry %d is missing", index)
 		} else if err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// Offsets in a bbolt meta page, whose integers are in the machine's byte order.
-const (
-	metaStart    = 16
-	metaPageSize = metaStart + 8
-	metaPages    = metaStart + 40
-	metaChecksum = metaStart + 56
-	metaEnd      = metaChecksum + 8
-)
-
-// checkBolt detects damage that bbolt does not report. bbolt takes a missing or empty file
-// for a new database, silently falls back to the previous commit if the newest meta page
-// is damaged, and faults on a truncated file.
-func checkBolt(path string) error {
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return errors.New("the file is missing")
-	}
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-
-	var pageSize int64
-	for page := range int64(2) {
-		meta := make([]byte, metaEnd)
-		if _, err := file.ReadAt(meta, page*pageSize); err != nil {
-			return fmt.Errorf("the file is cut short at %d bytes", info.Size())
-		}
-		sum := fnv.New64a()
-		sum.Write(meta[metaStart:metaChecksum])
-		if sum.Sum64() != binary.NativeEndian.Uint64(meta[metaChecksum:]) {
-			return fmt.Errorf("meta page %d has a bad checksum", page)
-		}
-		pageSize = int64(binary.NativeEndian.Uint32(meta[metaPageSize:]))
-		if need := int64(binary.NativeEndian.Uint64(meta[metaPages:])) * pageSize; info.Size() < need {
-			return fmt.Errorf("the file is cut short at %d bytes of %d", info.Size(), need)
 		}
 	}
 	return nil
