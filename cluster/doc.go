@@ -73,9 +73,8 @@
 //     test writes.
 //  2. If a majority of the voters completes them throughout another election timeout, the
 //     leader sends TimeoutNow to the one with the most up-to-date log.
-//  3. Its own Raft is blocked on the disk and cannot hear the result, so it learns of the
-//     new leader from the others' reports. That ends its Leadership, and requests are forwarded
-//     to the new leader.
+//  3. Its own Raft cannot store the new term, and so cannot follow the winner. It learns of the
+//     new leader from the others' reports, and forwards requests to it.
 //  4. If the write lasts 10 seconds, the node stops.
 //
 // In each case the winner then commits its empty entry and starts a Leadership, which serves

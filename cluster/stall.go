@@ -16,7 +16,7 @@ const stallPoll = 100 * time.Millisecond
 // handleDiskStalls keeps one stalled disk from stopping the cluster. It runs on every node
 // until the node stops.
 //
-// Raft's main loop blocks on the disk while other goroutines go on sending heartbeats. So
+// Raft's heartbeats need no disk, and its main loop blocks when it stores a later term. So
 // a leader that cannot write would stay leader, and no stalled node would hear of a new
 // one. This goroutine needs neither the disk nor that loop. It does not wait for the
 // logger either, whose output may be on the same disk.
