@@ -25,11 +25,14 @@ import (
 var pauseKeys = flag.Int("pause-keys", 1_000_000, "how many request keys BenchmarkPauses puts in one sequence; the rest of its state is in proportion")
 
 // BenchmarkPauses reports the slowest call of a lone gapless caller while the cluster takes
-// snapshots, stores the records of an archive, and drops expired request keys. The nodes have
-// default settings. Run it with -benchtime 1x, and with -pause-keys for another size.
+// snapshots, stores the records of an archive, and drops expired request keys. Run it with
+// -benchtime 1x, and with -pause-keys for another size.
+//
+// Snapshots come four times as often as by default, so that the first is soon due. Later ones may
+// fall into the other work.
 func BenchmarkPauses(b *testing.B) {
 	keys, counters, tenants := *pauseKeys, *pauseKeys/10, *pauseKeys/100
-	c := startCluster(b, 3)
+	c := startCluster(b, 3, "--snapshot-every", "4096")
 	leader, term := c.leader(), c.largest("idraft_term")
 	c.create("lone", ids.Gapless)
 	c.create("busy", ids.Gapless)
