@@ -12,10 +12,10 @@
 // and writes run under a watchdog. On any fault the node is stopped through
 // [Options.OnFail].
 //
-// log.go holds the log store, pending.go the append that a leader does not wait for, record.go
-// the identity and the stable store, snapshots.go the snapshot store, evidence.go what the
-// watching of members stores and reads, bolt.go the check of raft.db's pages, and watchdog.go
-// the watchdog.
+// log.go holds the log store, pending.go the append that a leader does not wait for, compact.go
+// the deletion of old entries, record.go the identity and the stable store, snapshots.go the
+// snapshot store, evidence.go what the watching of members stores and reads, bolt.go the check
+// of raft.db's pages, and watchdog.go the watchdog.
 package disk
 
 import (
