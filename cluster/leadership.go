@@ -117,7 +117,6 @@ func (l *Leadership) run() {
 		return
 	}
 	l.number, l.baseUptime, l.began, l.uptimeBegan = first.Term, first.Uptime, time.Now(), l.uptimeClock()
-	l.startRounds()
 	if !l.node.state.Meta().Open && l.finishBootstrap() != nil {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/idraft/idraft/cluster/internal/peer"
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
 )
 
@@ -20,12 +21,13 @@ var errNoQuorum = ids.ErrUnavailable.Errorf("no quorum: the leader cannot reach 
 // rounds batches calls to Confirm. One quorum round runs at a time, and all callers that
 // arrive meanwhile share the next.
 type rounds struct {
-	// wake holds a value whenever next has been set and not yet noticed.
-	wake chan struct{}
-
-	mu sync.Mutex
+	mu      sync.Mutex
+	running bool
 	// next is the round that new callers join, or nil. None of its requests has been sent.
 	next *round
+
+	// pollers belongs to the round that is running.
+	pollers map[raft.ServerAddress]*poller
 }
 
 // round is the outcome of one quorum round. err may be read once done is closed.
@@ -46,15 +48,19 @@ type round struct {
 // Raft's VerifyLeader does not guarantee this. It counts learners, and replies that were
 // already in flight before the call.
 func (l *Leadership) Confirm(ctx context.Context) error {
-	l.rounds.mu.Lock()
-	r := l.rounds.next
+	r := l.rounds.join()
 	if r == nil {
-		r = &round{done: make(chan struct{})}
-		l.rounds.next = r
-		l.rounds.wake <- struct{}{} // never blocks: the last round took its value
+		// Passing work to another goroutine wakes a thread, which takes about as long as a round
+		// trip to a nearby voter. So the caller runs its round itself, for up to hedgeAfter.
+		p := l.startPoll()
+		if p.decided() {
+			err := p.finish()
+			l.runNextRound()
+			return err
+		}
+		r = newRound()
+		go l.finishRound(r, p)
 	}
-	l.rounds.mu.Unlock()
-
 	select {
 	case <-r.done:
 		return r.err
@@ -65,101 +71,173 @@ func (l *Leadership) Confirm(ctx context.Context) error {
 	}
 }
 
-// startRounds starts the goroutine that runs the Leadership's quorum rounds.
-func (l *Leadership) startRounds() {
-	l.rounds.wake = make(chan struct{}, 1)
-	l.goroutines.Go(func() {
-		pollers := make(map[raft.ServerAddress]*poller)
-		for {
-			select {
-			case <-l.ctx.Done():
-				return
-			case <-l.rounds.wake:
-			}
-			l.rounds.mu.Lock()
-			r := l.rounds.next
-			l.rounds.next = nil
-			l.rounds.mu.Unlock()
-			r.err = l.runRound(pollers)
-			close(r.done)
-		}
-	})
+func newRound() *round { return &round{done: make(chan struct{})} }
+
+// join returns the next round. If none is running it returns nil, and the caller must run one.
+func (rs *rounds) join() *round {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if rs.running && rs.next == nil {
+		rs.next = newRound()
+	}
+	rs.running = true
+	return rs.next
 }
 
-// runRound asks the voters for their terms until a majority, this node included, agrees
-// that there is no later one. To save messages, it first asks only the voters that formed
-// the last majority. It asks the others if those are too few, fail, or take longer than
-// hedgeAfter.
-func (l *Leadership) runRound(pollers map[raft.ServerAddress]*poller) error {
+// advance ends the running round. It returns the next, which the caller must run, or nil.
+func (rs *rounds) advance() *round {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	r := rs.next
+	rs.running, rs.next = r != nil, nil
+	return r
+}
+
+// runNextRound ends the running round, and starts the next if any caller has joined it.
+func (l *Leadership) runNextRound() {
+	if r := l.rounds.advance(); r != nil {
+		go func() { l.finishRound(r, l.startPoll()) }()
+	}
+}
+
+// finishRound gives r the outcome of p, and then runs further rounds while callers wait.
+func (l *Leadership) finishRound(r *round, p *poll) {
+	for {
+		r.err = p.finish()
+		// Advancing first lets a caller that comes straight back run its own round.
+		next := l.rounds.advance()
+		close(r.done)
+		if next == nil {
+			return
+		}
+		r, p = next, l.startPoll()
+	}
+}
+
+// poll is the work of one round. It asks the voters for their terms until a majority, this node
+// included, agrees that there is no later one. To save messages, it first asks only the voters
+// that formed the last majority. It asks the others if those are too few, fail, or take longer
+// than hedgeAfter.
+type poll struct {
+	leadership *Leadership
+	// leads is whether the node led in the Leadership's term when the poll began.
+	leads   bool
+	hedgeAt time.Time
+	// Each poll has its own channel, so a late reply cannot count for a later round.
+	replies chan pollReply
+	// others holds the voters that have not been asked.
+	others []*poller
+	// asked counts the voters whose replies are outstanding.
+	voters, asked, agreed int
+}
+
+// startPoll asks the voters of the last majority, and waits for them until hedgeAfter at most.
+func (l *Leadership) startPoll() *poll {
 	// The configuration is read first and the leadership checked after, so the voters are
 	// those of this Leadership. The check is also this node's own vote in the round.
 	servers := l.node.raftServers()
 	if !l.node.leads(uint64(l.number)) {
-		return ErrNotLeader
+		return &poll{leadership: l}
 	}
-	// Each round has its own channel, so a late reply cannot count for a later round.
-	replies := make(chan pollReply, len(servers))
-	others := make([]*poller, 0, maxMembers)
-	// asked counts the voters whose replies are outstanding.
-	voters, asked, agreed := 0, 0, 0
+	p := &poll{leadership: l, leads: true, hedgeAt: time.Now().Add(hedgeAfter), replies: make(chan pollReply, len(servers))}
+	first := make([]*poller, 0, maxMembers)
 	for _, s := range servers {
 		if s.Suffrage != raft.Voter {
 			continue
 		}
-		voters++
+		p.voters++
 		if s.ID == l.node.self.ID {
-			agreed++
+			p.agreed++
 			continue
 		}
-		p := pollers[s.Address]
-		if p == nil {
-			p = l.startPoller(peer.ParseAddress(s.Address))
-			pollers[s.Address] = p
-		}
-		if p.inLastQuorum {
-			p.ask(replies)
-			asked++
+		if voter := l.pollerOf(s.Address); voter.inLastQuorum {
+			first, voter.inLastQuorum = append(first, voter), false
 		} else {
-			others = append(others, p)
+			p.others = append(p.others, voter)
 		}
-		p.inLastQuorum = false
 	}
-	askOthers := func() {
-		for _, p := range others {
-			p.ask(replies)
-		}
-		asked, others = asked+len(others), nil
+	if needed := p.voters/2 + 1 - p.agreed; len(first) >= needed {
+		p.askDirectly(first[:needed])
+		first = first[needed:]
 	}
+	p.others = append(p.others, first...)
+	return p
+}
 
-	hedge := time.NewTimer(hedgeAfter)
-	defer hedge.Stop()
-	for agreed <= voters/2 {
-		if agreed+asked <= voters/2 {
-			if askOthers(); agreed+asked <= voters/2 {
+// askDirectly calls the voters without their pollers. It leaves each call that is not answered
+// by hedgeAt to a goroutine. Such calls do not pile up on a silent voter, since it is asked this
+// way only if it has answered in the round before.
+func (p *poll) askDirectly(voters []*poller) {
+	calls := make([]*peer.PendingCall, 0, maxMembers)
+	for _, voter := range voters {
+		calls = append(calls, p.leadership.node.startTermCall(voter.member))
+	}
+	p.asked += len(voters)
+	for i, voter := range voters {
+		if call := calls[i]; call.AnsweredBy(p.hedgeAt) {
+			p.count(voter.reply(parseTerm(call.Finish())))
+		} else {
+			go func() { p.replies <- voter.reply(parseTerm(call.Finish())) }()
+		}
+	}
+}
+
+func (p *poll) askOthers() {
+	for _, voter := range p.others {
+		voter.ask(p.replies)
+	}
+	p.asked, p.others = p.asked+len(p.others), nil
+}
+
+func (p *poll) count(r pollReply) {
+	if p.asked--; r.agrees {
+		p.agreed++
+		r.from.inLastQuorum = true
+	}
+}
+
+func (p *poll) isMajority(count int) bool { return count > p.voters/2 }
+
+// decided reports whether finish would return at once.
+func (p *poll) decided() bool { return !p.leads || p.isMajority(p.agreed) }
+
+// finish waits for the outcome of the poll.
+func (p *poll) finish() error {
+	ctx := p.leadership.ctx
+	var hedge <-chan time.Time
+	if !p.decided() {
+		hedge = time.After(time.Until(p.hedgeAt))
+	}
+	for !p.decided() && ctx.Err() == nil {
+		if !p.isMajority(p.agreed + p.asked) {
+			if p.askOthers(); !p.isMajority(p.agreed + p.asked) {
 				return errNoQuorum
 			}
 		}
 		select {
-		case r := <-replies:
-			if asked--; r.agrees {
-				agreed++
-				r.from.inLastQuorum = true
-			}
-		case <-hedge.C:
-			askOthers()
-		case <-l.ctx.Done():
-			return ErrNotLeader
+		case r := <-p.replies:
+			p.count(r)
+		case <-hedge:
+			p.askOthers()
+		case <-ctx.Done():
 		}
+	}
+	// The voters cannot tell that a Leadership has ended if the next one has the same term.
+	if !p.leads || ctx.Err() != nil {
+		return ErrNotLeader
 	}
 	return nil
 }
 
 // poller is a goroutine that asks one voter for its term, one call at a time.
 type poller struct {
+	member Member
+	// term is the Leadership's.
+	term fsm.Term
 	// rounds holds the reply channel of the newest round that waits for this voter.
 	rounds chan chan<- pollReply
-	// inLastQuorum is whether the voter was part of the last majority. Only runRound uses
-	// it.
+	// inLastQuorum is whether the voter was part of the last majority. Only the running round
+	// uses it.
 	inLastQuorum bool
 }
 
@@ -179,8 +257,21 @@ func (p *poller) ask(replies chan<- pollReply) {
 	p.rounds <- replies
 }
 
-func (l *Leadership) startPoller(voter Member) *poller {
-	p := &poller{rounds: make(chan chan<- pollReply, 1)}
+// reply judges the voter's answer.
+func (p *poller) reply(term fsm.Term, err error) pollReply {
+	return pollReply{from: p, agrees: err == nil && term <= p.term}
+}
+
+// pollerOf returns a voter's poller, and starts it on first use.
+func (l *Leadership) pollerOf(address raft.ServerAddress) *poller {
+	if p := l.rounds.pollers[address]; p != nil {
+		return p
+	}
+	p := &poller{member: peer.ParseAddress(address), term: l.number, rounds: make(chan chan<- pollReply, 1)}
+	if l.rounds.pollers == nil {
+		l.rounds.pollers = make(map[raft.ServerAddress]*poller)
+	}
+	l.rounds.pollers[address] = p
 	// This goroutine is not in l.goroutines, so that the next Leadership does not have to wait
 	// for a call to a silent member.
 	go func() {
@@ -189,8 +280,8 @@ func (l *Leadership) startPoller(voter Member) *poller {
 			case <-l.ctx.Done():
 				return
 			case replies := <-p.rounds:
-				term, err := l.node.askTerm(voter)
-				replies <- pollReply{from: p, agrees: err == nil && term <= l.number}
+				term, err := l.node.askTerm(p.member)
+				replies <- p.reply(term, err)
 				if err != nil {
 					sleep(l.ctx, redialInterval)
 				}

@@ -131,7 +131,6 @@ func TestConfirmNeedsTheNodeItselfToLeadInThatTerm(t *testing.T) {
 			"a leader of a later term": {node: nodes[0].Node, number: current.number - 1},
 		} {
 			stale.ctx = t.Context()
-			stale.startRounds()
 			if err := stale.Confirm(t.Context()); !errors.Is(err, ErrNotLeader) {
 				t.Errorf("on %s, Confirm returned %v", name, err)
 			}
@@ -167,5 +166,53 @@ func TestConfirmDoesNotWaitForASlowVoter(t *testing.T) {
 		if took := time.Since(began); took > 10*hedgeAfter {
 			t.Errorf("the round took %v", took)
 		}
+	})
+}
+
+func TestConfirmFailsOnceTheLeadershipHasEndedWithinItsTerm(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		leadership := bootstrap(t, nodes)
+		must.Succeed(t, leadership.Confirm(t.Context()))
+		for _, n := range nodes[1:] {
+			n.filterTerms(func(term uint64) uint64 {
+				leadership.end(ErrNotLeader)
+				return term
+			})
+		}
+		if err := leadership.Confirm(t.Context()); !errors.Is(err, ErrNotLeader) {
+			t.Errorf("Confirm returned %v", err)
+		}
+	})
+}
+
+func TestRoundOnDistantVotersTakesOneRoundTripAndOutlivesItsCaller(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		const roundTrip = 20 * hedgeAfter
+		nodes := startNodes(t, 3)
+		leadership := bootstrap(t, nodes)
+		for _, n := range nodes[1:] {
+			n.filterTerms(func(term uint64) uint64 {
+				time.Sleep(roundTrip)
+				return term
+			})
+		}
+		must.Succeed(t, leadership.Confirm(t.Context()))
+		time.Sleep(roundTrip)
+
+		began := time.Now()
+		must.Succeed(t, leadership.Confirm(t.Context()))
+		if took := time.Since(began); took >= roundTrip+hedgeAfter {
+			t.Errorf("the round took %v", took)
+		}
+
+		began = time.Now()
+		hurried, cancel := context.WithTimeout(t.Context(), roundTrip/4)
+		defer cancel()
+		wantError(t, leadership.Confirm(hurried), "no quorum")
+		if took := time.Since(began); took != roundTrip/4 {
+			t.Errorf("the hurried caller was held for %v", took)
+		}
+		must.Succeed(t, leadership.Confirm(t.Context()))
 	})
 }

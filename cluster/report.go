@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/idraft/idraft/cluster/internal/peer"
 	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/internal/archive"
 	"github.com/idraft/idraft/internal/release"
@@ -228,7 +229,15 @@ func (n *Node) callTimeout() time.Duration { return max(n.cfg.ElectionTimeout, 5
 
 // askTerm returns a member's current Raft term.
 func (n *Node) askTerm(m Member) (fsm.Term, error) {
-	reply, err := n.network.Call(m, []byte(callTerm), n.callTimeout())
+	return parseTerm(n.startTermCall(m).Finish())
+}
+
+func (n *Node) startTermCall(m Member) *peer.PendingCall {
+	return n.network.StartCall(m, []byte(callTerm), n.callTimeout())
+}
+
+// parseTerm reads the outcome of a callTerm.
+func parseTerm(reply []byte, err error) (fsm.Term, error) {
 	if err != nil {
 		return 0, err
 	}

@@ -29,40 +29,97 @@ type callConn struct {
 // Call sends request to a member and returns its answer. The member may get the
 // request more than once.
 func (n *Network) Call(to Member, request []byte, timeout time.Duration) ([]byte, error) {
-	deadline := time.Now().Add(timeout)
+	return n.StartCall(to, request, timeout).Finish()
+}
+
+// PendingCall is a call whose answer has not been read.
+type PendingCall struct {
+	network  *Network
+	to       Member
+	request  []byte
+	deadline time.Time
+	// conn is the reused connection on which the request was sent, or nil.
+	conn *callConn
+	// answered is whether the whole answer is in conn's buffer.
+	answered bool
+}
+
+// StartCall is the first part of Call: it sends the request if there is an idle connection. With a
+// short request it never waits, since the member has read all that was sent before. The caller must
+// call Finish, once.
+func (n *Network) StartCall(to Member, request []byte, timeout time.Duration) *PendingCall {
+	c := &PendingCall{network: n, to: to, request: request, deadline: time.Now().Add(timeout)}
+	c.sendOnIdle()
+	return c
+}
+
+func (c *PendingCall) sendOnIdle() {
 	for {
-		conn := n.takeIdle(to)
-		reused := conn != nil
-		if !reused {
-			ctx, cancel := context.WithDeadline(n.ctx, deadline)
-			fresh, err := n.Dial(ctx, to, calls)
-			cancel()
-			if err != nil {
-				return nil, err
-			}
-			conn = &callConn{Conn: fresh, in: bufio.NewReader(fresh)}
+		if c.conn = c.network.takeIdle(c.to); c.conn == nil || c.conn.send(c.request, c.deadline) == nil {
+			return
 		}
-		reply, err := conn.call(request, deadline)
-		if err == nil {
-			n.putIdle(to, conn)
-			return reply, nil
-		}
-		_ = conn.Close()
-		// An idle connection may have been broken by the member's restart, so try another.
-		if !reused || errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, err
-		}
+		_ = c.conn.Close()
 	}
 }
 
-func (c *callConn) call(request []byte, deadline time.Time) ([]byte, error) {
-	if err := c.SetDeadline(deadline); err != nil {
+// AnsweredBy waits for the answer until the given time at most. If it reports true, Finish will
+// not wait. It leaves every failure for Finish to find.
+func (c *PendingCall) AnsweredBy(limit time.Time) bool {
+	c.answered = c.conn != nil && c.conn.SetReadDeadline(limit) == nil && c.conn.peekFrame() == nil
+	return c.answered
+}
+
+// Finish returns the member's answer.
+func (c *PendingCall) Finish() ([]byte, error) {
+	// An idle connection may have been broken by the member's restart, so try another.
+	for ; c.conn != nil; c.sendOnIdle() {
+		if reply, err := c.receive(); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+			return reply, err
+		}
+	}
+	ctx, cancel := context.WithDeadline(c.network.ctx, c.deadline)
+	defer cancel()
+	fresh, err := c.network.Dial(ctx, c.to, calls)
+	if err != nil {
 		return nil, err
 	}
-	if err := writeFrame(c, request); err != nil {
+	c.conn = &callConn{Conn: fresh, in: bufio.NewReader(fresh)}
+	if err := c.conn.send(c.request, c.deadline); err != nil {
+		_ = c.conn.Close()
 		return nil, err
 	}
-	return readFrame(c.in)
+	return c.receive()
+}
+
+// receive reads the answer, and gives up the connection.
+func (c *PendingCall) receive() ([]byte, error) {
+	// Moving a deadline to and fro wakes a thread, so that of AnsweredBy stays if it can.
+	if !c.answered {
+		_ = c.conn.SetReadDeadline(c.deadline) // if the connection is broken, the read fails
+	}
+	reply, err := readFrame(c.conn.in)
+	if err != nil {
+		_ = c.conn.Close()
+		return nil, err
+	}
+	c.network.putIdle(c.to, c.conn)
+	return reply, nil
+}
+
+func (c *callConn) send(request []byte, deadline time.Time) error {
+	if err := c.SetWriteDeadline(deadline); err != nil {
+		return err
+	}
+	return writeFrame(c, request)
+}
+
+// peekFrame waits until a whole frame is buffered.
+func (c *callConn) peekFrame() error {
+	length, err := c.in.Peek(2)
+	if err == nil {
+		_, err = c.in.Peek(2 + int(binary.BigEndian.Uint16(length)))
+	}
+	return err
 }
 
 func (n *Network) takeIdle(to Member) *callConn {

@@ -19,7 +19,7 @@ import (
 
 // startWithTLS starts a member whose certificate for host is signed by issuer. It trusts
 // that CA and the other one. The function returns its log so far.
-func startWithTLS(t *testing.T, id raft.ServerID, host string, issuer, other auth.KeyPair) (*Network, func() string) {
+func startWithTLS(t *testing.T, id raft.ServerID, host string, issuer, other auth.KeyPair, answer func(Member, []byte) []byte) (*Network, func() string) {
 	t.Helper()
 	pair, err := issuer.Issue(time.Now(), host)
 	must.Succeed(t, err)
@@ -40,7 +40,7 @@ func startWithTLS(t *testing.T, id raft.ServerID, host string, issuer, other aut
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	n := Serve(Config{
 		Self: Member{ID: id, PeerAddress: string(id) + ".example:" + port}, Listener: listener, Dial: dialLoopback, Credentials: certificates,
-		AddressOf: func(raft.ServerID) string { return "" }, Logger: slog.New(slog.NewTextHandler(log, nil)),
+		Answer: answer, AddressOf: func(raft.ServerID) string { return "" }, Logger: slog.New(slog.NewTextHandler(log, nil)),
 	})
 	t.Cleanup(n.Close)
 	n.Join("x")
@@ -71,8 +71,8 @@ func TestBadCertificateIsLoggedOnceAtBothEnds(t *testing.T) {
 		"the callee's name": {ours, ours, "c.example", "not b.example", refused},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a, callerLog := startWithTLS(t, "a", "a.example", test.callerCA, ours)
-			b, calleeLog := startWithTLS(t, "b", test.calleeHost, test.calleeCA, ours)
+			a, callerLog := startWithTLS(t, "a", "a.example", test.callerCA, ours, echo)
+			b, calleeLog := startWithTLS(t, "b", test.calleeHost, test.calleeCA, ours, echo)
 			scan, err := dialLoopback(t.Context(), "tcp", b.cfg.Self.PeerAddress)
 			must.Succeed(t, err)
 			scan.Close()

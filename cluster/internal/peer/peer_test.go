@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/idraft/idraft/internal/must"
+	"github.com/idraft/idraft/rpc/auth"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -126,6 +127,44 @@ func TestLateReplyAnswersNoOtherCall(t *testing.T) {
 		t.Fatalf("the stalled call got %v, want a timeout", err)
 	}
 	call("next")
+}
+
+// It uses TLS, which gives up a connection after most errors.
+func TestCallThatWasNotAnsweredInTimeCanStillFinish(t *testing.T) {
+	ca, err := auth.NewCA(time.Now())
+	must.Succeed(t, err)
+	release := make(chan struct{})
+	var answered atomic.Int64
+	a, _ := startWithTLS(t, "a", "a.example", ca, ca, echo)
+	b, _ := startWithTLS(t, "b", "b.example", ca, ca, func(_ Member, request []byte) []byte {
+		if answered.Add(1) == 2 {
+			<-release
+		}
+		return request
+	})
+	for _, test := range []struct {
+		request  string
+		wait     time.Duration
+		answered bool
+	}{
+		{"without an idle connection", must.Timeout, false},
+		{"held", time.Millisecond, false},
+		{"prompt", must.Timeout, true},
+	} {
+		call := a.StartCall(b.cfg.Self, []byte(test.request), must.Timeout)
+		if got := call.AnsweredBy(time.Now().Add(test.wait)); got != test.answered {
+			t.Errorf("call %q: AnsweredBy reported %v", test.request, got)
+		}
+		if test.request == "held" {
+			close(release)
+		}
+		if reply, err := call.Finish(); err != nil || string(reply) != test.request {
+			t.Errorf("call %q got %q, %v", test.request, reply, err)
+		}
+	}
+	if got := answered.Load(); got != 3 {
+		t.Errorf("three calls took %d requests", got)
+	}
 }
 
 func TestMemberIsFoundWhereItLastSaidItIs(t *testing.T) {
