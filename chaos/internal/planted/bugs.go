@@ -231,6 +231,11 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !l.node.leads(uint64(l.number)) {", New: "if false {"}},
 	},
 	{
+		name: "round-after-leadership",
+		pkg:  "./cluster", test: "TestConfirmFailsOnceTheLeadershipHasEndedWithinItsTerm",
+		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !p.leads || ctx.Err() != nil {", New: "if !p.leads {"}},
+	},
+	{
 		name: "ordered-only-when-first",
 		pkg:  "./chaos/sim", test: "TestADeposedLeaderAnswersNothingThatNeedsTheLead",
 		edits: []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: "for _, w := range b.windows {", New: "for _, w := range b.windows[:1] {"}},
