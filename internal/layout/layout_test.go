@@ -38,7 +38,7 @@ var order = [][]string{
 	{"snapshot", "internal/store", "internal/calendar", "internal/datedkey", "internal/textfile"},
 	{"ids"},
 	{"internal/overlay", "internal/ports", "internal/process", "internal/redisclient"},
-	{"internal/parse", "internal/poll", "internal/release", "internal/throttle", "internal/turn"},
+	{"internal/nonblock", "internal/parse", "internal/poll", "internal/release", "internal/throttle", "internal/turn"},
 }
 
 // testSupport lists the folders that only tests use. They may import anything.

@@ -16,6 +16,7 @@ import (
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/internal/listen"
+	"github.com/idraft/idraft/internal/nonblock"
 	"github.com/idraft/idraft/internal/store"
 	"github.com/idraft/idraft/rpc/auth"
 )
@@ -106,11 +107,11 @@ type Network interface {
 type systemNetwork struct{}
 
 func (systemNetwork) Listen(network, address string) (net.Listener, error) {
-	return net.Listen(network, address)
+	return nonblock.Listen(network, address)
 }
 
 func (systemNetwork) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, network, address)
+	return nonblock.Dial(ctx, network, address)
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
