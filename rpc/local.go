@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/idraft/idraft/internal/budget"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -61,15 +63,34 @@ func (c *localConn) Invoke(ctx context.Context, method string, req, reply any, _
 	if !known {
 		return fmt.Errorf("unknown method %s", method)
 	}
+	fill := proto.Merge
+	if isPlainBatch(req) {
+		fill = shareFields
+	}
 	resp, err := m.handler(m.service, handlerContext(ctx), func(into any) error {
-		proto.Merge(into.(proto.Message), req.(proto.Message))
+		fill(into.(proto.Message), req.(proto.Message))
 		return nil
 	}, c.unary)
 	if err != nil {
 		return idraftv1.FromStatus(err)
 	}
-	proto.Merge(reply.(proto.Message), resp.(proto.Message))
+	fill(reply.(proto.Message), resp.(proto.Message))
 	return nil
+}
+
+// isPlainBatch reports whether req is a batch without refills, such as the Redis front sends for
+// INCRs. No handler changes the requests in it, or keeps its results, so they need no copies.
+func isPlainBatch(req any) bool {
+	batch, ok := req.(*idraftv1.BatchRequest)
+	return ok && !slices.ContainsFunc(batch.GetRequests(), (*idraftv1.RangeRequest).GetRefill)
+}
+
+// shareFields makes into a shallow copy of from.
+func shareFields(into, from proto.Message) {
+	from.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		into.ProtoReflect().Set(field, value)
+		return true
+	})
 }
 
 // handlerContext makes the caller's outgoing metadata the handler's incoming metadata, as a
