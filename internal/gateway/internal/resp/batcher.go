@@ -3,8 +3,10 @@ package resp
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/idraft/idraft/ids"
@@ -30,9 +32,18 @@ type pipeline struct {
 	requests []*idraftv1.RangeRequest
 	// results has one entry for each request, once submit has returned.
 	results []result
-	// done tells a queued pipeline how the call that it shared has ended.
-	done chan error
+	// wake ends the wait of a queued pipeline. It has room for one value.
+	wake chan wakeReason
 }
+
+type wakeReason int
+
+const (
+	// answered means that another pipeline's call has filled in the results.
+	answered wakeReason = iota
+	// hasTurn means that the pipeline must make its queue's next call.
+	hasTurn
+)
 
 // outOfTime reports whether too little of p's time is left for another call.
 func (p *pipeline) outOfTime() bool { return time.Until(p.deadline) < lastMoments }
@@ -67,19 +78,21 @@ func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
 
 // batcher sends the pipelines of different connections in shared Batch calls, with a
 // request for each INCR. Each queue has at most one call in flight. A pipeline that finds
-// its queue idle is sent at once, and those that arrive meanwhile share the next call. None
-// joins a call that has already been sent, so an ID is always granted after its command was
-// read.
+// its queue idle makes a call at once, and those that arrive meanwhile share the next, which the
+// first of them makes. None joins a call that has already been sent, so an ID is always granted
+// after its command was read.
 //
 // A request that is refused fails alone, in its own result. So a call that fails as a
 // whole, as when the node is overloaded, is the answer to all its requests, and is not
 // repeated.
 type batcher struct {
 	service idraftv1.IDServiceClient
+	// shared is whether the latest call was for several pipelines.
+	shared atomic.Bool
 
 	mu sync.Mutex
 	// queues holds the waiting pipelines. A key is present, perhaps with an empty queue,
-	// exactly while it has a call in flight.
+	// exactly while one of its pipelines has the turn to call.
 	queues map[queueKey][]*pipeline
 }
 
@@ -91,36 +104,32 @@ func (b *batcher) submit(p *pipeline) {
 		b.callAlone(p, p.requests, p.results)
 		return
 	}
-	b.mu.Lock()
-	queue, busy := b.queues[key]
-	if busy {
-		queue = append(queue, p)
+	if first := b.enqueue(key, p); !first && <-p.wake == answered {
+		return
 	}
-	b.queues[key] = queue
-	b.mu.Unlock()
+	// A busy server has other connections whose commands have just arrived. Let them join.
+	if b.shared.Load() {
+		runtime.Gosched()
+	}
+	again := b.callTogether(b.nextBatch(key))
+	b.passTurn(key, again)
+}
 
-	if !busy {
-		b.callAlone(p, p.requests, p.results)
-		// Another goroutine serves those that queued up meanwhile, so that this connection
-		// can send its replies.
-		if pipelines := b.nextBatch(key); pipelines != nil {
-			go b.drain(key, pipelines)
-		}
-	} else if err := <-p.done; err != nil {
-		failResults(p.results, err)
-	}
+// enqueue adds p to a queue, and reports whether that was idle, which gives p the turn.
+func (b *batcher) enqueue(key queueKey, p *pipeline) (first bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	queue, busy := b.queues[key]
+	b.queues[key] = append(queue, p)
+	return !busy
 }
 
 // nextBatch removes as many pipelines from the front of a queue as fit in one call, and
-// returns them. If the queue is empty, it marks it as idle and returns nil.
+// returns them. The first is the one that has the turn.
 func (b *batcher) nextBatch(key queueKey) []*pipeline {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	queue := b.queues[key]
-	if len(queue) == 0 {
-		delete(b.queues, key)
-		return nil
-	}
 	n := 0
 	for total := 0; n < len(queue) && total+len(queue[n].requests) <= ids.MaxBatch; n++ {
 		total += len(queue[n].requests)
@@ -129,36 +138,49 @@ func (b *batcher) nextBatch(key queueKey) []*pipeline {
 	return queue[:n]
 }
 
-// drain makes one shared call after another, starting with pipelines, until the queue is
-// empty. Each call has the context and the deadline of its first pipeline. If it fails
-// because that pipeline has run out of time, those that have not go back to the front of
-// the queue. A failed call delivers no ID, so that can at worst leave a gap.
-func (b *batcher) drain(key queueKey, pipelines []*pipeline) {
-	for ; pipelines != nil; pipelines = b.nextBatch(key) {
-		requests := make([]*idraftv1.RangeRequest, 0, len(pipelines))
-		for _, p := range pipelines {
-			requests = append(requests, p.requests...)
+// callTogether makes one call for all pipelines, with the context and the deadline of the first,
+// and wakes the others that it has answered. If the call fails because the first has run out of
+// time, it returns those that have not. A failed call delivers no ID, so that trying them again
+// can at worst leave a gap.
+func (b *batcher) callTogether(pipelines []*pipeline) (again []*pipeline) {
+	b.shared.Store(len(pipelines) > 1)
+	requests := make([]*idraftv1.RangeRequest, 0, len(pipelines))
+	for _, p := range pipelines {
+		requests = append(requests, p.requests...)
+	}
+	first := pipelines[0]
+	replies, err := b.call(first, requests)
+	timedOut := err != nil && first.outOfTime()
+	for _, p := range pipelines {
+		switch {
+		case timedOut && !p.outOfTime():
+			again = append(again, p)
+			continue
+		case err != nil:
+			failResults(p.results, err)
+		default:
+			storeResults(p.results, replies)
+			replies = replies[len(p.results):]
 		}
-		replies, err := b.call(pipelines[0], requests)
-		timedOut := err != nil && pipelines[0].outOfTime()
-		var again []*pipeline
-		for _, p := range pipelines {
-			if timedOut && !p.outOfTime() {
-				again = append(again, p)
-				continue
-			}
-			if err == nil {
-				storeResults(p.results, replies)
-				replies = replies[len(p.results):]
-			}
-			p.done <- err
-		}
-		if again != nil {
-			b.mu.Lock()
-			b.queues[key] = append(again, b.queues[key]...)
-			b.mu.Unlock()
+		if p != first {
+			p.wake <- answered
 		}
 	}
+	return again
+}
+
+// passTurn puts again at the front of a queue, and gives the turn to the queue's first pipeline.
+// If there is none, it marks the queue as idle.
+func (b *batcher) passTurn(key queueKey, again []*pipeline) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	queue := slices.Insert(b.queues[key], 0, again...)
+	if len(queue) == 0 {
+		delete(b.queues, key)
+		return
+	}
+	b.queues[key] = queue
+	queue[0].wake <- hasTurn
 }
 
 // callAlone sends some requests of p in a call that no other pipeline shares, and fills

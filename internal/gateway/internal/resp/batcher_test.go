@@ -65,7 +65,7 @@ func TestPipelinesShareTheNextCallButNotARefusal(t *testing.T) {
 			b := batcher{service: service, queues: make(map[queueKey][]*pipeline)}
 			for _, count := range test.counts {
 				go func() {
-					p := &pipeline{caller: t.Context(), done: make(chan error, 1), requests: []*idraftv1.RangeRequest{{Count: &count}}}
+					p := &pipeline{caller: t.Context(), wake: make(chan wakeReason, 1), requests: []*idraftv1.RangeRequest{{Count: &count}}}
 					p.deadline = time.Now().Add(time.Minute)
 					b.submit(p)
 					if got := p.results[0]; count <= 100 && got != (result{last: count}) || count > 100 && !errors.Is(got.err, ids.ErrLimit) {
@@ -91,7 +91,7 @@ func submitInTurn(t *testing.T, service idraftv1.IDServiceClient, pipelines ...*
 	b := batcher{service: service, queues: make(map[queueKey][]*pipeline)}
 	var submitting sync.WaitGroup
 	for _, p := range pipelines {
-		p.caller, p.done = t.Context(), make(chan error, 1)
+		p.caller, p.wake = t.Context(), make(chan wakeReason, 1)
 		submitting.Go(func() { b.submit(p) })
 		synctest.Wait()
 	}

@@ -153,7 +153,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 		server: s, socket: socket, memory: budget.ConnOf(socket), writer: newWriter(socket), id: s.lastID.Add(1),
 		input: make([]byte, 0, initialInputBytes), sequences: make(map[string]*cachedSequence),
 	}
-	c.pending.caller, c.pending.done = c.callerWith(""), make(chan error, 1)
+	c.pending.caller, c.pending.wake = c.callerWith(""), make(chan wakeReason, 1)
 	return c
 }
 

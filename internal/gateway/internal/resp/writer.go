@@ -33,6 +33,8 @@ type writer struct {
 	memory *budget.Conn
 	// background is never cleared, so that a direct write cannot overtake queued ones.
 	background bool
+	// directDeadline is set far enough ahead for several direct writes, which saves moving a timer for each.
+	directDeadline time.Time
 	// writing waits for the background goroutine.
 	writing sync.WaitGroup
 
@@ -56,7 +58,10 @@ func (w *writer) send(data []byte) error {
 		return nil
 	}
 	if !w.background && len(data) <= maxDirectBytes {
-		_ = w.socket.SetWriteDeadline(time.Now().Add(directTimeout))
+		if time.Until(w.directDeadline) < directTimeout {
+			w.directDeadline = time.Now().Add(2 * directTimeout)
+			_ = w.socket.SetWriteDeadline(w.directDeadline)
+		}
 		n, err := w.socket.Write(data)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return err
