@@ -230,8 +230,10 @@ func (b *batcher) attempt(batch []*call) []*call {
 	// between them and the unsent calls.
 	batch = slices.Delete(batch, len(retry), len(batch)-len(unsent))
 	if f == nil {
+		took := time.Since(began)
 		b.router.succeeded()
-		b.retries.succeeded(time.Since(began))
+		b.router.detector.observe(took)
+		b.retries.succeeded(took)
 		return batch
 	}
 	b.router.failed(n, f)
@@ -249,7 +251,7 @@ func (b *batcher) exchange(n *node, batch []*call, timeout time.Duration) ([]*ca
 		if b.stream != nil {
 			b.stream.close()
 		}
-		b.stream = newStream(b.tasks.ctx, n)
+		b.stream = newStream(b.tasks.ctx, n, &b.router.detector)
 	}
 	reply, err := b.stream.exchange(b.requests, timeout)
 	if err == nil {

@@ -126,10 +126,22 @@
 // node will do, since followers forward to the leader. After a failure the next
 // listed node becomes current, in a circle.
 //
-// A dead node fails at once, but a paused one only stays silent, so each attempt has
-// a timeout. It starts at one second and doubles, up to eight, if several attempts
-// time out. When all nodes in turn have failed quickly, the client pauses for 5 to
-// 50 ms before the next round.
+// A dead node fails at once, but one that is paused or cut off only stays silent, as a
+// slow one does. The detector tells them apart while the attempt goes on:
+//
+//  1. When a reply is late, it pings the node with a read that needs the leader and a
+//     quorum round. If the node answers, it is only slow, and is pinged again later.
+//  2. If the ping is late too, it pings the other nodes in turn. A follower holds that
+//     ping until there is a leader that answers.
+//  3. If one of them answers and the first node still does not, the attempt has failed,
+//     and the node that answered becomes current.
+//
+// Late means four times the smoothed latency, and at least 50 ms. A call never has
+// two attempts in flight.
+//
+// Each attempt also has a timeout. It starts at one second and doubles, up to eight, if
+// several attempts time out. When all nodes in turn have failed quickly, the client
+// pauses for 5 to 50 ms before the next round.
 //
 // A follower's reply names the leader, and the client moves there to save a hop. If
 // that node is listed and has not failed, it moves at once. Otherwise a probe in the
@@ -185,6 +197,7 @@
 //   - call.go: one call in a batch, the merging of calls, and the checks of a grant.
 //   - failover.go: which errors are failures, the timeouts and pauses, and the retry
 //     loop of unary calls.
+//   - detector.go: the pings that tell a silent node from a slow one.
 //   - router.go: the current node, leader hints and probes.
 //   - node.go: the connection and the stream to one node.
 //   - snowflake.go: the generator.

@@ -39,7 +39,7 @@ func (c *failoverConn) Invoke(ctx context.Context, method string, request, reply
 // invoke makes the attempts of one call. ctx must have a deadline.
 func (c *failoverConn) invoke(ctx context.Context, method string, request, reply any, options []grpc.CallOption) error {
 	deadline, _ := ctx.Deadline()
-	retries := newRetryPolicy(len(c.router.listed))
+	retries, sequence := newRetryPolicy(len(c.router.listed)), sequenceOf(request)
 	var cause *failure
 	for {
 		began := time.Now()
@@ -57,13 +57,18 @@ func (c *failoverConn) invoke(ctx context.Context, method string, request, reply
 
 		n := c.router.current.Load()
 		attempt, cancel := context.WithTimeout(ctx, retries.attemptTimeout)
+		stopWatch := c.watchIfLate(attempt, cancel, n, sequence)
 		err := n.conn.Invoke(attempt, method, request, reply, options...)
+		stopWatch()
 		cancel()
-		if err == nil {
-			err = c.observeRoute(n, request, reply)
+		if routed, ok := reply.(interface{ GetRoute() *idraftv1.Route }); ok && err == nil {
+			err = c.router.observeRoute(n, routed.GetRoute(), sequence)
 		}
 		f := classify(n, err)
 		if f == nil {
+			if sequence != "" {
+				c.router.detector.observe(time.Since(began))
+			}
 			c.router.succeeded()
 			return idraftv1.FromStatus(err)
 		}
@@ -76,17 +81,29 @@ func (c *failoverConn) invoke(ctx context.Context, method string, request, reply
 	}
 }
 
-// observeRoute passes the route in reply, if it has one, to the router.
-func (c *failoverConn) observeRoute(n *node, request, reply any) error {
-	routed, ok := reply.(interface{ GetRoute() *idraftv1.Route })
-	if !ok {
-		return nil
+// sequenceOf returns a sequence that a request of IDService names, and otherwise "".
+func sequenceOf(request any) string {
+	if batch, _ := request.(*idraftv1.BatchRequest); len(batch.GetRequests()) > 0 {
+		request = batch.GetRequests()[0]
 	}
-	var sequence string
 	if named, ok := request.(interface{ GetSequence() string }); ok {
-		sequence = named.GetSequence()
+		return named.GetSequence()
 	}
-	return c.router.observeRoute(n, routed.GetRoute(), sequence)
+	return ""
+}
+
+// watchIfLate calls abandon if the attempt is late and n is then found silent. A call without a
+// sequence, such as an admin's, has none for a ping to name, and is left to its timeout.
+func (c *failoverConn) watchIfLate(attempt context.Context, abandon func(), n *node, sequence string) (stop func() bool) {
+	if sequence == "" {
+		return func() bool { return false }
+	}
+	d, began := &c.router.detector, time.Now()
+	return time.AfterFunc(d.patience(), func() {
+		if d.watch(attempt, n, sequence, began) {
+			abandon()
+		}
+	}).Stop
 }
 
 // NewStream opens a stream to the current node, and does not retry. If the node is
@@ -104,9 +121,9 @@ func (c *failoverConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, met
 }
 
 const (
-	// A paused node keeps its connections open, so only a timeout reveals it. The
-	// timeout of an attempt starts at baseAttemptTimeout, and grows up to
-	// maxAttemptTimeout in case the cluster is only slow.
+	// The timeout of an attempt ends those about which the detector finds nothing. It
+	// starts at baseAttemptTimeout, and grows up to maxAttemptTimeout in case the
+	// cluster is only slow.
 	baseAttemptTimeout = time.Second
 	maxAttemptTimeout  = 8 * time.Second
 	// timeoutsToGrow is how many attempts must time out before the timeout doubles,

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -151,6 +152,9 @@ type fakeNode struct {
 	paused    bool
 	messages  []*idraftv1.StreamRequest
 	describes int
+	// pings counts the calls of Peek, which the node holds until pingsResume.
+	pings       int
+	pingsResume time.Time
 }
 
 // start adds a node on the fake network or, for a benchmark, on loopback.
@@ -200,7 +204,7 @@ func (n *fakeNode) setLeader(endpoint string) { n.locked(func() { n.leader = end
 
 // pause makes the node accept calls and answer none.
 func (n *fakeNode) pause() {
-	n.locked(func() { n.paused = true })
+	n.locked(func() { n.paused, n.pingsResume = true, time.Now().Add(time.Hour) })
 	n.setScript(func(ctx context.Context, _ *idraftv1.StreamRequest) (*idraftv1.BatchResponse, error) {
 		<-ctx.Done()
 		return nil, ctx.Err()
@@ -341,6 +345,21 @@ func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*
 		return nil, refuse(ids.ErrNotFound, "no such sequence")
 	}
 	return &idraftv1.DescribeResponse{Definition: idraftv1.NewDefinition(d), Route: n.route(), ScrambleKey: []byte(fakeKey)}, nil
+}
+
+func (n *fakeNode) Peek(ctx context.Context, _ *idraftv1.PeekRequest) (*idraftv1.PeekResponse, error) {
+	var resume time.Time
+	n.locked(func() { n.pings, resume = n.pings+1, n.pingsResume })
+	return new(idraftv1.PeekResponse), sleepUntil(ctx, resume)
+}
+
+func sleepUntil(ctx context.Context, end time.Time) error {
+	select {
+	case <-time.After(time.Until(end)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (n *fakeNode) Lookup(_ context.Context, r *idraftv1.LookupRequest) (*idraftv1.LookupResponse, error) {

@@ -37,6 +37,11 @@ type node struct {
 	// for a listed node, which is trusted even if a restore gives its cluster a new
 	// identity.
 	cluster string
+
+	// checking is the lock of the attempt whose turn it is to check the node. It guards
+	// foundSilent, which is when a check last found the node silent.
+	checking    chan struct{}
+	foundSilent time.Time
 }
 
 // dial returns a node for endpoint without any I/O. Its connection opens on first
@@ -59,7 +64,7 @@ func (r *router) dial(endpoint string) (*node, error) {
 	if err != nil {
 		return nil, ids.ErrInvalid.Errorf("endpoint %q: %w", endpoint, err)
 	}
-	return &node{endpoint: endpoint, conn: conn, tls: r.config.TLS != nil}, nil
+	return &node{endpoint: endpoint, conn: conn, tls: r.config.TLS != nil, checking: make(chan struct{}, 1)}, nil
 }
 
 func parseEndpoint(endpoint string) (network, address string, err error) {
@@ -118,20 +123,27 @@ func (bearer) RequireTransportSecurity() bool { return false }
 // used again after an error or a timeout: a late reply would be taken for the
 // answer to the next message.
 type stream struct {
-	node   *node
-	ctx    context.Context
-	cancel context.CancelFunc
-	// watchdog cancels the stream when an exchange times out. Cancelling is the
-	// only way to interrupt a receive.
-	watchdog *time.Timer
+	node     *node
+	detector *detector
+	ctx      context.Context
+	cancel   context.CancelFunc
 	wire     grpc.BidiStreamingClient[idraftv1.StreamRequest, idraftv1.StreamResponse]
 	request  idraftv1.StreamRequest
+
+	// watchdog runs watch when a reply is late. watch reads the fields that describe the
+	// exchange, and sends the function that stops it to stopWatch.
+	watchdog  *time.Timer
+	stopWatch chan func()
+	sequence  string
+	began     time.Time
+	timeout   time.Duration
 }
 
-func newStream(ctx context.Context, n *node) *stream {
-	s := &stream{node: n}
+func newStream(ctx context.Context, n *node, d *detector) *stream {
+	s := &stream{node: n, detector: d, stopWatch: make(chan func(), 1)}
 	s.ctx, s.cancel = context.WithCancel(ctx)
-	s.watchdog = time.AfterFunc(maxAttemptTimeout, s.cancel)
+	s.watchdog = time.AfterFunc(time.Hour, s.watch)
+	s.watchdog.Stop()
 	s.request.Batch = &idraftv1.BatchRequest{RefuseIndividually: true}
 	s.request.Timeout = &durationpb.Duration{}
 	return s
@@ -140,10 +152,7 @@ func newStream(ctx context.Context, n *node) *stream {
 // usableFor reports whether the stream leads to n and is still open.
 func (s *stream) usableFor(n *node) bool { return s.node == n && s.ctx.Err() == nil }
 
-func (s *stream) close() {
-	s.watchdog.Stop()
-	s.cancel()
-}
+func (s *stream) close() { s.cancel() }
 
 // exchange sends one batch and waits up to timeout for its reply. The message tells
 // the node the timeout, so that a node which finds no leader can say so in time.
@@ -152,9 +161,14 @@ func (s *stream) exchange(requests []*idraftv1.RangeRequest, timeout time.Durati
 	s.request.Timeout.Seconds = int64(timeout / time.Second)
 	s.request.Timeout.Nanos = int32(timeout % time.Second)
 
-	s.watchdog.Reset(timeout)
+	s.sequence, s.began, s.timeout = requests[0].GetSequence(), time.Now(), timeout
+	s.watchdog.Reset(min(s.detector.patience(), timeout))
 	reply, err := s.roundTrip()
-	if inTime := s.watchdog.Stop(); !inTime || err != nil {
+	if late := !s.watchdog.Stop(); late {
+		stop := <-s.stopWatch
+		stop()
+	}
+	if err != nil {
 		s.cancel()
 	}
 	// gRPC reports some stream resets as Internal. Their outcome is unknown, so
@@ -164,6 +178,21 @@ func (s *stream) exchange(requests []*idraftv1.RangeRequest, timeout time.Durati
 		err = status.Error(codes.Unavailable, st.Message())
 	}
 	return reply.GetBatch(), err
+}
+
+// watch cancels the stream if the exchange times out or the node is found silent.
+// Cancelling is the only way to interrupt a receive.
+func (s *stream) watch() {
+	ctx, cancel := context.WithDeadline(s.ctx, s.began.Add(s.timeout))
+	ended := make(chan struct{})
+	defer close(ended)
+	s.stopWatch <- func() {
+		cancel()
+		<-ended
+	}
+	if s.detector.watch(ctx, s.node, s.sequence, s.began) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		s.cancel()
+	}
 }
 
 // roundTrip opens the gRPC stream on first use, sends s.request and receives the

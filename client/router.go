@@ -24,7 +24,8 @@ type router struct {
 	options []grpc.DialOption
 	// listed holds the nodes of [Config.Endpoints], without duplicates. It never
 	// changes.
-	listed []*node
+	listed   []*node
+	detector detector
 
 	// current is the node for the next attempt. It changes only under mu.
 	current atomic.Pointer[node]
@@ -50,6 +51,7 @@ type router struct {
 
 func newRouter(tasks *taskGroup, config Config) (*router, error) {
 	r := &router{tasks: tasks, config: config, options: dialOptions(config), suspects: map[string]time.Time{}}
+	r.detector.router = r
 	for _, endpoint := range config.Endpoints {
 		if indexOf(r.listed, endpoint) >= 0 {
 			continue
@@ -79,6 +81,24 @@ func (r *router) failed(n *node, f *failure) {
 	if r.current.Load() == n {
 		r.cursor = (r.cursor + 1) % len(r.listed)
 		r.current.Store(r.listed[r.cursor])
+	}
+}
+
+// others returns the listed nodes but n, in the order in which they would be tried.
+func (r *router) others(n *node) []*node {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ring := slices.Concat(r.listed[r.cursor+1:], r.listed[:r.cursor+1])
+	return slices.DeleteFunc(ring, func(other *node) bool { return other == n })
+}
+
+// replace makes other current, if silent still is.
+func (r *router) replace(silent, other *node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.markSuspect(silent.endpoint, cooldownAfterFailure)
+	if r.current.Load() == silent {
+		r.moveTo(other)
 	}
 }
 
