@@ -1,11 +1,13 @@
 package io.github.idraft;
 
+import io.github.idraft.Node.Call;
 import io.github.idraft.Node.NoAnswer;
 import io.github.idraft.v1.DrawRequest;
 import io.github.idraft.v1.DrawResponse;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicReference;
@@ -20,6 +22,7 @@ final class Failover {
 
   private final List<Node> nodes;
   private final Scheduler scheduler;
+  private final Detector detector;
   private final AtomicReference<Node> current;
   private final Map<Node, Long> failedAt = new ConcurrentHashMap<>();
   /** The most telling failure since the last reply, or null. It also serves callers that only wait for a refill. */
@@ -29,6 +32,7 @@ final class Failover {
   Failover(List<Node> nodes, Scheduler scheduler) {
     this.nodes = List.copyOf(nodes);
     this.scheduler = scheduler;
+    detector = new Detector(this.nodes, scheduler);
     current = new AtomicReference<>(nodes.get(0));
   }
 
@@ -44,7 +48,7 @@ final class Failover {
       long began = scheduler.nanoTime();
       NoAnswer cause;
       try {
-        DrawResponse reply = node.draw(request, Math.min(timeouts.attempt(), deadline - began));
+        DrawResponse reply = attempt(node, request, Math.min(timeouts.attempt(), deadline - began));
         answered(node, reply.getRoute().getLeader());
         return reply;
       } catch (NoAnswer e) {
@@ -65,6 +69,22 @@ final class Failover {
       }
       long now = scheduler.nanoTime();
       pause(Math.min(timeouts.failedAfter(now - began), deadline - now));
+    }
+  }
+
+  /** Gives up before the timeout if the node is found silent, and then moves to the one that serves. */
+  private DrawResponse attempt(Node node, DrawRequest request, long timeout) throws NoAnswer {
+    long began = scheduler.nanoTime();
+    try (Call<DrawResponse> call = node.draw(request, timeout)) {
+      Optional<Node> serving =
+          detector.watch(new Detector.Attempt(node, call, request.getSequence(), began, began + timeout));
+      if (serving.isPresent()) {
+        current.compareAndSet(node, serving.get());
+        throw new NoAnswer(NoAnswer.Kind.TIMEOUT, node.endpoint(), "no reply in time", null);
+      }
+      DrawResponse reply = call.result();
+      detector.observe(scheduler.nanoTime() - began);
+      return reply;
     }
   }
 

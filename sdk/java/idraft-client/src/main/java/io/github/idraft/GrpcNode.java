@@ -7,6 +7,7 @@ import io.github.idraft.v1.DrawRequest;
 import io.github.idraft.v1.DrawResponse;
 import io.github.idraft.v1.Error;
 import io.github.idraft.v1.IDServiceGrpc;
+import io.github.idraft.v1.PeekRequest;
 import io.grpc.ChannelCredentials;
 import io.grpc.ConnectivityState;
 import io.grpc.Context;
@@ -20,7 +21,11 @@ import io.grpc.StatusRuntimeException;
 import io.grpc.protobuf.StatusProto;
 import io.grpc.stub.MetadataUtils;
 import java.util.Optional;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.function.Function;
 import javax.net.ssl.SSLException;
 
 /** A node that is reached by gRPC. It turns each failed call into a refusal or a {@link NoAnswer}. */
@@ -31,7 +36,7 @@ final class GrpcNode implements Node {
 
   private final Endpoint endpoint;
   private final ManagedChannel channel;
-  private final IDServiceGrpc.IDServiceBlockingStub stub;
+  private final IDServiceGrpc.IDServiceFutureStub stub;
   private volatile long lastReconnect = System.nanoTime();
 
   /** Connects at the first call. The token may be null. */
@@ -51,7 +56,9 @@ final class GrpcNode implements Node {
     if (token != null) {
       headers.put(AUTHORIZATION, "Bearer " + token);
     }
-    stub = IDServiceGrpc.newBlockingStub(channel).withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers));
+    // Completing a future only wakes its caller, which is not worth a handover to another thread.
+    stub = IDServiceGrpc.newFutureStub(channel).withExecutor(Runnable::run)
+        .withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers));
   }
 
   /**
@@ -72,15 +79,22 @@ final class GrpcNode implements Node {
   }
 
   @Override
-  public DrawResponse draw(DrawRequest request, long timeoutNanos) throws NoAnswer {
+  public Call<DrawResponse> draw(DrawRequest request, long timeoutNanos) {
+    return start(timeoutNanos, bounded -> bounded.draw(request));
+  }
+
+  @Override
+  public Call<?> ping(String sequence, long timeoutNanos) {
+    return start(timeoutNanos, bounded -> bounded.peek(PeekRequest.newBuilder().setSequence(sequence).build()));
+  }
+
+  private <T> Call<T> start(long timeoutNanos, Function<IDServiceGrpc.IDServiceFutureStub, Future<T>> method) {
     capReconnectBackoff();
     // The caller may be serving a gRPC call of its own, whose cancellation must not count against this node.
     Context detached = Context.current().fork();
     Context previous = detached.attach();
     try {
-      return stub.withDeadlineAfter(timeoutNanos, TimeUnit.NANOSECONDS).draw(request);
-    } catch (StatusRuntimeException e) {
-      throw refusal(e);
+      return new GrpcCall<>(method.apply(stub.withDeadlineAfter(timeoutNanos, TimeUnit.NANOSECONDS)));
     } finally {
       detached.detach(previous);
     }
@@ -153,5 +167,43 @@ final class GrpcNode implements Node {
   @Override
   public void close() {
     channel.shutdownNow();
+  }
+
+  private final class GrpcCall<T> implements Call<T> {
+    private final Future<T> reply;
+
+    GrpcCall(Future<T> reply) {
+      this.reply = reply;
+    }
+
+    @Override
+    public boolean await(long nanos) {
+      try {
+        reply.get(nanos, TimeUnit.NANOSECONDS);
+        return true;
+      } catch (InterruptedException e) {
+        Thread.currentThread().interrupt();
+        return true;
+      } catch (ExecutionException | TimeoutException e) {
+        return reply.isDone();
+      }
+    }
+
+    @Override
+    public T result() throws NoAnswer {
+      try {
+        return reply.get();
+      } catch (InterruptedException e) {
+        Thread.currentThread().interrupt();
+        throw new NoAnswer(Kind.TIMEOUT, endpoint(), "interrupted", e);
+      } catch (ExecutionException e) {
+        throw refusal(Status.fromThrowable(e).asRuntimeException(Status.trailersFromThrowable(e)));
+      }
+    }
+
+    @Override
+    public void close() {
+      reply.cancel(true);
+    }
   }
 }

@@ -5,7 +5,17 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 
 /** The client's timeouts, in nanoseconds. An instance times the attempts of one call, and the pauses between them. */
 final class Timeouts {
-  /** A paused node keeps its connections open, so only a timeout reveals it. It grows in case the cluster is slow. */
+  /** A reply is late after PATIENCE_FACTOR times the usual latency, and at least this. */
+  static final long LEAST_PATIENCE = MILLISECONDS.toNanos(50);
+  static final int PATIENCE_FACTOR = 4;
+  /** By how much another node's answer must come first. When a stalled leader resumes, all answer at about one time. */
+  static final long LEAST_GRACE = MILLISECONDS.toNanos(10);
+  /** How many pings one check sends to other nodes: enough for a cluster of five. */
+  static final int OTHER_PINGS = 4;
+  /** How often a late attempt that waits for one thing looks at the others: its reply and the verdict. */
+  static final long LATE_POLL = MILLISECONDS.toNanos(5);
+
+  /** The timeout ends the attempts about which the detector finds nothing. It grows in case the cluster is slow. */
   static final long FIRST_ATTEMPT = SECONDS.toNanos(1);
   static final long LONGEST_ATTEMPT = SECONDS.toNanos(8);
   /** A call gets past two paused nodes, a minority of five, at the short timeout. */

@@ -79,7 +79,7 @@ class ConnectionTest {
   private static void assertNoAnswer(ChannelCredentials credentials, String cause) {
     Node connection = new GrpcNode(Endpoint.parse(node.endpoint()), credentials, null);
     try {
-      assertThatThrownBy(() -> connection.draw(DrawRequest.getDefaultInstance(), PATIENCE.toNanos()))
+      assertThatThrownBy(() -> connection.draw(DrawRequest.getDefaultInstance(), PATIENCE.toNanos()).result())
           .isInstanceOf(NoAnswer.class).hasMessageContaining(node.endpoint()).hasMessageContaining(cause);
     } finally {
       connection.close();

@@ -98,8 +98,42 @@ final class FakeCluster {
     };
   }
 
+  /** A call that takes some time before its behaviour decides the result. */
+  private final class FakeCall implements Node.Call<DrawResponse> {
+    private final long end;
+    private final Behaviour behaviour;
+    private final DrawRequest request;
+    private final long timeout;
+
+    FakeCall(long takes, Behaviour behaviour, DrawRequest request, long timeout) {
+      end = time.nanoTime() + Math.min(takes, timeout);
+      this.behaviour = takes > timeout ? failing(NoAnswer.Kind.TIMEOUT, "no reply in time") : behaviour;
+      this.request = request;
+      this.timeout = timeout;
+    }
+
+    @Override
+    public boolean await(long nanos) {
+      time.sleep(Math.max(Math.min(nanos, end - time.nanoTime()), 0));
+      return time.nanoTime() - end >= 0;
+    }
+
+    @Override
+    public DrawResponse result() throws NoAnswer {
+      await(timeout);
+      return behaviour.draw(request, timeout);
+    }
+
+    @Override
+    public void close() {}
+  }
+
   final class FakeNode implements Node {
     volatile Behaviour behaviour = FakeCluster.this::healthy;
+    /** The node answers nothing until this much time has elapsed, and then takes {@link #delay} over a draw. */
+    Duration resumes = Duration.ZERO;
+    Duration delay = Duration.ZERO;
+    int pings;
     private final String name;
 
     FakeNode(String name) {
@@ -112,9 +146,19 @@ final class FakeCluster {
     }
 
     @Override
-    public DrawResponse draw(DrawRequest request, long timeoutNanos) throws NoAnswer {
+    public Call<DrawResponse> draw(DrawRequest request, long timeoutNanos) {
       attempts.add(new Attempt(name, request, Duration.ofNanos(timeoutNanos)));
-      return behaviour.draw(request, timeoutNanos);
+      return new FakeCall(Math.max(untilResumed(), delay.toNanos()), behaviour, request, timeoutNanos);
+    }
+
+    @Override
+    public Call<?> ping(String sequence, long timeoutNanos) {
+      pings++;
+      return new FakeCall(untilResumed(), refusing(new InvalidException("no counter")), null, timeoutNanos);
+    }
+
+    private long untilResumed() {
+      return Math.max(resumes.minus(time.elapsed()).toNanos(), 0);
     }
 
     @Override

@@ -40,8 +40,13 @@ public final class PatientClients {
     }
 
     @Override
-    public DrawResponse draw(DrawRequest request, long timeoutNanos) throws NoAnswer {
+    public Call<DrawResponse> draw(DrawRequest request, long timeoutNanos) {
       return node.draw(request, MINUTE.toNanos());
+    }
+
+    @Override
+    public Call<?> ping(String sequence, long timeoutNanos) {
+      return node.ping(sequence, timeoutNanos);
     }
 
     @Override
