@@ -38,15 +38,37 @@ class Node:
         self.cluster = cluster
         self.url = url
         self.fault = None
+        # It answers nothing before this time, and then takes `delay` over a draw.
+        self.resumes = 0
+        self.delay = 0
+        self.pings = 0
 
-    def post(self, target, deadline):
+    def get(self, target, deadline, wait):
+        self.pings += 1
+        self._answer_at(self.resumes, deadline, wait)
+        return 404, b"{}"
+
+    def post(self, target, deadline, wait):
         cluster = self.cluster
         query = dict(parse_qsl(urlsplit(target).query))
         cluster.requests.append(query)
         cluster.attempts.append((self.url, round(deadline - cluster.clock.time, 3)))
         answer = cluster.script.pop(0) if cluster.script else self.fault or grant
         status, body = answer(cluster, query, deadline)
+        self._answer_at(max(self.resumes, cluster.clock.time + self.delay), deadline, wait)
         return status, body if isinstance(body, bytes) else json.dumps(body).encode()
+
+    def _answer_at(self, time, deadline, wait):
+        clock = self.cluster.clock
+
+        def ready(seconds):
+            if clock.time >= deadline:
+                raise AttemptError("no reply in time")
+            clock.time = max(clock.time, min(time, clock.time + seconds, deadline))
+            return clock.time >= time
+
+        if clock.time < time:
+            wait(ready)
 
     def close(self):
         pass

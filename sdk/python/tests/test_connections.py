@@ -130,3 +130,17 @@ def test_a_reply_that_trickles_is_abandoned_with_its_connection(node):
 
     with unbuffered(node(trickle, counting_from(100))) as orders:
         assert orders.next() == 100
+
+
+def test_a_node_that_goes_silent_is_left_without_a_timeout(node, monkeypatch):
+    def silent(peer):
+        peer.rfile.read()
+
+    def one_reply(peer):
+        sending(reply(1))(peer)
+        silent(peer)
+
+    monkeypatch.setattr(idraft._timeouts, "FIRST_ATTEMPT_TIMEOUT", 600)
+    # The other node takes the ping for a draw, so it has used up 100.
+    with unbuffered(node(one_reply, silent), node(counting_from(100))) as orders:
+        assert [orders.next(), orders.next()] == [1, 101]

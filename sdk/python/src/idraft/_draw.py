@@ -1,4 +1,4 @@
-"""Draw, the one request that this client makes, as it is written in HTTP and JSON."""
+"""Draw, the one request by which this client gets IDs, as it is written in HTTP and JSON."""
 
 import datetime
 import json
@@ -62,9 +62,17 @@ def encode(name: SeriesName, request: Request, seen: int, seen_period: datetime.
     query = {field: "true" if value is True else value for field, value in fields.items() if value}
     if request.shard_key == 0:
         query["shard_key"] = 0
-    # As they stand, the names "." and ".." would be steps in the path.
-    sequence = quote(name.sequence, safe="").replace(".", "%2E")
-    return f"/v1/sequences/{sequence}/draw?{urlencode(query)}"
+    return f"/v1/sequences/{_path_step(name.sequence)}/draw?{urlencode(query)}"
+
+
+def encode_ping(sequence: str) -> str:
+    """Returns a read that whoever may draw may make. Even its refusal takes a quorum round."""
+    return f"/v1/lookup/{_path_step(sequence)}?key=ping"
+
+
+def _path_step(sequence: str) -> str:
+    # As they stand, the names "." and ".." would lead elsewhere in the path.
+    return quote(sequence, safe="").replace(".", "%2E")
 
 
 def decode(request: Request, status: int, body: bytes) -> Reply:

@@ -85,6 +85,14 @@ class StaleConnectionError(AttemptError):
     """A kept connection broke. The node may have closed it just as the request left."""
 
 
+class SilentNodeError(AttemptError):
+    """The node answers nothing, while the one with the index `serving` does."""
+
+    def __init__(self, serving: int) -> None:
+        super().__init__("no reply in time")
+        self.serving = serving
+
+
 class OldNodeError(AttemptError):
     """The node is of a release that has no Draw."""
 

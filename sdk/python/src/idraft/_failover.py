@@ -6,6 +6,8 @@ On a gapless sequence all attempts carry one key, so the retry gets those same I
 
 from collections.abc import Callable
 
+from ._connection import Wait
+from ._detector import Detector
 from ._draw import Reply
 from ._errors import (
     AttemptError,
@@ -14,6 +16,7 @@ from ._errors import (
     LimitError,
     MalformedReplyError,
     OldNodeError,
+    SilentNodeError,
     StaleConnectionError,
     UnavailableError,
     closed_error,
@@ -30,14 +33,20 @@ class Failover:
         self.closed = False
         self._nodes = nodes
         self._scheduler = scheduler
+        self._detector = Detector(nodes, scheduler)
         self._current = 0
         # How each node has failed since the last answer from any.
         self._causes: list[str | None] = [None] * len(nodes)
 
     def call(
-        self, attempt: Callable[[Node, float], Reply], deadline: float, *, own_key: bool
+        self,
+        attempt: Callable[[Node, float, Wait], Reply],
+        sequence: str,
+        deadline: float,
+        *,
+        own_key: bool,
     ) -> Reply:
-        """Calls attempt with a node and a deadline until it gives a reply or a refusal.
+        """Calls attempt with a node, a deadline and a way to wait, until a reply or a refusal.
 
         own_key says that the request's key was made up, and is lost when this call ends.
         """
@@ -48,8 +57,9 @@ class Failover:
             if self.closed:
                 raise closed_error()
             index = self._current
+            end = min(began + policy.attempt_timeout, deadline)
             try:
-                reply = attempt(self._nodes[index], min(began + policy.attempt_timeout, deadline))
+                reply = attempt(self._nodes[index], end, self._detector.watch(index, sequence, end))
             except ForkedError:
                 raise
             except StaleConnectionError:
@@ -73,6 +83,7 @@ class Failover:
                     raise
                 self._move_on(index, error)
             else:
+                self._detector.observe(self._scheduler.now() - began)
                 self._causes = [None] * len(self._nodes)
                 return reply
             now = self._scheduler.now()
@@ -95,4 +106,5 @@ class Failover:
         self._causes[index] = str(error)
         # Calls that fail on one node together move on by one node, not by one each.
         if self._current == index:
-            self._current = (index + 1) % len(self._nodes)
+            following = (index + 1) % len(self._nodes)
+            self._current = error.serving if isinstance(error, SilentNodeError) else following

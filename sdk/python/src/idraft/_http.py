@@ -3,7 +3,7 @@
 import http.client
 from collections import deque
 
-from ._connection import Connection, Endpoint
+from ._connection import Connection, Endpoint, Wait
 from ._errors import AttemptError, StaleConnectionError
 from ._fork import ForkGuard, forks_so_far
 
@@ -28,16 +28,26 @@ class Node:
         self._idle = deque[Connection]()
         self._closed = False
 
-    def post(self, target: str, deadline: float) -> tuple[int, bytes]:
+    def get(self, target: str, deadline: float, wait: Wait) -> tuple[int, bytes]:
+        return self._call("GET", target, deadline, wait)
+
+    def post(self, target: str, deadline: float, wait: Wait) -> tuple[int, bytes]:
+        return self._call("POST", target, deadline, wait)
+
+    def close(self) -> None:
+        self._closed = True
+        self._close_idle()
+
+    def _call(self, method: str, target: str, deadline: float, wait: Wait) -> tuple[int, bytes]:
         """Returns the status and body of the answer, or raises an AttemptError."""
         forks = forks_so_far()
         self._guard.check()
-        request = f"POST {target} HTTP/1.1\r\n{self._headers}\r\n".encode()
+        request = f"{method} {target} HTTP/1.1\r\n{self._headers}\r\n".encode()
         connection = kept = self._take_idle()
         reusable = False
         try:
-            connection = kept or Connection(self._endpoint, self._guard, deadline)
-            status, body, reusable = connection.exchange(request, deadline)
+            connection = kept or Connection(self._endpoint, self._guard, deadline, wait)
+            status, body, reusable = connection.exchange(request, deadline, wait)
         except (OSError, http.client.HTTPException) as error:
             self._close_idle()  # they are likely to fail in the same way
             if isinstance(error, TimeoutError):
@@ -53,10 +63,6 @@ class Node:
                 connection.close()
         self._guard.check()
         return status, body
-
-    def close(self) -> None:
-        self._closed = True
-        self._close_idle()
 
     def _keep(self, connection: Connection) -> None:
         if len(self._idle) < _MAX_IDLE_CONNECTIONS:

@@ -4,6 +4,7 @@ import datetime
 import threading
 from typing import NamedTuple
 
+from ._connection import Wait
 from ._draw import Reply, Request, SeriesName, decode, encode
 from ._errors import BackwardsError, InvalidError, text_only_error
 from ._failover import Failover
@@ -32,18 +33,20 @@ class Series:
         self._lock = threading.Lock()
 
     def draw(self, request: Request, deadline: float) -> Reply:
-        def attempt(node: Node, attempt_deadline: float) -> Reply:
+        def attempt(node: Node, attempt_deadline: float, wait: Wait) -> Reply:
             # Only what was seen before the request left is sure to lie below its IDs.
             seen = self.seen
             target = encode(self.name, request, seen[0].position, seen[0].period)
-            reply = decode(request, *node.post(target, attempt_deadline))
+            reply = decode(request, *node.post(target, attempt_deadline, wait))
             if reply.ids.size:
                 self._check(reply, seen)
                 self._record(reply)
             return reply
 
         try:
-            return self.failover.call(attempt, deadline, own_key=request.key_optional)
+            return self.failover.call(
+                attempt, self.name.sequence, deadline, own_key=request.key_optional
+            )
         except InvalidError as error:
             # The node cannot name this client's method.
             if str(error).endswith(": ask for text"):

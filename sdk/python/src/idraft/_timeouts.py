@@ -1,7 +1,18 @@
 """How long the client waits, in seconds."""
 
-# A paused node keeps its connections open, so only a timeout reveals it. The timeout of an
-# attempt grows in case the cluster is only slow.
+# A reply is late after PATIENCE_FACTOR times the usual latency, and at least MIN_PATIENCE.
+MIN_PATIENCE = 0.05
+PATIENCE_FACTOR = 4
+# The least time by which another node's answer to a ping must come first. When a stalled leader
+# resumes, all nodes answer at about the same moment.
+MIN_GRACE = 0.01
+# How many pings one check sends to other nodes: enough for a cluster of five.
+OTHER_PINGS = 4
+# How often a late attempt that waits for one thing looks at the others: its reply and the verdict.
+LATE_POLL = 0.005
+
+# The timeout of an attempt ends those about which the detector finds nothing. It grows in case
+# the cluster is only slow.
 FIRST_ATTEMPT_TIMEOUT = 1.0
 MAX_ATTEMPT_TIMEOUT = 8.0
 # It doubles after this many timeouts, or one on each node if there are fewer. The client thus
