@@ -1,6 +1,6 @@
 // Package conformance drives the Go, Java and Python clients through the same scenarios. All
 // of them share one real cluster and its sequences, and the checkers of the chaos suite judge
-// their common history. It has only tests, which run if -clients names some:
+// their common history. It has only tests and a benchmark, which run if -clients names some:
 //
 //	go test ./chaos/conformance -clients go,python
 //

@@ -61,7 +61,7 @@ func (s settings) arguments(scheme string) []string {
 	return arguments
 }
 
-func goDriver(t *testing.T, s settings) driver {
+func goDriver(t testing.TB, s settings) driver {
 	c, err := client.New(client.Config{Endpoints: s.addresses, Token: s.token, Timeout: s.timeout})
 	must.Succeed(t, err)
 	t.Cleanup(func() { must.Succeed(t, c.Close()) })
@@ -105,7 +105,7 @@ func oneFromGo(ctx context.Context, sequence *client.Sequence, call call) (strin
 }
 
 // javaDriver needs the client to have been built; see docs/chaos.md.
-func javaDriver(t *testing.T, s settings) driver {
+func javaDriver(t testing.TB, s settings) driver {
 	target := filepath.Join(sdkDir, "java/idraft-client/target")
 	libraries, err := os.ReadFile(filepath.Join(target, "classpath.txt"))
 	if err != nil {
@@ -118,7 +118,7 @@ func javaDriver(t *testing.T, s settings) driver {
 }
 
 // pythonDriver imports the package idraft from source.
-func pythonDriver(t *testing.T, s settings, source string, options ...string) driver {
+func pythonDriver(t testing.TB, s settings, source string, options ...string) driver {
 	arguments := append([]string{"-B", filepath.Join(sdkDir, "conformance/driver.py")}, options...)
 	cmd := exec.Command("python3", append(arguments, s.arguments("http://")...)...)
 	cmd.Env = append(os.Environ(), "PYTHONPATH="+source)
@@ -134,7 +134,7 @@ type driverProcess struct {
 	waiting []chan []string // by the number of the call
 }
 
-func startDriver(t *testing.T, cmd *exec.Cmd) driver {
+func startDriver(t testing.TB, cmd *exec.Cmd) driver {
 	stdin, err := cmd.StdinPipe()
 	must.Succeed(t, err)
 	answers, stdout := io.Pipe()

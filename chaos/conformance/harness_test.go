@@ -45,7 +45,7 @@ func TestMain(m *testing.M) {
 
 // scenario is a cluster of three processes, the clients that call it, and their history.
 type scenario struct {
-	*testing.T
+	testing.TB
 	cluster *rig.Cluster
 	admin   *client.Client
 	callers []*caller
@@ -56,14 +56,18 @@ type scenario struct {
 }
 
 // newScenario starts a cluster that has a token for all sequences, and no clients yet.
-func newScenario(t *testing.T) *scenario {
+func newScenario(t testing.TB, changes ...func(*rig.Config)) *scenario {
 	if *clientNames == "" {
 		t.Skip("pass -clients go,java,python,asyncio, or some of them; see docs/chaos.md")
 	}
-	s := &scenario{T: t, began: time.Now()}
+	s := &scenario{TB: t, began: time.Now()}
 	s.history.Complete = true
+	nodes := rig.Config{Dir: t.TempDir(), Nodes: 3, Command: []string{os.Args[0], nodeArgument}, Now: s.now}
+	for _, change := range changes {
+		change(&nodes)
+	}
 	var err error
-	s.cluster, err = rig.Start(t.Context(), rig.Config{Dir: t.TempDir(), Nodes: 3, Command: []string{os.Args[0], nodeArgument}, Now: s.now})
+	s.cluster, err = rig.Start(t.Context(), nodes)
 	must.Succeed(t, err)
 	t.Cleanup(func() { must.Succeed(t, s.cluster.Close()) })
 
@@ -143,13 +147,13 @@ func (s *scenario) connectOne(name, pythonSource string, timeout time.Duration, 
 	var d driver
 	switch name {
 	case "go":
-		d = goDriver(s.T, grpc)
+		d = goDriver(s.TB, grpc)
 	case "java":
-		d = javaDriver(s.T, grpc)
+		d = javaDriver(s.TB, grpc)
 	case "python":
-		d = pythonDriver(s.T, http, pythonSource)
+		d = pythonDriver(s.TB, http, pythonSource)
 	case "asyncio":
-		d = pythonDriver(s.T, http, pythonSource, "--asyncio")
+		d = pythonDriver(s.TB, http, pythonSource, "--asyncio")
 	default:
 		s.Fatalf("unknown client %q in -clients", name)
 	}

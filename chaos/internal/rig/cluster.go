@@ -47,6 +47,8 @@ type Config struct {
 	Nodes int
 	// Seed chooses timers and snapshot thresholds.
 	Seed uint64
+	// DefaultTimers gives every node the default election timeout instead, as for a measurement.
+	DefaultTimers bool
 	// Command is the argv of a process that calls [RunNode].
 	Command []string
 	// Disks puts each node on its own ext4 image, which [Cluster.CutPower] needs.
@@ -127,6 +129,9 @@ func (c *Cluster) add() (*Node, error) {
 		n.spec.Name = fmt.Sprintf("s%d", number)
 	} else if number == 1 {
 		n.spec.ElectionTimeout = slowTimeout
+	}
+	if c.cfg.DefaultTimers {
+		n.spec.ElectionTimeout = 0
 	}
 	if err := n.provision(); err != nil {
 		return nil, errors.Join(fmt.Errorf("prepare %s: %w", n.Name(), err), n.close())
