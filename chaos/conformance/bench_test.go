@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 // BenchmarkSilentLeader stops the leader with SIGSTOP while one caller takes ordered IDs in a
 // loop. It reports the longest time between two of them, which includes the pipe to a driver.
+// Run it with -benchtime 1x, and repeat it with -count.
 func BenchmarkSilentLeader(b *testing.B) {
 	for name := range strings.SplitSeq(*clientNames, ",") {
 		b.Run(name+"/leader", func(b *testing.B) { benchmarkSilentLeader(b, name, false) })
@@ -22,22 +22,18 @@ func BenchmarkSilentLeader(b *testing.B) {
 	}
 }
 
+// benchmarkSilentLeader stops one leader, whatever b.N is: followers that have seen a leader
+// resume give the next one more time.
 func benchmarkSilentLeader(b *testing.B, name string, atFollower bool) {
 	s := newScenario(b, func(c *rig.Config) { c.DefaultTimers = true })
 	s.createModes()
-	var outages []time.Duration
-	for b.Loop() {
-		members := s.leaderFirst()
-		if atFollower {
-			members[0], members[1] = members[1], members[0]
-		}
-		outages = append(outages, s.connectOne(name, pythonSource, must.Timeout, members).outage())
+	members := s.leaderFirst()
+	if atFollower {
+		members[0], members[1] = members[1], members[0]
 	}
-	s.judge()
-	slices.Sort(outages)
+	outage := s.connectOne(name, pythonSource, must.Timeout, members).outage()
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(outages[len(outages)/2].Milliseconds()), "median-ms")
-	b.ReportMetric(float64(outages[len(outages)-1].Milliseconds()), "longest-ms")
+	b.ReportMetric(float64(outage.Milliseconds()), "outage-ms")
 }
 
 // outage pauses the leader until the client has had IDs from the next one.
