@@ -164,6 +164,7 @@ func (s *schedule) write(ctx context.Context) error {
 		return cmp.Or(seen, err)
 	}
 	var plannedAt time.Time
+	var postponed bool
 	h, err := s.writer.Write(ctx, func(sight Sight) (closing bool, err error) {
 		if sight.Broken != "" {
 			s.cfg.Logger.Warn("the archive has lost a record, so the next one is full", "cause", sight.Broken)
@@ -171,7 +172,9 @@ func (s *schedule) write(ctx context.Context) error {
 		plannedAt = time.Now()
 		s.beginPlan()
 		r := s.review(ctx)
-		return s.closing.Load() > 0, s.commitLifts(r.lifts, r.optional)
+		closing = s.closing.Load() > 0
+		postponed, err = s.commitLifts(r.lifts, r.optional)
+		return closing, err
 	})
 	if err != nil {
 		return err
@@ -190,27 +193,32 @@ func (s *schedule) write(ctx context.Context) error {
 		s.recordDue = time.Time{}
 		return nil
 	}
-	s.recordDue = plannedAt.Add(a.Interval)
+	// The interval's record stays due while it has lifts to do, or frequent callers would put it off for good.
+	if !postponed {
+		s.recordDue = plannedAt.Add(a.Interval)
+	}
 	s.review(ctx)
 	s.setProblem(nil)
 	s.endWaits()
 	return nil
 }
 
-// commitLifts commits all of lifts, and then optional until somebody waits for a record. At least one
-// entry of those is committed, so that they make progress however often somebody does.
-func (k *Keeper) commitLifts(lifts, optional []fsm.Command) error {
-	for rest := slices.Concat(lifts, optional); len(rest) > 0; {
+// commitLifts commits all of lifts, and then optional until somebody waits for a record. It reports
+// whether any of those are postponed. Some are always committed, so that they make progress even if
+// somebody waits all the time.
+func (k *Keeper) commitLifts(lifts, optional []fsm.Command) (postponed bool, err error) {
+	rest := slices.Concat(lifts, optional)
+	for len(rest) > 0 {
 		n := fitEntry(rest)
 		// The sequence may have been deleted since the review.
 		if err := k.cfg.Log.Commit(rest[:n]...); err != nil && !errors.Is(err, ids.ErrNotFound) {
-			return err
+			return false, err
 		}
 		if rest = rest[n:]; len(rest) < len(optional) && k.isAwaited() {
 			break
 		}
 	}
-	return nil
+	return len(rest) > 0, nil
 }
 
 // fitEntry returns how many of the first lifts fit one log entry.

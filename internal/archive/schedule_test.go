@@ -21,29 +21,34 @@ func TestAnEntryLiftsABoundedNumberOfCeilings(t *testing.T) {
 	}
 }
 
+// makeLiftsDue creates count sequences whose ceilings should rise, but have most of their headroom
+// left. The function that it returns counts those that have risen.
+func (s keptSite) makeLiftsDue(count int) (lifted func() int) {
+	var creates, reserves []fsm.Command
+	for i := range count {
+		creates = append(creates, &fsm.Create{Definition: ids.DefineCounter(fmt.Sprint(i))})
+		reserves = append(reserves, &fsm.Reserve{Name: fmt.Sprint(i), Count: 1})
+	}
+	must.Succeed(s.t, s.Commit(creates...))
+	must.Succeed(s.t, s.keeper.AwaitRecord(s.t.Context(), ""))
+	synctest.Wait()
+	before := s.ceiling("0")
+	must.Succeed(s.t, s.Commit(reserves...))
+	return func() (lifted int) {
+		synctest.Wait()
+		for i := range count {
+			if s.ceiling(fmt.Sprint(i)) > before {
+				lifted++
+			}
+		}
+		return lifted
+	}
+}
+
 func TestACallerDoesNotWaitForLiftsThatCanWait(t *testing.T) {
 	withArchive(t, testSettings, func(t *testing.T, site keptSite, _ *fullStore) {
 		const count = 3 * liftsPerEntry
-		var creates, reserves []fsm.Command
-		for i := range count {
-			creates = append(creates, &fsm.Create{Definition: ids.DefineCounter(fmt.Sprint(i))})
-			reserves = append(reserves, &fsm.Reserve{Name: fmt.Sprint(i), Count: 1})
-		}
-		must.Succeed(t, site.Commit(creates...))
-		must.Succeed(t, site.keeper.AwaitRecord(t.Context(), ""))
-		synctest.Wait()
-		before := site.ceiling("0")
-		lifted := func() (lifted int) {
-			synctest.Wait()
-			for i := range count {
-				if site.ceiling(fmt.Sprint(i)) > before {
-					lifted++
-				}
-			}
-			return lifted
-		}
-
-		must.Succeed(t, site.Commit(reserves...))
+		lifted := site.makeLiftsDue(count)
 		wanted := 2 * site.ceiling("orders")
 		<-site.keeper.Lift("orders", 0, wanted).Done()
 		if got := lifted(); got == 0 || got > liftsPerEntry || site.ceiling("orders") < wanted {
@@ -52,6 +57,20 @@ func TestACallerDoesNotWaitForLiftsThatCanWait(t *testing.T) {
 		time.Sleep(DefaultInterval + time.Second)
 		if got := lifted(); got != count {
 			t.Errorf("an interval later %d of %d ceilings are lifted", got, count)
+		}
+	})
+}
+
+func TestCallersDoNotPutLiftsOffBeyondTheInterval(t *testing.T) {
+	withArchive(t, testSettings, func(t *testing.T, site keptSite, _ *fullStore) {
+		const count = 3 * liftsPerEntry
+		lifted := site.makeLiftsDue(count)
+		for range 2 {
+			time.Sleep(DefaultInterval * 2 / 3)
+			must.Succeed(t, site.keeper.AwaitRecord(t.Context(), ""))
+		}
+		if got := lifted(); got != count {
+			t.Errorf("after more than an interval %d of %d ceilings are lifted", got, count)
 		}
 	})
 }

@@ -105,7 +105,8 @@ func (k *Keeper) commitSettings(ctx context.Context, settings fsm.ArchiveSetting
 		return err
 	}
 	defer k.wakeUp()
-	return k.commitLifts(lifts[first:], nil)
+	_, err = k.commitLifts(lifts[first:], nil)
+	return err
 }
 
 // inspect checks that every member can use a location, and that no other cluster relies on it.
