@@ -72,6 +72,17 @@ func TestRecordIsFullAfterTooManyChanges(t *testing.T) {
 	a.wantChanges("m", "sb")
 }
 
+// Export reads the log of changes without its lock.
+func TestLaterChangesDoNotOverwriteThoseThatAreBeingExported(t *testing.T) {
+	var c changes
+	c.add([]byte("a"), 1)
+	keys, _ := c.after(0)
+	c.forget(1)
+	if c.add([]byte("b"), 2); len(keys) != 1 || string(keys[0]) != "a" {
+		t.Errorf("the keys have become %q", keys)
+	}
+}
+
 func TestChangesTakeNoMemoryOnceStoredOrWithoutAnArchive(t *testing.T) {
 	a := newArchived(t, limited("a"))
 	a.commit(reserveAll("a"), reserveAll("a"))
