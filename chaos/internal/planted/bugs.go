@@ -171,6 +171,16 @@ type Allocator struct {
 		},
 	},
 	{
+		name: "twins-share-a-lease",
+		pkg:  "./cluster/alloc", test: "TestSnowflakeTwinsMintUnderTheirOwnLeases",
+		edits: []overlay.Edit{{File: "cluster/alloc/traits.go", Old: "t := new(*shared)", New: "t := shared"}},
+	},
+	{
+		name: "changes-overwritten",
+		pkg:  "./fsm", test: "TestLaterChangesDoNotOverwriteThoseThatAreBeingExported",
+		edits: []overlay.Edit{{File: "fsm/changes.go", Old: "kept := make([]byte, 0, len(c.log))", New: "kept := c.log[:0]"}},
+	},
+	{
 		name: "lease-past-ceiling",
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
 		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "\treturn w.ceiling.inForce(a)\n", New: "\treturn layout.Ticks()\n"}},
