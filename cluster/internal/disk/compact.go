@@ -9,7 +9,10 @@ const compactStep = 1024
 // the snapshot is divided, and its steps go from the front.
 func (d *Dir) deleteEntries(first, last uint64) error {
 	oldest, err := d.entries.FirstIndex()
-	isCompaction := err == nil && first == oldest && last <= d.SnapshotEnd().Index
+	// After an installed snapshot has emptied the log, Raft compacts it from index 0. Steps would
+	// then cost a sync for every compactStep entries that the cluster has ever had.
+	isEmpty := oldest == 0
+	isCompaction := err == nil && !isEmpty && first == oldest && last <= d.SnapshotEnd().Index
 	for {
 		end := last
 		if isCompaction {

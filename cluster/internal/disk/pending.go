@@ -12,7 +12,8 @@ import (
 // Invariant: reads of the log see its entries, and no later write of the log or the record
 // begins before it has ended. So the disk passes through the same states as if the append had
 // been waited for. In particular, a node that has stored a later term has no pending entry of an
-// earlier one, and so never acknowledges one as a follower.
+// earlier one, and so never acknowledges one as a follower. Only a compaction that is already
+// under way may pass it, and that deletes nothing beyond the snapshot.
 type pendingAppend struct {
 	// entries carry their checksums.
 	entries []*raft.Log
