@@ -171,6 +171,9 @@ func (d *detector) silenceLimit() time.Duration {
 // recordAnswer notes how long the leader took to answer a probe, and whether it was suspected
 // meanwhile.
 func (d *detector) recordAnswer(took time.Duration, late bool) {
+	if took > d.node.callTimeout() {
+		return // the call would have timed out, had this process been running
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.slowAnswers.observe(took)

@@ -32,6 +32,8 @@ func TestTheSilenceLimitFollowsSlowAnswersAndRemembersLateOnes(t *testing.T) {
 		}
 		d.recordAnswer(time.Millisecond, false)
 		want("on a quick network", 200)
+		d.recordAnswer(time.Hour, true)
+		want("after the follower itself was stopped during a probe", 200)
 		d.recordAnswer(120*time.Millisecond, false)
 		d.recordAnswer(time.Millisecond, false)
 		want("after a slow answer", 480)
