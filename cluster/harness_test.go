@@ -32,6 +32,7 @@ type testNode struct {
 	*Node
 	path string
 	port *faultyListener
+	disk freezableDisk
 	// failedAppends and failedHeartbeats count the errors that Raft has seen.
 	failedAppends, failedHeartbeats atomic.Int64
 }
@@ -63,6 +64,7 @@ func startNodes(t *testing.T, count int) []*testNode {
 		n.Node, err = Open(Config{
 			Name:            name,
 			Dir:             dir,
+			Device:          &n.disk,
 			Endpoint:        "unused",
 			PeerAddress:     listener.Addr().String(),
 			Listener:        n.port,
@@ -98,6 +100,24 @@ func bootstrap(t *testing.T, nodes []*testNode) *Leadership {
 		return leadership != nil
 	}))
 	return leadership
+}
+
+// freezableDisk is a Device whose writes a test can hold back.
+type freezableDisk struct{ thawed atomic.Pointer[chan struct{}] }
+
+func (d *freezableDisk) freeze() (thaw func()) {
+	thawed := make(chan struct{})
+	d.thawed.Store(&thawed)
+	return func() { close(thawed) }
+}
+
+func (*freezableDisk) Simulated() bool { return true }
+
+func (d *freezableDisk) Write(write func() error) error {
+	if thawed := d.thawed.Load(); thawed != nil {
+		<-*thawed
+	}
+	return write()
 }
 
 // faultyListener injects faults into the connections that a node accepts.
