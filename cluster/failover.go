@@ -65,7 +65,9 @@ func (n *Node) replaceLeader(r *raft.Raft, s suspicion) {
 // (usually because another voter has started an election), or after an election timeout.
 //
 // Voters that count different reports may pick different candidates. So a choice stands at
-// once only if every voter is accounted for, and otherwise after stragglerWait.
+// once only if every voter is accounted for, and otherwise once it has lasted stragglerWait. That
+// wait begins again with each new choice: an earlier candidate reports neither its suspicion nor
+// its new term while it stores that term.
 func (n *Node) awaitTurnToCampaign(s suspicion) bool {
 	ctx, cancel := context.WithTimeout(s.view.Context, n.cfg.ElectionTimeout)
 	defer cancel()
@@ -74,7 +76,10 @@ func (n *Node) awaitTurnToCampaign(s suspicion) bool {
 		return false
 	}
 	answers, latest := n.pollReports(ctx, others), make([]Report, len(others))
-	var agreedAt time.Time
+	var (
+		picked   MemberID
+		pickedAt time.Time
+	)
 	for {
 		var a answer
 		select {
@@ -84,12 +89,10 @@ func (n *Node) awaitTurnToCampaign(s suspicion) bool {
 			return false
 		}
 		candidate, unanimous := pickCandidate(latest, fsm.Term(s.view.term), quorum)
-		if candidate == "" {
-			agreedAt = time.Time{}
-		} else if agreedAt.IsZero() {
-			agreedAt = time.Now()
+		if candidate != picked {
+			picked, pickedAt = candidate, time.Now()
 		}
-		chosen := candidate == n.self.ID && (unanimous || time.Since(agreedAt) >= stragglerWait)
+		chosen := candidate == n.self.ID && (unanimous || time.Since(pickedAt) >= stragglerWait)
 		// The check may cost a call, so it runs once for each poll of this node itself.
 		if (chosen || a.report.Member.ID == n.self.ID) && !s.holds() {
 			return false

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"testing"
+	"time"
 
 	"github.com/idraft/idraft/fsm"
 )
@@ -40,4 +41,29 @@ func TestAFastElectionNeedsAMajorityThatHasLostTheLeader(t *testing.T) {
 			t.Errorf("%s: got %q, %v, want %q, %v", name, got, unanimous, c.want, c.unanimous)
 		}
 	}
+}
+
+// n2 no longer reports its suspicion once it campaigns, and its new term shows only when that is
+// stored. n5 has joined in late, so the others are still a majority, and would pick n3.
+func TestNobodyElseCampaignsWhileTheCandidateStoresItsTerm(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 5)
+		term := bootstrap(t, nodes).raft.CurrentTerm()
+		time.Sleep(time.Second)
+		suspect := func(n *testNode) {
+			go n.replaceLeader(n.raft.Load(), suspicion{view: n.View(), holds: func() bool { return true }})
+		}
+		thaw := nodes[1].disk.freeze()
+		for _, n := range nodes[1:4] {
+			suspect(n)
+		}
+		time.Sleep(stragglerWait - maxPollPause)
+		suspect(nodes[4])
+		time.Sleep(3 * maxPollPause)
+		thaw()
+		time.Sleep(time.Second)
+		if !nodes[1].leads(term + 1) {
+			t.Errorf("%s leads term %d, want n2 to lead term %d", nodes[1].View().Leader.Name, nodes[1].View().term, term+1)
+		}
+	})
 }
