@@ -231,6 +231,26 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "cluster/overlap.go", Old: "n.leads(logs[0].Term) &&", New: "true &&"}},
 	},
 	{
+		name: "change-of-voters-overlaps",
+		pkg:  "./cluster", test: "TestTheRemovalOfTheLastOtherVoterIsSyncedBeforeItCommits",
+		edits: []overlay.Edit{{File: "cluster/overlap.go", Old: "log.Type != raft.LogCommand", New: "false"}},
+	},
+	{
+		name: "heartbeats-after-step-down",
+		pkg:  "./chaos/sim", test: "TestAStalledLeaderGivesWayThoughItsFirstChoiceGetsNoVote",
+		edits: []overlay.Edit{{File: "cluster/transport.go", Old: "if !t.node.leads(req.Term) {", New: "if false {"}},
+	},
+	{
+		name: "truncation-in-steps",
+		pkg:  "./cluster/internal/disk", test: "TestOnlyACompactionIsDoneInSteps",
+		edits: []overlay.Edit{{File: "cluster/internal/disk/compact.go", Old: " && first == oldest", New: ""}},
+	},
+	{
+		name: "steps-beyond-the-snapshot",
+		pkg:  "./cluster/internal/disk", test: "TestOnlyACompactionIsDoneInSteps",
+		edits: []overlay.Edit{{File: "cluster/internal/disk/compact.go", Old: " && last <= d.SnapshotEnd().Index", New: ""}},
+	},
+	{
 		name: "write-passes-pending-append",
 		pkg:  "./cluster/internal/disk", test: "TestLaterWritesWaitForAPendingAppend",
 		edits: []overlay.Edit{{File: "cluster/internal/disk/pending.go", Old: "d.AwaitSynced(math.MaxUint64)", New: "d.AwaitSynced(math.MaxUint64 & 0)"}},
