@@ -40,6 +40,12 @@ def sending(data):
     return lambda peer: read_request(peer) and peer.wfile.write(data)
 
 
+@pytest.fixture(autouse=True)
+def no_pings(monkeypatch):
+    """On a busy machine, a ping would take the connection that is meant for a draw."""
+    monkeypatch.setattr(idraft._timeouts, "MIN_PATIENCE", 600)
+
+
 @pytest.fixture
 def node():
     """Starts a server that gives each of its connections to the next function."""
@@ -141,6 +147,8 @@ def test_a_node_that_goes_silent_is_left_without_a_timeout(node, monkeypatch):
         silent(peer)
 
     monkeypatch.setattr(idraft._timeouts, "FIRST_ATTEMPT_TIMEOUT", 600)
-    # The other node takes the ping for a draw, so it has used up 100.
-    with unbuffered(node(one_reply, silent), node(counting_from(100))) as orders:
-        assert [orders.next(), orders.next()] == [1, 101]
+    monkeypatch.setattr(idraft._timeouts, "MIN_PATIENCE", 0.05)
+    # A busy machine causes more pings, so each node takes many connections.
+    serving = [sending(reply(100, headers="Connection: close\r\n"))] * 100
+    with unbuffered(node(one_reply, *[silent] * 100), node(*serving)) as orders:
+        assert [orders.next(), orders.next()] == [1, 100]

@@ -44,9 +44,10 @@ public final class PatientClients {
       return node.draw(request, MINUTE.toNanos());
     }
 
+    /** A ping that fails at once proves nothing, so no attempt is given up early. */
     @Override
     public Call<?> ping(String sequence, long timeoutNanos) {
-      return node.ping(sequence, timeoutNanos);
+      return node.ping(sequence, 0);
     }
 
     @Override
