@@ -41,12 +41,15 @@ class Node:
         # It answers nothing before this time, and then takes `delay` over a draw.
         self.resumes = 0
         self.delay = 0
+        self.ping_delay = 0
+        self.ping_status = 404
         self.pings = 0
 
     def get(self, target, deadline, wait):
         self.pings += 1
-        self._answer_at(self.resumes, deadline, wait)
-        return 404, b"{}"
+        answered = max(self.resumes, self.cluster.clock.time + self.ping_delay)
+        self._answer_at(answered, deadline, wait)
+        return self.ping_status, b"{}"
 
     def post(self, target, deadline, wait):
         cluster = self.cluster

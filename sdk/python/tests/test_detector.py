@@ -46,6 +46,19 @@ def test_a_followers_reply_does_not_wait_for_the_ping_of_a_silent_leader(cluster
     assert cluster.clock.time < 0.23
 
 
+def test_a_reply_does_not_wait_for_the_ping_of_its_own_node(cluster, orders):
+    cluster.nodes[0].delay, cluster.nodes[0].ping_delay = 0.06, math.inf
+    assert orders.next() == 2
+    assert cluster.clock.time < 0.07
+
+
+def test_overloaded_nodes_get_one_round_of_pings(cluster, orders):
+    resume_at(cluster, 0.9, 0, 0)
+    cluster.nodes[1].ping_status = cluster.nodes[2].ping_status = 429
+    assert (orders.next(), path(cluster)) == (2, "a")
+    assert [node.pings for node in cluster.nodes] == [1, 2, 2]
+
+
 def test_a_slow_call_costs_no_second_attempt_and_bothers_no_other_node(cluster, orders):
     cluster.nodes[0].delay = 0.8
     assert orders.next() == 2

@@ -8,6 +8,7 @@ the others answer as soon as they have elected its successor.
 All of this runs on the thread of a call that is waiting for its reply.
 """
 
+import math
 import threading
 from http import HTTPStatus
 from typing import NamedTuple
@@ -100,28 +101,36 @@ class Detector:
     def _ping_others(self, attempt: _Attempt, replied: Ready, answered: Ready) -> None:
         """Waits for the ping of the attempt's node. If it is late too, pings the others in turn."""
         patience, count = self._patience(), len(self._nodes)
-        if answered(patience):
+        if self._await_ping(answered, replied, patience):
             return
         for turn in range(_timeouts.OTHER_PINGS):
-            if replied(0):
-                break
             # The other node may be silent too, or it may be holding the ping through an election.
             other = (attempt.node + 1 + turn % (count - 1)) % count
             timeout = _timeouts.PATIENCE_FACTOR * patience * 2**turn
             served = self._serves(other, attempt, timeout, replied)
-            if answered(_timeouts.MIN_GRACE + (self._latency or 0) if served else 0):
+            grace = _timeouts.MIN_GRACE + (self._latency or 0) if served else 0
+            if self._await_ping(answered, replied, grace):
                 return
-            if served and not replied(0):
+            if served:
                 raise SilentNodeError(other)
-        raise AttemptError("the ping is no longer of use")
+        # The others may be overloaded, so they get no second round while this ping lasts.
+        self._await_ping(answered, replied, math.inf)
+
+    def _await_ping(self, answered: Ready, replied: Ready, seconds: float) -> bool:
+        """Reports whether a ping is answered in that time. It raises once the reply has come."""
+        end = self._scheduler.now() + seconds
+        while not answered(min(seconds, _timeouts.LATE_POLL)):
+            if replied(0):
+                raise AttemptError("the ping is no longer of use")
+            if (seconds := end - self._scheduler.now()) <= 0:
+                return False
+        return True
 
     def _serves(self, node: int, attempt: _Attempt, timeout: float, replied: Ready) -> bool:
-        """Reports whether a node answers a ping in time, has a leader and is not overloaded."""
+        """Reports whether the leader answers a ping through a node in time."""
 
         def until_reply(answered: Ready) -> None:
-            while not answered(_timeouts.LATE_POLL):
-                if replied(0):
-                    raise AttemptError("the ping is no longer of use")
+            self._await_ping(answered, replied, math.inf)
 
         deadline = min(self._scheduler.now() + timeout, attempt.deadline)
         try:

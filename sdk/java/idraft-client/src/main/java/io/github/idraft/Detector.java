@@ -91,27 +91,44 @@ final class Detector {
     long patience = patience();
     int own = nodes.indexOf(attempt.node());
     try (Call<?> ping = attempt.node().ping(attempt.sequence(), attempt.deadline() - scheduler.nanoTime())) {
-      boolean settled = ping.await(patience) || attempt.call().await(0);
-      for (int turn = 0; turn < Timeouts.OTHER_PINGS && !settled; turn++) {
+      if (eitherEnds(ping, attempt, patience)) {
+        return Optional.empty();
+      }
+      for (int turn = 0; turn < Timeouts.OTHER_PINGS; turn++) {
         // The other node may be silent too, or it may be holding the ping through an election.
         Node other = nodes.get((own + 1 + turn % (nodes.size() - 1)) % nodes.size());
         boolean served = serves(other, attempt, Timeouts.PATIENCE_FACTOR * patience << turn);
-        settled = ping.await(served ? Timeouts.LEAST_GRACE + latency : 0) || attempt.call().await(0);
-        if (served && !settled) {
+        if (eitherEnds(ping, attempt, served ? Timeouts.LEAST_GRACE + latency : 0)) {
+          return Optional.empty();
+        }
+        if (served) {
           return Optional.of(other);
         }
       }
+      // The others may be overloaded, so they get no second round while this ping lasts.
+      eitherEnds(ping, attempt, attempt.deadline() - scheduler.nanoTime());
+      return Optional.empty();
     }
-    return Optional.empty();
   }
 
-  /** Tells whether the node answers a ping in time, has a leader and is not overloaded. */
+  /** Waits up to that long, and tells whether the ping or the attempt has ended. */
+  private boolean eitherEnds(Call<?> ping, Attempt attempt, long nanos) {
+    long end = scheduler.nanoTime() + nanos;
+    long left = Math.max(nanos, 0);
+    do {
+      if (ping.await(Math.min(left, Timeouts.LATE_POLL)) || attempt.call().await(0)) {
+        return true;
+      }
+      left = end - scheduler.nanoTime();
+    } while (left > 0);
+    return false;
+  }
+
+  /** Tells whether the leader answers a ping through the node in time. */
   private boolean serves(Node node, Attempt attempt, long timeout) {
     try (Call<?> ping = node.ping(attempt.sequence(), Math.min(timeout, attempt.deadline() - scheduler.nanoTime()))) {
-      while (!ping.await(Timeouts.LATE_POLL)) {
-        if (attempt.call().await(0)) {
-          return false;
-        }
+      if (!eitherEnds(ping, attempt, timeout) || !ping.await(0)) {
+        return false;
       }
       ping.result();
       return true;

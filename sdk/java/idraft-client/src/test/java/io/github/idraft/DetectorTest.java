@@ -50,6 +50,24 @@ class DetectorTest {
   }
 
   @Test
+  void aReplyDoesNotWaitForThePingOfItsOwnNode() {
+    cluster.a.delay = ofMillis(60);
+    cluster.a.pingDelay = NEVER;
+    direct.next();
+    assertThat(cluster.time.elapsed()).hasMillis(60);
+  }
+
+  @Test
+  void overloadedNodesGetOneRoundOfPings() {
+    cluster.a.resumes = ofMillis(900);
+    cluster.b.pingRefusal = new LimitException("too busy");
+    cluster.c.pingRefusal = new LimitException("too busy");
+    direct.next();
+    assertThat(cluster.path()).isEqualTo("a");
+    assertThat(List.of(cluster.a.pings, cluster.b.pings, cluster.c.pings)).containsExactly(1, 2, 2);
+  }
+
+  @Test
   void aSlowCallCostsNoSecondAttemptAndBothersNoOtherNode() {
     cluster.a.delay = ofMillis(800);
     direct.next();

@@ -133,6 +133,8 @@ final class FakeCluster {
     /** The node answers nothing until this much time has elapsed, and then takes {@link #delay} over a draw. */
     Duration resumes = Duration.ZERO;
     Duration delay = Duration.ZERO;
+    Duration pingDelay = Duration.ZERO;
+    IdraftException pingRefusal = new InvalidException("no counter");
     int pings;
     private final String name;
 
@@ -154,7 +156,7 @@ final class FakeCluster {
     @Override
     public Call<?> ping(String sequence, long timeoutNanos) {
       pings++;
-      return new FakeCall(untilResumed(), refusing(new InvalidException("no counter")), null, timeoutNanos);
+      return new FakeCall(Math.max(untilResumed(), pingDelay.toNanos()), refusing(pingRefusal), null, timeoutNanos);
     }
 
     private long untilResumed() {
