@@ -3,8 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"google.golang.org/grpc/status"
 
 	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/rpc/idraftv1"
@@ -117,13 +120,18 @@ func (d *detector) check(ctx context.Context, n *node, sequence string) *node {
 // before it refuses, as it does for a sequence that is no counter.
 func (n *node) ping(ctx context.Context, sequence string) error {
 	_, err := idraftv1.NewIDServiceClient(n.conn).Peek(ctx, &idraftv1.PeekRequest{Sequence: sequence})
-	return idraftv1.FromStatus(err)
+	return err
 }
 
-// serves reports whether n answers a ping in time, has a leader and is not overloaded.
+// serves reports whether the leader answers a ping through n in time.
 func (n *node) serves(ctx context.Context, sequence string, timeout time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	err := n.ping(ctx, sequence)
-	return !errors.Is(err, ids.ErrUnavailable) && !errors.Is(err, ids.ErrLimit)
+	if len(status.Convert(err).Details()) == 0 {
+		return err == nil // such an error comes from gRPC or from a proxy
+	}
+	// A node makes these refusals by itself.
+	own := []error{ids.ErrUnavailable, ids.ErrLimit, ids.ErrUnauthenticated, ids.ErrDenied}
+	return !slices.ContainsFunc(own, func(reason error) bool { return errors.Is(idraftv1.FromStatus(err), reason) })
 }

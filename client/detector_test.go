@@ -7,6 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/idraft/idraft/ids"
 	"github.com/idraft/idraft/internal/must"
 	"github.com/idraft/idraft/rpc/idraftv1"
 )
@@ -110,6 +114,30 @@ func TestASlowReplyCostsNoSecondAttempt(t *testing.T) {
 			}
 			wantDuration(t, slow, func() { equal(t, "ID", next(t, c.Sequence("ordered")), 1) })
 			equal(t, "node", c.router.current.Load().endpoint, nodes[0].endpoint)
+		})
+	}
+}
+
+func TestOnlyARefusalByTheLeaderShowsThatANodeServes(t *testing.T) {
+	for name, test := range map[string]struct {
+		err             error
+		pings, messages int
+	}{
+		"no counter":      {refuse(ids.ErrInvalid, "no counter"), 1, 1},
+		"no leader":       {refuse(ids.ErrUnavailable, "no leader"), otherPings, 0},
+		"overload":        {refuse(ids.ErrLimit, "too busy"), otherPings, 0},
+		"another token":   {refuse(ids.ErrUnauthenticated, "unknown token"), otherPings, 0},
+		"no right":        {refuse(ids.ErrDenied, "not this sequence"), otherPings, 0},
+		"a proxy's error": {status.Error(codes.Internal, "upstream reset"), otherPings, 0},
+	} {
+		runVirtual(t, name, func(t *testing.T) {
+			c, nodes := warmClient(t, 2)
+			nodes[0].delay(900 * time.Millisecond)
+			nodes[0].holdPings(time.Hour)
+			nodes[1].locked(func() { nodes[1].pingErr = test.err })
+			next(t, c.Sequence("ordered"))
+			equal(t, "messages to the other node", len(nodes[1].received()), test.messages)
+			equal(t, "pings of the other node", nodes[1].pinged(), test.pings)
 		})
 	}
 }

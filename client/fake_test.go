@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -152,9 +153,10 @@ type fakeNode struct {
 	paused    bool
 	messages  []*idraftv1.StreamRequest
 	describes int
-	// pings counts the calls of Peek, which the node holds until pingsResume.
+	// pings counts the calls of Peek, which the node holds until pingsResume and then ends with pingErr.
 	pings       int
 	pingsResume time.Time
+	pingErr     error
 }
 
 // start adds a node on the fake network or, for a benchmark, on loopback.
@@ -349,8 +351,9 @@ func (n *fakeNode) Describe(ctx context.Context, r *idraftv1.DescribeRequest) (*
 
 func (n *fakeNode) Peek(ctx context.Context, _ *idraftv1.PeekRequest) (*idraftv1.PeekResponse, error) {
 	var resume time.Time
-	n.locked(func() { n.pings, resume = n.pings+1, n.pingsResume })
-	return new(idraftv1.PeekResponse), sleepUntil(ctx, resume)
+	var err error
+	n.locked(func() { n.pings, resume, err = n.pings+1, n.pingsResume, n.pingErr })
+	return new(idraftv1.PeekResponse), cmp.Or(sleepUntil(ctx, resume), err)
 }
 
 func sleepUntil(ctx context.Context, end time.Time) error {

@@ -59,6 +59,12 @@ def test_overloaded_nodes_get_one_round_of_pings(cluster, orders):
     assert [node.pings for node in cluster.nodes] == [1, 2, 2]
 
 
+def test_nodes_that_refuse_the_token_do_not_serve(cluster, orders):
+    resume_at(cluster, 0.22, 0, 0)
+    cluster.nodes[1].ping_status, cluster.nodes[2].ping_status = 401, 403
+    assert (orders.next(), path(cluster)) == (2, "a")
+
+
 def test_a_slow_call_costs_no_second_attempt_and_bothers_no_other_node(cluster, orders):
     cluster.nodes[0].delay = 0.8
     assert orders.next() == 2

@@ -21,6 +21,9 @@ from ._http import Node
 from ._locks import holding
 from ._scheduler import Scheduler
 
+# A node makes these refusals by itself.
+_OWN_REFUSALS = HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS
+
 
 class _Attempt(NamedTuple):
     node: int
@@ -137,4 +140,4 @@ class Detector:
             status, _ = self._nodes[node].get(encode_ping(attempt.sequence), deadline, until_reply)
         except AttemptError:
             return False
-        return status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS
+        return status < HTTPStatus.INTERNAL_SERVER_ERROR and status not in _OWN_REFUSALS

@@ -132,8 +132,8 @@ final class Detector {
       }
       ping.result();
       return true;
-    } catch (NoAnswer | LimitException e) {
-      return false;
+    } catch (NoAnswer | LimitException | UnauthenticatedException | DeniedException e) {
+      return false; // a node makes these refusals by itself
     } catch (IdraftException refusal) {
       return true;
     }

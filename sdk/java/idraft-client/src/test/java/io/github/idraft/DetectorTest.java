@@ -68,6 +68,15 @@ class DetectorTest {
   }
 
   @Test
+  void nodesThatRefuseTheTokenDoNotServe() {
+    cluster.a.resumes = ofMillis(220);
+    cluster.b.pingRefusal = new UnauthenticatedException("unknown token");
+    cluster.c.pingRefusal = new DeniedException("not this sequence");
+    direct.next();
+    assertThat(cluster.path()).isEqualTo("a");
+  }
+
+  @Test
   void aSlowCallCostsNoSecondAttemptAndBothersNoOtherNode() {
     cluster.a.delay = ofMillis(800);
     direct.next();
