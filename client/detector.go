@@ -83,7 +83,7 @@ func (d *detector) watch(ctx context.Context, n *node, sequence string, began ti
 			d.router.replace(n, other)
 			break
 		}
-		d.router.tasks.sleep(ctx, d.patience())
+		d.router.tasks.sleep(ctx, time.Since(began)) // so each pause is twice the last
 	}
 	return true
 }

@@ -142,6 +142,15 @@ func TestOnlyARefusalByTheLeaderShowsThatANodeServes(t *testing.T) {
 	}
 }
 
+func TestThePauseBetweenPingsDoubles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, nodes := warmClient(t, 3)
+		nodes[0].delay(700 * time.Millisecond)
+		next(t, c.Sequence("ordered"))
+		equal(t, "pings", nodes[0].pinged(), 4) // after 50, 100, 200 and 400 ms
+	})
+}
+
 func TestPingsStopOnceASlowClusterIsUsual(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, nodes := warmClient(t, 3)

@@ -78,6 +78,12 @@ def test_the_client_stays_with_a_node_that_answers_just_last_after_a_stall(clust
     assert (orders.next(), path(cluster)) == (2, "a")
 
 
+def test_the_pause_between_pings_doubles(cluster, orders):
+    cluster.nodes[0].delay = 0.7
+    orders.next()
+    assert cluster.nodes[0].pings == 4  # after 50, 100, 200 and 400 ms
+
+
 def test_pings_stop_once_a_slow_cluster_is_usual(cluster, orders):
     cluster.nodes[0].delay = 0.3
     for _ in range(5):

@@ -99,7 +99,7 @@ class Detector:
             raise
         except AttemptError:
             pass  # a ping that has failed proves nothing
-        replied(self._patience())
+        replied(self._scheduler.now() - attempt.began)  # so each pause is twice the last
 
     def _ping_others(self, attempt: _Attempt, replied: Ready, answered: Ready) -> None:
         """Waits for the ping of the attempt's node. If it is late too, pings the others in turn."""

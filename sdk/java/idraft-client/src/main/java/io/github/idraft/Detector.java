@@ -77,13 +77,13 @@ final class Detector {
         .map(Verdict::serving);
   }
 
-  /** Checks the attempt's node. If that is not found silent, it pauses before the next turn. */
+  /** Checks the attempt's node. If that is not found silent, it pauses for as long as the attempt has taken. */
   private void takeTurn(Attempt attempt) {
     check(attempt).ifPresentOrElse(serving -> {
       verdict = new Verdict(attempt.node(), serving, scheduler.nanoTime());
       // The patience doubles, in case a slow link holds up the pings on every node in turn.
       latency = 2 * patience() / Timeouts.PATIENCE_FACTOR;
-    }, () -> attempt.call().await(patience()));
+    }, () -> attempt.call().await(scheduler.nanoTime() - attempt.began()));
   }
 
   /** Pings the attempt's node and, if that is late too, the others in turn. Returns the one that answers first. */

@@ -96,6 +96,13 @@ class DetectorTest {
   }
 
   @Test
+  void thePauseBetweenPingsDoubles() {
+    cluster.a.delay = ofMillis(700);
+    direct.next();
+    assertThat(cluster.a.pings).isEqualTo(4); // after 50, 100, 200 and 400 ms
+  }
+
+  @Test
   void pingsStopOnceASlowClusterIsUsual() {
     cluster.a.delay = ofMillis(300);
     IntStream.range(0, 5).forEach(i -> direct.next());
