@@ -216,3 +216,47 @@ func TestRoundOnDistantVotersTakesOneRoundTripAndOutlivesItsCaller(t *testing.T)
 		must.Succeed(t, leadership.Confirm(t.Context()))
 	})
 }
+
+// askFirst makes voter the one that the next round of three nodes asks directly. It leaves other
+// reporting a higher term.
+func askFirst(t *testing.T, leadership *Leadership, voter, other *testNode) {
+	t.Helper()
+	voter.filterTerms(honest)
+	other.filterTerms(ahead)
+	must.Succeed(t, leadership.Confirm(t.Context()))
+	time.Sleep(hedgeAfter) // lets the other's reply arrive
+}
+
+func TestConfirmDoesNotJoinARoundThatACallerRuns(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		leadership, voter := bootstrap(t, nodes), nodes[1]
+		askFirst(t, leadership, voter, nodes[2])
+		held, release := holdNextReply(t, voter)
+		earlier := confirmLater(t, leadership)
+		receive(t, held)
+
+		time.AfterFunc(hedgeAfter/4, release) // before the earlier caller hands its round over
+		wantError(t, receive(t, confirmLater(t, leadership)), "no quorum")
+		must.Succeed(t, receive(t, earlier))
+	})
+}
+
+func TestConfirmDoesNotCountAReplyThatAnEarlierCallerLeftBehind(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		nodes := startNodes(t, 3)
+		leadership, slow, quick := bootstrap(t, nodes), nodes[1], nodes[2]
+		askFirst(t, leadership, slow, quick)
+		quick.filterTerms(honest)
+		held, release := holdNextReply(t, slow)
+		must.Succeed(t, leadership.Confirm(t.Context()))
+		receive(t, held)
+
+		quick.filterTerms(func(term uint64) uint64 {
+			release()
+			time.Sleep(hedgeAfter / 4) // the late reply is the first to arrive in the second round
+			return ahead(term)
+		})
+		wantError(t, leadership.Confirm(t.Context()), "no quorum")
+	})
+}
