@@ -266,6 +266,11 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "if !p.leads || ctx.Err() != nil {", New: "if !p.leads {"}},
 	},
 	{
+		name: "round-shared-after-sending",
+		pkg:  "./cluster", test: "TestConfirmDoesNotJoinARoundThatACallerRuns",
+		edits: []overlay.Edit{{File: "cluster/quorum.go", Old: "go func() { l.finishRound(r, l.startPoll()) }()", New: "go l.finishRound(r, &poll{leadership: l, leads: true, voters: 1, agreed: 1})"}},
+	},
+	{
 		name: "ordered-only-when-first",
 		pkg:  "./chaos/sim", test: "TestADeposedLeaderAnswersNothingThatNeedsTheLead",
 		edits: []overlay.Edit{{File: "cluster/alloc/ranges.go", Old: "for _, w := range b.windows {", New: "for _, w := range b.windows[:1] {"}},
