@@ -42,6 +42,27 @@ func TestReplyThatWasPartlyWrittenGoesOnWhereItStopped(t *testing.T) {
 	})
 }
 
+func TestEachDirectWriteHasItsTimeAndThenGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, client := net.Pipe()
+		s, reply := newWriter(accept(server)), []byte(":1\r\n")
+		for _, pause := range []time.Duration{0, 0, 0, 5 * directTimeout} {
+			time.Sleep(pause)
+			time.AfterFunc(directTimeout*9/10, func() { _, _ = client.Read(make([]byte, len(reply))) })
+			if err := s.send(reply); err != nil || s.background {
+				t.Errorf("after a pause of %v: background is %v, and the error %v", pause, s.background, err)
+			}
+		}
+		began := time.Now()
+		must.Succeed(t, s.send(reply))
+		if took := time.Since(began); took > 2*directTimeout {
+			t.Errorf("a reply that nobody reads held the connection for %v", took)
+		}
+		server.Close()
+		s.writing.Wait()
+	})
+}
+
 // heldSocket records writes. Those longer than maxDirectBytes wait for release.
 type heldSocket struct {
 	net.Conn
