@@ -57,7 +57,7 @@ func (c *localConn) RegisterService(desc *grpc.ServiceDesc, service any) {
 }
 
 // Invoke runs a unary method. The handler gets a copy of req, since it may change its
-// request.
+// request. The copy of a plain batch is shallow, and so is that of its reply.
 func (c *localConn) Invoke(ctx context.Context, method string, req, reply any, _ ...grpc.CallOption) error {
 	m, known := c.methods[method]
 	if !known {
@@ -79,7 +79,8 @@ func (c *localConn) Invoke(ctx context.Context, method string, req, reply any, _
 }
 
 // isPlainBatch reports whether req is a batch without refills, such as the Redis front sends for
-// INCRs. No handler changes the requests in it, or keeps its results, so they need no copies.
+// INCRs. Its requests and results need no copies: the only request that is ever changed is a refill
+// (see authorizer.cost), and no handler keeps a result.
 func isPlainBatch(req any) bool {
 	batch, ok := req.(*idraftv1.BatchRequest)
 	return ok && !slices.ContainsFunc(batch.GetRequests(), (*idraftv1.RangeRequest).GetRefill)

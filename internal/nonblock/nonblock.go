@@ -7,8 +7,9 @@
 // node is idle between any two messages, so it would pay for several wake-ups of a thread with
 // each, which cost more than the message itself.
 //
-// The monitor also preempts goroutines. It still wakes for the process's next timer, of which a
-// node has several every second, so this package is not for a library such as the client.
+// The monitor also preempts goroutines that run for long, and cannot while it sleeps. It still
+// wakes for the process's next timer, and a member has one at least every 100 ms. A library such as
+// the client cannot count on that, and must not use this package.
 //
 // Deadlines, errors and closing work as in package net. Only Linux is covered: elsewhere the
 // connections are those of package net.

@@ -91,9 +91,10 @@ func (c *PendingCall) Finish() ([]byte, error) {
 	return c.receive()
 }
 
-// receive reads the answer, and gives up the connection.
+// receive reads the answer. It then returns the connection to the idle ones, or closes it after an
+// error.
 func (c *PendingCall) receive() ([]byte, error) {
-	// Moving a deadline to and fro wakes a thread, so that of AnsweredBy stays if it can.
+	// An answer that is already buffered needs no deadline, and changing one can wake a thread.
 	if !c.answered {
 		_ = c.conn.SetReadDeadline(c.deadline) // if the connection is broken, the read fails
 	}

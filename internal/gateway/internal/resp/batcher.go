@@ -78,9 +78,9 @@ func (key queueKey) excludes(req *idraftv1.RangeRequest) bool {
 
 // batcher sends the pipelines of different connections in shared Batch calls, with a
 // request for each INCR. Each queue has at most one call in flight. A pipeline that finds
-// its queue idle makes a call at once, and those that arrive meanwhile share the next, which the
-// first of them makes. None joins a call that has already been sent, so an ID is always granted
-// after its command was read.
+// its queue idle has the turn, and makes the call. Those that arrive during it share the next, and
+// the turn passes to the first of them. None joins a call that has already been sent, so an ID is
+// always granted after its command was read.
 //
 // A request that is refused fails alone, in its own result. So a call that fails as a
 // whole, as when the node is overloaded, is the answer to all its requests, and is not

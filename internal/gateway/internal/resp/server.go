@@ -18,7 +18,7 @@
 //	dated.go        the series of a dated key, and how it is read and set
 //	expiry.go       EXPIRE, TTL and their kin
 //	transaction.go  MULTI, EXEC and DISCARD
-//	batcher.go      merges pipelines into calls, and retries a failed call in parts
+//	batcher.go      merges the pipelines of different connections into calls
 package resp
 
 import (

@@ -33,7 +33,8 @@ type writer struct {
 	memory *budget.Conn
 	// background is never cleared, so that a direct write cannot overtake queued ones.
 	background bool
-	// directDeadline is set far enough ahead for several direct writes, which saves moving a timer for each.
+	// directDeadline is the socket's write deadline until background is set. It is moved only when
+	// less than directTimeout is left, which saves changing a timer for each write.
 	directDeadline time.Time
 	// writing waits for the background goroutine.
 	writing sync.WaitGroup
