@@ -242,25 +242,17 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 // in order, from the given name on.
 func (f *FSM) Expired(uptime time.Duration, from string, limit int) (names []string, err error) {
 	err = f.view(func(t *txn) {
-		names = append(t.expiredIn(tableKeyOrder, uptime, from, limit), t.expiredIn(tableOwnedOrder, uptime, from, limit)...)
+		for head := range t.allQueueHeads(from) {
+			if len(names) == limit {
+				break
+			}
+			var s Sequence
+			if !slices.Contains(names, head.sequence) && t.get(sequenceKey(head.sequence), &s) && head.expired(&s, uptime) {
+				names = append(names, s.Name)
+			}
+		}
 	})
-	slices.Sort(names)
-	names = slices.Compact(names)
-	return names[:min(len(names), limit)], err
-}
-
-// expiredIn is [FSM.Expired] for the queues in one table.
-func (t *txn) expiredIn(table byte, uptime time.Duration, from string, limit int) (names []string) {
-	for head := range t.queueHeads(table, from) {
-		if len(names) == limit {
-			break
-		}
-		var s Sequence
-		if !slices.Contains(names, head.sequence) && t.get(sequenceKey(head.sequence), &s) && head.expired(&s, uptime) {
-			names = append(names, s.Name)
-		}
-	}
-	return names
+	return names, err
 }
 
 // Lookup returns the range that a request key of a scope was given and the period of that range,

@@ -87,6 +87,26 @@ func TestExpiryIsBoundedAndReachesTombstones(t *testing.T) {
 	}
 }
 
+// A pass asks for one page after another, so a page that read on to the end of either table of
+// queues would make the pass quadratic. Damage to the last queue shows whether it is read.
+func TestExpiredReadsNoFurtherThanItsPage(t *testing.T) {
+	for _, owners := range [][2]Owner{{"", Anonymous}, {Anonymous, ""}} {
+		m := newMachine(t)
+		keep := func(owner Owner, names ...string) {
+			for _, name := range names {
+				m.commit(create(name, ids.Gapless), &Grant{Name: name, Key: "key of " + name, Count: 1, Owner: owner})
+			}
+		}
+		keep(owners[0], "a", "c", "e")
+		keep(owners[1], "b")
+		m.uptime = 25 * time.Hour
+		keep(owners[1], "d", "x", "y", "z")
+		m.wantExpired(10, "a", "b", "c", "e")
+		m.flipBit("key of z", 0, 1)
+		m.wantExpired(3, "a", "b", "c")
+	}
+}
+
 func TestKeyLimits(t *testing.T) {
 	m := newMachine(t)
 	m.limits.keysPerSequence, m.limits.keys = 2, 3

@@ -94,6 +94,28 @@ func (t *txn) queueHeads(table byte, from string) iter.Seq[queueHead] {
 	}
 }
 
+// allQueueHeads is queueHeads for both tables together, in the order of their sequences.
+func (t *txn) allQueueHeads(from string) iter.Seq[queueHead] {
+	return func(yield func(queueHead) bool) {
+		nextOwned, stop := iter.Pull(t.queueHeads(tableOwnedOrder, from))
+		defer stop()
+		owned, more := nextOwned()
+		for head := range t.queueHeads(tableKeyOrder, from) {
+			for ; more && owned.sequence < head.sequence; owned, more = nextOwned() {
+				if !yield(owned) {
+					return
+				}
+			}
+			if !yield(head) {
+				return
+			}
+		}
+		for more && yield(owned) {
+			owned, more = nextOwned()
+		}
+	}
+}
+
 // checkKeyRoom refuses a new key for which the owner's share or the cluster has no room.
 func (t *txn) checkKeyRoom(s *Sequence, owner Owner) error {
 	// A full queue drops a key for each that it adds, and so needs no more room.
