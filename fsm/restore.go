@@ -120,6 +120,10 @@ func (m *Meta) recover(r Recovery) {
 	}
 }
 
+// Restored reports whether the state has been through a restore from a backup, or a resume that
+// may have lost history.
+func (m Meta) Restored() bool { return m.restored != 0 }
+
 // lostUntil returns when the history ended that a recovery at a given time has lost. The state's
 // own clock counts too, since the one that dates the recovery may be behind.
 func (m *Meta) lostUntil(recovered time.Time) time.Time {

@@ -1,10 +1,17 @@
 package alloc
 
 import (
+	"bytes"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/hashicorp/raft"
+
+	"github.com/idraft/idraft/fsm"
 	"github.com/idraft/idraft/ids"
+	"github.com/idraft/idraft/internal/must"
 )
 
 func TestANewClusterBeginsDigestsWithItsFirstLongKey(t *testing.T) {
@@ -21,6 +28,27 @@ func TestANewClusterBeginsDigestsWithItsFirstLongKey(t *testing.T) {
 			if !l.leadership.State().Meta().KeepsDigests() {
 				t.Error("a long key has not raised the command version")
 			}
+		}
+	})
+}
+
+// Restoring a backup of the first release is an upgrade too, which must keep its way back.
+func TestARestoredClusterDoesNotBeginDigests(t *testing.T) {
+	old, err := fsm.New(filepath.Join(t.TempDir(), "state.db"), func(err error) { t.Error(err) })
+	must.Succeed(t, err)
+	def := ids.DefineCounter("gapless")
+	def.Mode = ids.Gapless
+	entry := fsm.Entry{Commands: []fsm.Command{new(fsm.Open), &fsm.Create{Definition: def}}}
+	old.Apply(&raft.Log{Index: 1, Term: 1, Data: entry.Encode()})
+	var backup, state bytes.Buffer
+	must.Succeed(t, old.WriteBackup(&backup, fsm.Backup{Cluster: "old"}))
+	must.Succeed(t, old.Close())
+	must.Succeed(t, fsm.Recover(&backup, &state, fsm.Recovery{Time: time.Now(), Skip: func(fsm.Sequence) ids.Position { return 0 }}))
+
+	leadRestored(t, &state, func(t *testing.T, l testLeader) {
+		must.Succeed(t, l.ask(Request{Sequence: "gapless", Count: 1, Key: strings.Repeat("k", ids.MaxKeyBytes)})[0].Err)
+		if version := l.leadership.State().Meta().Version; version != fsm.FirstVersion {
+			t.Errorf("a long key has raised the command version to %d", version)
 		}
 	})
 }

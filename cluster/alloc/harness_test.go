@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"errors"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,19 @@ type testLeader struct {
 
 // lead runs test in virtual time, on a new cluster with a counter named after each mode.
 func lead(t *testing.T, test func(*testing.T, testLeader)) {
+	leadRestored(t, nil, func(t *testing.T, l testLeader) {
+		for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
+			def := ids.DefineCounter(mode.String())
+			def.Mode = mode
+			l.create(def)
+		}
+		test(t, l)
+	})
+}
+
+// leadRestored runs test in virtual time, on a cluster that starts from the output of [fsm.Recover],
+// or empty if state is nil.
+func leadRestored(t *testing.T, state io.Reader, test func(*testing.T, testLeader)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(time.Minute) }) // lets the last timers end their goroutines
@@ -70,18 +84,17 @@ func lead(t *testing.T, test func(*testing.T, testLeader)) {
 		})
 		must.Succeed(t, err)
 		t.Cleanup(func() { must.Succeed(t, node.Close()) })
-		_, err = node.Bootstrap(cluster.BootstrapConfig{Founders: []cluster.Member{node.Self()}})
+		founding := cluster.BootstrapConfig{Founders: []cluster.Member{node.Self()}}
+		if state != nil {
+			founding.Restore = "backup"
+		}
+		_, err = node.Restore(founding, state)
 		must.Succeed(t, err)
 		time.Sleep(2 * time.Second)
 
 		l := testLeader{Leader: allocator.Leader(), t: t, skew: skew, leapt: leapt}
 		if l.Leader == nil {
 			t.Fatal("the node does not lead")
-		}
-		for _, mode := range []ids.Mode{ids.Unique, ids.Ordered, ids.Gapless} {
-			def := ids.DefineCounter(mode.String())
-			def.Mode = mode
-			l.create(def)
 		}
 		test(t, l)
 	})
