@@ -7,6 +7,9 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/idraft/idraft/ids"
 )
@@ -65,4 +68,42 @@ func TestSnapshotAndRestoreKeepApartFromBufferedKeys(t *testing.T) {
 	m.check(m.restore(want))
 	m.wantKept("a", "2", false)
 	m.wantKept("a", "3", true)
+}
+
+// Between a sweep and its commit, a key is neither in the buffer nor in the file that readers see.
+func TestReadersNeverMissAKeyOnItsWayToTheFile(t *testing.T) {
+	m := newMachine(t)
+	m.keysLimit = keyBufferBytes
+	m.commit(create("a", ids.Gapless), grant("a", "k"))
+	want := m.hash()
+	var readers errgroup.Group
+	m.check(m.update(func(tx *txn) {
+		tx.fail(tx.keys.sweep(tx.bucket, 0))
+		readers.Go(func() error {
+			_, _, err := m.Lookup("a", "", "k")
+			return err
+		})
+		readers.Go(func() error {
+			got, err := m.Hash()
+			if got != want {
+				t.Error("a snapshot has missed the key")
+			}
+			return err
+		})
+		time.Sleep(20 * time.Millisecond) // only so that a reader which does not wait gets to read
+	}))
+	m.check(readers.Wait())
+}
+
+func TestRecordOfChangesHoldsBufferedKeys(t *testing.T) {
+	a := newArchived(t, create("a", ids.Gapless), grant("a", "old"))
+	a.keysLimit = 0
+	a.store() // which takes the old key to the file
+	a.keysLimit = keyBufferBytes
+	a.uptime = 25 * time.Hour
+	a.commit(grant("a", "new")) // which drops the old key
+	entries := a.store()
+	if old, listed := entries["ka\x00old"]; a.wasFull || !listed || old != "" || entries["ka\x00new"] == "" {
+		t.Errorf("the record has %q, and full is %v", entries, a.wasFull)
+	}
 }

@@ -181,6 +181,26 @@ type Allocator struct {
 		edits: []overlay.Edit{{File: "fsm/changes.go", Old: "kept := make([]byte, 0, len(c.log))", New: "kept := c.log[:0]"}},
 	},
 	{
+		name: "lookup-during-sweep",
+		pkg:  "./fsm", test: "TestReadersNeverMissAKeyOnItsWayToTheFile",
+		edits: []overlay.Edit{{File: "fsm/fsm.go", Old: "\tf.keysMu.RLock()\n\tdefer f.keysMu.RUnlock()\n", New: ""}},
+	},
+	{
+		name: "snapshot-during-sweep",
+		pkg:  "./fsm", test: "TestReadersNeverMissAKeyOnItsWayToTheFile",
+		edits: []overlay.Edit{{File: "fsm/snapshot.go", Old: "\tf.keysMu.RLock()\n\tdefer f.keysMu.RUnlock()\n", New: ""}},
+	},
+	{
+		name: "snapshot-shares-key-buffer",
+		pkg:  "./fsm", test: "TestSnapshotAndRestoreKeepApartFromBufferedKeys",
+		edits: []overlay.Edit{{File: "fsm/snapshot.go", Old: "keys: f.keys.clone()", New: "keys: &f.keys"}},
+	},
+	{
+		name: "changes-miss-key-buffer",
+		pkg:  "./fsm", test: "TestRecordOfChangesHoldsBufferedKeys",
+		edits: []overlay.Edit{{File: "fsm/changes.go", Old: "if _, buffered := t.getBuffered(key); buffered {", New: "if false {"}},
+	},
+	{
 		name: "lease-past-ceiling",
 		pkg:  "./chaos/sim", test: "TestAReplacedSiteStopsAtItsCeilingsWhereItsStandbyBegins",
 		edits: []overlay.Edit{{File: "fsm/ceiling.go", Old: "\treturn w.ceiling.inForce(a)\n", New: "\treturn layout.Ticks()\n"}},
