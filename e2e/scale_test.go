@@ -154,10 +154,10 @@ func BenchmarkSequences(b *testing.B) {
 	}
 }
 
-// BenchmarkSoak loads all three modes for 15 minutes and prints, for each minute,
+// BenchmarkSoak loads all three modes for ten minutes and prints, for each minute,
 // the most that any node uses. Run it with -benchtime 1x and -timeout 20m.
 func BenchmarkSoak(b *testing.B) {
-	const minutes = 15
+	const minutes = 10
 	c := startCluster(b, 3)
 	term := c.largest("idraft_term")
 	var load sync.WaitGroup
