@@ -15,30 +15,20 @@ import (
 // or regions. The callers are next to the leader.
 func measureDistant(ctx context.Context, l *lab) error {
 	for _, roundTrip := range l.roundTrips {
-		if err := l.recordDistantIdraft(ctx, roundTrip); err != nil {
+		if err := l.recordBesideEtcd(ctx, roundTrip, func(c *cluster, etcd *etcdCluster) []source {
+			return []source{
+				c.sharedClient(ctx, orderedClient.at(roundTrip), ids.Ordered),
+				c.sharedClient(ctx, gaplessClient.at(roundTrip), ids.Gapless),
+				etcd.sharedConn(etcdPut.at(roundTrip)),
+			}
+		}); err != nil {
 			return err
 		}
-		if err := l.recordEtcd(ctx, etcdPut.at(roundTrip), roundTrip); err != nil {
-			return err
-		}
-		l.stopAll()
 		if err := l.recordOutages(ctx, fault{"idraft", syscall.SIGSTOP, roundTrip}, fault{"etcd", syscall.SIGSTOP, roundTrip}); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func (l *lab) recordDistantIdraft(ctx context.Context, roundTrip time.Duration) error {
-	defer l.stopAll()
-	c, err := l.startIdraft(ctx, roundTrip)
-	if err != nil {
-		return err
-	}
-	if err := l.recordClient(ctx, c, orderedClient.at(roundTrip), ids.Ordered); err != nil {
-		return err
-	}
-	return l.recordClient(ctx, c, gaplessClient.at(roundTrip), ids.Gapless)
 }
 
 // at returns the row for nodes that are a round trip apart.

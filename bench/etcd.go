@@ -99,18 +99,34 @@ func (c *etcdCluster) close() {
 	}
 }
 
-func measureEtcd(ctx context.Context, l *lab) error { return l.recordEtcd(ctx, etcdPut, 0) }
-
-func (l *lab) recordEtcd(ctx context.Context, r row, roundTrip time.Duration) error {
-	var c etcdCluster
-	defer c.close()
-	if err := c.start(ctx, l, roundTrip); err != nil {
-		return err
-	}
-	return l.record(ctx, r, func() (bench.Target, error) {
+// sharedConn calls the leader through one connection.
+func (c *etcdCluster) sharedConn(r row) source {
+	return source{r, func() (bench.Target, error) {
 		return sharedCall(func(ctx context.Context) (ids.Range, error) {
 			return single(etcdRevision(ctx, c.conns[c.leader]))
-		}), l.awaitReady(ctx, c.findLeader)
+		}), nil
+	}}
+}
+
+// recordBesideEtcd starts a cluster of idraft and one of etcd, each with nodes that are a round
+// trip apart, and records the sources that it is then given.
+func (l *lab) recordBesideEtcd(ctx context.Context, roundTrip time.Duration, sources func(*cluster, *etcdCluster) []source) error {
+	defer l.stopAll()
+	var etcd etcdCluster
+	defer etcd.close()
+	if err := etcd.start(ctx, l, roundTrip); err != nil {
+		return err
+	}
+	c, err := l.startIdraft(ctx, roundTrip)
+	if err != nil {
+		return err
+	}
+	return l.recordBeside(ctx, c, sources(c, &etcd)...)
+}
+
+func measureEtcd(ctx context.Context, l *lab) error {
+	return l.recordBesideEtcd(ctx, 0, func(c *cluster, etcd *etcdCluster) []source {
+		return []source{c.sharedClient(ctx, gaplessClient, ids.Gapless), etcd.sharedConn(etcdPut)}
 	})
 }
 

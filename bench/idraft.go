@@ -127,52 +127,22 @@ func idraftTarget(ctx context.Context, endpoint, front, address string, mode ids
 	}
 }
 
-// recordClient measures a sequence of the given mode through one shared Go client. An election
-// meanwhile is an error, since the cluster is healthy.
-func (l *lab) recordClient(ctx context.Context, c *cluster, r row, mode ids.Mode) error {
+// sharedClient calls the leader for a sequence of the given mode, through one Go client.
+func (c *cluster) sharedClient(ctx context.Context, r row, mode ids.Mode) source {
+	return source{r, idraftTarget(ctx, c.endpoints[c.leader], "client", "", mode)}
+}
+
+// recordBeside is record for sources of which some are the cluster's. An election meanwhile is
+// an error, since the cluster is healthy.
+func (l *lab) recordBeside(ctx context.Context, c *cluster, sources ...source) error {
 	term := c.term
-	if err := l.record(ctx, r, idraftTarget(ctx, c.endpoints[c.leader], "client", "", mode)); err != nil {
+	if err := l.record(ctx, sources...); err != nil {
 		return err
 	}
 	if err := l.awaitReady(ctx, c.findLeader); err != nil || c.term == term {
 		return err
 	}
-	return fmt.Errorf("%s: there was an election, from term %d to %d", r.name, term, c.term)
-}
-
-func measureUnique(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	if err := l.recordClient(ctx, c, uniqueClient, ids.Unique); err != nil {
-		return err
-	}
-	return l.record(ctx, uniqueUnary, idraftTarget(ctx, c.endpoints[c.leader], "grpc", c.endpoints[c.leader], ids.Unique))
-}
-
-func measureOrdered(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	return l.recordClient(ctx, c, orderedClient, ids.Ordered)
-}
-
-func measureGapless(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	return l.recordClient(ctx, c, gaplessClient, ids.Gapless)
-}
-
-func measureRedisFront(ctx context.Context, l *lab) error {
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	return l.record(ctx, redisFront, idraftTarget(ctx, c.endpoints[c.leader], "redis", c.redis[c.leader], ids.Ordered))
+	return fmt.Errorf("there was an election, from term %d to %d", term, c.term)
 }
 
 // lap is the number of IDs between readings of the clock, since a reading costs more than an ID.
@@ -206,12 +176,12 @@ func measureBuffered(ctx context.Context, l *lab) error {
 		},
 	}
 	// Warm up, so that the client's buffer grows to match the demand.
-	if _, err := timePerID(1, l.duration/3, laps[bufferedNext]); err != nil {
+	if _, err := timePerID(1, l.duration, laps[bufferedNext]); err != nil {
 		return err
 	}
 	for _, goroutines := range []int{1, 2} {
 		for r, run := range laps {
-			cost, err := timePerID(goroutines, l.duration/3, run)
+			cost, err := timePerID(goroutines, l.duration, run)
 			if err != nil {
 				return err
 			}

@@ -73,7 +73,7 @@ type lab struct {
 	servers []*server
 	ports   []*ports.Block
 
-	// The maps hold one result for each round.
+	// The maps hold one result for each turn, or else for each round.
 	rows    []row
 	faults  []fault
 	rates   map[measurement][]figure
@@ -96,11 +96,11 @@ func (l *lab) close() {
 	}
 }
 
-// measureAll runs the rounds. A system that is missing or fails is left out of the later ones.
-func (l *lab) measureAll(ctx context.Context, systems []system) (failures error) {
+// measureAll runs the rounds. A trial that lacks a program or fails is left out of the later ones.
+func (l *lab) measureAll(ctx context.Context, trials []trial) (failures error) {
 	for round := 1; round <= l.repeats; round++ {
-		var working []system
-		for _, s := range systems {
+		var working []trial
+		for _, s := range trials {
 			log.Printf("round %d: measuring %s", round, s.name)
 			err := s.measure(ctx, l)
 			l.stopAll()
@@ -116,42 +116,54 @@ func (l *lab) measureAll(ctx context.Context, systems []system) (failures error)
 				working = append(working, s)
 			}
 		}
-		systems = working
+		trials = working
 	}
 	return failures
 }
 
-// record measures r once with each number of callers, each time on a fresh target.
-func (l *lab) record(ctx context.Context, r row, open func() (bench.Target, error)) error {
-	return l.recordUpTo(ctx, math.MaxInt, r, open)
+// A source is a row, and how to call it. Each turn opens a fresh target.
+type source struct {
+	row  row
+	open func() (bench.Target, error)
 }
 
-// recordUpTo is record for a system that takes only so many callers.
-func (l *lab) recordUpTo(ctx context.Context, limit int, r row, open func() (bench.Target, error)) error {
+// turns is how often a source is loaded in one round, with each number of callers.
+const turns = 3
+
+// record measures the sources with each number of callers. They take short turns, so that a
+// drift in the machine's speed affects their ratios least.
+func (l *lab) record(ctx context.Context, sources ...source) error {
+	return l.recordUpTo(ctx, math.MaxInt, sources...)
+}
+
+// recordUpTo is record for sources that take only so many callers.
+func (l *lab) recordUpTo(ctx context.Context, limit int, sources ...source) error {
 	for _, callers := range l.callers {
 		if callers > limit {
 			continue
 		}
-		result, err := load(ctx, bench.Load{Callers: callers, Duration: l.duration, Warmup: l.duration / 10}, open)
-		if err != nil {
-			return fmt.Errorf("%s, %d callers: %w", r.name, callers, err)
+		for _, s := range slices.Repeat(sources, turns) {
+			result, err := load(ctx, bench.Load{Callers: callers, Duration: l.duration, Warmup: l.duration / 5}, s.open)
+			if err != nil {
+				return fmt.Errorf("%s, %d callers: %w", s.row.name, callers, err)
+			}
+			m := measurement{s.row, callers}
+			l.rates[m] = append(l.rates[m], figure{result.Rate, result.P50, result.P99})
+			if !slices.Contains(l.rows, s.row) {
+				l.rows = append(l.rows, s.row)
+			}
 		}
-		m := measurement{r, callers}
-		l.rates[m] = append(l.rates[m], figure{result.Rate, result.P50, result.P99})
-	}
-	if !slices.Contains(l.rows, r) {
-		l.rows = append(l.rows, r)
 	}
 	return nil
 }
 
 // figure returns the medians of a measurement, which are zero if it was not made.
 func (l *lab) figure(r row, callers int) figure {
-	rounds := l.rates[measurement{r, callers}]
+	results := l.rates[measurement{r, callers}]
 	return figure{
-		rate: median(rounds, func(f figure) float64 { return f.rate }),
-		p50:  median(rounds, func(f figure) time.Duration { return f.p50 }),
-		p99:  median(rounds, func(f figure) time.Duration { return f.p99 }),
+		rate: median(results, func(f figure) float64 { return f.rate }),
+		p50:  median(results, func(f figure) time.Duration { return f.p50 }),
+		p99:  median(results, func(f figure) time.Duration { return f.p99 }),
 	}
 }
 

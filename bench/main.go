@@ -1,7 +1,7 @@
 //go:build unix
 
-// Command bench measures idraft beside other sources of IDs, on loopback and one
-// system at a time. Run it with: go run -C bench .
+// Command bench measures idraft beside other sources of IDs, on loopback and with one
+// of them under load at a time. Run it with: go run -C bench .
 package main
 
 import (
@@ -19,21 +19,15 @@ import (
 	"time"
 )
 
-// A system is started, measured and stopped before the next one.
-type system struct {
+// A trial starts some servers and measures them. They are stopped before the next one.
+type trial struct {
 	name    string
 	measure func(context.Context, *lab) error
 }
 
-// The systems are measured in rounds, and those that are compared run next to each other, so
-// that a drift in the machine's speed affects the ratios least.
-var systems = []system{
-	{"noop", measureNoop},
-	{"ordered", measureOrdered},
-	{"unique", measureUnique},
-	{"front", measureRedisFront},
+var trials = []trial{
+	{"grpc", measureGRPC},
 	{"redis", measureRedis},
-	{"gapless", measureGapless},
 	{"etcd", measureEtcd},
 	{"separate", measureSeparate},
 	{"zookeeper", measureZooKeeper},
@@ -59,12 +53,12 @@ func run() error {
 		return serveRelays(routes)
 	}
 	var names []string
-	for _, s := range systems {
+	for _, s := range trials {
 		names = append(names, s.name)
 	}
 	l := &lab{rates: map[measurement][]figure{}, loops: map[measurement][]float64{}, outages: map[fault][]outage{}}
-	flag.DurationVar(&l.duration, "duration", 1500*time.Millisecond, "length of one measurement")
-	flag.IntVar(&l.repeats, "repeats", 3, "rounds, each of which adds one measurement to each median")
+	flag.DurationVar(&l.duration, "duration", 500*time.Millisecond, "length of one turn")
+	flag.IntVar(&l.repeats, "repeats", 3, "how often to run each trial")
 	only := flag.String("only", strings.Join(names, ","), "`NAME,...` of what to measure")
 	callers := flag.String("callers", "1,64,1000", "`N,...` concurrent callers")
 	roundTrips := flag.String("round-trips", "1ms,20ms", "`DURATION,...` between distant nodes")
@@ -100,7 +94,7 @@ func run() error {
 		return err
 	}
 	defer l.close()
-	failures := l.measureAll(ctx, slices.DeleteFunc(systems, func(s system) bool { return !slices.Contains(chosen, s.name) }))
+	failures := l.measureAll(ctx, slices.DeleteFunc(trials, func(s trial) bool { return !slices.Contains(chosen, s.name) }))
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
 	}

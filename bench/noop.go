@@ -112,7 +112,8 @@ func (n *noop) Stream(stream idraftv1.IDService_StreamServer) error {
 	}
 }
 
-func measureNoop(ctx context.Context, l *lab) error {
+// measureGRPC puts the modes that write nothing beside the no-op server.
+func measureGRPC(ctx context.Context, l *lab) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -127,8 +128,15 @@ func measureNoop(ctx context.Context, l *lab) error {
 	if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 		return err
 	}
-	if err := l.record(ctx, noopStream, idraftTarget(ctx, a[0], "client", "", ids.Unique)); err != nil {
+	c, err := l.startIdraft(ctx, 0)
+	if err != nil {
 		return err
 	}
-	return l.record(ctx, noopUnary, idraftTarget(ctx, a[0], "grpc", a[0], ids.Unique))
+	leader := c.endpoints[c.leader]
+	return l.recordBeside(ctx, c,
+		c.sharedClient(ctx, orderedClient, ids.Ordered),
+		source{noopStream, idraftTarget(ctx, a[0], "client", "", ids.Unique)},
+		c.sharedClient(ctx, uniqueClient, ids.Unique),
+		source{noopUnary, idraftTarget(ctx, a[0], "grpc", a[0], ids.Unique)},
+		source{uniqueUnary, idraftTarget(ctx, leader, "grpc", leader, ids.Unique)})
 }

@@ -28,10 +28,14 @@ func measureRedis(ctx context.Context, l *lab) error {
 	if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 		return err
 	}
-	if err := l.record(ctx, redisIncr, func() (bench.Target, error) { return bench.Redis(a[0], "", "id"), nil }); err != nil {
+	c, err := l.startIdraft(ctx, 0)
+	if err != nil {
 		return err
 	}
-	return l.record(ctx, redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0], slices.Max(l.callers)), nil })
+	return l.recordBeside(ctx, c,
+		source{redisFront, idraftTarget(ctx, c.endpoints[c.leader], "redis", c.redis[c.leader], ids.Ordered)},
+		source{redisIncr, func() (bench.Target, error) { return bench.Redis(a[0], "", "id"), nil }},
+		source{redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0], slices.Max(l.callers)), nil }})
 }
 
 // batchedRedis does for Redis what idraft's Go client does: the callers that are

@@ -14,8 +14,8 @@ import (
 )
 
 func (l *lab) printFigures() {
-	fmt.Printf("Medians of %d runs of %v; %d cores, %s/%s, %s. Each call takes one ID, and latencies are in ms.\n",
-		l.repeats, l.duration, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	fmt.Printf("Medians of %d turns of %v; %d cores, %s/%s, %s. Each call takes one ID, and latencies are in ms.\n",
+		l.repeats*turns, l.duration, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 	l.printRates()
 	if len(l.loops) > 0 {
 		fmt.Print("\n| ns an ID | 1 goroutine | 2 goroutines |\n|---|--:|--:|\n")

@@ -14,42 +14,39 @@ import (
 // measureSeparate gives each caller a client and a connection of its own, as separate
 // processes would have. No client can then batch its calls.
 func measureSeparate(ctx context.Context, l *lab) error {
-	if err := l.recordSeparateIdraft(ctx, orderedApart, ids.Ordered); err != nil {
-		return err
-	}
-	if err := l.recordSeparateIdraft(ctx, gaplessApart, ids.Gapless); err != nil {
-		return err
-	}
-	var c etcdCluster
-	defer c.close()
-	if err := c.start(ctx, l, 0); err != nil {
-		return err
-	}
-	return l.record(ctx, etcdApart, separateCalls(ctx, func() (bench.Call, io.Closer, error) {
-		conn, err := dialEtcd(c.endpoints[c.leader])
-		return func(ctx context.Context) (ids.Range, error) { return single(etcdRevision(ctx, conn)) }, conn, err
-	}))
+	return l.recordBesideEtcd(ctx, 0, func(c *cluster, etcd *etcdCluster) []source {
+		return []source{
+			{orderedApart, c.separateClients(ctx, ids.Ordered)},
+			{gaplessApart, c.separateClients(ctx, ids.Gapless)},
+			{etcdApart, etcd.separateConns(ctx)},
+		}
+	})
 }
 
-func (l *lab) recordSeparateIdraft(ctx context.Context, r row, mode ids.Mode) error {
-	defer l.stopAll()
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	creator, _, err := c.sequence(ctx, mode)
-	if err != nil {
-		return err
-	}
-	defer creator.Close()
-	return l.record(ctx, r, separateCalls(ctx, func() (bench.Call, io.Closer, error) {
+func (c *cluster) separateClients(ctx context.Context, mode ids.Mode) func() (bench.Target, error) {
+	open := separateCalls(ctx, func() (bench.Call, io.Closer, error) {
 		conn, err := client.New(client.Config{Endpoints: []string{c.endpoints[c.leader]}})
 		if err != nil {
 			return nil, nil, err
 		}
-		own := conn.Sequence(mode.String())
-		return func(ctx context.Context) (ids.Range, error) { return single(own.Next(ctx)) }, conn, nil
-	}))
+		sequence := conn.Sequence(mode.String())
+		return func(ctx context.Context) (ids.Range, error) { return single(sequence.Next(ctx)) }, conn, nil
+	})
+	return func() (bench.Target, error) {
+		creator, _, err := c.sequence(ctx, mode)
+		if err != nil {
+			return bench.Target{}, err
+		}
+		defer creator.Close()
+		return open()
+	}
+}
+
+func (c *etcdCluster) separateConns(ctx context.Context) func() (bench.Target, error) {
+	return separateCalls(ctx, func() (bench.Call, io.Closer, error) {
+		conn, err := dialEtcd(c.endpoints[c.leader])
+		return func(ctx context.Context) (ids.Range, error) { return single(etcdRevision(ctx, conn)) }, conn, err
+	})
 }
 
 // separateCalls returns the opener of a target that connects once for each caller. The

@@ -56,7 +56,7 @@ func measurePostgres(ctx context.Context, l *lab) error {
 	}); err != nil {
 		return err
 	}
-	return l.recordUpTo(ctx, manyCallers, postgresNext, func() (bench.Target, error) {
+	return l.recordUpTo(ctx, manyCallers, source{postgresNext, func() (bench.Target, error) {
 		conns := make(chan *pgconn.PgConn, manyCallers)
 		return bench.Target{
 			Open: func(int) (bench.Call, error) {
@@ -74,7 +74,7 @@ func measurePostgres(ctx context.Context, l *lab) error {
 				}
 			},
 		}, nil
-	})
+	}})
 }
 
 func nextval(conn *pgconn.PgConn) bench.Call {
@@ -139,7 +139,7 @@ func measureMariaDB(ctx context.Context, l *lab) error {
 		return err
 	}
 	defer update.Close()
-	return l.recordUpTo(ctx, manyCallers, mariaSegment, func() (bench.Target, error) {
+	return l.recordUpTo(ctx, manyCallers, source{mariaSegment, func() (bench.Target, error) {
 		return sharedCall(func(context.Context) (ids.Range, error) {
 			result, err := update.Exec()
 			if err != nil {
@@ -147,5 +147,5 @@ func measureMariaDB(ctx context.Context, l *lab) error {
 			}
 			return single(result.LastInsertId())
 		}), nil
-	})
+	}})
 }

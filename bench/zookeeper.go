@@ -107,8 +107,8 @@ func measureZooKeeper(ctx context.Context, l *lab) error {
 		}), err
 	}
 	// The JVM is several times slower until it has compiled the hot paths.
-	if _, err := load(ctx, bench.Load{Callers: manyCallers, Duration: 8 * l.duration}, open); err != nil {
+	if _, err := load(ctx, bench.Load{Callers: manyCallers, Duration: 24 * l.duration}, open); err != nil {
 		return err
 	}
-	return l.record(ctx, zooKeeperNode, open)
+	return l.record(ctx, source{zooKeeperNode, open})
 }
