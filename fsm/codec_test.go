@@ -119,6 +119,13 @@ func TestCommandEncodingsArePinned(t *testing.T) {
 	}
 }
 
+func TestTheLimitOfAnExpiryIsPinned(t *testing.T) {
+	want := "\x02" + entryHeader[1:] + "\x08\x01s" + string([]byte{optionalMarker}) + "\x0cexpiry limit\x05"
+	if got := string(encode(&Entry{Term: 7, Time: 8, Uptime: 9, Commands: []Command{&ExpireKeys{Name: "s", Limit: 5}}})); got != want {
+		t.Errorf("it is written as %x, want %x", got, want)
+	}
+}
+
 func TestRecordEncodingsArePinned(t *testing.T) {
 	wantEncoding(t, &Meta{
 		Version: 1, Index: 2, Open: true, Sequences: 3, keys: 4, workers: 6, uptime: 5, Time: 7, Guarded: true, tokens: 8, restored: 9,

@@ -10,7 +10,7 @@ func (f *FSM) Drops(cmd Command, uptime time.Duration) (count int) {
 		switch cmd := cmd.(type) {
 		case *ExpireKeys:
 			if t.get(sequenceKey(cmd.Name), &s) {
-				count = t.countExpired(&s, uptime)
+				count = min(t.countExpired(&s, uptime), cmd.bound())
 			}
 		case *ClosePeriods:
 			if t.get(sequenceKey(cmd.Name), &s) {

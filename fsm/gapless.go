@@ -211,11 +211,29 @@ func (t *txn) dropKeys(s *Sequence, owner Owner, limit int) (dropped int) {
 	return dropped
 }
 
+// ExpiryLimitFeature lets the leader drop expired keys in smaller steps than dropPerExpiry, which can
+// hold up the callers of other sequences for tens of milliseconds.
+var ExpiryLimitFeature = Feature{Name: "expiry limit", Since: 2}
+
 // ExpireKeys drops a bounded number of a sequence's expired request keys.
-type ExpireKeys struct{ Name string }
+type ExpireKeys struct {
+	Name string
+	// Limit, if it is above zero, lowers the bound.
+	Limit int
+}
 
 func (*ExpireKeys) opcode() opcode      { return opExpireKeys }
 func (cmd *ExpireKeys) fields(c *codec) { text(c, &cmd.Name) }
+
+func (cmd *ExpireKeys) optionalFields(c *codec) { optional(c, ExpiryLimitFeature, &cmd.Limit, number) }
+
+// bound returns the most keys that the command drops.
+func (cmd *ExpireKeys) bound() int {
+	if cmd.Limit > 0 {
+		return min(cmd.Limit, dropPerExpiry)
+	}
+	return dropPerExpiry
+}
 
 func (cmd *ExpireKeys) apply(t *txn) Result {
 	var s Sequence
@@ -231,7 +249,7 @@ func (cmd *ExpireKeys) apply(t *txn) Result {
 			owners = append(owners, head.owner)
 		}
 	}
-	left := dropPerExpiry
+	left := cmd.bound()
 	for _, owner := range owners {
 		left -= t.dropKeys(&s, owner, left)
 	}

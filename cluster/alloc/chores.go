@@ -97,7 +97,7 @@ func (l *Leader) dropExpiredKeys(ctx context.Context, uptime time.Duration) {
 		from = names[len(names)-1]
 		commands := make([]fsm.Command, len(names))
 		for i, name := range names {
-			commands[i] = &fsm.ExpireKeys{Name: name}
+			commands[i] = l.expiryOf(name)
 		}
 		// One command may not drop all the expired keys of its sequence.
 		for len(commands) > 0 {

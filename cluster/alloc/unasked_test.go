@@ -3,6 +3,7 @@ package alloc
 import (
 	"bytes"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,8 +33,27 @@ func TestANewClusterBeginsDigestsWithItsFirstLongKey(t *testing.T) {
 	})
 }
 
+func TestANewClusterLimitsAnExpiryThatWouldNotFitAnEntry(t *testing.T) {
+	lead(t, func(t *testing.T, l testLeader) {
+		l.keepKeys(maxChoreCost, maxChoreCost+7)
+		l.leapt.Add(int64(2 * day))
+		state := l.leadership.State()
+		for _, want := range []struct {
+			name    string
+			left    int
+			version fsm.Version
+		}{{"k0000", 0, fsm.FirstVersion}, {"k0001", 7, fsm.ExpiryLimitFeature.Since}, {"k0001", 0, fsm.ExpiryLimitFeature.Since}} {
+			must.Succeed(t, l.Apply(t.Context(), l.expiryOf(want.name)))
+			left, version := state.Drops(&fsm.ExpireKeys{Name: want.name}, l.leadership.Uptime()), state.Meta().Version
+			if left != want.left || version != want.version {
+				t.Errorf("%d expired keys are left at version %d, want %+v", left, version, want)
+			}
+		}
+	})
+}
+
 // Restoring a backup of the first release is an upgrade too, which must keep its way back.
-func TestARestoredClusterDoesNotBeginDigests(t *testing.T) {
+func TestARestoredClusterUsesNoFeatureUnasked(t *testing.T) {
 	old, err := fsm.New(filepath.Join(t.TempDir(), "state.db"), func(err error) { t.Error(err) })
 	must.Succeed(t, err)
 	def := ids.DefineCounter("gapless")
@@ -47,8 +67,15 @@ func TestARestoredClusterDoesNotBeginDigests(t *testing.T) {
 
 	leadRestored(t, &state, func(t *testing.T, l testLeader) {
 		must.Succeed(t, l.ask(Request{Sequence: "gapless", Count: 1, Key: strings.Repeat("k", ids.MaxKeyBytes)})[0].Err)
+		var requests []Request
+		for key := range maxChoreCost {
+			requests = append(requests, Request{Sequence: "gapless", Count: 1, Key: strconv.Itoa(key)})
+		}
+		must.Succeed(t, l.ask(requests...)[maxChoreCost-1].Err)
+		l.leapt.Add(int64(2 * day))
+		l.dropExpiredKeys(t.Context(), l.leadership.Uptime())
 		if version := l.leadership.State().Meta().Version; version != fsm.FirstVersion {
-			t.Errorf("a long key has raised the command version to %d", version)
+			t.Errorf("a long key or an expiry has raised the command version to %d", version)
 		}
 	})
 }
