@@ -207,7 +207,7 @@ func (s *schedule) write(ctx context.Context) error {
 // whether any of those are postponed. Some are always committed, so that they make progress even if
 // somebody waits all the time.
 func (k *Keeper) commitLifts(lifts, optional []fsm.Command) (postponed bool, err error) {
-	rest := slices.Concat(lifts, optional)
+	rest := slices.Concat(byName(lifts), byName(optional))
 	for len(rest) > 0 {
 		n := fitEntry(rest)
 		// The sequence may have been deleted since the review.
@@ -219,6 +219,18 @@ func (k *Keeper) commitLifts(lifts, optional []fsm.Command) (postponed bool, err
 		}
 	}
 	return len(rest) > 0, nil
+}
+
+// byName sorts lifts by their sequences. An entry then rewrites a few neighbouring pages of the
+// state, instead of one page for each lift.
+func byName(lifts []fsm.Command) []fsm.Command {
+	name := func(cmd fsm.Command) string {
+		if cover, ok := cmd.(*fsm.CoverWorkers); ok {
+			return cover.Name
+		}
+		return cmd.(*fsm.LiftCeiling).Name
+	}
+	return slices.SortedStableFunc(slices.Values(lifts), func(a, b fsm.Command) int { return cmp.Compare(name(a), name(b)) })
 }
 
 // fitEntry returns how many of the first lifts fit one log entry.
