@@ -15,13 +15,11 @@ import (
 // or regions. The callers are next to the leader.
 func measureDistant(ctx context.Context, l *lab) error {
 	for _, roundTrip := range l.roundTrips {
-		if err := l.recordBesideEtcd(ctx, roundTrip, func(c *cluster, etcd *etcdCluster) []source {
-			return []source{
-				c.sharedClient(ctx, orderedClient.at(roundTrip), ids.Ordered),
-				c.sharedClient(ctx, gaplessClient.at(roundTrip), ids.Gapless),
-				etcd.sharedConn(etcdPut.at(roundTrip)),
-			}
-		}); err != nil {
+		ours := func(c *cluster) []source {
+			return []source{c.sharedClient(ctx, orderedClient.at(roundTrip), ids.Ordered), c.sharedClient(ctx, gaplessClient.at(roundTrip), ids.Gapless)}
+		}
+		theirs := func(etcd *etcdCluster) source { return etcd.sharedConn(etcdPut.at(roundTrip)) }
+		if err := l.recordBesideEtcd(ctx, roundTrip, ours, theirs); err != nil {
 			return err
 		}
 		if err := l.recordOutages(ctx, fault{"idraft", syscall.SIGSTOP, roundTrip}, fault{"etcd", syscall.SIGSTOP, roundTrip}); err != nil {

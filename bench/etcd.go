@@ -109,25 +109,34 @@ func (c *etcdCluster) sharedConn(r row) source {
 }
 
 // recordBesideEtcd starts a cluster of idraft and one of etcd, each with nodes that are a round
-// trip apart, and records the sources that it is then given.
-func (l *lab) recordBesideEtcd(ctx context.Context, roundTrip time.Duration, sources func(*cluster, *etcdCluster) []source) error {
+// trip apart, and records their sources in turns. Without etcd, it records idraft's alone.
+func (l *lab) recordBesideEtcd(ctx context.Context, roundTrip time.Duration, ours func(*cluster) []source, theirs func(*etcdCluster) source) error {
 	defer l.stopAll()
-	var etcd etcdCluster
-	defer etcd.close()
-	if err := etcd.start(ctx, l, roundTrip); err != nil {
-		return err
-	}
 	c, err := l.startIdraft(ctx, roundTrip)
 	if err != nil {
 		return err
 	}
-	return l.recordBeside(ctx, c, sources(c, &etcd)...)
+	var etcd etcdCluster
+	defer etcd.close()
+	if err := etcd.start(ctx, l, roundTrip); l.isMissing(err) {
+		return l.recordBeside(ctx, c, ours(c)...)
+	} else if err != nil {
+		return err
+	}
+	leader := etcd.leader
+	if err := l.recordBeside(ctx, c, append(ours(c), theirs(&etcd))...); err != nil {
+		return err
+	}
+	if err := l.awaitReady(ctx, etcd.findLeader); err != nil || etcd.leader == leader {
+		return err
+	}
+	return errors.New("etcd has changed its leader, so some of its calls went through a follower")
 }
 
 func measureEtcd(ctx context.Context, l *lab) error {
-	return l.recordBesideEtcd(ctx, 0, func(c *cluster, etcd *etcdCluster) []source {
-		return []source{c.sharedClient(ctx, gaplessClient, ids.Gapless), etcd.sharedConn(etcdPut)}
-	})
+	return l.recordBesideEtcd(ctx, 0,
+		func(c *cluster) []source { return []source{c.sharedClient(ctx, gaplessClient, ids.Gapless)} },
+		func(etcd *etcdCluster) source { return etcd.sharedConn(etcdPut) })
 }
 
 // The two calls to etcd are encoded by hand from these field numbers, which spares this

@@ -107,8 +107,7 @@ func (l *lab) measureAll(ctx context.Context, trials []trial) (failures error) {
 			switch {
 			case ctx.Err() != nil:
 				return ctx.Err()
-			case errors.Is(err, errMissing):
-				l.notes = append(l.notes, fmt.Sprintf("Left out of %s: %v.", s.name, err))
+			case l.isMissing(err):
 			case err != nil:
 				l.notes = append(l.notes, s.name+" failed, so its figures are incomplete.")
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", s.name, err))
@@ -119,6 +118,17 @@ func (l *lab) measureAll(ctx context.Context, trials []trial) (failures error) {
 		trials = working
 	}
 	return failures
+}
+
+// isMissing reports whether err is for want of a program, and then notes that for the report.
+func (l *lab) isMissing(err error) bool {
+	if !errors.Is(err, errMissing) {
+		return false
+	}
+	if note := fmt.Sprintf("Rows are left out, since %v.", err); !slices.Contains(l.notes, note) {
+		l.notes = append(l.notes, note)
+	}
+	return true
 }
 
 // A source is a row, and how to call it. Each turn opens a fresh target.

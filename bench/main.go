@@ -81,6 +81,9 @@ func run() error {
 		}
 		l.roundTrips = append(l.roundTrips, d)
 	}
+	if *chart != "" && !slices.Contains(l.callers, manyCallers) {
+		return fmt.Errorf("-chart needs %d among -callers", manyCallers)
+	}
 	chosen := strings.Split(*only, ",")
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {

@@ -63,6 +63,9 @@ func (l *lab) recordOutages(ctx context.Context, faults ...fault) error {
 		}
 		o, err := trial(ctx, f)
 		l.stopAll()
+		if l.isMissing(err) {
+			continue
+		}
 		if err != nil {
 			return fmt.Errorf("%v: %w", f, err)
 		}

@@ -14,9 +14,14 @@ import (
 )
 
 func measureRedis(ctx context.Context, l *lab) error {
-	program, err := find("redis-server")
+	c, err := l.startIdraft(ctx, 0)
 	if err != nil {
 		return err
+	}
+	front := source{redisFront, idraftTarget(ctx, c.endpoints[c.leader], "redis", c.redis[c.leader], ids.Ordered)}
+	program, err := find("redis-server")
+	if l.isMissing(err) {
+		return l.recordBeside(ctx, c, front)
 	}
 	a, err := l.reserve(1)
 	if err != nil {
@@ -28,12 +33,7 @@ func measureRedis(ctx context.Context, l *lab) error {
 	if err := l.awaitReady(ctx, listening(a[0])); err != nil {
 		return err
 	}
-	c, err := l.startIdraft(ctx, 0)
-	if err != nil {
-		return err
-	}
-	return l.recordBeside(ctx, c,
-		source{redisFront, idraftTarget(ctx, c.endpoints[c.leader], "redis", c.redis[c.leader], ids.Ordered)},
+	return l.recordBeside(ctx, c, front,
 		source{redisIncr, func() (bench.Target, error) { return bench.Redis(a[0], "", "id"), nil }},
 		source{redisBatched, func() (bench.Target, error) { return batchedRedis(ctx, a[0], slices.Max(l.callers)), nil }})
 }

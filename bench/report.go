@@ -130,7 +130,11 @@ func (l *lab) printRatios() {
 		}
 		fmt.Printf("%s| %s | %s |", heading, pair.ours.name, pair.theirs.name)
 		for _, callers := range l.callers {
-			fmt.Printf(" %.2f |", l.figure(pair.ours, callers).rate/l.figure(pair.theirs, callers).rate)
+			if ours, theirs := l.figure(pair.ours, callers).rate, l.figure(pair.theirs, callers).rate; ours > 0 && theirs > 0 {
+				fmt.Printf(" %.2f |", ours/theirs)
+			} else {
+				fmt.Print(" |")
+			}
 		}
 		fmt.Println()
 		heading = ""

@@ -14,13 +14,10 @@ import (
 // measureSeparate gives each caller a client and a connection of its own, as separate
 // processes would have. No client can then batch its calls.
 func measureSeparate(ctx context.Context, l *lab) error {
-	return l.recordBesideEtcd(ctx, 0, func(c *cluster, etcd *etcdCluster) []source {
-		return []source{
-			{orderedApart, c.separateClients(ctx, ids.Ordered)},
-			{gaplessApart, c.separateClients(ctx, ids.Gapless)},
-			{etcdApart, etcd.separateConns(ctx)},
-		}
-	})
+	ours := func(c *cluster) []source {
+		return []source{{orderedApart, c.separateClients(ctx, ids.Ordered)}, {gaplessApart, c.separateClients(ctx, ids.Gapless)}}
+	}
+	return l.recordBesideEtcd(ctx, 0, ours, func(etcd *etcdCluster) source { return source{etcdApart, etcd.separateConns(ctx)} })
 }
 
 func (c *cluster) separateClients(ctx context.Context, mode ids.Mode) func() (bench.Target, error) {
