@@ -10,7 +10,7 @@ func (f *FSM) Drops(cmd Command, uptime time.Duration) (count int) {
 		switch cmd := cmd.(type) {
 		case *ExpireKeys:
 			if t.get(sequenceKey(cmd.Name), &s) {
-				count = min(t.countExpired(&s, uptime), cmd.bound())
+				count = t.countExpired(&s, uptime, cmd.bound())
 			}
 		case *ClosePeriods:
 			if t.get(sequenceKey(cmd.Name), &s) {
@@ -23,13 +23,13 @@ func (f *FSM) Drops(cmd Command, uptime time.Duration) (count int) {
 	return count
 }
 
-// countExpired counts the keys of s that have expired at that uptime, up to dropPerExpiry.
-func (t *txn) countExpired(s *Sequence, uptime time.Duration) (count int) {
+// countExpired counts the keys of s that have expired at that uptime, up to limit.
+func (t *txn) countExpired(s *Sequence, uptime time.Duration, limit int) (count int) {
 	countIn := func(owner Owner) {
 		prefix := queuePrefix(s.Name, owner)
 		for key, stored := range t.scan(prefix, prefix) {
 			var age keyAge
-			if count == dropPerExpiry || !t.decodeRecord(key, stored, &age) || !age.expired(s, uptime) {
+			if count == limit || !t.decodeRecord(key, stored, &age) || !age.expired(s, uptime) {
 				return
 			}
 			count++
@@ -37,7 +37,7 @@ func (t *txn) countExpired(s *Sequence, uptime time.Duration) (count int) {
 	}
 	countIn("")
 	for head := range t.queueHeads(tableOwnedOrder, s.Name) {
-		if head.sequence != s.Name || count == dropPerExpiry {
+		if head.sequence != s.Name || count == limit {
 			break
 		}
 		countIn(head.owner)

@@ -26,11 +26,12 @@ func (l *Leader) beginsDigests(grants []fsm.Command) bool {
 	return !l.leadership.State().Meta().KeepsDigests() && slices.ContainsFunc(grants, isLong) && l.mayUseUnasked(fsm.DigestsFeature)
 }
 
-// expiryOf returns the command that drops a sequence's expired keys. It uses
-// [fsm.ExpiryLimitFeature] only if more have expired than fit an entry of chores.
+// expiryOf returns the command that drops a sequence's expired keys. It begins
+// [fsm.ExpiryLimitFeature] only once more have expired than fit an entry of chores.
 func (l *Leader) expiryOf(name string) *fsm.ExpireKeys {
-	cmd := &fsm.ExpireKeys{Name: name}
-	if l.leadership.State().Drops(cmd, l.leadership.Uptime()) > maxChoreCost && l.mayUseUnasked(fsm.ExpiryLimitFeature) {
+	cmd, state := &fsm.ExpireKeys{Name: name}, l.leadership.State()
+	begun := state.Meta().Version >= fsm.ExpiryLimitFeature.Since
+	if (begun || state.Drops(cmd, l.leadership.Uptime()) > maxChoreCost) && l.mayUseUnasked(fsm.ExpiryLimitFeature) {
 		cmd.Limit = maxChoreCost
 	}
 	return cmd
