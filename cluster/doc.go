@@ -142,6 +142,8 @@
 //	copy.go        stopping a node that is a copy
 //	survey.go      who takes part in a resume
 //	resume.go      ending a halt
+//	archive*.go    the archive as a node sees it
+//	takeover.go    restoring and adopting from the archive
 //	backup.go      backups of a running or a stopped node
 //	metrics.go     Prometheus metrics
 package cluster

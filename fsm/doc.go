@@ -80,9 +80,11 @@
 //	codec.go, version.go           the encoding and the versions
 //	sequence.go, usage.go          the record of a sequence, and its rate
 //	definition.go, import.go       the commands that create and change sequences
+//	unused.go                      when a deletion frees a name
 //	mark.go, gapless.go, lease.go  the commands that give values away
 //	key_digest.go                  how a long request key is stored
 //	grant_run.go, key_buffer.go    what makes a grant cheap to apply
+//	drops.go                       how much a command would drop
 //	series.go, period.go           the marks of series, and the floor
 //	dated.go                       which series a Redis key stands for
 //	ledger*.go                     the rows of a ledger

@@ -102,7 +102,13 @@
 //	queue.go      group commit
 //	chores.go     the pace of expiry, closing and trimming
 //	ranges.go     the path of a batch of range requests, in all three modes
+//	gapless.go    grants, which need no window
+//	ceiling.go    the wait at an archive's ceiling
+//	draw.go       the call of the Java and Python SDKs
 //	list.go       requests for finished IDs of any kind
 //	leases.go     Snowflake leases, and minting on the leader
 //	sequences.go  reading and changing sequences
+//	ledger.go     voiding numbers and trimming ledgers
+//	shares.go     when the shares of tokens begin
+//	unasked.go    when the savings on request keys begin
 package alloc
